@@ -1,0 +1,85 @@
+use super::*;
+
+fn page(body: &str) -> Value {
+    read(format!("<html><body>{body}</body></html>"))
+}
+
+#[test]
+fn keeps_the_shape_of_the_page() {
+    for (html, text) in [
+        (
+            "<title>t</title><script>s()</script>A &amp;\n  <b>B</b>ee<!-- c --><br>next",
+            "A & Bee\nnext",
+        ),
+        (
+            "<h1>Head</h1><p>One<p>Two</p><div>Three</div><div>Four</div>",
+            "Head\n\nOne\n\nTwo\n\nThree\nFour",
+        ),
+        (
+            "<table><tr><th>Item<th>Qty<th>Sum<tr><td>Chair<td> <td>92.10</table>",
+            "Item\tQty\tSum\nChair\t\t92.10",
+        ),
+        ("<ol start=3><li>c<ul><li>inner</ul><li>d</ol>", "3. c\n- inner\n4. d"),
+        ("Yes<blockquote>You said<br>this</blockquote>", "Yes\n\n> You said\n> this"),
+        ("<pre>a  b\n c</pre><noscript><i>shown</i></noscript>", "a  b\n c\n\nshown"),
+    ] {
+        let part = page(html);
+        assert_eq!((part["text"].as_str(), warnings(&part)), (Some(text), vec![]), "{html}");
+    }
+}
+
+#[test]
+fn hidden_text_is_left_out_with_a_warning() {
+    for hidden in [
+        "<div style='DISPLAY : None'><b style='display:block'>x</b></div>",
+        "<div style='display:/**/\\6e one'>x</div>",
+        "<div hidden>x</div>",
+        "<span style='visibility:hidden'>x</span>",
+        "<span style='font-size:0'><i style='font-size:2em'>x</i></span>",
+        "<span style='font: bold 1px/1 serif'>x</span>",
+        "<span style='opacity:0'><i style='opacity:1'>x</i></span>",
+        "<span style='color:#FFF'>x</span>",
+        "<span style='color:rgba(0,0,0,0)'>x</span>",
+        "<table bgcolor=navy><tr><td><font color='#000080'>x</font></table>",
+        "<div style='max-height:0;overflow:hidden'>x</div>",
+        "<div style='position:absolute;left:-9999px'>x</div>",
+        "<div style='text-indent:-999em'>x</div>",
+        "<div style='position:absolute;clip:rect(0,0,0,0)'>x</div>",
+        "<div style='transform:scale(0)'>x</div>",
+        "<style><!-- a:hover, div > .a {display:none} --></style><div><b class='z a'>x</b></div>",
+        "<style>#a{display:none} .b{display:block}</style><b id=a class=b>x</b>",
+        "<style>b{display:none!important}</style><b style='display:inline'>x</b>",
+        "<style>@import 'y'; @media screen and (min-width:1px){[title]{display:none}}</style><b title>x</b>",
+        "<p style='display:none'>x<p>",
+    ] {
+        let part = page(&format!("{hidden}seen"));
+        assert_eq!(
+            (part["text"].as_str(), warnings(&part)),
+            (Some("seen"), vec!["hidden_text"]),
+            "{hidden}"
+        );
+    }
+}
+
+#[test]
+fn text_that_only_seems_hidden_is_kept() {
+    for shown in [
+        "<div style='font-size:0'><span style='font-size:14px'>seen</span></div>",
+        "<div style='visibility:hidden'><span style='visibility:visible'>seen</span></div>",
+        "<div style='background:#123'><span style='color:white'>seen</span></div>",
+        "<div style='background:#fff url(dark.png);color:white'>seen</div>",
+        "<div style='height:0'>seen</div>",
+        "<div style='opacity:0.5;font-size:0.9em;margin:0 auto'>seen</div>",
+        "<style>@media (max-width:480px){b{display:none}} @media print{b{display:none}}</style><b>seen</b>",
+        "<style>.a{display:none}</style><b class=a style='display:inline'>seen</b>",
+        "<style>i .a{display:none} b:hover{display:none}</style><b class=a>seen</b>",
+    ] {
+        let part = page(shown);
+        assert_eq!((part["text"].as_str(), warnings(&part)), (Some("seen"), vec![]), "{shown}");
+    }
+}
+
+#[test]
+fn deep_nesting_does_not_overflow_the_stack() {
+    assert_eq!(page(&format!("{}deep", "<span>".repeat(20_000)))["text"], "deep");
+}

@@ -1,0 +1,236 @@
+use serde_json::json;
+
+use super::*;
+
+const HEAD: &str = "From: ana@example.com\nMIME-Version: 1.0\n";
+
+fn multipart(kind: &str, parts: &[&str]) -> String {
+    let boundary = format!("{kind}{}", parts.concat().len());
+    let parts: String = parts.iter().map(|part| format!("--{boundary}\n{part}\n")).collect();
+    format!("Content-Type: multipart/{kind}; boundary=\"{boundary}\"\n\n{parts}--{boundary}--\n")
+}
+
+fn mail(rest: &str) -> Value {
+    read(format!("{HEAD}{rest}"))
+}
+
+fn of_attachments<'a>(part: &'a Value, key: &str) -> Vec<&'a Value> {
+    part["attachments"].as_array().unwrap().iter().map(|attachment| &attachment[key]).collect()
+}
+
+#[test]
+fn gives_the_envelope() {
+    let part = read(
+        "From: =?iso-8859-1?Q?Ren=E9e?= <renee@example.org>\nTo: a@example.com, Team: B <b@example.com>;\n\
+         Cc: c@example.com\nSubject: Two\n lines\nDate: Tue, 3 Mar 2026 00:15:00 +0100\nMessage-ID: <3@x>\n\
+         In-Reply-To: <2@x>\nReferences: <1@x>\n <2@x>\nAuto-Submitted: no\n\nHello",
+    );
+    assert_eq!(part["from"], json!({"name": "Renée", "address": "renee@example.org"}));
+    assert_eq!(
+        part["to"],
+        json!([{"name": null, "address": "a@example.com"}, {"name": "B", "address": "b@example.com"}])
+    );
+    assert_eq!(part["cc"][0]["address"], "c@example.com");
+    assert_eq!(
+        [&part["subject"], &part["date"], &part["text"]],
+        ["Two lines", "2026-03-02T23:15:00Z", "Hello"]
+    );
+    assert_eq!(
+        [&part["message_id"], &part["in_reply_to"], &part["references"]],
+        [&json!("3@x"), &json!(["2@x"]), &json!(["1@x", "2@x"])]
+    );
+    assert_eq!(part["headers"], json!({"auto-submitted": "no"}));
+}
+
+#[test]
+fn a_mail_reads_the_same_however_it_was_saved() {
+    let clean = format!(
+        "{HEAD}Subject: Größe\n{}",
+        multipart("mixed", &["Content-Type: text/plain; charset=utf-8\n\nSchön\ngut"])
+    );
+    let windows = clean.replace('\n', "\r\n");
+    let exported = format!("From ana@example.com Tue Mar  3 08:15:00 2026\n{clean}");
+    for saved in [
+        format!("\u{feff}{windows}").into_bytes(),
+        utf16(&windows),
+        format!("\n\n{clean}").into(),
+        exported.into(),
+        clean.replace('\n', "\r").into(),
+    ] {
+        assert_eq!(read(saved), read(&clean));
+    }
+}
+
+#[test]
+fn a_date_that_does_not_exist_is_not_guessed() {
+    for date in ["31 Feb 2026 10:00:00 +0000", "yesterday"] {
+        let part = mail(&format!("Date: {date}\n\nHello"));
+        assert_eq!((&part["date"], warnings(&part)), (&Value::Null, vec!["bad_date"]), "{date}");
+    }
+}
+
+#[test]
+fn of_two_subjects_the_first_is_given_with_a_warning() {
+    let part = mail("Subject: one\nSubject: two\n\nHello");
+    assert_eq!((part["subject"].as_str(), warnings(&part)), (Some("one"), vec!["repeated_header"]));
+}
+
+#[test]
+fn a_character_may_be_split_between_encoded_words() {
+    for subject in [
+        "=?utf-8?Q?Gr=C3?=\n =?UTF-8?q?=B6=C3=9Fe?=",
+        "=?utf-8?B?R3LD?= =?utf-8?B?tsOfZQ==?=",
+        "=?utf-8?B?Rw==?= =?utf-8?B?csM=?= =?utf-8?B?tsOfZQ==?=",
+    ] {
+        assert_eq!(mail(&format!("Subject: {subject}\n\nHello"))["subject"], "Größe", "{subject}");
+    }
+    assert_eq!(mail("Subject: =?utf-8?Q?a?= and =?utf-8?Q?b?=\n\nHello")["subject"], "a and b");
+}
+
+#[test]
+fn file_names_are_decoded_in_every_form() {
+    for parameter in [
+        "filename=\"Größe 43.txt\"",
+        "filename*=iso-8859-1'de'Gr%F6%DFe%2043.txt",
+        "filename*0*=utf-8''Gr%C3;\n filename*1*=%B6%C3%9Fe;\n filename*2=\" 43.txt\"",
+        "filename*1*=%9Fe%2043.txt; filename*0*=UTF-8''Gr%C3%B6%C3",
+        "filename=\"=?utf-8?Q?Gr=C3?= =?utf-8?Q?=B6=C3=9Fe_43.txt?=\"",
+    ] {
+        let part = mail(&multipart(
+            "mixed",
+            &["\nHello", &format!("Content-Disposition: attachment; {parameter}\n\nx")],
+        ));
+        assert_eq!(of_attachments(&part, "name"), ["Größe 43.txt"], "{parameter}");
+    }
+}
+
+#[test]
+fn a_wrong_or_missing_charset_does_not_garble() {
+    let text = "Grüße aus Köln, für die schönen Stühle";
+    let legacy = encoding_rs::WINDOWS_1252.encode(text).0;
+    for (charset, body) in [
+        ("us-ascii", text.as_bytes()),
+        ("utf-8", &legacy),
+        ("no-such", &legacy),
+        ("ISO-8859-1", &legacy),
+    ] {
+        let head = format!("{HEAD}Content-Type: text/plain; charset={charset}\nSubject: ");
+        let part = read([head.as_bytes(), body, b"\n\n", body].concat());
+        assert_eq!([&part["subject"], &part["text"]], [text; 2], "{charset}");
+    }
+}
+
+#[test]
+fn outlooks_name_for_korean_means_its_superset() {
+    let text = "똠양꿍 주문";
+    let head = format!("{HEAD}Content-Type: text/plain; charset=ks_c_5601-1987\n\n");
+    assert_eq!(read([head.as_bytes(), &encoding_rs::EUC_KR.encode(text).0].concat())["text"], text);
+}
+
+#[test]
+fn the_body_is_the_alternative_that_a_client_shows() {
+    let (plain, html) =
+        ("Content-Type: text/plain\n\nplain", "Content-Type: text/html\n\n<p>shown</p>");
+    assert_eq!(mail(&multipart("alternative", &[plain, html]))["text"], "shown");
+    assert_eq!(
+        mail(&multipart("alternative", &[html, "Content-Type: text/plain\n\n \n"]))["text"],
+        "shown"
+    );
+    assert_eq!(
+        mail(&multipart("alternative", &[plain, "Content-Type: text/html\n\n<img src=x>"]))["text"],
+        "plain"
+    );
+}
+
+#[test]
+fn attachments_keep_their_order_and_text_around_them_joins_the_body() {
+    let logo = "Content-Type: image/png\nContent-ID: <logo>\nContent-Transfer-Encoding: base64\n\nAAECAw==";
+    let related = multipart("related", &["Content-Type: text/html\n\nbefore", logo]);
+    let named = |name: &str| format!("Content-Type: text/plain; name={name}\n\nin {name}");
+    let part = mail(&multipart("mixed", &[&related, &named("b.txt"), "\nafter", &named("a.txt")]));
+    assert_eq!(part["text"], "before\n\nafter");
+    assert_eq!(of_attachments(&part, "text"), ["", "in b.txt", "in a.txt"]);
+    assert_eq!(of_attachments(&part, "inline"), [true, false, false]);
+    assert_eq!(
+        (&part["attachments"][0]["size"], &part["attachments"][0]["error"]["code"]),
+        (&json!(4), &json!("unsupported"))
+    );
+}
+
+#[test]
+fn a_forwarded_message_is_read_with_its_own_attachments() {
+    let inner = format!(
+        "{HEAD}Subject: inner\n{}",
+        multipart("mixed", &["\ninner body", "Content-Type: text/plain; name=n.txt\n\ndeep"])
+    );
+    let part = mail(&multipart(
+        "mixed",
+        &[
+            "\nouter",
+            &format!("Content-Type: message/rfc822\n\n{inner}"),
+            "Content-Type: text/plain; name=last\n\nz",
+        ],
+    ));
+    let forwarded = &part["attachments"][0];
+    assert_eq!(
+        [&part["text"], &forwarded["subject"], &forwarded["text"]],
+        ["outer", "inner", "inner body"]
+    );
+    assert_eq!(
+        [&forwarded["attachments"][0]["text"], &part["attachments"][1]["text"]],
+        ["deep", "z"]
+    );
+    assert!(warnings(&part).is_empty() && warnings(forwarded).is_empty());
+}
+
+#[test]
+fn flowed_lines_are_joined() {
+    let part =
+        mail("Content-Type: text/plain; format=flowed\n\norder \n55107\n> quoted \n> on\n-- \nAna");
+    assert_eq!(part["text"], "order 55107\n> quoted on\n-- \nAna");
+}
+
+#[test]
+fn faulty_encodings_lose_no_text() {
+    let sloppy =
+        mail("Content-Transfer-Encoding: quoted-printable\n\nsee x?a=b&c=d f=C3=BCr Köln so=\nft");
+    assert_eq!(sloppy["text"], "see x?a=b&c=d für Köln soft");
+    let with_footer = mail("Content-Transfer-Encoding: base64\n\nSGVsbG8=\n-- list footer --\n");
+    assert_eq!(
+        (with_footer["text"].as_str(), warnings(&with_footer)),
+        (Some("Hello"), vec!["damaged"])
+    );
+    assert_eq!(
+        mail("Subject: x\nNo empty line came first.\nNote: this too")["text"],
+        "No empty line came first.\nNote: this too"
+    );
+}
+
+#[test]
+fn a_mail_that_is_cut_short_says_so() {
+    let whole = multipart(
+        "mixed",
+        &["\nHello", "Content-Type: text/plain; name=a.txt\n\nthe start and the end"],
+    );
+    let part = mail(&whole[..whole.find(" and the end").unwrap()]);
+    assert_eq!((part["text"].as_str(), warnings(&part)), (Some("Hello"), vec!["damaged"]));
+    assert_eq!(of_attachments(&part, "text"), ["the start"]);
+}
+
+#[test]
+fn signed_mail_is_read_and_encrypted_mail_is_not() {
+    let signed =
+        mail(&multipart("signed", &["\nHello", "Content-Type: application/pgp-signature\n\nxyz"]));
+    assert_eq!((&signed["text"], &signed["attachments"]), (&json!("Hello"), &json!([])));
+    assert_eq!(warnings(&signed), ["signature_not_checked"]);
+    assert_eq!(
+        try_read(format!("{HEAD}{}", multipart("encrypted", &["\nVersion: 1", "\nxyz"]))),
+        Err(Unread::Encrypted)
+    );
+}
+
+#[test]
+fn nesting_has_a_limit() {
+    let nested = (0..100).fold("\nHello".to_owned(), |inner, _| multipart("mixed", &[&inner]));
+    assert_eq!(try_read(format!("{HEAD}{nested}")), Err(Unread::TooDeep));
+}

@@ -1,0 +1,108 @@
+//! The command line's grammar and help.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use lazaret::{Count, Size, Timeout, Usd};
+
+const EXAMPLES: &str = "\
+Examples:
+  lazaret run triage inbox/                    sort a folder of mail, with no model
+  lazaret run read message.eml --json          see one message as agents see it
+  cat message.eml | lazaret run triage -       read standard input
+  lazaret run extract inbox/ --schema order.json --model default --max-cost 0.01
+                                               have a model fill in your schema
+  lazaret run ./agent.wasm inbox/ --allow clock --out results.jsonl
+                                               run a third party's agent
+
+Exit status: 0 all inputs answered, 1 some did not, 2 usage or configuration error.";
+
+/// Runs agents on untrusted content, each in a fresh, metered WebAssembly sandbox.
+#[derive(Parser)]
+#[command(name = "lazaret", version, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run an agent on each input, and give one checked result for each
+    #[command(after_help = EXAMPLES)]
+    Run(Box<RunArgs>),
+    /// Build a Rust agent into one .wasm file that imports no WASI
+    #[command(after_help = "Example:\n  lazaret build my-agent/ --out my-agent.wasm")]
+    Build(BuildArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// A built-in (read, triage, extract, summarize) or a .wasm file
+    pub(crate) agent: PathBuf,
+    /// Files and folders to read, or - for standard input
+    #[arg(value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+
+    /// Print JSON lines even on a terminal
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Write JSON lines to a new file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: Option<PathBuf>,
+    /// A JSON Schema that the output must fit
+    #[arg(long, value_name = "FILE")]
+    pub(crate) schema: Option<PathBuf>,
+    /// The agent's input, or @FILE to read it from a file
+    #[arg(long, value_name = "JSON")]
+    pub(crate) input: Option<String>,
+    /// The config file [default: lazaret.toml, if there is one here]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// The most inputs in progress at once [default: twice the cores, and at least 8 with a model]
+    #[arg(long, value_name = "N")]
+    pub(crate) jobs: Option<NonZeroUsize>,
+
+    /// Grant a capability, such as clock or model:default
+    #[arg(long, value_name = "CAPABILITY", value_delimiter = ',', help_heading = "Scope")]
+    pub(crate) allow: Vec<String>,
+    /// Use and allow this model from the config
+    #[arg(long, value_name = "NAME", help_heading = "Scope")]
+    pub(crate) model: Option<String>,
+
+    /// Computation for each input, about one unit an instruction [default: 10G]
+    #[arg(long, value_name = "N", help_heading = "Limits", allow_negative_numbers = true)]
+    pub(crate) fuel: Option<Count>,
+    /// Memory for each sandbox [default: 256MiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits", value_parser = memory)]
+    pub(crate) memory: Option<Size>,
+    /// Time for each input [default: 60s]
+    #[arg(long, value_name = "TIME", help_heading = "Limits")]
+    pub(crate) timeout: Option<Timeout>,
+    /// Money for each input
+    #[arg(long, value_name = "USD", help_heading = "Limits", allow_negative_numbers = true)]
+    pub(crate) max_cost: Option<Usd>,
+    /// Money for the whole batch
+    #[arg(long, value_name = "USD", help_heading = "Limits", allow_negative_numbers = true)]
+    pub(crate) total_cost: Option<Usd>,
+}
+
+#[derive(Args)]
+pub(crate) struct BuildArgs {
+    /// The folder with the agent's Cargo.toml
+    #[arg(value_name = "DIR")]
+    pub(crate) folder: PathBuf,
+    /// Where to write the component
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: PathBuf,
+}
+
+/// `--memory 64` is far more likely a forgotten unit than 64 bytes.
+fn memory(text: &str) -> anyhow::Result<Size> {
+    let size: Size = text.parse()?;
+    anyhow::ensure!(
+        size >= Size::kib(64),
+        "{size} is less than one WebAssembly page; write a unit, as in 64MiB"
+    );
+    Ok(size)
+}

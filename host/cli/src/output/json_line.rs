@@ -1,0 +1,35 @@
+//! A result as one line of JSON that is safe to print.
+
+use std::io::{self, Write};
+
+use lazaret::Report;
+use lazaret_core::text::steers_terminal;
+use serde::Serialize;
+use serde_json::ser::Formatter;
+
+pub(super) fn write(sink: &mut impl Write, report: &Report) -> io::Result<()> {
+    report.serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, TerminalSafe))?;
+    sink.write_all(b"\n")
+}
+
+/// JSON escapes the first 32 control characters and no others, and result files get `cat`ted.
+struct TerminalSafe;
+
+impl Formatter for TerminalSafe {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        sink: &mut W,
+        mut text: &str,
+    ) -> io::Result<()> {
+        if text.is_ascii() && !text.contains('\u{7f}') {
+            return sink.write_all(text.as_bytes());
+        }
+        while let Some((at, character)) =
+            text.char_indices().find(|(_, character)| steers_terminal(*character))
+        {
+            write!(sink, "{}\\u{:04x}", &text[..at], u32::from(character))?;
+            text = &text[at + character.len_utf8()..];
+        }
+        sink.write_all(text.as_bytes())
+    }
+}

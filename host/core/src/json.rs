@@ -1,0 +1,187 @@
+//! Strict JSON, for text that someone else wrote.
+//!
+//! Two parsers must never see different values in the same text, so what RFC 8259 leaves open is
+//! refused: a repeated key, and a whole number that 64 bits cannot hold. Other numbers are doubles.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::map::Entry;
+use serde_json::{Map, Value};
+
+/// How deeply arrays and objects may nest.
+pub const MAX_DEPTH: usize = 100;
+
+/// Why text is not strict JSON, and where. It quotes none of the text.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadJson(String);
+
+/// Parses one JSON value.
+pub fn parse(text: &str) -> Result<Value, BadJson> {
+    let saw_large_number = Cell::new(false);
+    let mut parser = serde_json::Deserializer::from_str(text);
+    let parsed = Strict { depth: 0, saw_large_number: &saw_large_number }.deserialize(&mut parser);
+    let value = parsed
+        .and_then(|value| parser.end().map(|()| value))
+        .map_err(|error| BadJson(error.to_string()))?;
+    if saw_large_number.get() && has_oversized_integer(text) {
+        return Err(BadJson(
+            "a whole number does not fit in 64 bits; write it as a string".to_owned(),
+        ));
+    }
+    Ok(value)
+}
+
+/// The parser hands over `1e30` and a thirty-digit integer as the same double, so this looks at how
+/// each number in valid JSON was written.
+fn has_oversized_integer(json: &str) -> bool {
+    let unescaped = json.replace(r"\\", "").replace(r#"\""#, "");
+    let outside_strings = unescaped.split('"').step_by(2);
+    let mut words =
+        outside_strings.flat_map(|text| text.split([',', ':', '[', ']', '{', '}']).map(str::trim));
+    words.any(|word| {
+        let digits = word.strip_prefix('-').unwrap_or(word);
+        let is_integer = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+        is_integer && word.parse::<i64>().is_err() && word.parse::<u64>().is_err()
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Strict<'a> {
+    depth: usize,
+    saw_large_number: &'a Cell<bool>,
+}
+
+impl Strict<'_> {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        match self.depth {
+            MAX_DEPTH.. => Err(E::custom(format_args!("nested more than {MAX_DEPTH} deep"))),
+            depth => Ok(Self { depth: depth.saturating_add(1), ..self }),
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Strict<'_> {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Strict<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        if value.abs() >= i64::MAX as f64 {
+            self.saw_large_number.set(true);
+        }
+        Ok(value.into())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let mut array = Vec::new();
+        while let Some(item) = items.next_element_seed(inner)? {
+            array.push(item);
+        }
+        Ok(array.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let mut object = Map::new();
+        while let Some(key) = members.next_key::<String>()? {
+            // With some features, which any crate in a build can turn on, serde_json reads these
+            // keys as commands.
+            if key.starts_with("$serde_json::private::") {
+                return Err(de::Error::custom("a reserved key"));
+            }
+            match object.entry(key) {
+                Entry::Vacant(entry) => entry.insert(members.next_value_seed(inner)?),
+                Entry::Occupied(_) => return Err(de::Error::custom("a duplicate key")),
+            };
+        }
+        // The order of keys would otherwise be a way to say something that no schema limits.
+        object.sort_keys();
+        Ok(object.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn refusal(text: &str) -> String {
+        parse(text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn refuses_a_repeated_key_however_it_is_spelled() {
+        assert_eq!(refusal(r#"{"secret":1,"secret":2}"#), "a duplicate key at line 1 column 20");
+        assert!(refusal(r#"[{"x":{"a":1,"\u0061":1}}]"#).starts_with("a duplicate key"));
+    }
+
+    #[test]
+    fn refuses_what_is_not_one_plain_value() {
+        for text in
+            ["", "{} {}", "[1,]", "NaN", "1e999", r#""\ud800""#, "\u{feff}{}", "{'a':1}", "01"]
+        {
+            assert!(parse(text).is_err(), "{text}");
+        }
+        assert!(
+            refusal(r#"{"$serde_json::private::RawValue":"[]"}"#).starts_with("a reserved key")
+        );
+    }
+
+    #[test]
+    fn nesting_has_a_limit() {
+        let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(parse(&nested(MAX_DEPTH)).is_ok());
+        assert!(refusal(&nested(MAX_DEPTH + 1)).starts_with("nested more than 100 deep"));
+    }
+
+    #[test]
+    fn a_whole_number_keeps_its_digits_or_is_refused() {
+        assert_eq!(
+            parse("[18446744073709551615, -9223372036854775808]"),
+            Ok(json!([u64::MAX, i64::MIN]))
+        );
+        for text in ["18446744073709551616", r#"{"a\\":["\"", -9223372036854775809 ]}"#] {
+            assert!(refusal(text).contains("64 bits"), "{text}");
+        }
+        let digits_in_a_string = r#"[1e30, "\" 99999999999999999999999, \\", 0.1]"#;
+        assert_eq!(
+            parse(digits_in_a_string),
+            Ok(json!([1e30, "\" 99999999999999999999999, \\", 0.1]))
+        );
+    }
+}

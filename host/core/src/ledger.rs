@@ -1,0 +1,243 @@
+//! One ledger for a tree of runs, in integers.
+//!
+//! Fuel is carved out of the parent's when a child opens, and what is unspent returns when it
+//! closes. Money and calls stay with the parent: a child's limit is a ceiling, and each call counts
+//! against every ancestor.
+
+use std::ops::AddAssign;
+
+use serde::Serialize;
+
+use crate::purse::{Cost, Purse, Shortfall};
+
+/// What an account may spend.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Budget {
+    /// Units of fuel.
+    pub fuel: u64,
+    /// Millionths of a dollar. `None` sets no ceiling beyond the ancestors'.
+    pub cost_micros: Option<u64>,
+    /// Requests to models.
+    pub model_calls: u64,
+    /// Calls to tools.
+    pub tool_calls: u64,
+}
+
+/// What a run and its children used.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Spend {
+    /// Units of fuel.
+    pub fuel: u64,
+    /// Millionths of a dollar, rounded up. A call of unknown cost counts as its worst case.
+    pub cost_micros: u64,
+    /// Requests sent to models, retries included.
+    pub model_calls: u64,
+    /// Calls to tools.
+    pub tool_calls: u64,
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        self.fuel = self.fuel.saturating_add(other.fuel);
+        self.cost_micros = self.cost_micros.saturating_add(other.cost_micros);
+        self.model_calls = self.model_calls.saturating_add(other.model_calls);
+        self.tool_calls = self.tool_calls.saturating_add(other.tool_calls);
+    }
+}
+
+/// The kinds of call that are counted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    /// A request to a model.
+    Model,
+    /// A call to a tool.
+    Tool,
+}
+
+/// One run's place in its ledger.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct AccountId(usize);
+
+/// The right to make one call. It cannot be copied, and until it is settled it counts in full.
+#[derive(Debug)]
+#[must_use = "an unsettled reservation stays spent"]
+pub struct Reservation {
+    account: AccountId,
+    worst_case: u64,
+}
+
+/// Why the ledger said no. Nothing was changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Refusal {
+    /// The account, or an ancestor, is closed.
+    Closed,
+    /// A child asked for more than its parent has of the limit with this name.
+    AboveParent(&'static str),
+    /// The account or an ancestor has made all the calls of this kind that it may.
+    Calls {
+        /// The limit that was reached.
+        limit: u64,
+    },
+    /// The account or an ancestor cannot cover the worst case.
+    Money(Shortfall),
+}
+
+#[derive(Debug)]
+struct Account {
+    parent: Option<AccountId>,
+    open: bool,
+    budget: Budget,
+    /// Neither burnt nor carved out for a child.
+    fuel_left: u64,
+    /// These four include the descendants'.
+    fuel_burnt: u64,
+    model_calls: u64,
+    tool_calls: u64,
+    purse: Purse,
+}
+
+impl Account {
+    fn new(parent: Option<AccountId>, budget: Budget) -> Self {
+        Self {
+            parent,
+            open: true,
+            budget,
+            fuel_left: budget.fuel,
+            fuel_burnt: 0,
+            model_calls: 0,
+            tool_calls: 0,
+            purse: Purse::new(budget.cost_micros),
+        }
+    }
+}
+
+/// The accounts of one tree.
+#[derive(Debug)]
+pub struct Ledger {
+    accounts: Vec<Account>,
+}
+
+impl Ledger {
+    /// The account that the ledger was made with.
+    pub const ROOT: AccountId = AccountId(0);
+
+    /// A ledger whose root may spend `budget`.
+    pub fn new(budget: Budget) -> Self {
+        Self { accounts: vec![Account::new(None, budget)] }
+    }
+
+    /// Opens a child's account. Asking for more than the parent has is an error, not a clamp.
+    pub fn open(&mut self, parent: AccountId, budget: Budget) -> Result<AccountId, Refusal> {
+        let ceiling = self.line(parent).filter_map(|account| account.purse.limit()).min();
+        let id = AccountId(self.accounts.len());
+        let account = self
+            .accounts
+            .get_mut(parent.0)
+            .filter(|account| account.open)
+            .ok_or(Refusal::Closed)?;
+        let over = [
+            ("fuel", budget.fuel > account.fuel_left),
+            ("cost_usd", budget.cost_micros.zip(ceiling).is_some_and(|(asked, held)| asked > held)),
+            ("model_calls", budget.model_calls > account.budget.model_calls),
+            ("tool_calls", budget.tool_calls > account.budget.tool_calls),
+        ];
+        if let Some((limit, _)) = over.into_iter().find(|(_, over)| *over) {
+            return Err(Refusal::AboveParent(limit));
+        }
+        account.fuel_left = account.fuel_left.saturating_sub(budget.fuel);
+        self.accounts.push(Account::new(Some(parent), budget));
+        Ok(id)
+    }
+
+    /// Closes an account. Its unspent fuel returns to the nearest ancestor that is still open.
+    pub fn close(&mut self, id: AccountId) {
+        let Some(account) = self.accounts.get_mut(id.0) else { return };
+        account.open = false;
+        let mut unspent = std::mem::take(&mut account.fuel_left);
+        self.update_line(id, |account| {
+            if account.open || account.parent.is_none() {
+                account.fuel_left = account.fuel_left.saturating_add(std::mem::take(&mut unspent));
+            }
+        });
+    }
+
+    /// The fuel that an account can still burn or hand to a child.
+    pub fn fuel_left(&self, id: AccountId) -> u64 {
+        self.accounts.get(id.0).map_or(0, |account| account.fuel_left)
+    }
+
+    /// Records fuel that a run used, up to what its account has left.
+    pub fn burn(&mut self, id: AccountId, fuel: u64) {
+        let Some(account) = self.accounts.get_mut(id.0) else { return };
+        let fuel = fuel.min(account.fuel_left);
+        account.fuel_left = account.fuel_left.saturating_sub(fuel);
+        self.update_line(id, |account| {
+            account.fuel_burnt = account.fuel_burnt.saturating_add(fuel)
+        });
+    }
+
+    /// Counts a call and reserves its worst case, on the account and every ancestor or on none.
+    pub fn reserve(
+        &mut self,
+        id: AccountId,
+        call: Call,
+        worst_case: u64,
+    ) -> Result<Reservation, Refusal> {
+        self.accounts.get(id.0).ok_or(Refusal::Closed)?;
+        for account in self.line(id) {
+            let (made, limit) = match call {
+                Call::Model => (account.model_calls, account.budget.model_calls),
+                Call::Tool => (account.tool_calls, account.budget.tool_calls),
+            };
+            if !account.open {
+                return Err(Refusal::Closed);
+            }
+            if made >= limit {
+                return Err(Refusal::Calls { limit });
+            }
+            account.purse.covers(worst_case).map_err(Refusal::Money)?;
+        }
+        self.update_line(id, |account| {
+            let made = match call {
+                Call::Model => &mut account.model_calls,
+                Call::Tool => &mut account.tool_calls,
+            };
+            *made = made.saturating_add(1);
+            account.purse.hold(worst_case);
+        });
+        Ok(Reservation { account: id, worst_case })
+    }
+
+    /// Replaces a reservation with what the call cost.
+    pub fn settle(&mut self, reservation: Reservation, cost: Cost) {
+        self.update_line(reservation.account, |account| {
+            account.purse.settle(reservation.worst_case, cost)
+        });
+    }
+
+    /// What an account and its descendants have used.
+    pub fn spend(&self, id: AccountId) -> Spend {
+        self.accounts.get(id.0).map_or_else(Spend::default, |account| Spend {
+            fuel: account.fuel_burnt,
+            cost_micros: account.purse.committed(),
+            model_calls: account.model_calls,
+            tool_calls: account.tool_calls,
+        })
+    }
+
+    /// An account and then its ancestors.
+    fn line(&self, id: AccountId) -> impl Iterator<Item = &Account> {
+        std::iter::successors(self.accounts.get(id.0), |account| {
+            self.accounts.get(account.parent?.0)
+        })
+    }
+
+    fn update_line(&mut self, id: AccountId, mut update: impl FnMut(&mut Account)) {
+        let mut next = Some(id);
+        while let Some(account) = next.and_then(|id| self.accounts.get_mut(id.0)) {
+            update(account);
+            next = account.parent;
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! How a run ends.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+/// A run's end: checked data, or a closed code with a message that the host wrote.
+pub type Outcome = Result<Answer, Failure>;
+
+/// Output that passed the check. Only the check makes one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Answer {
+    pub(crate) output: Value,
+    pub(crate) untrusted: Vec<String>,
+}
+
+impl Answer {
+    /// The value. It fits the schema, which does not make it true.
+    pub fn output(&self) -> &Value {
+        &self.output
+    }
+
+    /// JSON pointers to every string that is not an `enum` or `const` value of the schema.
+    pub fn untrusted(&self) -> &[String] {
+        &self.untrusted
+    }
+
+    /// Takes the value.
+    pub fn into_output(self) -> Value {
+        self.output
+    }
+}
+
+/// Why there is no answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{code}: {message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The cause, for programs.
+    pub code: Code,
+    /// The cause, for people. It holds nothing that the agent wrote while it ran.
+    pub message: String,
+}
+
+impl Failure {
+    /// A failure with the host's own message.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}
+
+/// Something to know about a result. The host adds it, and no agent can remove it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Caveat {
+    /// What it is about, for programs.
+    pub code: &'static str,
+    /// What it is about, for people.
+    pub message: String,
+}
+
+impl Caveat {
+    /// A caveat with the host's own message.
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}
+
+/// The kind of end that a run came to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// Its output passed the check.
+    Answered,
+    /// It reached a limit.
+    Halted,
+    /// It lacked authority.
+    Blocked,
+    /// It, its input or its model went wrong.
+    Failed,
+    /// It was told to stop.
+    Cancelled,
+}
+
+impl Status {
+    /// The name that results use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Answered => "answered",
+            Self::Halted => "halted",
+            Self::Blocked => "blocked",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal, $status:ident;)*) => {
+        /// The cause of a failure.
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Code {
+            $($(#[$doc])* $variant,)*
+            /// A code from the agent's manifest, such as `unsupported`.
+            Declared(String),
+        }
+
+        impl Code {
+            const HOST_NAMES: &[&str] = &[$($name),*];
+
+            /// The name that results use.
+            pub fn as_str(&self) -> &str {
+                match self {
+                    $(Self::$variant => $name,)*
+                    Self::Declared(name) => name,
+                }
+            }
+
+            /// The status of a run that ends with this code.
+            pub fn status(&self) -> Status {
+                match self {
+                    $(Self::$variant => Status::$status,)*
+                    Self::Declared(_) => Status::Failed,
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    /// The fuel ran out.
+    OutOfFuel = "out_of_fuel", Halted;
+    /// The sandbox asked for more memory than its limit.
+    OutOfMemory = "out_of_memory", Halted;
+    /// The time ran out.
+    Deadline = "deadline", Halted;
+    /// The money or the calls left cannot cover the next call.
+    BudgetExceeded = "budget_exceeded", Halted;
+    /// Something was too large, or there was too much of it.
+    LimitExceeded = "limit_exceeded", Halted;
+    /// The component imports something outside its scope. None of it was compiled or run.
+    ImportDenied = "import_denied", Blocked;
+    /// A call named something outside the scope.
+    PermissionDenied = "permission_denied", Blocked;
+    /// The agent crashed.
+    Trap = "trap", Failed;
+    /// The input could not be read, or does not fit its schema.
+    InvalidInput = "invalid_input", Failed;
+    /// The output is not JSON that fits its schema.
+    InvalidOutput = "invalid_output", Failed;
+    /// The agent returned an error that its manifest does not declare.
+    GuestFailed = "guest_failed", Failed;
+    /// The model gave no usable answer.
+    ModelFailed = "model_failed", Failed;
+    /// The host itself went wrong. Other runs are unharmed.
+    HostFailed = "host_failed", Failed;
+    /// The run was told to stop.
+    Cancelled = "cancelled", Cancelled;
+}
+
+impl Code {
+    /// Whether only the host may use this name, so that no agent can pose as it.
+    pub fn is_reserved(name: &str) -> bool {
+        const ALSO: [&str; 8] = [
+            "answered",
+            "halted",
+            "blocked",
+            "failed",
+            "suspended",
+            "outcome_unknown",
+            "child_failed",
+            "untrusted_signer",
+        ];
+        Self::HOST_NAMES.contains(&name) || ALSO.contains(&name)
+    }
+}
+
+macro_rules! shown_by_name {
+    ($($named:ty),*) => {$(
+        impl fmt::Display for $named {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl Serialize for $named {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.as_str())
+            }
+        }
+    )*};
+}
+shown_by_name!(Status, Code);

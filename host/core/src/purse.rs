@@ -1,0 +1,81 @@
+//! Money under a limit: reserve the worst case, make the call, settle.
+
+/// An amount of money that calls draw on, in millionths of a dollar.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Purse {
+    limit: Option<u64>,
+    settled: u64,
+    held: u64,
+    overrun: bool,
+}
+
+/// What a call turned out to cost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cost {
+    /// The provider reported its usage, or turned the request away unread.
+    Known(u64),
+    /// Nobody knows, so the whole reservation counts as spent.
+    Unknown,
+}
+
+/// Why a purse cannot cover a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shortfall {
+    /// The worst case is more than what is left.
+    Funds {
+        /// What is neither spent nor reserved.
+        left: u64,
+        /// Whether it would fit if the calls in flight cost nothing.
+        may_free_up: bool,
+    },
+    /// A provider charged more than its worst case, so no estimate can be trusted.
+    Overrun,
+}
+
+impl Purse {
+    /// An untouched purse. `None` is no limit.
+    pub fn new(limit: Option<u64>) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    /// The limit that it was made with.
+    pub fn limit(&self) -> Option<u64> {
+        self.limit
+    }
+
+    /// What is spent, with every open reservation counted in full.
+    pub fn committed(&self) -> u64 {
+        self.settled.saturating_add(self.held)
+    }
+
+    /// Whether [`hold`](Self::hold) would stay within the limit. A free call always does.
+    pub fn covers(&self, worst_case: u64) -> Result<(), Shortfall> {
+        let limit = self.limit.unwrap_or(u64::MAX);
+        let left = limit.saturating_sub(self.committed());
+        match worst_case {
+            0 => Ok(()),
+            _ if self.overrun => Err(Shortfall::Overrun),
+            _ if worst_case <= left => Ok(()),
+            _ => Err(Shortfall::Funds {
+                left,
+                may_free_up: worst_case <= limit.saturating_sub(self.settled),
+            }),
+        }
+    }
+
+    /// Reserves an amount that the purse [`covers`](Self::covers).
+    pub fn hold(&mut self, worst_case: u64) {
+        self.held = self.held.saturating_add(worst_case);
+    }
+
+    /// Replaces a reservation with the call's cost. An overrun is recorded in full.
+    pub fn settle(&mut self, worst_case: u64, cost: Cost) {
+        let cost = match cost {
+            Cost::Known(cost) => cost,
+            Cost::Unknown => worst_case,
+        };
+        self.held = self.held.saturating_sub(worst_case);
+        self.settled = self.settled.saturating_add(cost);
+        self.overrun |= cost > worst_case;
+    }
+}

@@ -1,0 +1,149 @@
+//! Turns a schema into a validator, within limits and with nothing fetched.
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{PatternOptions, ReferencingError, ValidationError, Validator};
+use serde_json::Value;
+
+use super::pins::Pins;
+use super::watched::Metered;
+use crate::json::{BadJson, MAX_DEPTH};
+use crate::text::excerpt;
+
+const MAX_VALUES: usize = 50_000;
+const MAX_OBJECTS: usize = 10_000;
+const MAX_PATTERNS: usize = 256;
+const MAX_PATTERN_BYTES: usize = 2 << 20;
+
+/// A chain of references can visit every object of a schema before it steps into the value. This
+/// is room for one link of that chain in an unoptimised build.
+const STACK_PER_OBJECT: usize = 4 << 10;
+const STACK_BASE: usize = 128 << 10;
+
+/// Why a schema was refused.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadSchema(pub(super) String);
+
+impl BadSchema {
+    pub(super) fn not_json(error: BadJson) -> Self {
+        Self(format!("not valid JSON: {error}"))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Author {
+    Operator,
+    Agent,
+}
+
+pub(super) struct Compiled {
+    pub(super) source: Value,
+    pub(super) validator: Validator<Metered>,
+    pub(super) pins: Pins,
+    pub(super) stack_for_one_value: usize,
+}
+
+pub(super) fn compile(source: Value, author: Author) -> Result<Compiled, BadSchema> {
+    let stack_for_one_value =
+        count_objects(&source)?.saturating_mul(STACK_PER_OBJECT).saturating_add(STACK_BASE);
+    let options = jsonschema::options_for::<Metered>()
+        .offline()
+        .should_validate_formats(true)
+        .should_ignore_unknown_formats(true);
+    let options = match author {
+        Author::Operator => options,
+        Author::Agent => {
+            options.with_pattern_options(PatternOptions::regex().size_limit(MAX_PATTERN_BYTES))
+        }
+    };
+    let stack = stack_for_one_value.saturating_mul(4);
+    let validator = stacker::maybe_grow(stack, stack.saturating_mul(2), || options.build(&source));
+    let validator = validator.map_err(|error| explain(&error, author))?;
+    let known_formats = options.known_formats(validator.draft());
+    let pins =
+        Pins::of(&source, validator.draft(), &mut |schema| check_format(schema, &known_formats))?;
+    Ok(Compiled { source, validator, pins, stack_for_one_value })
+}
+
+/// Counts a schema's objects, and refuses one that is too large to compile.
+fn count_objects(schema: &Value) -> Result<usize, BadSchema> {
+    let (mut values, mut objects, mut patterns) = (0_usize, 0_usize, 0_usize);
+    let mut pending = vec![(schema, 0_usize)];
+    while let Some((value, depth)) = pending.pop() {
+        values = values.saturating_add(1);
+        let below = |child| (child, depth.saturating_add(1));
+        match value {
+            Value::Array(items) => pending.extend(items.iter().map(below)),
+            Value::Object(members) => {
+                let for_values = usize::from(members.get("pattern").is_some_and(Value::is_string));
+                let for_keys = members
+                    .get("patternProperties")
+                    .and_then(Value::as_object)
+                    .map_or(0, |all| all.len());
+                patterns = patterns.saturating_add(for_values).saturating_add(for_keys);
+                objects = objects.saturating_add(1);
+                pending.extend(members.values().map(below));
+            }
+            _ => {}
+        }
+        let counts = [
+            (values, MAX_VALUES, "values"),
+            (objects, MAX_OBJECTS, "objects"),
+            (patterns, MAX_PATTERNS, "patterns"),
+            (depth, MAX_DEPTH, "levels of nesting"),
+        ];
+        if let Some((_, limit, things)) = counts.into_iter().find(|(count, limit, _)| count > limit)
+        {
+            return Err(BadSchema(format!(
+                "it has more than {limit} {things}, the most that a schema may have"
+            )));
+        }
+    }
+    Ok(objects)
+}
+
+/// The standard ignores an unknown format. A slip of a known one would then check nothing, unseen.
+fn check_format(schema: &Value, known: &[&str]) -> Result<(), BadSchema> {
+    let Some(format) = schema.get("format").and_then(Value::as_str) else { return Ok(()) };
+    // Other tools write names such as `uuid4` on purpose.
+    if format.len() > 32
+        || known.contains(&format)
+        || known.contains(&format.trim_end_matches(char::is_numeric))
+    {
+        return Ok(());
+    }
+    match known.iter().find(|known| strsim::damerau_levenshtein(&format.to_lowercase(), known) <= 1)
+    {
+        Some(meant) => Err(BadSchema(format!(
+            "`{}` is not a format; did you mean `{meant}`?",
+            excerpt(format)
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn explain(error: &ValidationError, author: Author) -> BadSchema {
+    let cause = match error.kind() {
+        ValidationErrorKind::Referencing(ReferencingError::Unretrievable { uri, .. }) => {
+            format!(
+                "it refers to `{}`, and nothing is ever fetched; copy that schema into `$defs`",
+                excerpt(uri)
+            )
+        }
+        ValidationErrorKind::Format { format }
+            if format == "regex" && matches!(author, Author::Agent) =>
+        {
+            "the pattern is malformed, too large, or uses look-around or a back-reference"
+                .to_owned()
+        }
+        _ if error.instance_path().as_str().ends_with("/type") => format!(
+            "{} is not a type; the types are object, array, string, number, integer, boolean and null",
+            excerpt(&error.instance().to_string())
+        ),
+        _ => excerpt(&error.to_string()),
+    };
+    match error.instance_path().as_str() {
+        "" => BadSchema(cause),
+        place => BadSchema(format!("at {}: {cause}", excerpt(place))),
+    }
+}

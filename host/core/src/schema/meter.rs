@@ -1,0 +1,96 @@
+//! Puts a bound on validation, which has none of its own.
+//!
+//! A small schema can make the validator take exponential time and memory, or recurse through
+//! thousands of references. It has no way to be told to stop, so a meter that runs out unwinds it.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+
+use super::Rejection;
+
+#[cfg(panic = "abort")]
+compile_error!(
+    "Lazaret stops a runaway schema check by unwinding, so it needs `panic = \"unwind\"`"
+);
+
+/// Stack for stepping into a value, down to the deepest that parses.
+pub(super) const STACK_FOR_NESTING: usize = 1 << 20;
+
+const BASE_STEPS: usize = 2_000_000;
+const STEPS_PER_BYTE: usize = 200;
+
+/// Explaining a violation allocates as it goes, so it gets far fewer steps than deciding did.
+const STEPS_TO_EXPLAIN: usize = 300_000;
+
+pub(super) struct Meter<'a> {
+    steps_left: Cell<usize>,
+    /// The bytes of JSON pointers that may still be listed.
+    bytes_left: Cell<usize>,
+    stack_floor: Cell<usize>,
+    out_of_time: &'a dyn Fn() -> bool,
+}
+
+/// Runs work that charges a meter. Nothing that the work changes outlives it.
+pub(super) fn metered<T>(work: impl FnOnce() -> T) -> Result<T, Rejection> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        match payload.downcast::<Rejection>() {
+            Ok(rejection) => *rejection,
+            Err(real_panic) => panic::resume_unwind(real_panic),
+        }
+    })
+}
+
+/// Unlike a panic, this calls no hook and prints nothing.
+fn stop(why: Rejection) -> ! {
+    panic::resume_unwind(Box::new(why))
+}
+
+fn take(left: &Cell<usize>, amount: usize) {
+    left.set(left.get().checked_sub(amount).unwrap_or_else(|| stop(Rejection::TooCostly)));
+}
+
+impl<'a> Meter<'a> {
+    pub(super) fn new(text_length: usize, out_of_time: &'a dyn Fn() -> bool) -> Self {
+        Self {
+            steps_left: Cell::new(
+                text_length.saturating_mul(STEPS_PER_BYTE).saturating_add(BASE_STEPS),
+            ),
+            bytes_left: Cell::new(text_length.saturating_mul(16).saturating_add(1 << 20)),
+            stack_floor: Cell::new(0),
+            out_of_time,
+        }
+    }
+
+    /// Stops the validator from stepping into a value with less than this much stack left.
+    pub(super) fn keep_stack(&self, bytes: usize) {
+        self.stack_floor.set(bytes);
+    }
+
+    pub(super) fn limit_to_explaining(&self) {
+        self.steps_left.set(STEPS_TO_EXPLAIN);
+    }
+
+    pub(super) fn step(&self, steps: usize) {
+        take(&self.steps_left, steps);
+    }
+
+    /// Charges for a pointer that is kept.
+    pub(super) fn keep(&self, pointer: &str) {
+        take(&self.bytes_left, pointer.len());
+    }
+
+    /// Charges for stepping into an array or an object.
+    pub(super) fn enter(&self) {
+        if stacker::remaining_stack().is_some_and(|left| left < self.stack_floor.get()) {
+            stop(Rejection::TooCostly);
+        }
+    }
+
+    /// Charges for reading text. A pattern can take long on a short string, so this asks the time.
+    pub(super) fn read(&self, text: &str) {
+        if (self.out_of_time)() {
+            stop(Rejection::OutOfTime);
+        }
+        self.step((text.len() / 16).saturating_add(1));
+    }
+}

@@ -1,0 +1,129 @@
+//! The check on everything that goes into an agent or comes out of one.
+//!
+//! It is JSON Schema 2020-12, except that formats are asserted and no `$ref` is fetched.
+
+mod compile;
+mod meter;
+mod pins;
+mod violation;
+mod watched;
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use self::compile::{Author, Compiled};
+use self::meter::{Meter, metered};
+use crate::json;
+use crate::outcome::{Answer, Code, Failure};
+
+pub use self::compile::BadSchema;
+
+/// A compiled JSON Schema. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Schema(Arc<Compiled>);
+
+/// Why a value did not pass.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Rejection {
+    /// It is not strict JSON, or it breaks a rule of the schema.
+    Unfit {
+        /// The cause, with nothing from the value in it.
+        rule: String,
+        /// The cause with its place in the value, for whoever wrote the value.
+        detail: String,
+    },
+    /// Checking it takes work out of all proportion to its size.
+    TooCostly,
+    /// The caller's time ran out during the check.
+    OutOfTime,
+}
+
+impl Schema {
+    /// Compiles a schema of the operator's own.
+    pub fn new(schema: Value) -> Result<Self, BadSchema> {
+        compile::compile(schema, Author::Operator).map(Arc::new).map(Self)
+    }
+
+    /// Compiles a schema that an agent supplied. Its patterns must match in linear time, so they
+    /// cannot use look-around or back-references.
+    pub(crate) fn from_manifest(schema: Value) -> Result<Self, BadSchema> {
+        compile::compile(schema, Author::Agent).map(Arc::new).map(Self)
+    }
+
+    /// The schema as it was given.
+    pub fn as_json(&self) -> &Value {
+        &self.0.source
+    }
+
+    fn validate(&self, value: &Value, meter: &Meter) -> Result<(), Rejection> {
+        // Validation recurses, and a schema decides how deeply.
+        let stack = self.0.stack_for_one_value.saturating_add(meter::STACK_FOR_NESTING);
+        stacker::maybe_grow(stack, stack.saturating_mul(2), || {
+            meter.keep_stack(self.0.stack_for_one_value);
+            let fits = metered(|| self.0.validator.is_valid(watched::watch(value, meter)))?;
+            if fits { Ok(()) } else { Err(violation::explain(&self.0.validator, value, meter)) }
+        })
+    }
+}
+
+/// Compiles the text of a schema that an agent hands over while it runs.
+pub fn from_agent(text: &str) -> Result<Schema, BadSchema> {
+    Schema::from_manifest(json::parse(text).map_err(BadSchema::not_json)?)
+}
+
+impl std::str::FromStr for Schema {
+    type Err = BadSchema;
+
+    fn from_str(text: &str) -> Result<Self, BadSchema> {
+        Self::new(json::parse(text).map_err(BadSchema::not_json)?)
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Schema").field(self.as_json()).finish()
+    }
+}
+
+/// Parses `text` strictly and validates it against every one of `schemas`.
+///
+/// The work is bounded by the length of the text. `out_of_time` is asked now and then, and can end
+/// it sooner.
+pub fn check(
+    text: &str,
+    schemas: &[Schema],
+    out_of_time: &dyn Fn() -> bool,
+) -> Result<Answer, Rejection> {
+    let output = json::parse(text).map_err(|error| {
+        let rule = format!("it is not strict JSON ({error})");
+        Rejection::Unfit { detail: rule.clone(), rule }
+    })?;
+    let meter = Meter::new(text.len(), out_of_time);
+    for schema in schemas {
+        schema.validate(&output, &meter)?;
+    }
+    let pins = schemas.iter().map(|schema| &schema.0.pins);
+    let untrusted = metered(|| pins::unpinned_strings(&output, pins, &meter))?;
+    Ok(Answer { output, untrusted })
+}
+
+impl Rejection {
+    /// The failure of a run whose `subject`, such as "the output", was rejected. `unfit` is the code
+    /// for a value that is simply wrong.
+    pub fn into_failure(self, unfit: Code, subject: &str) -> Failure {
+        match self {
+            Self::Unfit { rule, .. } => {
+                Failure::new(unfit, format!("{subject} was refused: {rule}"))
+            }
+            Self::TooCostly => Failure::new(
+                Code::LimitExceeded,
+                format!("checking {subject} against its schema takes too much work for its size"),
+            ),
+            Self::OutOfTime => {
+                Failure::new(Code::Deadline, format!("the time ran out while checking {subject}"))
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Helpers for the text of messages.
+
+use std::fmt::{self, Write};
+
+/// Shows text on one line, with every character that could steer a terminal escaped.
+#[derive(Debug, Clone, Copy)]
+pub struct Escaped<'a>(pub &'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match steers_terminal(character) {
+            true => write!(f, "{}", character.escape_default()),
+            false => f.write_char(character),
+        })
+    }
+}
+
+/// Whether a character moves the cursor, starts a command, breaks a line or reorders its neighbours.
+pub fn steers_terminal(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Someone else's text, made fit to quote in a message: escaped, and cut to a line or two.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(160).and_then(|(end, _)| text.get(..end)) {
+        Some(start) => format!("{}…", Escaped(start)),
+        None => Escaped(text).to_string(),
+    }
+}
+
+/// The known word that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.chars().take(64).collect::<String>().to_lowercase();
+    let scored =
+        known.into_iter().map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate));
+    scored
+        .filter(|(score, _)| *score > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// "; did you mean `x`?", or nothing when no known word is near.
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(word, known).map(|near| format!("; did you mean `{near}`?")).unwrap_or_default()
+}
+
+/// Whether `name` is fit to name an agent, a model, a tool or a folder.
+pub fn is_name(name: &str) -> bool {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+    name.len() <= 64
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(allowed)
+}
+
+/// The rule that [`is_name`] holds to, for messages.
+pub const NAME_RULE: &str = "a name is 1 to 64 letters, digits, `-`, `_` or `.`";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_what_steers_a_terminal_and_nothing_else() {
+        let hostile = "a\u{1b}[2J\r\n\u{7f}\u{9b}\u{202e}b";
+        assert_eq!(Escaped(hostile).to_string(), r"a\u{1b}[2J\r\n\u{7f}\u{9b}\u{202e}b");
+        assert_eq!(Escaped("Größe 'x' \\ 배송 🎉").to_string(), "Größe 'x' \\ 배송 🎉");
+    }
+
+    #[test]
+    fn an_excerpt_is_cut_between_characters() {
+        assert_eq!(excerpt(&"é".repeat(500)), format!("{}…", "é".repeat(160)));
+    }
+
+    #[test]
+    fn suggests_only_a_near_word() {
+        assert_eq!(nearest("memroy", ["fuel", "memory"]), Some("memory"));
+        assert_eq!(nearest("zebra", ["fuel", "timeout"]), None);
+    }
+}

@@ -1,0 +1,20 @@
+//! Builds and seals the built-in agents, which `agent/builtin.rs` embeds.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+const AGENTS: [&str; 4] = ["read", "triage", "extract", "summarize"];
+
+fn main() -> ExitCode {
+    for source in ["guests", "guest-sdk", "wit", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed=../../{source}");
+    }
+    let packages = AGENTS.map(|name| format!("--package=lazaret-agent-{name}"));
+    match lazaret_seal::Build::new(Path::new("../..")).args(packages).run_from_build_script() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            println!("cargo::error={error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! An agent as data: its bytes, manifest and imports. Nothing here compiles or runs it.
+
+mod binary;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use lazaret_core::manifest::{Content, Manifest};
+use lazaret_core::text::{excerpt, suggestion};
+use lazaret_core::units::Size;
+use sha2::{Digest, Sha256};
+
+use crate::{Error, text_file};
+
+pub(crate) use binary::{EXPORT, package_interface};
+
+const MAX_SIZE: Size = Size::mib(64);
+const READER: &str = "read";
+
+struct Builtin {
+    name: &'static str,
+    bytes: &'static [u8],
+    parsed: OnceLock<Result<Agent, Error>>,
+}
+
+macro_rules! builtins {
+    ($($name:literal),*) => {
+        [$(Builtin {
+            name: $name,
+            bytes: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
+            parsed: OnceLock::new(),
+        }),*]
+    };
+}
+
+static BUILTINS: [Builtin; 4] = builtins!("read", "triage", "extract", "summarize");
+
+/// A WebAssembly component that exports `lazaret:agent/agent`. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Agent(Arc<Parsed>);
+
+struct Parsed {
+    name: String,
+    bytes: Cow<'static, [u8]>,
+    digest: [u8; 32],
+    manifest: Option<Manifest>,
+    imports: Vec<String>,
+    is_builtin: bool,
+}
+
+impl Agent {
+    /// One of the agents inside Lazaret: `read`, `triage`, `extract` or `summarize`.
+    pub fn builtin(name: &str) -> Result<Self, Error> {
+        let names = BUILTINS.iter().map(|builtin| builtin.name);
+        let builtin = BUILTINS.iter().find(|builtin| builtin.name == name).ok_or_else(|| {
+            let (all, near) =
+                (names.clone().collect::<Vec<_>>().join(", "), suggestion(name, names));
+            Error::new(format_args!(
+                "`{}` is not a .wasm file or a built-in agent ({all}){near}",
+                excerpt(name)
+            ))
+        })?;
+        builtin.parsed.get_or_init(|| Self::parse(name, Cow::Borrowed(builtin.bytes), true)).clone()
+    }
+
+    /// Reads a `.wasm` file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let bytes = text_file::read_bytes(path, MAX_SIZE)?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        Self::from_bytes(&name, bytes).map_err(|error| Error::in_file(path, error))
+    }
+
+    /// Takes a component from memory. `name` is used if it has no manifest.
+    pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        Self::parse(name, Cow::Owned(bytes.into()), false)
+    }
+
+    fn parse(name: &str, bytes: Cow<'static, [u8]>, is_builtin: bool) -> Result<Self, Error> {
+        if bytes.len() > MAX_SIZE.bytes() {
+            return Err(Error::new(format_args!("it is larger than the limit of {MAX_SIZE}")));
+        }
+        let binary::Outline { imports, manifest } = binary::outline(&bytes)?;
+        let manifest = manifest.map(Manifest::parse).transpose().map_err(Error::new)?;
+        let name =
+            manifest.as_ref().map_or_else(|| excerpt(name), |manifest| manifest.name.clone());
+        let digest = Sha256::digest(&bytes).into();
+        Ok(Self(Arc::new(Parsed { name, bytes, digest, manifest, imports, is_builtin })))
+    }
+
+    /// The name that its results carry.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The full names of its imports, read from the binary. Imports of types alone are left out.
+    pub fn imports(&self) -> impl Iterator<Item = &str> {
+        self.0.imports.iter().map(String::as_str)
+    }
+
+    pub(crate) fn reader() -> Result<Self, Error> {
+        Self::builtin(READER)
+    }
+
+    /// Only the embedded reader is. A stranger's agent of the same name is not.
+    pub(crate) fn is_reader(&self) -> bool {
+        self.0.is_builtin && self.name() == READER
+    }
+
+    pub(crate) fn manifest(&self) -> Option<&Manifest> {
+        self.0.manifest.as_ref()
+    }
+
+    pub(crate) fn content(&self) -> Content {
+        self.manifest().map_or(Content::Bytes, |manifest| manifest.content)
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0.bytes
+    }
+
+    pub(crate) fn digest(&self) -> [u8; 32] {
+        self.0.digest
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent")
+            .field("name", &self.0.name)
+            .field("imports", &self.0.imports)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,158 @@
+//! Compiled code on disk.
+//!
+//! Compiled code is native code, so whoever can make the host load it owns the host. An entry is the
+//! artifact followed by an HMAC-SHA-256 over the component's digest, the engine's hash and the
+//! artifact. An entry that fails that test is compiled afresh and replaced.
+
+use std::fmt::Write as _;
+use std::hash::{Hash, Hasher};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Once, OnceLock};
+
+use hmac::{Hmac, KeyInit, Mac};
+use lazaret_core::text::{Escaped, excerpt};
+use lazaret_core::units::Size;
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use super::LoadError;
+use super::key::{self, Key};
+use crate::config::Home;
+use crate::{Agent, Error, text_file};
+
+const TAG_LENGTH: usize = 32;
+const MAX_ENTRY: Size = Size::mib(1024);
+
+pub(super) struct Cache {
+    engine: Engine,
+    engine_hash: [u8; 32],
+    home: Option<Home>,
+    key: OnceLock<Option<Key>>,
+    warned: Once,
+}
+
+/// Bytes that this engine compiled: just now, or earlier and with a tag to prove it.
+struct Artifact(Vec<u8>);
+
+/// Where one component's code is kept, and the tag that it must carry so far.
+struct Entry {
+    path: PathBuf,
+    tag: Hmac<Sha256>,
+}
+
+impl Cache {
+    pub(super) fn new(engine: &Engine, home: Option<Home>) -> Self {
+        let mut hasher = Sha256Hasher(Sha256::new());
+        engine.precompile_compatibility_hash().hash(&mut hasher);
+        let engine_hash = hasher.0.finalize().into();
+        Self {
+            engine: engine.clone(),
+            engine_hash,
+            home,
+            key: OnceLock::new(),
+            warned: Once::new(),
+        }
+    }
+
+    pub(super) fn load_or_compile(&self, agent: &Agent) -> Result<Component, LoadError> {
+        let entry = self.entry(agent);
+        if let Some(component) =
+            entry.as_ref().and_then(Entry::read).and_then(|artifact| self.load(&artifact).ok())
+        {
+            tracing::debug!(agent = agent.name(), "loaded from the cache");
+            return Ok(component);
+        }
+        let compiled =
+            self.engine.precompile_component(agent.bytes()).map(Artifact).map_err(|error| {
+                LoadError::Invalid(Error::new(format_args!(
+                    "it does not compile: {}",
+                    excerpt(&error.root_cause().to_string())
+                )))
+            })?;
+        tracing::debug!(agent = agent.name(), "compiled");
+        if let Some(Err(error)) = entry.map(|entry| entry.write(&compiled)) {
+            self.warn(&error);
+        }
+        self.load(&compiled).map_err(|_| LoadError::TooLarge)
+    }
+
+    #[expect(unsafe_code, reason = "loading compiled code")]
+    fn load(&self, artifact: &Artifact) -> wasmtime::Result<Component> {
+        // SAFETY: an `Artifact` is the unaltered output of `precompile_component`. Its tag was
+        // checked on these very bytes, in memory, so the file cannot change in between.
+        unsafe { Component::deserialize(&self.engine, &artifact.0) }
+    }
+
+    fn entry(&self, agent: &Agent) -> Option<Entry> {
+        let key = self.key.get_or_init(|| {
+            let home = self
+                .home
+                .as_ref()
+                .ok_or_else(|| io::Error::other("there is no home folder; set LAZARET_HOME"));
+            home.and_then(|home| key::read_or_make(&home.data))
+                .inspect_err(|error| self.warn(error))
+                .ok()
+        });
+        let identity = [agent.digest(), self.engine_hash].concat();
+        let name = Sha256::digest(&identity).iter().fold(String::new(), |mut name, byte| {
+            _ = write!(name, "{byte:02x}");
+            name
+        });
+        Some(Entry {
+            tag: Hmac::<Sha256>::new_from_slice(key.as_ref()?).ok()?.chain_update(identity),
+            path: self.home.as_ref()?.cache.join(name).with_extension("cwasm"),
+        })
+    }
+
+    fn warn(&self, cause: &io::Error) {
+        self.warned.call_once(|| {
+            tracing::warn!(
+                "compiled code cannot be cached, so every start is slow: {}",
+                Escaped(&cause.to_string())
+            );
+        });
+    }
+}
+
+impl Entry {
+    fn read(&self) -> Option<Artifact> {
+        // Opening a named pipe would wait for ever.
+        let file = Some(&self.path).filter(|path| path.is_file())?;
+        let mut bytes = text_file::read_file_within(file, MAX_ENTRY).ok()??;
+        let tag = bytes.split_off(bytes.len().saturating_sub(TAG_LENGTH));
+        let authentic = self.tag.clone().chain_update(&bytes).verify_slice(&tag).is_ok();
+        if !authentic {
+            tracing::warn!(
+                "{} was altered, so it is compiled again",
+                Escaped(&self.path.to_string_lossy())
+            );
+        }
+        authentic.then_some(Artifact(bytes))
+    }
+
+    fn write(self, artifact: &Artifact) -> io::Result<()> {
+        let folder = self.path.parent().unwrap_or(Path::new("."));
+        key::create_private_folder(folder)?;
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(&artifact.0)?;
+        file.write_all(&self.tag.chain_update(&artifact.0).finalize().into_bytes())?;
+        file.persist(&self.path)?;
+        Ok(())
+    }
+}
+
+/// Wasmtime gives its settings only as something to hash.
+struct Sha256Hasher(Sha256);
+
+impl Hasher for Sha256Hasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.clone().finalize().first_chunk().copied().map_or(0, u64::from_le_bytes)
+    }
+}

@@ -1,0 +1,159 @@
+//! The WebAssembly engine, its pool of sandboxes and its compiled code.
+
+mod cache;
+mod key;
+mod memory;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
+use wasmparser::WasmFeatures;
+use wasmtime::component::Component;
+use wasmtime::{Enabled, PoolingAllocationConfig};
+
+use self::cache::Cache;
+use crate::config::Home;
+use crate::{Agent, Error};
+
+pub(crate) use self::memory::MemoryMeter;
+
+/// What guests may use. The rest, such as threads, GC and async, is attack surface that no agent
+/// needs. Relaxed SIMD is off because its results depend on the processor.
+pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
+    .difference(WasmFeatures::GC_TYPES)
+    .union(WasmFeatures::COMPONENT_MODEL)
+    .union(WasmFeatures::EXTENDED_CONST)
+    .union(WasmFeatures::MULTI_MEMORY)
+    .union(WasmFeatures::TAIL_CALL);
+
+/// How long a guest runs before it yields to its deadline and to other runs.
+const TICK: Duration = Duration::from_millis(5);
+
+const MIN_SLOTS: usize = 256;
+const MAX_SLOTS: usize = 4_096;
+const TABLES_PER_SLOT: u32 = 2;
+
+/// The most memories, the most tables and the most core instances of one component.
+pub(crate) const MAX_PARTS: u32 = 128;
+const MAX_TABLE_ELEMENTS: usize = 1 << 17;
+
+pub(crate) struct Engine {
+    pub(crate) wasm: wasmtime::Engine,
+    cache: Arc<Cache>,
+    /// A full pool fails instead of waiting, so runs wait here.
+    slots: Semaphore,
+    loaded: Mutex<HashMap<[u8; 32], Arc<OnceCell<Component>>>>,
+}
+
+/// Why there is no code to run.
+pub(crate) enum LoadError {
+    Invalid(Error),
+    /// It compiled, but has more memories, tables or instances than a sandbox holds.
+    TooLarge,
+}
+
+impl Engine {
+    pub(crate) fn new(sandboxes: usize, home: Option<Home>) -> Result<Self, Error> {
+        let slots = sandboxes.clamp(MIN_SLOTS, MAX_SLOTS);
+        let wasm = wasmtime::Engine::new(&pooled(slots as u32)).or_else(|_| {
+            tracing::warn!("there is too little address space for a pool of sandboxes, so each is made on demand, more slowly");
+            wasmtime::Engine::new(&on_demand())
+        });
+        let wasm = wasm.map_err(|error| {
+            Error::new(format_args!("cannot start the WebAssembly engine: {error:#}"))
+        })?;
+        start_ticker(&wasm)?;
+        Ok(Self {
+            cache: Arc::new(Cache::new(&wasm, home)),
+            wasm,
+            slots: Semaphore::new(slots),
+            loaded: Mutex::default(),
+        })
+    }
+
+    /// An agent's compiled code. Callers that ask at the same time share one compilation.
+    pub(crate) async fn load(&self, agent: &Agent) -> Result<Component, LoadError> {
+        let cell = self
+            .loaded
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(agent.digest())
+            .or_default()
+            .clone();
+        let load = || async {
+            let (cache, agent, span) =
+                (self.cache.clone(), agent.clone(), tracing::Span::current());
+            let loading = tokio::task::spawn_blocking(move || {
+                span.in_scope(|| cache.load_or_compile(&agent))
+            });
+            loading.await.unwrap_or_else(|_| {
+                Err(LoadError::Invalid(Error::new("the compiler crashed on it")))
+            })
+        };
+        cell.get_or_try_init(load).await.cloned()
+    }
+
+    /// Waits until the pool has room for a component that takes this many slots.
+    pub(crate) async fn room_for(&self, slots: u32) -> Option<SemaphorePermit<'_>> {
+        self.slots.acquire_many(slots).await.ok()
+    }
+}
+
+/// How many of the pool's slots a component takes, or `None` if no sandbox can hold it.
+pub(crate) fn slots_for(component: &Component) -> Option<u32> {
+    let needs = component.resources_required()?;
+    let fits = needs.num_memories.max(needs.num_tables) <= MAX_PARTS;
+    fits.then(|| needs.num_memories.max(needs.num_tables.div_ceil(TABLES_PER_SLOT)).max(1))
+}
+
+fn common() -> wasmtime::Config {
+    let mut config = wasmtime::Config::new();
+    config.wasm_features(WasmFeatures::all(), false).wasm_features(FEATURES, true);
+    // Fuel is the measure of work. Epochs keep the deadline whatever fuel fails to count.
+    config.consume_fuel(true).epoch_interruption(true);
+    config.cranelift_nan_canonicalization(true);
+    // A backtrace is made of the guest's own names, and nothing shows one.
+    config.wasm_backtrace_max_frames(None).generate_address_map(false);
+    config
+}
+
+fn pooled(slots: u32) -> wasmtime::Config {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(slots).total_stacks(slots).total_memories(slots);
+    pool.total_tables(slots * TABLES_PER_SLOT).total_core_instances(slots * MAX_PARTS);
+    pool.max_core_instances_per_component(MAX_PARTS);
+    pool.max_memories_per_component(MAX_PARTS).max_memories_per_module(MAX_PARTS);
+    pool.max_tables_per_component(MAX_PARTS).max_tables_per_module(MAX_PARTS);
+    pool.table_elements(MAX_TABLE_ELEMENTS).max_component_instance_size(16 << 20);
+    // Wiping just the pages that a run touched is far cheaper than faulting them all in again.
+    pool.linear_memory_keep_resident(2 << 20)
+        .table_keep_resident(64 << 10)
+        .pagemap_scan(Enabled::Auto);
+    let mut config = common();
+    config.allocation_strategy(pool);
+    config
+}
+
+/// Bounds are checked in code, so a memory takes little more address space than its size.
+fn on_demand() -> wasmtime::Config {
+    let mut config = common();
+    config
+        .memory_reservation(0)
+        .memory_reservation_for_growth(16 << 20)
+        .memory_guard_size(64 << 10);
+    config
+}
+
+/// A thread of its own, because spinning guests may hold every one of the executor's.
+fn start_ticker(engine: &wasmtime::Engine) -> Result<(), Error> {
+    let engine = engine.weak();
+    let tick = move || {
+        while engine.upgrade().inspect(wasmtime::Engine::increment_epoch).is_some() {
+            std::thread::sleep(TICK);
+        }
+    };
+    let started = std::thread::Builder::new().name("lazaret-ticker".to_owned()).spawn(tick);
+    started.map(drop).map_err(|error| Error::new(format_args!("cannot start a thread: {error}")))
+}

@@ -1,0 +1,95 @@
+//! The one gate between a guest and the world.
+//!
+//! This file lists the imports, with the capability and the quota of each. `checkpoint` enforces
+//! them, and each of the other modules is one import.
+
+mod checkpoint;
+mod clock;
+mod log;
+mod model;
+mod random;
+
+use lazaret_core::capability::Capability;
+use lazaret_core::scope::Scope;
+use lazaret_core::units::Size;
+use wasmtime::component::Linker;
+
+pub(crate) use self::checkpoint::{Gate, Run};
+
+/// An interface that a scope can map to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Import {
+    Model,
+    Log,
+    Clock,
+    Random,
+}
+
+/// How much of one import a run may use.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    calls: u64,
+    bytes: u64,
+}
+
+impl Import {
+    pub(crate) const ALL: [Self; 4] = [Self::Model, Self::Log, Self::Clock, Self::Random];
+
+    pub(crate) fn interface(self) -> &'static str {
+        match self {
+            Self::Model => "model",
+            Self::Log => "log",
+            Self::Clock => "clock",
+            Self::Random => "random",
+        }
+    }
+
+    /// The capability that it needs, as a person would be told.
+    pub(crate) fn capability(self) -> &'static str {
+        if self == Self::Model { "model:NAME" } else { self.interface() }
+    }
+
+    pub(crate) fn is_granted_by(self, capability: &Capability) -> bool {
+        match self {
+            Self::Model => capability.model_name().is_some(),
+            _ => capability.as_str() == self.capability(),
+        }
+    }
+
+    pub(crate) fn is_in(self, scope: &Scope) -> bool {
+        scope.capabilities().iter().any(|capability| self.is_granted_by(capability))
+    }
+
+    pub(crate) fn link(self, linker: &mut Linker<Gate>) -> wasmtime::Result<()> {
+        let mut interface =
+            linker.instance(&format!("lazaret:agent/{}@0.1.0", self.interface()))?;
+        match self {
+            Self::Model => model::link(&mut interface),
+            Self::Log => log::link(&mut interface),
+            Self::Clock => clock::link(&mut interface),
+            Self::Random => random::link(&mut interface),
+        }
+    }
+
+    fn quota(self) -> Use {
+        let (calls, bytes) = match self {
+            Self::Model => (10_000, Size::mib(32)),
+            Self::Log => (1_000, Size::kib(64)),
+            Self::Clock => (10_000, Size(0)),
+            Self::Random => (10_000, Size::mib(1)),
+        };
+        Use { calls, bytes: bytes.0 }
+    }
+}
+
+/// The most that one call to any import in `scope` could rightly hand over.
+pub(crate) fn largest_argument(scope: &Scope) -> Size {
+    Size(
+        Import::ALL
+            .into_iter()
+            .filter(|import| import.is_in(scope))
+            .map(|import| import.quota().bytes)
+            .max()
+            .unwrap_or(0),
+    )
+}

@@ -1,0 +1,108 @@
+//! One unit of work: what gives one result.
+
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::units::Size;
+
+use crate::sandbox::Handed;
+use crate::text_file::{read_file_within, read_within};
+
+/// What one run is given to read.
+pub struct Input {
+    pub(crate) source: String,
+    pub(crate) body: Body,
+}
+
+pub(crate) enum Body {
+    Loaded(Result<Vec<Document>, Failure>),
+    File(PathBuf),
+    Stdin,
+}
+
+pub(crate) struct Document {
+    name: String,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Input {
+    /// One document that is in memory. `name` is also the result's `source`.
+    pub fn document(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        Self::documents(name, [(name.to_owned(), bytes.into())])
+    }
+
+    /// Any number of named documents for one run, or none.
+    pub fn documents(source: &str, documents: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
+        let documents =
+            documents.into_iter().map(|(name, bytes)| Document { name, bytes }).collect();
+        Self { source: source.to_owned(), body: Body::Loaded(Ok(documents)) }
+    }
+
+    /// A file, read when its run starts. The agent is told its name, and not its folder.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self { source: path.to_string_lossy().into_owned(), body: Body::File(path) }
+    }
+
+    /// All of standard input, as one document. Its `source` is `-`.
+    pub fn stdin() -> Self {
+        Self { source: "-".to_owned(), body: Body::Stdin }
+    }
+
+    /// The file that this input will read, if any.
+    pub fn path(&self) -> Option<&Path> {
+        match &self.body {
+            Body::File(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// An input that still gets its line among the results.
+    pub(crate) fn unreadable(path: &Path, cause: impl fmt::Display) -> Self {
+        Self {
+            source: path.to_string_lossy().into_owned(),
+            body: Body::Loaded(Err(unreadable(cause))),
+        }
+    }
+}
+
+impl Body {
+    /// This blocks.
+    pub(crate) fn load(self, limit: Size) -> Result<Vec<Document>, Failure> {
+        let (name, bytes) = match self {
+            Self::Loaded(documents) => return documents,
+            Self::File(path) => (
+                path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+                read_file_within(&path, limit),
+            ),
+            Self::Stdin => ("stdin".to_owned(), read_within(io::stdin().lock(), Size(0), limit)),
+        };
+        let bytes = bytes.map_err(unreadable)?.ok_or_else(|| too_large(limit))?;
+        Ok(vec![Document { name, bytes }])
+    }
+}
+
+impl Document {
+    pub(crate) fn handed(&self) -> Handed<'_> {
+        Handed { name: &self.name, bytes: &self.bytes }
+    }
+}
+
+fn unreadable(cause: impl fmt::Display) -> Failure {
+    Failure::new(Code::InvalidInput, format!("it cannot be read: {cause}"))
+}
+
+pub(crate) fn too_large(limit: Size) -> Failure {
+    Failure::new(
+        Code::LimitExceeded,
+        format!("the input is larger than the limit of {limit}; raise `input_size` under [limits]"),
+    )
+}
+
+impl fmt::Debug for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Input").field("source", &self.source).finish_non_exhaustive()
+    }
+}

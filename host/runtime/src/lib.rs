@@ -1,0 +1,52 @@
+//! Runs agents on untrusted content, each in a fresh, metered WebAssembly sandbox.
+//!
+//! A [`Config`] is what the operator grants. A [`Runtime`] admits a [`Task`] under it, which gives a
+//! [`Job`]. Running the job on an [`Input`] always gives a [`Report`]: checked output, or a code.
+//!
+//! ```
+//! use lazaret::{Agent, Config, Input, Runtime, Task};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let runtime = Runtime::new(Config::default())?;
+//! let job = runtime.prepare(Task::new(Agent::builtin("triage")?)).await?;
+//!
+//! let mail = "From: ana@example.com\nSubject: Refund\n\nPlease refund order 55107.";
+//! let report = job.run(Input::document("ana.eml", mail)).await;
+//! assert_eq!(report.outcome?.output()["topic"], "refund");
+//! # Ok(()) }
+//! ```
+
+mod admission;
+mod agent;
+mod batch;
+mod config;
+mod engine;
+mod error;
+mod funds;
+mod gate;
+mod input;
+mod job;
+pub mod model;
+mod reading;
+mod report;
+mod runtime;
+mod sandbox;
+mod task;
+mod text_file;
+mod walk;
+
+pub use agent::Agent;
+pub use batch::Reports;
+pub use config::{Config, LogLine};
+pub use error::Error;
+pub use input::Input;
+pub use job::Job;
+pub use lazaret_core::ledger::Spend;
+pub use lazaret_core::limits::Limits;
+pub use lazaret_core::outcome::{Answer, Caveat, Code, Failure, Status};
+pub use lazaret_core::schema::{BadSchema, Schema};
+pub use lazaret_core::units::{BadAmount, Count, Size, Timeout, Usd};
+pub use report::{Report, RunId};
+pub use runtime::Runtime;
+pub use task::Task;
+pub use walk::walk;

@@ -1,0 +1,212 @@
+//! One call to a model: reserve, send, settle, and try again if that may help.
+
+use std::time::Duration;
+
+use lazaret_core::outcome::{Caveat, Code, Failure};
+use lazaret_core::purse::Cost;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::conversation::{Completion, NoAnswer, Prompt, Said, Usage};
+use super::dialect::WireSchema;
+use super::expected::Misfit;
+use super::http::Client;
+use super::setback::{PROMPT_TOO_LONG, Retry, Setback};
+use super::{Backend, Model, Price};
+use crate::funds::Account;
+use crate::sandbox::host_failed;
+use crate::{Error, Size};
+
+const MAX_ATTEMPTS: u32 = 4;
+const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
+
+/// A token is at least a byte of the request. These are for what a provider adds of its own.
+const UNSEEN_TOKENS: u64 = 512;
+
+/// A model that is ready to be called.
+pub(crate) struct Connection {
+    pub(crate) name: String,
+    backend: Backend<Client>,
+    price: Price,
+    max_output_tokens: u32,
+    max_input_size: Size,
+}
+
+/// A prompt with what was derived from it for the wire.
+struct Outgoing {
+    prompt: Prompt,
+    schema: Option<WireSchema>,
+    body: String,
+}
+
+impl Connection {
+    pub(crate) fn open(name: &str, model: &Model, has_budget: bool) -> Result<Self, Error> {
+        let price = match model.price {
+            None if has_budget => {
+                return Err(Error::new(
+                    "there is a money budget, but this model states no price; \
+                     set `usd_per_million_input` and `usd_per_million_output` (0 if it is free)",
+                ));
+            }
+            Some(price) if price != Price::default() && !has_budget => {
+                return Err(Error::new(
+                    "this model has a price, so it needs a budget; set `cost_usd` under [limits], or --max-cost",
+                ));
+            }
+            price => price.unwrap_or_default(),
+        };
+        let backend = match &model.backend {
+            Backend::Http(endpoint) => Backend::Http(endpoint.connect()?),
+            Backend::Scripted(script) => Backend::Scripted(script.clone()),
+        };
+        let Model { max_output_tokens, max_input_size, .. } = *model;
+        Ok(Self { name: name.to_owned(), backend, price, max_output_tokens, max_input_size })
+    }
+
+    /// A `model_failed` is for the guest to handle. Any other failure ends its run.
+    pub(crate) async fn call(
+        self: &std::sync::Arc<Self>,
+        prompt: Prompt,
+        account: &Account,
+        deadline: Instant,
+    ) -> Result<(Said, Option<Misfit>), Failure> {
+        // Schema work recurses, so it is kept off the guest's fiber and its small stack.
+        let model = self.clone();
+        let outgoing = tokio::task::spawn_blocking(move || model.outgoing(prompt))
+            .await
+            .map_err(|_| host_failed())??;
+        let span = tracing::info_span!("model", name = self.name);
+        let mut said = self.attempts(&outgoing, account, deadline).instrument(span).await?;
+
+        let Outgoing { prompt, schema, .. } = outgoing;
+        let Some(expected) = prompt.expected.filter(|_| said.tool_calls.is_empty()) else {
+            return Ok((said, None));
+        };
+        let fit = move || {
+            expected.fit(&mut said.text, schema.as_ref(), deadline).map(|misfit| (said, misfit))
+        };
+        tokio::task::spawn_blocking(fit).await.map_err(|_| host_failed())?
+    }
+
+    fn outgoing(&self, mut prompt: Prompt) -> Result<Outgoing, Failure> {
+        if let Some(instruction) = prompt.expected.as_ref().map(|expected| expected.instruction()) {
+            prompt.instruct(&instruction);
+        }
+        if prompt.size() > self.max_input_size.bytes() {
+            let (name, limit) = (&self.name, self.max_input_size);
+            let message = format!(
+                "the document is too long for the model `{name}`, which takes {limit}; nothing was cut or sent; \
+                 raise `max_input_size` if it takes more"
+            );
+            return Err(Failure::new(Code::LimitExceeded, message));
+        }
+        let Backend::Http(client) = &self.backend else {
+            return Ok(Outgoing { prompt, schema: None, body: String::new() });
+        };
+        let original = prompt.expected.as_ref().and_then(|expected| expected.schemas().first());
+        let schema = original.map(|original| WireSchema::new(original.as_json(), client.api()));
+        Ok(Outgoing {
+            body: client.encode(&prompt, schema.as_ref(), self.max_output_tokens),
+            prompt,
+            schema,
+        })
+    }
+
+    async fn attempts(
+        &self,
+        outgoing: &Outgoing,
+        account: &Account,
+        deadline: Instant,
+    ) -> Result<Said, Failure> {
+        let bytes = outgoing.body.len().max(outgoing.prompt.size()) as u64;
+        let worst_case = self
+            .price
+            .of(Usage { input: bytes + UNSEEN_TOKENS, output: self.max_output_tokens.into() });
+        let mut attempt = 1;
+        loop {
+            let hold = account.reserve_model_call(worst_case).await?;
+            let setback = match self.send(outgoing).await {
+                Ok(Completion { said, usage }) => {
+                    tracing::debug!(attempt, ?usage, "completed");
+                    hold.settle(
+                        usage.map_or(Cost::Unknown, |usage| Cost::Known(self.price.of(usage))),
+                    );
+                    if usage.is_some_and(|usage| looks_cut(&outgoing.prompt, usage)) {
+                        let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
+                        account.tree.add_caveat(Caveat::new("input_may_be_cut", message));
+                    }
+                    return said.map_err(|why| self.no_answer(why));
+                }
+                Err(setback) => setback,
+            };
+            tracing::debug!(attempt, cause = setback.cause, "no completion");
+            hold.settle(setback.cost);
+            tokio::time::sleep(self.wait_before_retry(&setback, attempt, deadline)?).await;
+            attempt += 1;
+        }
+    }
+
+    async fn send(&self, outgoing: &Outgoing) -> Result<Completion, Setback> {
+        match &self.backend {
+            Backend::Http(client) => client.post(outgoing.body.clone()).await,
+            Backend::Scripted(script) => {
+                script(&outgoing.prompt).play(&outgoing.prompt, self.max_output_tokens).await
+            }
+        }
+    }
+
+    fn wait_before_retry(
+        &self,
+        setback: &Setback,
+        attempt: u32,
+        deadline: Instant,
+    ) -> Result<Duration, Failure> {
+        let cause = &setback.cause;
+        let wait = match setback.retry {
+            Retry::Never => return Err(self.failed(cause)),
+            _ if attempt == MAX_ATTEMPTS => {
+                return Err(self.failed(&format!("{cause}; it was tried {attempt} times")));
+            }
+            Retry::After(wait) => wait,
+            // Jitter keeps a batch's inputs from coming back in step.
+            Retry::Soon => {
+                (FIRST_BACK_OFF * (1 << (attempt - 1))).mul_f64(1.0 - fastrand::f64() / 4.0)
+            }
+        };
+        if wait >= deadline.saturating_duration_since(Instant::now()) {
+            return Err(self
+                .failed(&format!("{cause}; waiting {wait:.1?} to retry would pass the deadline")));
+        }
+        Ok(wait)
+    }
+
+    fn no_answer(&self, why: NoAnswer) -> Failure {
+        self.failed(&match why {
+            NoAnswer::Refused => "it refused the request".to_owned(),
+            NoAnswer::Truncated => {
+                format!(
+                    "its answer was truncated at {} tokens; raise `max_output_tokens`",
+                    self.max_output_tokens
+                )
+            }
+            NoAnswer::PromptTooLong => PROMPT_TOO_LONG.to_owned(),
+            NoAnswer::Unfinished => {
+                "it stopped without finishing, for a reason that is not known".to_owned()
+            }
+            NoAnswer::Malformed => "its reply is not in the format of its `api`".to_owned(),
+        })
+    }
+
+    fn failed(&self, cause: &str) -> Failure {
+        Failure::new(
+            Code::ModelFailed,
+            format!("the model `{}` gave no answer: {cause}", self.name),
+        )
+    }
+}
+
+/// Some local servers drop what does not fit their context and say nothing. Prose runs at about
+/// four bytes a token, so more than eight over a long prompt is a sign of that.
+fn looks_cut(prompt: &Prompt, usage: Usage) -> bool {
+    prompt.size() > 16 << 10 && prompt.size() as u64 / 8 > usage.input
+}

@@ -1,0 +1,90 @@
+//! Holds a model's answer against the schema that was asked for.
+//!
+//! Providers enforce only part of a schema, and some none of it, so this check is the one that counts.
+
+use std::sync::Arc;
+
+use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::schema::{self, Rejection, Schema};
+use tokio::time::Instant;
+
+use super::dialect::WireSchema;
+
+/// The JSON that a request asks for.
+#[derive(Debug, Clone)]
+pub(crate) enum Expected {
+    /// The run's output schemas, the operator's first.
+    Output(Arc<[Schema]>),
+    /// A schema that the agent wrote while it ran.
+    Agents(Schema),
+}
+
+/// An answer that does not fit.
+pub(crate) struct Misfit {
+    /// This may quote the answer and the schema.
+    pub(crate) for_the_model: String,
+    pub(crate) failure: Failure,
+}
+
+impl Expected {
+    pub(super) fn schemas(&self) -> &[Schema] {
+        match self {
+            Self::Output(schemas) => schemas,
+            Self::Agents(schema) => std::slice::from_ref(schema),
+        }
+    }
+
+    /// Some servers constrain the answer without showing the schema to the model, and some do neither.
+    pub(super) fn instruction(&self) -> String {
+        let schemas: Vec<_> =
+            self.schemas().iter().map(|schema| schema.as_json().to_string()).collect();
+        format!(
+            "Answer with JSON alone. It must fit this JSON Schema:\n{}",
+            schemas.join("\nIt must also fit:\n")
+        )
+    }
+
+    /// Replaces `text` with the fitting JSON in it, or says why there is none.
+    pub(super) fn fit(
+        &self,
+        text: &mut String,
+        wire: Option<&WireSchema>,
+        deadline: Instant,
+    ) -> Result<Option<Misfit>, Failure> {
+        let check =
+            |json: &str| schema::check(json, self.schemas(), &|| Instant::now() >= deadline);
+        let written = unfenced(text);
+        let restored = wire.and_then(|wire| wire.restore(written));
+        let checked = match restored {
+            Some(restored) => {
+                check(&restored).or_else(|rejection| check(written).map_err(|_| rejection))
+            }
+            None => check(written),
+        };
+        const SUBJECT: &str = "the model's answer";
+        match checked {
+            Ok(answer) => {
+                *text = answer.output().to_string();
+                Ok(None)
+            }
+            Err(Rejection::Unfit { rule, detail }) => {
+                let rule = match self {
+                    Self::Output(_) => rule,
+                    Self::Agents(_) => {
+                        "it does not fit the schema that the agent asked for".to_owned()
+                    }
+                };
+                let failure =
+                    Failure::new(Code::InvalidOutput, format!("{SUBJECT} was refused: {rule}"));
+                Ok(Some(Misfit { for_the_model: detail, failure }))
+            }
+            Err(rejection) => Err(rejection.into_failure(Code::InvalidOutput, SUBJECT)),
+        }
+    }
+}
+
+/// Unconstrained models put their JSON in a Markdown code block, whatever they are told.
+fn unfenced(text: &str) -> &str {
+    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(text, |inside| inside.strip_prefix("json").unwrap_or(inside))
+}

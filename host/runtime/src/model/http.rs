@@ -1,0 +1,206 @@
+//! One HTTP exchange with a provider.
+
+use std::fmt;
+use std::time::Duration;
+
+use lazaret_core::json;
+use lazaret_core::text::excerpt;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Response, Url};
+use serde_json::Value;
+
+use super::conversation::{Completion, NoAnswer, Prompt};
+use super::dialect::WireSchema;
+use super::setback::Setback;
+use super::{Api, api};
+use crate::{Error, Size};
+
+const MAX_REPLY: Size = Size::mib(4);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where a model is served, and how to ask for it.
+#[derive(Clone)]
+#[must_use]
+pub struct Endpoint {
+    api: Api,
+    url: Url,
+    model: String,
+    key: Key,
+    max_tokens_field: &'static str,
+}
+
+#[derive(Clone)]
+enum Key {
+    None,
+    Given(String),
+    InEnvironment(String),
+}
+
+impl Endpoint {
+    /// The model called `model` at `base_url`, such as `http://127.0.0.1:8080/v1`.
+    pub fn new(api: Api, base_url: &str, model: &str) -> Result<Self, Error> {
+        let parsed =
+            Url::parse(base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = parsed.ok_or_else(|| {
+            Error::new("`base_url` is not a URL; write one like http://127.0.0.1:8080/v1")
+        })?;
+        let base = match url
+            .path()
+            .trim_end_matches('/')
+            .trim_end_matches(api.path())
+            .trim_end_matches('/')
+        {
+            // Anthropic's own clients take the address without its version.
+            "" if api == Api::Anthropic => "/v1",
+            base => base,
+        };
+        url.set_path(&format!("{base}/{}", api.path()));
+        // OpenAI's reasoning models refuse the old name, and Ollama silently ignores the new one.
+        let is_openai = url
+            .host_str()
+            .is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
+        Ok(Self { api, url, model: model.to_owned(), key: Key::None, max_tokens_field: "" }
+            .max_completion_tokens(is_openai))
+    }
+
+    /// Sets the API key.
+    pub fn key(self, key: &str) -> Self {
+        Self { key: Key::Given(key.to_owned()), ..self }
+    }
+
+    /// Takes the API key from an environment variable, when a job first needs this model.
+    pub fn key_env(self, variable: &str) -> Self {
+        Self { key: Key::InEnvironment(variable.to_owned()), ..self }
+    }
+
+    /// For Chat Completions: whether the cap on output is sent as `max_completion_tokens` or as
+    /// `max_tokens`. By default it is the first for OpenAI's and Azure's hosts alone.
+    pub fn max_completion_tokens(self, yes: bool) -> Self {
+        Self { max_tokens_field: if yes { "max_completion_tokens" } else { "max_tokens" }, ..self }
+    }
+
+    pub(super) fn connect(&self) -> Result<Client, Error> {
+        // A redirect would carry the key and the customer's text to a host that nobody chose.
+        let mut http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .user_agent(concat!("lazaret/", env!("CARGO_PKG_VERSION")))
+            .default_headers(self.headers()?);
+        if matches!(self.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            http = http.no_proxy();
+        }
+        if self.url.scheme() == "http" {
+            // Loading the system's roots is slow, and fails on a machine that has none.
+            http = http.tls_certs_only([]);
+        }
+        let http = http.build().map_err(|error| {
+            Error::new(format_args!("cannot set up HTTP: {}", root_cause(&error)))
+        })?;
+        Ok(Client { endpoint: self.clone(), http })
+    }
+
+    fn headers(&self) -> Result<HeaderMap, Error> {
+        let mut headers =
+            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        if self.api == Api::Anthropic {
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        let key = match &self.key {
+            Key::None => return Ok(headers),
+            Key::Given(key) => key.clone(),
+            Key::InEnvironment(variable) => std::env::var(variable)
+                .ok()
+                .filter(|key| !key.trim().is_empty())
+                .ok_or_else(|| {
+                    Error::new(format_args!(
+                        "the environment variable {} is not set; set it to the API key",
+                        excerpt(variable)
+                    ))
+                })?,
+        };
+        let (name, value) = match self.api {
+            Api::Anthropic => (HeaderName::from_static("x-api-key"), key.trim().to_owned()),
+            Api::OpenAiChat | Api::OpenAiResponses => {
+                (AUTHORIZATION, format!("Bearer {}", key.trim()))
+            }
+        };
+        let mut value = HeaderValue::try_from(value)
+            .map_err(|_| Error::new("the API key holds a control character"))?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+        Ok(headers)
+    }
+}
+
+/// A URL can hold a password or a token too, so only its host is shown.
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Endpoint");
+        fields
+            .field("api", &self.api)
+            .field("host", &self.url.host_str())
+            .field("model", &self.model)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Client {
+    endpoint: Endpoint,
+    http: reqwest::Client,
+}
+
+impl Client {
+    pub(super) fn api(&self) -> Api {
+        self.endpoint.api
+    }
+
+    pub(super) fn encode(
+        &self,
+        prompt: &Prompt,
+        schema: Option<&WireSchema>,
+        max_output_tokens: u32,
+    ) -> String {
+        let Endpoint { api, model, max_tokens_field, .. } = &self.endpoint;
+        api.encode(&api::Request { model, prompt, schema, max_output_tokens, max_tokens_field })
+            .to_string()
+    }
+
+    /// It has no timeout of its own: the run's deadline drops it.
+    pub(super) async fn post(&self, body: String) -> Result<Completion, Setback> {
+        let sent = self.http.post(self.endpoint.url.clone()).body(body).send().await;
+        let mut response = sent.map_err(|error| match error.is_connect() {
+            true => Setback::unreachable(&root_cause(&error)),
+            false => Setback::broken_off(),
+        })?;
+        let body = read_json(&mut response).await;
+        if !response.status().is_success() {
+            return Err(Setback::of_status(
+                response.status(),
+                response.headers(),
+                &body.ok().flatten().unwrap_or_default(),
+            ));
+        }
+        Ok(body?.map_or(Completion { said: Err(NoAnswer::Malformed), usage: None }, |body| {
+            self.endpoint.api.decode(&body)
+        }))
+    }
+}
+
+/// `None` if the body is not JSON.
+async fn read_json(response: &mut Response) -> Result<Option<Value>, Setback> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|_| Setback::broken_off())? {
+        if body.len() + chunk.len() > MAX_REPLY.bytes() {
+            return Err(Setback::oversized(MAX_REPLY));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(str::from_utf8(&body).ok().and_then(|text| json::parse(text).ok()))
+}
+
+/// The outer errors name the URL.
+fn root_cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
+    causes.last().map_or_else(|| "no cause given".to_owned(), |cause| excerpt(&cause.to_string()))
+}

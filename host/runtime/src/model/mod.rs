@@ -1,0 +1,122 @@
+//! The models that agents can be given: a provider's, or a scripted one for tests.
+//!
+//! ```
+//! use lazaret::model::{Model, Reply};
+//!
+//! let model = Model::scripted(|prompt| match prompt.last_turn().contains("kettle") {
+//!     true => Reply::text(r#"{"summary": "A kettle leaks."}"#),
+//!     false => Reply::refusal(),
+//! });
+//! let config = lazaret::Config::default().model("default", model).allow("model:default")?;
+//! # Ok::<(), lazaret::Error>(())
+//! ```
+
+mod api;
+mod call;
+mod conversation;
+mod dialect;
+mod expected;
+mod http;
+mod scripted;
+mod setback;
+mod table;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use self::call::Connection;
+pub use self::conversation::Prompt;
+pub(crate) use self::conversation::{Said, Tool, Turn};
+pub(crate) use self::expected::Expected;
+pub use self::http::Endpoint;
+pub use self::scripted::Reply;
+pub(crate) use self::table::ModelTable;
+use crate::{Size, Usd};
+
+/// A wire format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Api {
+    /// OpenAI Chat Completions, which llama.cpp, Ollama and vLLM also serve.
+    OpenAiChat,
+    /// OpenAI Responses.
+    OpenAiResponses,
+    /// Anthropic Messages.
+    Anthropic,
+}
+
+/// A model, with its price and its limits.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Model {
+    backend: Backend<Endpoint>,
+    price: Option<Price>,
+    max_output_tokens: u32,
+    max_input_size: Size,
+}
+
+#[derive(Clone)]
+enum Backend<Http> {
+    Http(Http),
+    Scripted(Arc<dyn Fn(&Prompt) -> Reply + Send + Sync>),
+}
+
+/// For a million tokens.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+struct Price {
+    input: Usd,
+    output: Usd,
+}
+
+impl Model {
+    /// A model behind an HTTP endpoint.
+    pub fn http(endpoint: Endpoint) -> Self {
+        Self::new(Backend::Http(endpoint), None)
+    }
+
+    /// A stand-in for tests, which answers with `script`. It is free unless given a price, and its
+    /// calls are budgeted and checked like any other's.
+    pub fn scripted(script: impl Fn(&Prompt) -> Reply + Send + Sync + 'static) -> Self {
+        Self::new(Backend::Scripted(Arc::new(script)), Some(Price::default()))
+    }
+
+    fn new(backend: Backend<Endpoint>, price: Option<Price>) -> Self {
+        Self { backend, price, max_output_tokens: 1_024, max_input_size: Size::mib(4) }
+    }
+
+    /// Sets what a million tokens cost, in and out. A free model states zero.
+    pub fn price(mut self, per_million_input: Usd, per_million_output: Usd) -> Self {
+        self.price = Some(Price { input: per_million_input, output: per_million_output });
+        self
+    }
+
+    /// Caps each answer, reasoning included. The default is 1,024.
+    pub fn max_output_tokens(mut self, tokens: u32) -> Self {
+        self.max_output_tokens = tokens;
+        self
+    }
+
+    /// Refuses to send a longer prompt. The default is 4 MiB.
+    pub fn max_input_size(mut self, size: Size) -> Self {
+        self.max_input_size = size;
+        self
+    }
+}
+
+impl Price {
+    /// In millionths of a dollar, rounded up.
+    fn of(self, usage: conversation::Usage) -> u64 {
+        let part = |tokens: u64, price: Usd| u128::from(tokens) * u128::from(price.0);
+        let total = part(usage.input, self.input).saturating_add(part(usage.output, self.output));
+        total.div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+    }
+}
+
+impl<Http: fmt::Debug> fmt::Debug for Backend<Http> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Http(endpoint) => endpoint.fmt(f),
+            Self::Scripted(_) => f.write_str("Scripted"),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! An attempt that brought no completion: what to say of it, what it cost, and whether to retry.
+//!
+//! A provider's error text can quote the prompt or the key. It is searched here and never shown.
+
+use std::time::{Duration, SystemTime};
+
+use lazaret_core::purse::Cost;
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::Size;
+
+pub(super) const PROMPT_TOO_LONG: &str =
+    "the document is too long for its context window; nothing was cut";
+
+/// How providers and local servers say that money has run out.
+const SPENT_QUOTA: [&str; 5] = [
+    "insufficient_quota",
+    "enforced_spend_limit_reached",
+    "billing_error",
+    "billing_hard_limit",
+    "credit balance is too low",
+];
+
+/// How they say that a prompt does not fit.
+const TOO_LONG: [&str; 6] = [
+    "context_length_exceeded",
+    "exceed_context_size",
+    "context length",
+    "context window",
+    "context size",
+    "prompt is too long",
+];
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Setback {
+    pub(super) cause: String,
+    pub(super) cost: Cost,
+    pub(super) retry: Retry,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Retry {
+    Never,
+    Soon,
+    After(Duration),
+}
+
+impl Setback {
+    pub(super) fn unreachable(cause: &str) -> Self {
+        Self {
+            cause: format!("its server cannot be reached ({cause}); check `base_url`"),
+            cost: Cost::Known(0),
+            retry: Retry::Soon,
+        }
+    }
+
+    pub(super) fn broken_off() -> Self {
+        Self {
+            cause: "the connection broke before its answer was complete".to_owned(),
+            cost: Cost::Unknown,
+            retry: Retry::Soon,
+        }
+    }
+
+    pub(super) fn oversized(limit: Size) -> Self {
+        Self {
+            cause: format!("its reply is larger than the limit of {limit}"),
+            cost: Cost::Unknown,
+            retry: Retry::Never,
+        }
+    }
+
+    pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &Value) -> Self {
+        let said = body.to_string().to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let code = status.as_u16();
+        let is_spent = code == 402 || says(&SPENT_QUOTA);
+        let (cause, may_pass) = match code {
+            _ if is_spent => {
+                ("the account's quota or credit is spent; see the provider's billing", false)
+            }
+            400 | 413 | 422 | 500 if code == 413 || says(&TOO_LONG) => (PROMPT_TOO_LONG, false),
+            300..=399 => {
+                ("its server redirects, and redirects are not followed; check `base_url`", false)
+            }
+            401 | 403 => ("its server did not accept the API key; check `key_env`", false),
+            404 => (
+                "its server knows no such model or path; check `model`, `base_url` and `api`",
+                false,
+            ),
+            429 => ("its server is limiting the rate of requests; lower --jobs", true),
+            408 | 409 | 500.. => ("its server failed", true),
+            _ if says(&["max_tokens", "max_completion_tokens", "max_output_tokens"]) => (
+                "its server refused the cap on output; check `max_output_tokens` and `max_tokens_field`",
+                false,
+            ),
+            _ if says(&["schema", "response_format", "output_config"]) => {
+                ("its server refused structured output or this schema", false)
+            }
+            _ => ("its server refused the request", false),
+        };
+        let retries = match header(headers, "x-should-retry") {
+            Some("true") => !is_spent,
+            Some("false") => false,
+            _ => may_pass,
+        };
+        Self {
+            cause: format!("{cause} (HTTP {code})"),
+            // These turn a request away unread. After any other server error, it may have been billed.
+            cost: if code < 500 || matches!(code, 503 | 529) {
+                Cost::Known(0)
+            } else {
+                Cost::Unknown
+            },
+            retry: if retries {
+                asked_wait(headers).map_or(Retry::Soon, Retry::After)
+            } else {
+                Retry::Never
+            },
+        }
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
+
+fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+    let number = |name, per_second: f64| {
+        let count = header(headers, name)?.parse::<f64>().ok().filter(|count| *count >= 0.0)?;
+        Some(Duration::try_from_secs_f64(count / per_second).unwrap_or(Duration::MAX))
+    };
+    let date = || {
+        let then = httpdate::parse_http_date(header(headers, "retry-after")?).ok()?;
+        Some(then.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    number("retry-after-ms", 1_000.0).or_else(|| number("retry-after", 1.0)).or_else(date)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn retry(status: u16, headers: &[(&'static str, &str)]) -> Retry {
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect();
+        Setback::of_status(StatusCode::from_u16(status).unwrap(), &headers, &Value::Null).retry
+    }
+
+    #[test]
+    fn the_wait_is_what_the_server_asks_for() {
+        assert_eq!(retry(429, &[("retry-after", "7")]), Retry::After(Duration::from_secs(7)));
+        assert_eq!(
+            retry(429, &[("retry-after", "7"), ("retry-after-ms", "250")]),
+            Retry::After(Duration::from_millis(250))
+        );
+        assert_eq!(
+            retry(503, &[("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT")]),
+            Retry::After(Duration::ZERO)
+        );
+        assert_eq!(retry(503, &[("retry-after", "1e300")]), Retry::After(Duration::MAX));
+        for nonsense in ["soon", "-1", "NaN"] {
+            assert_eq!(retry(429, &[("retry-after", nonsense)]), Retry::Soon);
+        }
+    }
+
+    #[test]
+    fn only_a_passing_fault_is_retried() {
+        assert_eq!([408, 409, 429, 500, 529].map(|status| retry(status, &[])), [Retry::Soon; 5]);
+        assert_eq!(
+            [307, 400, 401, 402, 404, 413].map(|status| retry(status, &[])),
+            [Retry::Never; 6]
+        );
+        assert_eq!(retry(500, &[("x-should-retry", "false")]), Retry::Never);
+        assert_eq!(retry(400, &[("x-should-retry", "true")]), Retry::Soon);
+    }
+}

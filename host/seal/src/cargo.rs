@@ -1,0 +1,104 @@
+//! Runs Cargo for the guest target, from a terminal or from inside another build.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use serde_json::Value;
+
+use crate::Error;
+
+const TARGET: &str = "wasm32-wasip1";
+
+/// SIMD nearly halves the fuel and time that parsers take.
+const GUEST_FLAGS: &str = "-Ctarget-feature=+simd128";
+
+/// One `cargo build` whose modules are then sealed.
+#[derive(Debug)]
+pub struct Build(Command);
+
+/// A finished agent.
+#[derive(Debug)]
+pub struct Sealed {
+    /// The name of the Cargo target that it came from.
+    pub name: String,
+    /// The component.
+    pub bytes: Vec<u8>,
+}
+
+impl Build {
+    /// A build of the package in `folder`, optimised for running as a guest.
+    pub fn new(folder: &Path) -> Self {
+        let mut cargo = Command::new(tool("CARGO", "cargo"));
+        cargo.current_dir(folder).stdin(Stdio::null()).stderr(Stdio::inherit());
+        cargo.args(["build", "--target", TARGET, "--profile", "guest"]);
+        cargo.arg("--message-format=json-render-diagnostics");
+        for setting in ["inherits='release'", "lto=true", "codegen-units=1", "strip=true"] {
+            cargo.arg(format!("--config=profile.guest.{setting}"));
+        }
+        // Flags and linters meant for the host must not reach the guests.
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", GUEST_FLAGS);
+        cargo.env_remove("RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
+        Self(cargo)
+    }
+
+    /// Passes further arguments to Cargo.
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.0.args(arguments);
+        self
+    }
+
+    /// Builds and seals every module that Cargo makes.
+    pub fn run(mut self) -> Result<Vec<Sealed>, Error> {
+        require_target()?;
+        let built = self.0.output().map_err(|error| Error::Toolchain("cargo".into(), error))?;
+        if !built.status.success() {
+            return Err(Error::Cargo);
+        }
+        let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
+        let sealed =
+            messages.flatten().filter_map(|message| module_in(&message)).map(|(name, path)| {
+                let module = fs::read(&path)
+                    .map_err(|error| Error::Read(path.display().to_string(), error))?;
+                Ok(Sealed { name, bytes: crate::seal(&module)? })
+            });
+        let sealed = sealed.collect::<Result<Vec<_>, Error>>()?;
+        if sealed.is_empty() { Err(Error::NoModule) } else { Ok(sealed) }
+    }
+
+    /// For a build script: builds with the lock file and leaves each `NAME.wasm` in `OUT_DIR`.
+    ///
+    /// The outer build holds the lock on its target folder, so this one needs its own. It is
+    /// `LAZARET_GUEST_TARGET_DIR` where that is set, which lets every profile share one.
+    pub fn run_from_build_script(mut self) -> Result<(), Box<dyn std::error::Error>> {
+        let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("not in a build script")?);
+        let folder = env::var_os("LAZARET_GUEST_TARGET_DIR")
+            .map_or_else(|| out.join("guests"), PathBuf::from);
+        self.0.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder);
+        for Sealed { name, bytes } in self.args(["--locked"]).run()? {
+            fs::write(out.join(name).with_extension("wasm"), bytes)?;
+        }
+        Ok(())
+    }
+}
+
+fn tool(variable: &str, name: &str) -> OsString {
+    env::var_os(variable).unwrap_or_else(|| name.into())
+}
+
+fn require_target() -> Result<(), Error> {
+    let printed = Command::new(tool("RUSTC", "rustc"))
+        .args(["--print", "target-libdir", "--target", TARGET])
+        .output()
+        .map_err(|error| Error::Toolchain("rustc".into(), error))?;
+    let installed = Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir();
+    installed.then_some(()).ok_or(Error::MissingTarget)
+}
+
+/// The target's name and its `.wasm` file, if this message announces one.
+fn module_in(message: &Value) -> Option<(String, PathBuf)> {
+    let mut files = message.get("filenames")?.as_array()?.iter().filter_map(Value::as_str);
+    let module = files.find(|file| file.ends_with(".wasm"))?;
+    Some((message.pointer("/target/name")?.as_str()?.to_owned(), module.into()))
+}
