@@ -109,9 +109,9 @@ impl Rewriter<'_> {
             return self.anything();
         };
         let mut out = self.plain_keywords(&schema);
-        let is = |name: &str| schema.get("type").is_none_or(|types| has_type(types, name));
+        let may_be_object = out.get("type").is_none_or(|types| has_type(types, "object"));
 
-        if schema.contains_key("properties") && is("object") {
+        if schema.contains_key("properties") && may_be_object {
             out.entry("type").or_insert(json!("object"));
             self.object(&schema, &mut out, depth);
         } else if let Some(branches) =
@@ -123,7 +123,7 @@ impl Rewriter<'_> {
                 "anyOf".into(),
                 branches.iter().map(|branch| self.subschema(branch, depth + 1)).collect(),
             );
-        } else if !out.contains_key("type") || is("object") {
+        } else if may_be_object {
             self.is_exact = false;
         }
         if out.get("type").is_some_and(|types| has_type(types, "array")) {

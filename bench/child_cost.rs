@@ -1,0 +1,95 @@
+//! What governing a fresh child costs, beside a bare, tuned wasmtime instance and call.
+//!
+//! Both sides run the same tiny component on the same document. It prints one JSON object with the
+//! microseconds that a run took in each round.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use lazaret::{Agent, Config, Input, Job, Runtime, Task};
+use serde_json::json;
+use wasmtime::component::{
+    Component, ComponentExportIndex, ComponentType, InstancePre, Linker, Lower,
+};
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig, Store};
+
+const ROUNDS: usize = 15;
+const RUNS: u32 = 4_000;
+const DOCUMENT: &[u8] = &[b'x'; 1_024];
+const SCHEMA: &str = r#"{"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"], "additionalProperties": false}"#;
+
+#[derive(ComponentType, Lower)]
+#[component(record)]
+struct Document<'a> {
+    name: &'a str,
+    bytes: &'a [u8],
+}
+
+/// The fastest way to a fresh instance with fuel: pooled, kept resident, synchronous, unchecked.
+struct Bare {
+    code: InstancePre<()>,
+    run: ComponentExportIndex,
+}
+
+impl Bare {
+    fn new(guest: &[u8]) -> Result<Self> {
+        let mut pool = PoolingAllocationConfig::new();
+        pool.linear_memory_keep_resident(2 << 20)
+            .table_keep_resident(64 << 10)
+            .pagemap_scan(Enabled::Auto);
+        let engine =
+            Engine::new(wasmtime::Config::new().consume_fuel(true).allocation_strategy(pool))?;
+        let component = Component::from_binary(&engine, guest)?;
+        let interface = component.get_export_index(None, "lazaret:agent/agent@0.1.0");
+        let run = component.get_export_index(interface.as_ref(), "run").context("no `run`")?;
+        Ok(Self { code: Linker::new(&engine).instantiate_pre(&component)?, run })
+    }
+
+    fn round(&self) -> Result<f64> {
+        let started = Instant::now();
+        for _ in 0..RUNS {
+            let mut store = Store::new(self.code.engine(), ());
+            store.set_fuel(1_000_000)?;
+            let instance = self.code.instantiate(&mut store)?;
+            let run = instance
+                .get_typed_func::<(&str, &[Document<'_>]), (Result<String, String>,)>(
+                    &mut store, self.run,
+                )?;
+            let (output,) =
+                run.call(&mut store, ("{}", &[Document { name: "a", bytes: DOCUMENT }]))?;
+            ensure!(output.as_deref() == Ok(r#"{"ok":true}"#));
+        }
+        Ok(microseconds_a_run(started))
+    }
+}
+
+async fn governed_round(job: &Job) -> Result<f64> {
+    let started = Instant::now();
+    for _ in 0..RUNS {
+        ensure!(job.run(Input::document("a", DOCUMENT)).await.outcome?.output()["ok"] == true);
+    }
+    Ok(microseconds_a_run(started))
+}
+
+fn microseconds_a_run(started: Instant) -> f64 {
+    started.elapsed().as_secs_f64() * 1e6 / f64::from(RUNS)
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let frame = include_str!("../tests/guests/wat/frame.wat");
+    let guest =
+        wat::parse_str(frame.replace("(;guest;)", include_str!("../tests/guests/wat/answer.wat")))?;
+    let bare = Bare::new(&guest)?;
+    let task = Task::new(Agent::from_bytes("answer", guest)?).output_schema(SCHEMA.parse()?);
+    let job = Runtime::new(Config::default())?.prepare(task).await?;
+
+    // The sides take turns, so that a busy machine slows both alike.
+    let (mut bare_times, mut governed_times) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        bare_times.push(bare.round()?);
+        governed_times.push(governed_round(&job).await?);
+    }
+    println!("{}", json!({"bare": bare_times, "governed": governed_times}));
+    Ok(())
+}

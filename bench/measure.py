@@ -1,0 +1,54 @@
+"""Runs a command and reports what it used, and prints a comparison against its target."""
+
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Used:
+    cpu_seconds: float
+    wall_seconds: float
+
+
+def run(command: Sequence[str | Path], out: Path) -> Used:
+    """Runs to the end with standard output in `out`. CPU time is user plus system, on all threads."""
+    with out.open("wb") as sink:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=sink)
+        _, status, usage = os.wait4(process.pid, 0)
+        wall_seconds = time.perf_counter() - started
+    process.returncode = os.waitstatus_to_exitcode(status)
+    require(process.returncode == 0, f"{command[0]} exited with {process.returncode}")
+    return Used(usage.ru_utime + usage.ru_stime, wall_seconds)
+
+
+def require(condition: bool, otherwise: str) -> None:
+    """A wrong answer voids the measurement."""
+    if not condition:
+        raise SystemExit(f"bench: {otherwise}")
+
+
+def report(
+    what: str,
+    sides: tuple[Sequence[float], Sequence[float]],
+    unit: str,
+    *,
+    at_most: float | None = None,
+    at_least: float | None = None,
+) -> None:
+    """Prints the median of the first side over the second, taken round by round, with its range."""
+    ratios = sorted(first / second for first, second in zip(*sides, strict=True))
+    ratio = statistics.median(ratios)
+    first, second = (statistics.median(side) for side in sides)
+    verdict = ""
+    if at_most is not None:
+        verdict = f"; target at most {at_most:g}x: {'met' if ratio <= at_most else 'MISSED'}"
+    if at_least is not None:
+        verdict = f"; target at least {at_least:g}x: {'met' if ratio >= at_least else 'MISSED'}"
+    spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+    print(f"{what}\n  {first:,.1f} / {second:,.1f} {unit} = {ratio:.2f}x ({spread}){verdict}", flush=True)

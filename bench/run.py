@@ -1,0 +1,89 @@
+"""`make bench`: each pair of sides on the same inputs, in one run, with both answers checked.
+
+usage: run.py FOLDER_WITH_THE_RELEASE_BINARIES
+"""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import samples
+from measure import report, require, run
+
+MAILS = 3_000
+ROUNDS = 5
+
+
+def child_cost(binaries: Path) -> None:
+    times = json.loads(subprocess.check_output([binaries / "child-cost"]))
+    report(
+        "a governed fresh child / a bare tuned instance and call",
+        (times["governed"], times["bare"]),
+        "µs",
+        at_most=3,
+    )
+
+
+def check_mail(results: Path, count: int) -> None:
+    outputs = [json.loads(line)["output"] for line in results.read_text(encoding="utf-8").splitlines()]
+    require(len(outputs) == count, f"{len(outputs)} results for {count} mails")
+    for number, output in enumerate(outputs):
+        is_right = output["subject"] == samples.subject(number) and samples.closing(number) in output["text"]
+        require(is_right and len(output["attachments"]) == (number % 10 == 0), f"mail {number} was misread")
+
+
+def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
+    peer = Path(__file__).with_name("python_email.py")
+    commands: list[list[str | Path]] = [[sys.executable, peer, inbox], [lazaret, "run", "read", inbox]]
+    times: tuple[list[float], list[float]] = ([], [])
+    for _ in range(ROUNDS):
+        for command, side in zip(commands, times, strict=True):
+            side.append(run(command, out).cpu_seconds * 1e6 / MAILS)
+            check_mail(out, MAILS)
+    report(
+        f"{MAILS:,} small mails, CPU time with start-up: Python's email / lazaret run read",
+        times,
+        "µs a mail",
+        at_least=5,
+    )
+
+
+def starts(lazaret: Path, mail: Path) -> None:
+    """This goes first, while the cache is empty."""
+
+    def compilations() -> int:
+        command: list[str | Path] = [lazaret, "run", "triage", mail]
+        log = subprocess.run(
+            command, env=os.environ | {"LAZARET_LOG": "debug"}, capture_output=True, check=True
+        )
+        return log.stderr.count(b" compiled agent=")
+
+    first, second = compilations(), compilations()
+    verdict = "met" if first > 0 and second == 0 else "MISSED"
+    print(
+        f"components compiled\n  first start {first}, second start {second}; target none in the second: {verdict}"
+    )
+
+
+def main() -> None:
+    binaries = Path(sys.argv[1])
+    print(
+        f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}; medians, with the range of the ratio\n"
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["LAZARET_HOME"] = str(Path(scratch, "home"))
+        inbox, out = Path(scratch, "inbox"), Path(scratch, "out.jsonl")
+        inbox.mkdir()
+        for number in range(MAILS):
+            (inbox / f"{number:06}.eml").write_bytes(samples.small_mail(number))
+        starts(binaries / "lazaret", inbox / "000000.eml")
+        child_cost(binaries)
+        small_mail(binaries / "lazaret", inbox, out)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+#!/bin/sh
+# What `make demo` shows. It fails if any step ends otherwise than it says.
+set -eu
+target=$1
+PATH=$target/debug:$PATH
+
+# usage: step EXIT_STATUS TITLE COMMAND...
+step() {
+    expected=$1 title=$2
+    shift 2
+    printf '\n== %s\n$ %s\n' "$title" "$(echo "$*" | sed "s|$PWD/||")"
+    status=0
+    "$@" || status=$?
+    [ "$status" -eq "$expected" ] || { echo "demo: expected exit status $expected, got $status" >&2; exit 1; }
+}
+
+for agent in curious runaway; do
+    CARGO_TARGET_DIR=$target/guests lazaret build "examples/agents/$agent" --out "$target/$agent.wasm"
+done
+
+step 0 'An inbox is triaged, each mail in fresh sandboxes.' \
+    lazaret run triage examples/inbox
+step 1 'A "spam filter" that would send the mail away is refused before it is compiled.' \
+    lazaret run "$target/curious.wasm" examples/inbox/01-refund.eml
+step 1 'An agent that never finishes is stopped.' \
+    lazaret run "$target/runaway.wasm" examples/inbox/01-refund.eml --fuel 500M

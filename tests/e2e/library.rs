@@ -1,0 +1,134 @@
+//! The `lazaret` crate, where it does more than the command shows.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use lazaret::model::{Model, Reply};
+use lazaret::{Agent, Code, Config, Count, Input, Job, Runtime, Schema, Status, Task, Timeout};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use crate::guests::wat;
+use crate::support::{MAIL, repository, shared_home};
+
+const SUMMARY: &str = r#"{"summary": "Done."}"#;
+
+async fn summarizer(model: Model) -> Job {
+    let config = Config::default()
+        .home(shared_home())
+        .model("default", model)
+        .allow("model:default")
+        .unwrap();
+    Runtime::new(config)
+        .unwrap()
+        .prepare(Task::new(Agent::builtin("summarize").unwrap()))
+        .await
+        .unwrap()
+}
+
+#[tokio::test]
+async fn jobs_bounds_the_inputs_in_progress_those_waiting_on_a_model_included() {
+    let (called, mut calls) = mpsc::unbounded_channel();
+    let job = summarizer(Model::scripted(move |_| {
+        called.send(()).unwrap();
+        Reply::text(SUMMARY).after(Duration::from_secs(50))
+    }))
+    .await;
+    let taken = Arc::new(AtomicUsize::new(0));
+    let counter = taken.clone();
+    let endless = std::iter::repeat_with(move || {
+        Input::document(&counter.fetch_add(1, Ordering::SeqCst).to_string(), MAIL)
+    });
+
+    let reports = job.run_all(endless, NonZeroUsize::new(3).unwrap());
+    for _ in 0..3 {
+        calls.recv().await.unwrap();
+    }
+    assert!(tokio::time::timeout(Duration::from_millis(300), calls.recv()).await.is_err());
+    assert!(taken.load(Ordering::SeqCst) <= 4);
+
+    // Dropping the batch cancels its runs, which hold the last references to the model.
+    drop((reports, job));
+    assert_eq!(tokio::time::timeout(Duration::from_secs(40), calls.recv()).await, Ok(None));
+}
+
+#[tokio::test]
+async fn a_panic_in_the_host_fails_one_input() {
+    let job = summarizer(Model::scripted(|prompt| {
+        if prompt.last_turn() == "boom" { panic!("on purpose") } else { Reply::text(SUMMARY) }
+    }))
+    .await;
+    assert_eq!(
+        job.run(Input::document("a", "boom")).await.outcome.unwrap_err().code,
+        Code::HostFailed
+    );
+    assert_eq!(job.run(Input::document("b", "fine")).await.status(), Status::Answered);
+}
+
+#[tokio::test]
+async fn a_spinning_guest_shares_a_single_thread() {
+    let mut config = Config::default().home(shared_home());
+    (config.limits.fuel, config.limits.timeout) =
+        (Count(u64::MAX), Timeout(Duration::from_secs(600)));
+    let runtime = Runtime::new(config).unwrap();
+    let task = |spins| {
+        Task::new(Agent::from_bytes("spin", wat("spin", "")).unwrap())
+            .input(json!(spins))
+            .output_schema("true".parse::<Schema>().unwrap())
+    };
+    let (spinning, quick) =
+        (runtime.prepare(task(true)).await.unwrap(), runtime.prepare(task(false)).await.unwrap());
+    tokio::select! {
+        biased;
+        ended = spinning.run(Input::documents("", [])) => panic!("{ended:?}"),
+        report = quick.run(Input::documents("", [])) => assert_eq!(report.status(), Status::Answered),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_mutated_sample_gets_one_result_and_crashes_nothing() {
+    let samples = lazaret::walk(repository().join("examples/inbox"))
+        .map(|input| std::fs::read(input.path().unwrap()).unwrap());
+    let mut random = fastrand::Rng::with_seed(2);
+    let mutants: Vec<_> = samples
+        .flat_map(|sample| std::iter::repeat_n(sample, 100))
+        .map(|sample| mutated(sample, &mut random))
+        .collect();
+
+    let runtime = Runtime::new(Config::default().home(shared_home())).unwrap();
+    let job = runtime.prepare(Task::new(Agent::builtin("triage").unwrap())).await.unwrap();
+    let inputs: Vec<_> = mutants
+        .iter()
+        .enumerate()
+        .map(|(index, bytes)| Input::document(&index.to_string(), bytes.clone()))
+        .collect();
+    let mut reports = job.run_all(inputs, NonZeroUsize::new(4).unwrap());
+    for (index, bytes) in mutants.iter().enumerate() {
+        let report = reports.next().await.unwrap();
+        assert_eq!(report.source, index.to_string());
+        if let Err(failure) = report.outcome {
+            assert!(
+                matches!(failure.code, Code::Declared(_)),
+                "{failure} on {}",
+                String::from_utf8_lossy(bytes)
+            );
+        }
+    }
+    assert!(reports.next().await.is_none());
+}
+
+fn mutated(mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {
+    for _ in 0..random.usize(1..5) {
+        let start = random.usize(..=bytes.len());
+        let span = start..bytes.len().min(start + random.usize(..40));
+        let replacement = match random.u8(..3) {
+            0 => Vec::new(),
+            1 => bytes[span.clone()].repeat(3),
+            _ => span.clone().map(|_| random.u8(..)).collect(),
+        };
+        bytes.splice(span, replacement);
+    }
+    bytes
+}

@@ -1,0 +1,19 @@
+//! End-to-end tests. They are one binary, since linking the engine is slow.
+
+#![allow(unreachable_pub, clippy::unwrap_used, clippy::panic, reason = "test support")]
+
+mod admission;
+mod bad_setup;
+mod batches;
+mod budgets;
+mod cache;
+mod guests;
+mod imports;
+mod library;
+mod limits;
+mod mock;
+mod model_agents;
+mod providers;
+mod sdk;
+#[path = "../support/mod.rs"]
+mod support;

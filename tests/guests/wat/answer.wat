@@ -1,0 +1,2 @@
+;; Answers.
+(func $run (param i32) (result i32) (call $answer))

@@ -1,0 +1,12 @@
+;; Counts its runs in a global, in memory and in a grown page, and answers with the sum.
+(global $runs (mut i32) (i32.const 0))
+(func $bump (param $at i32) (result i32)
+  (i32.store (local.get $at) (i32.add (i32.load (local.get $at)) (i32.const 1)))
+  (i32.load (local.get $at)))
+(func $run (param i32) (result i32)
+  (drop (memory.grow (i32.const 1)))
+  (global.set $runs (i32.add (global.get $runs) (i32.const 1)))
+  (i32.store8 (i32.const 64)
+    (i32.add (i32.add (i32.const 48) (global.get $runs))
+      (i32.add (call $bump (i32.const 128)) (call $bump (i32.const 70000)))))
+  (call $return (i32.const 0) (i32.const 64) (i32.const 1)))

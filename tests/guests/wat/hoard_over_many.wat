@@ -1,0 +1,10 @@
+;; Grows four memories by 32 MiB each, or by 1 MiB each.
+(memory $a 0) (memory $b 0) (memory $c 0) (memory $d 0)
+(func $run (param $hostile i32) (result i32)
+  (local $pages i32)
+  (local.set $pages (select (i32.const 512) (i32.const 16) (local.get $hostile)))
+  (drop (memory.grow $a (local.get $pages)))
+  (drop (memory.grow $b (local.get $pages)))
+  (drop (memory.grow $c (local.get $pages)))
+  (drop (memory.grow $d (local.get $pages)))
+  (call $answer))

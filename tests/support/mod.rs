@@ -1,0 +1,128 @@
+//! Runs the real binary in a folder of its own.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const MAIL: &str = "From: Ana <ana@example.com>\nTo: help@shop.example\nSubject: Refund\n\nPlease refund order 55107.\n";
+
+/// One home for all tests, so that each component is compiled once.
+pub fn shared_home() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("home")
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// A working folder that holds `a.eml`.
+pub struct Desk(TempDir);
+
+/// What a command did.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Desk {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap()).with("a.eml", MAIL)
+    }
+
+    pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// `program`, started in this folder with the tests' environment.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.0.path())
+            .env("LAZARET_HOME", shared_home())
+            .env_remove("LAZARET_LOG");
+        command.env("LAZARET", env!("CARGO_BIN_EXE_lazaret"));
+        command
+    }
+
+    /// `lazaret`, with arguments that are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_lazaret"));
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        ran(&mut self.command(&format!("run {arguments}")), b"")
+    }
+}
+
+pub fn ran(command: &mut Command, stdin: &[u8]) -> Ran {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(stdin).unwrap();
+    let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+    let (stdout, stderr) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
+    assert!(!stderr.contains("panicked"), "{stderr}");
+    Ran { code: status.code().unwrap(), stdout, stderr }
+}
+
+impl Ran {
+    pub fn lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The only result.
+    #[track_caller]
+    pub fn line(&self) -> Value {
+        let [line] = self.lines().try_into().unwrap_or_else(|_| panic!("not one result: {self:?}"));
+        line
+    }
+
+    /// The only result's output.
+    #[track_caller]
+    pub fn output(&self) -> Value {
+        assert_eq!(self.code, 0, "{self:?}");
+        self.line()["output"].take()
+    }
+
+    /// The only result's message, once its status and code are as given.
+    #[track_caller]
+    pub fn ended(&self, status: &str, code: &str) -> String {
+        let line = self.line();
+        let found = (
+            self.code,
+            line["status"].as_str(),
+            line["error"]["code"].as_str(),
+            line.get("output"),
+        );
+        assert_eq!(found, (1, Some(status), Some(code), None), "{self:?}");
+        line["error"]["message"].as_str().unwrap().to_owned()
+    }
+
+    /// Asserts that the command did no work, and said each of `phrases`.
+    #[track_caller]
+    pub fn refused(&self, phrases: &[&str]) {
+        assert_eq!((self.code, self.stdout.as_str()), (2, ""), "{self:?}");
+        phrases.iter().for_each(|phrase| says(&self.stderr, phrase));
+    }
+}
+
+#[track_caller]
+pub fn says(text: &str, phrase: &str) {
+    assert!(text.contains(phrase), "`{phrase}` is not in: {text}");
+}
