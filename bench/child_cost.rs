@@ -5,13 +5,13 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
 use lazaret::{Agent, Config, Input, Job, Runtime, Task};
 use serde_json::json;
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentType, InstancePre, Linker, Lower,
 };
-use wasmtime::{Enabled, Engine, PoolingAllocationConfig, Store};
+use wasmtime::error::Context;
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig, Result, Store, ensure};
 
 const ROUNDS: usize = 15;
 const RUNS: u32 = 4_000;

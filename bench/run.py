@@ -64,16 +64,14 @@ def starts(lazaret: Path, mail: Path) -> None:
 
     first, second = compilations(), compilations()
     verdict = "met" if first > 0 and second == 0 else "MISSED"
-    print(
-        f"components compiled\n  first start {first}, second start {second}; target none in the second: {verdict}"
-    )
+    print("components compiled")
+    print(f"  first start {first}, second start {second}; target none in the second: {verdict}")
 
 
 def main() -> None:
     binaries = Path(sys.argv[1])
-    print(
-        f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}; medians, with the range of the ratio\n"
-    )
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    print("Medians, with the range of the ratio over the rounds.\n")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LAZARET_HOME"] = str(Path(scratch, "home"))
         inbox, out = Path(scratch, "inbox"), Path(scratch, "out.jsonl")

@@ -34,9 +34,9 @@ impl Words {
     pub(crate) fn find(&self, keyword: &str) -> impl Iterator<Item = Range<usize>> {
         let phrase = split(keyword);
         let starts = phrase.first().and_then(|first| self.places.get(first)).into_iter().flatten();
-        starts.filter_map(move |&start| {
-            self.words[start..].starts_with(&phrase).then(|| start..start + phrase.len())
-        })
+        let length = phrase.len();
+        let spelled = starts.filter(move |&&start| self.words[start..].starts_with(&phrase));
+        spelled.map(move |&start| start..start + length)
     }
 
     /// A keyword in the subject counts double.

@@ -55,6 +55,7 @@ impl Kind {
             .to_lowercase();
         let is_from = |mailbox: &str| sender.split('@').next() == Some(mailbox);
 
+        let is_in_thread = !mail.in_reply_to.is_empty() || !mail.references.is_empty();
         let is_submitted = header("auto-submitted").is_some_and(|value| !value.starts_with("no"));
         let is_machine = is_submitted || says("return-path", &["<>"]) || is_from("postmaster");
         let is_delivery_report =
@@ -78,10 +79,7 @@ impl Kind {
             Self::List
         } else if is_submitted {
             Self::AutoReply
-        } else if opens(&REPLY_SUBJECTS)
-            || (!(mail.in_reply_to.is_empty() && mail.references.is_empty())
-                && !opens(&FORWARD_SUBJECTS))
-        {
+        } else if opens(&REPLY_SUBJECTS) || (is_in_thread && !opens(&FORWARD_SUBJECTS)) {
             Self::Reply
         } else {
             Self::Customer
