@@ -1,8 +1,11 @@
 """Runs a command and reports what it used, and prints a comparison against its target."""
 
+import contextlib
 import os
+import re
 import statistics
 import subprocess
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +16,7 @@ from pathlib import Path
 class Used:
     cpu_seconds: float
     wall_seconds: float
+    peak_mebibytes: float
 
 
 def run(command: Sequence[str | Path], out: Path) -> Used:
@@ -20,11 +24,23 @@ def run(command: Sequence[str | Path], out: Path) -> Used:
     with out.open("wb") as sink:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=sink)
+        peaks = [0.0]
+        watcher = threading.Thread(target=watch_memory, args=(process.pid, peaks))
+        watcher.start()
         _, status, usage = os.wait4(process.pid, 0)
         wall_seconds = time.perf_counter() - started
+    watcher.join()
     process.returncode = os.waitstatus_to_exitcode(status)
     require(process.returncode == 0, f"{command[0]} exited with {process.returncode}")
-    return Used(usage.ru_utime + usage.ru_stime, wall_seconds)
+    return Used(usage.ru_utime + usage.ru_stime, wall_seconds, peaks[-1])
+
+
+def watch_memory(pid: int, peaks: list[float]) -> None:
+    """The peak that `wait4` gives starts from this process's own, so Linux is asked while it runs."""
+    with contextlib.suppress(OSError):
+        while found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            peaks.append(int(found[1]) / 1024)
+            time.sleep(0.005)
 
 
 def require(condition: bool, otherwise: str) -> None:

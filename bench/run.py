@@ -12,7 +12,9 @@ import tempfile
 from pathlib import Path
 
 import samples
-from measure import report, require, run
+import scaling
+from measure import report, run
+from scaling import check_mail
 
 MAILS = 3_000
 ROUNDS = 5
@@ -26,14 +28,6 @@ def child_cost(binaries: Path) -> None:
         "µs",
         at_most=3,
     )
-
-
-def check_mail(results: Path, count: int) -> None:
-    outputs = [json.loads(line)["output"] for line in results.read_text(encoding="utf-8").splitlines()]
-    require(len(outputs) == count, f"{len(outputs)} results for {count} mails")
-    for number, output in enumerate(outputs):
-        is_right = output["subject"] == samples.subject(number) and samples.closing(number) in output["text"]
-        require(is_right and len(output["attachments"]) == (number % 10 == 0), f"mail {number} was misread")
 
 
 def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
@@ -81,6 +75,9 @@ def main() -> None:
         starts(binaries / "lazaret", inbox / "000000.eml")
         child_cost(binaries)
         small_mail(binaries / "lazaret", inbox, out)
+        scaling.many_messages(binaries / "lazaret", Path(scratch))
+        scaling.large_documents(binaries / "lazaret", Path(scratch))
+        scaling.one_slow_input(binaries / "lazaret", inbox, Path(scratch))
 
 
 if __name__ == "__main__":

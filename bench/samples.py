@@ -1,6 +1,8 @@
-"""Seeded mail of the kind that a help desk gets."""
+"""Seeded mail and files of the kind that a help desk gets."""
 
+import io
 import random
+import zipfile
 from email.message import EmailMessage
 from email.policy import SMTP
 
@@ -46,3 +48,71 @@ def small_mail(number: int) -> bytes:
     if number % 10 == 0:
         mail.add_attachment(" ".join(rng.choices(SENTENCES, k=8)), filename="note.txt")
     return mail.as_bytes()
+
+
+def pdf(pages: int) -> bytes:
+    """Fifty lines a page. The last line of all is `closing(pages)`."""
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Pages/Count {pages}/Kids[{' '.join(f'{4 + 2 * page} 0 R' for page in range(pages))}]>>",
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
+    ]
+    for page in range(1, pages + 1):
+        lines = [*random.Random(page).choices(SENTENCES, k=49), closing(page)]
+        content = "BT /F 11 Tf 14 TL 50 780 Td " + " ".join(f"({line})'" for line in lines) + " ET"
+        shape = "/Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>"
+        objects.append(f"<<{shape}/Contents {len(objects) + 2} 0 R>>")
+        objects.append(f"<</Length {len(content)}>>stream\n{content}\nendstream")
+    file, index = io.StringIO(), ["0000000000 65535 f \n"]
+    file.write("%PDF-1.4\n")
+    for number, body in enumerate(objects, 1):
+        index.append(f"{file.tell():010} 00000 n \n")
+        file.write(f"{number} 0 obj\n{body}\nendobj\n")
+    trailer = f"trailer<</Size {len(index)}/Root 1 0 R>>\nstartxref\n{file.tell()}\n%%EOF\n"
+    file.write(f"xref\n0 {len(index)}\n{''.join(index)}{trailer}")
+    return file.getvalue().encode("cp1252")
+
+
+def package(main: str, files: dict[str, str]) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("[Content_Types].xml", "<Types/>")
+        archive.writestr("_rels/.rels", link("officeDocument", main))
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def link(kind: str, target: str) -> str:
+    kind = f"http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}"
+    return f'<Relationships><Relationship Id="one" Type="{kind}" Target="{target}"/></Relationships>'
+
+
+def docx(paragraphs: int) -> bytes:
+    """The last paragraph is `closing(paragraphs)`."""
+    texts = [*random.Random(0).choices(SENTENCES, k=paragraphs - 1), closing(paragraphs)]
+    body = "".join(f"<w:p><w:r><w:rPr><w:b/></w:rPr><w:t>{text}</w:t></w:r></w:p>" for text in texts)
+    document = f'<w:document xmlns:w="w"><w:body>{body}</w:body></w:document>'
+    return package("word/document.xml", {"word/document.xml": document})
+
+
+def xlsx(rows: int) -> bytes:
+    """Ten columns, half of them text. The last cell of all is `closing(rows)`."""
+
+    def row(number: int) -> str:
+        numbers = [f"><v>{number * factor}</v>" for factor in (1, 2, 1.25, 0.5, 7)]
+        words = ["shipped", "EUR", f"c{number}@example.com", f"INV-{number:06}", closing(number)]
+        cells = numbers + [f' t="inlineStr"><is><t>{word}</t></is>' for word in words]
+        placed = (
+            f'<c r="{column}{number}"{cell}</c>' for column, cell in zip("ABCDEFGHIJ", cells, strict=True)
+        )
+        return f'<row r="{number}">{"".join(placed)}</row>'
+
+    sheet = f"<worksheet><sheetData>{''.join(map(row, range(1, rows + 1)))}</sheetData></worksheet>"
+    sheets = '<sheets><sheet name="Orders" sheetId="1" r:id="one"/></sheets>'
+    files = {
+        "xl/workbook.xml": f'<workbook xmlns:r="r">{sheets}</workbook>',
+        "xl/_rels/workbook.xml.rels": link("worksheet", "worksheets/sheet1.xml"),
+        "xl/worksheets/sheet1.xml": sheet,
+    }
+    return package("xl/workbook.xml", files)

@@ -18,7 +18,7 @@ for agent in curious runaway; do
     CARGO_TARGET_DIR=$target/guests lazaret build "examples/agents/$agent" --out "$target/$agent.wasm"
 done
 
-step 0 'An inbox is triaged, each mail in fresh sandboxes.' \
+step 0 'An inbox is triaged. The last mail has a broken PDF, and the rest of it is still read.' \
     lazaret run triage examples/inbox
 step 1 'A "spam filter" that would send the mail away is refused before it is compiled.' \
     lazaret run "$target/curious.wasm" examples/inbox/01-refund.eml

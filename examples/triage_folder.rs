@@ -11,7 +11,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let runtime = Runtime::new(Config::default())?;
     let job = runtime.prepare(Task::new(Agent::builtin("triage")?)).await?;
 
-    let mut reports = job.run_all(lazaret::walk(folder), std::thread::available_parallelism()?);
+    let mut reports = job.run_all(job.walk(folder), std::thread::available_parallelism()?);
     while let Some(report) = reports.next().await {
         println!("{}", serde_json::to_string(&report)?);
     }

@@ -13,7 +13,7 @@ pub struct Document {
     /// The file's name. Empty in an attachment, which has its own [`Attachment::name`].
     #[serde(skip)]
     pub file_name: String,
-    /// What the file is, such as `mail` or `text`. More kinds may come.
+    /// What the file is, such as `mail`, `pdf` or `xlsx`. More kinds may come.
     pub kind: String,
     /// What a person sees on opening the file. For mail, the body.
     pub text: String,

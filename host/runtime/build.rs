@@ -1,9 +1,9 @@
-//! Builds and seals the built-in agents, which `agent/builtin.rs` embeds.
+//! Builds and seals the built-in agents, which `agent/mod.rs` embeds.
 
 use std::path::Path;
 use std::process::ExitCode;
 
-const AGENTS: [&str; 4] = ["read", "triage", "extract", "summarize"];
+const AGENTS: [&str; 6] = ["read", "read-pdf", "read-office", "triage", "extract", "summarize"];
 
 fn main() -> ExitCode {
     for source in ["guests", "guest-sdk", "wit", "Cargo.lock"] {

@@ -17,9 +17,11 @@ fn an_import_outside_the_scope_is_refused_and_nothing_is_compiled() {
         ("lazaret:agent/clock@0.1.0", "--allow clock"),
         ("lazaret:agent/clock@0.2.0", "no capability can grant"),
         ("lazaret:agent/model@0.1.0", "`model:NAME`"),
+        ("lazaret:agent/parts@0.1.0", "only the built-in readers"),
     ] {
         let desk = desk_with(wat("answer", &importing(import)));
-        let mut command = desk.command("run guest.wasm a.eml --schema ok.json --allow random");
+        let mut command =
+            desk.command("run guest.wasm a.eml --schema ok.json --allow random,parts");
         let ran =
             ran(command.env("LAZARET_HOME", desk.path("home")).env("LAZARET_LOG", "debug"), b"");
         let message = ran.ended("blocked", "import_denied");

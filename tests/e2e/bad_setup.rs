@@ -13,6 +13,7 @@ fn a_bad_config_is_named_with_its_place_and_remedy() {
         ("[limts]", "1:2", "unknown key `limts`; did you mean `limits`?"),
         ("[limits]\r\n  timeuot = '2s'", "2:3", "did you mean `timeout`?"),
         ("[limits]\nzzz = 1", "2:1", "use one of: fuel, memory"),
+        ("[limits]\ndepth = 33", "2:9", "32 at most"),
         ("[limits]\nmemory = '64 elephants'", "2:10", "write one like 64MiB"),
         ("[limits]\ncost_usd = -1", "2:12", "write one like 0.05"),
         ("[limits]\nfuel = 1\nfuel = 2", "3:1", "duplicate key"),
@@ -37,6 +38,11 @@ fn a_missing_key_matters_only_to_an_agent_that_needs_it() {
     desk.run("summarize a.eml --model default")
         .refused(&["lazaret.toml", "LAZARET_TEST_UNSET is not set"]);
     desk.run("triage a.eml --model default").output();
+
+    let pasted = desk
+        .with("lazaret.toml", format!("{MODEL}key_env = 'gsk_SECRET'"))
+        .run("summarize a.eml --model default");
+    pasted.refused(&["the environment variable in `key_env` is not set"]);
 }
 
 #[test]
@@ -45,6 +51,7 @@ fn a_bad_schema_is_named_with_its_place_and_remedy() {
         (&b"{\n  \"type\": \"object\",\n}"[..], "trailing comma at line 3 column 1"),
         (br#"{"type": "object", "type": "array"}"#, "a duplicate key at line 1"),
         (br#"{"properties": {"a": {"type": "text"}}}"#, "at /properties/a/type"),
+        (b"// mine\n{}", "JSON has no comments"),
         (br#"{"$ref": "other.json"}"#, "copy that schema into `$defs`"),
         (b"{\"title\": \"caf\xe9\"}", "save it as UTF-8"),
     ] {
@@ -75,6 +82,8 @@ fn a_bad_flag_is_named_with_its_remedy() {
         ("triage a.eml --timeout 0", "write one like 500ms"),
         ("triage a.eml --max-cost 0,05", "write one like 0.05"),
         ("triage a.eml --jobs 0", "--jobs"),
+        ("triage a.eml --resume", "--out"),
+        (r#"read a.eml --input {"max_pages":9}"#, "takes no --input"),
         ("triage a.eml --out taken.jsonl", "never overwritten"),
         ("triage a.eml --out none/out.jsonl", "none/out.jsonl: cannot create it"),
     ] {

@@ -2,14 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, MAIL, ran, repository, says};
-
-fn column(lines: &[Value], pointer: &str) -> Vec<String> {
-    lines
-        .iter()
-        .map(|line| line.pointer(pointer).and_then(Value::as_str).unwrap_or("-").to_owned())
-        .collect()
-}
+use crate::support::{Desk, MAIL, column, ran, repository, says};
 
 #[test]
 fn a_result_is_one_line_in_the_documented_shape() {
@@ -36,6 +29,10 @@ fn the_sample_inbox_is_triaged() {
     assert_eq!(
         column(&lines, "/output/orders/0")[..7],
         ["55107", "INV-3307", "61220", "-", "-", "-", "70418"]
+    );
+    assert_eq!(
+        (&lines[7]["output"]["orders"], &lines[7]["caveats"][0]["message"]),
+        (&json!(["88412"]), &json!("1 attachment was not read (corrupt)"))
     );
 }
 
@@ -103,12 +100,12 @@ fn a_bad_input_fails_alone_with_its_cause() {
 #[test]
 fn an_unread_attachment_is_a_caveat_whichever_agent_runs() {
     let mail = "From: a@example.com\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\nSee this.\n--b\n\
-        Content-Type: application/octet-stream; name=x.bin\nContent-Transfer-Encoding: base64\n\nAAECAw==\n--b--\n";
+        Content-Type: application/octet-stream; name=x.bin\nContent-Transfer-Encoding: base64\n\nAAECAwQFBgc=\n--b--\n";
     for agent in ["read", "triage"] {
         let line = Desk::new().with("a.eml", mail).run(&format!("{agent} a.eml")).line();
         assert_eq!(
             line["caveats"],
-            json!([{"code": "unread_attachments", "message": "1 attachment was not read"}])
+            json!([{"code": "unread_attachments", "message": "1 attachment was not read (unsupported)"}])
         );
     }
 }

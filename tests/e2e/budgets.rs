@@ -30,7 +30,7 @@ fn a_batch_spends_its_total_up_to_the_last_call_that_fits() {
     let provider = Provider::start("anthropic", &[GOOD]);
     let desk = provider.desk();
     desk.run(EXTRACT).output();
-    let worst_case = provider.seen()[0].headers["content-length"].parse::<u64>().unwrap() + 912;
+    let worst_case = provider.worst_case();
 
     // Only one reservation fits at a time, so inputs have to wait for each other's change.
     let total = lazaret::Usd(worst_case + 4 * COST);

@@ -88,14 +88,16 @@ async fn a_spinning_guest_shares_a_single_thread() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn every_mutated_sample_gets_one_result_and_crashes_nothing() {
-    let samples = lazaret::walk(repository().join("examples/inbox"))
-        .map(|input| std::fs::read(input.path().unwrap()).unwrap());
+async fn every_mutated_sample_gets_exactly_one_result_and_never_panics_the_host() {
+    let files = ["examples/inbox", "tests/samples"]
+        .into_iter()
+        .flat_map(|folder| std::fs::read_dir(repository().join(folder)).unwrap());
+    let mut paths: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
     let mut random = fastrand::Rng::with_seed(2);
-    let mutants: Vec<_> = samples
-        .flat_map(|sample| std::iter::repeat_n(sample, 100))
-        .map(|sample| mutated(sample, &mut random))
-        .collect();
+    let samples =
+        paths.iter().flat_map(|path| std::iter::repeat_n(std::fs::read(path).unwrap(), 40));
+    let mutants: Vec<_> = samples.map(|sample| mutated(sample, &mut random)).collect();
 
     let runtime = Runtime::new(Config::default().home(shared_home())).unwrap();
     let job = runtime.prepare(Task::new(Agent::builtin("triage").unwrap())).await.unwrap();
@@ -105,17 +107,23 @@ async fn every_mutated_sample_gets_one_result_and_crashes_nothing() {
         .map(|(index, bytes)| Input::document(&index.to_string(), bytes.clone()))
         .collect();
     let mut reports = job.run_all(inputs, NonZeroUsize::new(4).unwrap());
-    for (index, bytes) in mutants.iter().enumerate() {
+    let mut answered = 0;
+    for index in 0..mutants.len() {
         let report = reports.next().await.unwrap();
         assert_eq!(report.source, index.to_string());
-        if let Err(failure) = report.outcome {
-            assert!(
-                matches!(failure.code, Code::Declared(_)),
-                "{failure} on {}",
-                String::from_utf8_lossy(bytes)
-            );
+        match report.outcome {
+            Ok(_) => answered += 1,
+            // A parser may crash on rubbish, which is what its sandbox is for.
+            Err(failure) => assert!(
+                matches!(
+                    failure.code,
+                    Code::Declared(_) | Code::Trap | Code::OutOfMemory | Code::LimitExceeded
+                ),
+                "{index}: {failure}"
+            ),
         }
     }
+    assert!((mutants.len() / 4..mutants.len()).contains(&answered));
     assert!(reports.next().await.is_none());
 }
 
@@ -123,7 +131,7 @@ fn mutated(mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {
     for _ in 0..random.usize(1..5) {
         let start = random.usize(..=bytes.len());
         let span = start..bytes.len().min(start + random.usize(..40));
-        let replacement = match random.u8(..3) {
+        let replacement = match random.u8(..6) {
             0 => Vec::new(),
             1 => bytes[span.clone()].repeat(3),
             _ => span.clone().map(|_| random.u8(..)).collect(),

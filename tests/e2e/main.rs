@@ -7,13 +7,16 @@ mod bad_setup;
 mod batches;
 mod budgets;
 mod cache;
+mod formats;
 mod guests;
 mod imports;
 mod library;
 mod limits;
 mod mock;
 mod model_agents;
+mod parts;
 mod providers;
+mod resume;
 mod sdk;
 #[path = "../support/mod.rs"]
 mod support;

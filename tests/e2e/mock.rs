@@ -75,6 +75,11 @@ impl Provider {
         self.seen.lock().unwrap().clone()
     }
 
+    /// What the host must have reserved for the first request.
+    pub fn worst_case(&self) -> u64 {
+        self.seen()[0].headers["content-length"].parse::<u64>().unwrap() + 512 + 2 * 200
+    }
+
     /// A config with this provider as the priced model `default`. `more` goes into that model's table.
     pub fn config(&self, more: &str) -> String {
         format!(

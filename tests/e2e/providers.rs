@@ -26,11 +26,6 @@ fn spend(ran: &Ran) -> (u64, u64) {
     (spend["model_calls"].as_u64().unwrap(), spend["cost_micros"].as_u64().unwrap())
 }
 
-/// What the host must have reserved for the first request.
-fn worst_case(provider: &Provider) -> u64 {
-    provider.seen()[0].headers["content-length"].parse::<u64>().unwrap() + 512 + 2 * 200
-}
-
 #[test]
 fn each_request_has_its_providers_shape_and_its_usage_is_priced() {
     let shapes = [
@@ -165,7 +160,7 @@ fn a_5xx_is_retried_and_one_that_may_have_been_billed_keeps_its_reservation() {
         &[status(529, AT_ONCE, json!({})), status(502, AT_ONCE, json!({})), GOOD],
         "",
         |ran, provider| {
-            assert_eq!((ran.code, spend(ran)), (0, (3, worst_case(provider) + COST)));
+            assert_eq!((ran.code, spend(ran)), (0, (3, provider.worst_case() + COST)));
         },
     );
     with_each(&[status(503, AT_ONCE, json!({"message": "PROVIDER TEXT"}))], "", |ran, provider| {
@@ -177,7 +172,7 @@ fn a_5xx_is_retried_and_one_that_may_have_been_billed_keeps_its_reservation() {
 #[test]
 fn a_dropped_connection_is_retried() {
     with_each(&[Act::HangUp, GOOD], "", |ran, provider| {
-        assert_eq!((ran.code, spend(ran)), (0, (2, worst_case(provider) + COST)))
+        assert_eq!((ran.code, spend(ran)), (0, (2, provider.worst_case() + COST)))
     });
 }
 
@@ -185,14 +180,14 @@ fn a_dropped_connection_is_retried() {
 fn the_deadline_ends_a_hang_and_its_cost_is_not_taken_for_zero() {
     with_each(&[Act::Hang], "--timeout 2s", |ran, provider| {
         ran.ended("halted", "deadline");
-        assert_eq!(spend(ran), (1, worst_case(provider)));
+        assert_eq!(spend(ran), (1, provider.worst_case()));
     });
 }
 
 #[test]
 fn missing_usage_keeps_the_reservation() {
     with_each(&[Act::SayWithoutUsage(r#"{"order": "55107"}"#)], "", |ran, provider| {
-        assert_eq!((ran.code, spend(ran)), (0, (1, worst_case(provider))));
+        assert_eq!((ran.code, spend(ran)), (0, (1, provider.worst_case())));
         assert_eq!(ran.line()["caveats"][0]["code"], "cost_unknown");
     });
 }
@@ -201,7 +196,7 @@ fn missing_usage_keeps_the_reservation() {
 fn an_oversized_reply_is_dropped() {
     with_each(&[Act::Flood], "", |ran, provider| {
         says(&ran.ended("failed", "model_failed"), "larger than the limit of 4 MiB");
-        assert_eq!(spend(ran), (1, worst_case(provider)));
+        assert_eq!(spend(ran), (1, provider.worst_case()));
     });
 }
 
@@ -224,6 +219,14 @@ fn each_way_to_give_no_answer_has_its_own_message_and_is_not_retried() {
             assert_eq!(spend(ran), (1, cost));
         });
     }
+    let within_success = Act::Raw(
+        200,
+        String::new(),
+        json!({"status": "failed", "error": {"code": "insufficient_quota"}}).to_string(),
+    );
+    with_each(&[within_success], "", |ran, _| {
+        says(&ran.ended("failed", "model_failed"), "quota or credit is spent")
+    });
     for body in ["<html>PROVIDER TEXT", "[]", "{}", r#"{"choices": [], "usage": 1}"#] {
         with_each(&[Act::Raw(200, String::new(), body.to_owned())], "", |ran, _| {
             says(&ran.ended("failed", "model_failed"), "not in the format of its `api`");

@@ -10,7 +10,8 @@ use crate::support::{Desk, ran, repository, says};
 fn each_built_in_imports_only_what_it_needs() {
     let imports =
         |name| Agent::builtin(name).unwrap().imports().map(str::to_owned).collect::<Vec<_>>();
-    assert!(imports("read").is_empty() && imports("triage").is_empty());
+    assert!(imports("triage").is_empty());
+    assert_eq!(imports("read"), ["lazaret:agent/parts@0.1.0"]);
     assert_eq!([imports("extract"), imports("summarize")], [["lazaret:agent/model@0.1.0"]; 2]);
 }
 

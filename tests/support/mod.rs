@@ -126,3 +126,11 @@ impl Ran {
 pub fn says(text: &str, phrase: &str) {
     assert!(text.contains(phrase), "`{phrase}` is not in: {text}");
 }
+
+/// One string from each value, or `-` where it has none.
+pub fn column(lines: &[Value], pointer: &str) -> Vec<String> {
+    lines
+        .iter()
+        .map(|line| line.pointer(pointer).and_then(Value::as_str).unwrap_or("-").to_owned())
+        .collect()
+}

@@ -1,63 +1,64 @@
 //! The built-in `read` agent: a file in, what a person would see in it out.
+//!
+//! It reads one file. Whatever is inside that file goes back to the host, to be read in a sandbox
+//! of its own. PDF and office files go to readers of their own, so that mail does not pay for them.
 
+mod archive;
+mod calendar;
 mod html;
+mod image;
 mod mail;
-mod part;
+mod outlook;
+mod rtf;
 mod sniff;
 mod text;
 
 use lazaret_guest::{Failure, File, agent};
+use lazaret_reading::{Host, Kind, Part, Parts, Request, Unread, Warnings};
 
-use crate::part::{Attachment, Kind, Part, Unread};
-use crate::sniff::Format;
+use crate::sniff::{Binary, Textual};
 
-/// How many messages may be forwarded inside one another.
-const MAX_DEPTH: usize = 16;
-
-/// Reads mail and text: sender, recipients, subject, date, thread, body and attachments.
-#[agent(failures = ["empty", "unsupported", "corrupt", "encrypted", "too_deep"])]
-fn read(file: File) -> Result<Part, Failure> {
-    let declared = Declared { is_mail: file.name.to_lowercase().ends_with(".eml"), charset: None };
-    read_part(&file.bytes, declared, 0).map_err(|unread| Failure::new(unread.code()))
+/// Reads mail, documents, tables and archives as the text that a person would see.
+#[agent(
+    capabilities = ["parts"],
+    failures = ["empty", "unsupported", "corrupt", "encrypted", "needs_ocr", "too_deep", "for_pdf_reader", "for_office_reader"]
+)]
+fn read(request: Request, file: File) -> Result<Part, Failure> {
+    Ok(read_file(&request, &file.name, file.bytes, &mut Host)?)
 }
 
-/// What a file's name or headers say of it. It only settles what the content leaves open.
-#[derive(Clone, Copy)]
-struct Declared<'a> {
-    is_mail: bool,
-    charset: Option<&'a str>,
-}
-
-fn read_part(bytes: &[u8], declared: Declared<'_>, depth: usize) -> Result<Part, Unread> {
-    if depth > MAX_DEPTH {
-        return Err(Unread::TooDeep);
+fn read_file(
+    request: &Request,
+    name: &str,
+    mut bytes: Vec<u8>,
+    parts: &mut dyn Parts,
+) -> Result<Part, Unread> {
+    match sniff::binary(&bytes) {
+        Some(Binary::Pdf) => return Err(Unread::ForPdfReader),
+        Some(Binary::Zip) => return archive::zip(&bytes, parts),
+        Some(Binary::Gzip) => return archive::gzip(name, &bytes, parts),
+        Some(Binary::Compound) => return outlook::compound_file(&bytes, request, parts),
+        Some(Binary::Tnef) => return outlook::winmail(&bytes, parts),
+        Some(Binary::Rtf) => return rtf::read(&bytes),
+        None => {}
     }
-    let (bytes, had_mark) = text::without_byte_order_mark(bytes);
-    let bytes = text::with_line_feeds(bytes);
-    let charset = if had_mark { Some("utf-8") } else { declared.charset };
-    let mut part = match sniff::format(&bytes, declared.is_mail)? {
-        Format::Mail => {
-            let (mut part, enclosed) = mail::read(&bytes)?;
-            let attach = |enclosed: mail::Enclosed| {
-                let declared =
-                    Declared { is_mail: enclosed.is_mail(), charset: enclosed.charset.as_deref() };
-                let content = read_part(&enclosed.bytes, declared, depth + 1);
-                Attachment::new(enclosed, content)
-            };
-            part.attachments = enclosed.into_iter().map(attach).collect();
-            part
-        }
-        Format::Html => {
-            let mut part = Part::new(Kind::Html);
-            part.text = html::to_text(&text::decode(&bytes, charset), &mut part.warnings);
-            part
-        }
-        Format::Text => {
-            Part { text: text::decode(&bytes, charset).into_owned(), ..Part::new(Kind::Text) }
-        }
+    let had_mark = text::drop_byte_order_mark(&mut bytes);
+    let format = match sniff::textual(&mut bytes, name, &request.content_type) {
+        Err(Unread::Unsupported) => return image::describe(&bytes),
+        format => format?,
     };
-    text::tidy(&mut part.text, &mut part.warnings);
-    Ok(part)
+    let own_charset = sniff::own_charset(&bytes)
+        .filter(|_| matches!(format, Textual::Html | Textual::Plain(Kind::Xml)));
+    let charset = request.charset.as_deref().or(own_charset.as_deref()).filter(|_| !had_mark);
+    let mut warnings = Warnings::default();
+    let (kind, text) = match format {
+        Textual::Mail => return mail::read(&bytes, request, parts),
+        Textual::Mailbox => return Ok(archive::mailbox(&bytes, parts)),
+        Textual::Html => (Kind::Html, html::to_text(&text::decode(&bytes, charset), &mut warnings)),
+        Textual::Calendar => (Kind::Calendar, calendar::to_text(&bytes, charset)),
+        Textual::Plain(kind) => (kind, text::into_decoded(bytes, charset)),
+    };
+    Part::new(kind, text, warnings).with_text_or(Unread::Empty)
 }
 
 #[cfg(test)]

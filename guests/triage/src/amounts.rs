@@ -58,34 +58,44 @@ pub(crate) fn find(text: &str) -> impl Iterator<Item = Amount> {
 }
 
 fn names() -> impl Iterator<Item = (&'static str, &'static str)> {
-    CODES.into_iter().map(|code| (code, code)).chain(SIGNS)
+    CODES.iter().map(|&code| (code, code)).chain(SIGNS.iter().copied())
+}
+
+/// Most numbers have no such character beside them, which spares them a search.
+fn may_be_in_a_name(character: char) -> bool {
+    character.is_ascii_alphabetic() || character == '$' || !character.is_ascii()
 }
 
 fn currency_before(before: &str) -> Option<&'static str> {
-    let before = before.strip_suffix(SPACES).unwrap_or(before);
+    let before = Some(before.strip_suffix(SPACES).unwrap_or(before))
+        .filter(|before| before.ends_with(may_be_in_a_name))?;
     names().find_map(|(name, currency)| {
         let (rest, end) = before.split_at_checked(before.len().checked_sub(name.len())?)?;
-        let runs_on = name.starts_with(|first: char| first.is_ascii_alphabetic())
-            && rest.ends_with(char::is_alphabetic);
-        (end.eq_ignore_ascii_case(name) && !runs_on).then_some(currency)
+        let runs_on = || {
+            name.starts_with(|first: char| first.is_ascii_alphabetic())
+                && rest.ends_with(char::is_alphabetic)
+        };
+        (end.eq_ignore_ascii_case(name) && !runs_on()).then_some(currency)
     })
 }
 
 /// A currency that is followed by a number belongs to that one, as in "order 55107 EUR 20".
 fn currency_after(after: &str) -> Option<(&'static str, usize)> {
-    let start = after.strip_prefix(SPACES).unwrap_or(after);
-    names().find_map(|(name, currency)| {
+    let start = Some(after.strip_prefix(SPACES).unwrap_or(after))
+        .filter(|start| start.starts_with(may_be_in_a_name))?;
+    let (currency, rest) = names().find_map(|(name, currency)| {
         let (found, rest) = start.split_at_checked(name.len())?;
-        let runs_on = name.ends_with(|last: char| last.is_ascii_alphabetic())
-            && rest.starts_with(char::is_alphabetic);
-        let next = rest.strip_prefix(SPACES).unwrap_or(rest);
-        let number = &next[..number_length(next)];
-        let leads = !number.is_empty()
-            && !names()
-                .any(|(name, _)| next[number.len()..].trim_start_matches(SPACES).starts_with(name));
-        (found.eq_ignore_ascii_case(name) && !runs_on && !leads)
-            .then_some((currency, after.len() - rest.len()))
-    })
+        let runs_on = || {
+            name.ends_with(|last: char| last.is_ascii_alphabetic())
+                && rest.starts_with(char::is_alphabetic)
+        };
+        (found.eq_ignore_ascii_case(name) && !runs_on()).then_some((currency, rest))
+    })?;
+    let next = rest.strip_prefix(SPACES).unwrap_or(rest);
+    let (number, beyond) = next.split_at(number_length(next));
+    let leads = !number.is_empty()
+        && !names().any(|(name, _)| beyond.trim_start_matches(SPACES).starts_with(name));
+    (!leads).then_some((currency, after.len() - rest.len()))
 }
 
 /// Digits, with the marks between them. A space groups only exactly three, after at most three.

@@ -18,7 +18,7 @@ pub(crate) fn find(text: &str) -> impl Iterator<Item = String> {
         |word: &str, known: &[&str]| known.iter().any(|known| word.eq_ignore_ascii_case(known));
     let mut after_cue = false;
     let mut pieces =
-        text.split(|character: char| character.is_whitespace() || "：:()[]".contains(character));
+        text.split(|character: char| character.is_whitespace() || "：:,;()[]".contains(character));
     let with_followers = std::iter::from_fn(move || Some((pieces.next()?, pieces.clone().take(2))));
     with_followers.filter_map(move |(piece, followers)| {
         let (cue, rest) = piece.split_once('#').unwrap_or(("", piece));

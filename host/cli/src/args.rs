@@ -13,6 +13,8 @@ Examples:
   cat message.eml | lazaret run triage -       read standard input
   lazaret run extract inbox/ --schema order.json --model default --max-cost 0.01
                                                have a model fill in your schema
+  lazaret run triage archive.mbox --out sorted.csv --resume
+                                               make a table, going on after any interruption
   lazaret run ./agent.wasm inbox/ --allow clock --out results.jsonl
                                                run a third party's agent
 
@@ -47,9 +49,12 @@ pub(crate) struct RunArgs {
     /// Print JSON lines even on a terminal
     #[arg(long)]
     pub(crate) json: bool,
-    /// Write JSON lines to a new file
+    /// Write the results to a new file: a table if it ends in .csv, else JSON lines
     #[arg(long, value_name = "FILE")]
     pub(crate) out: Option<PathBuf>,
+    /// Go on with the --out file, leaving out the inputs that are in it
+    #[arg(long, requires = "out")]
+    pub(crate) resume: bool,
     /// A JSON Schema that the output must fit
     #[arg(long, value_name = "FILE")]
     pub(crate) schema: Option<PathBuf>,
@@ -70,7 +75,7 @@ pub(crate) struct RunArgs {
     #[arg(long, value_name = "NAME", help_heading = "Scope")]
     pub(crate) model: Option<String>,
 
-    /// Computation for each input, about one unit an instruction [default: 10G]
+    /// Computation for each input, about one unit an instruction [default: 100G]
     #[arg(long, value_name = "N", help_heading = "Limits", allow_negative_numbers = true)]
     pub(crate) fuel: Option<Count>,
     /// Memory for each sandbox [default: 256MiB]

@@ -1,11 +1,12 @@
 //! Everything that goes to standard error: the progress bar, warnings, logs and spans.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::Context;
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
@@ -17,6 +18,26 @@ pub(crate) static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::h
 /// Prints a line. If standard error is closed there is nobody left to tell.
 pub(crate) fn say(line: impl Display) {
     _ = Stderr.write_all(format!("{line}\n").as_bytes());
+}
+
+/// Shows the bar if there is a terminal. `all` is only counted; without it there is no total.
+pub(crate) fn show_progress(done: u64, all: Option<impl Iterator + Send + 'static>) {
+    let template = if all.is_some() {
+        "{bar:30} {human_pos} of {human_len}, {eta} left"
+    } else {
+        "{spinner} {human_pos} done"
+    };
+    if let Some(style) =
+        ProgressStyle::with_template(template).ok().filter(|_| io::stderr().is_terminal())
+    {
+        PROGRESS.set_style(style);
+        PROGRESS.set_position(done);
+        std::thread::spawn(move || {
+            all.into_iter().for_each(|all| PROGRESS.set_length(all.count() as u64));
+            PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
+            PROGRESS.enable_steady_tick(Duration::from_millis(250));
+        });
+    }
 }
 
 /// Shows warnings, or spans down to the level in `LAZARET_LOG`.

@@ -1,9 +1,11 @@
 //! The `lazaret` command: a thin front on the `lazaret` crate.
 
 mod args;
+mod batch;
 mod build;
 mod diagnostics;
 mod output;
+mod resume;
 mod run;
 
 use std::process::ExitCode;

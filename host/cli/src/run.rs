@@ -1,38 +1,29 @@
-//! `lazaret run`.
+//! `lazaret run`: from its flags to a config and a task.
 
-use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use futures_util::FutureExt;
-use lazaret::{Agent, Config, Input, Job, Reports, Runtime, Task};
+use lazaret::{Agent, Config, Runtime, Task};
 
 use crate::args::RunArgs;
+use crate::batch::{self, STDIN};
 use crate::diagnostics::say;
-use crate::output::{self, Output, shown};
+use crate::output::shown;
+use crate::resume;
 
 const DEFAULT_CONFIG: &str = "lazaret.toml";
-const STDIN: &str = "-";
 
 pub(crate) fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     let runtime = Runtime::new(config(&args)?)?;
     let task = task(&args)?;
     check_paths(&args)?;
-    args.out.as_deref().map(output::check_unused).transpose()?;
+    args.out.as_deref().map(|out| resume::check(out, args.resume)).transpose()?;
 
     let executor = tokio::runtime::Runtime::new().context("cannot start the executor")?;
-    let code = executor.block_on(async {
-        let job = runtime.prepare(task).await?;
-        let mut output = Output::open(&args, inputs(&args))?;
-        let reports = job.run_all(inputs(&args), args.jobs.unwrap_or_else(|| default_jobs(&job)));
-        Ok(match write_all(reports, &mut output).await {
-            Ok(()) => output.finish(),
-            Err(error) => output.abandon(&error),
-        })
-    });
-    // After a broken pipe, runs that nobody will see are not waited for.
+    let code = executor.block_on(batch::run(&runtime, task, &args));
+    // After an interruption, runs that nobody will see are not waited for.
     executor.shutdown_background();
     code
 }
@@ -108,51 +99,5 @@ fn check_paths(args: &RunArgs) -> anyhow::Result<()> {
             anyhow::bail!("{}: there is no such file or folder", shown(first))
         }
         _ => Ok(()),
-    }
-}
-
-/// With no path, the agent runs once, on its `--input` alone.
-fn inputs(args: &RunArgs) -> impl Iterator<Item = Input> + Send + 'static {
-    let alone = args.paths.is_empty().then(|| Input::documents("", []));
-    let named =
-        args.paths.clone().into_iter().flat_map(|path| -> Box<dyn Iterator<Item = Input> + Send> {
-            if path.as_os_str() == STDIN {
-                Box::new(std::iter::once(Input::stdin()))
-            } else {
-                Box::new(lazaret::walk(path))
-            }
-        });
-    let out = args.out.clone();
-    let is_the_result_file = move |input: &Input| {
-        let same_name = input
-            .path()
-            .zip(out.as_deref())
-            .filter(|(path, out)| path.file_name() == out.file_name());
-        same_name.is_some_and(|(path, out)| path.canonicalize().ok() == out.canonicalize().ok())
-    };
-    alone.into_iter().chain(named.filter(move |input| !is_the_result_file(input)))
-}
-
-/// Twice the cores, so that the next file is read while this one runs.
-fn default_jobs(job: &Job) -> NonZeroUsize {
-    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).get();
-    NonZeroUsize::new((2 * cores).max(if job.calls_a_model() { 8 } else { 0 }))
-        .unwrap_or(NonZeroUsize::MIN)
-}
-
-async fn write_all(mut reports: Reports, output: &mut Output) -> io::Result<()> {
-    loop {
-        // Results are buffered only while more are ready, so a reader never waits for one.
-        let next = match reports.next().now_or_never() {
-            Some(next) => next,
-            None => {
-                output.flush()?;
-                reports.next().await
-            }
-        };
-        match next {
-            Some(report) => output.write(&report)?,
-            None => return output.flush(),
-        }
     }
 }

@@ -34,6 +34,21 @@ pub fn parse(text: &str) -> Result<Value, BadJson> {
     Ok(value)
 }
 
+/// Roughly the bytes of memory that a parsed value takes.
+pub fn footprint(value: &Value) -> usize {
+    const ONE_MAP_NODE: usize = 600;
+    let inside = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(footprint).fold(0, usize::saturating_add),
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, member)| footprint(member).saturating_add(key.len()))
+            .fold(ONE_MAP_NODE, usize::saturating_add),
+        _ => 0,
+    };
+    inside.saturating_add(size_of::<Value>())
+}
+
 /// The parser hands over `1e30` and a thirty-digit integer as the same double, so this looks at how
 /// each number in valid JSON was written.
 fn has_oversized_integer(json: &str) -> bool {

@@ -27,12 +27,31 @@ pub struct Limits {
     pub input_size: Size,
     /// The JSON that an agent returns.
     pub output_size: Size,
+    /// All that a document's attachments and archive members come to, with their text.
+    pub expanded_size: Size,
+    /// The attachments and archive members of one document, at every depth.
+    pub parts: Count,
+    /// How deeply they may lie within one another. More than 40 is taken as 40.
+    pub nesting: Count,
+    /// The pages of a PDF, or the slides of a presentation.
+    pub pages: Count,
+    /// The filled cells of a workbook.
+    pub cells: Count,
+    /// How many generations of children an agent may have.
+    pub depth: Count,
+    /// How many descendants it may have in all.
+    pub descendants: Count,
+    /// How many of them may run at once.
+    pub concurrent: Count,
 }
+
+/// Each level of parts is two levels of JSON, which must stay within what is parsed.
+pub const MAX_NESTING: u64 = 40;
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            fuel: Count(10_000_000_000),
+            fuel: Count(100_000_000_000),
             memory: Size::mib(256),
             timeout: Timeout(Duration::from_secs(60)),
             cost: None,
@@ -40,53 +59,71 @@ impl Default for Limits {
             tool_calls: Count(64),
             input_size: Size::mib(128),
             output_size: Size::mib(1),
+            expanded_size: Size::mib(256),
+            parts: Count(1_000),
+            nesting: Count(32),
+            pages: Count(2_000),
+            cells: Count(5_000_000),
+            depth: Count(1),
+            descendants: Count(64),
+            concurrent: Count(16),
         }
     }
 }
 
-/// The limits that a config file or a manifest states.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StatedLimits {
-    fuel: Option<Count>,
-    memory: Option<Size>,
-    timeout: Option<Timeout>,
-    cost_usd: Option<Usd>,
-    model_calls: Option<Count>,
-    tool_calls: Option<Count>,
-    input_size: Option<Size>,
-    output_size: Option<Size>,
+/// A count with a ceiling that no operator can raise.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Count")]
+struct AtMost<const MOST: u64>(Count);
+
+impl<const MOST: u64> TryFrom<Count> for AtMost<MOST> {
+    type Error = String;
+
+    fn try_from(count: Count) -> Result<Self, String> {
+        if count.0 <= MOST {
+            Ok(Self(count))
+        } else {
+            Err(format!("this limit can be {MOST} at most"))
+        }
+    }
 }
 
-impl StatedLimits {
-    /// The operator's word: each stated limit replaces the one in `base`.
-    pub fn replacing(&self, base: Limits) -> Limits {
-        Limits {
-            fuel: self.fuel.unwrap_or(base.fuel),
-            memory: self.memory.unwrap_or(base.memory),
-            timeout: self.timeout.unwrap_or(base.timeout),
-            cost: self.cost_usd.or(base.cost),
-            model_calls: self.model_calls.unwrap_or(base.model_calls),
-            tool_calls: self.tool_calls.unwrap_or(base.tool_calls),
-            input_size: self.input_size.unwrap_or(base.input_size),
-            output_size: self.output_size.unwrap_or(base.output_size),
-        }
+impl<const MOST: u64> From<AtMost<MOST>> for Count {
+    fn from(AtMost(count): AtMost<MOST>) -> Self {
+        count
     }
+}
 
-    /// An agent's word: it can lower a limit, and never raise one.
-    pub fn within(&self, ceiling: Limits) -> Limits {
-        let asked = self.replacing(ceiling);
-        Limits {
-            fuel: asked.fuel.min(ceiling.fuel),
-            memory: asked.memory.min(ceiling.memory),
-            timeout: asked.timeout.min(ceiling.timeout),
-            cost: asked.cost.into_iter().chain(ceiling.cost).min(),
-            model_calls: asked.model_calls.min(ceiling.model_calls),
-            tool_calls: asked.tool_calls.min(ceiling.tool_calls),
-            input_size: asked.input_size.min(ceiling.input_size),
-            output_size: asked.output_size.min(ceiling.output_size),
+macro_rules! stated_limits {
+    ($($name:ident: $written:ty),*) => {
+        /// The limits that a config file or a manifest states.
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct StatedLimits {
+            $($name: Option<$written>,)*
+            cost_usd: Option<Usd>,
         }
-    }
+
+        impl StatedLimits {
+            /// The operator's word: each stated limit replaces the one in `base`.
+            pub fn replacing(&self, base: Limits) -> Limits {
+                Limits { $($name: self.$name.map_or(base.$name, Into::into),)* cost: self.cost_usd.or(base.cost) }
+            }
+
+            /// An agent's word: it can lower a limit, and never raise one.
+            pub fn within(&self, ceiling: Limits) -> Limits {
+                let asked = self.replacing(ceiling);
+                Limits { $($name: asked.$name.min(ceiling.$name),)* cost: asked.cost.into_iter().chain(ceiling.cost).min() }
+            }
+        }
+    };
+}
+
+stated_limits! {
+    fuel: Count, memory: Size, timeout: Timeout, model_calls: Count, tool_calls: Count,
+    input_size: Size, output_size: Size, expanded_size: Size,
+    parts: Count, nesting: AtMost<MAX_NESTING>, pages: Count, cells: Count,
+    depth: AtMost<32>, descendants: AtMost<1_023>, concurrent: Count
 }
 
 impl From<&Limits> for Budget {

@@ -38,6 +38,11 @@ impl Purse {
         Self { limit, ..Self::default() }
     }
 
+    /// The same purse, with an amount that was spent before it was made.
+    pub fn having_spent(self, amount: u64) -> Self {
+        Self { settled: self.settled.saturating_add(amount), ..self }
+    }
+
     /// The limit that it was made with.
     pub fn limit(&self) -> Option<u64> {
         self.limit

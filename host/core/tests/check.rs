@@ -84,14 +84,42 @@ fn formats_are_asserted() {
 }
 
 #[test]
-fn an_unknown_format_is_ignored_unless_it_is_a_slip() {
-    for format in ["int32", "uuid4", "path", "byte"] {
-        assert!(check(&json!({"format": format}), &json!("x")).is_ok(), "{format}");
+fn an_unknown_format_is_ignored_and_a_slip_is_doubted() {
+    let doubts =
+        |format: &str| Schema::new(json!({"items": {"format": format}})).unwrap().doubts().to_vec();
+    for format in ["int32", "path", "byte"] {
+        assert!(
+            check(&json!({"format": format}), &json!("x")).is_ok() && doubts(format).is_empty(),
+            "{format}"
+        );
     }
     assert_eq!(
-        refusal(json!({"items": {"format": "datetime"}})),
-        "`datetime` is not a format; did you mean `date-time`?"
+        doubts("datetime"),
+        ["`datetime` is not a format, so it checks nothing; did you mean `date-time`?"]
     );
+}
+
+#[test]
+fn what_would_take_long_to_compile_or_match_is_refused() {
+    let closed_links =
+        chain(400, |next| json!({"allOf": [next], "unevaluatedProperties": false}), json!(true));
+    assert!(refusal(closed_links).contains("`unevaluated*`"));
+    let doubling = chain(
+        60,
+        |next| json!({"anyOf": [next, next], "unevaluatedProperties": false}),
+        json!(true),
+    );
+    assert!(matches!(
+        check(&doubling, &json!({"a": 1})),
+        Err(Rejection::Unfit { .. } | Rejection::TooCostly)
+    ));
+
+    let patterns = |count, pattern: &str| {
+        schema::from_agent(&json!({"allOf": vec![json!({"pattern": pattern}); count]}).to_string())
+    };
+    assert!(patterns(1, "^.{1,200}$").is_ok() && patterns(256, "^[0-9]{5}$").is_ok());
+    assert!(patterns(1, "a[ab]{15000}c").is_err());
+    assert!(patterns(1, "a[ab]{2000}c").is_ok() && patterns(256, "a[ab]{2000}c").is_err());
 }
 
 #[test]
@@ -235,4 +263,12 @@ fn a_long_chain_over_a_deep_value_does_not_overflow_the_stack() {
 fn the_callers_deadline_ends_a_check() {
     let schema = [Schema::new(json!({"items": {"pattern": "a"}})).unwrap()];
     assert_eq!(schema::check(r#"["a"]"#, &schema, &|| true), Err(Rejection::OutOfTime));
+
+    let (numbers, asked) =
+        ([Schema::new(json!({"items": {"multipleOf": 3}})).unwrap()], std::cell::Cell::new(0));
+    let third_time = || asked.replace(asked.get() + 1) == 2;
+    assert_eq!(
+        schema::check(&json!(vec![3; 10_000]).to_string(), &numbers, &third_time),
+        Err(Rejection::OutOfTime)
+    );
 }

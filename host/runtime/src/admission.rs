@@ -50,7 +50,10 @@ pub(crate) fn clear(
     let bind = |capability| {
         model.filter(|_| Capability::model_name(capability).is_some()).unwrap_or(capability)
     };
-    let capabilities = wanted.iter().map(bind).cloned().collect();
+    // Nothing would read the parts that any other agent handed back.
+    let may_hold =
+        |capability: &&Capability| agent.is_reader() || !Import::Parts.is_granted_by(capability);
+    let capabilities = wanted.iter().filter(may_hold).map(bind).cloned().collect();
     let Narrowed { scope, dropped } = root.narrow(&Ask { capabilities, ..Ask::default() });
     tracing::debug!(granted = ?scope.capabilities(), dropped = ?dropped.capabilities, "narrowed the scope");
 
@@ -84,6 +87,7 @@ fn import_named(name: &str) -> Option<Import> {
 
 fn denial(agent: &Agent, name: &str, dropped: &BTreeSet<Capability>) -> Failure {
     let cause = match import_named(name) {
+        Some(Import::Parts) => "needs the capability `parts`, and only the built-in readers get that".to_owned(),
         Some(import) => match dropped.iter().find(|capability| import.is_granted_by(capability)) {
             Some(needed) => format!("needs the capability `{needed}`; grant it with `--allow {needed}`"),
             None if agent.manifest().is_some() => {

@@ -3,15 +3,19 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use lazaret_core::json;
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use crate::{Input, Job, Report};
 
 /// How many results may wait behind a slow input before the batch waits too.
-const WAITING_RESULTS: usize = 1_024;
+const WAITING_RESULTS: usize = 4_096;
+
+/// The same, by the memory that they take.
+const WAITING_BYTES: usize = 64 << 20;
 
 /// The results of [`Job::run_all`], in input order. Dropping this cancels the rest.
 #[derive(Debug)]
@@ -19,10 +23,11 @@ pub struct Reports {
     started: mpsc::Receiver<Running>,
     current: Option<Running>,
     feeder: Option<std::thread::JoinHandle<()>>,
+    waiting_bytes: watch::Sender<usize>,
 }
 
 #[derive(Debug)]
-struct Running(JoinHandle<Report>);
+struct Running(JoinHandle<(Report, usize)>);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -46,24 +51,38 @@ impl Job {
         let (sender, started) = mpsc::channel(at_once + WAITING_RESULTS);
         let (job, inputs, executor, span) =
             (self.clone(), inputs.into_iter(), Handle::current(), tracing::Span::current());
+        let (waiting_bytes, mut waiting) = watch::channel(0);
+        let counter = waiting_bytes.clone();
         // Listing and reading files blocks, as may the caller's iterator. This thread is not the
         // executor's, so that one stuck on standard input cannot keep the executor from stopping.
         let feeder = std::thread::spawn(move || {
             let room = Arc::new(Semaphore::new(at_once));
             for Input { source, body } in inputs {
                 let ready = async {
-                    Some((sender.reserve().await.ok()?, room.clone().acquire_owned().await.ok()?))
+                    let permit = room.clone().acquire_owned().await.ok()?;
+                    tokio::select! {
+                        _ = waiting.wait_for(|bytes| *bytes < WAITING_BYTES) => {}
+                        () = sender.closed() => {}
+                    }
+                    Some((sender.reserve().await.ok()?, permit))
                 };
                 let Some((place, permit)) = executor.block_on(ready) else { return };
-                let (input, job) = (Input { source, body: job.load(body) }, job.clone());
+                let (input, job, counter) =
+                    (Input { source, body: job.load(body) }, job.clone(), counter.clone());
                 let run = async move {
                     let _in_progress = permit;
-                    job.run(input).await
+                    let report = job.run(input).await;
+                    let bytes = report
+                        .outcome
+                        .as_ref()
+                        .map_or(0, |answer| json::footprint(answer.output()));
+                    counter.send_modify(|waiting| *waiting += bytes);
+                    (report, bytes)
                 };
                 place.send(Running(executor.spawn(run.instrument(span.clone()))));
             }
         });
-        Reports { started, current: None, feeder: Some(feeder) }
+        Reports { started, current: None, feeder: Some(feeder), waiting_bytes }
     }
 }
 
@@ -86,6 +105,8 @@ impl Reports {
         let finished = (&mut running.0).await;
         self.current = None;
         // A run contains its own panics, so a task fails only when the executor is shutting down.
-        finished.ok()
+        let (report, bytes) = finished.ok()?;
+        self.waiting_bytes.send_modify(|waiting| *waiting -= bytes);
+        Some(report)
     }
 }

@@ -1,33 +1,27 @@
-//! The shared, live side of the ledger: what one input's runs draw on, and what a whole job does.
+//! The live side of the ledger: one run's account, and the money that a whole job shares.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io;
+use std::sync::{Arc, Mutex};
 
-use lazaret_core::ledger::{AccountId, Budget, Call, Ledger, Refusal, Reservation, Spend};
+use lazaret_core::ledger::{AccountId, Budget, Call, Ledger, Refusal, Reservation};
 use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::{Cost, Purse, Shortfall};
 use lazaret_core::units::Usd;
 use tokio::sync::Notify;
 
-use crate::{Limits, RunId};
+use crate::Task;
+use crate::tree::{Tree, lock};
+
+pub(crate) type SpendHook = Arc<dyn Fn(Usd) -> io::Result<()> + Send + Sync>;
 
 /// The money that all of a job's inputs share.
-#[derive(Debug)]
 pub(crate) struct Total {
     purse: Mutex<Purse>,
     settled: Notify,
-}
-
-/// What the runs for one input share.
-#[derive(Debug)]
-pub(crate) struct Tree {
-    pub(crate) id: RunId,
-    ledger: Mutex<Ledger>,
-    caveats: Mutex<Vec<Caveat>>,
-    total: Arc<Total>,
+    on_spend: Option<SpendHook>,
 }
 
 /// One run's account. Dropping it returns its unspent fuel.
-#[derive(Debug)]
 pub(crate) struct Account {
     pub(crate) tree: Arc<Tree>,
     id: AccountId,
@@ -35,7 +29,6 @@ pub(crate) struct Account {
 
 /// Money set aside for one request. Unless a cost is given before it is dropped, as when the run's
 /// time is up, all of it stays spent.
-#[derive(Debug)]
 pub(crate) struct Hold {
     tree: Arc<Tree>,
     reservation: Option<Reservation>,
@@ -43,49 +36,34 @@ pub(crate) struct Hold {
     cost: Cost,
 }
 
-/// The ledger never panics, so a poisoned lock still guards a sound value.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Total {
-    pub(crate) fn new(limit: Option<Usd>) -> Arc<Self> {
+    pub(crate) fn new(task: &Task) -> Arc<Self> {
+        let purse = Purse::new(task.total_cost.map(|usd| usd.0)).having_spent(task.already_spent.0);
         Arc::new(Self {
-            purse: Mutex::new(Purse::new(limit.map(|usd| usd.0))),
+            purse: Mutex::new(purse),
             settled: Notify::new(),
+            on_spend: task.on_spend.clone(),
         })
     }
-}
 
-impl Tree {
-    pub(crate) fn new(limits: &Limits, total: Arc<Total>) -> Arc<Self> {
-        let ledger = Mutex::new(Ledger::new(limits.into()));
-        Arc::new(Self { id: RunId::new(), ledger, caveats: Mutex::default(), total })
-    }
-
-    /// Opens an account for the input's next run, with the fuel that earlier ones left.
-    pub(crate) fn open(self: &Arc<Self>, limits: &Limits) -> Result<Account, Failure> {
-        let mut ledger = lock(&self.ledger);
-        let budget =
-            Budget { fuel: ledger.fuel_left(Ledger::ROOT).min(limits.fuel.0), ..limits.into() };
-        let id = ledger.open(Ledger::ROOT, budget).map_err(|refusal| explain(refusal, 0))?;
-        Ok(Account { tree: self.clone(), id })
-    }
-
-    /// Adds a caveat, once for each code.
-    pub(crate) fn add_caveat(&self, caveat: Caveat) {
-        let mut caveats = lock(&self.caveats);
-        if !caveats.iter().any(|known| known.code == caveat.code) {
-            caveats.push(caveat);
-        }
-    }
-
-    pub(crate) fn close(&self) -> (Spend, Vec<Caveat>) {
-        (lock(&self.ledger).spend(Ledger::ROOT), std::mem::take(&mut lock(&self.caveats)))
+    /// The caller holds the purse's lock, so totals are told in the order in which they came about.
+    fn tell(&self, worst_case: u64, committed: u64) -> io::Result<()> {
+        self.on_spend
+            .as_ref()
+            .filter(|_| worst_case > 0)
+            .map_or(Ok(()), |hook| hook(Usd(committed)))
     }
 }
 
 impl Account {
+    /// Opens an account for the input's next run, with no more fuel than earlier ones left.
+    pub(crate) fn open(tree: &Arc<Tree>, budget: Budget) -> Result<Self, Failure> {
+        let mut ledger = lock(&tree.ledger);
+        let budget = Budget { fuel: ledger.fuel_left(Ledger::ROOT).min(budget.fuel), ..budget };
+        let id = ledger.open(Ledger::ROOT, budget).map_err(|refusal| explain(refusal, 0))?;
+        Ok(Self { tree: tree.clone(), id })
+    }
+
     pub(crate) fn fuel_left(&self) -> u64 {
         lock(&self.tree.ledger).fuel_left(self.id)
     }
@@ -110,12 +88,20 @@ impl Account {
                         let reservation =
                             Some(reserved.map_err(|refusal| explain(refusal, worst_case))?);
                         purse.hold(worst_case);
-                        return Ok(Hold {
+                        let told = total.tell(worst_case, purse.committed());
+                        drop(purse);
+                        let hold = Hold {
                             tree: self.tree.clone(),
                             reservation,
                             worst_case,
                             cost: Cost::Unknown,
-                        });
+                        };
+                        let Err(error) = told else { return Ok(hold) };
+                        hold.settle(Cost::Known(0));
+                        let message = format!(
+                            "the spend could not be recorded, so nothing was sent: {error}"
+                        );
+                        return Err(Failure::new(Code::HostFailed, message));
                     }
                     Err(Shortfall::Funds { may_free_up: true, .. }) => {}
                     Err(shortfall) => return Err(short(shortfall, worst_case, "--total-cost")),
@@ -143,8 +129,13 @@ impl Drop for Hold {
         if let Some(reservation) = self.reservation.take() {
             lock(&self.tree.ledger).settle(reservation, self.cost);
         }
-        lock(&self.tree.total.purse).settle(self.worst_case, self.cost);
-        self.tree.total.settled.notify_waiters();
+        let total = &self.tree.total;
+        let mut purse = lock(&total.purse);
+        purse.settle(self.worst_case, self.cost);
+        // If this is lost, the record still has the reservation, which errs on the safe side.
+        _ = total.tell(self.worst_case, purse.committed());
+        drop(purse);
+        total.settled.notify_waiters();
         match self.cost {
             Cost::Unknown if self.worst_case > 0 => {
                 let message = "a model call reported no usage, so it is counted at its worst case";

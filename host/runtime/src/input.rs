@@ -1,14 +1,13 @@
 //! One unit of work: what gives one result.
 
 use std::fmt;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::units::Size;
 
 use crate::sandbox::Handed;
-use crate::text_file::{read_file_within, read_within};
+use crate::text_file::read_file_within;
 
 /// What one run is given to read.
 pub struct Input {
@@ -19,11 +18,10 @@ pub struct Input {
 pub(crate) enum Body {
     Loaded(Result<Vec<Document>, Failure>),
     File(PathBuf),
-    Stdin,
 }
 
 pub(crate) struct Document {
-    name: String,
+    pub(crate) name: String,
     pub(crate) bytes: Vec<u8>,
 }
 
@@ -46,9 +44,9 @@ impl Input {
         Self { source: path.to_string_lossy().into_owned(), body: Body::File(path) }
     }
 
-    /// All of standard input, as one document. Its `source` is `-`.
-    pub fn stdin() -> Self {
-        Self { source: "-".to_owned(), body: Body::Stdin }
+    /// The `source` of its result.
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     /// The file that this input will read, if any.
@@ -71,17 +69,20 @@ impl Input {
 impl Body {
     /// This blocks.
     pub(crate) fn load(self, limit: Size) -> Result<Vec<Document>, Failure> {
-        let (name, bytes) = match self {
-            Self::Loaded(documents) => return documents,
-            Self::File(path) => (
-                path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-                read_file_within(&path, limit),
-            ),
-            Self::Stdin => ("stdin".to_owned(), read_within(io::stdin().lock(), Size(0), limit)),
-        };
-        let bytes = bytes.map_err(unreadable)?.ok_or_else(|| too_large(limit))?;
-        Ok(vec![Document { name, bytes }])
+        match self {
+            Self::Loaded(documents) => documents,
+            Self::File(path) => {
+                let bytes = read_file_within(&path, limit)
+                    .map_err(unreadable)?
+                    .ok_or_else(|| too_large(limit))?;
+                Ok(vec![Document { name: file_name(&path), bytes }])
+            }
+        }
     }
+}
+
+pub(crate) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 impl Document {
@@ -90,7 +91,7 @@ impl Document {
     }
 }
 
-fn unreadable(cause: impl fmt::Display) -> Failure {
+pub(crate) fn unreadable(cause: impl fmt::Display) -> Failure {
     Failure::new(Code::InvalidInput, format!("it cannot be read: {cause}"))
 }
 

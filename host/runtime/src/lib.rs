@@ -26,6 +26,7 @@ mod funds;
 mod gate;
 mod input;
 mod job;
+mod mbox;
 pub mod model;
 mod reading;
 mod report;
@@ -33,6 +34,7 @@ mod runtime;
 mod sandbox;
 mod task;
 mod text_file;
+mod tree;
 mod walk;
 
 pub use agent::Agent;
@@ -49,4 +51,7 @@ pub use lazaret_core::units::{BadAmount, Count, Size, Timeout, Usd};
 pub use report::{Report, RunId};
 pub use runtime::Runtime;
 pub use task::Task;
-pub use walk::walk;
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

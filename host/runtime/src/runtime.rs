@@ -12,10 +12,11 @@ use lazaret_core::text::{excerpt, suggestion};
 use tracing::Instrument;
 
 use crate::admission::{self, Cleared};
+use crate::agent::Reader;
 use crate::engine::Engine;
-use crate::funds::Total;
 use crate::job::Steps;
 use crate::model::{Connection, Model};
+use crate::reading::Readers;
 use crate::sandbox::Sandbox;
 use crate::{Agent, Config, Error, Failure, Job, Limits, Task};
 
@@ -43,7 +44,7 @@ impl Runtime {
     pub async fn prepare(&self, task: Task) -> Result<Job, Error> {
         let span = tracing::info_span!("admit", agent = task.agent.name());
         let steps = self.steps(&task).instrument(span).await?;
-        Ok(Job::new(task.agent.name(), self.config().limits, Total::new(task.total_cost), steps))
+        Ok(Job::new(&task, self.config().limits, steps))
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -63,6 +64,12 @@ impl Runtime {
                 "`{name}` has no output schema of its own; give one with --schema FILE"
             )));
         }
+        if task.agent.is_reader() {
+            if task.input.as_object().is_none_or(|input| !input.is_empty()) {
+                return Err(Error::new(format_args!("invalid_input: `{name}` takes no --input")));
+            }
+            return Ok(Ok(Steps::Read(Readers::new(self).await?, task.output_schema.clone())));
+        }
         let input = checked_input(task)?;
         let reads_first = match task.agent.content() {
             Content::Text => true,
@@ -77,15 +84,17 @@ impl Runtime {
             Ok(sandbox) => sandbox,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let reader = match reads_first {
-            true => Some(
-                self.sandbox(&Task::new(Agent::reader()?), &RootScope::default())
-                    .await?
-                    .map_err(Error::new)?,
-            ),
-            false => None,
+        let readers = if reads_first { Some(Readers::new(self).await?) } else { None };
+        Ok(Ok(Steps::Run { readers, agent, input }))
+    }
+
+    /// A reader gets `parts` and nothing else, whatever the operator's scope.
+    pub(crate) async fn reader(&self, which: Reader) -> Result<Sandbox, Error> {
+        let root = RootScope {
+            capabilities: "parts".parse().into_iter().collect(),
+            ..RootScope::default()
         };
-        Ok(Ok(Steps { reader, agent, input }))
+        self.sandbox(&Task::new(Agent::reader(which)?), &root).await?.map_err(Error::new)
     }
 
     async fn sandbox(

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use lazaret_core::outcome::{Code, Failure, Outcome};
-use lazaret_core::schema::{self, Schema};
+use lazaret_core::ledger::Budget;
+use lazaret_core::outcome::{Answer, Code, Failure, Outcome};
+use lazaret_core::schema::{self, Rejection, Schema};
 use tokio::time::Instant;
 use wasmtime::component::{ComponentType, Lower, ResourceTable};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::admission::Admitted;
-use crate::funds::Tree;
-use crate::gate::{self, Gate, Run};
+use crate::funds::Account;
+use crate::gate::{self, Gate, Run, Tray};
+use crate::tree::{Share, Tree};
 use crate::{Agent, Limits, Runtime};
 
 const MAX_HANDLES: usize = 1_000;
@@ -18,9 +20,6 @@ const MAX_HANDLES: usize = 1_000;
 /// Wasmtime saves a running guest's fuel count only at a call or when it yields. This bounds what
 /// a loop that is ended by its deadline can leave uncounted.
 const FUEL_BETWEEN_SAVES: u64 = 10_000_000;
-
-/// Output longer than this is checked off the executor, so that it holds up no other run.
-const CHECKED_IN_PLACE: usize = 64 << 10;
 
 /// A document as a guest is handed it.
 #[derive(ComponentType, Lower)]
@@ -39,21 +38,25 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    /// Runs the agent once and checks its output. The timeout counts from `started`.
+    /// Runs the agent once and checks its output. What it hands back through `parts` lands in `tray`.
     pub(crate) async fn run(
         &self,
         tree: &Arc<Tree>,
-        started: Instant,
+        share: Share,
         input: &str,
         documents: &[Handed<'_>],
+        tray: &mut Tray,
     ) -> Outcome {
-        let deadline = started + self.limits.timeout.0;
+        let deadline = tree.instant(share.until.min(self.limits.timeout.0));
         let engine = self.runtime.engine();
         let room =
             tokio::time::timeout_at(deadline, engine.room_for(self.admitted.pool_slots)).await;
         let room = room.ok().flatten().ok_or_else(|| self.too_late())?;
 
-        let account = tree.open(&self.limits)?;
+        let account = Account::open(
+            tree,
+            Budget { fuel: share.fuel(tree).min(self.limits.fuel.0), ..Budget::from(&self.limits) },
+        )?;
         let fuel = account.fuel_left();
         let run = Run {
             admitted: self.admitted.clone(),
@@ -62,6 +65,7 @@ impl Sandbox {
             output_schemas: self.output_schemas.clone(),
             log_sink: self.runtime.config().log_sink.clone(),
             resources: ResourceTable::new(),
+            parts: std::mem::take(tray),
             last_failure: None,
         };
         let mut store = Store::new(&engine.wasm, Gate::new(run, self.limits.memory));
@@ -70,14 +74,15 @@ impl Sandbox {
             tokio::time::timeout_at(deadline, self.call(&mut store, fuel, input, documents)).await;
 
         let unspent = store.get_fuel().unwrap_or(0);
-        let Run { account, last_failure, .. } = store.into_data().into_run();
+        let Run { account, last_failure, parts, .. } = store.into_data().into_run();
+        *tray = parts;
         account.burn(fuel.saturating_sub(unspent));
         drop((account, room));
 
         match returned {
             Err(_) => Err(self.too_late()),
             Ok(Err(error)) => Err(self.why_stopped(&error)),
-            Ok(Ok(Err(code))) => Err(returned_failure(&self.admitted.agent, code, last_failure)),
+            Ok(Ok(Err(code))) => Err(self.returned_failure(code, last_failure)),
             Ok(Ok(Ok(output))) => self.check(output, deadline).await,
         }
     }
@@ -120,13 +125,18 @@ impl Sandbox {
         if output.len() > self.limits.output_size.bytes() {
             return Err(self.too_much("the output is larger"));
         }
-        let (is_short, schemas) = (output.len() <= CHECKED_IN_PLACE, self.output_schemas.clone());
-        let check = move || schema::check(&output, &schemas, &|| Instant::now() >= deadline);
-        let checked = match is_short {
-            true => check(),
-            false => tokio::task::spawn_blocking(check).await.map_err(|_| host_failed())?,
-        };
-        checked.map_err(|rejection| rejection.into_failure(Code::InvalidOutput, "the output"))
+        let (is_quick, schemas) =
+            (schema::is_quick(output.len(), &self.output_schemas), self.output_schemas.clone());
+        checked(is_quick, deadline, move |out_of_time| {
+            schema::check(&output, &schemas, out_of_time)
+        })
+        .await
+    }
+
+    /// An error value is the guest's text. It is only ever compared, and never shown.
+    fn returned_failure(&self, code: String, told: Option<Failure>) -> Failure {
+        let told = told.filter(|failure| failure.code.as_str() == code);
+        told.unwrap_or_else(|| declared_failure(&self.admitted.agent, code))
     }
 
     /// Wasmtime's messages can hold the guest's names and bytes, so none of them is passed on.
@@ -177,11 +187,27 @@ pub(crate) fn host_failed() -> Failure {
     Failure::new(Code::HostFailed, "Lazaret itself failed on this input; please report it")
 }
 
-/// An error value is the guest's text. It is only ever compared, and never shown.
-fn returned_failure(agent: &Agent, code: String, told: Option<Failure>) -> Failure {
-    if let Some(failure) = told.filter(|failure| failure.code.as_str() == code) {
-        return failure;
-    }
+/// Runs an output check. One that may take long gets a thread, so that it holds up no other run and
+/// the deadline holds even within a pattern's match.
+pub(crate) async fn checked(
+    is_quick: bool,
+    deadline: Instant,
+    check: impl FnOnce(&dyn Fn() -> bool) -> Result<Answer, Rejection> + Send + 'static,
+) -> Outcome {
+    let check = move || check(&|| Instant::now() >= deadline);
+    let verdict = match is_quick {
+        true => check(),
+        false => {
+            match tokio::time::timeout_at(deadline, tokio::task::spawn_blocking(check)).await {
+                Ok(finished) => finished.map_err(|_| host_failed())?,
+                Err(_) => Err(Rejection::OutOfTime),
+            }
+        }
+    };
+    verdict.map_err(|rejection| rejection.into_failure(Code::InvalidOutput, "the output"))
+}
+
+pub(crate) fn declared_failure(agent: &Agent, code: String) -> Failure {
     if !agent.manifest().is_some_and(|manifest| manifest.failure_codes.contains(&code)) {
         return Failure::new(
             Code::GuestFailed,
@@ -189,12 +215,11 @@ fn returned_failure(agent: &Agent, code: String, told: Option<Failure>) -> Failu
         );
     }
     let message = match code.as_str() {
-        "empty" => "the file is empty",
+        "empty" => "the file is empty, or has no text in it",
         "unsupported" => "this kind of file cannot be read",
-        "corrupt" => "the file is damaged",
-        "encrypted" => "the file is encrypted",
-        "needs_ocr" => "the file is a scan, with no text in it",
-        "too_deep" => "the file is nested too deeply",
+        "corrupt" => "the file is damaged or cut short",
+        "encrypted" => "the file is encrypted, or needs a password",
+        "needs_ocr" => "the file is a scan or a picture, and its text cannot be read without OCR",
         "needs_one_document" => "the agent takes exactly one document",
         _ => "the agent failed with a code that its manifest declares",
     };

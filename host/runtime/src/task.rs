@@ -1,14 +1,20 @@
 //! What a caller wants done.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io};
 
-use lazaret_core::json;
+use lazaret_core::text::Escaped;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
-use crate::{Agent, Error, Schema, Usd, text_file};
+use crate::funds::SpendHook;
+use crate::{Agent, Error, Report, Schema, Usd, text_file};
+
+pub(crate) type ReportHook = Arc<dyn Fn(&Report) + Send + Sync>;
 
 /// An agent, with the choices that hold for every input that it is run on.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use]
 pub struct Task {
     pub(crate) agent: Agent,
@@ -16,6 +22,9 @@ pub struct Task {
     pub(crate) output_schema: Option<Schema>,
     pub(crate) model: Option<String>,
     pub(crate) total_cost: Option<Usd>,
+    pub(crate) already_spent: Usd,
+    pub(crate) on_spend: Option<SpendHook>,
+    pub(crate) on_report: Option<ReportHook>,
 }
 
 impl Task {
@@ -27,6 +36,9 @@ impl Task {
             output_schema: None,
             model: None,
             total_cost: None,
+            already_spent: Usd(0),
+            on_spend: None,
+            on_report: None,
         }
     }
 
@@ -38,11 +50,7 @@ impl Task {
 
     /// Reads [`input`](Self::input) from a file.
     pub fn input_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let input = json::parse(&text_file::read(path)?);
-        Ok(self.input(
-            input.map_err(|error| Error::in_file(path, format_args!("not valid JSON: {error}")))?,
-        ))
+        Ok(self.input(text_file::read_json(path.as_ref())?))
     }
 
     /// Holds the output to a schema of the caller's, as well as to the manifest's.
@@ -54,7 +62,11 @@ impl Task {
     /// Reads [`output_schema`](Self::output_schema) from a file.
     pub fn output_schema_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let schema = text_file::read(path)?.parse().map_err(|error| Error::in_file(path, error))?;
+        let schema = Schema::new(text_file::read_json(path)?)
+            .map_err(|error| Error::in_file(path, error))?;
+        for doubt in schema.doubts().iter().take(10) {
+            tracing::warn!("{}: {doubt}", Escaped(&path.to_string_lossy()));
+        }
         Ok(self.output_schema(schema))
     }
 
@@ -68,5 +80,50 @@ impl Task {
     pub fn total_cost(mut self, limit: Usd) -> Self {
         self.total_cost = Some(limit);
         self
+    }
+
+    /// Counts what an earlier, unfinished batch spent against [`total_cost`](Self::total_cost).
+    pub fn already_spent(mut self, amount: Usd) -> Self {
+        self.already_spent = amount;
+        self
+    }
+
+    /// Tells `record` the job's total, reservations included, before each paid request and after it.
+    ///
+    /// If `record` fails, the request is not sent. So what it last stored covers all that was spent.
+    pub fn on_spend(
+        mut self,
+        record: impl Fn(Usd) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.on_spend = Some(Arc::new(record));
+        self
+    }
+
+    /// Shows `see` each result as its run ends, which in a batch can be long before its turn comes.
+    pub fn on_report(mut self, see: impl Fn(&Report) + Send + Sync + 'static) -> Self {
+        self.on_report = Some(Arc::new(see));
+        self
+    }
+
+    /// A digest of the agent, the input and the output schema. Two tasks with the same one give
+    /// results that belong in one file.
+    pub fn fingerprint(&self) -> String {
+        let schema = self.output_schema.as_ref().map(Schema::as_json);
+        let choices = serde_json::json!([self.input, schema]).to_string();
+        crate::hex(&Sha256::new_with_prefix(self.agent.identity()).chain_update(choices).finalize())
+    }
+
+    /// The schema that says most about the output: the caller's, or else the agent's own.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.output_schema.as_ref().or_else(|| self.agent.manifest()?.output_schema.as_ref())
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task")
+            .field("agent", &self.agent)
+            .field("model", &self.model)
+            .finish_non_exhaustive()
     }
 }

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use lazaret_core::json;
 use lazaret_core::units::Size;
+use serde_json::Value;
 
 use crate::Error;
 
@@ -16,6 +18,23 @@ pub(crate) fn read(path: &Path) -> Result<String, Error> {
         (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
         _ => Err(Error::in_file(path, "it is not UTF-8 text; save it as UTF-8")),
     }
+}
+
+pub(crate) fn read_json(path: &Path) -> Result<Value, Error> {
+    let text = read(path)?;
+    json::parse(&text).map_err(|error| {
+        let opens = |marks: &[&str]| {
+            text.lines().any(|line| marks.iter().any(|mark| line.trim_start().starts_with(mark)))
+        };
+        let remedy = match () {
+            () if text.trim().is_empty() => "; the file is empty",
+            () if opens(&["```"]) => "; remove the ``` lines around it",
+            () if opens(&["//", "/*", "#"]) => "; JSON has no comments",
+            () if text.contains(['“', '”']) => "; replace any curly quotes with straight ones",
+            () => "",
+        };
+        Error::in_file(path, format_args!("not valid JSON: {error}{remedy}"))
+    })
 }
 
 pub(crate) fn read_bytes(path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
@@ -31,19 +50,11 @@ pub(crate) fn read_bytes(path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
 /// A whole file, or `None` if it is larger than `limit`.
 pub(crate) fn read_file_within(path: &Path, limit: Size) -> io::Result<Option<Vec<u8>>> {
     let file = File::open(path)?;
-    match file.metadata()?.len() {
-        length if length > limit.0 => Ok(None),
-        length => read_within(file, Size(length), limit),
+    let length = file.metadata()?.len();
+    if length > limit.0 {
+        return Ok(None);
     }
-}
-
-/// All of a stream, or `None` if it is longer than `limit`.
-pub(crate) fn read_within(
-    stream: impl Read,
-    expected: Size,
-    limit: Size,
-) -> io::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::with_capacity(expected.bytes());
-    stream.take(limit.0.saturating_add(1)).read_to_end(&mut bytes)?;
+    let mut bytes = Vec::with_capacity(Size(length).bytes());
+    file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes)?;
     Ok((bytes.len() <= limit.bytes()).then_some(bytes))
 }

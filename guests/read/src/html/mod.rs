@@ -8,12 +8,12 @@ mod sheet;
 use ego_tree::iter::Edge;
 use html5ever::ParseOpts;
 use html5ever::tendril::TendrilSink;
+use lazaret_reading::{Warning, Warnings};
 use scraper::{ElementRef, Html, HtmlTreeSink, Node};
 
 use self::layout::Layout;
 use self::look::Look;
 use self::sheet::Sheet;
-use crate::part::{Warning, Warnings};
 
 /// Elements whose content is not text on the page, in any style.
 const NEVER_SHOWN: [&str; 10] = [

@@ -1,26 +1,31 @@
 //! Walks a mail's MIME tree as a mail client does, and sorts it into body and attachments.
 
+use std::borrow::Cow;
+
+use lazaret_reading::{Label, Unread, Warning, Warnings, drop_invisible};
 use mail_parser::{ContentType, Message, MessagePart, MimeHeaders, PartType};
 
-use super::{Enclosed, names, transfer};
-use crate::part::{Unread, Warning, Warnings};
+use super::{names, transfer};
 use crate::{html, text};
 
-const MAX_NESTING: usize = 64;
-
 #[derive(Default)]
-pub(super) struct Body {
+pub(super) struct Body<'a> {
     pub(super) text: String,
-    pub(super) enclosed: Vec<Enclosed>,
+    pub(super) enclosed: Vec<(Label, Cow<'a, [u8]>)>,
 }
 
-pub(super) fn read(message: &Message<'_>, warnings: &mut Warnings) -> Result<Body, Unread> {
-    Walk { message, warnings }.part(message.root_part(), Place::Root, 0)
+pub(super) fn read<'a>(
+    message: &'a Message<'a>,
+    max_nesting: u64,
+    warnings: &mut Warnings,
+) -> Result<Body<'a>, Unread> {
+    Walk { message, max_nesting, warnings }.part(message.root_part(), Place::Root, 0)
 }
 
-struct Walk<'a, 'x> {
-    message: &'a Message<'x>,
-    warnings: &'a mut Warnings,
+struct Walk<'a, 'w> {
+    message: &'a Message<'a>,
+    max_nesting: u64,
+    warnings: &'w mut Warnings,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +39,7 @@ enum Place {
     Digest,
 }
 
-impl Body {
+impl Body<'_> {
     fn append(&mut self, other: Self) {
         let text = other.text.trim_end();
         if !self.text.is_empty() && !text.is_empty() {
@@ -45,17 +50,18 @@ impl Body {
     }
 }
 
-impl Walk<'_, '_> {
-    fn part(&mut self, part: &MessagePart<'_>, place: Place, depth: usize) -> Result<Body, Unread> {
-        if depth > MAX_NESTING {
+impl<'a> Walk<'a, '_> {
+    fn part(
+        &mut self,
+        part: &'a MessagePart<'a>,
+        place: Place,
+        depth: u64,
+    ) -> Result<Body<'a>, Unread> {
+        if depth > self.max_nesting {
             return Err(Unread::TooDeep);
         }
         let media_type = media_type(part, place);
-        let smime_type = part.content_type().and_then(|header| header.attribute("smime-type"));
-        if depth == 0
-            && (media_type == "multipart/encrypted"
-                || smime_type.is_some_and(|kind| kind.contains("nveloped")))
-        {
+        if depth == 0 && media_type == "multipart/encrypted" {
             return Err(Unread::Encrypted);
         }
         let PartType::Multipart(ids) = &part.body else {
@@ -99,9 +105,9 @@ impl Walk<'_, '_> {
     /// anything, so they count only where that one has no text. Their attachments always count.
     fn best_alternative(
         &mut self,
-        children: &[&MessagePart<'_>],
-        depth: usize,
-    ) -> Result<Body, Unread> {
+        children: &[&'a MessagePart<'a>],
+        depth: u64,
+    ) -> Result<Body<'a>, Unread> {
         let mut best = Body::default();
         for child in children.iter().rev() {
             let mut body = self.part(child, Place::Root, depth + 1)?;
@@ -114,11 +120,11 @@ impl Walk<'_, '_> {
         Ok(best)
     }
 
-    fn leaf(&mut self, part: &MessagePart<'_>, media_type: String, place: Place) -> Body {
+    fn leaf(&mut self, part: &'a MessagePart<'a>, media_type: String, place: Place) -> Body<'a> {
         let bytes = transfer::decoded(part, &self.message.raw_message, self.warnings);
         let attribute = |name| part.content_type().and_then(|header| header.attribute(name));
         let mut name = names::file_name(self.message, part);
-        name.iter_mut().for_each(|name| text::drop_invisible(name, self.warnings));
+        name.iter_mut().for_each(|name| drop_invisible(name, self.warnings));
         let is_attached = part.content_disposition().is_some_and(ContentType::is_attachment);
         let is_shown =
             !is_attached && (place == Place::Root || (place != Place::Related && name.is_none()));
@@ -146,14 +152,8 @@ impl Walk<'_, '_> {
                 let is_picture = media_type.starts_with("image/") && part.content_id().is_some();
                 let inline = !is_attached && (place == Place::Related || is_picture);
                 let charset = attribute("charset").map(str::to_owned);
-                let enclosed = Enclosed {
-                    name,
-                    content_type: media_type,
-                    charset,
-                    inline,
-                    bytes: bytes.into_owned(),
-                };
-                return Body { text: String::new(), enclosed: vec![enclosed] };
+                let label = Label { name, content_type: media_type, charset, inline, size: None };
+                return Body { text: String::new(), enclosed: vec![(label, bytes)] };
             }
         };
         Body { text, enclosed: Vec::new() }

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use lazaret_reading::{Address, Envelope, Warning, Warnings, drop_invisible};
 use mail_parser::{Addr, DateTime, HeaderName, HeaderValue, Message};
-use schemars::JsonSchema;
-use serde::Serialize;
 
-use crate::part::{Warning, Warnings};
-use crate::text::drop_invisible;
+const MAX_LISTED: usize = 1_000;
 
 /// The headers that tell a person's mail from a machine's, and how pressing its sender thinks it.
 const KEPT: [&str; 13] = [
@@ -26,69 +24,57 @@ const KEPT: [&str; 13] = [
     "x-priority",
 ];
 
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Envelope {
-    subject: Option<String>,
-    from: Option<Address>,
-    to: Vec<Address>,
-    cc: Vec<Address>,
-    bcc: Vec<Address>,
-    reply_to: Vec<Address>,
-    #[schemars(extend("format" = "date-time"))]
-    date: Option<String>,
-    message_id: Option<String>,
-    in_reply_to: Vec<String>,
-    references: Vec<String>,
-    headers: BTreeMap<&'static str, String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Address {
-    name: Option<String>,
-    address: Option<String>,
-}
-
-impl Envelope {
-    pub(super) fn of(message: &Message<'_>, warnings: &mut Warnings) -> Self {
-        let first = |header| message.header_values(header).next();
-        if [HeaderName::From, HeaderName::Subject]
-            .into_iter()
-            .any(|header| message.header_values(header).nth(1).is_some())
-        {
-            warnings.add(Warning::RepeatedHeader);
-        }
-        let date = first(HeaderName::Date).and_then(HeaderValue::as_datetime).and_then(in_utc);
-        if date.is_none() && message.header_raw(HeaderName::Date).is_some() {
-            warnings.add(Warning::BadDate);
-        }
-        let mut visible = |text: &str| {
-            let mut text = text.to_owned();
-            drop_invisible(&mut text, warnings);
-            text
-        };
-        let subject = first(HeaderName::Subject).and_then(HeaderValue::as_text).map(&mut visible);
-        let mut addresses = |header| -> Vec<_> {
-            let lists = message.header_values(header).filter_map(HeaderValue::as_address);
-            let address = |addr: &Addr<'_>| Address {
-                name: addr.name().map(&mut visible),
-                address: addr.address().map(&mut visible),
-            };
-            lists.flat_map(|list| list.iter()).map(address).collect()
-        };
-        Self {
-            subject,
-            from: addresses(HeaderName::From).into_iter().next(),
-            to: addresses(HeaderName::To),
-            cc: addresses(HeaderName::Cc),
-            bcc: addresses(HeaderName::Bcc),
-            reply_to: addresses(HeaderName::ReplyTo),
-            date,
-            message_id: message.message_id().map(str::to_owned),
-            in_reply_to: ids(message.in_reply_to()),
-            references: ids(message.references()),
-            headers: kept_headers(message),
-        }
+pub(super) fn of(message: &Message<'_>, warnings: &mut Warnings) -> Envelope {
+    let first = |header| message.header_values(header).next();
+    if [HeaderName::From, HeaderName::Subject]
+        .into_iter()
+        .any(|header| message.header_values(header).nth(1).is_some())
+    {
+        warnings.add(Warning::RepeatedHeader);
     }
+    let date = first(HeaderName::Date).and_then(HeaderValue::as_datetime).and_then(in_utc);
+    if date.is_none() && message.header_raw(HeaderName::Date).is_some() {
+        warnings.add(Warning::BadDate);
+    }
+    let addresses = |header| -> Vec<_> {
+        let lists = message.header_values(header).filter_map(HeaderValue::as_address);
+        let address = |addr: &Addr<'_>| Address {
+            name: addr.name().map(str::to_owned),
+            address: addr.address().map(str::to_owned),
+        };
+        lists.flat_map(|list| list.iter()).take(MAX_LISTED + 1).map(address).collect()
+    };
+    Envelope {
+        subject: first(HeaderName::Subject).and_then(HeaderValue::as_text).map(str::to_owned),
+        from: addresses(HeaderName::From).into_iter().next(),
+        to: addresses(HeaderName::To),
+        cc: addresses(HeaderName::Cc),
+        bcc: addresses(HeaderName::Bcc),
+        reply_to: addresses(HeaderName::ReplyTo),
+        date,
+        message_id: message.message_id().map(str::to_owned),
+        in_reply_to: ids(message.in_reply_to()),
+        references: ids(message.references()),
+        headers: kept_headers(message),
+    }
+}
+
+/// Drops invisible text, and cuts lists that are longer than any that a person sends.
+pub(crate) fn tidied(mut envelope: Envelope, warnings: &mut Warnings) -> Envelope {
+    let Envelope { subject, from, to, cc, bcc, reply_to, in_reply_to, references, .. } =
+        &mut envelope;
+    if [to.len(), cc.len(), bcc.len(), reply_to.len(), in_reply_to.len(), references.len()]
+        .iter()
+        .any(|length| *length > MAX_LISTED)
+    {
+        warnings.add(Warning::LongHeader);
+    }
+    [&mut *to, cc, bcc, reply_to].into_iter().for_each(|list| list.truncate(MAX_LISTED));
+    [in_reply_to, references].into_iter().for_each(|list| list.truncate(MAX_LISTED));
+    let addresses = [to, cc, bcc, reply_to].into_iter().flatten().chain(from);
+    let texts = addresses.flat_map(|Address { name, address }| [name, address]).chain([subject]);
+    texts.flatten().for_each(|text| drop_invisible(text, warnings));
+    envelope
 }
 
 /// `None` for a day that does not exist, which would otherwise become one in the next month.

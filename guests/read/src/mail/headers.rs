@@ -57,11 +57,26 @@ pub(crate) fn is_mail(bytes: &[u8], declared: bool) -> bool {
     })
 }
 
-/// Whether this is several messages in one file.
-pub(crate) fn is_mailbox(bytes: &[u8]) -> bool {
-    let opens_message = |(line, next): &(&[u8], &[u8])| is_separator(line) && name(next).is_some();
-    bytes.starts_with(b"From ")
-        && lines(bytes).zip(lines(bytes).skip(1)).filter(opens_message).nth(1).is_some()
+/// The messages of an mbox. Anything else has none.
+pub(crate) fn messages(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let opens_message = |bytes: &[u8]| {
+        let mut lines = lines(bytes);
+        let has_time = |line: &[u8]| {
+            line.windows(3).any(|three| matches!(three, [b'0'..=b'9', b':', b'0'..=b'9']))
+        };
+        bytes.starts_with(b"From ")
+            && lines.next().is_some_and(has_time)
+            && lines.next().and_then(name).is_some()
+    };
+    std::iter::from_fn(move || {
+        opens_message(rest).then_some(())?;
+        let mut ends = lines(rest).scan(0, |end, line| {
+            *end += line.len();
+            Some(*end)
+        });
+        let end = ends.find(|&end| opens_message(&rest[end..])).unwrap_or(rest.len());
+        rest.split_off(..end)
+    })
 }
 
 /// Mends what would make the parser lose text: a body with no empty line before it, headers in a

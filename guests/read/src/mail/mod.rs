@@ -4,44 +4,50 @@ mod body;
 mod envelope;
 mod headers;
 mod names;
+mod smime;
 mod transfer;
 
-use std::borrow::Cow;
 use std::mem::ManuallyDrop;
 
-use mail_parser::MessageParser;
+use lazaret_reading::{Envelope, Kind, Part, Parts, Request, Unread, Warning, Warnings};
+use mail_parser::{Message, MessageParser, MimeHeaders};
 
-pub(crate) use self::envelope::Envelope;
-pub(crate) use self::headers::{is_mail, is_mailbox};
-use crate::part::{Kind, Part, Unread};
+pub(crate) use self::envelope::tidied;
+pub(crate) use self::headers::{is_mail, messages};
 
-/// A file inside a mail, decoded for transfer but not yet read.
-pub(crate) struct Enclosed {
-    pub(crate) name: Option<String>,
-    pub(crate) content_type: String,
-    pub(crate) charset: Option<String>,
-    pub(crate) inline: bool,
-    pub(crate) bytes: Vec<u8>,
-}
+pub(crate) fn read(bytes: &[u8], request: &Request, parts: &mut dyn Parts) -> Result<Part, Unread> {
+    let mut warnings = Warnings::default();
+    let bytes = headers::mended(bytes.trim_ascii_start());
+    let outer = parse(&bytes)?;
+    let envelope = envelope::of(&outer, &mut warnings);
 
-impl Enclosed {
-    pub(crate) fn is_mail(&self) -> bool {
-        matches!(
-            self.content_type.as_str(),
-            "message/rfc822" | "message/global" | "text/rfc822-headers"
-        )
+    let is_wrapped = ["pkcs7-mime", "x-pkcs7-mime"]
+        .iter()
+        .any(|subtype| outer.is_content_type("application", subtype));
+    let signed =
+        is_wrapped.then(|| smime::signed_content(outer.root_part().contents())).transpose()?;
+    let inner = signed.as_deref().map(parse).transpose()?;
+    if is_wrapped {
+        warnings.add(Warning::SignatureNotChecked);
     }
+    let body = body::read(inner.as_ref().unwrap_or(&outer), request.max_nesting, &mut warnings)?;
+    for (label, content) in body.enclosed {
+        parts.hand(label, Ok(&mut &*content));
+    }
+    let mut part = Part::new(Kind::Mail, body.text, warnings);
+    part.envelope = Some(tidied(envelope, &mut part.warnings));
+    Ok(part)
 }
 
-pub(crate) fn read(bytes: &[u8]) -> Result<(Part, Vec<Enclosed>), Unread> {
-    let bytes: Cow<'_, [u8]> = headers::mended(bytes.trim_ascii_start());
-    // Dropping recurses through forwarded messages, however many. The sandbox frees it all anyway.
-    let message = ManuallyDrop::new(parser().parse(&*bytes).ok_or(Unread::Corrupt)?);
-    let mut part = Part::new(Kind::Mail);
-    part.envelope = Some(Envelope::of(&message, &mut part.warnings));
-    let body::Body { text, enclosed } = body::read(&message, &mut part.warnings)?;
-    part.text = text;
-    Ok((part, enclosed))
+/// The envelope in a block of headers.
+pub(crate) fn envelope_of(headers: &str, warnings: &mut Warnings) -> Option<Envelope> {
+    let headers = format!("{}\n\n", names::with_words_joined(headers.trim()));
+    Some(envelope::of(&parser().parse_headers(&headers)?, warnings))
+}
+
+/// Dropping recurses through forwarded messages, however many. The sandbox frees it all anyway.
+fn parse(bytes: &[u8]) -> Result<ManuallyDrop<Message<'_>>, Unread> {
+    parser().parse(bytes).map(ManuallyDrop::new).ok_or(Unread::Corrupt)
 }
 
 /// Trace headers are most of a mail's header block, and parsing them would be wasted.

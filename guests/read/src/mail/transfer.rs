@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 
+use lazaret_reading::{Warning, Warnings};
 use mail_parser::decoders::base64::base64_decode;
 use mail_parser::{MessagePart, MimeHeaders, PartType};
-use quoted_printable::ParseMode;
-
-use crate::part::{Warning, Warnings};
 
 /// The parser keeps a text part only as text, in whatever charset it claimed, and gives up on a
 /// part at its first fault. So all but sound binary parts are decoded here, from the source.
@@ -24,18 +22,7 @@ pub(super) fn decoded<'a>(
             .is_some_and(|named| named.trim().eq_ignore_ascii_case(encoding))
     };
     if is("quoted-printable") {
-        // That decoder drops the bytes that a sender should have escaped, so they are escaped first.
-        let escaped: Cow<'_, [u8]> = match raw.is_ascii() {
-            true => Cow::Borrowed(raw),
-            false => {
-                raw.iter()
-                    .flat_map(|&byte| {
-                        if byte.is_ascii() { vec![byte] } else { format!("={byte:02X}").into() }
-                    })
-                    .collect()
-            }
-        };
-        quoted_printable::decode(escaped, ParseMode::Robust).map_or(Cow::Borrowed(raw), Cow::Owned)
+        Cow::Owned(unquoted(raw))
     } else if is("base64") {
         Cow::Owned(base64_decode(raw).unwrap_or_else(|| {
             warnings.add(Warning::Damaged);
@@ -50,4 +37,27 @@ pub(super) fn decoded<'a>(
     } else {
         Cow::Borrowed(raw)
     }
+}
+
+/// Quoted-printable as clients read it: whatever is not a valid escape stands for itself.
+fn unquoted(raw: &[u8]) -> Vec<u8> {
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    let mut pieces = raw.split(|&byte| byte == b'=');
+    let mut bytes = Vec::with_capacity(raw.len());
+    bytes.extend(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let padding = piece.iter().take_while(|byte| b" \t\r".contains(byte)).count();
+        if let (Some(high), Some(low)) =
+            (piece.first().and_then(digit), piece.get(1).and_then(digit))
+        {
+            bytes.push((high * 16 + low) as u8);
+            bytes.extend(&piece[2..]);
+        } else if let Some(next_line) = piece[padding..].strip_prefix(b"\n") {
+            bytes.extend(next_line);
+        } else if piece.as_ptr_range().end != raw.as_ptr_range().end || padding < piece.len() {
+            bytes.push(b'=');
+            bytes.extend(piece);
+        }
+    }
+    bytes
 }

@@ -1,5 +1,3 @@
-use serde_json::json;
-
 use super::*;
 
 const HEAD: &str = "From: ana@example.com\nMIME-Version: 1.0\n";
@@ -12,10 +10,6 @@ fn multipart(kind: &str, parts: &[&str]) -> String {
 
 fn mail(rest: &str) -> Value {
     read(format!("{HEAD}{rest}"))
-}
-
-fn of_attachments<'a>(part: &'a Value, key: &str) -> Vec<&'a Value> {
-    part["attachments"].as_array().unwrap().iter().map(|attachment| &attachment[key]).collect()
 }
 
 #[test]
@@ -233,4 +227,81 @@ fn signed_mail_is_read_and_encrypted_mail_is_not() {
 fn nesting_has_a_limit() {
     let nested = (0..100).fold("\nHello".to_owned(), |inner, _| multipart("mixed", &[&inner]));
     assert_eq!(try_read(format!("{HEAD}{nested}")), Err(Unread::TooDeep));
+}
+
+#[test]
+fn a_header_lists_only_so_many_addresses() {
+    let part = mail(&format!("To: {}\n\nHello", "a@b, ".repeat(1_500)));
+    assert_eq!(
+        (part["to"].as_array().unwrap().len(), warnings(&part)),
+        (1_000, vec!["long_header"])
+    );
+}
+
+#[test]
+fn any_text_comes_back_from_quoted_printable() {
+    let mut random = fastrand::Rng::with_seed(6);
+    for _ in 0..500 {
+        let text: String = (0..random.usize(..30))
+            .map(|_| random.choice(['a', '3', 'D', '=', ' ', 'ü', '배', '\n']).unwrap())
+            .collect();
+        let encoded: String = format!("[{text}]")
+            .bytes()
+            .map(|byte| match (byte, random.u8(..6)) {
+                (_, 0) => format!("={}\r\n={byte:02x}", " ".repeat(random.usize(..2))),
+                (b'=' | 0x80.., _) => format!("={byte:02X}"),
+                _ => char::from(byte).to_string(),
+            })
+            .collect();
+        assert_eq!(
+            mail(&format!("Content-Transfer-Encoding: quoted-printable\n\n{encoded}="))["text"],
+            format!("[{text}]")
+        );
+    }
+    assert_eq!(mail("Content-Transfer-Encoding: quoted-printable\n\n1 = ü=")["text"], "1 = ü");
+}
+
+#[test]
+fn an_opaque_signature_is_opened_and_an_envelope_is_not() {
+    let wrapped = |kind: u8, content: &[u8]| {
+        let head = format!(
+            "{HEAD}Content-Type: application/pkcs7-mime\nContent-Transfer-Encoding: binary\n\n"
+        );
+        let identifier = |last| [0x06, 9, 0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1, 7, last];
+        [
+            head.as_bytes(),
+            b"\x30\x80",
+            &identifier(kind),
+            b"\xa0\x80\x30\x80\x02\x01\x01\x31\0\x30\x80",
+            &identifier(1),
+            b"\xa0\x80",
+            content,
+            &[0; 8],
+        ]
+        .concat()
+    };
+    let (whole, in_pieces) = (
+        wrapped(2, b"\x04\x81\x07\r\nHello"),
+        wrapped(2, b"\x24\x80\x04\x04\r\nHe\x04\x03llo\0\0"),
+    );
+    for signed in [&whole, &in_pieces] {
+        let part = read(signed);
+        assert_eq!(
+            (part["text"].as_str(), warnings(&part)),
+            (Some("Hello"), vec!["signature_not_checked"])
+        );
+    }
+    assert_eq!(try_read(wrapped(3, b"\x04\x01x")), Err(Unread::Encrypted));
+    survives_damage(&in_pieces);
+}
+
+#[test]
+fn damage_to_a_mail_panics_nothing() {
+    let named = "Content-Disposition: attachment; filename*0*=utf-8''Gr%C3; filename*1*=%B6\nContent-Transfer-Encoding: base64\n\nSGk=";
+    let html = "Content-Type: text/html\n\n<style>@media screen{.a{color:rgb(1,2,3)}}</style><ol><li class=a style='font:1em x'>ü</ol>";
+    let flowed = "Content-Type: text/plain; format=flowed; delsp=yes\nContent-Transfer-Encoding: quoted-printable\n\n> =C3=BC \n> x";
+    let head = format!(
+        "{HEAD}Date: Tue, 3 Mar 2026 00:15:00 +0100\nSubject: =?utf-8?Q?=C3?= =?utf-8?Q?=B6?=\n"
+    );
+    survives_damage((head + &multipart("mixed", &[html, flowed, named])).as_bytes());
 }

@@ -1,30 +1,34 @@
-//! Where results go: JSON lines for programs, a table for people.
+//! Where results go: JSON lines for programs, CSV for spreadsheets, a table for people.
 
+mod csv;
 mod json_line;
 mod table;
 mod totals;
 
-use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
-use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use indicatif::{ProgressDrawTarget, ProgressStyle};
-use lazaret::{Input, Report};
+use lazaret::{Report, Task};
 use lazaret_core::text::Escaped;
+use serde::Serialize;
 
+use self::csv::Columns;
+pub(crate) use self::csv::guarded;
 use self::table::Table;
-use self::totals::Totals;
+pub(crate) use self::totals::Totals;
 use crate::args::RunArgs;
-use crate::diagnostics::{PROGRESS, say};
+use crate::diagnostics::PROGRESS;
+
+pub(crate) enum Format {
+    JsonLines,
+    Csv(Columns),
+    Table(Table),
+}
 
 pub(crate) struct Output {
     sink: BufWriter<Box<dyn Write>>,
     is_terminal: bool,
-    table: Option<Table>,
-    totals: Totals,
+    format: Format,
 }
 
 /// A path, fit for a terminal.
@@ -32,80 +36,69 @@ pub(crate) fn shown(path: &Path) -> String {
     Escaped(&path.to_string_lossy()).to_string()
 }
 
-pub(crate) fn check_unused(out: &Path) -> anyhow::Result<()> {
-    ensure!(
-        out.symlink_metadata().is_err(),
-        "{}: it exists, and results are never overwritten; remove it or choose another name",
-        shown(out)
-    );
-    Ok(())
+impl Format {
+    pub(crate) fn choose(args: &RunArgs, task: &Task) -> Self {
+        match &args.out {
+            Some(file)
+                if file
+                    .extension()
+                    .is_some_and(|extension| extension.eq_ignore_ascii_case("csv")) =>
+            {
+                Self::Csv(Columns::of(task.schema()))
+            }
+            None if !args.json && io::stdout().is_terminal() => {
+                Self::Table(Table::new(console::Term::stdout().size().1.into()))
+            }
+            _ => Self::JsonLines,
+        }
+    }
 }
 
 impl Output {
-    /// `inputs` is only counted, for the progress bar.
-    pub(crate) fn open(
-        args: &RunArgs,
-        inputs: impl Iterator<Item = Input> + Send + 'static,
-    ) -> anyhow::Result<Self> {
-        let sink: Box<dyn Write> = match &args.out {
-            Some(file) => Box::new(
-                File::create_new(file)
-                    .with_context(|| format!("{}: cannot create it", shown(file)))?,
-            ),
-            None => Box::new(io::stdout()),
-        };
-        if io::stderr().is_terminal() {
-            PROGRESS.set_style(ProgressStyle::with_template(
-                "{bar:30} {human_pos} of {human_len}, {eta} left",
-            )?);
-            std::thread::spawn(move || {
-                PROGRESS.set_length(inputs.count() as u64);
-                PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
-                PROGRESS.enable_steady_tick(Duration::from_millis(250));
-            });
+    pub(crate) fn to_stdout(format: Format) -> Self {
+        Self {
+            sink: BufWriter::with_capacity(64 << 10, Box::new(io::stdout())),
+            is_terminal: io::stdout().is_terminal(),
+            format,
         }
-        let is_terminal = args.out.is_none() && io::stdout().is_terminal();
-        let table = (is_terminal && !args.json)
-            .then(|| Table::new(console::Term::stdout().size().1.into()));
+    }
+
+    pub(crate) fn to_file(mut file: std::fs::File, format: Format) -> io::Result<Self> {
+        if let Format::Csv(columns) = &format
+            && file.metadata()?.len() == 0
+        {
+            file.write_all(&columns.heading()?)?;
+        }
         Ok(Self {
-            sink: BufWriter::with_capacity(64 << 10, sink),
-            is_terminal,
-            table,
-            totals: Totals::new(),
+            sink: BufWriter::with_capacity(64 << 10, Box::new(file)),
+            is_terminal: false,
+            format,
         })
     }
 
     pub(crate) fn write(&mut self, report: &Report) -> io::Result<()> {
-        self.totals.add(report);
-        PROGRESS.inc(1);
-        let mut write = || match &mut self.table {
-            Some(table) => self.sink.write_all(table.row(report).as_bytes()),
-            None => json_line::write(&mut self.sink, report),
+        let is_terminal = self.is_terminal;
+        let mut write = || {
+            match &mut self.format {
+                Format::Table(table) => self.sink.write_all(table.row(report).as_bytes()),
+                _ => self.write_line(report),
+            }?;
+            if is_terminal { self.sink.flush() } else { Ok(()) }
         };
-        if !self.is_terminal {
-            return write();
+        if is_terminal { PROGRESS.suspend(write) } else { write() }
+    }
+
+    /// Writes a report, or one that was kept as JSON.
+    pub(crate) fn write_line(&mut self, result: &impl Serialize) -> io::Result<()> {
+        match &self.format {
+            Format::Csv(columns) => {
+                self.sink.write_all(&columns.row(serde_json::to_value(result)?)?)
+            }
+            _ => json_line::write(&mut self.sink, result),
         }
-        PROGRESS.suspend(write).and_then(|()| self.flush())
     }
 
     pub(crate) fn flush(&mut self) -> io::Result<()> {
-        if self.is_terminal { PROGRESS.suspend(|| self.sink.flush()) } else { self.sink.flush() }
-    }
-
-    pub(crate) fn finish(self) -> ExitCode {
-        PROGRESS.finish_and_clear();
-        if io::stderr().is_terminal() || self.totals.is_empty() {
-            say(&self.totals);
-        }
-        if self.totals.all_answered() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-    }
-
-    /// A reader that has had enough, as `head` soon has, needs no message.
-    pub(crate) fn abandon(self, error: &io::Error) -> ExitCode {
-        PROGRESS.finish_and_clear();
-        if error.kind() != io::ErrorKind::BrokenPipe {
-            say(format_args!("error: cannot write the results, so the batch was stopped: {error}"));
-        }
-        ExitCode::FAILURE
+        self.sink.flush()
     }
 }

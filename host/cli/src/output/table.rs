@@ -26,7 +26,7 @@ fn columns(agent: &str) -> &'static [Column] {
     }
 }
 
-pub(super) struct Table {
+pub(crate) struct Table {
     width: usize,
     source_width: usize,
     has_heading: bool,

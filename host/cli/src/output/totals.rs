@@ -6,41 +6,63 @@ use std::time::Instant;
 
 use lazaret::{Count, Report, Spend, Status, Usd};
 
-pub(super) struct Totals {
+pub(crate) struct Totals {
     started: Instant,
     by_status: BTreeMap<Status, u64>,
     spend: Spend,
+    /// Results from before a resume.
+    earlier: u64,
+    earlier_unanswered: u64,
 }
 
 impl Totals {
-    pub(super) fn new() -> Self {
-        Self { started: Instant::now(), by_status: BTreeMap::new(), spend: Spend::default() }
+    pub(crate) fn after(earlier: u64, earlier_unanswered: u64) -> Self {
+        Self {
+            started: Instant::now(),
+            by_status: BTreeMap::new(),
+            spend: Spend::default(),
+            earlier,
+            earlier_unanswered,
+        }
     }
 
-    pub(super) fn add(&mut self, report: &Report) {
+    pub(crate) fn add_earlier(&mut self, is_answered: bool) {
+        self.earlier += 1;
+        self.earlier_unanswered += u64::from(!is_answered);
+    }
+
+    pub(crate) fn add(&mut self, report: &Report) {
         *self.by_status.entry(report.status()).or_default() += 1;
         self.spend += report.spend;
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.by_status.is_empty()
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_status.is_empty() && self.earlier == 0
     }
 
-    pub(super) fn all_answered(&self) -> bool {
-        self.by_status.keys().all(|status| *status == Status::Answered)
+    pub(crate) fn all_answered(&self) -> bool {
+        self.earlier_unanswered == 0
+            && self.by_status.keys().all(|status| *status == Status::Answered)
     }
 }
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_empty() {
-            return f.write_str("There were no files to read.");
+            return f.write_str("No input was read.");
         }
-        let counts: Vec<_> = self
+        let mut counts: Vec<_> = self
             .by_status
             .iter()
             .map(|(status, count)| format!("{} {status}", Count(*count)))
             .collect();
+        if self.earlier > 0 {
+            counts.push(format!(
+                "{} done before ({} of them unanswered)",
+                Count(self.earlier),
+                Count(self.earlier_unanswered)
+            ));
+        }
         let Spend { fuel, cost_micros, model_calls, .. } = self.spend;
         write!(f, "\n{} in {:.2} s. ", counts.join(", "), self.started.elapsed().as_secs_f64())?;
         let calls = if model_calls == 1 { "call" } else { "calls" };

@@ -12,7 +12,13 @@ use crate::text::excerpt;
 const MAX_VALUES: usize = 50_000;
 const MAX_OBJECTS: usize = 10_000;
 const MAX_PATTERNS: usize = 256;
-const MAX_PATTERN_BYTES: usize = 2 << 20;
+
+/// For an agent's patterns, compiled. One match cannot be interrupted, and its time grows with these.
+const MAX_PATTERN_BYTES: usize = 256 << 10;
+const MAX_BYTES_OF_ALL_PATTERNS: usize = 8 << 20;
+
+/// Each `unevaluated*` keyword is compiled with its own copy of all that it can reach.
+const MAX_UNEVALUATED_TIMES_OBJECTS: usize = 100_000;
 
 /// A chain of references can visit every object of a schema before it steps into the value. This
 /// is room for one link of that chain in an unoptimised build.
@@ -41,36 +47,64 @@ pub(super) struct Compiled {
     pub(super) validator: Validator<Metered>,
     pub(super) pins: Pins,
     pub(super) stack_for_one_value: usize,
+    pub(super) counts: Counts,
+    pub(super) doubts: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    values: usize,
+    pub(super) objects: usize,
+    pub(super) patterns: usize,
+    unevaluated: usize,
+}
+
+impl Counts {
+    fn bytes_per_pattern(self) -> usize {
+        MAX_BYTES_OF_ALL_PATTERNS
+            .checked_div(self.patterns)
+            .unwrap_or(usize::MAX)
+            .min(MAX_PATTERN_BYTES)
+    }
+
+    /// The most that an agent's patterns take once they are compiled.
+    pub(super) fn bytes_of_patterns(self) -> usize {
+        self.bytes_per_pattern().saturating_mul(self.patterns)
+    }
 }
 
 pub(super) fn compile(source: Value, author: Author) -> Result<Compiled, BadSchema> {
+    let counts = count(&source)?;
     let stack_for_one_value =
-        count_objects(&source)?.saturating_mul(STACK_PER_OBJECT).saturating_add(STACK_BASE);
+        counts.objects.saturating_mul(STACK_PER_OBJECT).saturating_add(STACK_BASE);
     let options = jsonschema::options_for::<Metered>()
         .offline()
         .should_validate_formats(true)
         .should_ignore_unknown_formats(true);
+    let linear = PatternOptions::regex()
+        .size_limit(counts.bytes_per_pattern())
+        .dfa_size_limit(counts.bytes_per_pattern());
     let options = match author {
         Author::Operator => options,
-        Author::Agent => {
-            options.with_pattern_options(PatternOptions::regex().size_limit(MAX_PATTERN_BYTES))
-        }
+        Author::Agent => options.with_pattern_options(linear),
     };
     let stack = stack_for_one_value.saturating_mul(4);
     let validator = stacker::maybe_grow(stack, stack.saturating_mul(2), || options.build(&source));
     let validator = validator.map_err(|error| explain(&error, author))?;
-    let known_formats = options.known_formats(validator.draft());
-    let pins =
-        Pins::of(&source, validator.draft(), &mut |schema| check_format(schema, &known_formats))?;
-    Ok(Compiled { source, validator, pins, stack_for_one_value })
+    let (known_formats, mut doubts) = (options.known_formats(validator.draft()), Vec::new());
+    let pins = Pins::of(&source, validator.draft(), &mut |schema| {
+        doubts.extend(mistyped_format(schema, &known_formats))
+    })?;
+    Ok(Compiled { source, validator, pins, stack_for_one_value, counts, doubts })
 }
 
-/// Counts a schema's objects, and refuses one that is too large to compile.
-fn count_objects(schema: &Value) -> Result<usize, BadSchema> {
-    let (mut values, mut objects, mut patterns) = (0_usize, 0_usize, 0_usize);
+/// Refuses a schema that is too large to compile.
+fn count(schema: &Value) -> Result<Counts, BadSchema> {
+    let mut counts = Counts::default();
     let mut pending = vec![(schema, 0_usize)];
     while let Some((value, depth)) = pending.pop() {
-        values = values.saturating_add(1);
+        let Counts { values, objects, patterns, unevaluated } = &mut counts;
+        *values = values.saturating_add(1);
         let below = |child| (child, depth.saturating_add(1));
         match value {
             Value::Array(items) => pending.extend(items.iter().map(below)),
@@ -80,46 +114,49 @@ fn count_objects(schema: &Value) -> Result<usize, BadSchema> {
                     .get("patternProperties")
                     .and_then(Value::as_object)
                     .map_or(0, |all| all.len());
-                patterns = patterns.saturating_add(for_values).saturating_add(for_keys);
-                objects = objects.saturating_add(1);
+                *patterns = patterns.saturating_add(for_values).saturating_add(for_keys);
+                *unevaluated = unevaluated.saturating_add(
+                    members.keys().filter(|key| key.starts_with("unevaluated")).count(),
+                );
+                *objects = objects.saturating_add(1);
                 pending.extend(members.values().map(below));
             }
             _ => {}
         }
-        let counts = [
-            (values, MAX_VALUES, "values"),
-            (objects, MAX_OBJECTS, "objects"),
-            (patterns, MAX_PATTERNS, "patterns"),
+        let limits = [
+            (*values, MAX_VALUES, "values"),
+            (*objects, MAX_OBJECTS, "objects"),
+            (*patterns, MAX_PATTERNS, "patterns"),
+            (
+                unevaluated.saturating_mul(*objects),
+                MAX_UNEVALUATED_TIMES_OBJECTS,
+                "pairs of an `unevaluated*` keyword and an object",
+            ),
             (depth, MAX_DEPTH, "levels of nesting"),
         ];
-        if let Some((_, limit, things)) = counts.into_iter().find(|(count, limit, _)| count > limit)
+        if let Some((_, limit, things)) = limits.into_iter().find(|(count, limit, _)| count > limit)
         {
             return Err(BadSchema(format!(
                 "it has more than {limit} {things}, the most that a schema may have"
             )));
         }
     }
-    Ok(objects)
+    Ok(counts)
 }
 
 /// The standard ignores an unknown format. A slip of a known one would then check nothing, unseen.
-fn check_format(schema: &Value, known: &[&str]) -> Result<(), BadSchema> {
-    let Some(format) = schema.get("format").and_then(Value::as_str) else { return Ok(()) };
-    // Other tools write names such as `uuid4` on purpose.
-    if format.len() > 32
-        || known.contains(&format)
-        || known.contains(&format.trim_end_matches(char::is_numeric))
-    {
-        return Ok(());
-    }
-    match known.iter().find(|known| strsim::damerau_levenshtein(&format.to_lowercase(), known) <= 1)
-    {
-        Some(meant) => Err(BadSchema(format!(
-            "`{}` is not a format; did you mean `{meant}`?",
-            excerpt(format)
-        ))),
-        None => Ok(()),
-    }
+fn mistyped_format(schema: &Value, known: &[&str]) -> Option<String> {
+    let format = schema
+        .get("format")?
+        .as_str()
+        .filter(|format| format.len() <= 32 && !known.contains(format))?;
+    let meant = known
+        .iter()
+        .find(|known| strsim::damerau_levenshtein(&format.to_lowercase(), known) <= 1)?;
+    Some(format!(
+        "`{}` is not a format, so it checks nothing; did you mean `{meant}`?",
+        excerpt(format)
+    ))
 }
 
 fn explain(error: &ValidationError, author: Author) -> BadSchema {

@@ -18,6 +18,7 @@ pub(super) const STACK_FOR_NESTING: usize = 1 << 20;
 
 const BASE_STEPS: usize = 2_000_000;
 const STEPS_PER_BYTE: usize = 200;
+const STEPS_BETWEEN_CLOCKS: usize = 1_024;
 
 /// Explaining a violation allocates as it goes, so it gets far fewer steps than deciding did.
 const STEPS_TO_EXPLAIN: usize = 300_000;
@@ -71,7 +72,11 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn step(&self, steps: usize) {
+        let before = self.steps_left.get();
         take(&self.steps_left, steps);
+        if before / STEPS_BETWEEN_CLOCKS != self.steps_left.get() / STEPS_BETWEEN_CLOCKS {
+            self.ask_the_time();
+        }
     }
 
     /// Charges for a pointer that is kept.
@@ -88,9 +93,13 @@ impl<'a> Meter<'a> {
 
     /// Charges for reading text. A pattern can take long on a short string, so this asks the time.
     pub(super) fn read(&self, text: &str) {
+        self.ask_the_time();
+        self.step((text.len() / 16).saturating_add(1));
+    }
+
+    pub(super) fn ask_the_time(&self) {
         if (self.out_of_time)() {
             stop(Rejection::OutOfTime);
         }
-        self.step((text.len() / 16).saturating_add(1));
     }
 }

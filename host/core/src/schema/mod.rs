@@ -57,12 +57,25 @@ impl Schema {
         &self.0.source
     }
 
+    /// What is allowed in the schema and is probably a mistake.
+    #[doc(hidden)]
+    pub fn doubts(&self) -> &[String] {
+        &self.0.doubts
+    }
+
+    /// The most memory that its patterns take, if an agent wrote it.
+    #[doc(hidden)]
+    pub fn bytes_of_patterns(&self) -> usize {
+        self.0.counts.bytes_of_patterns()
+    }
+
     fn validate(&self, value: &Value, meter: &Meter) -> Result<(), Rejection> {
         // Validation recurses, and a schema decides how deeply.
         let stack = self.0.stack_for_one_value.saturating_add(meter::STACK_FOR_NESTING);
         stacker::maybe_grow(stack, stack.saturating_mul(2), || {
             meter.keep_stack(self.0.stack_for_one_value);
             let fits = metered(|| self.0.validator.is_valid(watched::watch(value, meter)))?;
+            metered(|| meter.ask_the_time())?;
             if fits { Ok(()) } else { Err(violation::explain(&self.0.validator, value, meter)) }
         })
     }
@@ -89,8 +102,8 @@ impl fmt::Debug for Schema {
 
 /// Parses `text` strictly and validates it against every one of `schemas`.
 ///
-/// The work is bounded by the length of the text. `out_of_time` is asked now and then, and can end
-/// it sooner.
+/// The steps are bounded by the length of the text. `out_of_time` is asked between them and can end
+/// the check sooner, though not in the middle of one pattern's match.
 pub fn check(
     text: &str,
     schemas: &[Schema],
@@ -100,7 +113,26 @@ pub fn check(
         let rule = format!("it is not strict JSON ({error})");
         Rejection::Unfit { detail: rule.clone(), rule }
     })?;
-    let meter = Meter::new(text.len(), out_of_time);
+    check_parsed(output, text.len(), schemas, out_of_time)
+}
+
+/// Whether a check of this much text is sure to be over in a moment.
+pub fn is_quick(length: usize, schemas: &[Schema]) -> bool {
+    schemas.iter().all(|schema| {
+        let counts = schema.0.counts;
+        length.saturating_mul(counts.objects.max(64)) <= 4 << 20
+            && length.saturating_mul(counts.patterns) <= 4 << 10
+    })
+}
+
+/// Like [`check`], for a value that the host put together from `length` bytes of checked JSON.
+pub fn check_parsed(
+    output: Value,
+    length: usize,
+    schemas: &[Schema],
+    out_of_time: &dyn Fn() -> bool,
+) -> Result<Answer, Rejection> {
+    let meter = Meter::new(length, out_of_time);
     for schema in schemas {
         schema.validate(&output, &meter)?;
     }

@@ -37,11 +37,11 @@ struct Builder<'r> {
 }
 
 impl Pins {
-    /// Also shows each subschema to `inspect`, which may refuse it.
+    /// Also shows each subschema to `inspect`.
     pub(super) fn of(
         schema: &Value,
         draft: Draft,
-        inspect: &mut dyn FnMut(&Value) -> Result<(), BadSchema>,
+        inspect: &mut dyn FnMut(&Value),
     ) -> Result<Self, BadSchema> {
         const BASE: &str = "json-schema:///";
         let registry = Registry::new().draft(draft).retriever(referencing::DefaultRetriever);
@@ -51,7 +51,7 @@ impl Pins {
 
         let mut subschemas = Vec::new();
         while let Some((schema, resolver)) = builder.found.get(subschemas.len()).cloned() {
-            inspect(schema)?;
+            inspect(schema);
             subschemas.push(builder.subschema(schema, &resolver)?);
         }
         Ok(Self(subschemas))

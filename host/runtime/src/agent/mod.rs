@@ -17,7 +17,6 @@ use crate::{Error, text_file};
 pub(crate) use binary::{EXPORT, package_interface};
 
 const MAX_SIZE: Size = Size::mib(64);
-const READER: &str = "read";
 
 struct Builtin {
     name: &'static str,
@@ -36,6 +35,23 @@ macro_rules! builtins {
 }
 
 static BUILTINS: [Builtin; 4] = builtins!("read", "triage", "extract", "summarize");
+
+/// `read` passes files to these. They cannot be run by name.
+static SPECIALISTS: [Builtin; 2] = builtins!("read_pdf", "read_office");
+
+/// The agents that turn a file into text.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Reader {
+    General,
+    Pdf,
+    Office,
+}
+
+impl Builtin {
+    fn agent(&self) -> Result<Agent, Error> {
+        self.parsed.get_or_init(|| Agent::parse(self.name, Cow::Borrowed(self.bytes), true)).clone()
+    }
+}
 
 /// A WebAssembly component that exports `lazaret:agent/agent`. Cloning it is cheap.
 #[derive(Clone)]
@@ -62,7 +78,7 @@ impl Agent {
                 excerpt(name)
             ))
         })?;
-        builtin.parsed.get_or_init(|| Self::parse(name, Cow::Borrowed(builtin.bytes), true)).clone()
+        builtin.agent()
     }
 
     /// Reads a `.wasm` file.
@@ -100,13 +116,22 @@ impl Agent {
         self.0.imports.iter().map(String::as_str)
     }
 
-    pub(crate) fn reader() -> Result<Self, Error> {
-        Self::builtin(READER)
+    pub(crate) fn reader(which: Reader) -> Result<Self, Error> {
+        match which {
+            Reader::General => Self::builtin("read"),
+            Reader::Pdf => SPECIALISTS[0].agent(),
+            Reader::Office => SPECIALISTS[1].agent(),
+        }
     }
 
-    /// Only the embedded reader is. A stranger's agent of the same name is not.
+    /// Only the embedded readers are. A stranger's agent of the same name is not.
     pub(crate) fn is_reader(&self) -> bool {
-        self.0.is_builtin && self.name() == READER
+        self.0.is_builtin && self.name().starts_with("read")
+    }
+
+    /// What stays the same for as long as this is the same agent. A built-in one outlives an upgrade.
+    pub(crate) fn identity(&self) -> &[u8] {
+        if self.0.is_builtin { self.name().as_bytes() } else { &self.0.digest }
     }
 
     pub(crate) fn manifest(&self) -> Option<&Manifest> {

@@ -4,7 +4,6 @@
 //! artifact followed by an HMAC-SHA-256 over the component's digest, the engine's hash and the
 //! artifact. An entry that fails that test is compiled afresh and replaced.
 
-use std::fmt::Write as _;
 use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -97,10 +96,7 @@ impl Cache {
                 .ok()
         });
         let identity = [agent.digest(), self.engine_hash].concat();
-        let name = Sha256::digest(&identity).iter().fold(String::new(), |mut name, byte| {
-            _ = write!(name, "{byte:02x}");
-            name
-        });
+        let name = crate::hex(&Sha256::digest(&identity));
         Some(Entry {
             tag: Hmac::<Sha256>::new_from_slice(key.as_ref()?).ok()?.chain_update(identity),
             path: self.home.as_ref()?.cache.join(name).with_extension("cwasm"),

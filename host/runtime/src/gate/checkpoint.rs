@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use wasmtime::component::ResourceTable;
 use wasmtime::{StoreContextMut, Trap};
 
-use super::{Import, Use};
+use super::{Import, Tray, Use};
 use crate::admission::Admitted;
 use crate::config::LogSink;
 use crate::engine::MemoryMeter;
@@ -36,6 +36,7 @@ pub(crate) struct Run {
     pub(crate) output_schemas: Arc<[Schema]>,
     pub(crate) log_sink: Option<LogSink>,
     pub(crate) resources: ResourceTable,
+    pub(crate) parts: Tray,
     /// What last went wrong with a call that the guest survived. If it returns the same code, this
     /// is the run's failure, in the host's words.
     pub(crate) last_failure: Option<Failure>,

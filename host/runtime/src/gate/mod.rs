@@ -7,6 +7,7 @@ mod checkpoint;
 mod clock;
 mod log;
 mod model;
+mod parts;
 mod random;
 
 use lazaret_core::capability::Capability;
@@ -15,6 +16,7 @@ use lazaret_core::units::Size;
 use wasmtime::component::Linker;
 
 pub(crate) use self::checkpoint::{Gate, Run};
+pub(crate) use self::parts::{Part, Tray};
 
 /// An interface that a scope can map to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +25,7 @@ pub(crate) enum Import {
     Log,
     Clock,
     Random,
+    Parts,
 }
 
 /// How much of one import a run may use.
@@ -33,7 +36,8 @@ struct Use {
 }
 
 impl Import {
-    pub(crate) const ALL: [Self; 4] = [Self::Model, Self::Log, Self::Clock, Self::Random];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Model, Self::Log, Self::Clock, Self::Random, Self::Parts];
 
     pub(crate) fn interface(self) -> &'static str {
         match self {
@@ -41,6 +45,7 @@ impl Import {
             Self::Log => "log",
             Self::Clock => "clock",
             Self::Random => "random",
+            Self::Parts => "parts",
         }
     }
 
@@ -68,6 +73,7 @@ impl Import {
             Self::Log => log::link(&mut interface),
             Self::Clock => clock::link(&mut interface),
             Self::Random => random::link(&mut interface),
+            Self::Parts => parts::link(&mut interface),
         }
     }
 
@@ -77,6 +83,8 @@ impl Import {
             Self::Log => (1_000, Size::kib(64)),
             Self::Clock => (10_000, Size(0)),
             Self::Random => (10_000, Size::mib(1)),
+            // The operator's limits on parts hold for a whole input, and the import applies them.
+            Self::Parts => (u64::MAX, Size(u64::MAX)),
         };
         Use { calls, bytes: bytes.0 }
     }
@@ -87,7 +95,7 @@ pub(crate) fn largest_argument(scope: &Scope) -> Size {
     Size(
         Import::ALL
             .into_iter()
-            .filter(|import| import.is_in(scope))
+            .filter(|import| import.is_in(scope) && *import != Import::Parts)
             .map(|import| import.quota().bytes)
             .max()
             .unwrap_or(0),

@@ -176,12 +176,13 @@ fn offer_tool(
 }
 
 async fn expect_json(mut store: Store<'_>, (request, text): (Handle, String)) -> Result<()> {
-    let run = pass(&mut store, Import::Model, weight_of_schema(&text))?;
+    pass(&mut store, Import::Model, weight_of_schema(&text))?;
     // A guest's fiber has too small a stack for this.
     let compiled = tokio::task::spawn_blocking(move || schema::from_agent(&text)).await?;
     let schema = compiled.map_err(|_| misuse("a schema that is not valid, or is too large"))?;
-    run.resources.get_mut(&request)?.prompt.expected = Some(Expected::Agents(schema));
-    Ok(())
+    edit(store, &request, schema.bytes_of_patterns(), |prompt| {
+        prompt.expected = Some(Expected::Agents(schema))
+    })
 }
 
 async fn send(

@@ -205,8 +205,29 @@ impl Connection {
     }
 }
 
-/// Some local servers drop what does not fit their context and say nothing. Prose runs at about
-/// four bytes a token, so more than eight over a long prompt is a sign of that.
+/// Some local servers drop what does not fit their context and say nothing. Prose runs at about four
+/// bytes a token. So the signs are far more than that, or more than that with a count that just
+/// fills a context, whose size is a power of two.
 fn looks_cut(prompt: &Prompt, usage: Usage) -> bool {
-    prompt.size() > 16 << 10 && prompt.size() as u64 / 8 > usage.input
+    let (bytes, tokens) = (prompt.size() as u64, usage.input);
+    let fills_a_context = tokens > 1_024
+        && tokens.checked_next_power_of_two().is_some_and(|context| context - tokens <= 8);
+    (bytes > 16 << 10 && bytes / 8 > tokens) || (fills_a_context && bytes / 4 > tokens)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_that_just_fills_a_context_is_a_sign_of_a_cut() {
+        let cut = |bytes, input| {
+            looks_cut(
+                &Prompt { instructions: "x".repeat(bytes), ..Prompt::default() },
+                Usage { input, output: 1 },
+            )
+        };
+        assert!(cut(31_000, 4_096) && cut(15_000, 2_047) && cut(100_000, 5_000));
+        assert!(!cut(31_000, 7_000) && !cut(8_000, 2_048) && !cut(500, 10));
+    }
 }

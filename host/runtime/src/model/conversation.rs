@@ -98,9 +98,17 @@ impl Prompt {
         self.instructions.push_str(text);
     }
 
-    /// The bytes of text that the model has to read, apart from tools.
+    /// The bytes of text that the model has to read.
     pub(super) fn size(&self) -> usize {
-        self.instructions.len() + self.turns().map(str::len).sum::<usize>()
+        let turns = self.turns.iter().map(|turn| match turn {
+            Turn::User(text) => text.len(),
+            Turn::Model(said) => said.size(),
+            Turn::ToolResult { call_id, content } => call_id.len() + content.len(),
+        });
+        let tools = self.tools.iter().map(|tool| {
+            tool.name.len() + tool.description.len() + tool.input_schema.to_string().len()
+        });
+        self.instructions.len() + turns.chain(tools).sum::<usize>()
     }
 }
 

@@ -113,9 +113,12 @@ impl Endpoint {
                 .ok()
                 .filter(|key| !key.trim().is_empty())
                 .ok_or_else(|| {
+                    // What is not written as a variable's name may be a key that was pasted by mistake.
+                    let is_a_name = !variable.contains(char::is_lowercase);
+                    let name =
+                        if is_a_name { excerpt(variable) } else { "in `key_env`".to_owned() };
                     Error::new(format_args!(
-                        "the environment variable {} is not set; set it to the API key",
-                        excerpt(variable)
+                        "the environment variable {name} is not set; set it to the API key"
                     ))
                 })?,
         };
@@ -181,7 +184,14 @@ impl Client {
                 &body.ok().flatten().unwrap_or_default(),
             ));
         }
-        Ok(body?.map_or(Completion { said: Err(NoAnswer::Malformed), usage: None }, |body| {
+        let body = body?;
+        // Gateways and the Responses API report some errors with a status of success.
+        if let Some(error) =
+            body.as_ref().and_then(|body| body.get("error")).filter(|error| !error.is_null())
+        {
+            return Err(Setback::within_success(error));
+        }
+        Ok(body.map_or(Completion { said: Err(NoAnswer::Malformed), usage: None }, |body| {
             self.endpoint.api.decode(&body)
         }))
     }

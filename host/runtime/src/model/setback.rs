@@ -14,6 +14,8 @@ use crate::Size;
 pub(super) const PROMPT_TOO_LONG: &str =
     "the document is too long for its context window; nothing was cut";
 
+const QUOTA_IS_SPENT: &str = "the account's quota or credit is spent; see the provider's billing";
+
 /// How providers and local servers say that money has run out.
 const SPENT_QUOTA: [&str; 5] = [
     "insufficient_quota",
@@ -72,15 +74,23 @@ impl Setback {
         }
     }
 
+    pub(super) fn within_success(error: &Value) -> Self {
+        let said = error.to_string().to_lowercase();
+        let cause = match () {
+            () if mentions(&said, &SPENT_QUOTA) => QUOTA_IS_SPENT,
+            () if mentions(&said, &TOO_LONG) => PROMPT_TOO_LONG,
+            () => "its server reported an error",
+        };
+        Self { cause: cause.to_owned(), cost: Cost::Unknown, retry: Retry::Never }
+    }
+
     pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &Value) -> Self {
         let said = body.to_string().to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let says = |phrases: &[&str]| mentions(&said, phrases);
         let code = status.as_u16();
         let is_spent = code == 402 || says(&SPENT_QUOTA);
         let (cause, may_pass) = match code {
-            _ if is_spent => {
-                ("the account's quota or credit is spent; see the provider's billing", false)
-            }
+            _ if is_spent => (QUOTA_IS_SPENT, false),
             400 | 413 | 422 | 500 if code == 413 || says(&TOO_LONG) => (PROMPT_TOO_LONG, false),
             300..=399 => {
                 ("its server redirects, and redirects are not followed; check `base_url`", false)
@@ -121,6 +131,10 @@ impl Setback {
             },
         }
     }
+}
+
+fn mentions(said: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| said.contains(phrase))
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -57,11 +57,12 @@ impl Api {
                 ),
             ),
         };
-        Completion { said, usage }
+        let has_words = said.as_ref().is_ok_and(|said| said.size() > 0);
+        Completion { said, usage: usage.filter(|usage| usage.output > 0 || !has_words) }
     }
 }
 
-/// No prompt is free to read, so a count of zero is a server that did not count.
+/// No prompt is empty, so a count of zero is a server that did not count.
 fn usage(body: &Value, inputs: &[&str], output: &str) -> Option<Usage> {
     let usage = body.get("usage")?;
     let input = inputs.iter().filter_map(|key| usage[key].as_u64()).fold(0, u64::saturating_add);

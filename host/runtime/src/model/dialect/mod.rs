@@ -22,9 +22,10 @@ const BOUNDS: [&str; 7] = [
 /// Providers want an object at the root, so any other value travels under this key.
 const WRAPPER: &str = "value";
 
-/// The most subschemas that are written out. References are inlined, which can multiply them.
+/// References are inlined, which can multiply a schema. What lies past these limits is left open.
 const MAX_SUBSCHEMAS: usize = 5_000;
 const MAX_DEPTH: usize = 32;
+const MAX_COPIED_BYTES: usize = 4 << 20;
 
 /// A schema as a provider is sent it.
 #[derive(Debug)]
@@ -78,6 +79,7 @@ struct Rewriter<'a> {
 #[derive(Default)]
 struct Counts {
     subschemas: usize,
+    copied_bytes: usize,
     depth: usize,
     enum_values: usize,
     optional_keys: usize,
@@ -137,12 +139,18 @@ impl Rewriter<'_> {
     }
 
     /// A subschema with the target of its `$ref`, or its lone `allOf`, merged in.
-    fn inlined(&self, schema: &Value) -> Option<Map<String, Value>> {
-        let members = |schema: &Value| {
+    fn inlined(&mut self, schema: &Value) -> Option<Map<String, Value>> {
+        let (root, copied) = (self.root, &mut self.counts.copied_bytes);
+        let mut members = |schema: &Value| {
+            (*copied <= MAX_COPIED_BYTES).then_some(())?;
             let kept = schema
                 .as_object()?
                 .iter()
                 .filter(|(keyword, _)| !matches!(keyword.as_str(), "$defs" | "definitions"));
+            *copied += kept
+                .clone()
+                .map(|(keyword, value)| keyword.len() + json::footprint(value))
+                .sum::<usize>();
             Some(
                 kept.map(|(keyword, value)| (keyword.clone(), value.clone()))
                     .collect::<Map<_, _>>(),
@@ -151,9 +159,7 @@ impl Rewriter<'_> {
         let mut merged = members(schema)?;
         for _ in 0..MAX_DEPTH {
             let base = match merged.remove("$ref") {
-                Some(reference) => {
-                    members(self.root.pointer(reference.as_str()?.strip_prefix('#')?)?)?
-                }
+                Some(reference) => members(root.pointer(reference.as_str()?.strip_prefix('#')?)?)?,
                 None => match merged
                     .remove("allOf")
                     .as_ref()

@@ -81,3 +81,12 @@ fn a_pattern_is_sent_only_if_every_server_reads_it() {
         assert_eq!(portable_pattern(pattern), None, "{pattern}");
     }
 }
+
+#[test]
+fn inlining_cannot_multiply_a_schema_without_bound() {
+    let properties: Map<_, _> =
+        (0..2_000).map(|key| (key.to_string(), json!({"$ref": "#/$defs/long"}))).collect();
+    let schema = json!({"properties": properties, "$defs": {"long": {"type": "null", "description": "x".repeat(100_000)}}});
+    let wire = WireSchema::new(&schema, Api::OpenAiChat);
+    assert!(!wire.is_strict && wire.schema.to_string().len() < 2 * MAX_COPIED_BYTES);
+}

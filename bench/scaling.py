@@ -1,0 +1,82 @@
+"""How memory and time grow with the job. Everything here runs with default limits."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import samples
+from measure import Used, report, require, run
+
+ROUNDS = 3
+FEW, MANY = 2_000, 20_000
+
+# Ten times the work may take this many times as long and still count as linear.
+LINEAR = 12
+
+
+def results(out: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in out.read_text(encoding="utf-8").splitlines()]
+
+
+def check_mail(out: Path, count: int, distinct: int = MANY) -> None:
+    outputs = [result["output"] for result in results(out)]
+    require(len(outputs) == count, f"{len(outputs)} results for {count} mails")
+    for index, output in enumerate(outputs):
+        number = index % distinct
+        is_right = output["subject"] == samples.subject(number) and samples.closing(number) in output["text"]
+        require(is_right and len(output["attachments"]) == (number % 10 == 0), f"mail {index} was misread")
+
+
+def many_messages(lazaret: Path, scratch: Path) -> None:
+    mails = [samples.small_mail(number) for number in range(FEW)]
+    for count in (FEW, MANY):
+        (scratch / f"folder-{count}").mkdir()
+        with (scratch / f"mbox-{count}").open("wb") as mbox:
+            for index in range(count):
+                (scratch / f"folder-{count}" / f"{index:06}.eml").write_bytes(mails[index % FEW])
+                mbox.write(
+                    b"From customer@example.com Tue Mar  3 08:15:00 2026\n" + mails[index % FEW] + b"\n"
+                )
+
+    def read(form: str, count: int) -> Used:
+        used = run([lazaret, "run", "read", scratch / f"{form}-{count}"], scratch / "out.jsonl")
+        check_mail(scratch / "out.jsonl", count, FEW)
+        return used
+
+    for form in ("folder", "mbox"):
+        rounds = [(read(form, MANY), read(form, FEW)) for _ in range(ROUNDS)]
+        what = f"{MANY:,} / {FEW:,} messages in one {form}"
+        peaks = [many.peak_mebibytes for many, _ in rounds], [few.peak_mebibytes for _, few in rounds]
+        times = [many.cpu_seconds * 1e3 for many, _ in rounds], [few.cpu_seconds * 1e3 for _, few in rounds]
+        report(f"{what}: peak memory", peaks, "MiB", at_most=1.2)
+        report(f"{what}: CPU time", times, "ms", at_most=LINEAR)
+
+
+def large_documents(lazaret: Path, scratch: Path) -> None:
+    def read(file: Path, size: int) -> tuple[float, int]:
+        used = run([lazaret, "run", "read", file], scratch / "out.jsonl")
+        [result] = results(scratch / "out.jsonl")
+        require(result["output"]["text"].endswith(samples.closing(size)), f"{file.name} was misread")
+        return used.cpu_seconds * 1e3, result["spend"]["fuel"]
+
+    for make, size, unit in (
+        (samples.pdf, 200, "pages"),
+        (samples.docx, 100_000, "paragraphs"),
+        (samples.xlsx, 100_000, "rows"),
+    ):
+        large, usual = scratch / f"large.{make.__name__}", scratch / f"usual.{make.__name__}"
+        large.write_bytes(make(size))
+        usual.write_bytes(make(size // 10))
+        _, fuel = read(large, size)
+        rounds = [(read(large, size)[0], read(usual, size // 10)[0]) for _ in range(ROUNDS)]
+        what = f"{make.__name__} of {size:,} {unit} ({fuel / 1e9:.1f}G fuel) / a tenth of that: CPU time"
+        report(what, ([first for first, _ in rounds], [second for _, second in rounds]), "ms", at_most=LINEAR)
+
+
+def one_slow_input(lazaret: Path, inbox: Path, scratch: Path) -> None:
+    """The mail is about as much work as the PDF before it, so a second core should stay busy."""
+    slow = scratch / "large.pdf"
+    rounds = [run([lazaret, "run", "read", slow, inbox], scratch / "out.jsonl") for _ in range(ROUNDS)]
+    require(len(results(scratch / "out.jsonl")) == 1 + len(list(inbox.iterdir())), "a result is missing")
+    times = [used.cpu_seconds * 1e3 for used in rounds], [used.wall_seconds * 1e3 for used in rounds]
+    report("a 200-page PDF ahead of the small mail: CPU time / time on the clock", times, "ms", at_least=1.5)

@@ -1,0 +1,103 @@
+//! ODS. It is streamed here, because calamine would lay out every empty cell between two far ones.
+
+use lazaret_reading::{Kind, Part, Request, Unread};
+
+use super::{CONTENT, Styles};
+use crate::package::Package;
+use crate::sheets::{Grid, NumberFormat};
+use crate::xml::{Attributes, Event, Then};
+
+#[derive(Default)]
+struct Cell {
+    /// The exact value, where the file holds one beside what it displays.
+    value: Option<String>,
+    displayed: String,
+    repeats: u32,
+}
+
+pub(super) fn read(
+    package: &mut Package<'_>,
+    styles: &Styles,
+    request: &Request,
+) -> Result<Part, Unread> {
+    let mut grid = Grid::new(request.max_cells);
+    let (mut row, mut column, mut row_repeats) = (0_u32, 0_u32, 1);
+    let (mut cell, mut in_paragraph) = (Cell::default(), false);
+    // A row's cells are kept until it ends, since the row may be repeated.
+    let mut filled = Vec::<(u32, u32, String)>::new();
+    package.xml(CONTENT, |event| {
+        match event {
+            Event::Open("annotation" | "frame" | "shapes" | "tracked-changes", _) => {
+                return Ok(Then::Skip);
+            }
+            Event::Open("table", attributes) => {
+                grid.start_sheet(
+                    &attributes.get("name").unwrap_or_default(),
+                    styles.hide(attributes),
+                );
+                row = 0;
+            }
+            Event::Open("table-row", attributes) => {
+                (column, row_repeats) = (0, attributes.number("number-rows-repeated").unwrap_or(1))
+            }
+            Event::Open("table-cell" | "covered-table-cell", attributes) => {
+                let repeats = attributes.number("number-columns-repeated").unwrap_or(1);
+                cell = Cell { value: exact_value(attributes), displayed: String::new(), repeats };
+            }
+            Event::Open("p", _) => in_paragraph = true,
+            Event::Close("p") => {
+                in_paragraph = false;
+                cell.displayed.push(' ');
+            }
+            Event::Open("s" | "tab" | "line-break", _) => cell.displayed.push(' '),
+            Event::Text(text) if in_paragraph => cell.displayed.push_str(text),
+            Event::Close("table-cell" | "covered-table-cell") => {
+                let Cell { value, displayed, repeats } = std::mem::take(&mut cell);
+                let displayed = displayed.trim_end();
+                // What is displayed wins where it is the same number with its zeros, as in 00420.
+                let is_same = |value: &String| {
+                    displayed.parse::<f64>().is_ok_and(|shown| value.parse() == Ok(shown))
+                        && !displayed.contains('E')
+                };
+                let text =
+                    value.filter(|value| !is_same(value)).unwrap_or_else(|| displayed.to_owned());
+                filled.extend((!text.is_empty()).then_some((column, repeats, text)));
+                column = column.saturating_add(repeats);
+            }
+            Event::Close("table-row") => {
+                let in_a_row: u64 = filled.iter().map(|(_, repeats, _)| u64::from(*repeats)).sum();
+                grid.has_room_for(in_a_row.saturating_mul(row_repeats.into()))?;
+                for row in (row..row.saturating_add(row_repeats)).take_while(|_| in_a_row > 0) {
+                    for (first, repeats, text) in &filled {
+                        (*first..first.saturating_add(*repeats))
+                            .try_for_each(|column| grid.put(row, column, text))?;
+                    }
+                }
+                filled.clear();
+                row = row.saturating_add(row_repeats);
+            }
+            _ => {}
+        }
+        Ok(Then::Enter)
+    })?;
+    grid.finish(Kind::Ods)
+}
+
+fn exact_value(cell: Attributes<'_>) -> Option<String> {
+    let number = |code: &str| Some(NumberFormat::of(code).show(cell.get("value")?.parse().ok()?));
+    match &*cell.get("value-type")? {
+        "float" => number(""),
+        "percentage" => number("0%"),
+        "currency" => Some(
+            format!("{} {}", number("0.00")?, cell.get("currency").unwrap_or_default())
+                .trim_end()
+                .to_owned(),
+        ),
+        "date" => cell.get("date-value").map(|date| date.trim_end_matches("T00:00:00").to_owned()),
+        "time" => {
+            let time = cell.get("time-value")?;
+            Some(time.strip_prefix("PT")?.trim_end_matches('S').replace(['H', 'M'], ":"))
+        }
+        _ => None,
+    }
+}

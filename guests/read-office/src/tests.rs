@@ -1,0 +1,182 @@
+//! Markup that the sample files in `tests/samples` do not have.
+
+use std::io::{Cursor, Read, Write};
+
+use lazaret_reading::Label;
+
+use super::*;
+use crate::sheets::NumberFormat;
+
+struct Names(Vec<String>);
+
+impl Parts for Names {
+    fn hand(&mut self, label: Label, _: Result<&mut dyn Read, Unread>) {
+        self.0.extend(label.name);
+    }
+}
+
+fn package(files: &[(&str, &str)]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in files {
+        zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(content.as_bytes()).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+fn links(links: &[(&str, &str)]) -> String {
+    let links: String = links
+        .iter()
+        .map(|(kind, target)| {
+            format!("<Relationship Id='{target}' Type='x/{kind}' Target='{target}'/>")
+        })
+        .collect();
+    format!("<Relationships>{links}</Relationships>")
+}
+
+fn docx(body: &str, others: &[(&str, &str, &str)]) -> Vec<u8> {
+    let (root, main) = (
+        links(&[("officeDocument", "/word/main.xml")]),
+        format!("<w:document><w:body>{body}</w:body></w:document>"),
+    );
+    let own = links(
+        &others
+            .iter()
+            .map(|(kind, name, _)| (*kind, name.trim_start_matches("word/")))
+            .collect::<Vec<_>>(),
+    );
+    let files = [
+        ("_rels/.rels", root.as_str()),
+        ("word/main.xml", &main),
+        ("word/_rels/main.xml.rels", &own),
+    ];
+    package(
+        &files
+            .into_iter()
+            .chain(others.iter().map(|(_, name, content)| (*name, *content)))
+            .collect::<Vec<_>>(),
+    )
+}
+
+fn text(file: &[u8]) -> Result<String, Unread> {
+    read(
+        &Request { max_cells: 1_000, max_expanded: 100_000, ..Request::default() },
+        file,
+        &mut Names(Vec::new()),
+    )
+    .map(|part| part.text)
+}
+
+fn run(text: &str) -> String {
+    format!("<w:r><w:t>{text}</w:t></w:r>")
+}
+
+#[test]
+fn word_gives_each_visible_word_once() {
+    let (a, b) = (run("a"), run("b"));
+    let text_box = format!("<w:txbxContent><w:p>{b}</w:p></w:txbxContent>");
+    for (body, shown) in [
+        (format!("<w:p>{}</w:p>", run("&lt;&#228;&amp;&unknown;")), "<ä&"),
+        (format!("<w:p><w:moveFrom>{a}</w:moveFrom><w:moveTo>{b}</w:moveTo></w:p>"), "b"),
+        (format!("<w:p><w:pPr><w:rPr><w:del/></w:rPr></w:pPr>{a}</w:p><w:p>{b}</w:p>"), "ab"),
+        (format!("<w:p><w:pPr><w:tabs><w:tab/></w:tabs><w:rPr><w:vanish/></w:rPr></w:pPr>{a}</w:p>"), "a"),
+        ("<w:p><w:r><w:rPr><w:vanish w:val='0'/><w:rPrChange><w:vanish/></w:rPrChange></w:rPr><w:t>a</w:t></w:r></w:p>".to_owned(), "a"),
+        (format!("<w:p><w:r><w:rPr><w:vanish/></w:rPr><w:tab/><w:br/></w:r><w:r><w:instrText>PAGE</w:instrText></w:r>{a}</w:p>"), "a"),
+        (format!("<w:p>{a}<mc:Choice>{text_box}</mc:Choice><mc:Fallback>{text_box}</mc:Fallback></w:p>"), "a\nb"),
+    ] {
+        assert_eq!(text(&docx(&body, &[])).unwrap(), shown, "{body}");
+    }
+}
+
+#[test]
+fn word_reads_the_stories_that_are_used_and_hands_over_an_imported_file() {
+    let story = |words: &str| format!("<x><w:p>{}</w:p></x>", run(words));
+    let body = format!(
+        "<w:p>{}</w:p><w:altChunk r:id='in.html'/><w:headerReference r:id='h1.xml'/>",
+        run("body")
+    );
+    let (used, unused, note) = (story("used"), story("unused"), story("note"));
+    let others = [
+        ("header", "word/h1.xml", &*used),
+        ("header", "word/h2.xml", &unused),
+        ("footnotes", "word/f.xml", &note),
+        ("aFChunk", "word/in.html", "x"),
+    ];
+    let mut handed = Names(Vec::new());
+    let part = read(&Request::default(), &docx(&body, &others), &mut handed).unwrap();
+    assert_eq!(
+        (part.text.as_str(), handed.0),
+        ("used\n\nbody\n\nFootnotes:\nnote", vec!["word/in.html".to_owned()])
+    );
+}
+
+#[test]
+fn word_counts_its_lists() {
+    let level = |level, format, pattern| {
+        format!(
+            "<w:lvl w:ilvl='{level}'><w:start w:val='1'/><w:numFmt w:val='{format}'/><w:lvlText w:val='{pattern}'/></w:lvl>"
+        )
+    };
+    let (outer, inner) = (level(0, "upperRoman", "%1."), level(1, "lowerLetter", "%1.%2)"));
+    let numbering = format!(
+        "<x><w:abstractNum w:abstractNumId='7'>{outer}{inner}</w:abstractNum><w:num w:numId='1'><w:abstractNumId w:val='7'/></w:num></x>"
+    );
+    let item = |level| {
+        format!(
+            "<w:p><w:pPr><w:numPr><w:ilvl w:val='{level}'/><w:numId w:val='1'/></w:numPr></w:pPr>{}</w:p>",
+            run("x")
+        )
+    };
+    let file =
+        docx(&[0, 1, 1, 0, 0, 0, 1].map(item).concat(), &[("numbering", "word/n.xml", &numbering)]);
+    assert_eq!(text(&file).unwrap(), "I. x\nI.a) x\nI.b) x\nII. x\nIII. x\nIV. x\nIV.a) x");
+}
+
+#[test]
+fn what_gives_no_text_says_why() {
+    assert_eq!(text(&docx("<w:p/>", &[])), Err(Unread::Empty));
+    assert_eq!(
+        text(&docx("<w:p/>", &[("image", "word/media/scan.png", "")])),
+        Err(Unread::NeedsOcr)
+    );
+    assert_eq!(text(&docx("<w:p>", &[])), Err(Unread::Corrupt));
+    assert_eq!(text(&docx(&" ".repeat(100_000), &[])), Err(Unread::TooLargeExpanded));
+    assert_eq!(
+        text(&package(&[("content.xml", "?"), ("META-INF/manifest.xml", "<m:encryption-data/>")])),
+        Err(Unread::Encrypted)
+    );
+}
+
+#[test]
+fn a_repeated_cell_is_counted_before_it_is_written() {
+    let sheet = |rows: u32| {
+        let row = format!(
+            "<table-row number-rows-repeated='{rows}'><table-cell number-columns-repeated='2'><p>x</p></table-cell></table-row>"
+        );
+        text(&package(&[(
+            "content.xml",
+            &format!("<body><spreadsheet><table name='S'>{row}</table></spreadsheet></body>"),
+        )]))
+    };
+    assert_eq!(sheet(2).unwrap(), "# Sheet: S\nx\tx\nx\tx");
+    assert_eq!(sheet(u32::MAX), Err(Unread::TooManyCells));
+}
+
+#[test]
+fn a_format_adds_to_a_number_and_takes_nothing_away() {
+    for (code, number, shown) in [
+        ("General", 1234.5, "1234.5"),
+        ("0.00", 1.005, "1.005"),
+        ("#,##0.00\\ [$€-407];[Red]-0", -1234.5, "€-1234.50"),
+        ("\"No. 00\"000", 7.0, "007"),
+        ("0.0%", 0.07, "7.0%"),
+        ("0.00E+00", 12_345.0, "12345"),
+        ("[$-409]0", 9_007_199_254_740_992.0, "9007199254740992"),
+    ] {
+        assert_eq!(NumberFormat::of(code).show(number), shown, "{code}");
+    }
+    for cents in (1..1_000_000_000_u64).step_by(999_983) {
+        let written = format!("{}.{:02}", cents / 100, cents % 100);
+        assert_eq!(NumberFormat::of("0.00").show(cents as f64 * 0.01), written);
+    }
+}

@@ -1,0 +1,166 @@
+//! DOCX, with its tracked changes accepted.
+
+mod numbering;
+mod styles;
+
+use std::collections::BTreeSet;
+
+use lazaret_reading::{Flow, Kind, Part, Parts, Unread, Warning, Warnings};
+
+use self::numbering::Numbering;
+use self::styles::{Style, Styles};
+use crate::package::{Link, Package};
+use crate::slides;
+use crate::xml::{Attributes, Event, Then};
+
+/// The stories that follow the body, and what they are headed.
+const AFTER_THE_BODY: [(&str, &str); 4] = [
+    ("footnotes", "Footnotes:"),
+    ("endnotes", "Endnotes:"),
+    ("comments", "Comments:"),
+    ("footer", ""),
+];
+
+#[derive(Default)]
+struct Reader {
+    styles: Styles,
+    numbering: Numbering,
+    flow: Flow,
+    warnings: Warnings,
+    paragraph: Style,
+    run: Style,
+    /// A text box has paragraphs within a run of another paragraph.
+    outer: Vec<(Style, Style)>,
+    in_paragraph_properties: bool,
+    is_mark_deleted: bool,
+    label_is_due: bool,
+    in_text: bool,
+    heading_is_due: Option<&'static str>,
+    /// The headers, footers and imported files that the document uses.
+    used_links: BTreeSet<String>,
+}
+
+pub(crate) fn read(
+    package: &mut Package<'_>,
+    main: &str,
+    parts: &mut dyn Parts,
+) -> Result<Part, Unread> {
+    let links = package.links(main)?;
+    let of_kind = |kind: &'static str| links.iter().filter(move |link| link.kind == kind);
+    let mut reader = Reader::default();
+    if let Some(link) = of_kind("styles").next() {
+        reader.styles = Styles::read(package, &link.target)?;
+    }
+    if let Some(link) = of_kind("numbering").next() {
+        reader.numbering = Numbering::read(package, &link.target)?;
+    }
+
+    package.xml(main, |event| Ok(reader.take(event)))?;
+    for link in of_kind("diagramData") {
+        slides::add_text(package, &link.target, &mut reader.flow, &mut reader.warnings)?;
+    }
+    let used = std::mem::take(&mut reader.used_links);
+    let is_used = |link: &&Link| {
+        used.contains(&link.id) || !matches!(link.kind.as_str(), "header" | "footer" | "aFChunk")
+    };
+    let mut stories = vec![std::mem::take(&mut reader.flow).into_text()];
+    for (kind, heading) in [("header", "")].into_iter().chain(AFTER_THE_BODY) {
+        for link in of_kind(kind).filter(is_used) {
+            reader.heading_is_due = Some(heading);
+            package.xml(&link.target, |event| Ok(reader.take(event)))?;
+            let story = std::mem::take(&mut reader.flow).into_text();
+            // Each section may have its own copy of the same header.
+            if !stories.contains(&story) {
+                stories.insert(if kind == "header" { 0 } else { stories.len() }, story);
+            }
+        }
+    }
+    let imported = of_kind("aFChunk")
+        .filter(is_used)
+        .map(|link| package.hand_over(&link.target, parts))
+        .count();
+
+    let stories: Vec<_> = stories
+        .iter()
+        .map(|story| story.trim_matches('\n'))
+        .filter(|story| !story.is_empty())
+        .collect();
+    let part = Part::new(Kind::Docx, stories.join("\n\n"), reader.warnings);
+    if imported > 0 { Ok(part) } else { part.with_text_or(Unread::Empty) }
+}
+
+impl Reader {
+    fn take(&mut self, event: Event<'_>) -> Then {
+        match event {
+            Event::Open(element, attributes) => return self.open(element, attributes),
+            Event::Text(text) if self.in_text => self.show(text),
+            Event::Close("t") => self.in_text = false,
+            Event::Close("pPr") => self.in_paragraph_properties = false,
+            Event::Close("p") if !std::mem::take(&mut self.is_mark_deleted) => self.flow.end_line(),
+            Event::Close("tc") => self.flow.close_cell(),
+            Event::Close("tr") => self.flow.end_row(),
+            Event::Close("txbxContent") => {
+                (self.paragraph, self.run) = self.outer.pop().unwrap_or_default()
+            }
+            _ => {}
+        }
+        Then::Enter
+    }
+
+    fn open(&mut self, element: &str, attributes: Attributes<'_>) -> Then {
+        match element {
+            // The fallback repeats its choice, and the others hold formatting as it used to be.
+            "Fallback" | "pPrChange" | "rPrChange" | "tabs" | "rt" => return Then::Skip,
+            "del" | "moveFrom" if self.in_paragraph_properties => self.is_mark_deleted = true,
+            "del" | "moveFrom" => {
+                self.warnings.add(Warning::HiddenText);
+                return Then::Skip;
+            }
+            "headerReference" | "footerReference" | "altChunk" => {
+                self.used_links.extend(attributes.link().map(Into::into))
+            }
+            // Formatting within a paragraph's properties is that of its mark, and not of its text.
+            "vanish" | "sz" | "rStyle" if self.in_paragraph_properties => {}
+            _ if self.in_paragraph_properties => self.paragraph.take(element, attributes),
+            "p" => (self.paragraph, self.label_is_due) = (Style::default(), true),
+            "pPr" => self.in_paragraph_properties = true,
+            "r" => self.run = Style::default(),
+            "t" => self.in_text = true,
+            "tab" | "ptab" | "br" | "cr" if self.is_hidden() => {}
+            "tab" | "ptab" => self.flow.gap('\t'),
+            "br" | "cr" => self.flow.end_line(),
+            "noBreakHyphen" => self.show("-"),
+            "tc" => self.flow.open_cell(),
+            "txbxContent" => {
+                self.outer.push((self.paragraph.clone(), self.run.clone()));
+                self.flow.end_line();
+            }
+            _ => self.run.take(element, attributes),
+        }
+        Then::Enter
+    }
+
+    fn is_hidden(&self) -> bool {
+        let says = |style| self.styles.inherited(style, |style| style.is_hidden);
+        says(&self.run).or_else(|| says(&self.paragraph)) == Some(true)
+    }
+
+    fn show(&mut self, text: &str) {
+        if self.is_hidden() {
+            return self.warnings.add(Warning::HiddenText);
+        }
+        if let Some(heading) = self.heading_is_due.take() {
+            self.flow.heading(heading);
+        }
+        if std::mem::take(&mut self.label_is_due)
+            && let Some(list) = self.styles.inherited(&self.paragraph, |style| style.list)
+            && let Some(label) = self.numbering.next(
+                list,
+                self.styles.inherited(&self.paragraph, |style| style.level).unwrap_or(0),
+            )
+        {
+            self.flow.push(&format!("{label} "));
+        }
+        self.flow.push(text);
+    }
+}

@@ -1,0 +1,61 @@
+//! What a Word document's styles say of hiding and numbering.
+
+use std::collections::BTreeMap;
+
+use lazaret_reading::Unread;
+
+use crate::package::Package;
+use crate::xml::Attributes;
+
+#[derive(Default)]
+pub(super) struct Styles(BTreeMap<String, Style>);
+
+/// Formatting, as a style or a paragraph or a run states it.
+#[derive(Default, Clone)]
+pub(super) struct Style {
+    based_on: Option<String>,
+    pub(super) is_hidden: Option<bool>,
+    pub(super) list: Option<u32>,
+    pub(super) level: Option<u32>,
+}
+
+impl Style {
+    pub(super) fn take(&mut self, element: &str, attributes: Attributes<'_>) {
+        match element {
+            "basedOn" | "pStyle" | "rStyle" => {
+                self.based_on = attributes.get("val").map(Into::into)
+            }
+            "vanish" => self.is_hidden = Some(!attributes.is("val", &["0", "false", "off"])),
+            // Sizes are in half points, and one point cannot be read.
+            "sz" if attributes.number("val").is_some_and(|size| size <= 2) => {
+                self.is_hidden = Some(true)
+            }
+            "numId" => self.list = attributes.number("val"),
+            "ilvl" => self.level = attributes.number("val"),
+            _ => {}
+        }
+    }
+}
+
+impl Styles {
+    pub(super) fn read(package: &mut Package<'_>, part: &str) -> Result<Self, Unread> {
+        let mut styles = Vec::<(String, Style)>::new();
+        package.elements(part, |element, attributes| match (element, styles.last_mut()) {
+            ("style", _) => styles
+                .push((attributes.get("styleId").unwrap_or_default().into(), Style::default())),
+            (_, Some((_, style))) => style.take(element, attributes),
+            (_, None) => {}
+        })?;
+        Ok(Self(styles.into_iter().collect()))
+    }
+
+    /// The nearest statement of something, from `style` up through those that it is based on.
+    pub(super) fn inherited<T>(
+        &self,
+        style: &Style,
+        stated: impl Fn(&Style) -> Option<T>,
+    ) -> Option<T> {
+        let line = std::iter::successors(Some(style), |style| self.0.get(style.based_on.as_ref()?));
+        line.take(16).find_map(stated)
+    }
+}

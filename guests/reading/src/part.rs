@@ -1,0 +1,227 @@
+//! A reader's answer. `lazaret_guest::Document` is the same JSON, as other agents take it.
+
+use std::collections::BTreeMap;
+
+use lazaret_guest::Failure;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::tidy::tidy;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Part {
+    pub kind: Kind,
+    pub text: String,
+    pub warnings: Warnings,
+    attachments: Vec<Attachment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+    #[serde(flatten)]
+    pub envelope: Option<Envelope>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Mail,
+    Calendar,
+    Text,
+    Html,
+    Markdown,
+    Json,
+    Xml,
+    Csv,
+    Tsv,
+    Pdf,
+    Rtf,
+    Docx,
+    Pptx,
+    Xlsx,
+    Xls,
+    Odt,
+    Odp,
+    Ods,
+    Archive,
+    Image,
+    Unknown,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Image {
+    pub content_type: &'static str,
+    pub width: usize,
+    pub height: usize,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Envelope {
+    pub subject: Option<String>,
+    pub from: Option<Address>,
+    pub to: Vec<Address>,
+    pub cc: Vec<Address>,
+    pub bcc: Vec<Address>,
+    pub reply_to: Vec<Address>,
+    #[schemars(extend("format" = "date-time"))]
+    pub date: Option<String>,
+    pub message_id: Option<String>,
+    pub in_reply_to: Vec<String>,
+    pub references: Vec<String>,
+    pub headers: BTreeMap<&'static str, String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Address {
+    pub name: Option<String>,
+    pub address: Option<String>,
+}
+
+// The host writes attachments, in place of whatever a reader lists. This gives them their schema.
+#[derive(Serialize, JsonSchema)]
+struct Attachment {
+    name: Option<String>,
+    content_type: String,
+    size: u64,
+    inline: bool,
+    #[schemars(extend("enum" = ["answered", "halted", "blocked", "failed", "cancelled"]))]
+    status: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Error>,
+    #[serde(flatten)]
+    content: Part,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Error {
+    code: String,
+    message: String,
+}
+
+/// Why a reader gave no text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unread {
+    Empty,
+    Unsupported,
+    Corrupt,
+    Encrypted,
+    NeedsOcr,
+    TooDeep,
+    TooManyPages,
+    TooManyCells,
+    TooLargeExpanded,
+    /// The host is to give the file to that reader instead.
+    ForPdfReader,
+    ForOfficeReader,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Warning {
+    HiddenText,
+    HiddenSheet,
+    HiddenSlide,
+    NeedsOcr,
+    OcrText,
+    Damaged,
+    NotCalculated,
+    BadDate,
+    RepeatedHeader,
+    LongHeader,
+    SignatureNotChecked,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Warnings(Vec<Notice>);
+
+#[derive(Serialize, JsonSchema)]
+struct Notice {
+    code: Warning,
+    message: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pages: Vec<usize>,
+}
+
+impl Part {
+    pub fn new(kind: Kind, text: String, warnings: Warnings) -> Self {
+        let mut part =
+            Self { kind, text, warnings, attachments: Vec::new(), image: None, envelope: None };
+        tidy(&mut part.text, &mut part.warnings);
+        part
+    }
+
+    /// A document with no text is no success.
+    pub fn with_text_or(self, unread: Unread) -> Result<Self, Unread> {
+        if self.text.is_empty() { Err(unread) } else { Ok(self) }
+    }
+}
+
+impl Unread {
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Empty => "empty",
+            Self::Unsupported => "unsupported",
+            Self::Corrupt => "corrupt",
+            Self::Encrypted => "encrypted",
+            Self::NeedsOcr => "needs_ocr",
+            Self::TooDeep => "too_deep",
+            Self::TooManyPages => "too_many_pages",
+            Self::TooManyCells => "too_many_cells",
+            Self::TooLargeExpanded => "too_large_expanded",
+            Self::ForPdfReader => "for_pdf_reader",
+            Self::ForOfficeReader => "for_office_reader",
+        }
+    }
+}
+
+impl From<Unread> for Failure {
+    fn from(unread: Unread) -> Self {
+        Self::new(unread.code())
+    }
+}
+
+impl Warnings {
+    /// Adds a warning, once.
+    pub fn add(&mut self, code: Warning) {
+        if !self.0.iter().any(|notice| notice.code == code) {
+            self.0.push(Notice { code, message: code.message().to_owned(), pages: Vec::new() });
+        }
+    }
+
+    /// Adds a warning about these pages, if there are any.
+    pub fn add_for_pages(&mut self, code: Warning, pages: Vec<usize>) {
+        let list = pages.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+        let noun = if pages.len() == 1 { "page" } else { "pages" };
+        if !pages.is_empty() {
+            self.0.push(Notice {
+                code,
+                message: format!("{noun} {list}: {}", code.message()),
+                pages,
+            });
+        }
+    }
+}
+
+impl Warning {
+    fn message(self) -> &'static str {
+        match self {
+            Self::HiddenText => "hidden text, which a person would not see, was left out",
+            Self::HiddenSheet => "a sheet is hidden, and is marked so in the text",
+            Self::HiddenSlide => "a slide is hidden, and is marked so in the text",
+            Self::NeedsOcr => "scanned or drawn, and not read without OCR",
+            Self::OcrText => {
+                "the text is a scanner's invisible layer, which may differ from the picture"
+            }
+            Self::Damaged => {
+                "the file is cut short or badly encoded, so some text may be missing or wrong"
+            }
+            Self::NotCalculated => "a formula was saved without its value, so its cell is empty",
+            Self::BadDate => "the date could not be read",
+            Self::RepeatedHeader => {
+                "the mail has more than one sender or subject, and the first is given"
+            }
+            Self::LongHeader => {
+                "a header lists more than 1,000 addresses or ids, and the first 1,000 are given"
+            }
+            Self::SignatureNotChecked => "the mail is signed, and the signature was not checked",
+        }
+    }
+}

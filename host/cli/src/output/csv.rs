@@ -1,0 +1,193 @@
+//! Results as a table for a spreadsheet, in which no cell can become a formula.
+
+use std::io;
+
+use lazaret::{Schema, Usd};
+use lazaret_core::text::steers_terminal;
+use serde_json::{Map, Value};
+
+/// Excel takes a file without this for the local code page.
+pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+const LEADING: [&str; 2] = ["source", "status"];
+const TRAILING: [&str; 7] =
+    ["error_code", "error_message", "caveats", "agent", "run", "fuel", "cost_usd"];
+
+/// Holds whatever the output has beyond the columns that its schema names.
+const REST: &str = "output";
+
+/// Excel spills a cell of more than 32,767 characters into the next row, unguarded. This is in bytes.
+const MAX_CELL: usize = 32_000;
+
+pub(crate) struct Columns {
+    keys: Vec<String>,
+    has_rest: bool,
+}
+
+impl Columns {
+    pub(crate) fn of(schema: Option<&Schema>) -> Self {
+        let schema = schema.map_or(&Value::Null, Schema::as_json);
+        let named = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+        // `required` is the one place where a schema's own order survives.
+        let required =
+            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let mut keys: Vec<String> = Vec::new();
+        for key in required.chain(named.map(String::as_str)) {
+            keys.extend((!keys.iter().any(|known| known == key)).then(|| key.to_owned()));
+        }
+        let is_closed = schema["type"] == "object"
+            && schema["additionalProperties"] == false
+            && schema.get("patternProperties").is_none();
+        Self { keys, has_rest: !is_closed }
+    }
+
+    pub(crate) fn heading(&self) -> io::Result<Vec<u8>> {
+        let is_taken = |key: &str| LEADING.contains(&key) || TRAILING.contains(&key) || key == REST;
+        let own = self
+            .keys
+            .iter()
+            .map(|key| if is_taken(key) { format!("{REST}.{key}") } else { key.clone() });
+        let names = LEADING
+            .map(String::from)
+            .into_iter()
+            .chain(own)
+            .chain(self.has_rest.then(|| REST.to_owned()))
+            .chain(TRAILING.map(String::from));
+        Ok([BYTE_ORDER_MARK.into(), record(names.map(|name| guarded(&name)))?].concat())
+    }
+
+    /// `line` is a result as JSON.
+    pub(crate) fn row(&self, mut line: Value) -> io::Result<Vec<u8>> {
+        let mut output = line["output"].take();
+        let own: Vec<_> = self
+            .keys
+            .iter()
+            .map(|key| {
+                output.as_object_mut().and_then(|members| members.remove(key)).unwrap_or_default()
+            })
+            .collect();
+        let rest = self.has_rest.then(|| {
+            if output.as_object().is_some_and(Map::is_empty) { Value::Null } else { output }
+        });
+        let caveats: Value = line["caveats"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|caveat| caveat["message"].clone())
+            .collect();
+        let cost = Value::from(
+            Usd(line["spend"]["cost_micros"].as_u64().unwrap_or(0))
+                .to_string()
+                .trim_start_matches('$'),
+        );
+        let trailing = [
+            &line["error"]["code"],
+            &line["error"]["message"],
+            &caveats,
+            &line["agent"],
+            &line["run"],
+            &line["spend"]["fuel"],
+            &cost,
+        ];
+        record(
+            [&line["source"], &line["status"]]
+                .into_iter()
+                .chain(&own)
+                .chain(&rest)
+                .chain(trailing)
+                .map(cell),
+        )
+    }
+}
+
+fn record(cells: impl Iterator<Item = String>) -> io::Result<Vec<u8>> {
+    let mut writer =
+        csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    writer.write_record(cells)?;
+    writer.into_inner().map_err(csv::IntoInnerError::into_error)
+}
+
+fn cell(value: &Value) -> String {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match value {
+        Value::Null => String::new(),
+        Value::Number(number) => number.to_string(),
+        Value::Array(items) if !items.iter().any(|item| item.is_array() || item.is_object()) => {
+            guarded(&items.iter().map(plain).collect::<Vec<_>>().join(", "))
+        }
+        _ => guarded(&plain(value)),
+    }
+}
+
+/// Puts an apostrophe wherever a formula could start. Where the list separator is a semicolon or a
+/// tab, a spreadsheet ignores these quotes, so a cell can also start after one of those or a line break.
+pub(crate) fn guarded(text: &str) -> String {
+    let mut cell = String::new();
+    let mut may_start = Some(0);
+    for (count, character) in text.chars().enumerate() {
+        if cell.len() >= MAX_CELL {
+            return cell + "… [cut: JSON lines have it all]";
+        }
+        if let Some(start) = may_start
+            .filter(|_| "=+-@＝＋－＠".contains(character) || (count == 0 && character == '\t'))
+        {
+            cell.insert(start, '\'');
+        }
+        match character {
+            '\n' | '\t' => cell.push(character),
+            _ if steers_terminal(character) => cell.extend(character.escape_default()),
+            _ => cell.push(character),
+        }
+        may_start = match character {
+            ';' | '\t' | '\n' => Some(cell.len()),
+            _ => may_start.filter(|_| character.is_whitespace() || character == '"'),
+        };
+    }
+    cell
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_changed_only_where_a_formula_could_start() {
+        for (text, cell) in [
+            ("a-b = c", "a-b = c"),
+            ("=1+1", "'=1+1"),
+            ("  @x", "'  @x"),
+            ("a;\"=x\n-y", "a;'\"=x\n'-y"),
+            ("\r=x", "'\\r=x"),
+        ] {
+            assert_eq!(guarded(text), cell);
+        }
+        assert_eq!(cell(&Value::from(-5)), "-5");
+    }
+
+    #[test]
+    fn no_cell_starts_a_formula_whatever_the_separator() {
+        let mut random = fastrand::Rng::with_seed(4);
+        for _ in 0..5_000 {
+            let text: String = (0..random.usize(..8))
+                .map(|_| random.choice("=+-@;,\t\n\r\" a".chars().collect::<Vec<_>>()).unwrap())
+                .collect();
+            let row = record(["x".to_owned(), guarded(&text)].into_iter()).unwrap();
+            for separator in [b',', b';', b'\t'] {
+                let mut reader = csv::ReaderBuilder::new()
+                    .delimiter(separator)
+                    .has_headers(false)
+                    .flexible(true)
+                    .from_reader(&row[..]);
+                for record in reader.records() {
+                    assert!(
+                        !record
+                            .unwrap()
+                            .iter()
+                            .any(|cell| cell.trim_start().starts_with(['=', '+', '-', '@'])),
+                        "{text:?}"
+                    );
+                }
+            }
+        }
+    }
+}

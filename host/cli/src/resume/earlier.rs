@@ -1,0 +1,136 @@
+//! The results that an earlier run left.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::output::{Format, guarded};
+
+#[derive(Default)]
+pub(crate) struct Earlier {
+    /// How often each input is in the result file. The same path can be named twice.
+    written: HashMap<PathBuf, usize>,
+    /// Results that are only in the journal.
+    kept: BTreeMap<PathBuf, Vec<Value>>,
+    here: PathBuf,
+    is_csv: bool,
+    pub(crate) count: u64,
+    pub(crate) unanswered: u64,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    source: String,
+    status: String,
+    run: String,
+}
+
+impl Earlier {
+    /// Also gives the length of the file up to its last whole result.
+    pub(super) fn read(
+        file: &File,
+        format: &Format,
+        kept: Vec<Value>,
+    ) -> anyhow::Result<(Self, u64)> {
+        let is_csv = matches!(format, Format::Csv(_));
+        let mut earlier = Self { here: std::env::current_dir()?, is_csv, ..Self::default() };
+        let mut only_kept: HashSet<_> =
+            kept.iter().filter_map(|result| result["run"].as_str().map(str::to_owned)).collect();
+        let (mut reader, mut record, mut whole) = (BufReader::new(file), Vec::new(), 0);
+        let mut in_quotes = false;
+        while let start = record.len()
+            && reader.read_until(b'\n', &mut record)? > 0
+        {
+            // A quoted cell can hold a line break.
+            in_quotes ^=
+                is_csv && record[start..].iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
+            if in_quotes || !record.ends_with(b"\n") {
+                continue;
+            }
+            match format {
+                Format::Csv(columns) if whole == 0 => {
+                    ensure!(record == columns.heading()?, "its columns are not this batch's")
+                }
+                _ => {
+                    let line = parse(&record, is_csv)
+                        .with_context(|| format!("result {} is damaged", earlier.count + 1))?;
+                    only_kept.remove(&line.run);
+                    *earlier.written.entry(earlier.identity(&line.source)).or_default() += 1;
+                    earlier.count += 1;
+                    earlier.unanswered += u64::from(line.status != "answered");
+                }
+            }
+            whole += std::mem::take(&mut record).len() as u64;
+        }
+        for result in kept
+            .into_iter()
+            .filter(|result| result["run"].as_str().is_some_and(|run| only_kept.contains(run)))
+        {
+            earlier
+                .kept
+                .entry(earlier.key(result["source"].as_str().unwrap_or_default()))
+                .or_default()
+                .push(result);
+        }
+        Ok((earlier, whole))
+    }
+
+    /// Whether this input has its result in the file. Each result stands for one input.
+    pub(super) fn take_written(&mut self, source: &str) -> bool {
+        let key = (!self.written.is_empty()).then(|| self.key(source));
+        key.and_then(|key| self.written.get_mut(&key))
+            .filter(|count| **count > 0)
+            .map(|count| *count -= 1)
+            .is_some()
+    }
+
+    pub(super) fn take_kept(&mut self, source: &str) -> Option<Value> {
+        let key = (!self.kept.is_empty()).then(|| self.key(source))?;
+        self.kept.get_mut(&key)?.pop()
+    }
+
+    pub(super) fn take_all_kept(&mut self) -> impl Iterator<Item = Value> + use<> {
+        std::mem::take(&mut self.kept).into_values().flatten()
+    }
+
+    fn key(&self, source: &str) -> PathBuf {
+        if self.is_csv { self.identity(&guarded(source)) } else { self.identity(source) }
+    }
+
+    /// The same for `inbox/a` and `./inbox//a`, and for a Maildir's message before and after it is seen.
+    fn identity(&self, source: &str) -> PathBuf {
+        let path: PathBuf =
+            self.here.join(source).components().filter(|step| *step != Component::CurDir).collect();
+        let in_maildir =
+            path.parent().filter(|folder| folder.ends_with("cur")).and_then(Path::parent);
+        let unseen_name = path.file_name().and_then(|name| name.to_str()?.split_once(":2,"));
+        in_maildir
+            .zip(unseen_name)
+            .map_or_else(|| path.clone(), |(maildir, (name, _))| maildir.join("new").join(name))
+    }
+}
+
+fn parse(record: &[u8], is_csv: bool) -> anyhow::Result<Line> {
+    if !is_csv {
+        return Ok(serde_json::from_slice(record)?);
+    }
+    let cells = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .from_reader(record)
+        .records()
+        .next()
+        .context("it is empty")??;
+    let cell = |index: Option<usize>| {
+        index.and_then(|index| cells.get(index)).map(str::to_owned).context("it lacks columns")
+    };
+    Ok(Line {
+        source: cell(Some(0))?,
+        status: cell(Some(1))?,
+        run: cell(cells.len().checked_sub(3))?,
+    })
+}

@@ -1,0 +1,116 @@
+//! `FILE.resume`: what a result file cannot say of its batch.
+//!
+//! It is JSON lines. The first names the task. Each later one is the money spent so far, or a result
+//! that a model was paid for, which may have to wait long for its turn in the result file.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, bail, ensure};
+use lazaret::{Report, Usd};
+use serde_json::{Value, json};
+
+use crate::output::shown;
+
+const FORMAT: u64 = 1;
+
+pub(crate) struct Journal {
+    path: PathBuf,
+    task: String,
+    file: Mutex<(File, Usd)>,
+}
+
+pub(crate) fn journal_path(results: &Path) -> PathBuf {
+    results.with_added_extension("resume")
+}
+
+impl Journal {
+    /// Also gives the results that it kept.
+    pub(super) fn open(
+        results: &Path,
+        task: &str,
+        resume: bool,
+        has_results: bool,
+    ) -> anyhow::Result<(Self, Vec<Value>)> {
+        let (path, name) = (journal_path(results), shown(results));
+        let mut file = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(!has_results)
+            .open(&path)
+            .with_context(|| match has_results {
+                true => format!(
+                    "{name}: without {} there is no telling what made it, so it cannot be resumed",
+                    shown(&path)
+                ),
+                false => format!("{}: cannot create it", shown(&path)),
+            })?;
+
+        let (mut spent, mut kept, mut whole) = (Usd(0), Vec::new(), 0);
+        let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
+        while resume && reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            let mut entry: Value = serde_json::from_slice(&line)
+                .with_context(|| format!("{} is damaged", shown(&path)))?;
+            if whole == 0 {
+                ensure!(
+                    entry["format"] == FORMAT,
+                    "{}: it is from another version of Lazaret",
+                    shown(&path)
+                );
+                ensure!(
+                    entry["task"] == task,
+                    "{name}: it was begun with another agent, schema or input; use the same, or another --out"
+                );
+            }
+            spent = entry["spent_micros"].as_u64().map_or(spent, Usd);
+            kept.extend(entry.get_mut("result").map(Value::take));
+            whole += std::mem::take(&mut line).len() as u64;
+        }
+        file.set_len(whole)?;
+        match whole {
+            0 if has_results => bail!("{} is damaged", shown(&path)),
+            0 => writeln!(file, "{}", json!({"format": FORMAT, "task": task}))?,
+            _ => {}
+        }
+        Ok((Self { path, task: task.to_owned(), file: Mutex::new((file, spent)) }, kept))
+    }
+
+    pub(crate) fn spent(&self) -> Usd {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner).1
+    }
+
+    /// One write for each line, so that a kill tears at most the last.
+    fn add(&self, entry: &Value, spent: Option<Usd>) -> io::Result<()> {
+        let mut state = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        state.1 = spent.unwrap_or(state.1);
+        state.0.write_all(format!("{entry}\n").as_bytes())
+    }
+
+    pub(crate) fn record_spend(&self, total: Usd) -> io::Result<()> {
+        self.add(&json!({"spent_micros": total.0}), Some(total))
+    }
+
+    /// Any other result is quicker to make again than to keep.
+    pub(crate) fn keep(&self, report: &Report) -> io::Result<()> {
+        if report.spend.model_calls > 0 {
+            self.add(&json!({"result": report}), None)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Once every result is in the result file, only the task and the total are still needed.
+    pub(crate) fn shrink(&self) -> io::Result<()> {
+        let fresh = self.path.with_added_extension("new");
+        let mut file = File::create(&fresh)?;
+        writeln!(
+            file,
+            "{}",
+            json!({"format": FORMAT, "task": self.task, "spent_micros": self.spent().0})
+        )?;
+        file.sync_all()?;
+        std::fs::rename(fresh, &self.path)
+    }
+}

@@ -1,0 +1,100 @@
+//! A result file that a later run can go on with.
+
+mod earlier;
+mod journal;
+
+use std::collections::VecDeque;
+use std::fs::{File, OpenOptions};
+use std::io::{Seek, SeekFrom};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, ensure};
+use lazaret::{Input, Task};
+use serde_json::Value;
+
+pub(crate) use self::earlier::Earlier;
+pub(crate) use self::journal::{Journal, journal_path};
+use crate::output::{Format, shown};
+
+/// An open result file, and what the run that left it had got done.
+pub(crate) struct ResultFile {
+    pub(crate) file: File,
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) earlier: Earlier,
+}
+
+/// For each input in turn, its result if the journal has it. The feeder adds, and the writer takes.
+#[derive(Clone, Default)]
+pub(crate) struct Turns(Arc<Mutex<VecDeque<Option<Value>>>>);
+
+/// This changes nothing, so it can come before the agent is compiled.
+pub(crate) fn check(path: &Path, resume: bool) -> anyhow::Result<()> {
+    ensure!(
+        resume || path.symlink_metadata().is_err(),
+        "{}: it exists, and results are never overwritten; add --resume to go on with it, or choose another name",
+        shown(path)
+    );
+    Ok(())
+}
+
+/// Opens the file for this process alone, and cuts off a last result that was only half written.
+pub(crate) fn open(
+    path: &Path,
+    resume: bool,
+    task: &Task,
+    format: &Format,
+) -> anyhow::Result<ResultFile> {
+    // Removing the result file starts the batch afresh, whatever journal is left.
+    let (name, resume) = (shown(path), resume && path.exists());
+    let opened = OpenOptions::new().read(true).write(true).create_new(!resume).open(path);
+    let mut file = opened.with_context(|| format!("{name}: cannot create it"))?;
+    ensure!(
+        !matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)),
+        "{name}: another run is writing to it"
+    );
+
+    let has_results = file.metadata()?.len() > 0;
+    let (journal, kept) = Journal::open(path, &task.fingerprint(), resume, has_results)?;
+    let (earlier, whole) = Earlier::read(&file, format, kept)
+        .with_context(|| format!("{name}: cannot go on with it"))?;
+    file.set_len(whole)?;
+    file.seek(SeekFrom::End(0))?;
+    Ok(ResultFile { file, journal: Arc::new(journal), earlier })
+}
+
+impl Turns {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Option<Value>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The inputs that still have to run.
+    pub(crate) fn pending(
+        self,
+        inputs: impl Iterator<Item = Input>,
+        mut earlier: Earlier,
+    ) -> impl Iterator<Item = Input> {
+        let mut inputs = inputs.fuse();
+        std::iter::from_fn(move || {
+            for input in inputs.by_ref() {
+                if !earlier.take_written(input.source()) {
+                    let kept = earlier.take_kept(input.source());
+                    let must_run = kept.is_none();
+                    self.lock().push_back(kept);
+                    if must_run {
+                        return Some(input);
+                    }
+                }
+            }
+            // What was paid for is written even if its file has gone since.
+            self.lock().extend(earlier.take_all_kept().map(Some));
+            None
+        })
+    }
+
+    /// The kept results that come before the next fresh one.
+    pub(crate) fn kept_before_next(&self) -> Vec<Value> {
+        let mut turns = self.lock();
+        std::iter::from_fn(|| turns.pop_front()?).collect()
+    }
+}

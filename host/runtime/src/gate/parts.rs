@@ -1,0 +1,125 @@
+//! `lazaret:agent/parts`.
+
+use lazaret_core::outcome::{Code, Failure};
+use wasmtime::component::{LinkerInstance, Resource, ResourceType};
+use wasmtime::{Result, StoreContextMut};
+
+use super::checkpoint::pass;
+use super::{Gate, Import};
+use crate::sandbox::declared_failure;
+use crate::{Limits, input};
+
+/// A file that a reader found inside its document. All but `size` is the sender's claim.
+#[derive(Default)]
+pub(crate) struct Part {
+    pub(crate) name: Option<String>,
+    pub(crate) content_type: String,
+    pub(crate) charset: Option<String>,
+    pub(crate) inline: bool,
+    pub(crate) size: u64,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) failure: Option<Failure>,
+}
+
+/// Where one run's parts land. It also counts those of the whole input, against the limits.
+#[derive(Default)]
+pub(crate) struct Tray {
+    limits: Limits,
+    pub(crate) parts: Vec<Part>,
+    count: u64,
+    expanded: u64,
+}
+
+impl Tray {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self { limits, ..Self::default() }
+    }
+
+    pub(crate) fn room(&self) -> u64 {
+        self.limits.expanded_size.0.saturating_sub(self.expanded)
+    }
+
+    /// Counts bytes that came out of the input.
+    pub(crate) fn expand(&mut self, bytes: u64) -> Result<(), Failure> {
+        if bytes > self.room() {
+            return Err(self.too_expanded());
+        }
+        self.expanded += bytes;
+        Ok(())
+    }
+
+    pub(crate) fn too_expanded(&self) -> Failure {
+        let message = format!(
+            "the input expands to more than {}; raise `expanded_size` under [limits]",
+            self.limits.expanded_size
+        );
+        Failure::new(Code::LimitExceeded, message)
+    }
+
+    /// Whether a part may come to `size` by taking `more`. If not, that part alone fails.
+    fn admits(&mut self, index: usize, size: u64, more: u64) -> Option<&mut Part> {
+        let refusal = match () {
+            () if size > self.limits.input_size.0 => Some(input::too_large(self.limits.input_size)),
+            () if more > self.room() => Some(self.too_expanded()),
+            () => None,
+        };
+        let part = self.parts.get_mut(index)?;
+        part.size = part.size.max(size);
+        if refusal.is_some() {
+            (part.failure, part.bytes) = (refusal, Vec::new());
+        }
+        part.failure.is_none().then_some(part)
+    }
+}
+
+type Handle = Resource<Part>;
+
+pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
+    interface.resource("part", ResourceType::host::<Part>(), |_, _| Ok(()))?;
+    interface.func_wrap("[constructor]part", begin)?;
+    interface.func_wrap("[method]part.announce", |mut store, (part, size): (Handle, u64)| {
+        Ok((pass(&mut store, Import::Parts, 0)?
+            .parts
+            .admits(part.rep() as usize, size, size)
+            .is_some(),))
+    })?;
+    interface.func_wrap("[method]part.write", |mut store, (part, bytes): (Handle, Vec<u8>)| {
+        let (tray, index, more) = (
+            &mut pass(&mut store, Import::Parts, bytes.len())?.parts,
+            part.rep() as usize,
+            bytes.len() as u64,
+        );
+        let size = tray.parts.get(index).map_or(0, |part| part.bytes.len() as u64) + more;
+        let is_taken =
+            tray.admits(index, size, more).map(|part| part.bytes.extend(bytes)).is_some();
+        Ok((is_taken && tray.expand(more).is_ok(),))
+    })?;
+    interface.func_wrap("[method]part.give-up", |mut store, (part, code): (Handle, String)| {
+        let run = pass(&mut store, Import::Parts, code.len())?;
+        if let Some(part) = run.parts.parts.get_mut(part.rep() as usize) {
+            (part.failure, part.bytes) =
+                (Some(declared_failure(&run.admitted.agent, code)), Vec::new());
+        }
+        Ok(())
+    })
+}
+
+fn begin(
+    mut store: StoreContextMut<'_, Gate>,
+    (name, content_type, charset, inline): (Option<String>, String, Option<String>, bool),
+) -> Result<(Handle,)> {
+    let bytes = name.iter().chain(&charset).chain([&content_type]).map(String::len).sum();
+    let tray = &mut pass(&mut store, Import::Parts, bytes)?.parts;
+    if tray.count >= tray.limits.parts.0 {
+        let message = format!(
+            "the input has more than {} attachments and members; raise `parts` under [limits]",
+            tray.limits.parts
+        );
+        return Err(Failure::new(Code::LimitExceeded, message).into());
+    }
+    tray.count += 1;
+    // Only so much of a label is free, so that a part still gets its line when the room is used up.
+    tray.expand(bytes.saturating_sub(1_024) as u64)?;
+    tray.parts.push(Part { name, content_type, charset, inline, ..Part::default() });
+    Ok((Resource::new_own(u32::try_from(tray.parts.len() - 1)?),))
+}

@@ -1,0 +1,143 @@
+//! Splits an mbox into its messages as it is read. This is the only format that the host looks into.
+
+use std::io::{self, BufRead, Read};
+
+use lazaret_core::units::Size;
+
+/// A line is taken in pieces of at most this, so that no line can fill the memory.
+const PIECE: u64 = 64 << 10;
+
+/// A stream's messages, or the whole stream if it is not an mbox.
+pub(crate) struct Messages<R> {
+    stream: R,
+    limit: Size,
+    /// The first two lines of the next message.
+    ahead: Option<Vec<u8>>,
+    is_mbox: bool,
+}
+
+/// `None` for one that is larger than the limit.
+pub(crate) type Message = io::Result<Option<Vec<u8>>>;
+
+/// Many writers do not escape a body line that starts with "From ". A true separator has a time in
+/// it, or just a sender, and a header follows it. With a time to the second, a message may have none.
+fn opens_message(line: &[u8], next: &[u8]) -> bool {
+    let Some(rest) = line.strip_prefix(b"From ").map(<[u8]>::trim_ascii) else { return false };
+    let colons_in_time =
+        rest.windows(3).filter(|three| matches!(three, [b'0'..=b'9', b':', b'0'..=b'9'])).count();
+    let is_just_a_sender = !rest.contains(&b' ') && (rest == b"-" || rest.contains(&b'@'));
+    let name = next.iter().position(|&byte| byte == b':').map(|colon| &next[..colon]);
+    if name.is_some_and(|name| !name.is_empty() && name.iter().all(u8::is_ascii_graphic)) {
+        return colons_in_time > 0 || is_just_a_sender;
+    }
+    let ends_in_a_year =
+        rest.last_chunk::<4>().is_some_and(|year| year.iter().all(u8::is_ascii_digit));
+    next.trim_ascii().is_empty() && colons_in_time == 2 && ends_in_a_year
+}
+
+impl<R: BufRead> Messages<R> {
+    pub(crate) fn new(stream: R, limit: Size) -> io::Result<Self> {
+        let mut messages = Self { stream, limit, ahead: None, is_mbox: false };
+        let (mut first, mut second) = (Vec::new(), Vec::new());
+        messages.read_line(&mut first)?;
+        messages.read_line(&mut second)?;
+        let unmarked = first.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&first);
+        messages.is_mbox = opens_message(unmarked, &second);
+        messages.ahead = Some([first, second].concat());
+        Ok(messages)
+    }
+
+    pub(crate) fn is_mbox(&self) -> bool {
+        self.is_mbox
+    }
+
+    pub(crate) fn has_more(&self) -> bool {
+        self.ahead.is_some()
+    }
+
+    fn read_line(&mut self, line: &mut Vec<u8>) -> io::Result<usize> {
+        line.clear();
+        self.stream.by_ref().take(PIECE).read_until(b'\n', line)
+    }
+
+    fn finish(&mut self, mut message: Vec<u8>) -> Message {
+        if !self.is_mbox {
+            self.stream.by_ref().take(self.limit.0.saturating_add(1)).read_to_end(&mut message)?;
+            return Ok(Some(message).filter(|message| message.len() <= self.limit.bytes()));
+        }
+        let (mut line, mut next) = (Vec::new(), Vec::new());
+        let mut starts_line = message.ends_with(b"\n");
+        self.read_line(&mut line)?;
+        while !line.is_empty() {
+            self.read_line(&mut next)?;
+            if starts_line && opens_message(&line, &next) {
+                self.ahead = Some([line, next].concat());
+                break;
+            }
+            let quotes = line.iter().take_while(|&&byte| byte == b'>').count();
+            let is_escaped = starts_line && quotes > 0 && line[quotes..].starts_with(b"From ");
+            if message.len() <= self.limit.bytes() {
+                message.extend(&line[usize::from(is_escaped)..]);
+            }
+            starts_line = line.ends_with(b"\n");
+            std::mem::swap(&mut line, &mut next);
+        }
+        Ok(Some(message).filter(|message| message.len() <= self.limit.bytes()))
+    }
+}
+
+impl<R: BufRead> Iterator for Messages<R> {
+    type Item = Message;
+
+    fn next(&mut self) -> Option<Message> {
+        let start = self.ahead.take()?;
+        Some(self.finish(start))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(stream: &str, limit: u64) -> Vec<Option<String>> {
+        let messages = Messages::new(stream.as_bytes(), Size(limit)).unwrap();
+        messages
+            .map(|message| message.unwrap().map(|bytes| String::from_utf8(bytes).unwrap()))
+            .collect()
+    }
+
+    #[test]
+    fn what_is_not_an_mbox_comes_back_as_it_is() {
+        for stream in [
+            "",
+            "From here on\nNote: it is\n>From x",
+            "Subject: a\n\nFrom a@b Tue Mar 3 08:15:00 2026\nTo: b\n",
+        ] {
+            assert_eq!(split(stream, 100), [Some(stream.to_owned())]);
+        }
+    }
+
+    #[test]
+    fn any_messages_that_are_joined_come_apart_again() {
+        const LINES: [&str; 7] =
+            ["", "text", "From here on", "Note: a", ">From deep", "From a@b 08:15:00", ">"];
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let (ending, limit) = (["\n", "\r\n"][random.usize(..2)], random.u64(60..200));
+            let (mut mbox, mut messages) = (String::new(), Vec::new());
+            for _ in 0..random.usize(1..5) {
+                let mut message =
+                    format!("From - Tue Mar  3 08:15:00 2026{ending}To: a@b{ending}{ending}");
+                mbox += &message;
+                for line in (0..random.usize(..10)).map(|_| LINES[random.usize(..LINES.len())]) {
+                    let needs_escape =
+                        line.trim_start_matches('>').starts_with("From ") && line != "From here on";
+                    mbox += &format!("{}{line}{ending}", if needs_escape { ">" } else { "" });
+                    message += &format!("{line}{ending}");
+                }
+                messages.push(Some(message).filter(|message| message.len() as u64 <= limit));
+            }
+            assert_eq!(split(&mbox, limit), messages, "{mbox}");
+        }
+    }
+}
