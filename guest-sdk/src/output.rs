@@ -1,3 +1,5 @@
+use std::io;
+
 use schemars::{JsonSchema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::Serialize;
 use serde_json::Value;
@@ -18,7 +20,38 @@ impl<T: Serialize + JsonSchema> Output for T {
     }
 
     fn into_json(self) -> Result<String, Failure> {
-        serde_json::to_string(&self).map_err(|_| Failure::new("guest_failed"))
+        // A buffer that doubles can take three times its text, so a large answer is measured first.
+        let mut json = Measured { kept: Vec::new(), length: 0, room: 1 << 20 };
+        let mut written = serde_json::to_writer(&mut json, &self);
+        if json.length > json.room {
+            json = Measured { kept: Vec::with_capacity(json.length), length: 0, room: usize::MAX };
+            written = serde_json::to_writer(&mut json, &self);
+        }
+        written
+            .ok()
+            .and_then(|()| String::from_utf8(json.kept).ok())
+            .ok_or_else(|| Failure::new("guest_failed"))
+    }
+}
+
+/// Counts what is written, and keeps it while there is room.
+struct Measured {
+    kept: Vec<u8>,
+    length: usize,
+    room: usize,
+}
+
+impl io::Write for Measured {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.length += bytes.len();
+        if self.length <= self.room {
+            self.kept.extend_from_slice(bytes);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

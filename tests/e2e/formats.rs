@@ -193,3 +193,12 @@ fn a_maildir_gives_its_delivered_mail_and_a_link_loop_ends() {
         ["m/.Sent/cur/4:2,", "m/.Sent/new/5", "m/cur/1:2,S", "m/new/2", "m/new/loop"]
     );
 }
+
+#[test]
+fn a_large_text_is_read_in_little_more_than_twice_its_size() {
+    let desk = Desk::new().with("large", "Order 55107 came on Tuesday.\r\n".repeat(300_000));
+    assert_eq!(
+        desk.run("read large --memory 22MiB").output()["text"].as_str().unwrap().lines().count(),
+        300_000
+    );
+}

@@ -122,6 +122,7 @@ pub enum Warning {
     NeedsOcr,
     OcrText,
     Damaged,
+    TooDeep,
     NotCalculated,
     BadDate,
     RepeatedHeader,
@@ -213,6 +214,7 @@ impl Warning {
             Self::Damaged => {
                 "the file is cut short or badly encoded, so some text may be missing or wrong"
             }
+            Self::TooDeep => "the HTML nests more than 2,048 deep, and what follows was not read",
             Self::NotCalculated => "a formula was saved without its value, so its cell is empty",
             Self::BadDate => "the date could not be read",
             Self::RepeatedHeader => {

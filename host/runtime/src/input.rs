@@ -98,7 +98,7 @@ pub(crate) fn unreadable(cause: impl fmt::Display) -> Failure {
 pub(crate) fn too_large(limit: Size) -> Failure {
     Failure::new(
         Code::LimitExceeded,
-        format!("the input is larger than the limit of {limit}; raise `input_size` under [limits]"),
+        format!("the file is larger than the limit of {limit}; raise `input_size` under [limits]"),
     )
 }
 

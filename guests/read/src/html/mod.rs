@@ -21,11 +21,37 @@ const NEVER_SHOWN: [&str; 10] = [
     "desc",
 ];
 
-pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> String {
+/// The parser's time grows with the square of the depth. Browsers stop nesting at 512.
+const MAX_DEPTH: usize = 2_048;
+
+fn parse(mut source: &str, warnings: &mut Warnings) -> Html {
     let mut options = ParseOpts::default();
     options.tree_builder.scripting_enabled = false;
-    let page =
-        html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), options).one(source);
+    let mut parser = html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), options);
+    while !source.is_empty() {
+        let newest_depth = parser
+            .tokenizer
+            .sink
+            .sink
+            .0
+            .borrow()
+            .tree
+            .nodes()
+            .next_back()
+            .map(|node| node.ancestors().count());
+        if newest_depth > Some(MAX_DEPTH) {
+            warnings.add(Warning::TooDeep);
+            break;
+        }
+        let piece;
+        (piece, source) = source.split_at(source.ceil_char_boundary(8 << 10));
+        parser.process(piece.into());
+    }
+    parser.finish()
+}
+
+pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> String {
+    let page = parse(source, warnings);
     let sheet = Sheet::of(&page);
 
     let mut layout = Layout::default();

@@ -80,6 +80,9 @@ fn text_that_only_seems_hidden_is_kept() {
 }
 
 #[test]
-fn deep_nesting_does_not_overflow_the_stack() {
-    assert_eq!(page(&format!("{}deep", "<span>".repeat(20_000)))["text"], "deep");
+fn nesting_has_a_limit() {
+    let nested = |depth| page(&format!("top{}deep", "<div>".repeat(depth)));
+    assert_eq!(nested(2_000)["text"], "top\ndeep");
+    let cut = nested(100_000);
+    assert_eq!((cut["text"].as_str(), warnings(&cut)), (Some("top"), vec!["too_deep"]));
 }

@@ -22,7 +22,7 @@ pub(super) fn add(tree: &Tree, document: &Value) {
         for warning in items(part, "warnings") {
             match warning["code"].as_str() {
                 Some("needs_ocr") => scanned_pages += items(warning, "pages").count(),
-                Some("damaged") => tree.add_caveat(Caveat::new(
+                Some("damaged" | "too_deep") => tree.add_caveat(Caveat::new(
                     "damaged",
                     "a file is damaged, so some of its text may be missing or wrong",
                 )),
