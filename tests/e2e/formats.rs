@@ -162,7 +162,8 @@ fn an_mbox_gives_a_result_for_each_message_from_a_file_or_a_pipe() {
         .with("lazaret.toml", "limits.input_size = '1KiB'")
         .with("box", three.replace('\n', "\r\n"))
         .with("one.eml", mbox(&["only"]));
-    let lines = ran(&mut desk.command("run read box - one.eml"), three.as_bytes()).lines();
+    let lines =
+        ran(&mut desk.command("run read box - one.eml"), format!("\n{three}").as_bytes()).lines();
     assert_eq!(
         column(&lines, "/source"),
         ["box#1", "box#2", "box#3", "-#1", "-#2", "-#3", "one.eml"]
@@ -182,6 +183,7 @@ fn a_maildir_gives_its_delivered_mail_and_a_link_loop_ends() {
         "new/2",
         "tmp/3",
         "dovecot-uidlist",
+        "subscriptions.csv",
         ".Sent/cur/4:2,",
         ".Sent/new/5",
         ".Sent/maildirfolder",
@@ -190,7 +192,14 @@ fn a_maildir_gives_its_delivered_mail_and_a_link_loop_ends() {
     std::os::unix::fs::symlink(desk.path("m"), desk.path("m/new/loop")).unwrap();
     assert_eq!(
         column(&desk.run("read m").lines(), "/source"),
-        ["m/.Sent/cur/4:2,", "m/.Sent/new/5", "m/cur/1:2,S", "m/new/2", "m/new/loop"]
+        [
+            "m/.Sent/cur/4:2,",
+            "m/.Sent/new/5",
+            "m/cur/1:2,S",
+            "m/new/2",
+            "m/new/loop",
+            "m/subscriptions.csv"
+        ]
     );
 }
 

@@ -164,3 +164,21 @@ fn a_table_has_a_column_for_each_field_and_no_formula() {
     assert!(first.starts_with(r#"'=a,answered,-5,"'=HYPERLINK(""x"");'+1",Größe,"'@a, b","{""more"":{""x"":1}}",,,,extract,"#), "{first}");
     assert!(second.starts_with("b,failed,,,,,,empty,"), "{second}");
 }
+
+#[test]
+fn an_mbox_may_grow_between_runs_and_may_not_change_otherwise() {
+    let mbox = |numbers: &[u32]| {
+        numbers
+            .iter()
+            .map(|number| format!("From a Tue Mar  3 08:15:00 2026\n{MAIL}{number}\n\n"))
+            .collect::<String>()
+    };
+    let desk = Desk::new().with("in/box", mbox(&[1]));
+    desk.run("read in --out out.jsonl");
+    let desk = desk.with("in/box", mbox(&[1, 2, 3]));
+    assert_eq!(desk.run("read in/../in --out out.jsonl --resume").code, 0);
+    assert_eq!(column(&results(&desk), "/source"), ["in/box", "in/../in/box#2", "in/../in/box#3"]);
+    desk.with("in/box", mbox(&[2, 3, 4]))
+        .run("read in --out out.jsonl --resume")
+        .refused(&["box: it has changed"]);
+}

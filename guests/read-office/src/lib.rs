@@ -42,6 +42,9 @@ fn read(request: &Request, bytes: &[u8], parts: &mut dyn Parts) -> Result<Part, 
             _ => Err(Unread::Unsupported),
         }
     };
+    if read.is_ok() {
+        package.large_pictures().iter().for_each(|name| package.hand_over(name, parts));
+    }
     match read {
         Err(Unread::Empty) if package.has_picture() => Err(Unread::NeedsOcr),
         read => read,

@@ -7,6 +7,9 @@ use zip::ZipArchive;
 
 use crate::xml::{self, Event, Then};
 
+const LARGE_PICTURE: u64 = 20_000;
+const MAX_PICTURES: usize = 100;
+
 pub(crate) struct Package<'a> {
     zip: ZipArchive<Cursor<&'a [u8]>>,
 }
@@ -38,10 +41,17 @@ impl<'a> Package<'a> {
     }
 
     pub(crate) fn has_picture(&self) -> bool {
-        self.zip
-            .file_names()
-            .flatten()
-            .any(|name| name.contains("/media/") || name.starts_with("Pictures/"))
+        self.zip.file_names().flatten().any(|name| is_picture(&name))
+    }
+
+    /// Pictures that are large enough to be a pasted scan or a screenshot, and not a logo.
+    pub(crate) fn large_pictures(&mut self) -> Vec<String> {
+        let large = (0..self.zip.len()).filter_map(|index| {
+            let entry =
+                self.zip.by_index_raw(index).ok().filter(|entry| entry.size() >= LARGE_PICTURE)?;
+            entry.name().ok().filter(|name| is_picture(name)).map(Into::into)
+        });
+        large.take(MAX_PICTURES).collect()
     }
 
     /// A part is read no further than the size that it declared, which the limit was held against.
@@ -116,6 +126,10 @@ impl<'a> Package<'a> {
             Err(_) => parts.hand(label, Err(Unread::Corrupt)),
         }
     }
+}
+
+fn is_picture(name: &str) -> bool {
+    name.contains("/media/") || name.starts_with("Pictures/")
 }
 
 fn resolved(folder: &str, target: &str) -> String {

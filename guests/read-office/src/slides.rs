@@ -73,8 +73,14 @@ pub(crate) fn add_text(
             Event::Open("cNvPr", attributes) if attributes.is("hidden", &["1", "true"]) => {
                 shapes.last_mut().into_iter().for_each(|shape| *shape = true)
             }
-            Event::Open("t", _) => in_text = true,
+            // A chart keeps its names and numbers in `v`, a series after its name.
+            Event::Open("t" | "v", _) => in_text = true,
             Event::Close("t") => in_text = false,
+            Event::Close("v") => {
+                in_text = false;
+                flow.gap('\t');
+            }
+            Event::Close("tx" | "cat" | "val" | "xVal" | "yVal") => flow.end_row(),
             Event::Text(_) if in_text && is_hidden => warnings.add(Warning::HiddenText),
             _ if is_hidden => {}
             Event::Text(text) if in_text => flow.push(text),

@@ -77,6 +77,13 @@ fn word_gives_each_visible_word_once() {
     let text_box = format!("<w:txbxContent><w:p>{b}</w:p></w:txbxContent>");
     for (body, shown) in [
         (format!("<w:p>{}</w:p>", run("&lt;&#228;&amp;&unknown;")), "<ä&"),
+        (format!("<w:p>{}<w:r><w:rPr><w:vertAlign w:val='superscript'/></w:rPr><w:t>3</w:t></w:r></w:p>", run("10")), "10^3"),
+        (format!("<w:p><m:num>{}</m:num><m:den>{}</m:den></w:p>", run("1"), run("2")), "1/2"),
+        (format!("<w:p>{a}<w:sym w:font='Symbol' w:char='F06D'/><w:sym w:font='Wingdings' w:char='F0FE'/></w:p>"), "aμ☑"),
+        (format!("<w:tr><w:tc><w:gridSpan w:val='2'/>{a}</w:tc><w:tc>{b}</w:tc></w:tr><w:tr><w:trPr><w:del/></w:trPr><w:tc>{a}</w:tc></w:tr>"), "a\t\tb"),
+        (format!("<w:p><w:fldChar w:fldCharType='begin'/>{a}<w:fldChar w:fldCharType='separate'/>{b}<w:fldChar w:fldCharType='end'/></w:p>"), "b"),
+        ("<w:ffData><w:ddList><w:result w:val='1'/><w:listEntry w:val='Red'/><w:listEntry w:val='Blue'/></w:ddList></w:ffData>".to_owned(), "Blue"),
+        ("<w:ffData><w:checkBox><w:default w:val='0'/><w:checked/></w:checkBox></w:ffData>".to_owned(), "☑"),
         (format!("<w:p><w:moveFrom>{a}</w:moveFrom><w:moveTo>{b}</w:moveTo></w:p>"), "b"),
         (format!("<w:p><w:pPr><w:rPr><w:del/></w:rPr></w:pPr>{a}</w:p><w:p>{b}</w:p>"), "ab"),
         (format!("<w:p><w:pPr><w:tabs><w:tab/></w:tabs><w:rPr><w:vanish/></w:rPr></w:pPr>{a}</w:p>"), "a"),
@@ -92,21 +99,27 @@ fn word_gives_each_visible_word_once() {
 fn word_reads_the_stories_that_are_used_and_hands_over_an_imported_file() {
     let story = |words: &str| format!("<x><w:p>{}</w:p></x>", run(words));
     let body = format!(
-        "<w:p>{}</w:p><w:altChunk r:id='in.html'/><w:headerReference r:id='h1.xml'/>",
+        "<w:p>{}</w:p><w:altChunk r:id='in.html'/><w:headerReference r:id='h1.xml'/><w:headerReference w:type='first' r:id='h2.xml'/>",
         run("body")
     );
     let (used, unused, note) = (story("used"), story("unused"), story("note"));
+    let scan = "x".repeat(20_000);
     let others = [
         ("header", "word/h1.xml", &*used),
         ("header", "word/h2.xml", &unused),
         ("footnotes", "word/f.xml", &note),
         ("aFChunk", "word/in.html", "x"),
+        ("image", "word/media/logo", "x"),
+        ("image", "word/media/scan", &scan),
     ];
     let mut handed = Names(Vec::new());
     let part = read(&Request::default(), &docx(&body, &others), &mut handed).unwrap();
     assert_eq!(
         (part.text.as_str(), handed.0),
-        ("used\n\nbody\n\nFootnotes:\nnote", vec!["word/in.html".to_owned()])
+        (
+            "used\n\nbody\n\nFootnotes:\nnote",
+            vec!["word/in.html".to_owned(), "word/media/scan".to_owned()]
+        )
     );
 }
 
@@ -167,8 +180,11 @@ fn a_format_adds_to_a_number_and_takes_nothing_away() {
     for (code, number, shown) in [
         ("General", 1234.5, "1234.5"),
         ("0.00", 1.005, "1.005"),
-        ("#,##0.00\\ [$€-407];[Red]-0", -1234.5, "€-1234.50"),
-        ("\"No. 00\"000", 7.0, "007"),
+        ("#,##0.00\\ [$€-407];[Red]-0", -1234.5, "-1234.50 €"),
+        ("0\\%", 5.0, "5%"),
+        ("\"HK$\"0.00_)", 5.0, "HK$5.00"),
+        ("_-* #,##0.00\\ \"EUR\"_-", 5.0, "5.00 EUR"),
+        ("\"No. 00\"000", 7.0, "No. 00007"),
         ("0.0%", 0.07, "7.0%"),
         ("0.00E+00", 12_345.0, "12345"),
         ("[$-409]0", 9_007_199_254_740_992.0, "9007199254740992"),

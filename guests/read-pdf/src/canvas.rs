@@ -23,6 +23,7 @@ pub(crate) struct Seen {
     pub(crate) text: String,
     pub(crate) hid_text: bool,
     pub(crate) has_ocr_text: bool,
+    pub(crate) has_body_text: bool,
     pub(crate) has_picture: bool,
     pub(crate) needs_ocr: bool,
 }
@@ -99,14 +100,24 @@ impl Canvas {
             shown.iter().filter(|mark| mark.is_unknown()).count(),
         );
         let is_garbled = unknown * 3 > glyphs;
+        // Fax headers, page numbers and signing stamps are typed into the margins of a scan.
+        let body = self.paper.inset((
+            -0.06 * self.paper.width(),
+            -0.1 * self.paper.height(),
+            -0.06 * self.paper.width(),
+            -0.1 * self.paper.height(),
+        ));
+        let in_body =
+            shown.iter().filter(|mark| !mark.is_blank() && body.contains(mark.centre())).count();
         let is_scan = !has_ocr_text
-            && ((is_mostly_picture && glyphs < 40)
+            && ((is_mostly_picture && in_body < 200)
                 || (glyphs == 0 && pictured > self.paper.area() * 0.03));
         let is_outlined = glyphs == 0 && self.curves > 500;
         Seen {
             text: if is_garbled { String::new() } else { lines::text_of(&shown) },
             hid_text,
             has_ocr_text,
+            has_body_text: in_body > 0 && !is_garbled,
             has_picture: !self.pictures.is_empty(),
             needs_ocr: is_garbled || is_scan || is_outlined,
         }

@@ -1,23 +1,41 @@
-//! Form fields that a viewer draws itself, because the file holds no picture of them.
+//! Form fields and notes whose text is not among the page's glyphs.
 
-use hayro_interpret::hayro_syntax::object::{self, Array, Dict};
+use hayro_interpret::hayro_syntax::object::{self, Array, Dict, Name};
 use hayro_interpret::hayro_syntax::page::Page;
 
 const HIDDEN_OR_NOT_VIEWED: u32 = 0b10_0010;
 
 pub(crate) fn undrawn(page: &Page<'_>) -> String {
     let Some(annotations) = page.raw().get::<Array<'_>>(b"Annots") else { return String::new() };
-    let is_undrawn = |field: &Dict<'_>| {
-        !field.contains_key(b"AP")
-            && field.get::<u32>(b"F").unwrap_or(0) & HIDDEN_OR_NOT_VIEWED == 0
+    let shown = annotations
+        .iter::<Dict<'_>>()
+        .filter(|note| note.get::<u32>(b"F").unwrap_or(0) & HIDDEN_OR_NOT_VIEWED == 0);
+    shown
+        .filter_map(|note| text_of(&note))
+        .filter(|text| !text.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn text_of(note: &Dict<'_>) -> Option<String> {
+    let own = |note: &Dict<'_>, key: &[u8]| {
+        note.get::<object::String<'_>>(key).map(|value| decoded(value.as_bytes()))
     };
-    let values = annotations.iter::<Dict<'_>>().filter(is_undrawn).filter_map(|field| {
-        let own = |field: &Dict<'_>| {
-            field.get::<object::String<'_>>(b"V").map(|value| decoded(value.as_bytes()))
-        };
-        own(&field).or_else(|| own(&field.get(b"Parent")?)).filter(|value| !value.is_empty())
-    });
-    values.collect::<Vec<_>>().join("\n")
+    let inherited = |key| own(note, key).or_else(|| own(&note.get(b"Parent")?, key));
+    let is =
+        |key: &[u8], name: &[u8]| note.get::<Name<'_>>(key).is_some_and(|found| *found == *name);
+    match () {
+        // A tick is a drawing, so the box is given by its field's name.
+        () if is(b"Subtype", b"Widget") && note.contains_key(b"AS") => Some(format!(
+            "[{}] {}",
+            if is(b"AS", b"Off") { ' ' } else { 'x' },
+            inherited(b"TU").or_else(|| inherited(b"T"))?
+        )),
+        // Without a picture of its own, a viewer draws these itself.
+        () if note.contains_key(b"AP") => None,
+        () if is(b"Subtype", b"FreeText") => own(note, b"Contents"),
+        () => inherited(b"V"),
+    }
 }
 
 /// PDF's own encoding agrees with Latin-1 on letters, and has the euro at 0xA0.

@@ -44,6 +44,7 @@ fn read(request: &Request, bytes: Vec<u8>) -> Result<Part, Unread> {
     let (mut text, mut warnings) = (String::new(), Warnings::default());
     let (mut scanned, mut recognised, mut damaged, mut has_picture) =
         (Vec::new(), Vec::new(), Vec::new(), false);
+    let mut is_all_scanned = true;
     for (number, page) in (1..).zip(pages.iter()) {
         let seen = look_at(page, &cache, &settings);
         let has_lost_content = page.raw().contains_key(b"Contents") && page.page_stream().is_none();
@@ -58,6 +59,7 @@ fn read(request: &Request, bytes: Vec<u8>) -> Result<Part, Unread> {
             warnings.add(Warning::HiddenText);
         }
         has_picture |= seen.has_picture;
+        is_all_scanned &= seen.needs_ocr && !seen.has_body_text;
         for block in [seen.text, fields::undrawn(page)].iter().filter(|block| !block.is_empty()) {
             text.extend([block, "\n\n"]);
         }
@@ -69,7 +71,7 @@ fn read(request: &Request, bytes: Vec<u8>) -> Result<Part, Unread> {
         () => Unread::Empty,
     };
     // A stamp or a page number on each sheet does not make a scan readable.
-    if scanned.len() == pages.len() {
+    if is_all_scanned {
         return Err(unread);
     }
     warnings.add_for_pages(Warning::NeedsOcr, scanned);

@@ -100,12 +100,14 @@ fn what_only_seems_hidden_is_kept() {
 
 #[test]
 fn a_scan_is_no_success_and_a_partial_one_names_its_pages() {
-    let (typed, stamped) = (at(50, 700, "typed"), format!("{SCAN}{}", at(50, 20, "Page 1")));
+    let (typed, stamped) =
+        (at(50, 700, "typed"), format!("{SCAN}{}", at(50, 780, &"Fax header ".repeat(8))));
     assert_eq!(try_read(&pdf(&[SCAN, &stamped], "")), Err(Unread::NeedsOcr));
     assert_eq!(try_read(&pdf(&[SCAN, " "], "")), Err(Unread::NeedsOcr));
     let warning = try_read(&pdf(&[&typed, SCAN, " ", SCAN], "")).unwrap()["warnings"][0].take();
     assert_eq!((&warning["code"], &warning["pages"]), (&json!("needs_ocr"), &json!([2, 4])));
     assert!(warning["message"].as_str().unwrap().starts_with("pages 2, 4: "));
+    assert_eq!(page(&format!("{SCAN}{typed}")), ("typed".to_owned(), vec!["needs_ocr".to_owned()]));
     assert_eq!(
         page(&format!("3 Tr {typed}{SCAN}")),
         ("typed".to_owned(), vec!["ocr_text".to_owned()])
@@ -116,6 +118,8 @@ fn a_scan_is_no_success_and_a_partial_one_names_its_pages() {
 fn a_form_field_is_read_even_if_it_was_never_drawn() {
     let fields = "/Annots[<</Subtype/Widget/V(K\\366ln)>> <</Subtype/Widget/F 2/V(hidden)>> <</Subtype/Widget/Parent<</V<FEFF0414>>>>>]";
     assert_eq!(try_read(&pdf(&[" "], fields)).unwrap()["text"], "Köln\nД");
+    let notes = "/Annots[<</Subtype/FreeText/Contents(PAID)>> <</Subtype/Widget/T(gift)/AS/Yes>> <</Subtype/Widget/T(post)/AS/Off>>]";
+    assert_eq!(try_read(&pdf(&[" "], notes)).unwrap()["text"], "PAID\n[x] gift\n[ ] post");
 }
 
 #[test]

@@ -3,9 +3,8 @@
 use std::io::{Cursor, Read};
 
 use flate2::bufread::MultiGzDecoder;
-use lazaret_reading::{Kind, Label, Part, Parts, Unread, Warnings};
-use zip::ZipArchive;
-use zip::result::ZipError;
+use lazaret_reading::{Kind, Label, Part, Parts, Unread, Warning, Warnings};
+use zip::{CompressionMethod, ZipArchive};
 
 use crate::{mail, text};
 
@@ -36,6 +35,8 @@ pub(crate) fn zip(bytes: &[u8], parts: &mut dyn Parts) -> Result<Part, Unread> {
         // Windows writes names in the local code page and does not say which.
         let name = text::decode(entry.name_raw(), None).into_owned();
         let (is_encrypted, size) = (entry.encrypted(), entry.size());
+        let is_known =
+            matches!(entry.compression(), CompressionMethod::Stored | CompressionMethod::Deflated);
         if entry.is_dir() || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store") {
             continue;
         }
@@ -44,10 +45,9 @@ pub(crate) fn zip(bytes: &[u8], parts: &mut dyn Parts) -> Result<Part, Unread> {
         let mut member = zip.by_index(index);
         let content = match &mut member {
             _ if is_encrypted => Err(Unread::Encrypted),
+            _ if !is_known => Err(Unread::Unsupported),
             Ok(member) => Ok(member as &mut dyn Read),
-            Err(ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_)) => {
-                Err(Unread::Unsupported)
-            }
+
             Err(_) => Err(Unread::Corrupt),
         };
         parts.hand(label(name, Some(size)), content);
@@ -63,6 +63,15 @@ pub(crate) fn gzip(name: &str, bytes: &[u8], parts: &mut dyn Parts) -> Result<Pa
         .into_owned();
     parts.hand(label(name, None), Ok(&mut member));
     Ok(archive())
+}
+
+/// A file inside a signature, as `.p7m`.
+pub(crate) fn signed(name: &str, bytes: &[u8], parts: &mut dyn Parts) -> Result<Part, Unread> {
+    let content = mail::signed_content(bytes)?;
+    parts.hand(label(name.trim_end_matches(".p7m").to_owned(), None), Ok(&mut content.as_slice()));
+    let mut part = archive();
+    part.warnings.add(Warning::SignatureNotChecked);
+    Ok(part)
 }
 
 /// An mbox inside something else. The host splits one that it is given directly.

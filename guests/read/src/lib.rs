@@ -39,6 +39,7 @@ fn read_file(
         Some(Binary::Gzip) => return archive::gzip(name, &bytes, parts),
         Some(Binary::Compound) => return outlook::compound_file(&bytes, request, parts),
         Some(Binary::Tnef) => return outlook::winmail(&bytes, parts),
+        Some(Binary::Signed) => return archive::signed(name, &bytes, parts),
         Some(Binary::Rtf) => return rtf::read(&bytes),
         None => {}
     }
@@ -56,6 +57,9 @@ fn read_file(
         Textual::Mailbox => return Ok(archive::mailbox(&bytes, parts)),
         Textual::Html => (Kind::Html, html::to_text(&text::decode(&bytes, charset), &mut warnings)),
         Textual::Calendar => (Kind::Calendar, calendar::to_text(&bytes, charset)),
+        Textual::Plain(_) if bytes.trim_ascii_start().starts_with(mail::PGP_ARMOUR.as_bytes()) => {
+            return Err(Unread::Encrypted);
+        }
         Textual::Plain(kind) => (kind, text::into_decoded(bytes, charset)),
     };
     Part::new(kind, text, warnings).with_text_or(Unread::Empty)

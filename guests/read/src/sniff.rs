@@ -13,6 +13,8 @@ pub(crate) enum Binary {
     /// The container of Outlook messages, old Office files and encrypted new ones.
     Compound,
     Tnef,
+    /// Signed or encrypted with S/MIME.
+    Signed,
     Rtf,
 }
 
@@ -41,6 +43,13 @@ pub(crate) fn binary(bytes: &[u8]) -> Option<Binary> {
         [0x1f, 0x8b, ..] => Binary::Gzip,
         [0xd0, 0xcf, 0x11, 0xe0, ..] => Binary::Compound,
         [0x78, 0x9f, 0x3e, 0x22, ..] => Binary::Tnef,
+        [0x30, ..]
+            if bytes[..bytes.len().min(16)]
+                .windows(8)
+                .any(|window| window == b"\x2a\x86\x48\x86\xf7\x0d\x01\x07") =>
+        {
+            Binary::Signed
+        }
         _ if bytes.trim_ascii_start().starts_with(b"{\\rtf") => Binary::Rtf,
         _ if bytes.trim_ascii_start().starts_with(b"%PDF-") => Binary::Pdf,
         _ if ends_as_pdf()

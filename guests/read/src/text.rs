@@ -48,8 +48,15 @@ pub(crate) fn decode_code_page(bytes: &[u8], code_page: Option<u32>) -> Cow<'_, 
 pub(crate) fn decode<'a>(bytes: &'a [u8], charset: Option<&str>) -> Cow<'a, str> {
     let declared =
         charset.map(str::trim).filter(|charset| !charset.to_lowercase().contains("ascii"));
-    if let Some(decoder) = declared.and_then(|charset| charset_decoder(charset.as_bytes())) {
-        return Cow::Owned(decoder(bytes));
+    match declared.map(|charset| (charset, encoding_named(charset))) {
+        Some((_, Some(encoding))) if encoding != UTF_8 => return encoding.decode(bytes).0,
+        // The mail parser knows a few that the web does not, such as UTF-7.
+        Some((charset, None)) => {
+            if let Some(decoder) = charset_decoder(charset.as_bytes()) {
+                return Cow::Owned(decoder(bytes));
+            }
+        }
+        _ => {}
     }
     // ISO-2022-JP is valid UTF-8 too, and only its escapes give it away.
     if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\u{1b}')) {
@@ -73,4 +80,20 @@ pub(crate) fn decode<'a>(bytes: &'a [u8], charset: Option<&str>) -> Cow<'a, str>
     let encoding =
         if whole > 2 * broken { UTF_8 } else { detector.guess(None, Utf8Detection::Allow) };
     encoding.decode(bytes).0
+}
+
+/// By its label on the web, or by its Windows number, as in `cp949`.
+pub(crate) fn encoding_named(label: &str) -> Option<&'static Encoding> {
+    let number = || {
+        label
+            .to_lowercase()
+            .trim_start_matches(['x', '-'])
+            .trim_start_matches("windows-")
+            .trim_start_matches("cp")
+            .trim_start_matches("ms")
+            .parse()
+            .ok()
+    };
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .or_else(|| codepage::to_encoding_no_replacement(number()?))
 }

@@ -6,9 +6,28 @@ pub struct Flow {
     cells: Vec<usize>,
 }
 
+/// Whether two texts side by side would read as one number.
+pub fn fuses(before: &str, after: &str) -> bool {
+    before.ends_with(|last: char| last.is_ascii_digit())
+        && after.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+}
+
 impl Flow {
     pub fn push(&mut self, text: &str) {
         self.text.push_str(text);
+    }
+
+    /// Raised or lowered text, which must not run into the number before it.
+    pub fn push_raised(&mut self, text: &str) {
+        if fuses(&self.text, text) {
+            self.text.push('^');
+        }
+        self.push(text);
+    }
+
+    /// Makes up for a cell that spans this many columns.
+    pub fn skip_cells(&mut self, count: u32) {
+        (0..count.min(64)).for_each(|_| self.gap('\t'));
     }
 
     /// Within a cell, a line break or a tab would read as the next row or cell.

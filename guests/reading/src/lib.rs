@@ -8,7 +8,7 @@ mod part;
 mod request;
 mod tidy;
 
-pub use flow::Flow;
+pub use flow::{Flow, fuses};
 pub use handing::{Host, Label, Parts};
 pub use part::{Address, Envelope, Image, Kind, Part, Unread, Warning, Warnings};
 pub use request::Request;

@@ -180,9 +180,13 @@ impl From<Unread> for Failure {
 }
 
 impl Warnings {
+    pub fn has(&self, code: Warning) -> bool {
+        self.0.iter().any(|notice| notice.code == code)
+    }
+
     /// Adds a warning, once.
     pub fn add(&mut self, code: Warning) {
-        if !self.0.iter().any(|notice| notice.code == code) {
+        if !self.has(code) {
             self.0.push(Notice { code, message: code.message().to_owned(), pages: Vec::new() });
         }
     }
@@ -207,7 +211,7 @@ impl Warning {
             Self::HiddenText => "hidden text, which a person would not see, was left out",
             Self::HiddenSheet => "a sheet is hidden, and is marked so in the text",
             Self::HiddenSlide => "a slide is hidden, and is marked so in the text",
-            Self::NeedsOcr => "scanned or drawn, and not read without OCR",
+            Self::NeedsOcr => "scanned or mostly a picture, which is not read without OCR",
             Self::OcrText => {
                 "the text is a scanner's invisible layer, which may differ from the picture"
             }

@@ -45,10 +45,18 @@ pub(crate) async fn run(
     let mut totals = Totals::after(earlier.count, earlier.unanswered);
     let can_be_counted = args.paths.iter().all(|path| path.is_dir() || path.is_file());
     diagnostics::show_progress(earlier.count, can_be_counted.then(|| inputs(&job, args)));
+    let journal = kept_open.as_ref().map(|(_, journal)| journal.clone());
+    let noted = inputs(&job, args).inspect(move |input| {
+        if let Some(Err(error)) =
+            journal.as_ref().map(|journal| journal.note_mailbox(input.source()))
+        {
+            tracing::warn!("a resume will not notice if an mbox has changed: {error}");
+        }
+    });
     let turns = Turns::default();
     let stop = told_to_stop()?;
     let mut reports = job.run_all(
-        turns.clone().pending(inputs(&job, args), earlier),
+        turns.clone().pending(noted, earlier),
         args.jobs.unwrap_or_else(|| default_jobs(&job)),
     );
     let written = tokio::select! {

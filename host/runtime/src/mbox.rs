@@ -19,31 +19,39 @@ pub(crate) struct Messages<R> {
 /// `None` for one that is larger than the limit.
 pub(crate) type Message = io::Result<Option<Vec<u8>>>;
 
-/// Many writers do not escape a body line that starts with "From ". A true separator has a time in
-/// it, or just a sender, and a header follows it. With a time to the second, a message may have none.
+/// Many writers do not escape a body line that starts with "From ". A true separator has a time and a
+/// year in it, or just a sender, and a header follows it. With a time to the second, none need follow.
 fn opens_message(line: &[u8], next: &[u8]) -> bool {
     let Some(rest) = line.strip_prefix(b"From ").map(<[u8]>::trim_ascii) else { return false };
     let colons_in_time =
         rest.windows(3).filter(|three| matches!(three, [b'0'..=b'9', b':', b'0'..=b'9'])).count();
+    let has_year = rest
+        .split(|&byte| byte == b' ')
+        .skip(3)
+        .any(|word| word.len() == 4 && word.iter().all(u8::is_ascii_digit));
     let is_just_a_sender = !rest.contains(&b' ') && (rest == b"-" || rest.contains(&b'@'));
     let name = next.iter().position(|&byte| byte == b':').map(|colon| &next[..colon]);
     if name.is_some_and(|name| !name.is_empty() && name.iter().all(u8::is_ascii_graphic)) {
-        return colons_in_time > 0 || is_just_a_sender;
+        return (colons_in_time > 0 && has_year) || is_just_a_sender;
     }
-    let ends_in_a_year =
-        rest.last_chunk::<4>().is_some_and(|year| year.iter().all(u8::is_ascii_digit));
-    next.trim_ascii().is_empty() && colons_in_time == 2 && ends_in_a_year
+    next.trim_ascii().is_empty() && colons_in_time == 2 && has_year
 }
 
 impl<R: BufRead> Messages<R> {
     pub(crate) fn new(stream: R, limit: Size) -> io::Result<Self> {
         let mut messages = Self { stream, limit, ahead: None, is_mbox: false };
         let (mut first, mut second) = (Vec::new(), Vec::new());
-        messages.read_line(&mut first)?;
+        let mut blank = Vec::new();
+        while messages.read_line(&mut first)? > 0
+            && first.trim_ascii().is_empty()
+            && blank.len() < 4
+        {
+            blank.append(&mut first);
+        }
         messages.read_line(&mut second)?;
         let unmarked = first.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&first);
         messages.is_mbox = opens_message(unmarked, &second);
-        messages.ahead = Some([first, second].concat());
+        messages.ahead = Some([blank, first, second].concat());
         Ok(messages)
     }
 
@@ -119,8 +127,16 @@ mod tests {
 
     #[test]
     fn any_messages_that_are_joined_come_apart_again() {
-        const LINES: [&str; 7] =
-            ["", "text", "From here on", "Note: a", ">From deep", "From a@b 08:15:00", ">"];
+        const LINES: [&str; 8] = [
+            "",
+            "text",
+            "From here on",
+            "From 9:00 to 17:00",
+            "Note: a",
+            ">From deep",
+            "From a@b 08:15:00",
+            ">",
+        ];
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..500 {
             let (ending, limit) = (["\n", "\r\n"][random.usize(..2)], random.u64(60..200));
@@ -130,8 +146,7 @@ mod tests {
                     format!("From - Tue Mar  3 08:15:00 2026{ending}To: a@b{ending}{ending}");
                 mbox += &message;
                 for line in (0..random.usize(..10)).map(|_| LINES[random.usize(..LINES.len())]) {
-                    let needs_escape =
-                        line.trim_start_matches('>').starts_with("From ") && line != "From here on";
+                    let needs_escape = line.starts_with(">From") || line.starts_with("From a@b");
                     mbox += &format!("{}{line}{ending}", if needs_escape { ">" } else { "" });
                     message += &format!("{line}{ending}");
                 }

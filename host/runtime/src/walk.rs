@@ -13,16 +13,11 @@ use crate::{Input, Job, Size};
 /// What file managers and Git leave in folders. Every other name is an input, hidden or not.
 const LITTER: [&str; 5] = [".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".gitkeep"];
 
-/// How the names start of what a Maildir holds besides mail. `tmp` has deliveries that are not done.
-const MAILDIR_HOUSEKEEPING: [&str; 8] = [
-    "dovecot",
-    "courier",
-    "maildir",
-    "subscriptions",
-    ".uidvalidity",
-    ".mbsyncstate",
-    ".notmuch",
-    ".mu",
+/// What a Maildir holds besides mail and `tmp`, which has deliveries that are not done. A `*` is any ending.
+#[rustfmt::skip]
+const MAILDIR_HOUSEKEEPING: [&str; 11] = [
+    "dovecot.index*", "dovecot.list*", "dovecot.mailbox.log*", "dovecot-*", "courierimap*", "maildirfolder",
+    "maildirsize", "subscriptions", ".uidvalidity", ".mbsyncstate", ".notmuch",
 ];
 
 type Inputs = Box<dyn Iterator<Item = Input> + Send>;
@@ -90,8 +85,10 @@ fn sorted_entries(folder: &Path) -> io::Result<Vec<(Box<OsStr>, FileType)>> {
         .all(|wanted| entries.iter().any(|(name, kind)| **name == **wanted && kind.is_dir()));
     entries.retain(|(name, _)| {
         let name = name.to_string_lossy();
-        let is_housekeeping =
-            name == "tmp" || MAILDIR_HOUSEKEEPING.iter().any(|start| name.starts_with(start));
+        let is_housekeeping = name == "tmp"
+            || MAILDIR_HOUSEKEEPING.iter().any(|known| {
+                known.strip_suffix('*').map_or(name == *known, |start| name.starts_with(start))
+            });
         !(LITTER.contains(&&*name) || (is_maildir && is_housekeeping))
     });
     entries.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
@@ -100,7 +97,7 @@ fn sorted_entries(folder: &Path) -> io::Result<Vec<(Box<OsStr>, FileType)>> {
 
 /// Any file but an mbox is left unread until its run starts.
 fn in_file(path: PathBuf, limit: Size) -> Inputs {
-    let mut start = [0; 8];
+    let mut start = [0; 12];
     let may_be_mbox = File::open(&path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
         && start.windows(5).any(|five| five == b"From ");
     if may_be_mbox {

@@ -3,7 +3,7 @@
 mod spreadsheet;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lazaret_reading::{Kind, Part, Request, Unread};
 
@@ -17,6 +17,8 @@ const STYLES: &str = "styles.xml";
 struct Styles {
     /// For each style, its parent and whether it says that it hides.
     by_name: BTreeMap<String, (Option<String>, Option<bool>)>,
+    /// The styles that raise or lower text.
+    raised: BTreeSet<String>,
     /// For each numbered level of a list style, its first number.
     numbered: BTreeMap<(String, u32), u32>,
 }
@@ -70,6 +72,10 @@ impl Styles {
                 }
                 Event::Close("style" | "list-style") => current = None,
                 Event::Open(_, attributes) => {
+                    let is_raised = attributes
+                        .get("text-position")
+                        .is_some_and(|position| !position.starts_with('0'));
+                    self.raised.extend(current.clone().filter(|_| is_raised));
                     if let Some((style, display)) = current
                         .as_ref()
                         .and_then(|name| self.by_name.get_mut(name))

@@ -4,7 +4,7 @@ use lazaret_reading::{Kind, Part, Request, Unread};
 
 use super::{CONTENT, Styles};
 use crate::package::Package;
-use crate::sheets::{Grid, NumberFormat};
+use crate::sheets::{Grid, NumberFormat, clock_time};
 use crate::xml::{Attributes, Event, Then};
 
 #[derive(Default)]
@@ -54,13 +54,23 @@ pub(super) fn read(
             Event::Close("table-cell" | "covered-table-cell") => {
                 let Cell { value, displayed, repeats } = std::mem::take(&mut cell);
                 let displayed = displayed.trim_end();
-                // What is displayed wins where it is the same number with its zeros, as in 00420.
-                let is_same = |value: &String| {
-                    displayed.parse::<f64>().is_ok_and(|shown| value.parse() == Ok(shown))
-                        && !displayed.contains('E')
+                // What is displayed wins where it has every digit of the value, as 00420 and HK$5.00 do.
+                let is_in_full = |value: &String| {
+                    let number = displayed
+                        .trim_matches(|character: char| {
+                            !character.is_ascii_digit() && character != '-'
+                        })
+                        .trim_start_matches('-');
+                    let is_signed_alike = value.starts_with('-') == displayed.starts_with('-');
+                    is_signed_alike
+                        && !number.contains('E')
+                        && number
+                            .parse::<f64>()
+                            .is_ok_and(|shown| value.trim_start_matches('-').parse() == Ok(shown))
                 };
-                let text =
-                    value.filter(|value| !is_same(value)).unwrap_or_else(|| displayed.to_owned());
+                let text = value
+                    .filter(|value| !is_in_full(value))
+                    .unwrap_or_else(|| displayed.to_owned());
                 filled.extend((!text.is_empty()).then_some((column, repeats, text)));
                 column = column.saturating_add(repeats);
             }
@@ -96,7 +106,16 @@ fn exact_value(cell: Attributes<'_>) -> Option<String> {
         "date" => cell.get("date-value").map(|date| date.trim_end_matches("T00:00:00").to_owned()),
         "time" => {
             let time = cell.get("time-value")?;
-            Some(time.strip_prefix("PT")?.trim_end_matches('S').replace(['H', 'M'], ":"))
+            let units = time
+                .strip_prefix("PT")?
+                .split_terminator(['H', 'M', 'S'])
+                .map(|unit| unit.parse::<f64>().ok());
+            let [hours, minutes, seconds] = units.collect::<Option<Vec<_>>>()?[..] else {
+                return None;
+            };
+            let seconds = (hours * 3_600.0 + minutes * 60.0 + seconds).round() as u64;
+            // More than a year of hours is a date that is formatted as a time, which is best as displayed.
+            (hours < 9_000.0).then(|| clock_time(seconds))
         }
         _ => None,
     }

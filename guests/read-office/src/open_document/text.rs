@@ -28,6 +28,7 @@ struct Reader<'a> {
     lists: Vec<(String, Option<u32>)>,
     left_off_at: Option<u32>,
     has_text: bool,
+    is_raised: bool,
     slides: usize,
 }
 
@@ -42,6 +43,7 @@ pub(super) fn read(package: &mut Package<'_>, kind: Kind, styles: &Styles) -> Re
         lists: Vec::new(),
         left_off_at: None,
         has_text: false,
+        is_raised: false,
         slides: 0,
     };
     package.xml(CONTENT, |event| Ok(reader.take(event)))?;
@@ -63,7 +65,12 @@ impl Reader<'_> {
             Event::Text(text) if self.open_paragraphs > 0 => {
                 self.flow.push(&self.marker_is_due.take().unwrap_or_default());
                 self.has_text |= !text.trim().is_empty();
-                self.flow.push(&text.replace(['\n', '\t'], " "));
+                let text = text.replace(['\n', '\t'], " ");
+                if std::mem::take(&mut self.is_raised) {
+                    self.flow.push_raised(&text)
+                } else {
+                    self.flow.push(&text)
+                }
             }
             Event::Close("p" | "h") => {
                 self.open_paragraphs -= 1;
@@ -113,6 +120,12 @@ impl Reader<'_> {
             }
             "header" | "footer" if attributes.is("display", &["false"]) => return Then::Skip,
             "p" | "h" => self.open_paragraphs += 1,
+            "span" => {
+                self.is_raised = attributes
+                    .get("style-name")
+                    .is_some_and(|name| self.styles.raised.contains(&*name))
+            }
+            "note-citation" => self.is_raised = true,
             "list" => self.open_list(attributes),
             "list-item" => {
                 let next = self.lists.last_mut().and_then(|(_, next)| next.as_mut());

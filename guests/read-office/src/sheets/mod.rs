@@ -40,11 +40,11 @@ pub(crate) fn xlsx(bytes: &[u8], request: &Request) -> Result<Part, Unread> {
         while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unread)? {
             let (row, column) = cell.get_position();
             has_blanks |= matches!(cell.get_value(), DataRef::Empty);
-            grid.put(
-                row,
-                column,
-                &shown(cell.get_value(), formats.get(style).unwrap_or(&general)),
-            )?;
+            match (formats.get(style).unwrap_or(&general), cell.get_value()) {
+                (_, DataRef::Empty) => {}
+                (format, _) if format.hides => grid.warnings.add(Warning::HiddenText),
+                (format, value) => grid.put(row, column, &shown(value, format))?,
+            }
         }
         drop(cells);
         // Programs that write workbooks leave formulas for Excel to work out.
@@ -112,13 +112,16 @@ fn iso_8601(moment: &ExcelDateTime) -> String {
         return NumberFormat::default().show(days);
     }
     if moment.is_duration() || days < 1.0 {
-        let seconds = (days * 86_400.0).round() as u64;
-        return format!("{:02}:{:02}:{:02}", seconds / 3_600, seconds / 60 % 60, seconds % 60);
+        return clock_time((days * 86_400.0).round() as u64);
     }
     match moment.to_ymd_hms_milli() {
-        (year, month, day, 0, 0, 0, 0) => format!("{year:04}-{month:02}-{day:02}"),
+        (year, month, day, 0, 0, 0, _) => format!("{year:04}-{month:02}-{day:02}"),
         (year, month, day, hour, minute, second, _) => {
             format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
         }
     }
+}
+
+pub(crate) fn clock_time(seconds: u64) -> String {
+    format!("{:02}:{:02}:{:02}", seconds / 3_600, seconds / 60 % 60, seconds % 60)
 }

@@ -1,4 +1,4 @@
-//! Numbers in cells. A format may add zeros or a sign to one, and never takes a digit away.
+//! Numbers in cells. A format may add zeros or words to one, and never takes a digit away.
 
 /// The parts of a format code that change what a number means.
 #[derive(Default)]
@@ -6,31 +6,54 @@ pub(crate) struct NumberFormat {
     least_whole_digits: usize,
     least_decimals: usize,
     is_percent: bool,
-    currency: String,
+    /// Literal text around the digits, such as a currency.
+    before: String,
+    after: String,
+    /// The format `;;;`, which shows nothing.
+    pub(crate) hides: bool,
 }
 
 impl NumberFormat {
+    /// Reads the first section of a code, which is the one for positive numbers.
     pub(crate) fn of(code: &str) -> Self {
-        let positive = code.split(';').next().unwrap_or_default();
-        // As in `[$€-407]`. A bare `[$-407]` only names a locale.
-        let named = positive
-            .split_once("[$")
-            .map(|(_, rest)| rest.split(['-', ']']).next().unwrap_or_default());
-        let currency = named.map_or_else(
-            || positive.matches(['$', '€', '£', '¥']).take(1).collect(),
-            |name| name.chars().take(8).collect(),
-        );
-        let unquoted = positive.split(['"', '[', ']']).step_by(2).collect::<String>();
-        let (whole, decimals) = unquoted.split_once('.').unwrap_or((&unquoted, ""));
-        let zeros = |digits: &str| {
-            if unquoted.contains(['E', '/']) { 0 } else { digits.matches('0').count().min(30) }
-        };
-        Self {
-            least_whole_digits: zeros(whole),
-            least_decimals: zeros(decimals),
-            is_percent: unquoted.contains('%'),
-            currency,
+        let mut format = Self { hides: code == ";;;", ..Self::default() };
+        let mut characters = code.trim_start_matches("General").chars().take(255);
+        let (mut past_digits, mut past_point) = (code.starts_with("General"), false);
+        while let Some(character) = characters.next() {
+            let mut until =
+                |end: char| characters.by_ref().take_while(|next| *next != end).collect::<String>();
+            let literal = match character {
+                ';' => break,
+                // Exponents and fractions are written out in full instead.
+                'E' | 'e' | '/' | '@' => return Self::default(),
+                '"' => until('"'),
+                // `[$€-407]` names a currency. Other brackets hold a colour or a condition.
+                '[' => until(']')
+                    .strip_prefix('$')
+                    .and_then(|name| name.split('-').next())
+                    .unwrap_or_default()
+                    .to_owned(),
+                '\\' => characters.next().into_iter().collect(),
+                '_' | '*' => characters.next().map(|_padding| String::new()).unwrap_or_default(),
+                '0' | '#' | '?' | '.' | ',' => {
+                    (past_digits, past_point) = (true, past_point || character == '.');
+                    *(if past_point {
+                        &mut format.least_decimals
+                    } else {
+                        &mut format.least_whole_digits
+                    }) += usize::from(character == '0');
+                    // What stood between two groups of digits, as in a telephone number, is dropped.
+                    format.after.clear();
+                    continue;
+                }
+                other => {
+                    format.is_percent |= other == '%';
+                    other.to_string()
+                }
+            };
+            if past_digits { &mut format.after } else { &mut format.before }.push_str(&literal);
         }
+        format
     }
 
     pub(crate) fn show(&self, number: f64) -> String {
@@ -44,18 +67,19 @@ impl NumberFormat {
         }
         let is_plain = self.least_whole_digits <= 1
             && self.least_decimals == 0
-            && !self.is_percent
-            && self.currency.is_empty();
+            && self.before.is_empty()
+            && self.after.is_empty();
         if is_plain && number >= 0.0 {
             return digits;
         }
         let (whole, decimals) = digits.split_once('.').unwrap_or((&digits, ""));
         let sign = if number < 0.0 { "-" } else { "" };
         let point = if decimals.is_empty() && self.least_decimals == 0 { "" } else { "." };
-        let percent = if self.is_percent { "%" } else { "" };
-        let Self { least_whole_digits, least_decimals, currency, .. } = self;
+        let Self { least_whole_digits, least_decimals, before, after, .. } = self;
         format!(
-            "{currency}{sign}{whole:0>least_whole_digits$}{point}{decimals:0<least_decimals$}{percent}"
+            "{before}{sign}{whole:0>least_whole_digits$}{point}{decimals:0<least_decimals$}{after}"
         )
+        .trim()
+        .to_owned()
     }
 }

@@ -1,5 +1,6 @@
 //! DOCX, with its tracked changes accepted.
 
+mod fields;
 mod numbering;
 mod styles;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeSet;
 
 use lazaret_reading::{Flow, Kind, Part, Parts, Unread, Warning, Warnings};
 
+use self::fields::Fields;
 use self::numbering::Numbering;
 use self::styles::{Style, Styles};
 use crate::package::{Link, Package};
@@ -35,6 +37,13 @@ struct Reader {
     is_mark_deleted: bool,
     label_is_due: bool,
     in_text: bool,
+    fields: Fields,
+    in_row_properties: bool,
+    is_row_deleted: bool,
+    /// The further columns that each open cell spans.
+    spans: Vec<u32>,
+    /// A first page's own header and footer, which count only if the section says that it has them.
+    first_page_links: Vec<String>,
     heading_is_due: Option<&'static str>,
     /// The headers, footers and imported files that the document uses.
     used_links: BTreeSet<String>,
@@ -93,11 +102,18 @@ impl Reader {
     fn take(&mut self, event: Event<'_>) -> Then {
         match event {
             Event::Open(element, attributes) => return self.open(element, attributes),
-            Event::Text(text) if self.in_text => self.show(text),
+            Event::Text(text) if self.in_text && !self.fields.in_instruction() => self.show(text),
+            Event::Close("checkBox") => self.show(self.fields.check_box()),
+            Event::Close("trPr") => self.in_row_properties = false,
+            Event::Close("sectPr") => self.first_page_links.clear(),
             Event::Close("t") => self.in_text = false,
             Event::Close("pPr") => self.in_paragraph_properties = false,
             Event::Close("p") if !std::mem::take(&mut self.is_mark_deleted) => self.flow.end_line(),
-            Event::Close("tc") => self.flow.close_cell(),
+            Event::Close("tc") => {
+                self.flow.close_cell();
+                self.flow.skip_cells(self.spans.pop().unwrap_or(0));
+            }
+            Event::Close("tr") if std::mem::take(&mut self.is_row_deleted) => {}
             Event::Close("tr") => self.flow.end_row(),
             Event::Close("txbxContent") => {
                 (self.paragraph, self.run) = self.outer.pop().unwrap_or_default()
@@ -111,16 +127,25 @@ impl Reader {
         match element {
             // The fallback repeats its choice, and the others hold formatting as it used to be.
             "Fallback" | "pPrChange" | "rPrChange" | "tabs" | "rt" => return Then::Skip,
+            "tc" if self.is_row_deleted => return Then::Skip,
+            "trPr" => self.in_row_properties = true,
             "del" | "moveFrom" if self.in_paragraph_properties => self.is_mark_deleted = true,
             "del" | "moveFrom" => {
+                self.is_row_deleted |= self.in_row_properties;
                 self.warnings.add(Warning::HiddenText);
                 return Then::Skip;
+            }
+            "headerReference" | "footerReference" if attributes.is("type", &["first"]) => {
+                self.first_page_links.extend(attributes.link().map(Into::into))
+            }
+            "titlePg" if !attributes.is("val", &["0", "false", "off"]) => {
+                self.used_links.extend(self.first_page_links.drain(..))
             }
             "headerReference" | "footerReference" | "altChunk" => {
                 self.used_links.extend(attributes.link().map(Into::into))
             }
             // Formatting within a paragraph's properties is that of its mark, and not of its text.
-            "vanish" | "sz" | "rStyle" if self.in_paragraph_properties => {}
+            "vanish" | "sz" | "rStyle" | "vertAlign" if self.in_paragraph_properties => {}
             _ if self.in_paragraph_properties => self.paragraph.take(element, attributes),
             "p" => (self.paragraph, self.label_is_due) = (Style::default(), true),
             "pPr" => self.in_paragraph_properties = true,
@@ -130,12 +155,30 @@ impl Reader {
             "tab" | "ptab" => self.flow.gap('\t'),
             "br" | "cr" => self.flow.end_line(),
             "noBreakHyphen" => self.show("-"),
-            "tc" => self.flow.open_cell(),
+            "sym" => self.show(fields::symbol(attributes).encode_utf8(&mut [0; 4])),
+            "den" => self.show("/"),
+            "sup" => self.show("^"),
+            "tc" => {
+                self.spans.push(0);
+                self.flow.open_cell();
+            }
+            "gridSpan" => {
+                self.spans.last_mut().into_iter().for_each(|span| {
+                    *span = attributes.number("val").unwrap_or(1).saturating_sub(1)
+                })
+            }
+            "gridBefore" => self.flow.skip_cells(attributes.number("val").unwrap_or(0)),
             "txbxContent" => {
                 self.outer.push((self.paragraph.clone(), self.run.clone()));
                 self.flow.end_line();
             }
-            _ => self.run.take(element, attributes),
+            _ => {
+                self.run.take(element, attributes);
+                self.fields
+                    .open(element, attributes)
+                    .into_iter()
+                    .for_each(|shown| self.show(&shown));
+            }
         }
         Then::Enter
     }
@@ -161,6 +204,7 @@ impl Reader {
         {
             self.flow.push(&format!("{label} "));
         }
-        self.flow.push(text);
+        let is_raised = self.styles.inherited(&self.run, |style| style.is_raised) == Some(true);
+        if is_raised { self.flow.push_raised(text) } else { self.flow.push(text) }
     }
 }

@@ -15,6 +15,7 @@ pub(super) struct Styles(BTreeMap<String, Style>);
 pub(super) struct Style {
     based_on: Option<String>,
     pub(super) is_hidden: Option<bool>,
+    pub(super) is_raised: Option<bool>,
     pub(super) list: Option<u32>,
     pub(super) level: Option<u32>,
 }
@@ -30,6 +31,7 @@ impl Style {
             "sz" if attributes.number("val").is_some_and(|size| size <= 2) => {
                 self.is_hidden = Some(true)
             }
+            "vertAlign" => self.is_raised = Some(!attributes.is("val", &["baseline"])),
             "numId" => self.list = attributes.number("val"),
             "ilvl" => self.level = attributes.number("val"),
             _ => {}

@@ -30,6 +30,7 @@ pub(super) enum Property {
     Clip,
     Transform,
     WhiteSpace,
+    Shadow,
 }
 
 #[derive(Clone, PartialEq)]
@@ -66,7 +67,8 @@ fn property(name: &str) -> Option<Property> {
         "left" | "top" | "right" => Property::Offset,
         "text-indent" | "margin-left" | "margin-top" | "margin" => Property::Margin,
         "clip" | "clip-path" => Property::Clip,
-        "transform" => Property::Transform,
+        "transform" | "filter" => Property::Transform,
+        "text-shadow" => Property::Shadow,
         "white-space" => Property::WhiteSpace,
         _ => return None,
     })

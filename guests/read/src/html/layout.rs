@@ -1,5 +1,7 @@
 //! Sets visible text in lines: blocks apart, cells between tabs, lists marked, quotations under `>`.
 
+use lazaret_reading::fuses;
+use scraper::ElementRef;
 use scraper::node::Element;
 
 /// Deeper quotations are marked no further, so that output cannot grow faster than input.
@@ -16,14 +18,48 @@ pub(super) struct Layout {
     quotes: usize,
     /// For each open list, its next number, if it has numbers.
     lists: Vec<Option<i64>>,
+    tables: Vec<Table>,
+    /// In a cell of a row of data, whose blocks must not break the row.
+    in_data_cell: bool,
+    /// The next word is raised, lowered, or beside struck text, and must not join a number.
+    apart: Option<char>,
+}
+
+#[derive(Default)]
+struct Table {
+    column: usize,
+    /// For each column, how many more rows a cell from above covers.
+    covered: Vec<usize>,
+}
+
+const MAX_SPAN: usize = 64;
+
+fn span(cell: &Element, attribute: &str) -> usize {
+    cell.attr(attribute).and_then(|count| count.trim().parse().ok()).unwrap_or(1).clamp(1, MAX_SPAN)
+}
+
+/// A cell that is alone in its row, or holds a table, is there for layout.
+fn holds_data(cell: ElementRef<'_>) -> bool {
+    let has_neighbour = cell
+        .prev_siblings()
+        .chain(cell.next_siblings())
+        .any(|sibling| sibling.value().is_element());
+    has_neighbour && !cell.descendent_elements().any(|inner| inner.value().name() == "table")
 }
 
 impl Layout {
-    pub(super) fn open(&mut self, element: &Element, is_block: bool) {
+    pub(super) fn open(&mut self, node: ElementRef<'_>, is_block: bool) {
+        let element = node.value();
         let number =
             |attribute| element.attr(attribute).and_then(|number| number.trim().parse().ok());
         self.break_around(element, is_block);
         match element.name() {
+            "table" => self.tables.push(Table::default()),
+            "tr" => self.tables.last_mut().into_iter().for_each(|table| table.column = 0),
+            "td" | "th" => self.open_cell(node),
+            "sup" | "sub" => self.apart = Some('^'),
+            "s" | "del" | "strike" => self.apart = Some(' '),
+            "br" if self.in_data_cell => self.space = true,
             "br" => (self.line_breaks, self.tabs) = ((self.line_breaks + 1).min(2), 0),
             "blockquote" => self.quotes += 1,
             "ul" => self.lists.push(None),
@@ -47,14 +83,32 @@ impl Layout {
             "blockquote" => self.quotes = self.quotes.saturating_sub(1),
             "ul" | "ol" => drop(self.lists.pop()),
             "li" => self.marker = None,
-            "td" | "th" => self.tabs += 1,
+            "table" => drop(self.tables.pop()),
+            "td" | "th" => {
+                (self.tabs, self.in_data_cell) = (self.tabs + span(element, "colspan"), false)
+            }
+            "sup" | "sub" | "s" | "del" | "strike" => self.apart = Some(' '),
             _ => {}
         }
         self.break_around(element, is_block);
     }
 
+    fn open_cell(&mut self, cell: ElementRef<'_>) {
+        self.in_data_cell = holds_data(cell);
+        let Some(Table { column, covered }) = self.tables.last_mut() else { return };
+        while let Some(rows @ 1..) = covered.get_mut(*column) {
+            (*rows, *column, self.tabs) = (*rows - 1, *column + 1, self.tabs + 1);
+        }
+        let columns = *column..*column + span(cell.value(), "colspan");
+        covered.resize(covered.len().max(columns.end), 0);
+        *column = columns.end;
+        covered[columns].fill(span(cell.value(), "rowspan") - 1);
+    }
+
     fn break_around(&mut self, element: &Element, is_block: bool) {
-        if is_block {
+        if self.in_data_cell {
+            self.space |= is_block;
+        } else if is_block {
             let is_paragraph = matches!(
                 element.name(),
                 "p" | "h1" | "h2" | "h3" | "h4" | "h5" | "h6" | "blockquote" | "pre" | "hr"
@@ -65,7 +119,7 @@ impl Layout {
     }
 
     pub(super) fn text(&mut self, text: &str, keeps_spaces: bool) {
-        if keeps_spaces {
+        if keeps_spaces && !self.in_data_cell {
             for (index, line) in text.split('\n').enumerate() {
                 self.line_breaks += usize::from(index > 0);
                 self.word(line);
@@ -96,6 +150,7 @@ impl Layout {
         }
         self.text.extend(repeat("\t", self.tabs));
         self.text.extend(self.marker.take());
+        self.text.extend(self.apart.take().filter(|_| fuses(&self.text, word)));
         self.text.push_str(word);
         (self.line_breaks, self.tabs, self.space) = (0, 0, false);
     }

@@ -16,7 +16,7 @@ const SMALLEST_LEGIBLE: f32 = 2.5;
 const FAINTEST_LEGIBLE: f32 = 0.06;
 /// Colours that differ by less than this in every channel look the same.
 const LEAST_CONTRAST: u8 = 10;
-const OFF_THE_PAGE: f32 = -900.0;
+const OFF_THE_PAGE: f32 = -500.0;
 
 /// What an element's style comes to, with what it inherits.
 #[derive(Clone, Copy)]
@@ -75,10 +75,14 @@ impl Look {
             Some("inline" | "inline-block") => false,
             _ => look.is_block,
         };
+        let can_be_cropped = (look.is_block && !matches!(element.name(), "table" | "tr"))
+            || matches!(display, Some("inline-block" | "block"))
+            || style.word(Property::Position) == Some("absolute");
         let hidden_by_default = element.attr("hidden").is_some()
             || (element.name() == "dialog" && element.attr("open").is_none());
         look.removed |= display.map_or(hidden_by_default, |display| display == "none")
-            || style.leaves_no_room();
+            || style.leaves_no_room(can_be_cropped)
+            || element.attr("display") == Some("none");
         look.invisible = style
             .word(Property::Visibility)
             .map_or(look.invisible, |word| matches!(word, "hidden" | "collapse"));
@@ -90,6 +94,12 @@ impl Look {
             look.opacity *= opacity.clamp(0.0, 1.0);
         }
         look.font_size = style.font_size(self.font_size).unwrap_or(look.font_size);
+        // Placed text may lie over a picture, and a shadow shows a letter of any colour.
+        if matches!(style.word(Property::Position), Some("absolute" | "fixed"))
+            || style.values(Property::Shadow).len() > 1
+        {
+            look.background = None;
+        }
         match style.values(Property::Color) {
             [Value::Color(color)] => look.color = Some(*color),
             [Value::Function(..)] => look.color = None,
@@ -116,7 +126,7 @@ impl Look {
         let ink = match name {
             "font" => element.attr("color"),
             "body" => element.attr("text"),
-            "a" => element.attr("href").and(Some("blue")),
+            "a" if element.attr("href").is_some() => return Self { color: None, ..self },
             _ => None,
         };
         self.color = ink.and_then(css::color).or(self.color);
@@ -159,6 +169,8 @@ impl<'a> Style<'a> {
             Value::Pixels(100.0..) if values.len() > 1 => None,
             Value::Pixels(size) => Some(*size),
             Value::Relative(share) => Some(parents * share),
+            // What cannot be worked out is taken to be legible.
+            Value::Function(_, numbers) => Some(if numbers[..] == [0.0] { 0.0 } else { 16.0 }),
             Value::Word(word)
                 if ["small", "medium", "large", "initial"]
                     .iter()
@@ -171,12 +183,13 @@ impl<'a> Style<'a> {
     }
 
     /// Clipped or scaled to nothing, or pushed off the page.
-    fn leaves_no_room(self) -> bool {
+    fn leaves_no_room(self, can_be_cropped: bool) -> bool {
         let is_tiny = |property| {
             matches!(self.values(property), [Value::Pixels(..=1.0) | Value::Relative(0.0)])
         };
         let sizes = [Property::Height, Property::MaxHeight, Property::Width, Property::MaxWidth];
-        let is_cropped = matches!(self.word(Property::Overflow), Some("hidden" | "clip"))
+        let is_cropped = can_be_cropped
+            && matches!(self.word(Property::Overflow), Some("hidden" | "clip"))
             && sizes.into_iter().any(is_tiny);
 
         let is_placed =
@@ -195,7 +208,7 @@ impl<'a> Style<'a> {
 
         let shrinks = |value: &Value| match value {
             Value::Function(name, numbers) if !numbers.is_empty() => match name.as_str() {
-                "scale" | "scalex" | "scaley" => numbers.contains(&0.0),
+                "scale" | "scalex" | "scaley" | "opacity" => numbers.contains(&0.0),
                 "translate" | "translatex" | "translatey" => {
                     numbers.iter().any(|distance| *distance <= OFF_THE_PAGE)
                 }

@@ -16,9 +16,9 @@ use self::look::Look;
 use self::sheet::Sheet;
 
 /// Elements whose content is not text on the page, in any style.
-const NEVER_SHOWN: [&str; 10] = [
+const NEVER_SHOWN: [&str; 13] = [
     "head", "script", "style", "title", "template", "iframe", "noembed", "noframes", "datalist",
-    "desc",
+    "desc", "video", "audio", "defs",
 ];
 
 /// The parser's time grows with the square of the depth. Browsers stop nesting at 512.
@@ -75,7 +75,17 @@ pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> String {
                 (_, Some(element)) => {
                     let look = look.of_child(element.value(), &sheet.declarations_for(element));
                     if look.takes_room() {
-                        layout.open(element.value(), look.is_block);
+                        layout.open(element, look.is_block);
+                    }
+                    let is_field = element.value().name() == "input"
+                        && !matches!(
+                            element.attr("type"),
+                            Some("hidden" | "password" | "checkbox" | "radio")
+                        );
+                    if let Some(value) =
+                        element.attr("value").filter(|_| is_field && look.shows_text())
+                    {
+                        layout.text(&format!(" {value} "), false);
                     }
                     looks.push(look);
                 }

@@ -22,6 +22,8 @@ const MAX_NESTING: usize = 8;
 pub(super) struct Sheet {
     by_name: BTreeMap<String, Vec<Rule>>,
     count: usize,
+    /// Without a doctype, classes and ids match in any case.
+    has_quirks: bool,
 }
 
 struct Rule {
@@ -32,7 +34,10 @@ struct Rule {
 
 impl Sheet {
     pub(super) fn of(page: &Html) -> Self {
-        let mut sheet = Self::default();
+        let mut sheet = Self {
+            has_quirks: page.quirks_mode == html5ever::tree_builder::Quirks,
+            ..Self::default()
+        };
         let styles = page
             .root_element()
             .descendent_elements()
@@ -110,9 +115,9 @@ impl Sheet {
             let names = tag.classes().chain(tag.id()).chain([tag.name(), ""]);
             rules.extend(
                 names
-                    .filter_map(|name| self.by_name.get(name))
+                    .filter_map(|name| self.by_name.get(&name.to_ascii_lowercase()))
                     .flatten()
-                    .filter(|rule| matches(&rule.selector, element)),
+                    .filter(|rule| matches(&rule.selector, element, self.has_quirks)),
             );
             rules.sort_by_key(|rule| (rule.selector.specificity(), rule.order));
         }
@@ -135,17 +140,17 @@ fn needed_name(selector: &Selector<Simple>) -> String {
         Component::LocalName(tag) => Some(tag.lower_name.0.to_string()),
         _ => None,
     });
-    names.last().unwrap_or_default()
+    names.last().unwrap_or_default().to_ascii_lowercase()
 }
 
-fn matches(selector: &Selector<Simple>, element: ElementRef<'_>) -> bool {
+fn matches(selector: &Selector<Simple>, element: ElementRef<'_>, has_quirks: bool) -> bool {
     let mut caches = Default::default();
     let (flags, invalidation) = (NeedsSelectorFlags::No, MatchingForInvalidation::No);
     let mut context = MatchingContext::new(
         MatchingMode::Normal,
         None,
         &mut caches,
-        QuirksMode::NoQuirks,
+        if has_quirks { QuirksMode::Quirks } else { QuirksMode::NoQuirks },
         flags,
         invalidation,
     );

@@ -6,7 +6,7 @@ use lazaret_reading::{Label, Unread, Warning, Warnings, drop_invisible};
 use mail_parser::{ContentType, Message, MessagePart, MimeHeaders, PartType};
 
 use super::{names, transfer};
-use crate::{html, text};
+use crate::{html, sniff, text};
 
 #[derive(Default)]
 pub(super) struct Body<'a> {
@@ -102,17 +102,20 @@ impl<'a> Walk<'a, '_> {
     }
 
     /// Clients show the last alternative, usually the HTML. The sender can make the others say
-    /// anything, so they count only where that one has no text. Their attachments always count.
+    /// anything, so they count only where that one has no text, seen or hidden. Their attachments always count.
     fn best_alternative(
         &mut self,
         children: &[&'a MessagePart<'a>],
         depth: u64,
     ) -> Result<Body<'a>, Unread> {
         let mut best = Body::default();
+        let (mut is_chosen, hid_before) = (false, self.warnings.has(Warning::HiddenText));
         for child in children.iter().rev() {
             let mut body = self.part(child, Place::Root, depth + 1)?;
-            if best.text.trim().is_empty() {
+            if !is_chosen {
                 best.text = body.text;
+                is_chosen = !best.text.trim().is_empty()
+                    || (!hid_before && self.warnings.has(Warning::HiddenText));
             }
             body.enclosed.append(&mut best.enclosed);
             best.enclosed = body.enclosed;
@@ -130,7 +133,13 @@ impl<'a> Walk<'a, '_> {
             !is_attached && (place == Place::Root || (place != Place::Related && name.is_none()));
         let decode = || text::decode(&bytes, attribute("charset"));
         let text = match media_type.as_str() {
-            "text/html" if is_shown => html::to_text(&decode(), self.warnings),
+            "text/html" if is_shown => {
+                let own = sniff::own_charset(&bytes);
+                html::to_text(
+                    &text::decode(&bytes, attribute("charset").or(own.as_deref())),
+                    self.warnings,
+                )
+            }
             "text/plain"
                 if is_shown
                     && attribute("format")
@@ -156,6 +165,12 @@ impl<'a> Walk<'a, '_> {
                 return Body { text: String::new(), enclosed: vec![(label, bytes)] };
             }
         };
+        if text.contains(char::REPLACEMENT_CHARACTER)
+            && str::from_utf8(&bytes).is_ok_and(|sent| sent.is_ascii())
+        {
+            // Its charset is one that nothing here can decode.
+            self.warnings.add(Warning::Damaged);
+        }
         Body { text, enclosed: Vec::new() }
     }
 

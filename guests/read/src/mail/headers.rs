@@ -17,6 +17,8 @@ const TRANSPORT: [&str; 7] = [
 ];
 const PERSONAL: [&str; 6] = ["from", "to", "cc", "subject", "date", "reply-to"];
 
+const THREADING: [&str; 6] = ["bcc", "sender", "references", "precedence", "importance", "status"];
+
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|&byte| byte == b'\n')
 }
@@ -57,6 +59,21 @@ pub(crate) fn is_mail(bytes: &[u8], declared: bool) -> bool {
     })
 }
 
+/// A typed letter can begin like a mail, with lines such as "Amount: 20" among the headers. If no
+/// software has handled it, those lines are part of its text.
+pub(super) fn typed_lines(bytes: &[u8]) -> String {
+    if block(bytes).any(|line| is_one_of(line, &TRANSPORT)) {
+        return String::new();
+    }
+    let is_typed = |line: &&[u8]| {
+        !is_one_of(line, &PERSONAL)
+            && !is_one_of(line, &THREADING)
+            && name(line).is_some_and(|name| !name.contains(&b'-'))
+    };
+    String::from_utf8_lossy(&block(bytes).filter(is_typed).collect::<Vec<_>>().concat())
+        .into_owned()
+}
+
 /// The messages of an mbox. Anything else has none.
 pub(crate) fn messages(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     let opens_message = |bytes: &[u8]| {
@@ -65,7 +82,9 @@ pub(crate) fn messages(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
             line.windows(3).any(|three| matches!(three, [b'0'..=b'9', b':', b'0'..=b'9']))
         };
         bytes.starts_with(b"From ")
-            && lines.next().is_some_and(has_time)
+            && lines.next().is_some_and(|line| {
+                has_time(line) && line.windows(4).any(|year| year.iter().all(u8::is_ascii_digit))
+            })
             && lines.next().and_then(name).is_some()
     };
     std::iter::from_fn(move || {

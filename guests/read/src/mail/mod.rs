@@ -14,6 +14,9 @@ use mail_parser::{Message, MessageParser, MimeHeaders};
 
 pub(crate) use self::envelope::tidied;
 pub(crate) use self::headers::{is_mail, messages};
+pub(crate) use self::smime::signed_content;
+
+pub(crate) const PGP_ARMOUR: &str = "-----BEGIN PGP MESSAGE-----";
 
 pub(crate) fn read(bytes: &[u8], request: &Request, parts: &mut dyn Parts) -> Result<Part, Unread> {
     let mut warnings = Warnings::default();
@@ -24,17 +27,21 @@ pub(crate) fn read(bytes: &[u8], request: &Request, parts: &mut dyn Parts) -> Re
     let is_wrapped = ["pkcs7-mime", "x-pkcs7-mime"]
         .iter()
         .any(|subtype| outer.is_content_type("application", subtype));
-    let signed =
-        is_wrapped.then(|| smime::signed_content(outer.root_part().contents())).transpose()?;
+    let signed = is_wrapped.then(|| signed_content(outer.root_part().contents())).transpose()?;
     let inner = signed.as_deref().map(parse).transpose()?;
     if is_wrapped {
         warnings.add(Warning::SignatureNotChecked);
     }
     let body = body::read(inner.as_ref().unwrap_or(&outer), request.max_nesting, &mut warnings)?;
-    for (label, content) in body.enclosed {
+    if body.text.trim_start().starts_with(PGP_ARMOUR) {
+        return Err(Unread::Encrypted);
+    }
+    for (mut label, content) in body.enclosed {
+        // Where there is no text, a picture is the message and no ornament.
+        label.inline &= !body.text.trim().is_empty();
         parts.hand(label, Ok(&mut &*content));
     }
-    let mut part = Part::new(Kind::Mail, body.text, warnings);
+    let mut part = Part::new(Kind::Mail, headers::typed_lines(&bytes) + &body.text, warnings);
     part.envelope = Some(tidied(envelope, &mut part.warnings));
     Ok(part)
 }

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use encoding_rs::Encoding;
 use mail_parser::{HeaderName, Message, MessagePart, MimeHeaders};
 
 use super::parser;
@@ -32,6 +33,14 @@ pub(super) fn with_words_joined(headers: &str) -> Cow<'_, str> {
         }) {
             joined.push_str(&headers[copied..end]);
             copied = payload_start;
+        }
+        // The parser knows a charset by fewer names than senders use.
+        let better_name = text::encoding_named(charset)
+            .map(Encoding::name)
+            .filter(|name| *name != "UTF-8" && !name.eq_ignore_ascii_case(charset));
+        if let Some(name) = better_name.filter(|_| copied <= at) {
+            joined.extend([&headers[copied..at], name]);
+            copied = at + charset.len();
         }
         // A stateful charset starts afresh in each word, and two resets in a row are an error.
         previous =

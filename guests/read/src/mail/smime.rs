@@ -9,7 +9,7 @@ const OCTET_STRING: u8 = 0x04;
 
 /// The content is the run of octet strings that follows the last identifier before any other.
 /// Streaming signers cut it into pieces and leave lengths open, so the tree is walked flat.
-pub(super) fn signed_content(mut der: &[u8]) -> Result<Vec<u8>, Unread> {
+pub(crate) fn signed_content(mut der: &[u8]) -> Result<Vec<u8>, Unread> {
     let (mut content, mut is_signed) = (Vec::new(), None);
     while let Some((tag, length)) = header(&mut der) {
         let is_content = tag & !CONSTRUCTED == OCTET_STRING;

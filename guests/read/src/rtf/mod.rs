@@ -32,6 +32,7 @@ struct State {
     in_font_table: bool,
     is_hidden: bool,
     is_deleted: bool,
+    is_raised: bool,
     in_table: bool,
     /// In wrapped HTML: a stand-in that only an RTF reader is to show.
     is_stand_in: bool,
@@ -148,7 +149,7 @@ impl Reader {
         if self.state.in_table && !self.is_html {
             self.open_cell();
         }
-        self.flow.push(text);
+        if self.state.is_raised { self.flow.push_raised(text) } else { self.flow.push(text) }
     }
 
     fn open_cell(&mut self) {
@@ -181,8 +182,11 @@ impl Reader {
             b"v" => state.is_hidden = is_on,
             b"deleted" => state.is_deleted = is_on,
             b"plain" => {
+                state.is_raised = false;
                 (state.is_hidden, state.is_deleted, state.font) = (false, false, self.default_font)
             }
+            b"super" | b"sub" => state.is_raised = is_on,
+            b"nosupersub" => state.is_raised = false,
             b"pard" => state.in_table = false,
             b"intbl" => state.in_table = true,
             _ if self.is_on_the_page() => self.mark(word),

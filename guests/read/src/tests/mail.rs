@@ -292,6 +292,8 @@ fn an_opaque_signature_is_opened_and_an_envelope_is_not() {
         );
     }
     assert_eq!(try_read(wrapped(3, b"\x04\x01x")), Err(Unread::Encrypted));
+    let bare = &whole[whole.iter().position(|byte| *byte == 0x80).unwrap() - 1..];
+    assert_eq!(of_attachments(&read(bare), "text"), ["Hello"]);
     survives_damage(&in_pieces);
 }
 
@@ -304,4 +306,49 @@ fn damage_to_a_mail_panics_nothing() {
         "{HEAD}Date: Tue, 3 Mar 2026 00:15:00 +0100\nSubject: =?utf-8?Q?=C3?= =?utf-8?Q?=B6?=\n"
     );
     survives_damage((head + &multipart("mixed", &[html, flowed, named])).as_bytes());
+}
+
+#[test]
+fn a_charset_is_known_by_its_windows_number_and_by_its_own_page() {
+    let part = mail(
+        "Subject: =?cp949?B?uei82w==?=\nContent-Type: text/plain; charset=CP949\nContent-Transfer-Encoding: base64\n\nuei82w==",
+    );
+    assert_eq!([&part["subject"], &part["text"]], ["배송"; 2]);
+    assert_eq!(
+        mail(
+            "Content-Type: text/html\nContent-Transfer-Encoding: quoted-printable\n\n<meta charset=3Diso-8859-15>5 =A4"
+        )["text"],
+        "5 €"
+    );
+    assert_eq!(
+        warnings(&mail("Content-Type: text/plain; charset=iso-2022-kr\n\nabc")),
+        ["damaged"]
+    );
+}
+
+#[test]
+fn what_the_html_hides_does_not_come_back_as_plain_text() {
+    assert_eq!(
+        mail(&multipart(
+            "alternative",
+            &["\nsecret", "Content-Type: text/html\n\n<p hidden>secret"]
+        ))["text"],
+        ""
+    );
+}
+
+#[test]
+fn a_typed_letter_that_looks_like_mail_loses_no_line() {
+    assert_eq!(
+        read("From: ana@example.com\nTo: Shop\nAmount: 20\n\nPlease pay.")["text"],
+        "Amount: 20\nPlease pay."
+    );
+}
+
+#[test]
+fn inline_pgp_is_encrypted() {
+    assert_eq!(
+        try_read(format!("{HEAD}\n-----BEGIN PGP MESSAGE-----\n\nxyz")),
+        Err(Unread::Encrypted)
+    );
 }

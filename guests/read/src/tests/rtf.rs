@@ -17,6 +17,11 @@ fn gives_what_is_on_the_page() {
 }
 
 #[test]
+fn a_raised_digit_does_not_join_its_number() {
+    assert_eq!(read(r"{\rtf1 10{\super 3} and 1{\super st}}")["text"], "10^3 and 1st");
+}
+
+#[test]
 fn html_that_outlook_wrapped_is_read_as_html() {
     let wrapped = r#"{\rtf1\fromhtml1{\*\htmltag64 <p>}\htmlrtf{stand-in\htmlrtf0 shown\htmlrtf}\htmlrtf0{\*\htmltag0 <b style="display:none">}hidden{\*\htmltag0 </b>}}"#;
     assert_eq!(read(wrapped)["text"], "shown");

@@ -104,8 +104,15 @@ impl Earlier {
 
     /// The same for `inbox/a` and `./inbox//a`, and for a Maildir's message before and after it is seen.
     fn identity(&self, source: &str) -> PathBuf {
-        let path: PathBuf =
-            self.here.join(source).components().filter(|step| *step != Component::CurDir).collect();
+        // An mbox's first message has no number for as long as it is the only one.
+        let mut path = PathBuf::new();
+        for step in self.here.join(source.strip_suffix("#1").unwrap_or(source)).components() {
+            if step == Component::ParentDir {
+                path.pop();
+            } else {
+                path.push(step);
+            }
+        }
         let in_maildir =
             path.parent().filter(|folder| folder.ends_with("cur")).and_then(Path::parent);
         let unseen_name = path.file_name().and_then(|name| name.to_str()?.split_once(":2,"));

@@ -1,16 +1,18 @@
 //! `FILE.resume`: what a result file cannot say of its batch.
 //!
-//! It is JSON lines. The first names the task. Each later one is the money spent so far, or a result
+//! It is JSON lines. The first names the task. Each later one is the money spent so far, an mbox, or a result
 //! that a model was paid for, which may have to wait long for its turn in the result file.
 
+use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, bail, ensure};
 use lazaret::{Report, Usd};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::output::shown;
 
@@ -20,6 +22,8 @@ pub(crate) struct Journal {
     path: PathBuf,
     task: String,
     file: Mutex<(File, Usd)>,
+    /// Each mbox as it was when its messages were numbered.
+    mailboxes: Mutex<BTreeMap<String, Value>>,
 }
 
 pub(crate) fn journal_path(results: &Path) -> PathBuf {
@@ -49,6 +53,7 @@ impl Journal {
             })?;
 
         let (mut spent, mut kept, mut whole) = (Usd(0), Vec::new(), 0);
+        let mut mailboxes = BTreeMap::new();
         let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
         while resume && reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
             let mut entry: Value = serde_json::from_slice(&line)
@@ -65,8 +70,18 @@ impl Journal {
                 );
             }
             spent = entry["spent_micros"].as_u64().map_or(spent, Usd);
+            mailboxes.extend(entry["mbox"].as_str().map(|path| (path.to_owned(), entry.clone())));
             kept.extend(entry.get_mut("result").map(Value::take));
             whole += std::mem::take(&mut line).len() as u64;
+        }
+        for (path, noted) in &mailboxes {
+            let is_changed =
+                describe(path, noted["length"].as_u64()).is_ok_and(|now| now != *noted);
+            ensure!(
+                !is_changed,
+                "{}: it has changed other than by growing, so its messages' numbers no longer hold; use another --out",
+                shown(Path::new(path))
+            );
         }
         file.set_len(whole)?;
         match whole {
@@ -74,7 +89,15 @@ impl Journal {
             0 => writeln!(file, "{}", json!({"format": FORMAT, "task": task}))?,
             _ => {}
         }
-        Ok((Self { path, task: task.to_owned(), file: Mutex::new((file, spent)) }, kept))
+        Ok((
+            Self {
+                path,
+                task: task.to_owned(),
+                file: Mutex::new((file, spent)),
+                mailboxes: Mutex::new(mailboxes),
+            },
+            kept,
+        ))
     }
 
     pub(crate) fn spent(&self) -> Usd {
@@ -92,6 +115,18 @@ impl Journal {
         self.add(&json!({"spent_micros": total.0}), Some(total))
     }
 
+    /// Notes the mbox that `source` is the first message of, if it is one.
+    pub(crate) fn note_mailbox(&self, source: &str) -> io::Result<()> {
+        let Some(path) = source.strip_suffix("#1").filter(|path| Path::new(path).is_file()) else {
+            return Ok(());
+        };
+        let path = std::path::absolute(path)?.to_string_lossy().into_owned();
+        let entry = describe(&path, None)?;
+        self.add(&entry, None)?;
+        self.mailboxes.lock().unwrap_or_else(PoisonError::into_inner).insert(path, entry);
+        Ok(())
+    }
+
     /// Any other result is quicker to make again than to keep.
     pub(crate) fn keep(&self, report: &Report) -> io::Result<()> {
         if report.spend.model_calls > 0 {
@@ -101,7 +136,7 @@ impl Journal {
         }
     }
 
-    /// Once every result is in the result file, only the task and the total are still needed.
+    /// Once every result is in the result file, the results here are no longer needed.
     pub(crate) fn shrink(&self) -> io::Result<()> {
         let fresh = self.path.with_added_extension("new");
         let mut file = File::create(&fresh)?;
@@ -110,7 +145,27 @@ impl Journal {
             "{}",
             json!({"format": FORMAT, "task": self.task, "spent_micros": self.spent().0})
         )?;
+        self.mailboxes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .values()
+            .try_for_each(|entry| writeln!(file, "{entry}"))?;
         file.sync_all()?;
         std::fs::rename(fresh, &self.path)
     }
+}
+
+/// The journal's entry for the first `length` bytes of an mbox, or for all of it.
+fn describe(path: &str, length: Option<u64>) -> io::Result<Value> {
+    let mut file =
+        BufReader::with_capacity(1 << 16, File::open(path)?.take(length.unwrap_or(u64::MAX)));
+    let (mut digest, mut length) = (Sha256::new(), 0);
+    while let piece @ [_, ..] = file.fill_buf()? {
+        digest.update(piece);
+        let read = piece.len();
+        length += read as u64;
+        file.consume(read);
+    }
+    let digest: String = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(json!({"mbox": path, "length": length, "sha256": digest}))
 }
