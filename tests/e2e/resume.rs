@@ -182,3 +182,44 @@ fn an_mbox_may_grow_between_runs_and_may_not_change_otherwise() {
         .run("read in --out out.jsonl --resume")
         .refused(&["box: it has changed"]);
 }
+
+#[test]
+fn a_batch_that_ran_out_of_money_goes_on_with_more() {
+    for name in ["out.jsonl", "out.csv"] {
+        let provider = Provider::start("openai-chat", &[GOOD]);
+        let desk = with_inbox(provider.desk(), 4).with("in/5", "");
+        desk.run("extract a.eml --schema order.json").output();
+        let run = |calls_before_the_last: u64| {
+            let total = lazaret::Usd(calls_before_the_last * COST + provider.worst_case());
+            desk.run(&format!(
+                "extract in --schema order.json --out {name} --resume --total-cost {total}"
+            ));
+            let results = fs::read_to_string(desk.path(name)).unwrap();
+            ["answered", "halted", "failed"].map(|status| results.matches(status).count())
+        };
+        assert_eq!([run(0), run(0), run(3)], [[1, 3, 1], [1, 3, 1], [4, 0, 1]], "{name}");
+        assert_eq!(provider.seen().len(), 1 + 4);
+    }
+}
+
+/// Later versions must go on from these very bytes.
+#[test]
+fn a_batch_of_format_one_is_resumed() {
+    let line = |source: &str| json!({"source": source, "run": source, "agent": "triage", "status": "answered", "output": {}});
+    let head =
+        r#"{"format":1,"task":"af136b90248010fa7d87199b06a361c531008c54ad2d1fb5baa3e47708daeefe"}"#;
+    let journal = format!(
+        "{head}\n{}\n{}\n{{\"spent_mi",
+        json!({"spent_micros": 7}),
+        json!({"result": line("in/1")})
+    );
+    let desk = with_inbox(Desk::new(), 3)
+        .with("out.jsonl", format!("{}\n{{\"sour", line("in/0")))
+        .with("out.jsonl.resume", journal);
+    assert_eq!(desk.run("triage in --out out.jsonl --resume").code, 0);
+    assert_eq!(
+        (&results(&desk)[..2], results(&desk).len()),
+        (&[line("in/0"), line("in/1")][..], 3)
+    );
+    says(&fs::read_to_string(desk.path("out.jsonl.resume")).unwrap(), r#""spent_micros":7"#);
+}

@@ -7,7 +7,8 @@ use zip::ZipArchive;
 
 use crate::xml::{self, Event, Then};
 
-const LARGE_PICTURE: u64 = 20_000;
+/// In pixels.
+const LARGE_PICTURE: usize = 200_000;
 const MAX_PICTURES: usize = 100;
 
 pub(crate) struct Package<'a> {
@@ -47,9 +48,12 @@ impl<'a> Package<'a> {
     /// Pictures that are large enough to be a pasted scan or a screenshot, and not a logo.
     pub(crate) fn large_pictures(&mut self) -> Vec<String> {
         let large = (0..self.zip.len()).filter_map(|index| {
-            let entry =
-                self.zip.by_index_raw(index).ok().filter(|entry| entry.size() >= LARGE_PICTURE)?;
-            entry.name().ok().filter(|name| is_picture(name)).map(Into::into)
+            let entry = self.zip.by_index(index).ok()?;
+            let name = entry.name().ok().filter(|name| is_picture(name))?.into_owned();
+            let mut start = Vec::new();
+            entry.take(128 << 10).read_to_end(&mut start).ok()?;
+            let size = imagesize::blob_size(&start).ok()?;
+            (size.width.saturating_mul(size.height) >= LARGE_PICTURE).then_some(name)
         });
         large.take(MAX_PICTURES).collect()
     }

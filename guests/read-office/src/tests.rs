@@ -103,14 +103,14 @@ fn word_reads_the_stories_that_are_used_and_hands_over_an_imported_file() {
         run("body")
     );
     let (used, unused, note) = (story("used"), story("unused"), story("note"));
-    let scan = "x".repeat(20_000);
+    let scan = "GIF89a\x7f\x07\x7f\x07    ";
     let others = [
         ("header", "word/h1.xml", &*used),
         ("header", "word/h2.xml", &unused),
         ("footnotes", "word/f.xml", &note),
         ("aFChunk", "word/in.html", "x"),
         ("image", "word/media/logo", "x"),
-        ("image", "word/media/scan", &scan),
+        ("image", "word/media/scan", scan),
     ];
     let mut handed = Names(Vec::new());
     let part = read(&Request::default(), &docx(&body, &others), &mut handed).unwrap();
@@ -185,6 +185,7 @@ fn a_format_adds_to_a_number_and_takes_nothing_away() {
         ("\"HK$\"0.00_)", 5.0, "HK$5.00"),
         ("_-* #,##0.00\\ \"EUR\"_-", 5.0, "5.00 EUR"),
         ("\"No. 00\"000", 7.0, "No. 00007"),
+        ("#,##0.0,\"K\"", 1500.0, "1500"),
         ("0.0%", 0.07, "7.0%"),
         ("0.00E+00", 12_345.0, "12345"),
         ("[$-409]0", 9_007_199_254_740_992.0, "9007199254740992"),

@@ -94,6 +94,24 @@ pub(crate) fn encoding_named(label: &str) -> Option<&'static Encoding> {
             .parse()
             .ok()
     };
+    // In mail, `utf-16` with no byte order mark is big-endian, which is not what the web means by it.
     Encoding::for_label_no_replacement(label.as_bytes())
+        .map(
+            |named| {
+                if label.eq_ignore_ascii_case("utf-16") { encoding_rs::UTF_16BE } else { named }
+            },
+        )
         .or_else(|| codepage::to_encoding_no_replacement(number()?))
+}
+
+/// Whether a declared charset is one that nothing here decodes, so that the text is a guess or lost.
+pub(crate) fn cannot_decode(bytes: &[u8], charset: &str) -> bool {
+    match Encoding::for_label(charset.as_bytes()) {
+        Some(encoding) => encoding == encoding_rs::REPLACEMENT,
+        None => {
+            encoding_named(charset).is_none()
+                && charset_decoder(charset.as_bytes()).is_none()
+                && str::from_utf8(bytes).is_err()
+        }
+    }
 }

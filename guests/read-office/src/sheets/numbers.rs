@@ -19,6 +19,7 @@ impl NumberFormat {
         let mut format = Self { hides: code == ";;;", ..Self::default() };
         let mut characters = code.trim_start_matches("General").chars().take(255);
         let (mut past_digits, mut past_point) = (code.starts_with("General"), false);
+        let mut is_in_thousands = false;
         while let Some(character) = characters.next() {
             let mut until =
                 |end: char| characters.by_ref().take_while(|next| *next != end).collect::<String>();
@@ -44,6 +45,7 @@ impl NumberFormat {
                     }) += usize::from(character == '0');
                     // What stood between two groups of digits, as in a telephone number, is dropped.
                     format.after.clear();
+                    is_in_thousands = character == ',';
                     continue;
                 }
                 other => {
@@ -53,7 +55,8 @@ impl NumberFormat {
             };
             if past_digits { &mut format.after } else { &mut format.before }.push_str(&literal);
         }
-        format
+        // `0,"K"` shows thousands. The number is given whole, so the word would be wrong.
+        if is_in_thousands { Self::default() } else { format }
     }
 
     pub(crate) fn show(&self, number: f64) -> String {

@@ -165,10 +165,7 @@ impl<'a> Walk<'a, '_> {
                 return Body { text: String::new(), enclosed: vec![(label, bytes)] };
             }
         };
-        if text.contains(char::REPLACEMENT_CHARACTER)
-            && str::from_utf8(&bytes).is_ok_and(|sent| sent.is_ascii())
-        {
-            // Its charset is one that nothing here can decode.
+        if attribute("charset").is_some_and(|charset| text::cannot_decode(&bytes, charset)) {
             self.warnings.add(Warning::Damaged);
         }
         Body { text, enclosed: Vec::new() }

@@ -327,6 +327,20 @@ fn a_charset_is_known_by_its_windows_number_and_by_its_own_page() {
 }
 
 #[test]
+fn a_charset_is_read_as_mail_means_it_or_doubted() {
+    let encoded = |charset: &str, base64: &str| {
+        mail(&format!(
+            "Content-Type: text/plain; charset={charset}\nContent-Transfer-Encoding: base64\n\n{base64}"
+        ))
+    };
+    assert_eq!(
+        [&encoded("utf-16", "AEgAaQ==")["text"], &encoded("utf-16", "//5IAGkA")["text"]],
+        ["Hi"; 2]
+    );
+    assert_eq!(warnings(&encoded("ibm852", "naJkqw==")), ["damaged"]);
+}
+
+#[test]
 fn what_the_html_hides_does_not_come_back_as_plain_text() {
     assert_eq!(
         mail(&multipart(

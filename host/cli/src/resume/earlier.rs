@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -28,21 +29,37 @@ struct Line {
     source: String,
     status: String,
     run: String,
+    error: Option<Cause>,
+}
+
+#[derive(Deserialize)]
+struct Cause {
+    code: String,
+    message: String,
+}
+
+impl Line {
+    /// The batch's total ran out before this input, which says nothing about the input.
+    fn is_unfunded(&self) -> bool {
+        self.error.as_ref().is_some_and(|cause| {
+            cause.code == "budget_exceeded" && cause.message.ends_with("--total-cost")
+        })
+    }
 }
 
 impl Earlier {
-    /// Also gives the length of the file up to its last whole result.
+    /// Also gives the stretches of the file that stay: its whole results, less the unfunded ones.
     pub(super) fn read(
         file: &File,
         format: &Format,
         kept: Vec<Value>,
-    ) -> anyhow::Result<(Self, u64)> {
+    ) -> anyhow::Result<(Self, Vec<Range<u64>>)> {
         let is_csv = matches!(format, Format::Csv(_));
         let mut earlier = Self { here: std::env::current_dir()?, is_csv, ..Self::default() };
         let mut only_kept: HashSet<_> =
             kept.iter().filter_map(|result| result["run"].as_str().map(str::to_owned)).collect();
         let (mut reader, mut record, mut whole) = (BufReader::new(file), Vec::new(), 0);
-        let mut in_quotes = false;
+        let (mut in_quotes, mut staying, mut stretch_start) = (false, Vec::new(), 0);
         while let start = record.len()
             && reader.read_until(b'\n', &mut record)? > 0
         {
@@ -60,6 +77,14 @@ impl Earlier {
                     let line = parse(&record, is_csv)
                         .with_context(|| format!("result {} is damaged", earlier.count + 1))?;
                     only_kept.remove(&line.run);
+                    if line.is_unfunded() {
+                        staying.extend(
+                            Some(stretch_start..whole).filter(|stretch| !stretch.is_empty()),
+                        );
+                        whole += std::mem::take(&mut record).len() as u64;
+                        stretch_start = whole;
+                        continue;
+                    }
                     *earlier.written.entry(earlier.identity(&line.source)).or_default() += 1;
                     earlier.count += 1;
                     earlier.unanswered += u64::from(line.status != "answered");
@@ -77,7 +102,8 @@ impl Earlier {
                 .or_default()
                 .push(result);
         }
-        Ok((earlier, whole))
+        staying.push(stretch_start..whole);
+        Ok((earlier, staying))
     }
 
     /// Whether this input has its result in the file. Each result stands for one input.
@@ -135,9 +161,7 @@ fn parse(record: &[u8], is_csv: bool) -> anyhow::Result<Line> {
     let cell = |index: Option<usize>| {
         index.and_then(|index| cells.get(index)).map(str::to_owned).context("it lacks columns")
     };
-    Ok(Line {
-        source: cell(Some(0))?,
-        status: cell(Some(1))?,
-        run: cell(cells.len().checked_sub(3))?,
-    })
+    let from_end = |back| cell(cells.len().checked_sub(back));
+    let error = Some(Cause { code: from_end(7)?, message: from_end(6)? });
+    Ok(Line { error, source: cell(Some(0))?, status: cell(Some(1))?, run: from_end(3)? })
 }

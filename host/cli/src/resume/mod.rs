@@ -5,7 +5,8 @@ mod journal;
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
-use std::io::{Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -56,11 +57,31 @@ pub(crate) fn open(
 
     let has_results = file.metadata()?.len() > 0;
     let (journal, kept) = Journal::open(path, &task.fingerprint(), resume, has_results)?;
-    let (earlier, whole) = Earlier::read(&file, format, kept)
+    let (earlier, staying) = Earlier::read(&file, format, kept)
         .with_context(|| format!("{name}: cannot go on with it"))?;
-    file.set_len(whole)?;
+    match staying.as_slice() {
+        [Range { start: 0, end }] => file.set_len(*end)?,
+        _ => {
+            file = with_only(&staying, &mut file, path)
+                .with_context(|| format!("{name}: cannot rewrite it"))?
+        }
+    }
     file.seek(SeekFrom::End(0))?;
     Ok(ResultFile { file, journal: Arc::new(journal), earlier })
+}
+
+/// Replaces the file in one step, so that a kill leaves the old one or the new.
+fn with_only(stretches: &[Range<u64>], old: &mut File, path: &Path) -> io::Result<File> {
+    let fresh = path.with_added_extension("new");
+    let mut new = File::create(&fresh)?;
+    new.set_permissions(old.metadata()?.permissions())?;
+    new.lock()?;
+    for stretch in stretches {
+        old.seek(SeekFrom::Start(stretch.start))?;
+        io::copy(&mut Read::take(&*old, stretch.end - stretch.start), &mut new)?;
+    }
+    new.sync_all()?;
+    std::fs::rename(fresh, path).map(|()| new)
 }
 
 impl Turns {
