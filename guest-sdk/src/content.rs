@@ -1,4 +1,7 @@
+use serde_json::Value;
+
 use crate::__private::bindings::exports::lazaret::agent::agent::Document as Handed;
+use crate::failure::mistyped;
 use crate::{Document, Failure};
 
 /// The code of an agent that takes one document and was handed none, or several.
@@ -14,9 +17,17 @@ pub struct File {
     pub bytes: Vec<u8>,
 }
 
-/// What an agent may read: a [`Document`], a [`File`], or a `Vec` of either.
+/// A document that the agent cannot read, and can [pass to a child](crate::children::Child::documents).
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sealed {
+    /// Its place among the run's documents, from 0.
+    pub index: usize,
+    pub(crate) handle: Value,
+}
+
+/// What an agent may take: a [`Document`], a [`File`], a [`Sealed`], or a `Vec` of one of them.
 ///
-/// The type sets the manifest's `content`: `text` for documents, `bytes` for files.
+/// The type sets the manifest's `content`: `text`, `bytes` or `sealed`.
 pub trait Content: Sized {
     #[doc(hidden)]
     const MODE: &str;
@@ -48,21 +59,30 @@ impl Content for Vec<Document> {
     }
 }
 
-impl Content for File {
-    const MODE: &str = Vec::<Self>::MODE;
+impl Content for Vec<Sealed> {
+    const MODE: &str = "sealed";
+    const FAILURES: &[&str] = &[];
 
     fn receive(documents: Vec<Handed>) -> Result<Self, Failure> {
-        only(Vec::receive(documents)?)
+        let parse = |(index, Handed { bytes, .. })| {
+            Ok(Sealed { index, handle: serde_json::from_slice(&bytes).map_err(mistyped)? })
+        };
+        documents.into_iter().enumerate().map(parse).collect()
     }
 }
 
-impl Content for Document {
-    const MODE: &str = Vec::<Self>::MODE;
+macro_rules! exactly_one {
+    ($($content:ty),*) => {$(
+        impl Content for $content {
+            const MODE: &str = Vec::<Self>::MODE;
 
-    fn receive(documents: Vec<Handed>) -> Result<Self, Failure> {
-        only(Vec::receive(documents)?)
-    }
+            fn receive(documents: Vec<Handed>) -> Result<Self, Failure> {
+                only(Vec::receive(documents)?)
+            }
+        }
+    )*};
 }
+exactly_one!(File, Document, Sealed);
 
 fn only<T>(documents: Vec<T>) -> Result<T, Failure> {
     let [document] = documents.try_into().map_err(|_| Failure::new(NEEDS_ONE_DOCUMENT))?;

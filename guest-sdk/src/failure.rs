@@ -1,5 +1,11 @@
 use std::fmt;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::host;
+
 /// Why an agent gave no answer. Only its code leaves the sandbox.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Failure {
@@ -28,3 +34,28 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+macro_rules! told_by {
+    ($($interface:ident),*) => {$(
+        #[doc(hidden)]
+        impl From<host::$interface::Failure> for Failure {
+            fn from(told: host::$interface::Failure) -> Self {
+                Self { code: told.code, cause: Some(told.message) }
+            }
+        }
+    )*};
+}
+told_by!(model, tools, files, children);
+
+/// Checked JSON that does not make a `T` means that the agent has the wrong type for it.
+pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Failure> {
+    serde_json::from_str(json).map_err(mistyped)
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Result<Value, Failure> {
+    serde_json::to_value(value).map_err(mistyped)
+}
+
+pub(crate) fn mistyped(error: serde_json::Error) -> Failure {
+    Failure { code: "guest_failed".to_owned(), cause: Some(error.to_string()) }
+}

@@ -22,18 +22,22 @@
 //! ```
 //!
 //! `lazaret build` turns the crate into a component that carries its manifest and imports only
-//! what the function calls: [`model`], [`log`], [`now`] or [`random_bytes`].
+//! what the function calls: [`model`], [`tools`], [`files`], [`children`], [`log`], [`now`] or
+//! [`random_bytes`].
 
+pub mod children;
 mod content;
 mod document;
 mod entry;
 mod failure;
+pub mod files;
 pub mod model;
 mod output;
+pub mod tools;
 
 use std::time::{Duration, SystemTime};
 
-pub use content::{Content, File};
+pub use content::{Content, File, Sealed};
 pub use document::{Address, Attachment, Document, Notice};
 pub use failure::Failure;
 pub use lazaret_guest_macros::agent;

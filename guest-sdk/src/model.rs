@@ -14,8 +14,10 @@ use std::fmt::Display;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use crate::failure::decode;
 use crate::host::model as host;
 use crate::output::readable_schema;
+use crate::tools::Offer;
 use crate::{Failure, RawJson};
 
 /// A conversation with a model.
@@ -68,6 +70,18 @@ impl Request {
         self
     }
 
+    /// Lets the model ask for one of the operator's tools or agents.
+    pub fn offer(&self, offer: &Offer) -> &Self {
+        self.0.offer_tool(&offer.name, &offer.description, &offer.input_schema);
+        self
+    }
+
+    /// Asks that a reply with no tool call be JSON that fits this run's output schema.
+    pub fn expect_output(&self) -> &Self {
+        self.0.expect_output();
+        self
+    }
+
     /// Adds the result of a tool call.
     pub fn tool_result(&self, call: &ToolCall, content: &str) -> &Self {
         self.0.add_tool_result(&call.id, content);
@@ -76,10 +90,7 @@ impl Request {
 
     /// Makes one call.
     pub fn send(&self) -> Result<Reply, Failure> {
-        match self.0.send() {
-            Ok(reply) => Ok(Reply(reply)),
-            Err(host::Failure { code, message }) => Err(Failure { code, cause: Some(message) }),
-        }
+        Ok(Reply(self.0.send()?))
     }
 
     /// Asks for a `T`. An answer that does not fit gets one repair call.
@@ -87,24 +98,23 @@ impl Request {
     /// If that does not fit either, the failure is `invalid_output`.
     pub fn answer<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, Failure> {
         self.0.expect_json(&readable_schema::<T>().to_string());
-        serde_json::from_str(&self.fitting_text()?).map_err(|_| Failure::new("guest_failed"))
+        decode(&self.fitting_text()?)
     }
 
     /// Like [`answer`](Self::answer), for this run's own output schema.
     pub fn answer_as_output(&self) -> Result<RawJson, Failure> {
-        self.0.expect_output();
-        self.fitting_text().map(RawJson)
+        self.expect_output().fitting_text().map(RawJson)
     }
 
     fn fitting_text(&self) -> Result<String, Failure> {
         let mut reply = self.send()?;
-        if let Some(fault) = reply.0.fault() {
+        if let Some(fault) = reply.fault() {
             let repair = format_args!(
                 "That does not fit the schema: {fault}. Reply with the corrected JSON alone."
             );
             reply = self.reply(&reply).user(repair).send()?;
         }
-        match reply.0.fault() {
+        match reply.fault() {
             None => Ok(reply.text()),
             cause => Err(Failure { code: "invalid_output".to_owned(), cause }),
         }
@@ -115,6 +125,11 @@ impl Reply {
     /// What the model wrote.
     pub fn text(&self) -> String {
         self.0.text()
+    }
+
+    /// Why the text does not fit the expected schema, in words fit to send back to the model.
+    pub fn fault(&self) -> Option<String> {
+        self.0.fault()
     }
 
     /// The tools that the model asks for, in order.

@@ -3,14 +3,16 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-const AGENTS: [&str; 6] = ["read", "read-pdf", "read-office", "triage", "extract", "summarize"];
+const AGENTS: [&str; 7] =
+    ["read", "read-pdf", "read-office", "triage", "extract", "summarize", "prompt"];
 
 fn main() -> ExitCode {
     for source in ["guests", "guest-sdk", "wit", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../../{source}");
     }
     let packages = AGENTS.map(|name| format!("--package=lazaret-agent-{name}"));
-    match lazaret_seal::Build::new(Path::new("../..")).args(packages).run_from_build_script() {
+    let build = lazaret_seal::Build::new(Path::new("../..")).args(packages);
+    match build.args(["--lib", "--examples"]).run_from_build_script() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             println!("cargo::error={error}");

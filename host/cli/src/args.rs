@@ -15,6 +15,7 @@ Examples:
                                                have a model fill in your schema
   lazaret run triage archive.mbox --out sorted.csv --resume
                                                make a table, going on after any interruption
+  lazaret run desk inbox/ --trace              run [agents.desk], and watch its children
   lazaret run ./agent.wasm inbox/ --allow clock --out results.jsonl
                                                run a third party's agent
 
@@ -40,7 +41,7 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
-    /// A built-in (read, triage, extract, summarize) or a .wasm file
+    /// A built-in (read, triage, extract, summarize), an agent from the config, or a .wasm file
     pub(crate) agent: PathBuf,
     /// Files and folders to read, or - for standard input
     #[arg(value_name = "PATH")]
@@ -49,6 +50,9 @@ pub(crate) struct RunArgs {
     /// Print JSON lines even on a terminal
     #[arg(long)]
     pub(crate) json: bool,
+    /// Draw each input's tree of agents on standard error, with what each one did
+    #[arg(long)]
+    pub(crate) trace: bool,
     /// Write the results to a new file: a table if it ends in .csv, else JSON lines
     #[arg(long, value_name = "FILE")]
     pub(crate) out: Option<PathBuf>,

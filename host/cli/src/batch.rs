@@ -10,7 +10,7 @@ use lazaret::{Input, Job, Reports, Runtime, Task};
 
 use crate::args::RunArgs;
 use crate::diagnostics::{self, PROGRESS, say};
-use crate::output::{Format, Output, Totals};
+use crate::output::{Format, Output, Totals, Trace};
 use crate::resume::{self, Earlier, ResultFile, Turns};
 
 pub(crate) const STDIN: &str = "-";
@@ -31,10 +31,11 @@ pub(crate) async fn run(
         Some(path) => {
             let ResultFile { file, journal, earlier } =
                 resume::open(path, args.resume, &task, &format)?;
-            let (for_spend, for_results) = (journal.clone(), journal.clone());
+            let [for_spend, for_writes, for_results] = [(); 3].map(|()| journal.clone());
             task = task
                 .already_spent(journal.spent())
-                .on_spend(move |total| for_spend.record_spend(total));
+                .on_spend(move |total| for_spend.record_spend(total))
+                .before_write(move |report| for_writes.keep_for_certain(report));
             // If a result cannot be kept, it is only paid for again after a kill.
             job =
                 runtime.prepare(task.on_report(move |report| _ = for_results.keep(report))).await?;
@@ -62,7 +63,7 @@ pub(crate) async fn run(
     let written = tokio::select! {
         biased;
         () = stop => Ok(false),
-        written = write_all(&mut reports, &turns, &mut output, &mut totals) => written.map(|()| true),
+        written = write_all(&mut reports, &turns, &mut output, &mut totals, args.trace) => written.map(|()| true),
     };
     drop(reports);
     PROGRESS.finish_and_clear();
@@ -105,6 +106,7 @@ async fn write_all(
     turns: &Turns,
     output: &mut Output,
     totals: &mut Totals,
+    is_traced: bool,
 ) -> io::Result<()> {
     loop {
         // Results are buffered only while more are ready, so a reader never waits for one.
@@ -122,6 +124,10 @@ async fn write_all(
         let Some(report) = next else { return Ok(()) };
         totals.add(&report);
         PROGRESS.inc(1);
+        if is_traced {
+            output.flush()?;
+            say(Trace(&report));
+        }
         output.write(&report)?;
     }
 }

@@ -17,12 +17,13 @@ const DEFAULT_CONFIG: &str = "lazaret.toml";
 
 pub(crate) fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     let runtime = Runtime::new(config(&args)?)?;
-    let task = task(&args)?;
+    let task = task(&runtime, &args)?;
     check_paths(&args)?;
     args.out.as_deref().map(|out| resume::check(out, args.resume)).transpose()?;
 
     let executor = tokio::runtime::Runtime::new().context("cannot start the executor")?;
     let code = executor.block_on(batch::run(&runtime, task, &args));
+    runtime.stop_tool_servers();
     // After an interruption, runs that nobody will see are not waited for.
     executor.shutdown_background();
     code
@@ -45,19 +46,23 @@ fn config(args: &RunArgs) -> anyhow::Result<Config> {
     limits.memory = args.memory.unwrap_or(limits.memory);
     limits.timeout = args.timeout.unwrap_or(limits.timeout);
     limits.cost = args.max_cost.or(limits.cost);
+    if args.trace {
+        config = config.keep_transcripts();
+    }
     let config = config.sandboxes(args.jobs.map_or(0, NonZeroUsize::get));
     Ok(config.on_log(|line| say(format_args!("log {} {}: {}", line.run, line.agent, line.text))))
 }
 
 /// A bare word is never a file, so a file named `triage` in the current folder cannot stand in for it.
-fn builtin_name(agent: &Path) -> Option<&str> {
+fn agent_name(agent: &Path) -> Option<&str> {
     agent.to_str().filter(|name| !name.contains(['.', '/', '\\']))
 }
 
-fn task(args: &RunArgs) -> anyhow::Result<Task> {
-    let mut task = Task::new(
-        builtin_name(&args.agent).map_or_else(|| Agent::load(&args.agent), Agent::builtin)?,
-    );
+fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
+    let mut task = match agent_name(&args.agent) {
+        Some(name) => runtime.task(name)?,
+        None => Task::new(Agent::load(&args.agent)?),
+    };
     if let Some(file) = &args.schema {
         task = task.output_schema_file(file)?;
     }
@@ -86,7 +91,8 @@ fn check_paths(args: &RunArgs) -> anyhow::Result<()> {
         args.paths.iter().filter(is_stdin).count() <= 1,
         "standard input can be read only once, so give `-` once"
     );
-    match (args.paths.first(), builtin_name(&args.agent)) {
+    let builtin = agent_name(&args.agent).filter(|name| Agent::builtin(name).is_ok());
+    match (args.paths.first(), builtin) {
         (None, Some(name)) => anyhow::bail!(
             "`{name}` needs something to read; give a file, a folder, or - for standard input"
         ),

@@ -7,12 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{NAME_RULE, excerpt, is_name, suggestion};
 
+/// The right to start children at all.
+pub const DELEGATE: &str = "agent:delegate";
+
 const FIXED: [&str; 10] = [
     "log",
     "clock",
     "random",
     "parts",
-    "agent:delegate",
+    DELEGATE,
     "effect:read",
     "effect:write",
     "effect:host",
@@ -26,6 +29,33 @@ const NAMED: [&str; 5] =
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Capability(String);
+
+/// The kinds of thing that a capability can name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// `model:NAME`.
+    Model,
+    /// `tool:NAME`.
+    Tool,
+    /// `agent:NAME`.
+    Agent,
+    /// `files:NAME:read` and `files:NAME:write`.
+    Files,
+}
+
+/// What a tool can do to the world.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Effect {
+    /// It looks something up and changes nothing.
+    Read,
+    /// It changes data, or sends a message.
+    Write,
+    /// It acts on a machine, as running a command does.
+    Host,
+}
 
 /// A string that names no capability.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -41,9 +71,54 @@ impl Capability {
         &self.0
     }
 
-    /// The `NAME` of `model:NAME`.
-    pub fn model_name(&self) -> Option<&str> {
-        self.0.strip_prefix("model:")
+    /// What it names, as `tool:orders` names the tool `orders`.
+    pub fn subject(&self) -> Option<(Kind, &str)> {
+        let mut words = self.0.split(':').filter(|_| self.0 != DELEGATE);
+        let (prefix, name) = (words.next()?, words.next()?);
+        Kind::ALL.into_iter().find(|kind| kind.prefix() == prefix).map(|kind| (kind, name))
+    }
+
+    /// The name in it, if it names something of this kind.
+    pub fn name_of(&self, wanted: Kind) -> Option<&str> {
+        self.subject().filter(|(kind, _)| *kind == wanted).map(|(_, name)| name)
+    }
+
+    /// The same right over something else of its kind. `None` if `name` is not fit to be one.
+    pub fn renamed(&self, name: &str) -> Option<Self> {
+        let (kind, _) = self.subject()?;
+        let words = [kind.prefix(), name].into_iter().chain(self.0.split(':').skip(2));
+        let renamed: Self = words.collect::<Vec<_>>().join(":").parse().ok()?;
+        (renamed.subject() == Some((kind, name))).then_some(renamed)
+    }
+}
+
+impl Kind {
+    const ALL: [Self; 4] = [Self::Model, Self::Tool, Self::Agent, Self::Files];
+
+    /// The word before the name.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Model => "model",
+            Self::Tool => "tool",
+            Self::Agent => "agent",
+            Self::Files => "files",
+        }
+    }
+}
+
+impl Effect {
+    /// The capability that a call of this class needs, beside the tool's own.
+    pub fn capability(self) -> &'static str {
+        match self {
+            Self::Read => "effect:read",
+            Self::Write => "effect:write",
+            Self::Host => "effect:host",
+        }
+    }
+
+    /// Whether a call may leave the world changed, so that repeating it is not safe.
+    pub fn changes_things(self) -> bool {
+        self != Self::Read
     }
 }
 
@@ -107,6 +182,17 @@ mod tests {
         for text in FIXED.into_iter().chain(NAMED) {
             assert_eq!(text.parse::<Capability>().unwrap().as_str(), text);
         }
+    }
+
+    #[test]
+    fn a_new_name_cannot_change_the_kind_of_right() {
+        let renamed = |text: &str, name| {
+            text.parse::<Capability>().unwrap().renamed(name).map(|capability| capability.0)
+        };
+        assert_eq!(renamed("files:out:read", "reports").unwrap(), "files:reports:read");
+        assert_eq!(renamed("agent:helper", "delegate"), None);
+        assert_eq!(renamed("agent:delegate", "helper"), None);
+        assert_eq!(renamed("files:out:read", "reports:write"), None);
     }
 
     #[test]

@@ -34,6 +34,29 @@ pub fn parse(text: &str) -> Result<Value, BadJson> {
     Ok(value)
 }
 
+/// The one spelling of a value, for hashing and comparing: no white space, keys in the order of
+/// their code points, and whole numbers without a fraction.
+pub fn canonical(value: &Value) -> String {
+    fn normal(value: &Value) -> Value {
+        const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
+        match value {
+            Value::Number(number) if number.is_f64() => number
+                .as_f64()
+                .filter(|float| float.fract() == 0.0 && float.abs() <= EXACT_UP_TO)
+                .map_or_else(|| value.clone(), |whole| (whole as i64).into()),
+            Value::Array(items) => items.iter().map(normal).collect(),
+            Value::Object(members) => {
+                members.iter().map(|(key, member)| (key.clone(), normal(member))).collect()
+            }
+            _ => value.clone(),
+        }
+    }
+    let mut value = normal(value);
+    // Another crate in the program can make maps keep the order of insertion.
+    value.sort_all_objects();
+    value.to_string()
+}
+
 /// Roughly the bytes of memory that a parsed value takes.
 pub fn footprint(value: &Value) -> usize {
     const ONE_MAP_NODE: usize = 600;
@@ -154,6 +177,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn equal_values_have_one_canonical_spelling() {
+        let value = parse(r#"{ "b": [1.0, -0.0, 2.5e0, 1e2], "a": {"\u00e9": "x", "Z": null} }"#);
+        assert_eq!(canonical(&value.unwrap()), r#"{"a":{"Z":null,"é":"x"},"b":[1,0,2.5,100]}"#);
+    }
 
     fn refusal(text: &str) -> String {
         parse(text).unwrap_err().to_string()

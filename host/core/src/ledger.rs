@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::purse::{Cost, Purse, Shortfall};
 
 /// What an account may spend.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Budget {
     /// Units of fuel.
     pub fuel: u64,
@@ -46,13 +46,15 @@ impl AddAssign for Spend {
     }
 }
 
-/// The kinds of call that are counted.
+/// What money is reserved for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Call {
     /// A request to a model.
     Model,
     /// A call to a tool.
     Tool,
+    /// A stretch of computation, where fuel has a price. These are not counted.
+    Computation,
 }
 
 /// One run's place in its ledger.
@@ -67,6 +69,21 @@ pub struct Reservation {
     worst_case: u64,
 }
 
+/// Fuel that a running sandbox holds, so that no child can be given it meanwhile.
+#[derive(Debug)]
+#[must_use = "fuel that is not put back is lost to the tree"]
+pub struct Drawn {
+    account: AccountId,
+    fuel: u64,
+}
+
+impl Drawn {
+    /// How much was drawn.
+    pub fn fuel(&self) -> u64 {
+        self.fuel
+    }
+}
+
 /// Why the ledger said no. Nothing was changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
@@ -76,6 +93,8 @@ pub enum Refusal {
     AboveParent(&'static str),
     /// The account or an ancestor has made all the calls of this kind that it may.
     Calls {
+        /// The kind of call.
+        call: Call,
         /// The limit that was reached.
         limit: u64,
     },
@@ -154,12 +173,19 @@ impl Ledger {
     pub fn close(&mut self, id: AccountId) {
         let Some(account) = self.accounts.get_mut(id.0) else { return };
         account.open = false;
-        let mut unspent = std::mem::take(&mut account.fuel_left);
-        self.update_line(id, |account| {
-            if account.open || account.parent.is_none() {
-                account.fuel_left = account.fuel_left.saturating_add(std::mem::take(&mut unspent));
-            }
-        });
+        let unspent = std::mem::take(&mut account.fuel_left);
+        self.refund(id, unspent);
+    }
+
+    /// What an account could still spend: the least that it or any ancestor has left.
+    pub fn left(&self, id: AccountId) -> Budget {
+        let least = |left: fn(&Account) -> u64| self.line(id).map(left).min().unwrap_or(0);
+        Budget {
+            fuel: self.fuel_left(id),
+            cost_micros: self.line(id).filter_map(|account| account.purse.unspent()).min(),
+            model_calls: least(|it| it.budget.model_calls.saturating_sub(it.model_calls)),
+            tool_calls: least(|it| it.budget.tool_calls.saturating_sub(it.tool_calls)),
+        }
     }
 
     /// The fuel that an account can still burn or hand to a child.
@@ -167,13 +193,21 @@ impl Ledger {
         self.accounts.get(id.0).map_or(0, |account| account.fuel_left)
     }
 
-    /// Records fuel that a run used, up to what its account has left.
-    pub fn burn(&mut self, id: AccountId, fuel: u64) {
-        let Some(account) = self.accounts.get_mut(id.0) else { return };
-        let fuel = fuel.min(account.fuel_left);
-        account.fuel_left = account.fuel_left.saturating_sub(fuel);
-        self.update_line(id, |account| {
-            account.fuel_burnt = account.fuel_burnt.saturating_add(fuel)
+    /// Takes fuel out of an account for its sandbox to burn, up to what the account has left.
+    pub fn draw(&mut self, id: AccountId, most: u64) -> Drawn {
+        let fuel = most.min(self.fuel_left(id));
+        if let Some(account) = self.accounts.get_mut(id.0) {
+            account.fuel_left = account.fuel_left.saturating_sub(fuel);
+        }
+        Drawn { account: id, fuel }
+    }
+
+    /// Returns what a sandbox did not burn, and records the rest as spent.
+    pub fn put_back(&mut self, drawn: Drawn, unburnt: u64) {
+        let burnt = drawn.fuel.saturating_sub(unburnt);
+        self.refund(drawn.account, drawn.fuel.saturating_sub(burnt));
+        self.update_line(drawn.account, |account| {
+            account.fuel_burnt = account.fuel_burnt.saturating_add(burnt)
         });
     }
 
@@ -189,21 +223,22 @@ impl Ledger {
             let (made, limit) = match call {
                 Call::Model => (account.model_calls, account.budget.model_calls),
                 Call::Tool => (account.tool_calls, account.budget.tool_calls),
+                Call::Computation => (0, u64::MAX),
             };
             if !account.open {
                 return Err(Refusal::Closed);
             }
             if made >= limit {
-                return Err(Refusal::Calls { limit });
+                return Err(Refusal::Calls { call, limit });
             }
             account.purse.covers(worst_case).map_err(Refusal::Money)?;
         }
         self.update_line(id, |account| {
-            let made = match call {
-                Call::Model => &mut account.model_calls,
-                Call::Tool => &mut account.tool_calls,
-            };
-            *made = made.saturating_add(1);
+            match call {
+                Call::Model => account.model_calls = account.model_calls.saturating_add(1),
+                Call::Tool => account.tool_calls = account.tool_calls.saturating_add(1),
+                Call::Computation => {}
+            }
             account.purse.hold(worst_case);
         });
         Ok(Reservation { account: id, worst_case })
@@ -224,6 +259,24 @@ impl Ledger {
             model_calls: account.model_calls,
             tool_calls: account.tool_calls,
         })
+    }
+
+    /// Whether every child's account is closed, and all fuel and money is either spent or back.
+    pub fn is_balanced(&self) -> bool {
+        self.accounts.split_first().is_some_and(|(root, rest)| {
+            root.fuel_left.saturating_add(root.fuel_burnt) == root.budget.fuel
+                && root.purse.held() == 0
+                && rest.iter().all(|account| !account.open)
+        })
+    }
+
+    /// Gives fuel to the account, or to its nearest ancestor that is still open.
+    fn refund(&mut self, id: AccountId, mut fuel: u64) {
+        self.update_line(id, |account| {
+            if account.open || account.parent.is_none() {
+                account.fuel_left = account.fuel_left.saturating_add(std::mem::take(&mut fuel));
+            }
+        });
     }
 
     /// An account and then its ancestors.

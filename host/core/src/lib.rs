@@ -7,6 +7,7 @@
 #![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
 
 pub mod capability;
+pub mod family;
 pub mod json;
 pub mod ledger;
 pub mod limits;
@@ -15,5 +16,6 @@ pub mod outcome;
 pub mod purse;
 pub mod schema;
 pub mod scope;
+pub mod shares;
 pub mod text;
 pub mod units;

@@ -74,7 +74,7 @@ impl Default for Limits {
 /// A count with a ceiling that no operator can raise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Count")]
-struct AtMost<const MOST: u64>(Count);
+pub struct AtMost<const MOST: u64>(Count);
 
 impl<const MOST: u64> TryFrom<Count> for AtMost<MOST> {
     type Error = String;
@@ -94,23 +94,50 @@ impl<const MOST: u64> From<AtMost<MOST>> for Count {
     }
 }
 
+/// A limit that is higher than the one that it has to fit within.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("`{key}` is {asked}, above the {held}")]
+pub struct Excess {
+    key: &'static str,
+    asked: String,
+    held: String,
+}
+
+impl Excess {
+    fn of<T: Ord + ToString>(key: &'static str, asked: T, held: T) -> Option<Self> {
+        (asked > held).then(|| Self { key, asked: asked.to_string(), held: held.to_string() })
+    }
+}
+
 macro_rules! stated_limits {
     ($($name:ident: $written:ty),*) => {
-        /// The limits that a config file or a manifest states.
+        /// The limits that a config file, a manifest or a parent states.
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
         #[serde(deny_unknown_fields)]
+        #[non_exhaustive]
         pub struct StatedLimits {
-            $($name: Option<$written>,)*
-            cost_usd: Option<Usd>,
+            $(#[doc = concat!("See [`Limits::", stringify!($name), "`].")] pub $name: Option<$written>,)*
+            /// See [`Limits::cost`].
+            pub cost_usd: Option<Usd>,
         }
 
         impl StatedLimits {
             /// The operator's word: each stated limit replaces the one in `base`.
+            #[doc(hidden)]
             pub fn replacing(&self, base: Limits) -> Limits {
                 Limits { $($name: self.$name.map_or(base.$name, Into::into),)* cost: self.cost_usd.or(base.cost) }
             }
 
+            /// The first stated limit that is higher than in `ceiling`, with both amounts.
+            #[doc(hidden)]
+            pub fn above(&self, ceiling: &Limits) -> Option<Excess> {
+                let asked = self.replacing(*ceiling);
+                None$(.or_else(|| Excess::of(stringify!($name), asked.$name, ceiling.$name)))*
+                    .or_else(|| Excess::of("cost_usd", asked.cost?, ceiling.cost?))
+            }
+
             /// An agent's word: it can lower a limit, and never raise one.
+            #[doc(hidden)]
             pub fn within(&self, ceiling: Limits) -> Limits {
                 let asked = self.replacing(ceiling);
                 Limits { $($name: asked.$name.min(ceiling.$name),)* cost: asked.cost.into_iter().chain(ceiling.cost).min() }
@@ -151,5 +178,8 @@ mod tests {
         let set =
             Limits { fuel: Count(5), memory: Size::mib(1024), cost: Some(Usd(2_000_000)), ..base };
         assert_eq!(stated.replacing(base), set);
+        assert_eq!(stated.above(&set), None);
+        let excess = stated.above(&base).unwrap().to_string();
+        assert_eq!(excess, "`memory` is 1 GiB, above the 256 MiB");
     }
 }

@@ -185,6 +185,11 @@ mod tests {
             ("limits", json!({"fuell": 1}), "unknown field `fuell`"),
             ("grants", json!([]), "unknown field `grants`"),
             ("output_schema", json!({"type": "strng"}), "has a bad `output_schema`"),
+            (
+                "input_schema",
+                json!({"allOf": vec![json!({"$ref": "#"}); 1_001]}),
+                "1000 references",
+            ),
             ("description", json!("x".repeat(1 << 20)), "is larger than 1 MiB"),
         ] {
             let message = with(key, value).unwrap_err().to_string();

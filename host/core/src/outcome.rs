@@ -81,6 +81,8 @@ pub enum Status {
     Failed,
     /// It was told to stop.
     Cancelled,
+    /// A write began, in it or in a descendant, and nobody knows whether it took effect.
+    OutcomeUnknown,
 }
 
 impl Status {
@@ -92,6 +94,7 @@ impl Status {
             Self::Blocked => "blocked",
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
+            Self::OutcomeUnknown => "outcome_unknown",
         }
     }
 }
@@ -154,25 +157,25 @@ codes! {
     GuestFailed = "guest_failed", Failed;
     /// The model gave no usable answer.
     ModelFailed = "model_failed", Failed;
+    /// A tool or a folder gave no usable result.
+    ToolFailed = "tool_failed", Failed;
+    /// A child that the run depends on gave no answer.
+    ChildFailed = "child_failed", Failed;
+    /// The parent of a new child has finished, or is not this runtime's.
+    Conflict = "conflict", Failed;
     /// The host itself went wrong. Other runs are unharmed.
     HostFailed = "host_failed", Failed;
     /// The run was told to stop.
     Cancelled = "cancelled", Cancelled;
+    /// A write began and was never confirmed. Check its effect before running this again.
+    OutcomeUnknown = "outcome_unknown", OutcomeUnknown;
 }
 
 impl Code {
     /// Whether only the host may use this name, so that no agent can pose as it.
     pub fn is_reserved(name: &str) -> bool {
-        const ALSO: [&str; 8] = [
-            "answered",
-            "halted",
-            "blocked",
-            "failed",
-            "suspended",
-            "outcome_unknown",
-            "child_failed",
-            "untrusted_signer",
-        ];
+        const ALSO: [&str; 6] =
+            ["answered", "halted", "blocked", "failed", "suspended", "untrusted_signer"];
         Self::HOST_NAMES.contains(&name) || ALSO.contains(&name)
     }
 }

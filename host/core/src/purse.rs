@@ -53,6 +53,16 @@ impl Purse {
         self.settled.saturating_add(self.held)
     }
 
+    /// What would be left if the calls in flight cost nothing. `None` is no limit.
+    pub fn unspent(&self) -> Option<u64> {
+        self.limit.map(|limit| limit.saturating_sub(self.settled))
+    }
+
+    /// What is reserved for calls in flight.
+    pub fn held(&self) -> u64 {
+        self.held
+    }
+
     /// Whether [`hold`](Self::hold) would stay within the limit. A free call always does.
     pub fn covers(&self, worst_case: u64) -> Result<(), Shortfall> {
         let limit = self.limit.unwrap_or(u64::MAX);

@@ -39,6 +39,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::capability::Capability;
 
 /// A set of account or classification names.
@@ -56,7 +58,7 @@ pub struct RootScope {
 }
 
 /// What a run may touch. It is never wider than the scope that it came from.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Scope {
     capabilities: BTreeSet<Capability>,
     accounts: Option<Labels>,
@@ -84,7 +86,8 @@ pub struct Narrowed {
 }
 
 /// The part of an [`Ask`] that the parent did not hold.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Dropped {
     /// The capabilities refused.
     pub capabilities: BTreeSet<Capability>,
@@ -94,16 +97,41 @@ pub struct Dropped {
     pub classifications: Labels,
 }
 
+/// Whose a document or a folder is, and how sensitive.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Marking {
+    /// The account that it belongs to.
+    pub account: Option<String>,
+    /// The class of data in it.
+    pub classification: Option<String>,
+    /// Whether it is for every account. This means nothing beside an `account`.
+    pub shared: bool,
+}
+
+impl Marking {
+    /// Whether nobody has said whose it is.
+    pub fn is_unowned(&self) -> bool {
+        self.account.is_none() && !self.shared
+    }
+}
+
 impl RootScope {
     /// The scope of a run that the operator starts.
     pub fn narrow(&self, ask: &Ask) -> Narrowed {
+        self.whole().narrow(ask)
+    }
+
+    /// All that the operator grants, as a scope to narrow.
+    pub fn whole(&self) -> Scope {
         let Self { capabilities, accounts, classifications } = self.clone();
-        Scope { capabilities, accounts, classifications }.narrow(ask)
+        Scope { capabilities, accounts, classifications }
     }
 }
 
 impl Scope {
     /// The scope of a child: what it asks for, less whatever this scope lacks.
+    #[doc(hidden)]
     pub fn narrow(&self, ask: &Ask) -> Narrowed {
         let (capabilities, dropped_capabilities) = divide(&ask.capabilities, &self.capabilities);
         let (accounts, dropped_accounts) = match (&ask.accounts, &self.accounts) {
@@ -130,6 +158,27 @@ impl Scope {
     /// The capabilities held.
     pub fn capabilities(&self) -> &BTreeSet<Capability> {
         &self.capabilities
+    }
+
+    /// The accounts that it is restricted to, if it is.
+    pub fn accounts(&self) -> Option<&Labels> {
+        self.accounts.as_ref()
+    }
+
+    /// The classes of data that it may see.
+    pub fn classifications(&self) -> &Labels {
+        &self.classifications
+    }
+
+    /// Whether a run could have fetched something so marked. What has no owner could be any
+    /// account's, so a run that is restricted to some is not given it.
+    #[doc(hidden)]
+    pub fn may_see(&self, marking: &Marking) -> bool {
+        let by_account = match &marking.account {
+            Some(account) => self.allows_account(account),
+            None => marking.shared || self.accounts.is_none(),
+        };
+        by_account && marking.classification.iter().all(|class| self.allows_classification(class))
     }
 
     /// Whether this exact capability is held.

@@ -145,7 +145,9 @@ proptest! {
                 Step::Close => ledger.close(id),
                 Step::Burn(fuel) => {
                     accounts[index].used[0] += fuel.min(ledger.fuel_left(id));
-                    ledger.burn(id, fuel);
+                    let drawn = ledger.draw(id, fuel + 7);
+                    let unburnt = drawn.fuel().saturating_sub(fuel);
+                    ledger.put_back(drawn, unburnt);
                 }
                 Step::Reserve(call, worst_case) => {
                     if let Ok(reservation) = ledger.reserve(id, call, worst_case) {
@@ -187,8 +189,9 @@ fn a_budget_can_be_spent_to_its_last_unit() {
 
     ledger.settle(first, Cost::Known(10));
     assert!(ledger.reserve(Ledger::ROOT, Call::Model, 90).is_ok());
-    ledger.burn(child, 15);
+    let drawn = ledger.draw(child, 30);
     ledger.close(child);
+    ledger.put_back(drawn, 15);
     assert_eq!(ledger.fuel_left(Ledger::ROOT), 85);
     assert_eq!(ledger.reserve(child, Call::Model, 0).unwrap_err(), Refusal::Closed);
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use lazaret_core::json;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, watch};
-use tokio::task::JoinHandle;
 use tracing::Instrument;
 
+use crate::owned::Owned;
 use crate::{Input, Job, Report};
 
 /// How many results may wait behind a slow input before the batch waits too.
@@ -26,14 +26,8 @@ pub struct Reports {
     waiting_bytes: watch::Sender<usize>,
 }
 
-#[derive(Debug)]
-struct Running(JoinHandle<(Report, usize)>);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
+/// It gives a result, and the bytes that the result takes.
+type Running = Owned<(Report, usize)>;
 
 impl Job {
     /// Runs the agent on each input, with at most `at_once` of them in progress.
@@ -79,7 +73,7 @@ impl Job {
                     counter.send_modify(|waiting| *waiting += bytes);
                     (report, bytes)
                 };
-                place.send(Running(executor.spawn(run.instrument(span.clone()))));
+                place.send(Owned(executor.spawn(run.instrument(span.clone()))));
             }
         });
         Reports { started, current: None, feeder: Some(feeder), waiting_bytes }
@@ -102,7 +96,7 @@ impl Reports {
             }
             return None;
         };
-        let finished = (&mut running.0).await;
+        let finished = running.await;
         self.current = None;
         // A run contains its own panics, so a task fails only when the executor is shutting down.
         let (report, bytes) = finished.ok()?;

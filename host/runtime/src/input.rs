@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::units::Size;
 
-use crate::sandbox::Handed;
+use crate::Document;
 use crate::text_file::read_file_within;
 
 /// What one run is given to read.
@@ -20,11 +20,6 @@ pub(crate) enum Body {
     File(PathBuf),
 }
 
-pub(crate) struct Document {
-    pub(crate) name: String,
-    pub(crate) bytes: Vec<u8>,
-}
-
 impl Input {
     /// One document that is in memory. `name` is also the result's `source`.
     pub fn document(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
@@ -33,9 +28,13 @@ impl Input {
 
     /// Any number of named documents for one run, or none.
     pub fn documents(source: &str, documents: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
-        let documents =
-            documents.into_iter().map(|(name, bytes)| Document { name, bytes }).collect();
-        Self { source: source.to_owned(), body: Body::Loaded(Ok(documents)) }
+        let unlabelled = |(name, bytes)| Document { name, bytes, marking: Default::default() };
+        Self::labelled(source, documents.into_iter().map(unlabelled))
+    }
+
+    /// Like [`documents`](Self::documents), for documents that say whose they are.
+    pub fn labelled(source: &str, documents: impl IntoIterator<Item = Document>) -> Self {
+        Self { source: source.to_owned(), body: Body::Loaded(Ok(documents.into_iter().collect())) }
     }
 
     /// A file, read when its run starts. The agent is told its name, and not its folder.
@@ -75,7 +74,7 @@ impl Body {
                 let bytes = read_file_within(&path, limit)
                     .map_err(unreadable)?
                     .ok_or_else(|| too_large(limit))?;
-                Ok(vec![Document { name: file_name(&path), bytes }])
+                Ok(vec![Document::new(&file_name(&path), bytes)])
             }
         }
     }
@@ -83,12 +82,6 @@ impl Body {
 
 pub(crate) fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-impl Document {
-    pub(crate) fn handed(&self) -> Handed<'_> {
-        Handed { name: &self.name, bytes: &self.bytes }
-    }
 }
 
 pub(crate) fn unreadable(cause: impl fmt::Display) -> Failure {

@@ -5,27 +5,31 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use lazaret_core::outcome::Outcome;
+use lazaret_core::manifest::Content;
+use lazaret_core::outcome::{Code, Outcome};
+use lazaret_core::scope::Marking;
+use serde_json::Value;
 use tracing::Instrument;
 use tracing::field::Empty;
 
-use crate::funds::Total;
-use crate::gate::Tray;
-use crate::input::{Body, Document, too_large};
+use crate::admission::Grant;
+use crate::children::RunHandle;
+use crate::document::Held;
+use crate::input::{Body, too_large};
+use crate::perform::{perform, to_the_end};
+use crate::prepare::Needs;
 use crate::reading::Readers;
-use crate::sandbox::{Handed, Sandbox, host_failed};
+use crate::sandbox::{Sandbox, check_output, host_failed};
 use crate::task::ReportHook;
-use crate::tree::{Share, Tree};
-use crate::{Failure, Input, Limits, Report, Schema, Size, Task};
+use crate::tree::{Brood, Ladder, Node, Share, Terms, Total, Tree};
+use crate::{Document, Failure, Input, Limits, Report, Runtime, Schema, Size, Task};
 
 /// An admitted task, ready for any number of inputs. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Job(Arc<Prepared>);
 
 struct Prepared {
-    agent: String,
-    limits: Limits,
-    total: Arc<Total>,
+    terms: Arc<Terms>,
     on_report: Option<ReportHook>,
     steps: Result<Steps, Failure>,
 }
@@ -33,45 +37,87 @@ struct Prepared {
 pub(crate) enum Steps {
     /// The `read` agent, whose answer is the document, with the operator's schema for it.
     Read(Readers, Option<Schema>),
-    /// Any other. One that takes bytes needs no readers.
-    Run { readers: Option<Readers>, agent: Sandbox, input: String },
+    Run(Root),
+}
+
+/// The agent at the top of each input's tree.
+pub(crate) struct Root {
+    pub(crate) grant: Arc<Grant>,
+    pub(crate) sandbox: Option<Arc<Sandbox>>,
+    pub(crate) input: String,
+    /// A tree in which no agent takes text has none.
+    pub(crate) readers: Option<Readers>,
+    pub(crate) needs: Needs,
+}
+
+/// A root that has started. Dropping it cancels whatever of its tree is still running.
+struct Started {
+    node: Arc<Node>,
+    _ladder: Option<Arc<Ladder>>,
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.node) > 1 || self.node.grant.delegates() {
+            self.node.cancel();
+            self.node.publish(Err(Failure::new(Code::Cancelled, "it was cancelled")));
+        }
+    }
 }
 
 impl Job {
-    pub(crate) fn new(task: &Task, limits: Limits, steps: Result<Steps, Failure>) -> Self {
-        let (agent, on_report) = (task.agent.name().to_owned(), task.on_report.clone());
-        Self(Arc::new(Prepared { agent, limits, total: Total::new(task), on_report, steps }))
+    pub(crate) fn new(runtime: &Runtime, task: &Task, steps: Result<Steps, Failure>) -> Self {
+        let terms = Arc::new(Terms {
+            runtime: runtime.clone(),
+            agent: task.definition.name.clone(),
+            total: Total::new(task),
+            before_write: task.before_write.clone(),
+            model: task.model.clone(),
+        });
+        Self(Arc::new(Prepared { terms, on_report: task.on_report.clone(), steps }))
     }
 
     /// Runs the agent on one input, in a fresh sandbox. Dropping the future cancels the run.
     pub async fn run(&self, input: Input) -> Report {
-        let Input { source, body } = input;
-        let tree = Tree::new(&self.0.limits, self.0.total.clone());
-        let agent = &self.0.agent;
-        let span = tracing::info_span!("run", id = %tree.id, agent, status = Empty, code = Empty, fuel = Empty, cost_micros = Empty);
+        self.run_with(input, drop).await
+    }
 
-        let attempt = AssertUnwindSafe(self.outcome(&tree, body)).catch_unwind();
-        let outcome = attempt.instrument(span.clone()).await.unwrap_or_else(|_| Err(host_failed()));
-        let (spend, caveats) = tree.close();
-        let report = Report { source, run: tree.id, agent: agent.clone(), outcome, caveats, spend };
+    /// Like [`run`](Self::run), and hands `on_start` the run just before its agent starts. With that
+    /// the caller can watch it, cancel it or give it children, then or later.
+    ///
+    /// It is not called for `read`, or for an input that fails before then.
+    pub async fn run_with(&self, input: Input, on_start: impl FnOnce(RunHandle)) -> Report {
+        self.report(input, |root, node| async move {
+            on_start(RunHandle::new(node.clone()));
+            perform(&node, root.sandbox.as_deref(), &root.input).await
+        })
+        .await
+    }
 
-        span.record("status", report.status().as_str())
-            .record("fuel", spend.fuel)
-            .record("cost_micros", spend.cost_micros);
-        span.record("code", report.outcome.as_ref().err().map(|failure| failure.code.as_str()));
-        self.0.on_report.iter().for_each(|see| see(&report));
-        report
+    pub(crate) async fn led_by<Led>(
+        &self,
+        input: Input,
+        lead: impl FnOnce(RunHandle) -> Led,
+    ) -> Report
+    where
+        Led: Future<Output = Result<Value, Failure>>,
+    {
+        self.report(input, |_, node| async move {
+            let output = node.within(lead(RunHandle::new(node.clone()))).await??;
+            check_output(&node, output.to_string()).await
+        })
+        .await
     }
 
     /// Whether its runs wait on a model, and so gain from more of them at once than there are cores.
     pub fn calls_a_model(&self) -> bool {
-        matches!(&self.0.steps, Ok(Steps::Run { agent, .. }) if !agent.admitted.models.is_empty())
+        matches!(&self.0.steps, Ok(Steps::Run(root)) if root.needs.model)
     }
 
     pub(crate) fn input_size(&self) -> Size {
         match &self.0.steps {
-            Ok(Steps::Run { agent, .. }) => agent.limits.input_size,
-            _ => self.0.limits.input_size,
+            Ok(Steps::Run(root)) => root.grant.limits.input_size,
+            _ => self.limits().input_size,
         }
     }
 
@@ -80,9 +126,65 @@ impl Job {
         if self.0.steps.is_ok() { Body::Loaded(body.load(self.input_size())) } else { body }
     }
 
-    async fn outcome(&self, tree: &Arc<Tree>, body: Body) -> Outcome {
-        let (steps, limit) = (self.0.steps.as_ref().map_err(Failure::clone)?, self.input_size());
-        let mut documents = match body {
+    fn limits(&self) -> &Limits {
+        &self.0.terms.runtime.config().limits
+    }
+
+    async fn report<'a, Work>(
+        &'a self,
+        input: Input,
+        work: impl FnOnce(&'a Root, Arc<Node>) -> Work,
+    ) -> Report
+    where
+        Work: Future<Output = Outcome>,
+    {
+        let Input { source, body } = input;
+        let tree = Tree::new(&self.0.terms, source);
+        let agent = &*self.0.terms.agent;
+        let span = tracing::info_span!("run", id = %tree.id, agent, status = Empty, code = Empty, fuel = Empty, cost_micros = Empty);
+
+        let mut started = None;
+        let attempt = async {
+            let documents = self.documents(&tree, body).await?;
+            let root = match self.0.steps.as_ref().map_err(Failure::clone)? {
+                Steps::Run(root) => root,
+                Steps::Read(readers, schema) => {
+                    let [document] =
+                        documents.try_into().map_err(|_| readers.needs_one_document())?;
+                    return Box::pin(readers.answer(&tree, document, schema.as_ref())).await;
+                }
+            };
+            let node = &started.insert(root.start(&tree, documents).await?).node;
+            to_the_end(node, work(root, node.clone())).await
+        };
+        let attempt = AssertUnwindSafe(attempt).catch_unwind();
+        let outcome = attempt.instrument(span.clone()).await.unwrap_or_else(|_| Err(host_failed()));
+
+        let (mut children, mut transcript) = Default::default();
+        if let Some(Started { node, .. }) = &started {
+            // An answer can be large, so it is copied only if someone holds a handle to ask for it.
+            if Arc::strong_count(node) > 1 {
+                node.publish(outcome.clone());
+            }
+            let state = node.state();
+            children = state.children.iter().map(|child| child.record()).collect();
+            transcript = state.transcript.clone();
+        }
+        drop(started);
+        let report = Report { children, transcript, ..tree.report(outcome) };
+
+        span.record("status", report.status().as_str())
+            .record("fuel", report.spend.fuel)
+            .record("cost_micros", report.spend.cost_micros);
+        span.record("code", report.outcome.as_ref().err().map(|failure| failure.code.as_str()));
+        self.0.on_report.iter().for_each(|see| see(&report));
+        report
+    }
+
+    async fn documents(&self, tree: &Tree, body: Body) -> Result<Vec<Document>, Failure> {
+        self.0.steps.as_ref().map_err(Failure::clone)?;
+        let limit = self.input_size();
+        let documents = match body {
             Body::Loaded(documents) => documents,
             unread => tree
                 .off_the_clock(tokio::task::spawn_blocking(move || unread.load(limit)))
@@ -92,23 +194,54 @@ impl Job {
         if documents.iter().map(|document| document.bytes.len()).sum::<usize>() > limit.bytes() {
             return Err(too_large(limit));
         }
+        Ok(documents)
+    }
+}
 
-        let all = Share::all(&self.0.limits);
-        match steps {
-            Steps::Read(readers, schema) => {
-                let [document] = documents.try_into().map_err(|_| readers.needs_one_document())?;
-                readers.answer(tree, document, schema.as_ref()).await
+impl Root {
+    async fn start(&self, tree: &Arc<Tree>, documents: Vec<Document>) -> Result<Started, Failure> {
+        let (runtime, limit) = (tree.runtime(), self.grant.limits.input_size);
+        if self.input.len() > limit.bytes() {
+            return Err(too_large(limit));
+        }
+        let mut held = Vec::with_capacity(documents.len());
+        for document in documents {
+            held.push(Arc::new(self.hold(tree, document).await?));
+        }
+        let mut ladder = None;
+        if self.grant.delegates() {
+            let reserving =
+                Ladder::reserve(runtime.engine(), self.needs.generations, self.needs.width);
+            let reserved =
+                ladder.insert(tree.off_the_clock(reserving).await.ok_or_else(host_failed)?);
+            tree.brood.get_or_init(|| Brood::new(&self.grant, reserved));
+        }
+        let node = Node::root(tree, &self.grant, Share::all(&runtime.config().limits), held)?;
+        runtime.remember(&node);
+        Ok(Started { node, _ladder: ladder })
+    }
+
+    /// Reads a document, once for the whole tree.
+    async fn hold(&self, tree: &Arc<Tree>, mut file: Document) -> Result<Held, Failure> {
+        if file.marking == Marking::default() {
+            file.marking = tree.runtime().config().marking.clone();
+        }
+        // The operator hands the root its input, so only a label can put that out of its reach.
+        if !self.grant.scope.may_see(&Marking { shared: true, ..file.marking.clone() }) {
+            let message = "a document's account or classification is outside the agent's scope";
+            return Err(Failure::new(Code::PermissionDenied, message));
+        }
+        let Some(readers) = &self.readers else { return Ok(Held::new(file, Ok(Vec::new()))) };
+        let bytes =
+            if self.needs.bytes { file.bytes.clone() } else { std::mem::take(&mut file.bytes) };
+        match Box::pin(readers.text(tree, &file.name, bytes)).await {
+            // If some agent can do with the file itself, only those that take text fail.
+            Err(failure)
+                if !self.needs.bytes || self.grant.definition.content() == Content::Text =>
+            {
+                Err(failure)
             }
-            Steps::Run { input, .. } if input.len() > limit.bytes() => Err(too_large(limit)),
-            Steps::Run { readers, agent, input } => {
-                if let Some(readers) = readers {
-                    for document in &mut documents {
-                        readers.replace_with_text(tree, document).await?;
-                    }
-                }
-                let handed: Vec<Handed<'_>> = documents.iter().map(Document::handed).collect();
-                agent.run(tree, all, input, &handed, &mut Tray::default()).await
-            }
+            text => Ok(Held::new(file, text)),
         }
     }
 }
@@ -116,8 +249,8 @@ impl Job {
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Job")
-            .field("agent", &self.0.agent)
-            .field("limits", &self.0.limits)
+            .field("agent", &self.0.terms.agent)
+            .field("limits", self.limits())
             .finish_non_exhaustive()
     }
 }

@@ -6,6 +6,7 @@ use lazaret_core::outcome::Outcome;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use uuid::Uuid;
 
+use crate::children::{Record, Step};
 use crate::{Caveat, Spend, Status};
 
 /// The result of one input. It serialises as a line of `lazaret run --json`.
@@ -22,8 +23,12 @@ pub struct Report {
     pub outcome: Outcome,
     /// What else to know.
     pub caveats: Vec<Caveat>,
-    /// What it used, reading included.
+    /// What it used, reading and children included.
     pub spend: Spend,
+    /// Its children, each with its own.
+    pub children: Vec<Record>,
+    /// What the agent itself did, where [transcripts are kept](crate::Config::keep_transcripts).
+    pub transcript: Vec<Step>,
 }
 
 /// A run's id: a UUID of version 7, so ids sort by time.
@@ -42,6 +47,12 @@ impl fmt::Display for RunId {
     }
 }
 
+impl Serialize for RunId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 impl Report {
     /// The kind of end that the run came to.
     pub fn status(&self) -> Status {
@@ -53,7 +64,7 @@ impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut line = serializer.serialize_map(None)?;
         line.serialize_entry("source", &self.source)?;
-        line.serialize_entry("run", &format_args!("{}", self.run))?;
+        line.serialize_entry("run", &self.run)?;
         line.serialize_entry("agent", &self.agent)?;
         line.serialize_entry("status", &self.status())?;
         match &self.outcome {
@@ -66,6 +77,9 @@ impl Serialize for Report {
         )?;
         line.serialize_entry("caveats", &self.caveats)?;
         line.serialize_entry("spend", &self.spend)?;
+        if !self.children.is_empty() {
+            line.serialize_entry("children", &self.children)?;
+        }
         line.end()
     }
 }

@@ -1,24 +1,23 @@
-//! Turns a task into a job: every check that can be made before the first input is read.
+//! An engine, and what has been made ready under one operator's policy.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
-use lazaret_core::capability::Capability;
-use lazaret_core::manifest::Content;
-use lazaret_core::schema::{self, Rejection};
-use lazaret_core::scope::RootScope;
-use lazaret_core::text::{excerpt, suggestion};
+use lazaret_core::capability::Kind;
+use lazaret_core::outcome::Code;
+use serde_json::Value;
 use tracing::Instrument;
 
-use crate::admission::{self, Cleared};
-use crate::agent::Reader;
+use crate::admission::{Admission, Grant, Linked};
+use crate::agent::{Body, Definition};
+use crate::children::RunHandle;
 use crate::engine::Engine;
-use crate::job::Steps;
-use crate::model::{Connection, Model};
-use crate::reading::Readers;
-use crate::sandbox::Sandbox;
-use crate::{Agent, Config, Error, Failure, Job, Limits, Task};
+use crate::folder::Opened;
+use crate::model::Connection;
+use crate::tool::Toolbox;
+use crate::tree::{Node, lock};
+use crate::{Config, Error, Failure, Input, Job, Report, RunId, Task, prepare};
 
 /// An engine under one operator's policy. Make one and share it: cloning is cheap.
 ///
@@ -29,22 +28,76 @@ pub struct Runtime(Arc<Shared>);
 struct Shared {
     config: Config,
     engine: Engine,
+    linked: Linked,
+    toolbox: Toolbox,
+    models: Mutex<HashMap<String, Arc<Connection>>>,
+    folders: Mutex<HashMap<String, Arc<Opened>>>,
+    /// The runs that can be given children.
+    parents: Mutex<HashMap<RunId, Weak<Node>>>,
 }
 
 impl Runtime {
-    /// Starts the engine. Nothing is compiled yet.
+    /// Checks that the config's names refer to something, and starts the engine. Nothing is
+    /// compiled yet.
     pub fn new(config: Config) -> Result<Self, Error> {
-        let engine = Engine::new(config.sandboxes, config.find_home())?;
-        Ok(Self(Arc::new(Shared { config, engine })))
+        config.check()?;
+        Ok(Self(Arc::new(Shared {
+            engine: Engine::new(config.sandboxes, config.find_home())?,
+            linked: Linked::default(),
+            toolbox: Toolbox::new(&config),
+            models: Mutex::default(),
+            folders: Mutex::default(),
+            parents: Mutex::default(),
+            config,
+        })))
     }
 
-    /// Admits a task's agent, and compiles it unless the cache has it.
+    /// A task for the agent with this name: one from the config, or a built-in.
+    pub fn task(&self, name: &str) -> Result<Task, Error> {
+        self.config().definition(name).map(Task::of)
+    }
+
+    /// Admits a task's agent and all that it may start, and compiles what the cache lacks. It starts
+    /// the tool servers that they need.
     ///
     /// An agent that is refused for its imports still gives a job. Each of its runs is `blocked`.
     pub async fn prepare(&self, task: Task) -> Result<Job, Error> {
-        let span = tracing::info_span!("admit", agent = task.agent.name());
-        let steps = self.steps(&task).instrument(span).await?;
-        Ok(Job::new(&task, self.config().limits, steps))
+        let span = tracing::info_span!("admit", agent = &*task.definition.name);
+        let steps = prepare::steps(self, &task).instrument(span).await?;
+        Ok(Job::new(self, &task, steps))
+    }
+
+    /// Runs a tree whose root is `lead`, the caller's own code, with all of the root scope.
+    ///
+    /// What `lead` returns is the result's output, under the agent name `name`. It is dropped if
+    /// the time runs out or a required child fails, and no child outlives it.
+    pub async fn supervise<Led>(
+        &self,
+        name: &str,
+        input: Input,
+        lead: impl FnOnce(RunHandle) -> Led,
+    ) -> Result<Report, Error>
+    where
+        Led: Future<Output = Result<Value, Failure>>,
+    {
+        let job = self.prepare(Task::of(Arc::new(Definition::new(name, Body::Supervisor)))).await?;
+        Ok(job.led_by(input, lead).await)
+    }
+
+    /// A run that may be given children, such as the [caller of a tool](crate::tool::Call::run).
+    ///
+    /// It is a `conflict` if the run has finished, may not delegate, or is another runtime's.
+    pub fn parent(&self, run: RunId) -> Result<RunHandle, Failure> {
+        let node = lock(&self.0.parents).get(&run).and_then(Weak::upgrade);
+        node.map(RunHandle::new).ok_or_else(|| {
+            Failure::new(Code::Conflict, format!("{run} is not a running parent of this runtime"))
+        })
+    }
+
+    /// Kills the tool servers that it started, as dropping its last clone does. A later call to one
+    /// of their tools starts that server again.
+    pub fn stop_tool_servers(&self) {
+        self.0.toolbox.stop_servers();
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -55,132 +108,54 @@ impl Runtime {
         &self.0.engine
     }
 
-    async fn steps(&self, task: &Task) -> Result<Result<Steps, Failure>, Error> {
-        let name = task.agent.name();
-        if task.output_schema.is_none()
-            && task.agent.manifest().is_none_or(|manifest| manifest.output_schema.is_none())
-        {
-            return Err(Error::new(format_args!(
-                "`{name}` has no output schema of its own; give one with --schema FILE"
-            )));
-        }
-        if task.agent.is_reader() {
-            if task.input.as_object().is_none_or(|input| !input.is_empty()) {
-                return Err(Error::new(format_args!("invalid_input: `{name}` takes no --input")));
-            }
-            return Ok(Ok(Steps::Read(Readers::new(self).await?, task.output_schema.clone())));
-        }
-        let input = checked_input(task)?;
-        let reads_first = match task.agent.content() {
-            Content::Text => true,
-            Content::Bytes => false,
-            Content::Sealed => {
-                return Err(Error::new(format_args!(
-                    "`{name}` takes sealed content, which this host cannot give"
-                )));
-            }
-        };
-        let agent = match self.sandbox(task, &self.config().scope).await? {
-            Ok(sandbox) => sandbox,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let readers = if reads_first { Some(Readers::new(self).await?) } else { None };
-        Ok(Ok(Steps::Run { readers, agent, input }))
+    pub(crate) fn toolbox(&self) -> &Toolbox {
+        &self.0.toolbox
     }
 
-    /// A reader gets `parts` and nothing else, whatever the operator's scope.
-    pub(crate) async fn reader(&self, which: Reader) -> Result<Sandbox, Error> {
-        let root = RootScope {
-            capabilities: "parts".parse().into_iter().collect(),
-            ..RootScope::default()
-        };
-        self.sandbox(&Task::new(Agent::reader(which)?), &root).await?.map_err(Error::new)
-    }
-
-    async fn sandbox(
+    pub(crate) async fn admit(
         &self,
-        task: &Task,
-        root: &RootScope,
-    ) -> Result<Result<Sandbox, Failure>, Error> {
-        let manifest = task.agent.manifest();
-        let chosen = task.model.as_deref().map(|name| self.capability_for(name)).transpose()?;
-        let cleared = match admission::clear(&task.agent, root, chosen.as_ref()) {
-            Ok(cleared) => cleared,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let models = self.connect(&cleared, task)?;
-        let admitted = cleared.admit(self.engine(), models).await?;
-
-        let own_schema = manifest.and_then(|manifest| manifest.output_schema.clone());
-        let output_schemas = task.output_schema.clone().into_iter().chain(own_schema).collect();
-        let limits = self.limits_for(&task.agent);
-        Ok(admitted.map(|admitted| Sandbox {
-            runtime: self.clone(),
-            admitted: Arc::new(admitted),
-            limits,
-            output_schemas,
-        }))
+        grant: &Grant,
+        remedy: fn(&str) -> String,
+    ) -> Result<Admission, Error> {
+        self.0.linked.admit(self.engine(), grant, remedy).await
     }
 
-    fn limits_for(&self, agent: &Agent) -> Limits {
-        let mut limits = self.config().limits;
-        if agent.is_reader() {
-            // What the reader returns is a document, and is held to the limit on those.
-            limits.output_size = limits.input_size;
-        }
-        agent.manifest().map_or(limits, |manifest| manifest.limits.within(limits))
-    }
-
-    fn capability_for(&self, model: &str) -> Result<Capability, Error> {
-        self.model_named(model)?;
-        format!("model:{model}").parse().map_err(Error::new)
-    }
-
-    fn model_named(&self, name: &str) -> Result<&Model, Error> {
-        let config = self.config();
-        config.models.get(name).ok_or_else(|| {
-            let (name, near) =
-                (excerpt(name), suggestion(name, config.models.keys().map(String::as_str)));
-            config.error(format_args!(
-                "there is no model `{name}`; define [models.{name}] in lazaret.toml{near}"
-            ))
+    /// A model is connected when an agent can first call it, so an unused one needs no key.
+    pub(crate) fn model(&self, name: &str) -> Result<Arc<Connection>, Error> {
+        made_once(&self.0.models, name, || {
+            Connection::open(name, self.config().model_named(name)?)
+                .map_err(|error| self.config().error_under(Kind::Model, name, error))
         })
     }
 
-    /// Only the models that this agent can call are checked, so an unused one needs no key.
-    fn connect(
-        &self,
-        cleared: &Cleared,
-        task: &Task,
-    ) -> Result<BTreeMap<String, Arc<Connection>>, Error> {
-        let has_budget = self.config().limits.cost.or(task.total_cost).is_some();
-        let connect = |name: &str| {
-            let connection = Connection::open(name, self.model_named(name)?, has_budget);
-            connection
-                .map(Arc::new)
-                .map_err(|error| self.config().error(format_args!("[models.{name}]: {error}")))
-        };
-        cleared.slots.iter().map(|(slot, name)| Ok((slot.clone(), connect(name)?))).collect()
+    pub(crate) fn folder(&self, name: &str) -> Result<Arc<Opened>, Error> {
+        made_once(&self.0.folders, name, || {
+            (self.config().folder_named(name)?.open(name, self.config()))
+                .map_err(|error| self.config().error_under(Kind::Files, name, error))
+        })
+    }
+
+    pub(crate) fn remember(&self, node: &Arc<Node>) {
+        if node.grant.delegates() {
+            lock(&self.0.parents).insert(node.id, Arc::downgrade(node));
+        }
+    }
+
+    pub(crate) fn forget(&self, run: RunId) {
+        lock(&self.0.parents).remove(&run);
     }
 }
 
-/// The input is the operator's own, so a refusal may point into it.
-fn checked_input(task: &Task) -> Result<String, Error> {
-    let input = task.input.to_string();
-    let schema = task.agent.manifest().and_then(|manifest| manifest.input_schema.clone());
-    let started = std::time::Instant::now();
-    let cause =
-        match schema::check(&input, schema.as_slice(), &|| started.elapsed().as_secs() >= 10) {
-            Ok(_) => return Ok(input),
-            Err(Rejection::Unfit { detail, .. }) => detail,
-            Err(Rejection::TooCostly | Rejection::OutOfTime) => {
-                "checking it takes too much work".to_owned()
-            }
-        };
-    Err(Error::new(format_args!(
-        "invalid_input: --input does not fit the input schema of `{}`: {cause}",
-        task.agent.name()
-    )))
+fn made_once<T>(
+    made: &Mutex<HashMap<String, Arc<T>>>,
+    name: &str,
+    make: impl FnOnce() -> Result<T, Error>,
+) -> Result<Arc<T>, Error> {
+    let mut made = lock(made);
+    match made.get(name) {
+        Some(thing) => Ok(thing.clone()),
+        None => Ok(made.entry(name.to_owned()).or_insert(Arc::new(make()?)).clone()),
+    }
 }
 
 impl fmt::Debug for Runtime {

@@ -1,21 +1,19 @@
-//! One run of one agent, in a store that is made for it and thrown away after.
+//! One run of one component, in a store that is made for it and thrown away after.
 
 use std::sync::Arc;
 
-use lazaret_core::ledger::Budget;
+use lazaret_core::manifest::Manifest;
 use lazaret_core::outcome::{Answer, Code, Failure, Outcome};
-use lazaret_core::schema::{self, Rejection, Schema};
+use lazaret_core::schema::{self, Rejection};
 use tokio::time::Instant;
-use wasmtime::component::{ComponentType, Lower, ResourceTable};
+use wasmtime::component::{ComponentExportIndex, ComponentType, InstancePre, Lower};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
-use crate::admission::Admitted;
-use crate::funds::Account;
-use crate::gate::{self, Gate, Run, Tray};
-use crate::tree::{Share, Tree};
-use crate::{Agent, Limits, Runtime};
+use crate::gate::{Gate, Tray};
+use crate::tree::Node;
+use crate::{Agent, Count, Schema, Size};
 
-const MAX_HANDLES: usize = 1_000;
+const MAX_HANDLES: usize = 2_000;
 
 /// Wasmtime saves a running guest's fuel count only at a call or when it yields. This bounds what
 /// a loop that is ended by its deadline can leave uncounted.
@@ -29,73 +27,63 @@ pub(crate) struct Handed<'a> {
     pub(crate) bytes: &'a [u8],
 }
 
-/// An admitted agent, with what each of its runs is held to.
+/// A component that is cleared, compiled and linked. Only this can be run.
 pub(crate) struct Sandbox {
-    pub(crate) runtime: Runtime,
-    pub(crate) admitted: Arc<Admitted>,
-    pub(crate) limits: Limits,
-    pub(crate) output_schemas: Arc<[Schema]>,
+    pub(crate) agent: Agent,
+    pub(crate) code: InstancePre<Gate>,
+    pub(crate) run: ComponentExportIndex,
+    pub(crate) pool_slots: u32,
+    /// The most that one call to any of its imports could rightly hand over.
+    pub(crate) largest_argument: Size,
+}
+
+/// A store that gives its unburnt fuel back however it ends, being dropped mid-call included.
+struct Metered(Store<Gate>);
+
+impl Drop for Metered {
+    fn drop(&mut self) {
+        Gate::put_back_fuel(&mut self.0);
+    }
 }
 
 impl Sandbox {
     /// Runs the agent once and checks its output. What it hands back through `parts` lands in `tray`.
     pub(crate) async fn run(
         &self,
-        tree: &Arc<Tree>,
-        share: Share,
+        node: &Arc<Node>,
         input: &str,
         documents: &[Handed<'_>],
         tray: &mut Tray,
     ) -> Outcome {
-        let deadline = tree.instant(share.until.min(self.limits.timeout.0));
-        let engine = self.runtime.engine();
-        let room =
-            tokio::time::timeout_at(deadline, engine.room_for(self.admitted.pool_slots)).await;
-        let room = room.ok().flatten().ok_or_else(|| self.too_late())?;
-
-        let account = Account::open(
-            tree,
-            Budget { fuel: share.fuel(tree).min(self.limits.fuel.0), ..Budget::from(&self.limits) },
-        )?;
-        let fuel = account.fuel_left();
-        let run = Run {
-            admitted: self.admitted.clone(),
-            account,
-            deadline,
-            output_schemas: self.output_schemas.clone(),
-            log_sink: self.runtime.config().log_sink.clone(),
-            resources: ResourceTable::new(),
-            parts: std::mem::take(tray),
-            last_failure: None,
+        let returned = {
+            let _room = node.within(node.room(self.pool_slots)).await?.ok_or_else(host_failed)?;
+            let gate = Gate::new(node, std::mem::take(tray));
+            let mut store = Metered(Store::new(self.code.engine(), gate));
+            // Dropping the call ends the guest wherever it is: computing, or waiting in the host.
+            let returned = node.within(self.call(&mut store.0, node, input, documents)).await;
+            let gate = store.0.data_mut();
+            *tray = gate.take_parts();
+            match returned? {
+                Ok(Ok(output)) => Ok(output),
+                // An error value is the guest's text. It is only ever compared, and never shown.
+                Ok(Err(code)) => Err(gate
+                    .told(&code)
+                    .unwrap_or_else(|| declared_failure(self.agent.manifest(), code))),
+                Err(error) => Err(why_stopped(node, &error, gate.ran_on_all_that_money_buys())),
+            }
         };
-        let mut store = Store::new(&engine.wasm, Gate::new(run, self.limits.memory));
-        // Dropping the call ends the guest wherever it is: computing, or waiting in the host.
-        let returned =
-            tokio::time::timeout_at(deadline, self.call(&mut store, fuel, input, documents)).await;
-
-        let unspent = store.get_fuel().unwrap_or(0);
-        let Run { account, last_failure, parts, .. } = store.into_data().into_run();
-        *tray = parts;
-        account.burn(fuel.saturating_sub(unspent));
-        drop((account, room));
-
-        match returned {
-            Err(_) => Err(self.too_late()),
-            Ok(Err(error)) => Err(self.why_stopped(&error)),
-            Ok(Ok(Err(code))) => Err(self.returned_failure(code, last_failure)),
-            Ok(Ok(Ok(output))) => self.check(output, deadline).await,
-        }
+        check_output(node, returned?).await
     }
 
     async fn call(
         &self,
         store: &mut Store<Gate>,
-        fuel: u64,
+        node: &Node,
         input: &str,
         documents: &[Handed<'_>],
     ) -> wasmtime::Result<Result<String, String>> {
         // A start function runs during instantiation, so every limit is set first.
-        store.set_fuel(fuel)?;
+        Gate::refuel(&mut *store).await?;
         store.fuel_async_yield_interval(Some(FUEL_BETWEEN_SAVES))?;
         store.limiter(|gate| &mut gate.memory);
         store.set_epoch_deadline(1);
@@ -103,14 +91,12 @@ impl Sandbox {
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
         store.set_max_component_handles(MAX_HANDLES);
-        store.set_hostcall_fuel(
-            self.limits.output_size.max(gate::largest_argument(&self.admitted.scope)).bytes(),
-        );
+        store.set_hostcall_fuel(node.grant.limits.output_size.max(self.largest_argument).bytes());
 
-        let instance = self.admitted.code.instantiate_async(&mut *store).await?;
+        let instance = self.code.instantiate_async(&mut *store).await?;
         let run = instance.get_typed_func::<(&str, &[Handed<'_>]), (Result<String, String>,)>(
             &mut *store,
-            self.admitted.run,
+            self.run,
         );
         let run = run.map_err(|_| {
             Failure::new(
@@ -120,95 +106,99 @@ impl Sandbox {
         })?;
         Ok(run.call_async(store, (input, documents)).await?.0)
     }
+}
 
-    async fn check(&self, output: String, deadline: Instant) -> Outcome {
-        if output.len() > self.limits.output_size.bytes() {
-            return Err(self.too_much("the output is larger"));
-        }
-        let (is_quick, schemas) =
-            (schema::is_quick(output.len(), &self.output_schemas), self.output_schemas.clone());
-        checked(is_quick, deadline, move |out_of_time| {
-            schema::check(&output, &schemas, out_of_time)
-        })
+pub(crate) async fn check_output(node: &Node, output: String) -> Outcome {
+    if output.len() > node.grant.limits.output_size.bytes() {
+        return Err(too_much(node, "the output is larger"));
+    }
+    let checked = check(output, node.grant.output_schemas.clone(), node.deadline).await?;
+    checked.map_err(refused_output)
+}
+
+pub(crate) fn refused_output(rejection: Rejection) -> Failure {
+    rejection.into_failure(Code::InvalidOutput, "the output")
+}
+
+/// Holds JSON against schemas. A guest's fiber has too small a stack to await this.
+pub(crate) async fn check(
+    text: String,
+    schemas: Arc<[Schema]>,
+    deadline: Instant,
+) -> Result<Result<Answer, Rejection>, Failure> {
+    let is_quick = schema::is_quick(text.len(), &schemas);
+    checked(is_quick, deadline, move |out_of_time| schema::check(&text, &schemas, out_of_time))
         .await
-    }
+}
 
-    /// An error value is the guest's text. It is only ever compared, and never shown.
-    fn returned_failure(&self, code: String, told: Option<Failure>) -> Failure {
-        let told = told.filter(|failure| failure.code.as_str() == code);
-        told.unwrap_or_else(|| declared_failure(&self.admitted.agent, code))
+/// Wasmtime's messages can hold the guest's names and bytes, so none of them is passed on.
+fn why_stopped(node: &Node, error: &wasmtime::Error, was_short_of_money: bool) -> Failure {
+    if let Some(failure) = error.downcast_ref::<Failure>() {
+        return failure.clone();
     }
-
-    /// Wasmtime's messages can hold the guest's names and bytes, so none of them is passed on.
-    fn why_stopped(&self, error: &wasmtime::Error) -> Failure {
-        if let Some(failure) = error.downcast_ref::<Failure>() {
-            return failure.clone();
+    let crashed =
+        |how: &str| Failure::new(Code::Trap, format!("the agent `{}` {how}", node.grant.name()));
+    match error.downcast_ref::<Trap>() {
+        Some(Trap::OutOfFuel) if was_short_of_money => Failure::new(
+            Code::BudgetExceeded,
+            "all the fuel that its money buys is used; raise --max-cost or --total-cost",
+        ),
+        Some(Trap::OutOfFuel) => {
+            let amount = match (&node.origin, node.grant.delegates()) {
+                (None, false) => format!("all {} units of fuel are used", node.grant.limits.fuel),
+                (Some(_), false) => {
+                    format!("its {} units of fuel are used", Count(node.account.budget.fuel))
+                }
+                (_, true) => "the fuel that it did not keep for children is used".to_owned(),
+            };
+            Failure::new(Code::OutOfFuel, format!("{amount}; raise it with --fuel"))
         }
-        let crashed = |how: &str| {
-            Failure::new(Code::Trap, format!("the agent `{}` {how}", self.admitted.agent.name()))
-        };
-        match error.downcast_ref::<Trap>() {
-            Some(Trap::OutOfFuel) => Failure::new(
-                Code::OutOfFuel,
-                format!("all {} units of fuel are used; raise it with --fuel", self.limits.fuel),
-            ),
-            Some(Trap::StackOverflow) => crashed("overflowed its stack"),
-            Some(Trap::UnreachableCodeReached) => crashed("panicked or aborted"),
-            Some(trap) => crashed(&format!("crashed ({trap})")),
-            // Wasmtime keeps this error's type private.
-            None if error.root_cause().to_string().starts_with("too much data is being copied") => {
-                self.too_much("the agent handed over more at once")
-            }
-            None if error.is::<wasmtime::OutOfMemory>() => {
-                Failure::new(Code::OutOfMemory, "the system is out of memory")
-            }
-            None => crashed("broke the rules of the component model"),
+        Some(Trap::StackOverflow) => crashed("overflowed its stack"),
+        Some(Trap::UnreachableCodeReached) => crashed("panicked or aborted"),
+        Some(trap) => crashed(&format!("crashed ({trap})")),
+        // Wasmtime keeps this error's type private.
+        None if error.root_cause().to_string().starts_with("too much data is being copied") => {
+            too_much(node, "the agent handed over more at once")
         }
+        None if error.is::<wasmtime::OutOfMemory>() => {
+            Failure::new(Code::OutOfMemory, "the system is out of memory")
+        }
+        None => crashed("broke the rules of the component model"),
     }
+}
 
-    fn too_much(&self, subject: &str) -> Failure {
-        let key = if self.admitted.agent.is_reader() { "input_size" } else { "output_size" };
-        let message = format!(
-            "{subject} than the limit of {}; raise `{key}` under [limits]",
-            self.limits.output_size
-        );
-        Failure::new(Code::LimitExceeded, message)
-    }
-
-    fn too_late(&self) -> Failure {
-        Failure::new(
-            Code::Deadline,
-            format!("it did not finish within {}; raise it with --timeout", self.limits.timeout),
-        )
-    }
+pub(crate) fn too_much(node: &Node, subject: &str) -> Failure {
+    let key = if node.grant.definition.is_reader() { "input_size" } else { "output_size" };
+    let message = format!(
+        "{subject} than the limit of {}; raise `{key}` under [limits]",
+        node.grant.limits.output_size
+    );
+    Failure::new(Code::LimitExceeded, message)
 }
 
 pub(crate) fn host_failed() -> Failure {
     Failure::new(Code::HostFailed, "Lazaret itself failed on this input; please report it")
 }
 
-/// Runs an output check. One that may take long gets a thread, so that it holds up no other run and
+/// Runs a check. One that may take long gets a thread, so that it holds up no other run and
 /// the deadline holds even within a pattern's match.
 pub(crate) async fn checked(
     is_quick: bool,
     deadline: Instant,
     check: impl FnOnce(&dyn Fn() -> bool) -> Result<Answer, Rejection> + Send + 'static,
-) -> Outcome {
+) -> Result<Result<Answer, Rejection>, Failure> {
     let check = move || check(&|| Instant::now() >= deadline);
-    let verdict = match is_quick {
-        true => check(),
-        false => {
-            match tokio::time::timeout_at(deadline, tokio::task::spawn_blocking(check)).await {
-                Ok(finished) => finished.map_err(|_| host_failed())?,
-                Err(_) => Err(Rejection::OutOfTime),
-            }
-        }
-    };
-    verdict.map_err(|rejection| rejection.into_failure(Code::InvalidOutput, "the output"))
+    if is_quick {
+        return Ok(check());
+    }
+    match tokio::time::timeout_at(deadline, tokio::task::spawn_blocking(check)).await {
+        Ok(finished) => finished.map_err(|_| host_failed()),
+        Err(_) => Ok(Err(Rejection::OutOfTime)),
+    }
 }
 
-pub(crate) fn declared_failure(agent: &Agent, code: String) -> Failure {
-    if !agent.manifest().is_some_and(|manifest| manifest.failure_codes.contains(&code)) {
+pub(crate) fn declared_failure(manifest: Option<&Manifest>, code: String) -> Failure {
+    if !manifest.is_some_and(|manifest| manifest.failure_codes.contains(&code)) {
         return Failure::new(
             Code::GuestFailed,
             "the agent failed with an error that its manifest does not declare",

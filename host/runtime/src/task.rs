@@ -4,20 +4,21 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use lazaret_core::text::Escaped;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::funds::SpendHook;
+use crate::agent::Definition;
+use crate::tree::SpendHook;
 use crate::{Agent, Error, Report, Schema, Usd, text_file};
 
 pub(crate) type ReportHook = Arc<dyn Fn(&Report) + Send + Sync>;
+pub(crate) type WriteHook = Arc<dyn Fn(&Report) -> io::Result<()> + Send + Sync>;
 
 /// An agent, with the choices that hold for every input that it is run on.
 #[derive(Clone)]
 #[must_use]
 pub struct Task {
-    pub(crate) agent: Agent,
+    pub(crate) definition: Arc<Definition>,
     pub(crate) input: Value,
     pub(crate) output_schema: Option<Schema>,
     pub(crate) model: Option<String>,
@@ -25,13 +26,18 @@ pub struct Task {
     pub(crate) already_spent: Usd,
     pub(crate) on_spend: Option<SpendHook>,
     pub(crate) on_report: Option<ReportHook>,
+    pub(crate) before_write: Option<WriteHook>,
 }
 
 impl Task {
-    /// A task whose input is `{}`.
+    /// A task whose input is `{}`. For an agent from the config, see [`Runtime::task`](crate::Runtime::task).
     pub fn new(agent: Agent) -> Self {
+        Self::of(Arc::new(Definition::of(&agent)))
+    }
+
+    pub(crate) fn of(definition: Arc<Definition>) -> Self {
         Self {
-            agent,
+            definition,
             input: Value::Object(Default::default()),
             output_schema: None,
             model: None,
@@ -39,6 +45,7 @@ impl Task {
             already_spent: Usd(0),
             on_spend: None,
             on_report: None,
+            before_write: None,
         }
     }
 
@@ -61,16 +68,10 @@ impl Task {
 
     /// Reads [`output_schema`](Self::output_schema) from a file.
     pub fn output_schema_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let schema = Schema::new(text_file::read_json(path)?)
-            .map_err(|error| Error::in_file(path, error))?;
-        for doubt in schema.doubts().iter().take(10) {
-            tracing::warn!("{}: {doubt}", Escaped(&path.to_string_lossy()));
-        }
-        Ok(self.output_schema(schema))
+        Ok(self.output_schema(text_file::read_schema(path.as_ref())?))
     }
 
-    /// Binds each of the agent's model slots to the model `name`. That does not allow it.
+    /// Binds each model slot of the agent and its descendants to the model `name`. That does not allow it.
     pub fn model(mut self, name: &str) -> Self {
         self.model = Some(name.to_owned());
         self
@@ -99,6 +100,16 @@ impl Task {
         self
     }
 
+    /// Before an input's first write, gives `record` the `outcome_unknown` result that stands if the
+    /// process dies. If `record` fails, the write is not made. So a restart need never repeat one.
+    pub fn before_write(
+        mut self,
+        record: impl Fn(&Report) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.before_write = Some(Arc::new(record));
+        self
+    }
+
     /// Shows `see` each result as its run ends, which in a batch can be long before its turn comes.
     pub fn on_report(mut self, see: impl Fn(&Report) + Send + Sync + 'static) -> Self {
         self.on_report = Some(Arc::new(see));
@@ -110,19 +121,21 @@ impl Task {
     pub fn fingerprint(&self) -> String {
         let schema = self.output_schema.as_ref().map(Schema::as_json);
         let choices = serde_json::json!([self.input, schema]).to_string();
-        crate::hex(&Sha256::new_with_prefix(self.agent.identity()).chain_update(choices).finalize())
+        crate::hex(
+            &Sha256::new_with_prefix(self.definition.identity()).chain_update(choices).finalize(),
+        )
     }
 
     /// The schema that says most about the output: the caller's, or else the agent's own.
     pub fn schema(&self) -> Option<&Schema> {
-        self.output_schema.as_ref().or_else(|| self.agent.manifest()?.output_schema.as_ref())
+        self.output_schema.as_ref().or_else(|| self.definition.output_schemas().next())
     }
 }
 
 impl fmt::Debug for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Task")
-            .field("agent", &self.agent)
+            .field("agent", &self.definition.name)
             .field("model", &self.model)
             .finish_non_exhaustive()
     }

@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use lazaret_core::json;
+use lazaret_core::text::Escaped;
 use lazaret_core::units::Size;
 use serde_json::Value;
 
-use crate::Error;
+use crate::{Error, Schema};
 
 const MAX_SIZE: Size = Size::mib(4);
 
@@ -35,6 +36,18 @@ pub(crate) fn read_json(path: &Path) -> Result<Value, Error> {
         };
         Error::in_file(path, format_args!("not valid JSON: {error}{remedy}"))
     })
+}
+
+pub(crate) fn read_schema(path: &Path) -> Result<Schema, Error> {
+    let schema = Schema::new(read_json(path)?).map_err(|error| Error::in_file(path, error))?;
+    Ok(with_doubts_shown(schema, &path.to_string_lossy()))
+}
+
+pub(crate) fn with_doubts_shown(schema: Schema, place: &str) -> Schema {
+    for doubt in schema.doubts().iter().take(10) {
+        tracing::warn!("{}: {doubt}", Escaped(place));
+    }
+    schema
 }
 
 pub(crate) fn read_bytes(path: &Path, limit: Size) -> Result<Vec<u8>, Error> {

@@ -6,7 +6,8 @@ use std::io::{self, BufReader, Read};
 use std::iter::once;
 use std::path::{Path, PathBuf};
 
-use crate::input::{Body, Document, file_name, too_large, unreadable};
+use crate::Document;
+use crate::input::{Body, file_name, too_large, unreadable};
 use crate::mbox::Messages;
 use crate::{Input, Job, Size};
 
@@ -129,7 +130,7 @@ fn in_stream(
             message.map_err(unreadable).and_then(|bytes| bytes.ok_or_else(|| too_large(limit)));
         Some(Input {
             source,
-            body: Body::Loaded(bytes.map(|bytes| vec![Document { name: name.clone(), bytes }])),
+            body: Body::Loaded(bytes.map(|bytes| vec![Document::new(&name, bytes)])),
         })
     }))
 }

@@ -4,6 +4,7 @@ mod csv;
 mod json_line;
 mod table;
 mod totals;
+mod trace;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
@@ -16,6 +17,7 @@ use self::csv::Columns;
 pub(crate) use self::csv::guarded;
 use self::table::Table;
 pub(crate) use self::totals::Totals;
+pub(crate) use self::trace::Trace;
 use crate::args::RunArgs;
 use crate::diagnostics::PROGRESS;
 

@@ -58,7 +58,7 @@ impl Table {
             }
             Err(failure) => (Style::new().red(), vec![(failure.to_string(), 0)]),
         };
-        text += &self.line(&report.source, report.status().as_str(), &color, cells);
+        text += &self.line(&report.source, short(report.status()), &color, cells);
         for caveat in &report.caveats {
             text += &self.line("", "caveat", &Style::new().yellow(), [(caveat.message.clone(), 0)]);
         }
@@ -91,6 +91,15 @@ impl Table {
             };
         }
         format!("{}\n", line.trim_end())
+    }
+}
+
+/// The code beside it says the rest.
+fn short(status: Status) -> &'static str {
+    match status {
+        Status::OutcomeUnknown => "unknown",
+        Status::Cancelled => "stopped",
+        other => other.as_str(),
     }
 }
 

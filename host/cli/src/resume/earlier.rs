@@ -30,6 +30,8 @@ struct Line {
     status: String,
     run: String,
     error: Option<Cause>,
+    #[serde(default)]
+    caveats: Value,
 }
 
 #[derive(Deserialize)]
@@ -39,10 +41,13 @@ struct Cause {
 }
 
 impl Line {
-    /// The batch's total ran out before this input, which says nothing about the input.
+    /// The batch's total ran out before this input, which says nothing about the input. One that had
+    /// sent a write by then is not run again.
     fn is_unfunded(&self) -> bool {
         self.error.as_ref().is_some_and(|cause| {
-            cause.code == "budget_exceeded" && cause.message.ends_with("--total-cost")
+            matches!(cause.code.as_str(), "budget_exceeded" | "child_failed")
+                && cause.message.ends_with("--total-cost")
+                && !self.caveats.to_string().contains("a write was sent")
         })
     }
 }
@@ -163,5 +168,6 @@ fn parse(record: &[u8], is_csv: bool) -> anyhow::Result<Line> {
     };
     let from_end = |back| cell(cells.len().checked_sub(back));
     let error = Some(Cause { code: from_end(7)?, message: from_end(6)? });
-    Ok(Line { error, source: cell(Some(0))?, status: cell(Some(1))?, run: from_end(3)? })
+    let caveats = from_end(5)?.into();
+    Ok(Line { error, caveats, source: cell(Some(0))?, status: cell(Some(1))?, run: from_end(3)? })
 }

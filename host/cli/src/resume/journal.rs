@@ -1,7 +1,8 @@
 //! `FILE.resume`: what a result file cannot say of its batch.
 //!
 //! It is JSON lines. The first names the task. Each later one is the money spent so far, an mbox, or a result
-//! that a model was paid for, which may have to wait long for its turn in the result file.
+//! that took a model or a tool, which may have to wait long for its turn in the result file. A later
+//! result for the same run replaces an earlier one.
 
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
@@ -52,7 +53,7 @@ impl Journal {
                 false => format!("{}: cannot create it", shown(&path)),
             })?;
 
-        let (mut spent, mut kept, mut whole) = (Usd(0), Vec::new(), 0);
+        let (mut spent, mut kept, mut whole) = (Usd(0), BTreeMap::new(), 0);
         let mut mailboxes = BTreeMap::new();
         let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
         while resume && reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
@@ -71,7 +72,9 @@ impl Journal {
             }
             spent = entry["spent_micros"].as_u64().map_or(spent, Usd);
             mailboxes.extend(entry["mbox"].as_str().map(|path| (path.to_owned(), entry.clone())));
-            kept.extend(entry.get_mut("result").map(Value::take));
+            kept.extend(
+                entry.get_mut("result").map(|result| (result["run"].to_string(), result.take())),
+            );
             whole += std::mem::take(&mut line).len() as u64;
         }
         for (path, noted) in &mailboxes {
@@ -96,7 +99,7 @@ impl Journal {
                 file: Mutex::new((file, spent)),
                 mailboxes: Mutex::new(mailboxes),
             },
-            kept,
+            kept.into_values().collect(),
         ))
     }
 
@@ -129,11 +132,17 @@ impl Journal {
 
     /// Any other result is quicker to make again than to keep.
     pub(crate) fn keep(&self, report: &Report) -> io::Result<()> {
-        if report.spend.model_calls > 0 {
+        if report.spend.model_calls > 0 || report.spend.tool_calls > 0 {
             self.add(&json!({"result": report}), None)
         } else {
             Ok(())
         }
+    }
+
+    /// Keeps a result where not even a power cut loses it.
+    pub(crate) fn keep_for_certain(&self, report: &Report) -> io::Result<()> {
+        self.add(&json!({"result": report}), None)?;
+        self.file.lock().unwrap_or_else(PoisonError::into_inner).0.sync_data()
     }
 
     /// Once every result is in the result file, the results here are no longer needed.

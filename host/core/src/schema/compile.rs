@@ -17,6 +17,9 @@ const MAX_PATTERNS: usize = 256;
 const MAX_PATTERN_BYTES: usize = 256 << 10;
 const MAX_BYTES_OF_ALL_PATTERNS: usize = 8 << 20;
 
+/// For an agent's schema. Compiling a chain of references takes memory by the square of its length.
+const MAX_REFERENCES: usize = 1_000;
+
 /// Each `unevaluated*` keyword is compiled with its own copy of all that it can reach.
 const MAX_UNEVALUATED_TIMES_OBJECTS: usize = 100_000;
 
@@ -57,6 +60,7 @@ pub(super) struct Counts {
     pub(super) objects: usize,
     pub(super) patterns: usize,
     unevaluated: usize,
+    references: usize,
 }
 
 impl Counts {
@@ -74,7 +78,7 @@ impl Counts {
 }
 
 pub(super) fn compile(source: Value, author: Author) -> Result<Compiled, BadSchema> {
-    let counts = count(&source)?;
+    let counts = count(&source, author)?;
     let stack_for_one_value =
         counts.objects.saturating_mul(STACK_PER_OBJECT).saturating_add(STACK_BASE);
     let options = jsonschema::options_for::<Metered>()
@@ -99,11 +103,15 @@ pub(super) fn compile(source: Value, author: Author) -> Result<Compiled, BadSche
 }
 
 /// Refuses a schema that is too large to compile.
-fn count(schema: &Value) -> Result<Counts, BadSchema> {
+fn count(schema: &Value, author: Author) -> Result<Counts, BadSchema> {
+    let max_references = match author {
+        Author::Operator => usize::MAX,
+        Author::Agent => MAX_REFERENCES,
+    };
     let mut counts = Counts::default();
     let mut pending = vec![(schema, 0_usize)];
     while let Some((value, depth)) = pending.pop() {
-        let Counts { values, objects, patterns, unevaluated } = &mut counts;
+        let Counts { values, objects, patterns, unevaluated, references } = &mut counts;
         *values = values.saturating_add(1);
         let below = |child| (child, depth.saturating_add(1));
         match value {
@@ -118,6 +126,8 @@ fn count(schema: &Value) -> Result<Counts, BadSchema> {
                 *unevaluated = unevaluated.saturating_add(
                     members.keys().filter(|key| key.starts_with("unevaluated")).count(),
                 );
+                let refers = ["$ref", "$dynamicRef"].iter().any(|key| members.contains_key(*key));
+                *references = references.saturating_add(refers.into());
                 *objects = objects.saturating_add(1);
                 pending.extend(members.values().map(below));
             }
@@ -127,6 +137,7 @@ fn count(schema: &Value) -> Result<Counts, BadSchema> {
             (*values, MAX_VALUES, "values"),
             (*objects, MAX_OBJECTS, "objects"),
             (*patterns, MAX_PATTERNS, "patterns"),
+            (*references, max_references, "references"),
             (
                 unevaluated.saturating_mul(*objects),
                 MAX_UNEVALUATED_TIMES_OBJECTS,

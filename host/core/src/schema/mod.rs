@@ -48,7 +48,8 @@ impl Schema {
 
     /// Compiles a schema that an agent supplied. Its patterns must match in linear time, so they
     /// cannot use look-around or back-references.
-    pub(crate) fn from_manifest(schema: Value) -> Result<Self, BadSchema> {
+    #[doc(hidden)]
+    pub fn from_manifest(schema: Value) -> Result<Self, BadSchema> {
         compile::compile(schema, Author::Agent).map(Arc::new).map(Self)
     }
 

@@ -1,6 +1,7 @@
 //! An agent as data: its bytes, manifest and imports. Nothing here compiles or runs it.
 
 mod binary;
+mod definition;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -15,6 +16,7 @@ use sha2::{Digest, Sha256};
 use crate::{Error, text_file};
 
 pub(crate) use binary::{EXPORT, package_interface};
+pub(crate) use definition::{Body, DEFAULT_SLOT, Definition};
 
 const MAX_SIZE: Size = Size::mib(64);
 
@@ -38,6 +40,18 @@ static BUILTINS: [Builtin; 4] = builtins!("read", "triage", "extract", "summariz
 
 /// `read` passes files to these. They cannot be run by name.
 static SPECIALISTS: [Builtin; 2] = builtins!("read_pdf", "read_office");
+
+/// The loop that prompt agents run in, once for each set of imports.
+static LOOPS: [Builtin; 8] = builtins!(
+    "prompt",
+    "prompt_files",
+    "prompt_children",
+    "prompt_children_files",
+    "prompt_tools",
+    "prompt_tools_files",
+    "prompt_tools_children",
+    "prompt_tools_children_files"
+);
 
 /// The agents that turn a file into text.
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +83,7 @@ struct Parsed {
 impl Agent {
     /// One of the agents inside Lazaret: `read`, `triage`, `extract` or `summarize`.
     pub fn builtin(name: &str) -> Result<Self, Error> {
-        let names = BUILTINS.iter().map(|builtin| builtin.name);
+        let names = Self::builtin_names();
         let builtin = BUILTINS.iter().find(|builtin| builtin.name == name).ok_or_else(|| {
             let (all, near) =
                 (names.clone().collect::<Vec<_>>().join(", "), suggestion(name, names));
@@ -114,6 +128,15 @@ impl Agent {
     /// The full names of its imports, read from the binary. Imports of types alone are left out.
     pub fn imports(&self) -> impl Iterator<Item = &str> {
         self.0.imports.iter().map(String::as_str)
+    }
+
+    pub(crate) fn builtin_names<'a>() -> impl Iterator<Item = &'a str> + Clone {
+        BUILTINS.iter().map(|builtin| builtin.name)
+    }
+
+    /// The loop that imports `model`, and of the others just those that are asked for.
+    pub(crate) fn prompt_loop(tools: bool, children: bool, files: bool) -> Result<Self, Error> {
+        LOOPS[usize::from(tools) * 4 + usize::from(children) * 2 + usize::from(files)].agent()
     }
 
     pub(crate) fn reader(which: Reader) -> Result<Self, Error> {

@@ -3,27 +3,37 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use lazaret_core::capability::Capability;
 use lazaret_core::limits::StatedLimits;
-use lazaret_core::scope::{Labels, RootScope};
+use lazaret_core::scope::{Labels, Marking, RootScope};
 use lazaret_core::text::{Escaped, NAME_RULE, excerpt, is_name, nearest};
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::Config;
+use super::agent_table::AgentTable;
+use crate::children::BackgroundPolicy;
+use crate::folder::Folder;
 use crate::model::ModelTable;
-use crate::{Error, Limits, text_file};
+use crate::tool::{ServerTable, ToolTable};
+use crate::{Error, Limits, Usd};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+type Named<Table> = BTreeMap<Spanned<String>, Table>;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
 struct File {
-    #[serde(default)]
     scope: ScopeTable,
-    #[serde(default)]
     limits: StatedLimits,
-    #[serde(default)]
-    models: BTreeMap<Spanned<String>, ModelTable>,
+    fuel: Option<FuelTable>,
+    documents: Marking,
+    models: Named<ModelTable>,
+    agents: Named<AgentTable>,
+    tools: Named<ToolTable>,
+    servers: Named<ServerTable>,
+    files: Named<Folder>,
 }
 
 #[derive(Default, Deserialize)]
@@ -33,35 +43,73 @@ struct ScopeTable {
     accounts: Option<Labels>,
     classifications: Labels,
     log: Option<bool>,
+    background: Option<BackgroundPolicy>,
 }
 
-pub(super) fn load(path: &Path) -> Result<Config, Error> {
-    let text = text_file::read(path)?;
-    let at = |span: Option<Range<usize>>, message: String| {
-        let (line, column) = position(&text, span.map_or(0, |span| span.start));
-        Error::new(format_args!("{}:{line}:{column}: {message}", Escaped(&path.to_string_lossy())))
-    };
-    let file: File =
-        toml::from_str(&text).map_err(|error| at(error.span(), reword(&error, &text)))?;
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FuelTable {
+    usd_per_billion: Usd,
+}
 
-    let mut models = BTreeMap::new();
-    for (name, table) in file.models {
-        let model =
-            if is_name(name.get_ref()) { table.into_model() } else { Err(Error::new(NAME_RULE)) };
-        let model = model.map_err(|error| {
-            at(Some(name.span()), format!("[models.{}]: {error}", excerpt(name.get_ref())))
-        })?;
-        models.insert(name.into_inner(), model);
-    }
-    let ScopeTable { allow, accounts, classifications, log } = file.scope;
+/// A config's text, with where it came from.
+struct Source<'a> {
+    text: &'a str,
+    path: Option<&'a Path>,
+}
+
+/// Paths in the text are relative to the file's folder, or else to the current one.
+pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
+    let source = Source { text, path };
+    let folder = path.and_then(Path::parent).filter(|folder| *folder != Path::new(""));
+    let folder = folder.unwrap_or(Path::new("."));
+    let file: File =
+        toml::from_str(text).map_err(|error| source.error(error.span(), reword(&error, text)))?;
+    let ScopeTable { allow, accounts, classifications, log, background } = file.scope;
     Ok(Config {
         limits: file.limits.replacing(Limits::default()),
+        listed_in_file: allow.clone(),
         scope: RootScope { capabilities: allow, accounts, classifications },
-        models,
+        background,
+        marking: file.documents,
+        fuel_price: file.fuel.map(|fuel| fuel.usd_per_billion),
+        models: source.each("models", file.models, |_, table| table.into_model())?,
+        servers: source.each("servers", file.servers, |_, table| table.into_server(folder))?,
+        tools: source.each("tools", file.tools, |name, table| table.into_tool(name, folder))?,
+        folders: source.each("files", file.files, |_, table| Ok(table.relative_to(folder)))?,
+        agents: source.each("agents", file.agents, |name, table| {
+            table.into_definition(name, folder).map(Arc::new)
+        })?,
         withholds_log: log == Some(false),
-        origin: Some(path.to_owned()),
+        origin: path.map(Path::to_owned),
         ..Config::default()
     })
+}
+
+impl Source<'_> {
+    fn each<Table, Made>(
+        &self,
+        heading: &str,
+        tables: Named<Table>,
+        make: impl Fn(&str, Table) -> Result<Made, Error>,
+    ) -> Result<BTreeMap<String, Made>, Error> {
+        let entry = |(name, table): (Spanned<String>, Table)| {
+            let (span, name) = (name.span(), name.into_inner());
+            match if is_name(&name) { make(&name, table) } else { Err(Error::new(NAME_RULE)) } {
+                Ok(made) => Ok((name, made)),
+                Err(error) => {
+                    Err(self.error(Some(span), format!("[{heading}.{}]: {error}", excerpt(&name))))
+                }
+            }
+        };
+        tables.into_iter().map(entry).collect()
+    }
+
+    fn error(&self, span: Option<Range<usize>>, message: String) -> Error {
+        let (line, column) = position(self.text, span.map_or(0, |span| span.start));
+        let file = self.path.map_or("config".into(), Path::to_string_lossy);
+        Error::new(format_args!("{}:{line}:{column}: {message}", Escaped(&file)))
+    }
 }
 
 /// The line and column of a byte offset, counted from 1.

@@ -1,17 +1,26 @@
 //! What the operator grants and limits.
 
+mod agent_table;
 mod file;
+mod names;
+mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use etcetera::BaseStrategy;
-use lazaret_core::scope::RootScope;
+use lazaret_core::capability::Capability;
+use lazaret_core::scope::{Marking, RootScope};
 
+pub(crate) use self::values::{SchemaKey, refuse_keys};
+use crate::agent::{Body, Definition};
+use crate::children::BackgroundPolicy;
+use crate::folder::Folder;
 use crate::model::Model;
-use crate::{Error, Limits, RunId};
+use crate::tool::{Server, Tool};
+use crate::{Agent, Error, Limits, RunId, Usd, text_file};
 
 /// The operator's policy. The default grants nothing.
 #[derive(Clone, Default)]
@@ -20,10 +29,22 @@ pub struct Config {
     pub limits: Limits,
     pub(crate) scope: RootScope,
     pub(crate) models: BTreeMap<String, Model>,
+    pub(crate) tools: BTreeMap<String, Tool>,
+    pub(crate) servers: BTreeMap<String, Server>,
+    pub(crate) background: Option<BackgroundPolicy>,
+    /// The labels of an input's documents that have none of their own.
+    pub(crate) marking: Marking,
+    /// For a billion units.
+    pub(crate) fuel_price: Option<Usd>,
+    pub(crate) keeps_transcripts: bool,
     pub(crate) log_sink: Option<LogSink>,
     pub(crate) sandboxes: usize,
     /// The file that this came from, for messages.
     pub(crate) origin: Option<PathBuf>,
+    agents: BTreeMap<String, Arc<Definition>>,
+    folders: BTreeMap<String, Folder>,
+    /// What `allow` lists under `[scope]`. Each name in it must be defined.
+    listed_in_file: BTreeSet<Capability>,
     withholds_log: bool,
     home: Option<PathBuf>,
 }
@@ -36,9 +57,9 @@ pub(crate) type LogSink = Arc<dyn Fn(&LogLine<'_>) + Send + Sync>;
 pub struct LogLine<'a> {
     /// The run that it belongs to.
     pub run: RunId,
-    /// The agent's name.
+    /// The agent's name, or that of the tool whose error this is.
     pub agent: &'a str,
-    /// The agent's own words, with control characters escaped.
+    /// Its own words, with control characters escaped.
     pub text: &'a str,
 }
 
@@ -52,7 +73,8 @@ pub(crate) struct Home {
 impl Config {
     /// Reads a `lazaret.toml`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        file::load(path.as_ref())
+        let path = path.as_ref();
+        file::parse(&text_file::read(path)?, Some(path))
     }
 
     /// Adds a capability, such as `model:default`, to the root scope.
@@ -64,6 +86,31 @@ impl Config {
     /// Defines a model. Agents can use it once `model:NAME` is allowed.
     pub fn model(mut self, name: &str, model: Model) -> Self {
         self.models.insert(name.to_owned(), model);
+        self
+    }
+
+    /// Defines a tool. Agents can call it once `tool:NAME` and its effect are allowed.
+    pub fn tool(mut self, name: &str, tool: Tool) -> Self {
+        self.tools.insert(name.to_owned(), tool);
+        self
+    }
+
+    /// Names a component, so that it can be a child once `agent:NAME` is allowed.
+    pub fn agent(mut self, name: &str, agent: Agent) -> Self {
+        let definition = Definition::new(name, Body::Component(agent)).asking_for_nothing_unsaid();
+        self.agents.insert(name.to_owned(), Arc::new(definition));
+        self
+    }
+
+    /// Lets runs start background children, and says what becomes of their approvals.
+    pub fn background(mut self, policy: BackgroundPolicy) -> Self {
+        self.background = Some(policy);
+        self
+    }
+
+    /// Keeps each run's transcript in its [`Report`](crate::Report). They hold customers' text.
+    pub fn keep_transcripts(mut self) -> Self {
+        self.keeps_transcripts = true;
         self
     }
 
@@ -110,13 +157,24 @@ impl Config {
     }
 }
 
+/// Reads the text of a `lazaret.toml`. Paths in it are relative to the current folder.
+impl std::str::FromStr for Config {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        file::parse(text, None)
+    }
+}
+
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Config");
         fields
             .field("scope", &self.scope)
             .field("limits", &self.limits)
-            .field("models", &self.models);
+            .field("models", &self.models)
+            .field("agents", &self.agents.keys())
+            .field("tools", &self.tools.keys());
         fields.finish_non_exhaustive()
     }
 }

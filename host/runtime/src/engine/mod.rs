@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use wasmparser::WasmFeatures;
 use wasmtime::component::Component;
 use wasmtime::{Enabled, PoolingAllocationConfig};
@@ -43,7 +43,8 @@ pub(crate) struct Engine {
     pub(crate) wasm: wasmtime::Engine,
     cache: Arc<Cache>,
     /// A full pool fails instead of waiting, so runs wait here.
-    slots: Semaphore,
+    slots: Arc<Semaphore>,
+    pub(crate) capacity: usize,
     loaded: Mutex<HashMap<[u8; 32], Arc<OnceCell<Component>>>>,
 }
 
@@ -68,7 +69,8 @@ impl Engine {
         Ok(Self {
             cache: Arc::new(Cache::new(&wasm, home)),
             wasm,
-            slots: Semaphore::new(slots),
+            slots: Arc::new(Semaphore::new(slots)),
+            capacity: slots,
             loaded: Mutex::default(),
         })
     }
@@ -96,8 +98,13 @@ impl Engine {
     }
 
     /// Waits until the pool has room for a component that takes this many slots.
-    pub(crate) async fn room_for(&self, slots: u32) -> Option<SemaphorePermit<'_>> {
-        self.slots.acquire_many(slots).await.ok()
+    pub(crate) async fn room_for(&self, slots: u32) -> Option<OwnedSemaphorePermit> {
+        self.slots.clone().acquire_many_owned(slots).await.ok()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn free_slots(&self) -> usize {
+        self.slots.available_permits()
     }
 }
 

@@ -3,74 +3,121 @@
 //! A run's state is private to this module, and [`pass`] is the only way for an import to reach it.
 //! A refusal here ends the run: the guest never sees it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lazaret_core::outcome::{Code, Failure};
-use lazaret_core::schema::Schema;
 use lazaret_core::units::{Count, Size};
-use tokio::time::Instant;
-use wasmtime::component::ResourceTable;
-use wasmtime::{StoreContextMut, Trap};
+use wasmtime::component::{ComponentType, Lower, Resource, ResourceTable};
+use wasmtime::{AsContextMut, Result, StoreContextMut, Trap};
 
 use super::{Import, Tray, Use};
-use crate::admission::Admitted;
-use crate::config::LogSink;
 use crate::engine::MemoryMeter;
-use crate::funds::Account;
+use crate::owned::Owned;
+use crate::sandbox::host_failed;
+use crate::told::Told;
+use crate::tree::{Node, Tank};
 
 /// Work inside the host is not metered, so each call pays this, and one unit for each byte.
 const FUEL_PER_CALL: u64 = 1_000;
+
+pub(super) type Store<'a> = StoreContextMut<'a, Gate>;
 
 /// The host's side of one sandbox.
 pub(crate) struct Gate {
     pub(crate) memory: MemoryMeter,
     run: Run,
+    tank: Option<Tank>,
     used: [Use; Import::ALL.len()],
 }
 
 /// What an import may work with, once its call has passed.
-pub(crate) struct Run {
-    pub(crate) admitted: Arc<Admitted>,
-    pub(crate) account: Account,
-    pub(crate) deadline: Instant,
-    pub(crate) output_schemas: Arc<[Schema]>,
-    pub(crate) log_sink: Option<LogSink>,
-    pub(crate) resources: ResourceTable,
-    pub(crate) parts: Tray,
-    /// What last went wrong with a call that the guest survived. If it returns the same code, this
-    /// is the run's failure, in the host's words.
-    pub(crate) last_failure: Option<Failure>,
+pub(super) struct Run {
+    pub(super) node: Arc<Node>,
+    pub(super) resources: ResourceTable,
+    pub(super) parts: Tray,
+    /// The latest failure with each code that the guest lived through. If it returns that code,
+    /// this is how the run ends, in the host's words.
+    told: BTreeMap<String, Failure>,
+}
+
+/// A failure as a guest is handed it.
+#[derive(ComponentType, Lower)]
+#[component(record)]
+pub(super) struct GuestFailure {
+    code: String,
+    message: String,
+}
+
+impl Run {
+    pub(super) fn tell(&mut self, Told { failure, words }: Told) -> GuestFailure {
+        let code = failure.code.to_string();
+        self.told.insert(code.clone(), failure);
+        GuestFailure { code, message: words }
+    }
 }
 
 impl Gate {
-    pub(crate) fn new(run: Run, memory: Size) -> Self {
-        Self { memory: MemoryMeter::new(memory), run, used: Default::default() }
+    pub(crate) fn new(node: &Arc<Node>, parts: Tray) -> Self {
+        let run = Run {
+            node: node.clone(),
+            resources: ResourceTable::new(),
+            parts,
+            told: BTreeMap::new(),
+        };
+        Self {
+            memory: MemoryMeter::new(node.grant.limits.memory),
+            run,
+            tank: None,
+            used: Default::default(),
+        }
     }
 
-    pub(crate) fn into_run(self) -> Run {
-        self.run
+    pub(crate) async fn refuel(mut store: impl AsContextMut<Data = Self>) -> Result<()> {
+        let node = store.as_context().data().run.node.clone();
+        let tank = Tank::fill(&node).await?;
+        let mut store = store.as_context_mut();
+        store.set_fuel(tank.fuel())?;
+        store.data_mut().tank = Some(tank);
+        Ok(())
+    }
+
+    pub(crate) fn put_back_fuel(mut store: impl AsContextMut<Data = Self>) {
+        let mut store = store.as_context_mut();
+        if let Some(tank) = store.data_mut().tank.take() {
+            tank.put_back(store.get_fuel().unwrap_or(0));
+        }
+    }
+
+    pub(crate) fn ran_on_all_that_money_buys(&self) -> bool {
+        self.tank.as_ref().is_some_and(|tank| tank.is_all_that_money_buys)
+    }
+
+    pub(crate) fn take_parts(&mut self) -> Tray {
+        std::mem::take(&mut self.run.parts)
+    }
+
+    pub(crate) fn told(&mut self, code: &str) -> Option<Failure> {
+        self.run.told.remove(code)
     }
 }
 
 /// Lets one call through: checks the scope, counts `bytes` against the quota and debits fuel.
 pub(super) fn pass<'a>(
-    store: &'a mut StoreContextMut<'_, Gate>,
+    store: &'a mut Store<'_>,
     import: Import,
     bytes: usize,
-) -> wasmtime::Result<&'a mut Run> {
-    let (interface, bytes) = (import.interface(), bytes as u64);
+) -> Result<&'a mut Run> {
+    let interface = import.interface();
     tracing::trace!(import = interface, bytes, "host call");
 
     let gate = store.data_mut();
-    if !import.is_in(&gate.run.admitted.scope) {
-        return Err(Failure::new(
-            Code::PermissionDenied,
-            format!("the agent may not use `{interface}`"),
-        )
-        .into());
+    if !import.is_in(&gate.run.node.grant.scope) {
+        let message = format!("the agent may not use `{interface}`");
+        return Err(Failure::new(Code::PermissionDenied, message).into());
     }
     let (used, quota) = (&mut gate.used[import as usize], import.quota());
-    *used = Use { calls: used.calls + 1, bytes: used.bytes.saturating_add(bytes) };
+    *used = Use { calls: used.calls + 1, bytes: used.bytes.saturating_add(bytes as u64) };
     let exceeded = |limit: String| {
         Failure::new(
             Code::LimitExceeded,
@@ -83,9 +130,49 @@ pub(super) fn pass<'a>(
     if used.bytes > quota.bytes {
         return Err(exceeded(Size(quota.bytes).to_string()).into());
     }
-
-    let fuel = store.get_fuel()?.checked_sub(FUEL_PER_CALL + bytes);
-    store.set_fuel(fuel.unwrap_or(0))?;
-    fuel.ok_or(Trap::OutOfFuel)?;
+    debit(store, FUEL_PER_CALL + bytes as u64)?;
     Ok(&mut store.data_mut().run)
+}
+
+/// Lets a result back in. The operator's limits bound its size, so it costs fuel and no quota.
+pub(super) fn hand_back<T>(
+    store: &mut Store<'_>,
+    result: Result<T, Told>,
+    size: impl FnOnce(&T) -> usize,
+) -> Result<Result<T, GuestFailure>> {
+    debit(store, result.as_ref().map_or_else(|told| told.words.len(), size) as u64)?;
+    Ok(result.map_err(|told| store.data_mut().run.tell(told)))
+}
+
+pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {
+    let fuel = store.get_fuel()?.checked_sub(units);
+    store.set_fuel(fuel.unwrap_or(0))?;
+    Ok(fuel.map(drop).ok_or(Trap::OutOfFuel)?)
+}
+
+/// Waits in the host, with the guest's fuel back in its account meanwhile.
+pub(super) async fn wait<T>(store: &mut Store<'_>, work: impl Future<Output = T>) -> Result<T> {
+    let node = store.data().run.node.clone();
+    node.may_go_on()?;
+    Gate::put_back_fuel(&mut *store);
+    let done = work.await;
+    node.may_go_on()?;
+    Gate::refuel(store).await.map(|()| done)
+}
+
+/// Like [`wait`], for work that needs more stack than a guest's fiber has. Its failure ends the run.
+pub(super) async fn wait_off_fiber<T: Send + 'static>(
+    store: &mut Store<'_>,
+    work: impl Future<Output = Result<T, Failure>> + Send + 'static,
+) -> Result<T> {
+    let done = wait(store, async { Owned::spawn(work).await }).await?;
+    Ok(done.map_err(|_| host_failed())??)
+}
+
+/// The destructor of one of an import's resources.
+pub(super) fn release<T: 'static>(import: Import) -> impl Fn(Store<'_>, u32) -> Result<()> {
+    move |mut store, index| {
+        pass(&mut store, import, 0)?.resources.delete(Resource::<T>::new_own(index))?;
+        Ok(())
+    }
 }

@@ -4,24 +4,30 @@
 //! them, and each of the other modules is one import.
 
 mod checkpoint;
+mod children;
 mod clock;
+mod files;
 mod log;
 mod model;
 mod parts;
 mod random;
+mod tools;
 
-use lazaret_core::capability::Capability;
+use lazaret_core::capability::{Capability, DELEGATE, Kind};
 use lazaret_core::scope::Scope;
 use lazaret_core::units::Size;
 use wasmtime::component::Linker;
 
-pub(crate) use self::checkpoint::{Gate, Run};
+pub(crate) use self::checkpoint::Gate;
 pub(crate) use self::parts::{Part, Tray};
 
 /// An interface that a scope can map to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Import {
     Model,
+    Tools,
+    Files,
+    Children,
     Log,
     Clock,
     Random,
@@ -36,12 +42,23 @@ struct Use {
 }
 
 impl Import {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Model, Self::Log, Self::Clock, Self::Random, Self::Parts];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Model,
+        Self::Tools,
+        Self::Files,
+        Self::Children,
+        Self::Log,
+        Self::Clock,
+        Self::Random,
+        Self::Parts,
+    ];
 
     pub(crate) fn interface(self) -> &'static str {
         match self {
             Self::Model => "model",
+            Self::Tools => "tools",
+            Self::Files => "files",
+            Self::Children => "children",
             Self::Log => "log",
             Self::Clock => "clock",
             Self::Random => "random",
@@ -51,12 +68,20 @@ impl Import {
 
     /// The capability that it needs, as a person would be told.
     pub(crate) fn capability(self) -> &'static str {
-        if self == Self::Model { "model:NAME" } else { self.interface() }
+        match self {
+            Self::Model => "model:NAME",
+            Self::Tools => "tool:NAME",
+            Self::Files => "files:NAME:read",
+            Self::Children => DELEGATE,
+            _ => self.interface(),
+        }
     }
 
     pub(crate) fn is_granted_by(self, capability: &Capability) -> bool {
         match self {
-            Self::Model => capability.model_name().is_some(),
+            Self::Model => capability.name_of(Kind::Model).is_some(),
+            Self::Tools => capability.name_of(Kind::Tool).is_some(),
+            Self::Files => capability.name_of(Kind::Files).is_some(),
             _ => capability.as_str() == self.capability(),
         }
     }
@@ -70,6 +95,9 @@ impl Import {
             linker.instance(&format!("lazaret:agent/{}@0.1.0", self.interface()))?;
         match self {
             Self::Model => model::link(&mut interface),
+            Self::Tools => tools::link(&mut interface),
+            Self::Files => files::link(&mut interface),
+            Self::Children => children::link(&mut interface),
             Self::Log => log::link(&mut interface),
             Self::Clock => clock::link(&mut interface),
             Self::Random => random::link(&mut interface),
@@ -80,6 +108,8 @@ impl Import {
     fn quota(self) -> Use {
         let (calls, bytes) = match self {
             Self::Model => (10_000, Size::mib(32)),
+            Self::Tools | Self::Children => (100_000, Size::mib(32)),
+            Self::Files => (100_000, Size::mib(256)),
             Self::Log => (1_000, Size::kib(64)),
             Self::Clock => (10_000, Size(0)),
             Self::Random => (10_000, Size::mib(1)),
@@ -90,14 +120,8 @@ impl Import {
     }
 }
 
-/// The most that one call to any import in `scope` could rightly hand over.
-pub(crate) fn largest_argument(scope: &Scope) -> Size {
-    Size(
-        Import::ALL
-            .into_iter()
-            .filter(|import| import.is_in(scope) && *import != Import::Parts)
-            .map(|import| import.quota().bytes)
-            .max()
-            .unwrap_or(0),
-    )
+/// The most that one call to any of these could rightly hand over.
+pub(crate) fn largest_argument(imports: &[Import]) -> Size {
+    let bounded = imports.iter().filter(|import| **import != Import::Parts);
+    Size(bounded.map(|import| import.quota().bytes).max().unwrap_or(0))
 }

@@ -1,16 +1,19 @@
 //! `lazaret:agent/model`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use lazaret_core::capability::Kind;
 use lazaret_core::outcome::{Code, Failure};
-use lazaret_core::text::is_name;
+use lazaret_core::text::{is_name, listed};
 use lazaret_core::{json, schema};
+use wasmtime::Result;
 use wasmtime::component::{ComponentType, LinkerInstance, Lower, Resource, ResourceType};
-use wasmtime::{Result, StoreContextMut};
 
-use super::checkpoint::pass;
-use super::{Gate, Import, Run};
-use crate::model::{Connection, Expected, Prompt, Said, Tool, Turn};
+use super::checkpoint::{GuestFailure, Store, pass, release, wait};
+use super::{Gate, Import};
+use crate::model::{Connection, Expected, Prompt, Said, Tool, ToolCall, Turn};
+use crate::tree::{Node, Step};
 
 struct Request {
     model: Arc<Connection>,
@@ -30,33 +33,31 @@ struct GuestToolCall {
     arguments: String,
 }
 
-#[derive(ComponentType, Lower)]
-#[component(record)]
-struct GuestFailure {
-    code: String,
-    message: String,
-}
-
-type Store<'a> = StoreContextMut<'a, Gate>;
 type Handle = Resource<Request>;
 
 pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
-    interface.resource("request", ResourceType::host::<Request>(), release::<Request>)?;
+    interface.resource(
+        "request",
+        ResourceType::host::<Request>(),
+        release::<Request>(Import::Model),
+    )?;
     interface.func_wrap("[constructor]request", |mut store, (slot,): (String,)| {
         let run = pass(&mut store, Import::Model, slot.len())?;
-        let request = Request { model: bound_model(run, &slot)?, prompt: Prompt::default() };
+        let request = Request { model: bound_model(&run.node, &slot)?, prompt: Prompt::default() };
         Ok((run.resources.push(request)?,))
     })?;
     interface.func_wrap(
         "[method]request.instruct",
         |store, (request, text): (Handle, String)| {
-            edit(store, &request, text.len(), |prompt| prompt.instruct(&text))
+            say(store, &request, text, Step::Instructed, |prompt, text| prompt.instruct(&text))
         },
     )?;
     interface.func_wrap(
         "[method]request.add-user",
         |store, (request, text): (Handle, String)| {
-            edit(store, &request, text.len(), |prompt| prompt.turns.push(Turn::User(text)))
+            say(store, &request, text, Step::Asked, |prompt, text| {
+                prompt.turns.push(Turn::User(text))
+            })
         },
     )?;
     interface.func_wrap(
@@ -82,14 +83,14 @@ pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
     interface.func_wrap("[method]request.expect-output", |mut store, (request,): (Handle,)| {
         let run = pass(&mut store, Import::Model, 0)?;
         run.resources.get_mut(&request)?.prompt.expected =
-            Some(Expected::Output(run.output_schemas.clone()));
+            Some(Expected::Output(run.node.grant.output_schemas.clone()));
         Ok(())
     })?;
     interface.func_wrap_async("[method]request.send", |store, (request,)| {
         Box::new(send(store, request))
     })?;
 
-    interface.resource("reply", ResourceType::host::<Reply>(), release::<Reply>)?;
+    interface.resource("reply", ResourceType::host::<Reply>(), release::<Reply>(Import::Model))?;
     interface.func_wrap("[method]reply.text", |mut store, (reply,)| {
         read(&mut store, &reply, |reply| (reply.said.text.clone(),))
     })?;
@@ -105,28 +106,28 @@ pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
 }
 
 /// The name is the guest's text, so a refusal does not repeat it.
-fn bound_model(run: &Run, slot: &str) -> Result<Arc<Connection>, Failure> {
-    let admitted = &run.admitted;
-    let model = admitted
-        .models
-        .get(slot)
-        .filter(|model| admitted.scope.allows(&format!("model:{}", model.name)));
-    model.cloned().ok_or_else(|| {
-        let given = admitted
-            .models
-            .values()
-            .map(|model| format!("`{}`", model.name))
-            .collect::<Vec<_>>()
-            .join(", ");
-        Failure::new(
-            Code::PermissionDenied,
-            format!("the agent called a model that it was not given; it has {given}"),
-        )
-    })
+fn bound_model(node: &Node, slot: &str) -> Result<Arc<Connection>, Failure> {
+    let name = node.grant.behind(&format!("model:{slot}")).ok_or_else(|| {
+        let given: BTreeSet<_> = node.grant.slots(Kind::Model).map(|(_, name)| name).collect();
+        let message =
+            format!("the agent called a model that it was not given; it has {}", listed(given));
+        Failure::new(Code::PermissionDenied, message)
+    })?;
+    let model = node.tree().runtime().model(name);
+    model.map_err(|error| Failure::new(Code::ModelFailed, error.to_string()))
 }
 
-fn release<T: 'static>(mut store: Store<'_>, index: u32) -> Result<()> {
-    pass(&mut store, Import::Model, 0)?.resources.delete(Resource::<T>::new_own(index))?;
+/// Adds the guest's own text to a prompt, and to the run's transcript.
+fn say(
+    mut store: Store<'_>,
+    request: &Handle,
+    text: String,
+    step: fn(String) -> Step,
+    add: impl FnOnce(&mut Prompt, String),
+) -> Result<()> {
+    let run = pass(&mut store, Import::Model, text.len())?;
+    run.node.note(|| step(text.clone()));
+    add(&mut run.resources.get_mut(request)?.prompt, text);
     Ok(())
 }
 
@@ -192,20 +193,25 @@ async fn send(
     let run = pass(&mut store, Import::Model, 0)?;
     let Request { model, prompt } = run.resources.get(&request)?;
     let (model, prompt) = (model.clone(), prompt.clone());
-    let answered = model.call(prompt, &run.account, run.deadline).await;
+    let node = run.node.clone();
+    let answered = wait(&mut store, model.call(prompt, &node.account, node.deadline)).await?;
+    let run = pass(&mut store, Import::Model, 0)?;
     let reply = match answered {
         Ok((said, misfit)) => {
-            let (fault, failure) =
-                misfit.map(|misfit| (misfit.for_the_model, misfit.failure)).unzip();
-            run.last_failure = failure;
+            node.note(|| {
+                let call = |call: &ToolCall| (call.name.clone(), call.arguments.clone());
+                Step::Replied {
+                    text: said.text.clone(),
+                    calls: said.tool_calls.iter().map(call).collect(),
+                }
+            });
+            let fault = misfit.map(|misfit| {
+                run.tell(misfit.failure.into());
+                misfit.for_the_model
+            });
             Ok(run.resources.push(Reply { said, fault })?)
         }
-        Err(failure) if failure.code == Code::ModelFailed => {
-            let told =
-                GuestFailure { code: failure.code.to_string(), message: failure.message.clone() };
-            run.last_failure = Some(failure);
-            Err(told)
-        }
+        Err(failure) if failure.code == Code::ModelFailed => Err(run.tell(failure.into())),
         Err(limit) => return Err(limit.into()),
     };
     Ok((reply,))

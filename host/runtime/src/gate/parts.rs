@@ -97,8 +97,8 @@ pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
     interface.func_wrap("[method]part.give-up", |mut store, (part, code): (Handle, String)| {
         let run = pass(&mut store, Import::Parts, code.len())?;
         if let Some(part) = run.parts.parts.get_mut(part.rep() as usize) {
-            (part.failure, part.bytes) =
-                (Some(declared_failure(&run.admitted.agent, code)), Vec::new());
+            let failure = declared_failure(run.node.grant.definition.manifest(), code);
+            (part.failure, part.bytes) = (Some(failure), Vec::new());
         }
         Ok(())
     })

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lazaret_core::ledger::Call;
 use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
 use tokio::time::Instant;
@@ -13,8 +14,8 @@ use super::expected::Misfit;
 use super::http::Client;
 use super::setback::{PROMPT_TOO_LONG, Retry, Setback};
 use super::{Backend, Model, Price};
-use crate::funds::Account;
 use crate::sandbox::host_failed;
+use crate::tree::Account;
 use crate::{Error, Size};
 
 const MAX_ATTEMPTS: u32 = 4;
@@ -40,21 +41,8 @@ struct Outgoing {
 }
 
 impl Connection {
-    pub(crate) fn open(name: &str, model: &Model, has_budget: bool) -> Result<Self, Error> {
-        let price = match model.price {
-            None if has_budget => {
-                return Err(Error::new(
-                    "there is a money budget, but this model states no price; \
-                     set `usd_per_million_input` and `usd_per_million_output` (0 if it is free)",
-                ));
-            }
-            Some(price) if price != Price::default() && !has_budget => {
-                return Err(Error::new(
-                    "this model has a price, so it needs a budget; set `cost_usd` under [limits], or --max-cost",
-                ));
-            }
-            price => price.unwrap_or_default(),
-        };
+    pub(crate) fn open(name: &str, model: &Model) -> Result<Self, Error> {
+        let price = model.price.unwrap_or_default();
         let backend = match &model.backend {
             Backend::Http(endpoint) => Backend::Http(endpoint.connect()?),
             Backend::Scripted(script) => Backend::Scripted(script.clone()),
@@ -124,7 +112,7 @@ impl Connection {
             .of(Usage { input: bytes + UNSEEN_TOKENS, output: self.max_output_tokens.into() });
         let mut attempt = 1;
         loop {
-            let hold = account.reserve_model_call(worst_case).await?;
+            let hold = account.reserve(Call::Model, worst_case).await?;
             let setback = match self.send(outgoing).await {
                 Ok(Completion { said, usage }) => {
                     tracing::debug!(attempt, ?usage, "completed");

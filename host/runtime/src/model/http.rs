@@ -1,10 +1,8 @@
 //! One HTTP exchange with a provider.
 
 use std::fmt;
-use std::time::Duration;
 
 use lazaret_core::json;
-use lazaret_core::text::excerpt;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Response, Url};
 use serde_json::Value;
@@ -13,10 +11,9 @@ use super::conversation::{Completion, NoAnswer, Prompt};
 use super::dialect::WireSchema;
 use super::setback::Setback;
 use super::{Api, api};
-use crate::{Error, Size};
+use crate::{Error, Size, http};
 
 const MAX_REPLY: Size = Size::mib(4);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Where a model is served, and how to ask for it.
 #[derive(Clone)]
@@ -39,9 +36,7 @@ enum Key {
 impl Endpoint {
     /// The model called `model` at `base_url`, such as `http://127.0.0.1:8080/v1`.
     pub fn new(api: Api, base_url: &str, model: &str) -> Result<Self, Error> {
-        let parsed =
-            Url::parse(base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = parsed.ok_or_else(|| {
+        let mut url = http::parse_url(base_url).ok_or_else(|| {
             Error::new("`base_url` is not a URL; write one like http://127.0.0.1:8080/v1")
         })?;
         let base = match url
@@ -80,24 +75,7 @@ impl Endpoint {
     }
 
     pub(super) fn connect(&self) -> Result<Client, Error> {
-        // A redirect would carry the key and the customer's text to a host that nobody chose.
-        let mut http = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .user_agent(concat!("lazaret/", env!("CARGO_PKG_VERSION")))
-            .default_headers(self.headers()?);
-        if matches!(self.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            http = http.no_proxy();
-        }
-        if self.url.scheme() == "http" {
-            // Loading the system's roots is slow, and fails on a machine that has none.
-            http = http.tls_certs_only([]);
-        }
-        let http = http.build().map_err(|error| {
-            Error::new(format_args!("cannot set up HTTP: {}", root_cause(&error)))
-        })?;
-        Ok(Client { endpoint: self.clone(), http })
+        Ok(Client { endpoint: self.clone(), http: http::client(&self.url, self.headers()?)? })
     }
 
     fn headers(&self) -> Result<HeaderMap, Error> {
@@ -109,29 +87,13 @@ impl Endpoint {
         let key = match &self.key {
             Key::None => return Ok(headers),
             Key::Given(key) => key.clone(),
-            Key::InEnvironment(variable) => std::env::var(variable)
-                .ok()
-                .filter(|key| !key.trim().is_empty())
-                .ok_or_else(|| {
-                    // What is not written as a variable's name may be a key that was pasted by mistake.
-                    let is_a_name = !variable.contains(char::is_lowercase);
-                    let name =
-                        if is_a_name { excerpt(variable) } else { "in `key_env`".to_owned() };
-                    Error::new(format_args!(
-                        "the environment variable {name} is not set; set it to the API key"
-                    ))
-                })?,
+            Key::InEnvironment(variable) => http::key_from_environment(variable)?,
         };
-        let (name, value) = match self.api {
-            Api::Anthropic => (HeaderName::from_static("x-api-key"), key.trim().to_owned()),
-            Api::OpenAiChat | Api::OpenAiResponses => {
-                (AUTHORIZATION, format!("Bearer {}", key.trim()))
-            }
+        let (name, scheme) = match self.api {
+            Api::Anthropic => (HeaderName::from_static("x-api-key"), ""),
+            Api::OpenAiChat | Api::OpenAiResponses => (AUTHORIZATION, "Bearer "),
         };
-        let mut value = HeaderValue::try_from(value)
-            .map_err(|_| Error::new("the API key holds a control character"))?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
+        headers.insert(name, http::secret(scheme, &key)?);
         Ok(headers)
     }
 }
@@ -173,7 +135,7 @@ impl Client {
     pub(super) async fn post(&self, body: String) -> Result<Completion, Setback> {
         let sent = self.http.post(self.endpoint.url.clone()).body(body).send().await;
         let mut response = sent.map_err(|error| match error.is_connect() {
-            true => Setback::unreachable(&root_cause(&error)),
+            true => Setback::unreachable(&http::root_cause(&error)),
             false => Setback::broken_off(),
         })?;
         let body = read_json(&mut response).await;
@@ -199,18 +161,7 @@ impl Client {
 
 /// `None` if the body is not JSON.
 async fn read_json(response: &mut Response) -> Result<Option<Value>, Setback> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|_| Setback::broken_off())? {
-        if body.len() + chunk.len() > MAX_REPLY.bytes() {
-            return Err(Setback::oversized(MAX_REPLY));
-        }
-        body.extend_from_slice(&chunk);
-    }
+    let body = http::body_within(response, MAX_REPLY).await.map_err(|_| Setback::broken_off())?;
+    let body = body.ok_or_else(|| Setback::oversized(MAX_REPLY))?;
     Ok(str::from_utf8(&body).ok().and_then(|text| json::parse(text).ok()))
-}
-
-/// The outer errors name the URL.
-fn root_cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    causes.last().map_or_else(|| "no cause given".to_owned(), |cause| excerpt(&cause.to_string()))
 }

@@ -26,12 +26,12 @@ use std::sync::Arc;
 
 pub(crate) use self::call::Connection;
 pub use self::conversation::Prompt;
-pub(crate) use self::conversation::{Said, Tool, Turn};
+pub(crate) use self::conversation::{Said, Tool, ToolCall, Turn};
 pub(crate) use self::expected::Expected;
 pub use self::http::Endpoint;
 pub use self::scripted::Reply;
 pub(crate) use self::table::ModelTable;
-use crate::{Size, Usd};
+use crate::{Error, Size, Usd};
 
 /// A wire format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,6 +100,20 @@ impl Model {
     pub fn max_input_size(mut self, size: Size) -> Self {
         self.max_input_size = size;
         self
+    }
+
+    /// A price with no budget is spend without a bound, and a budget with no price bounds nothing.
+    pub(crate) fn suits_budget(&self, has_budget: bool) -> Result<(), Error> {
+        match self.price {
+            None if has_budget => Err(Error::new(
+                "there is a money budget, but this model states no price; \
+                 set `usd_per_million_input` and `usd_per_million_output` (0 if it is free)",
+            )),
+            Some(price) if price != Price::default() && !has_budget => Err(Error::new(
+                "this model has a price, so it needs a budget; set `cost_usd` under [limits], or --max-cost",
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -85,16 +85,7 @@ impl ModelTable {
         let mut endpoint =
             Endpoint::new(api, base_url, self.model.as_ref().ok_or_else(|| missing("model"))?)?;
         if let Some(variable) = &self.key_env {
-            // A key that was pasted here by mistake must not be repeated in a message.
-            if variable.len() > 48
-                || !variable
-                    .chars()
-                    .all(|character| character.is_ascii_alphanumeric() || character == '_')
-            {
-                return Err(Error::new(
-                    "`key_env` is the name of an environment variable, such as MODEL_API_KEY, and never the key",
-                ));
-            }
+            crate::http::check_key_env(variable)?;
             endpoint = endpoint.key_env(variable);
         }
         if let Some(field) = self.max_tokens_field {

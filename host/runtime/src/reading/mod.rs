@@ -5,6 +5,7 @@
 
 mod caveats;
 mod entry;
+mod reader;
 
 use std::sync::Arc;
 
@@ -15,18 +16,18 @@ use lazaret_core::schema;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use self::reader::Admitted;
 use crate::agent::Reader;
 use crate::gate::{Part, Tray};
-use crate::input::Document;
-use crate::sandbox::{Handed, Sandbox, checked, declared_failure, host_failed};
+use crate::sandbox::{Handed, checked, declared_failure, host_failed};
 use crate::tree::{Share, Tree};
-use crate::{Error, Limits, Runtime, Schema};
+use crate::{Document, Error, Limits, Runtime, Schema};
 
 pub(crate) struct Readers {
-    general: Sandbox,
+    general: Admitted,
     /// These are large, so each is loaded when a file first needs it.
-    pdf: OnceCell<Sandbox>,
-    office: OnceCell<Sandbox>,
+    pdf: OnceCell<Admitted>,
+    office: OnceCell<Admitted>,
 }
 
 /// The reading of one document.
@@ -46,7 +47,7 @@ enum Text {
 impl Readers {
     pub(crate) async fn new(runtime: &Runtime) -> Result<Self, Error> {
         Ok(Self {
-            general: runtime.reader(Reader::General).await?,
+            general: Admitted::new(runtime, Reader::General).await?,
             pdf: OnceCell::new(),
             office: OnceCell::new(),
         })
@@ -66,29 +67,30 @@ impl Readers {
             Text::Assembled(value) => value,
         };
         let schemas: Vec<_> =
-            schema.into_iter().chain(self.general.output_schemas.iter()).cloned().collect();
+            schema.into_iter().chain(self.general.grant.output_schemas.iter()).cloned().collect();
         let (length, deadline) =
-            (json::footprint(&value), tree.instant(self.general.limits.timeout.0));
+            (json::footprint(&value), tree.instant(self.general.grant.limits.timeout.0));
         let is_quick = schema::is_quick(length, &schemas);
         checked(is_quick, deadline, move |out_of_time| {
             schema::check_parsed(value, length, &schemas, out_of_time)
         })
-        .await
+        .await?
+        .map_err(crate::sandbox::refused_output)
     }
 
     /// Makes a file into what an agent that takes text is given.
-    pub(crate) async fn replace_with_text(
+    pub(crate) async fn text(
         &self,
         tree: &Arc<Tree>,
-        document: &mut Document,
-    ) -> Result<(), Failure> {
+        name: &str,
+        bytes: Vec<u8>,
+    ) -> Result<Vec<u8>, Failure> {
         // However the attachments behave, a third of what the body left is kept for the agent.
-        let bytes =
-            match self.read(tree, &document.name, std::mem::take(&mut document.bytes), 3).await? {
-                Text::Whole(answer) => serde_json::to_vec(answer.output()),
-                Text::Assembled(value) => serde_json::to_vec(&value),
-            };
-        bytes.map(|bytes| document.bytes = bytes).map_err(|_| host_failed())
+        let text = match self.read(tree, name, bytes, 3).await? {
+            Text::Whole(answer) => serde_json::to_vec(answer.output()),
+            Text::Assembled(value) => serde_json::to_vec(&value),
+        };
+        text.map_err(|_| host_failed())
     }
 
     pub(crate) fn needs_one_document(&self) -> Failure {
@@ -96,7 +98,7 @@ impl Readers {
     }
 
     fn failure(&self, code: &str) -> Failure {
-        declared_failure(&self.general.admitted.agent, code.to_owned())
+        declared_failure(self.general.sandbox.agent.manifest(), code.to_owned())
     }
 
     async fn read(
@@ -106,7 +108,7 @@ impl Readers {
         bytes: Vec<u8>,
         kept_back: u32,
     ) -> Result<Text, Failure> {
-        let limits = &self.general.limits;
+        let limits = &self.general.grant.limits;
         let mut reading = Reading { readers: self, tree, limits, tray: Tray::new(*limits) };
         let all = Share::all(limits);
         let (answer, parts) = reading
@@ -155,7 +157,7 @@ impl Reading<'_> {
         };
         if let Some((cell, which)) = specialist {
             let loaded = tree
-                .off_the_clock(cell.get_or_try_init(|| readers.general.runtime.reader(which)))
+                .off_the_clock(cell.get_or_try_init(|| Admitted::new(tree.runtime(), which)))
                 .await;
             let sandbox =
                 loaded.map_err(|error| Failure::new(Code::HostFailed, error.to_string()))?;

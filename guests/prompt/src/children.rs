@@ -1,0 +1,110 @@
+//! Other agents, as tools.
+
+use lazaret_guest::Failure;
+use lazaret_guest::children::{self, Child, Running};
+use lazaret_guest::model::Request;
+use lazaret_guest::tools::Offer;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Kit, Pending, refusal, with_arguments};
+
+const MANAGE: &str = "background_child";
+
+/// The kit of the `children` import.
+#[derive(Default)]
+pub struct Children {
+    offers: Vec<Offer>,
+    in_background: Vec<Running>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Manage {
+    id: usize,
+    action: Action,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Poll,
+    Join,
+    Cancel,
+}
+
+impl Kit for Children {
+    fn offer(&mut self, request: &Request) -> Vec<String> {
+        self.offers = children::offers();
+        let mut names = Vec::new();
+        for offer in &self.offers {
+            request.offer(offer);
+            names.push(offer.name.clone());
+        }
+        if self.has_background() {
+            let purpose = "Polls, joins (waits for) or cancels an agent that returned an `id`.";
+            request.tool::<Manage>(MANAGE, purpose);
+            names.push(MANAGE.to_owned());
+        }
+        names
+    }
+
+    fn finish(&mut self, turn: &mut [Pending]) {
+        let (mut awaited, mut results) = (Vec::new(), Vec::new());
+        for Pending { call, result } in turn.iter_mut() {
+            let Some(offer) = self.offers.iter().find(|offer| offer.name == call.name) else {
+                continue;
+            };
+            match Child::for_call(call) {
+                Err(failure) => *result = Some(Err(failure)),
+                Ok(child) if offer.background => {
+                    self.in_background.push(children::background(child));
+                    *result =
+                        Some(Ok(json!({"id": self.in_background.len(), "status": "running"})));
+                }
+                Ok(child) => {
+                    awaited.push(child);
+                    results.push(result);
+                }
+            }
+        }
+        for (result, outcome) in results.into_iter().zip(children::call_all(&awaited)) {
+            *result = Some(outcome);
+        }
+        for Pending { call, result } in turn {
+            if call.name == MANAGE && self.has_background() {
+                *result = Some(with_arguments(call, |order| self.manage(order)));
+            }
+        }
+    }
+}
+
+impl Children {
+    fn has_background(&self) -> bool {
+        self.offers.iter().any(|offer| offer.background)
+    }
+
+    fn manage(&self, Manage { id, action }: Manage) -> Result<Value, Failure> {
+        let Some(child) = id.checked_sub(1).and_then(|index| self.in_background.get(index)) else {
+            return Ok(refusal("invalid_input", "no agent was started with that id"));
+        };
+        let outcome: Option<Result<Value, _>> = match action {
+            Action::Poll => child.poll(),
+            Action::Join => Some(child.join()),
+            Action::Cancel => {
+                child.cancel();
+                Some(child.join())
+            }
+        };
+        let mut state = match outcome {
+            None => json!({"status": "running"}),
+            Some(Ok(output)) => json!({"status": "answered", "output": output}),
+            Some(Err(failure)) => refusal(failure.code(), &failure.to_string()),
+        };
+        let denied: Vec<_> = children::denials().into_iter().map(|denial| denial.tool).collect();
+        if !denied.is_empty() {
+            state["denied_for_want_of_approval"] = denied.into();
+        }
+        Ok(state)
+    }
+}

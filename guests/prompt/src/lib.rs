@@ -1,0 +1,147 @@
+//! The loop that a prompt agent runs in: ask the model, run the tools that it calls, and repeat.
+//!
+//! It is as untrusted as any other guest. The host checks each call, and the final answer.
+
+mod children;
+mod files;
+mod tools;
+
+use lazaret_guest::model::{Request, ToolCall};
+use lazaret_guest::{Document, Failure, File, RawJson};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use self::children::Children;
+pub use self::files::Files;
+pub use self::tools::Tools;
+
+/// Defines the agent that has just these kits, and so imports just what they call.
+#[macro_export]
+macro_rules! variant {
+    ($($kit:ident),*) => {
+        #[lazaret_guest::agent(failures = ["out_of_steps"])]
+        fn prompt(
+            brief: $crate::Brief,
+            documents: Vec<lazaret_guest::File>,
+        ) -> Result<lazaret_guest::RawJson, lazaret_guest::Failure> {
+            $crate::run(brief, documents, &mut [$(&mut $crate::$kit::default()),*])
+        }
+    };
+}
+
+/// What the host makes of an agent's definition and its input.
+#[derive(Deserialize, JsonSchema)]
+pub struct Brief {
+    instructions: String,
+    steps: u32,
+    sealed: bool,
+    input: Value,
+    /// What came of the branches or alternatives that the definition declares.
+    findings: Option<Value>,
+}
+
+/// One of a turn's tool calls, with its result once a kit has dealt with it.
+pub struct Pending {
+    call: ToolCall,
+    result: Option<Result<Value, Failure>>,
+}
+
+/// The tools that one import gives the model.
+pub trait Kit {
+    /// Offers them, and returns their names.
+    fn offer(&mut self, request: &Request) -> Vec<String>;
+
+    /// Begins those calls of a turn that can go on while other kits work.
+    fn begin(&mut self, _turn: &[Pending]) {}
+
+    /// Gives a result to each of its own calls.
+    fn finish(&mut self, turn: &mut [Pending]);
+}
+
+/// Runs the conversation until the model answers.
+pub fn run(
+    brief: Brief,
+    documents: Vec<File>,
+    kits: &mut [&mut dyn Kit],
+) -> Result<RawJson, Failure> {
+    let request = Request::new("default");
+    request.instruct(&brief.instructions).user(opening(&brief, documents)?).expect_output();
+    let offered: Vec<_> = kits.iter_mut().flat_map(|kit| kit.offer(&request)).collect();
+
+    let mut was_corrected = false;
+    for steps_left in (0..brief.steps).rev() {
+        let reply = request.send()?;
+        let calls = reply.tool_calls();
+        match reply.fault() {
+            None if calls.is_empty() => return Ok(RawJson(reply.text())),
+            Some(_) if was_corrected || steps_left == 0 => {
+                return Err(Failure::new("invalid_output"));
+            }
+            Some(fault) => {
+                was_corrected = true;
+                request.reply(&reply).user(format_args!(
+                    "That does not fit the schema: {fault}. Reply with the corrected JSON alone."
+                ));
+            }
+            // Calls whose results the model would never see are not made.
+            None if steps_left == 0 => {}
+            None => answer_calls(request.reply(&reply), calls, kits, &offered),
+        }
+    }
+    Err(Failure::new("out_of_steps"))
+}
+
+fn opening(brief: &Brief, documents: Vec<File>) -> Result<String, Failure> {
+    let mut parts = Vec::new();
+    if brief.input != json!({}) {
+        parts.push(format!("Input: {}", brief.input));
+    }
+    for (index, File { name, bytes, .. }) in documents.into_iter().enumerate() {
+        parts.push(if brief.sealed {
+            format!(
+                "[Document {index} is sealed. You cannot read it. The agents that you call can.]"
+            )
+        } else {
+            let document: Document =
+                serde_json::from_slice(&bytes).map_err(|_| Failure::new("guest_failed"))?;
+            format!("[Document {index}: {name}]\n{document}\n[End of document]")
+        });
+    }
+    parts.extend(brief.findings.iter().map(|findings| format!("Findings: {findings}")));
+    Ok(if parts.is_empty() { "Begin.".to_owned() } else { parts.join("\n\n") })
+}
+
+fn answer_calls(
+    request: &Request,
+    calls: Vec<ToolCall>,
+    kits: &mut [&mut dyn Kit],
+    offered: &[String],
+) {
+    let mut turn: Vec<_> = calls.into_iter().map(|call| Pending { call, result: None }).collect();
+    kits.iter_mut().for_each(|kit| kit.begin(&turn));
+    // Tools come first among the kits and are waited for last, so they run while the children do.
+    kits.iter_mut().rev().for_each(|kit| kit.finish(&mut turn));
+    for Pending { call, result } in turn {
+        let content = match result {
+            Some(Ok(value)) => value,
+            Some(Err(failure)) => refusal(failure.code(), &failure.to_string()),
+            None if offered.is_empty() => refusal("unknown_tool", "there are no tools"),
+            None => refusal("unknown_tool", &format!("the tools are: {}", offered.join(", "))),
+        };
+        request.tool_result(&call, &content.to_string());
+    }
+}
+
+fn refusal(code: &str, message: &str) -> Value {
+    json!({"error": {"code": code, "message": message}})
+}
+
+/// Runs one of the loop's own tools, or tells the model what is wrong with its arguments.
+fn with_arguments<A: for<'a> Deserialize<'a>>(
+    call: &ToolCall,
+    tool: impl FnOnce(A) -> Result<Value, Failure>,
+) -> Result<Value, Failure> {
+    serde_json::from_str(&call.arguments)
+        .map_or_else(|error| Ok(refusal("invalid_input", &error.to_string())), tool)
+}

@@ -1,0 +1,3 @@
+//! The loop that imports `model` alone.
+
+lazaret_agent_prompt::variant!();

@@ -1,0 +1,3 @@
+//! The loop that imports `model` and `children`.
+
+lazaret_agent_prompt::variant!(Children);

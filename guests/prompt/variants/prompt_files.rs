@@ -1,0 +1,3 @@
+//! The loop that imports `model` and `files`.
+
+lazaret_agent_prompt::variant!(Files);

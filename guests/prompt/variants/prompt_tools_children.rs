@@ -1,0 +1,3 @@
+//! The loop that imports `model`, `tools` and `children`.
+
+lazaret_agent_prompt::variant!(Tools, Children);

@@ -1,0 +1,121 @@
+//! The shape that a tree of runs may take.
+
+use std::sync::Arc;
+
+use crate::limits::Limits;
+
+/// One run's place in its family.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Member(usize);
+
+/// Why children were not let in. Nothing was changed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Bound {
+    /// They would lie too far below an ancestor.
+    #[error("children may go {0} deep, and this one would be deeper; raise `depth` under [limits]")]
+    Depth(u64),
+    /// An ancestor has had all the descendants that it may.
+    #[error("there would be more than {0} descendants; raise `descendants` under [limits]")]
+    Descendants(u64),
+    /// The agent would be its own ancestor.
+    #[error("`{0}` is already among its own ancestors")]
+    Ancestry(Arc<str>),
+}
+
+#[derive(Debug)]
+struct Entry {
+    parent: Option<Member>,
+    agent: Arc<str>,
+    max_depth: u64,
+    max_descendants: u64,
+    descendants: u64,
+}
+
+impl Entry {
+    fn new(parent: Option<Member>, agent: &Arc<str>, limits: &Limits) -> Self {
+        let (max_depth, max_descendants) = (limits.depth.0, limits.descendants.0);
+        Self { parent, agent: agent.clone(), max_depth, max_descendants, descendants: 0 }
+    }
+}
+
+/// Every run that a tree has had. A run that has ended still counts as a descendant.
+#[derive(Debug)]
+pub struct Family(Vec<Entry>);
+
+impl Family {
+    /// The run that the family was made with.
+    pub const ROOT: Member = Member(0);
+
+    /// A family of one.
+    pub fn new(agent: &Arc<str>, limits: &Limits) -> Self {
+        Self(vec![Entry::new(None, agent, limits)])
+    }
+
+    /// Adds all of `children` or none, held to the limits of `parent` and each of its ancestors.
+    pub fn adopt(
+        &mut self,
+        parent: Member,
+        children: &[(&Arc<str>, &Limits)],
+    ) -> Result<Vec<Member>, Bound> {
+        let count = children.len() as u64;
+        let line = std::iter::successors(self.0.get(parent.0), |entry| self.0.get(entry.parent?.0));
+        for (generations, ancestor) in (1_u64..).zip(line) {
+            if children.iter().any(|(agent, _)| **agent == ancestor.agent) {
+                return Err(Bound::Ancestry(ancestor.agent.clone()));
+            }
+            if generations > ancestor.max_depth {
+                return Err(Bound::Depth(ancestor.max_depth));
+            }
+            if ancestor.descendants.saturating_add(count) > ancestor.max_descendants {
+                return Err(Bound::Descendants(ancestor.max_descendants));
+            }
+        }
+        let mut next = Some(parent);
+        while let Some(ancestor) = next.and_then(|member| self.0.get_mut(member.0)) {
+            ancestor.descendants = ancestor.descendants.saturating_add(count);
+            next = ancestor.parent;
+        }
+        let first = self.0.len();
+        self.0
+            .extend(children.iter().map(|(agent, limits)| Entry::new(Some(parent), agent, limits)));
+        Ok((first..self.0.len()).map(Member).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::Count;
+
+    fn limits(depth: u64, descendants: u64) -> Limits {
+        Limits { depth: Count(depth), descendants: Count(descendants), ..Limits::default() }
+    }
+
+    fn adopt(
+        family: &mut Family,
+        parent: Member,
+        agent: &str,
+        own: Limits,
+    ) -> Result<Member, Bound> {
+        family.adopt(parent, &[(&agent.into(), &own)]).map(|members| *members.first().unwrap())
+    }
+
+    #[test]
+    fn a_childs_own_limits_cannot_loosen_an_ancestors() {
+        let (mut family, loose) = (Family::new(&"desk".into(), &limits(2, 3)), limits(32, 99));
+        let clerk = adopt(&mut family, Family::ROOT, "clerk", loose).unwrap();
+        let runner = adopt(&mut family, clerk, "runner", loose).unwrap();
+        assert_eq!(adopt(&mut family, runner, "page", loose), Err(Bound::Depth(2)));
+        assert_eq!(adopt(&mut family, clerk, "desk", loose), Err(Bound::Ancestry("desk".into())));
+        assert!(adopt(&mut family, clerk, "runner", loose).is_ok());
+        assert_eq!(adopt(&mut family, clerk, "runner", loose), Err(Bound::Descendants(3)));
+    }
+
+    #[test]
+    fn a_group_that_does_not_fit_takes_no_place() {
+        let mut family = Family::new(&"desk".into(), &limits(1, 2));
+        let child = (&Arc::from("clerk"), &limits(0, 0));
+        assert_eq!(family.adopt(Family::ROOT, &[child; 3]), Err(Bound::Descendants(2)));
+        assert_eq!(family.adopt(Family::ROOT, &[child; 2]).unwrap().len(), 2);
+    }
+}

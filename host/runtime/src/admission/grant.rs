@@ -1,0 +1,152 @@
+//! What one run is given: its scope, its limits, and what its slots stand for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lazaret_core::capability::{Capability, DELEGATE, Kind};
+use lazaret_core::limits::Excess;
+use lazaret_core::scope::{Ask, Dropped, Narrowed, Scope};
+
+use crate::agent::{DEFAULT_SLOT, Definition};
+use crate::children::Child;
+use crate::gate::Import;
+use crate::{Limits, Schema};
+
+pub(crate) struct Grant {
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) scope: Scope,
+    pub(crate) dropped: Dropped,
+    pub(crate) limits: Limits,
+    pub(crate) output_schemas: Arc<[Schema]>,
+    /// From the names that the agent uses to those of the scope. It holds nothing outside the scope.
+    slots: BTreeMap<Capability, Capability>,
+    delegates: bool,
+}
+
+/// What a grant is cut from: a parent's, or the operator's.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub(crate) scope: &'a Scope,
+    pub(crate) limits: &'a Limits,
+    /// The operator's choice for every model slot.
+    pub(crate) model: Option<&'a str>,
+}
+
+impl Grant {
+    /// Narrows `source` to what the definition, and then the request, ask for.
+    pub(crate) fn new(
+        source: Source<'_>,
+        definition: &Arc<Definition>,
+        request: &Child,
+    ) -> Result<Self, Excess> {
+        let limits = limits(source.limits, definition, request)?;
+        let chosen = |capability: Capability| {
+            let model = source.model.filter(|_| capability.name_of(Kind::Model).is_some());
+            model.and_then(|model| capability.renamed(model)).unwrap_or(capability)
+        };
+        // With no manifest there is no request to narrow by, and the imports alone set the reach.
+        let wanted = definition.wants().unwrap_or_else(|| source.scope.capabilities().clone());
+        // Nothing would read the parts that any other agent handed back.
+        let may_hold = |it: &Capability| definition.is_reader() || !Import::Parts.is_granted_by(it);
+        let own = Ask {
+            capabilities: wanted.into_iter().filter(may_hold).map(chosen).collect(),
+            accounts: definition.accounts.clone(),
+            classifications: definition.classifications.clone(),
+        };
+        let allow = request.allow.as_ref().map(|all| all.iter().cloned().map(chosen).collect());
+        let Narrowed { scope, dropped } = narrow(source.scope, own, allow, request);
+        tracing::debug!(granted = ?scope.capabilities(), dropped = ?dropped.capabilities, "narrowed the scope");
+
+        let mut slots: BTreeMap<_, _> = match definition.manifest() {
+            Some(manifest) => (manifest.capabilities.iter())
+                .map(|slot| (slot.clone(), chosen(definition.bound(slot))))
+                .collect(),
+            None => {
+                let default = format!("model:{DEFAULT_SLOT}").parse().ok();
+                let default = default.map(|slot| (chosen(definition.bound(&slot)), slot));
+                let plain = scope.capabilities().iter().map(|held| (held.clone(), held.clone()));
+                // A prompt agent holds any other model only to pass it on, and a supervisor all.
+                let plain = plain.filter(|(held, _)| {
+                    definition.component().is_some() || held.name_of(Kind::Model).is_none()
+                });
+                let uses_model = definition.component().is_some() || definition.model.is_some();
+                plain
+                    .chain(default.filter(|_| uses_model).map(|(model, slot)| (slot, model)))
+                    .collect()
+            }
+        };
+        slots.retain(|_, bound| scope.allows(bound.as_str()));
+        Ok(Self {
+            definition: definition.clone(),
+            delegates: scope.allows(DELEGATE),
+            scope,
+            dropped,
+            limits,
+            output_schemas: definition.output_schemas().cloned().collect(),
+            slots,
+        })
+    }
+
+    pub(crate) fn name(&self) -> &Arc<str> {
+        &self.definition.name
+    }
+
+    pub(crate) fn delegates(&self) -> bool {
+        self.delegates
+    }
+
+    pub(crate) fn for_children<'a>(&'a self, model: Option<&'a str>) -> Source<'a> {
+        Source { scope: &self.scope, limits: &self.limits, model }
+    }
+
+    /// Each slot of a kind, with the name of what it stands for.
+    pub(crate) fn slots(&self, kind: Kind) -> impl Iterator<Item = (&str, &str)> {
+        self.slots
+            .iter()
+            .filter_map(move |(slot, bound)| slot.name_of(kind).zip(bound.name_of(kind)))
+    }
+
+    /// The name behind a slot, which is written as a capability.
+    pub(crate) fn behind(&self, slot: &str) -> Option<&str> {
+        Some(self.slots.get(slot)?.subject()?.1)
+    }
+
+    /// Whether it asked for a capability, whether or not it got it.
+    pub(crate) fn asked_for(&self, capability: &str) -> bool {
+        self.scope.allows(capability) || self.dropped.capabilities.contains(capability)
+    }
+}
+
+/// Narrows twice, so that a request can take away from a definition and never add to it.
+fn narrow(
+    parent: &Scope,
+    mut own: Ask,
+    allow: Option<BTreeSet<Capability>>,
+    request: &Child,
+) -> Narrowed {
+    own.capabilities.retain(|wanted| allow.as_ref().is_none_or(|allow| allow.contains(wanted)));
+    let Narrowed { scope, mut dropped } = parent.narrow(&own);
+    let second = scope.narrow(&Ask {
+        capabilities: allow.unwrap_or_else(|| scope.capabilities().clone()),
+        accounts: request.accounts.clone(),
+        classifications: request.classifications.clone(),
+    });
+    dropped.capabilities.extend(second.dropped.capabilities);
+    dropped.accounts.extend(second.dropped.accounts);
+    dropped.classifications.extend(second.dropped.classifications);
+    Narrowed { scope: second.scope, dropped }
+}
+
+/// A limit that the operator or a parent states too high is an error. A manifest's is only a wish.
+fn limits(parent: &Limits, definition: &Definition, request: &Child) -> Result<Limits, Excess> {
+    let mut limits = *parent;
+    if definition.is_reader() {
+        // What the reader returns is a document, and is held to the limit on those.
+        limits.output_size = limits.input_size;
+    }
+    for stated in [&definition.limits, &request.limits] {
+        stated.above(parent).map_or(Ok(()), Err)?;
+        limits = stated.within(limits);
+    }
+    Ok(definition.manifest().map_or(limits, |manifest| manifest.limits.within(limits)))
+}

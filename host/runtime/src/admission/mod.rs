@@ -1,0 +1,148 @@
+//! Decides whether an agent may run, before any of it is compiled.
+
+mod grant;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::text::excerpt;
+use wasmtime::component::Linker;
+
+pub(crate) use self::grant::{Grant, Source};
+use crate::agent::{Body, EXPORT, package_interface};
+use crate::engine::{self, Engine, LoadError, MAX_PARTS};
+use crate::gate::Import;
+use crate::sandbox::Sandbox;
+use crate::tree::lock;
+use crate::{Agent, Error};
+
+/// A component whose imports all lie within a scope. Only this can be compiled.
+struct Cleared {
+    agent: Agent,
+    /// What the scope maps to.
+    imports: Vec<Import>,
+}
+
+/// The code that has been linked, by component and by what it was linked to.
+#[derive(Default)]
+pub(crate) struct Linked(Mutex<HashMap<([u8; 32], Vec<Import>), Arc<Sandbox>>>);
+
+/// The code that runs under a grant, or the reason that none may. A supervisor has none.
+pub(crate) type Admission = Result<Option<Arc<Sandbox>>, Failure>;
+
+impl Linked {
+    /// `remedy` words how a missing capability is granted.
+    pub(crate) async fn admit(
+        &self,
+        engine: &Engine,
+        grant: &Grant,
+        remedy: fn(&str) -> String,
+    ) -> Result<Admission, Error> {
+        let has = |import: Import| import.is_in(&grant.scope);
+        let agent = match &grant.definition.body {
+            Body::Supervisor => return Ok(Ok(None)),
+            Body::Component(agent) => agent.clone(),
+            Body::Prompt { .. } => {
+                Agent::prompt_loop(has(Import::Tools), has(Import::Children), has(Import::Files))?
+            }
+        };
+        let cleared = match clear(agent, grant, remedy) {
+            Ok(cleared) => cleared,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let key = (cleared.agent.digest(), cleared.imports.clone());
+        if let Some(sandbox) = lock(&self.0).get(&key) {
+            return Ok(Ok(Some(sandbox.clone())));
+        }
+        let sandbox = cleared.link(engine).await?;
+        Ok(sandbox.map(|new| Some(lock(&self.0).entry(key).or_insert(Arc::new(new)).clone())))
+    }
+}
+
+/// How the operator grants a capability to the agent that it runs.
+pub(crate) fn by_flag(capability: &str) -> String {
+    format!("grant it with `--allow {capability}`")
+}
+
+/// The same, for a child.
+pub(crate) fn through_ancestors(_: &str) -> String {
+    "it must be in `allow` under [scope], and for this agent and each of its ancestors".to_owned()
+}
+
+fn clear(agent: Agent, grant: &Grant, remedy: fn(&str) -> String) -> Result<Cleared, Failure> {
+    let imports: Vec<_> = Import::ALL.into_iter().filter(|it| it.is_in(&grant.scope)).collect();
+    let is_granted = |name: &&str| import_named(name).is_some_and(|it| imports.contains(&it));
+    let denied = agent.imports().find(|name| !is_granted(name));
+    match denied.map(|name| denial(grant, name, remedy)) {
+        Some(failure) => Err(failure),
+        None => Ok(Cleared { agent, imports }),
+    }
+}
+
+pub(crate) fn import_named(name: &str) -> Option<Import> {
+    let interface = package_interface(name)?;
+    Import::ALL.into_iter().find(|import| import.interface() == interface)
+}
+
+fn denial(grant: &Grant, name: &str, remedy: fn(&str) -> String) -> Failure {
+    let (definition, dropped) = (&grant.definition, &grant.dropped.capabilities);
+    let cause = match import_named(name) {
+        Some(Import::Parts) => "needs the capability `parts`, and only the built-in readers get that".to_owned(),
+        Some(import) => match dropped.iter().find(|capability| import.is_granted_by(capability)) {
+            Some(needed) => format!("needs the capability `{needed}`; {}", remedy(needed.as_str())),
+            None if definition.allow.is_some() => {
+                format!("needs the capability `{}`, and that is not in its `allow`", import.capability())
+            }
+            None if definition.manifest().is_some() => {
+                format!("needs the capability `{}`, and its manifest does not ask for that", import.capability())
+            }
+            None => format!("needs the capability `{}`; {}", import.capability(), remedy(import.capability())),
+        },
+        None if name.starts_with("wasi:") => {
+            "needs the capability `wasi:inert`; this host links no WASI, so build the agent with `lazaret build`".to_owned()
+        }
+        None => "no capability can grant".to_owned(),
+    };
+    Failure::new(
+        Code::ImportDenied,
+        format!("the agent imports `{}`, which {cause}", excerpt(name)),
+    )
+}
+
+impl Cleared {
+    /// Compiles the agent and links it to what its scope maps to, and to nothing else.
+    async fn link(self, engine: &Engine) -> Result<Result<Sandbox, Failure>, Error> {
+        let Self { agent, imports } = self;
+        let unfit = |cause: &dyn std::fmt::Display| {
+            Error::new(format_args!("cannot use the agent `{}`: {cause}", agent.name()))
+        };
+        let sized = match engine.load(&agent).await {
+            Ok(component) => engine::slots_for(&component).map(|slots| (component, slots)),
+            Err(LoadError::TooLarge) => None,
+            Err(LoadError::Invalid(error)) => return Err(unfit(&error)),
+        };
+        let Some((component, pool_slots)) = sized else {
+            let message = format!(
+                "the agent has more than {MAX_PARTS} memories, tables or instances, or one that is too large"
+            );
+            return Ok(Err(Failure::new(Code::OutOfMemory, message)));
+        };
+
+        let mut linker = Linker::new(&engine.wasm);
+        for import in &imports {
+            import.link(&mut linker).map_err(|error| unfit(&error))?;
+        }
+        // The linker has no stubs, so this checks the imports again, on the compiled code.
+        let code = linker
+            .instantiate_pre(&component)
+            .map_err(|error| unfit(&excerpt(&format!("{error:#}"))))?;
+        let interface = component.get_export_index(None, EXPORT);
+        let run =
+            interface.and_then(|interface| component.get_export_index(Some(&interface), "run"));
+        let run =
+            run.ok_or_else(|| unfit(&format_args!("its `{EXPORT}` has no function `run`")))?;
+        let largest_argument = crate::gate::largest_argument(&imports);
+        Ok(Ok(Sandbox { agent, code, run, pool_slots, largest_argument }))
+    }
+}

@@ -1,0 +1,161 @@
+//! An agent under a name, with what the operator says about it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lazaret_core::capability::{Capability, DELEGATE, Kind};
+use lazaret_core::limits::StatedLimits;
+use lazaret_core::manifest::{Content, Manifest};
+use lazaret_core::scope::Labels;
+use serde_json::json;
+
+use crate::children::Plan;
+use crate::{Agent, Schema};
+
+/// The slot of an agent that has no manifest to name its own.
+pub(crate) const DEFAULT_SLOT: &str = "default";
+
+#[derive(Debug)]
+pub(crate) struct Definition {
+    pub(crate) name: Arc<str>,
+    pub(crate) body: Body,
+    /// Children that the host starts before the body runs.
+    pub(crate) plan: Option<Plan>,
+    pub(crate) description: Option<String>,
+    /// What it asks for, in place of what its manifest does.
+    pub(crate) allow: Option<BTreeSet<Capability>>,
+    pub(crate) accounts: Option<Labels>,
+    pub(crate) classifications: Option<Labels>,
+    /// The model in each of its model slots, unless `bind` says otherwise.
+    pub(crate) model: Option<String>,
+    pub(crate) bind: BTreeMap<Kind, BTreeMap<String, String>>,
+    pub(crate) input_schema: Option<Schema>,
+    pub(crate) output_schema: Option<Schema>,
+    pub(crate) limits: StatedLimits,
+    pub(crate) is_optional: bool,
+    pub(crate) in_background: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Body {
+    Component(Agent),
+    /// It runs in the loop guest.
+    Prompt {
+        instructions: String,
+        steps: u32,
+        is_sealed: bool,
+    },
+    /// It runs nothing of its own. Its children are its plan's, or the embedding program's.
+    Supervisor,
+}
+
+impl Definition {
+    pub(crate) fn new(name: &str, body: Body) -> Self {
+        Self {
+            name: name.into(),
+            body,
+            plan: None,
+            description: None,
+            allow: None,
+            accounts: None,
+            classifications: None,
+            model: None,
+            bind: BTreeMap::new(),
+            input_schema: None,
+            output_schema: None,
+            limits: StatedLimits::default(),
+            is_optional: false,
+            in_background: false,
+        }
+    }
+
+    pub(crate) fn of(agent: &Agent) -> Self {
+        Self::new(agent.name(), Body::Component(agent.clone()))
+    }
+
+    /// A named agent is run by others, so it does not get all that they hold for want of a list.
+    /// A supervisor does, since it only passes rights on.
+    pub(crate) fn asking_for_nothing_unsaid(mut self) -> Self {
+        if self.manifest().is_none() && !matches!(self.body, Body::Supervisor) {
+            self.allow.get_or_insert_default();
+        }
+        self
+    }
+
+    pub(crate) fn component(&self) -> Option<&Agent> {
+        match &self.body {
+            Body::Component(agent) => Some(agent),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn manifest(&self) -> Option<&Manifest> {
+        self.component()?.manifest()
+    }
+
+    pub(crate) fn is_reader(&self) -> bool {
+        self.component().is_some_and(Agent::is_reader)
+    }
+
+    pub(crate) fn content(&self) -> Content {
+        match &self.body {
+            Body::Component(agent) => agent.content(),
+            Body::Prompt { is_sealed: false, .. } => Content::Text,
+            Body::Prompt { .. } | Body::Supervisor => Content::Sealed,
+        }
+    }
+
+    /// The operator's, and then the manifest's. An input must fit both.
+    pub(crate) fn input_schemas(&self) -> impl Iterator<Item = &Schema> {
+        self.input_schema.iter().chain(self.manifest().and_then(|it| it.input_schema.as_ref()))
+    }
+
+    pub(crate) fn output_schemas(&self) -> impl Iterator<Item = &Schema> {
+        self.output_schema.iter().chain(self.manifest().and_then(|it| it.output_schema.as_ref()))
+    }
+
+    /// Whether something has to say what its output is before it can run.
+    pub(crate) fn lacks_output_schema(&self) -> bool {
+        !matches!(self.body, Body::Supervisor) && self.output_schemas().next().is_none()
+    }
+
+    pub(crate) fn description(&self) -> &str {
+        let own = self.manifest().map(|manifest| &manifest.description);
+        self.description.as_ref().or(own).map_or("", String::as_str)
+    }
+
+    /// What one of its slots stands for.
+    pub(crate) fn bound(&self, slot: &Capability) -> Capability {
+        let renamed = slot.subject().and_then(|(kind, name)| {
+            let by_slot = self.bind.get(&kind).and_then(|slots| slots.get(name));
+            slot.renamed(by_slot.or(self.model.as_ref().filter(|_| kind == Kind::Model))?)
+        });
+        renamed.unwrap_or_else(|| slot.clone())
+    }
+
+    /// The capabilities that it asks for, by the operator's names. `None` if nothing says.
+    pub(crate) fn wants(&self) -> Option<BTreeSet<Capability>> {
+        let by_manifest =
+            || Some(self.manifest()?.capabilities.iter().map(|it| self.bound(it)).collect());
+        let mut wanted: BTreeSet<_> = self.allow.clone().or_else(by_manifest)?;
+        // To name a model or a child is to ask for it.
+        let model = self.model.iter().map(|model| format!("model:{model}"));
+        let children = self.plan.iter().flat_map(Plan::agents).map(|name| format!("agent:{name}"));
+        let delegation = self.plan.iter().map(|_| DELEGATE.to_owned());
+        wanted.extend(model.chain(children).chain(delegation).filter_map(|text| text.parse().ok()));
+        Some(wanted)
+    }
+
+    /// What stays the same for as long as its results belong together.
+    pub(crate) fn identity(&self) -> Vec<u8> {
+        let schema = self.output_schema.as_ref().map(Schema::as_json);
+        match &self.body {
+            Body::Component(agent) if schema.is_none() => agent.identity().to_vec(),
+            Body::Component(agent) => json!([agent.identity(), schema]).to_string().into(),
+            Body::Prompt { instructions, .. } => {
+                json!([*self.name, instructions, schema]).to_string().into()
+            }
+            Body::Supervisor => json!([*self.name, schema]).to_string().into(),
+        }
+    }
+}

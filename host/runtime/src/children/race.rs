@@ -1,0 +1,223 @@
+//! Speculation: alternatives that can change nothing race, and at most one is promoted.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use lazaret_core::capability::{DELEGATE, Effect};
+use lazaret_core::json;
+use lazaret_core::outcome::{Answer, Caveat, Code, Failure};
+use lazaret_core::shares::Share;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::supervisor::{divided, start, start_one, vet, vet_numbered};
+use super::{Child, Winner};
+use crate::admission::Grant;
+use crate::owned::Owned;
+use crate::tree::{Node, Verdict, Way, lock};
+
+const MAX_ALTERNATIVES: usize = 8;
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_PATIENCE: Duration = Duration::from_secs(30);
+
+/// What judges each alternative's output.
+///
+/// It is given `{name, output, assumptions, assumptions_sha256}`. Anything but `true` rejects.
+#[derive(Clone)]
+#[must_use]
+pub struct Verifier {
+    judge: Judge,
+    patience: Duration,
+}
+
+#[derive(Clone)]
+enum Judge {
+    Agent(Box<Child>),
+    Function(Arc<dyn Fn(Value) -> BoxFuture<'static, Option<bool>> + Send + Sync>),
+}
+
+pub(crate) struct Raced {
+    pub(crate) winner: Option<Winner>,
+    pub(crate) alternatives: Vec<Arc<Node>>,
+}
+
+/// All the runs of one race. They are cancelled if the race is dropped.
+struct Field(Mutex<Vec<Arc<Node>>>);
+
+impl Verifier {
+    /// An agent, which is started as a child once for each output.
+    pub fn agent(agent: Child) -> Self {
+        Self { judge: Judge::Agent(Box::new(agent)), patience: PATIENCE }
+    }
+
+    /// The caller's own code. An error or a panic rejects.
+    pub fn function<Judging, E: 'static>(
+        judge: impl Fn(Value) -> Judging + Send + Sync + 'static,
+    ) -> Self
+    where
+        Judging: Future<Output = Result<bool, E>> + Send + 'static,
+    {
+        let judge = move |candidate| judge(candidate).map(Result::ok).boxed();
+        Self { judge: Judge::Function(Arc::new(judge)), patience: PATIENCE }
+    }
+
+    /// Sets its time for each output: 5 s by default, and 30 s at most.
+    pub fn timeout(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    pub(crate) fn child(&self) -> Option<&Child> {
+        match &self.judge {
+            Judge::Agent(child) => Some(child),
+            Judge::Function(_) => None,
+        }
+    }
+
+    async fn verdict(&self, parent: &Arc<Node>, field: &Field, candidate: Value) -> Verdict {
+        let accepted = match &self.judge {
+            Judge::Function(judge) => {
+                let judge = judge.clone();
+                let judging = Owned::spawn(async move { judge(candidate).await });
+                match tokio::time::timeout(self.patience, judging).await {
+                    Ok(judged) => judged.ok().flatten(),
+                    Err(_) => return Verdict::TimedOut,
+                }
+            }
+            Judge::Agent(agent) => {
+                let request =
+                    Child { within: Some(self.patience), ..(**agent).clone().input(candidate) };
+                let Some(run) = start_verifier(parent, &request) else { return Verdict::Failed };
+                lock(&field.0).push(run.clone());
+                match run.ended().await {
+                    Err(failure) if failure.code == Code::Deadline => return Verdict::TimedOut,
+                    outcome => outcome.ok().map(|answer| *answer.output() == Value::Bool(true)),
+                }
+            }
+        };
+        match accepted {
+            Some(true) => Verdict::Accepted,
+            Some(false) => Verdict::Rejected,
+            None => Verdict::Failed,
+        }
+    }
+}
+
+/// A race never fails its parent, so a bound that is met halfway through is a caveat.
+fn start_verifier(parent: &Arc<Node>, request: &Child) -> Option<Arc<Node>> {
+    let started = start_one(parent, request, Way::Verifier);
+    if let (Err(refusal), Ok(())) = (&started, parent.may_go_on()) {
+        let message =
+            format!("an alternative of `{}` was not verified: {}", parent.name(), refusal.message);
+        parent.tree().add_caveat(Caveat::new("verifier_not_started", message));
+    }
+    started.ok()
+}
+
+pub(crate) fn check_race(alternatives: usize, verifier: &Verifier) -> Result<(), Failure> {
+    let message = match alternatives {
+        1..=MAX_ALTERNATIVES if verifier.patience <= MAX_PATIENCE => return Ok(()),
+        1..=MAX_ALTERNATIVES => format!("a verifier can have {} s at most", MAX_PATIENCE.as_secs()),
+        _ => format!(
+            "a race takes 1 to {MAX_ALTERNATIVES} alternatives, and this one has {alternatives}"
+        ),
+    };
+    Err(Failure::new(Code::LimitExceeded, message))
+}
+
+/// What a loser did cannot be taken back. So to ask is refused, even where it would not be granted.
+pub(crate) fn check_harmless(grant: &Grant) -> Result<(), Failure> {
+    let lasting = [Effect::Write.capability(), Effect::Host.capability(), DELEGATE];
+    lasting.into_iter().find(|capability| grant.asked_for(capability)).map_or(
+        Ok(()),
+        |capability| {
+            let message = format!(
+                "`{}` asks for `{capability}`, so it cannot take part in a race",
+                grant.name()
+            );
+            Err(Failure::new(Code::PermissionDenied, message))
+        },
+    )
+}
+
+pub(crate) async fn speculate(
+    parent: &Arc<Node>,
+    requests: &[Child],
+    verifier: &Verifier,
+) -> Result<Raced, Failure> {
+    check_race(requests.len(), verifier)?;
+    let mut group = vet_numbered(parent, requests)?;
+    let judge = verifier.child().map(|request| vet(parent, request)).transpose()?;
+    group.iter().chain(&judge).try_for_each(|child| check_harmless(&child.grant))?;
+    let mut candidates = Vec::new();
+    for (child, request) in group.iter_mut().zip(requests) {
+        let assumptions = request.stated_assumptions();
+        let digest = crate::hex(&Sha256::digest(json::canonical(&assumptions)));
+        candidates.push(
+            json!({"name": child.name, "assumptions": assumptions, "assumptions_sha256": digest}),
+        );
+        child.assumptions_sha256 = Some(digest);
+    }
+    let spare: Option<NonZeroU32> = judge.map(|judge| judge.weight);
+    let alternatives = start(parent, Way::Alternative, divided(group, spare, Share::Branch))?;
+
+    let field = Field(Mutex::new(alternatives.clone()));
+    let mut racing = FuturesUnordered::new();
+    for (index, (run, candidate)) in alternatives.iter().zip(candidates).enumerate() {
+        let accepted = accepted_answer(parent, &field, verifier, run, candidate);
+        racing.push(accepted.map(move |answer| Some(Winner { index, answer: answer? })));
+    }
+    let mut winner = None;
+    while winner.is_none()
+        && let Some(next) = parent.within(racing.next()).await?
+    {
+        winner = next;
+    }
+    drop(racing);
+    // The losers are seen out, so that their spend is final and their seats are free.
+    for run in field.cancel() {
+        _ = run.ended().await;
+    }
+    parent.may_go_on().map(|()| Raced { winner, alternatives })
+}
+
+async fn accepted_answer(
+    parent: &Arc<Node>,
+    field: &Field,
+    verifier: &Verifier,
+    run: &Node,
+    mut candidate: Value,
+) -> Option<Answer> {
+    let answer = run.ended().await.ok()?;
+    candidate["output"] = answer.output().clone();
+    let verdict = verifier.verdict(parent, field, candidate).await;
+    run.state().verdict = Some(verdict);
+    (verdict == Verdict::Accepted).then_some(answer)
+}
+
+impl Field {
+    fn cancel(&self) -> Vec<Arc<Node>> {
+        let runs = std::mem::take(&mut *lock(&self.0));
+        runs.iter().for_each(|run| run.cancel());
+        runs
+    }
+}
+
+impl Drop for Field {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
+
+impl fmt::Debug for Verifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verifier")
+            .field("agent", &self.child())
+            .field("timeout", &self.patience)
+            .finish()
+    }
+}

@@ -1,0 +1,254 @@
+//! The one place where children are started, whoever asks and in whichever way.
+//!
+//! [`vet`] settles what a child is granted and changes nothing. [`start`] then lets a whole group
+//! in or none of it.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lazaret_core::capability::{DELEGATE, Kind};
+use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
+use lazaret_core::shares::{Part, Share};
+use lazaret_core::text::listed;
+use serde_json::Value;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::wording::child_failed;
+use super::{Child, NO_BACKGROUND_POLICY};
+use crate::admission::{Grant, through_ancestors};
+use crate::document::Held;
+use crate::perform::{perform, to_the_end};
+use crate::sandbox::{check, host_failed};
+use crate::tree::{Account, Duty, Node, Origin, Seat, Step, Way, lock};
+
+/// A child that is within its parent's scope and limits, and has not started.
+pub(super) struct Vetted {
+    pub(super) grant: Grant,
+    pub(super) name: String,
+    pub(super) input: String,
+    pub(super) is_input_checked: bool,
+    pub(super) weight: NonZeroU32,
+    pub(super) assumptions_sha256: Option<String>,
+    documents: Vec<Arc<Held>>,
+    withheld: Vec<Arc<Held>>,
+    tool_call: Option<String>,
+    states_fuel: bool,
+    within: Option<Duration>,
+}
+
+pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
+    let (tree, denied) = (parent.tree(), |message| Failure::new(Code::PermissionDenied, message));
+    if !parent.grant.delegates() {
+        return Err(denied(format!(
+            "`{}` may not start children without `{DELEGATE}`",
+            parent.name()
+        )));
+    }
+    // The name may be a guest's text, so a refusal does not repeat it.
+    let name = parent.grant.behind(&format!("agent:{}", request.agent)).ok_or_else(|| {
+        let given = listed(parent.grant.slots(Kind::Agent).map(|(_, name)| name));
+        denied(format!(
+            "`{}` asked for an agent that it was not given; it has {given}",
+            parent.name()
+        ))
+    })?;
+    let definition = tree.runtime().config().definition(name).map_err(|_| host_failed())?;
+    let source = parent.grant.for_children(tree.terms.model.as_deref());
+    let grant = Grant::new(source, &definition, request).map_err(|excess| {
+        Failure::new(
+            Code::LimitExceeded,
+            format!("`{name}` was not started: {excess} of its parent"),
+        )
+    })?;
+    let (documents, withheld) = (chosen_documents(parent, request)?.into_iter())
+        .partition(|held| grant.scope.may_see(&held.file.marking));
+    Ok(Vetted {
+        name: request.name.as_deref().unwrap_or(name).to_owned(),
+        input: request.input.as_ref().map_or_else(|| "{}".to_owned(), Value::to_string),
+        is_input_checked: false,
+        weight: request.weight.unwrap_or(NonZeroU32::MIN),
+        assumptions_sha256: None,
+        documents,
+        withheld,
+        tool_call: request.tool_call.clone(),
+        states_fuel: request.limits.fuel.or(definition.limits.fuel).is_some(),
+        within: request.within,
+        grant,
+    })
+}
+
+/// Those that have no name of their own are numbered, as in `analyst#2`.
+pub(super) fn vet_numbered(parent: &Node, requests: &[Child]) -> Result<Vec<Vetted>, Failure> {
+    let numbered = |(request, number): (&Child, usize)| {
+        let mut child = vet(parent, request)?;
+        if request.name.is_none() {
+            child.name = format!("{}#{number}", child.name);
+        }
+        Ok(child)
+    };
+    requests.iter().zip(1..).map(numbered).collect()
+}
+
+fn chosen_documents(parent: &Node, request: &Child) -> Result<Vec<Arc<Held>>, Failure> {
+    let all = parent.state().documents.clone();
+    let Some(wanted) = &request.documents else { return Ok(all) };
+    let index_of = |wanted: &Value| match wanted.as_u64() {
+        Some(index) => usize::try_from(index).ok(),
+        None => all.iter().position(|held| held.answers_to(wanted)),
+    };
+    let indexes: Option<BTreeSet<_>> = wanted.iter().map(index_of).collect();
+    let chosen =
+        indexes.and_then(|indexes| indexes.iter().map(|at| all.get(*at).cloned()).collect());
+    chosen.ok_or_else(|| {
+        let message = format!("`{}` passed on a document that it does not hold", parent.name());
+        Failure::new(Code::PermissionDenied, message)
+    })
+}
+
+/// Starts a child beside its parent.
+pub(crate) fn start_one(
+    parent: &Arc<Node>,
+    request: &Child,
+    way: Way,
+) -> Result<Arc<Node>, Failure> {
+    let child = vet(parent, request)?;
+    if way == Way::Background && parent.tree().runtime().config().background.is_none() {
+        return Err(Failure::new(Code::PermissionDenied, NO_BACKGROUND_POLICY));
+    }
+    let share = Share::Lone { states_fuel: child.states_fuel };
+    start(parent, way, vec![(child, share)])?.pop().ok_or_else(host_failed)
+}
+
+/// Gives each of a group its part, by weight. A `spare` part is left with the parent.
+pub(super) fn divided(
+    group: Vec<Vetted>,
+    spare: Option<NonZeroU32>,
+    share: fn(Part) -> Share,
+) -> Vec<(Vetted, Share)> {
+    let weights: Vec<_> = group.iter().map(|child| child.weight).chain(spare).collect();
+    group.into_iter().zip(Part::each(&weights).map(share)).collect()
+}
+
+pub(super) fn start(
+    parent: &Arc<Node>,
+    way: Way,
+    group: Vec<(Vetted, Share)>,
+) -> Result<Vec<Arc<Node>>, Failure> {
+    let (tree, executor) = (parent.tree(), tokio::runtime::Handle::try_current());
+    let executor =
+        executor.map_err(|_| Failure::new(Code::HostFailed, "a child needs a Tokio runtime"))?;
+    // While this is held, the parent can neither finish nor fund anyone else.
+    let mut state = parent.state();
+    parent.accepts_work(&state)?;
+    let brood = tree.brood.get().ok_or_else(host_failed)?;
+    let seats = brood.seats(group.len(), parent.grant.limits.concurrent.0)?;
+    let agents: Vec<_> = group.iter().map(|(it, _)| (it.grant.name(), &it.grant.limits)).collect();
+    let members = (lock(&brood.family).adopt(parent.member(), &agents))
+        .map_err(|bound| Failure::new(Code::LimitExceeded, bound.to_string()))?;
+    let budgets = group.iter().map(|(child, share)| (*share, (&child.grant.limits).into()));
+    let accounts = parent.account.fund(budgets)?;
+
+    let mut started = Vec::with_capacity(group.len());
+    for ((((child, _), seat), member), account) in
+        group.into_iter().zip(seats).zip(members).zip(accounts)
+    {
+        let is_required =
+            way == Way::Spawn || way == Way::Tool && !child.grant.definition.is_optional;
+        let deadline = deadline(parent, &child, is_required || way == Way::Background);
+        warn_of_unowned_documents(&account, &child);
+        let origin = Origin {
+            parent: Arc::downgrade(parent),
+            parent_id: parent.id,
+            member,
+            depth: parent.depth() + 1,
+            way,
+            name: child.name,
+            tool_call: child.tool_call,
+            assumptions_sha256: child.assumptions_sha256,
+            withheld: child.withheld.len(),
+        };
+        let node = parent.child(origin, child.grant, account, deadline, child.documents);
+        node.state().is_accounted_for = matches!(way, Way::Alternative | Way::Verifier);
+        state.children.push(node.clone());
+        if tree.runtime().config().keeps_transcripts {
+            state.transcript.push(Step::Started(node.id));
+        }
+        let duty = parent.duty(&mut state, is_required);
+        started.push(Life {
+            node,
+            input: child.input,
+            is_input_checked: child.is_input_checked,
+            seat,
+            duty,
+        });
+    }
+    drop(state);
+
+    let spawn = |life: Life| {
+        let node = life.node.clone();
+        tree.runtime().remember(&node);
+        let span = tracing::info_span!("child", id = %node.id, agent = &**node.grant.name());
+        executor.spawn(life.live().instrument(span));
+        node
+    };
+    Ok(started.into_iter().map(spawn).collect())
+}
+
+/// A parent that is to go on without a child keeps the last tenth of its time for that.
+fn deadline(parent: &Node, child: &Vetted, may_take_all: bool) -> Instant {
+    let now = Instant::now();
+    let left = parent.deadline.saturating_duration_since(now);
+    let offered = if may_take_all { left } else { left - left / 10 };
+    now + offered.min(child.grant.limits.timeout.0).min(child.within.unwrap_or(offered))
+}
+
+/// Another account's documents are withheld by design. Unlabelled ones are more often an oversight.
+fn warn_of_unowned_documents(account: &Account, child: &Vetted) {
+    let is_restricted = child.grant.scope.accounts().is_some();
+    if is_restricted && child.withheld.iter().any(|held| held.file.marking.is_unowned()) {
+        let message = format!(
+            "`{}` is restricted to accounts, so it was not given documents that have none; \
+             give them an `account`, or mark them `shared`",
+            child.name
+        );
+        account.tree.add_caveat(Caveat::new("documents_withheld", message));
+    }
+}
+
+/// A child, with what it holds for as long as it runs.
+struct Life {
+    node: Arc<Node>,
+    input: String,
+    is_input_checked: bool,
+    seat: Seat,
+    duty: Duty,
+}
+
+impl Life {
+    async fn live(self) {
+        let Self { node, input, is_input_checked, seat, duty } = self;
+        let outcome = to_the_end(&node, work(&node, input, is_input_checked)).await;
+        // In this order, whoever sees the outcome also finds the seat free and the parent stopped.
+        drop(seat);
+        if let Err(failure) = &outcome {
+            duty.fail(|| child_failed(&node, failure));
+        }
+        node.publish(outcome);
+        drop(duty);
+    }
+}
+
+async fn work(node: &Arc<Node>, input: String, is_input_checked: bool) -> Outcome {
+    let admitted = node.within(node.tree().runtime().admit(&node.grant, through_ancestors)).await?;
+    let sandbox =
+        admitted.map_err(|error| Failure::new(Code::GuestFailed, error.to_string()))??;
+    let schemas: Arc<[_]> = node.grant.definition.input_schemas().cloned().collect();
+    if !is_input_checked && !schemas.is_empty() {
+        let checked = check(input.clone(), schemas, node.deadline).await?;
+        checked.map_err(|rejection| rejection.into_failure(Code::InvalidInput, "its input"))?;
+    }
+    perform(node, sandbox.as_deref(), &input).await
+}

@@ -1,0 +1,206 @@
+//! An `[agents.NAME]` table of the config file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use lazaret_core::capability::{Capability, Kind};
+use lazaret_core::manifest::Content;
+use lazaret_core::scope::Labels;
+use lazaret_core::text::{NAME_RULE, excerpt, is_name};
+use serde::Deserialize;
+
+use super::values::{SchemaKey, as_json, refuse_keys};
+use crate::agent::{Body, DEFAULT_SLOT, Definition};
+use crate::children::{Child, Plan, Verifier, check_race};
+use crate::{Agent, Error, StatedLimits, Timeout};
+
+const DEFAULT_STEPS: u32 = 10;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct AgentTable {
+    instructions: Option<String>,
+    wasm: Option<PathBuf>,
+    description: Option<String>,
+    model: Option<String>,
+    allow: Option<BTreeSet<Capability>>,
+    accounts: Option<Labels>,
+    classifications: Option<Labels>,
+    bind: BTreeMap<Kind, BTreeMap<String, String>>,
+    content: Option<Content>,
+    steps: Option<NonZeroU32>,
+    input_schema: Option<SchemaKey>,
+    output_schema: Option<SchemaKey>,
+    limits: StatedLimits,
+    optional: bool,
+    in_background: bool,
+    branches: Option<Vec<ChildTable>>,
+    agree: Option<Vec<String>>,
+    alternatives: Option<Vec<ChildTable>>,
+    verifier: Option<String>,
+    verifier_timeout: Option<Timeout>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ChildTable {
+    agent: String,
+    name: Option<String>,
+    input: Option<toml::Value>,
+    allow: Option<BTreeSet<Capability>>,
+    accounts: Option<Labels>,
+    classifications: Option<Labels>,
+    #[serde(default)]
+    limits: StatedLimits,
+    weight: Option<NonZeroU32>,
+    assumptions: Option<toml::Value>,
+}
+
+impl AgentTable {
+    pub(super) fn into_definition(
+        mut self,
+        name: &str,
+        folder: &Path,
+    ) -> Result<Definition, Error> {
+        let plan = self.plan()?;
+        let body = self.body(folder, plan.is_some())?;
+        let mut definition = Definition {
+            plan,
+            description: self.description,
+            allow: self.allow,
+            accounts: self.accounts,
+            classifications: self.classifications,
+            model: self.model,
+            bind: self.bind,
+            input_schema: SchemaKey::load(self.input_schema, folder)?,
+            output_schema: SchemaKey::load(self.output_schema, folder)?,
+            limits: self.limits,
+            is_optional: self.optional,
+            in_background: self.in_background,
+            ..Definition::new(name, body)
+        };
+        if let Body::Prompt { .. } = definition.body {
+            definition.model.get_or_insert_with(|| DEFAULT_SLOT.to_owned());
+        }
+        check_bindings(&definition)?;
+        Ok(definition.asking_for_nothing_unsaid())
+    }
+
+    fn body(&mut self, folder: &Path, has_plan: bool) -> Result<Body, Error> {
+        if self.instructions.is_none() {
+            let keys = [("content", self.content.is_some()), ("steps", self.steps.is_some())];
+            refuse_keys(keys, "an agent with `instructions`")?;
+        }
+        match (self.instructions.take(), &self.wasm) {
+            (Some(_), None) if self.content == Some(Content::Bytes) => {
+                Err(Error::new("a model cannot read bytes; `content` is \"text\" or \"sealed\""))
+            }
+            (Some(instructions), None) => Ok(Body::Prompt {
+                instructions,
+                steps: self.steps.map_or(DEFAULT_STEPS, NonZeroU32::get),
+                is_sealed: self.content == Some(Content::Sealed),
+            }),
+            (None, Some(_)) if has_plan => {
+                Err(Error::new("a `wasm` agent starts its own branches and alternatives"))
+            }
+            (None, Some(path)) => Agent::load(folder.join(path)).map(Body::Component),
+            (None, None) if has_plan => {
+                refuse_keys(
+                    [("model", self.model.is_some())],
+                    "an agent with `instructions` or `wasm`",
+                )?;
+                Ok(Body::Supervisor)
+            }
+            (None, None) => Err(Error::new(
+                "an agent needs `instructions`, `wasm`, `branches` or `alternatives`",
+            )),
+            (Some(_), Some(_)) => {
+                Err(Error::new("an agent has `instructions` or `wasm`, and not both"))
+            }
+        }
+    }
+
+    fn plan(&mut self) -> Result<Option<Plan>, Error> {
+        if self.branches.is_none() {
+            refuse_keys([("agree", self.agree.is_some())], "an agent with `branches`")?;
+        }
+        if self.alternatives.is_none() {
+            let assumes = self.branches.iter().flatten().any(|branch| branch.assumptions.is_some());
+            let keys = [
+                ("verifier", self.verifier.is_some()),
+                ("verifier_timeout", self.verifier_timeout.is_some()),
+                ("assumptions", assumes),
+            ];
+            refuse_keys(keys, "an agent with `alternatives`")?;
+        }
+        match (self.branches.take(), self.alternatives.take()) {
+            (None, None) => Ok(None),
+            (Some(branches), None) if branches.is_empty() => Err(Error::new("`branches` is empty")),
+            (Some(branches), None) => Ok(Some(Plan::Branches {
+                branches: requests(branches)?,
+                agree: self.agree.take().unwrap_or_default(),
+            })),
+            (None, Some(alternatives)) => {
+                let judge =
+                    self.verifier.as_ref().ok_or_else(|| Error::new("missing key `verifier`"))?;
+                let mut verifier = Verifier::agent(Child::new(judge));
+                if let Some(timeout) = self.verifier_timeout {
+                    verifier = verifier.timeout(timeout.0);
+                }
+                check_race(alternatives.len(), &verifier)
+                    .map_err(|refusal| Error::new(refusal.message))?;
+                Ok(Some(Plan::Race { alternatives: requests(alternatives)?, verifier }))
+            }
+            (Some(_), Some(_)) => {
+                Err(Error::new("an agent has `branches` or `alternatives`, and not both"))
+            }
+        }
+    }
+}
+
+fn requests(tables: Vec<ChildTable>) -> Result<Vec<Child>, Error> {
+    let mut names = BTreeSet::new();
+    if let Some(twice) =
+        tables.iter().filter_map(|it| it.name.as_ref()).find(|name| !names.insert(*name))
+    {
+        return Err(Error::new(format_args!("two of its children are named `{}`", excerpt(twice))));
+    }
+    let request = |table: ChildTable| {
+        Ok(Child {
+            name: table.name.as_deref().map(excerpt),
+            input: table.input.map(as_json).transpose()?,
+            allow: table.allow,
+            accounts: table.accounts,
+            classifications: table.classifications,
+            limits: table.limits,
+            weight: table.weight,
+            assumptions: table.assumptions.map(as_json).transpose()?,
+            ..Child::new(&table.agent)
+        })
+    };
+    tables.into_iter().map(request).collect()
+}
+
+/// A binding that took no effect would leave the slot on whatever has its own name.
+fn check_bindings(definition: &Definition) -> Result<(), Error> {
+    let slots = definition.manifest().into_iter().flat_map(|manifest| &manifest.capabilities);
+    let slots: BTreeSet<_> = slots.filter_map(Capability::subject).collect();
+    for (kind, (slot, name)) in
+        definition.bind.iter().flat_map(|(kind, bound)| bound.iter().map(|it| (*kind, it)))
+    {
+        if !slots.contains(&(kind, slot)) {
+            let (kind, slot) = (kind.prefix(), excerpt(slot));
+            return Err(Error::new(format_args!(
+                "`bind`: it has no manifest that asks for `{kind}:{slot}`"
+            )));
+        }
+        if !is_name(name) || name == "delegate" {
+            return Err(Error::new(format_args!(
+                "`bind`: `{}` names nothing; {NAME_RULE}",
+                excerpt(name)
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! Finds what the config's names refer to, and checks that each refers to something.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::sync::Arc;
+
+use lazaret_core::capability::{Capability, Kind};
+use lazaret_core::text::{NAME_RULE, excerpt, is_name, suggestion};
+
+use super::Config;
+use crate::agent::Definition;
+use crate::folder::Folder;
+use crate::model::Model;
+use crate::tool::Tool;
+use crate::{Agent, Error};
+
+/// The tools that the loop guest offers a model on its own account.
+const LOOP_TOOLS: [&str; 4] = ["background_child", "list_files", "read_file", "write_file"];
+
+impl Config {
+    /// One of the config's agents, or else a built-in.
+    pub(crate) fn definition(&self, name: &str) -> Result<Arc<Definition>, Error> {
+        if let Some(definition) = self.agents.get(name) {
+            return Ok(definition.clone());
+        }
+        if self.agents.is_empty() || Agent::builtin_names().any(|builtin| builtin == name) {
+            return Agent::builtin(name).map(|agent| Arc::new(Definition::of(&agent)));
+        }
+        Err(self.error(self.missing(Kind::Agent, name)))
+    }
+
+    pub(crate) fn model_named(&self, name: &str) -> Result<&Model, Error> {
+        self.models.get(name).ok_or_else(|| self.error(self.missing(Kind::Model, name)))
+    }
+
+    pub(crate) fn tool_named(&self, name: &str) -> Result<&Tool, Error> {
+        self.tools.get(name).ok_or_else(|| self.error(self.missing(Kind::Tool, name)))
+    }
+
+    pub(crate) fn folder_named(&self, name: &str) -> Result<&Folder, Error> {
+        self.folders.get(name).ok_or_else(|| self.error(self.missing(Kind::Files, name)))
+    }
+
+    pub(crate) fn error_under(&self, kind: Kind, name: &str, cause: impl Display) -> Error {
+        self.error(format_args!("[{}.{}]: {cause}", table(kind), excerpt(name)))
+    }
+
+    /// The embedding program can add to a file's config, so this waits until both have had their say.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.check_own_names()?;
+        let mut named = self.listed_in_file.iter().filter_map(Capability::subject);
+        if let Some(fault) = named.find_map(|(kind, name)| self.unknown(kind, name)) {
+            return Err(self.error(format_args!("[scope]: {fault}")));
+        }
+        for (name, tool) in &self.tools {
+            if let Some(server) = tool.server().filter(|server| !self.servers.contains_key(*server))
+            {
+                let near = suggestion(server, self.servers.keys().map(String::as_str));
+                let fault = format_args!(
+                    "there is no server `{0}`; define [servers.{0}]{near}",
+                    excerpt(server)
+                );
+                return Err(self.error_under(Kind::Tool, name, fault));
+            }
+        }
+        for (name, definition) in &self.agents {
+            if let Some(fault) =
+                named_by_operator(definition).find_map(|(kind, name)| self.unknown(kind, name))
+            {
+                return Err(self.error_under(Kind::Agent, name, fault));
+            }
+        }
+        self.check_for_cycles()
+    }
+
+    /// Tools and agents are offered to a model side by side, under names that every provider takes.
+    fn check_own_names(&self) -> Result<(), Error> {
+        let tools = self.tools.keys().map(|name| (Kind::Tool, name));
+        for (kind, name) in tools.chain(self.agents.keys().map(|name| (Kind::Agent, name))) {
+            let fault = match name.as_str() {
+                name if !is_name(name) => NAME_RULE,
+                name if name.contains('.') => {
+                    "providers refuse a `.` in the name of a tool or an agent"
+                }
+                name if LOOP_TOOLS.contains(&name) || name == "delegate" => "this name is reserved",
+                name if Agent::builtin_names().any(|builtin| builtin == name) => {
+                    "a built-in agent has this name"
+                }
+                name if kind == Kind::Tool && self.agents.contains_key(name) => {
+                    "an agent has the same name"
+                }
+                _ => continue,
+            };
+            return Err(self.error_under(kind, name, fault));
+        }
+        Ok(())
+    }
+
+    /// Agents that start nobody who is left are taken away until none is. The rest lead to a cycle.
+    fn check_for_cycles(&self) -> Result<(), Error> {
+        let mut left: BTreeMap<&str, BTreeSet<&str>> = self
+            .agents
+            .iter()
+            .map(|(name, definition)| (name.as_str(), children_of(definition)))
+            .collect();
+        loop {
+            let leaves: Vec<_> =
+                left.keys().copied().filter(|name| next(&left, name).is_none()).collect();
+            if leaves.is_empty() {
+                break;
+            }
+            leaves.iter().for_each(|leaf| _ = left.remove(leaf));
+        }
+        let mut path = Vec::new();
+        for name in std::iter::successors(left.keys().next().copied(), |name| next(&left, name)) {
+            if let Some(start) = path.iter().position(|earlier| *earlier == name) {
+                let cycle = path.split_off(start).join(" → ");
+                return Err(self.error_under(
+                    Kind::Agent,
+                    name,
+                    format_args!("there is a cycle: {cycle} → {name}"),
+                ));
+            }
+            path.push(name);
+        }
+        Ok(())
+    }
+
+    fn names(&self, kind: Kind) -> Vec<&str> {
+        match kind {
+            Kind::Model => self.models.keys().map(String::as_str).collect(),
+            Kind::Tool => self.tools.keys().map(String::as_str).collect(),
+            Kind::Files => self.folders.keys().map(String::as_str).collect(),
+            Kind::Agent => {
+                self.agents.keys().map(String::as_str).chain(Agent::builtin_names()).collect()
+            }
+        }
+    }
+
+    fn unknown(&self, kind: Kind, name: &str) -> Option<String> {
+        (!self.names(kind).contains(&name)).then(|| self.missing(kind, name))
+    }
+
+    fn missing(&self, kind: Kind, name: &str) -> String {
+        let thing = if kind == Kind::Files { "folder" } else { kind.prefix() };
+        let (near, name) = (suggestion(name, self.names(kind)), excerpt(name));
+        format!(
+            "there is no {thing} `{name}`; define [{}.{name}] in lazaret.toml{near}",
+            table(kind)
+        )
+    }
+}
+
+fn table(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Model => "models",
+        Kind::Tool => "tools",
+        Kind::Agent => "agents",
+        Kind::Files => "files",
+    }
+}
+
+/// A manifest may wish for what does not exist. That is dropped, like anything else not granted.
+fn named_by_operator(definition: &Definition) -> impl Iterator<Item = (Kind, &str)> {
+    let planned = definition.plan.iter().flat_map(|plan| plan.children());
+    let lists =
+        definition.allow.iter().chain(planned.clone().filter_map(|child| child.allow.as_ref()));
+    let bound = definition
+        .bind
+        .iter()
+        .flat_map(|(kind, slots)| slots.values().map(|name| (*kind, name.as_str())));
+    (lists.flatten().filter_map(Capability::subject))
+        .chain(definition.model.as_deref().map(|name| (Kind::Model, name)))
+        .chain(planned.map(|child| (Kind::Agent, child.agent.as_str())))
+        .chain(bound)
+}
+
+fn children_of(definition: &Definition) -> BTreeSet<&str> {
+    named_by_operator(definition)
+        .filter(|(kind, _)| *kind == Kind::Agent)
+        .map(|(_, name)| name)
+        .collect()
+}
+
+/// A child of `name` that is still in `left`.
+fn next<'a>(left: &BTreeMap<&str, BTreeSet<&'a str>>, name: &str) -> Option<&'a str> {
+    left.get(name)?.iter().copied().find(|child| left.contains_key(child))
+}

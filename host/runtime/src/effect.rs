@@ -1,0 +1,172 @@
+//! The life of one call to a tool or a folder: counted, timed and, if it writes, seen through.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lazaret_core::capability::Effect;
+use lazaret_core::ledger::Call;
+use lazaret_core::outcome::{Caveat, Code, Failure};
+use lazaret_core::purse::Cost;
+use tracing::Instrument;
+
+use crate::owned::Owned;
+use crate::sandbox::host_failed;
+use crate::told::Told;
+use crate::tree::Node;
+
+/// How long a write that has begun may go on after its run is stopped. The deadline still holds.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Why a call gave no result.
+pub(crate) enum Stop {
+    /// The agent is told, and goes on.
+    Told(Told),
+    /// The run ends.
+    Fatal(Failure),
+}
+
+/// What went wrong behind a call, in the host's words.
+#[derive(Debug)]
+pub(crate) enum Mishap {
+    /// It did not happen, or the other side says that it failed.
+    Failed(String),
+    /// It may or may not have happened.
+    Unconfirmed(String),
+    /// It happened, and what came back cannot be used.
+    BadResult(String),
+}
+
+/// A call that has begun. Dropping it abandons a read, and leaves a write to finish.
+pub(crate) enum Underway<T> {
+    Refused(Told),
+    Read(Owned<Result<T, Stop>>),
+    Write(tokio::task::JoinHandle<Result<T, Stop>>),
+}
+
+impl<T: Send + 'static> Underway<T> {
+    /// Starts `work` as a task of its own. The run does not end while that lives.
+    pub(crate) fn begin(
+        node: &Arc<Node>,
+        effect: Effect,
+        work: impl Future<Output = Result<T, Stop>> + Send + 'static,
+    ) -> Result<Self, Failure> {
+        let mut state = node.state();
+        node.accepts_work(&state)?;
+        let duty = node.duty(&mut state, effect.changes_things());
+        drop(state);
+        let task = tokio::spawn(
+            async move {
+                let done = work.await;
+                if let Err(Stop::Fatal(failure)) = &done {
+                    duty.fail(|| failure.clone());
+                }
+                done
+            }
+            .in_current_span(),
+        );
+        Ok(if effect.changes_things() { Self::Write(task) } else { Self::Read(Owned(task)) })
+    }
+
+    /// The outer failure ends the run.
+    pub(crate) async fn end(self) -> Result<Result<T, Told>, Failure> {
+        let joined = match self {
+            Self::Refused(told) => return Ok(Err(told)),
+            Self::Read(task) => task.await,
+            Self::Write(task) => task.await,
+        };
+        match joined.map_err(|_| host_failed())? {
+            Ok(result) => Ok(Ok(result)),
+            Err(Stop::Told(told)) => Ok(Err(told)),
+            Err(Stop::Fatal(failure)) => Err(failure),
+        }
+    }
+}
+
+/// Counts one tool call against the run and each of its ancestors.
+pub(crate) async fn count(node: &Node) -> Result<(), Failure> {
+    node.may_go_on()?;
+    node.within(node.account.reserve(Call::Tool, 0)).await?.map(|hold| hold.settle(Cost::Known(0)))
+}
+
+/// Counts a call and makes it. `subject` names what is called, as in "the tool `refund`".
+pub(crate) async fn perform<T>(
+    node: &Arc<Node>,
+    subject: &str,
+    effect: Effect,
+    work: impl Future<Output = Result<T, Mishap>>,
+) -> Result<T, Stop> {
+    count(node).await?;
+    let done = if effect.changes_things() {
+        see_through(node, work).await?
+    } else {
+        node.within(work).await?
+    };
+    done.map_err(|mishap| match mishap {
+        Mishap::Unconfirmed(cause) if effect.changes_things() => {
+            let message = format!(
+                "a write to {subject} began and was not confirmed ({cause}); \
+                 find out whether it took effect before running this again"
+            );
+            let failure = Failure::new(Code::OutcomeUnknown, message);
+            node.lose_track_of_write(&failure);
+            failure.into()
+        }
+        Mishap::BadResult(cause) if effect.changes_things() => {
+            failed(format!("{subject} did what was asked, so do not repeat the call, but {cause}"))
+        }
+        Mishap::Failed(cause) | Mishap::Unconfirmed(cause) | Mishap::BadResult(cause) => {
+            failed(format!("{subject} gave no result: {cause}"))
+        }
+    })
+}
+
+async fn see_through<T>(
+    node: &Node,
+    work: impl Future<Output = Result<T, Mishap>>,
+) -> Result<Result<T, Mishap>, Failure> {
+    if tokio::time::Instant::now() >= node.deadline {
+        return Err(node.too_late());
+    }
+    node.tree().begin_write()?;
+    let grace = async {
+        node.stopped().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    let lost = |cause: &str| Err(Mishap::Unconfirmed(cause.to_owned()));
+    Ok(tokio::select! {
+        biased;
+        done = tokio::time::timeout_at(node.deadline, work) => done.unwrap_or_else(|_| lost("the run's time ran out")),
+        () = grace => lost("the run was stopped"),
+    })
+}
+
+pub(crate) fn failed(message: String) -> Stop {
+    Stop::Told(Told::new(Code::ToolFailed, message))
+}
+
+/// A call outside the scope. The agent may go on, and the result says that it was tried.
+pub(crate) fn denied(node: &Node, message: String) -> Told {
+    let caveat = format!("`{}` was denied a call: {message}", node.name());
+    node.tree().add_caveat(Caveat::new("call_denied", caveat));
+    Told::new(Code::PermissionDenied, message)
+}
+
+impl Stop {
+    pub(crate) fn failure(&self) -> Failure {
+        match self {
+            Self::Told(Told { failure, .. }) | Self::Fatal(failure) => failure.clone(),
+        }
+    }
+}
+
+impl From<Told> for Stop {
+    fn from(told: Told) -> Self {
+        Self::Told(told)
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Fatal(failure)
+    }
+}

@@ -1,0 +1,65 @@
+//! A `[files.NAME]` table of the config file.
+
+use std::path::{Path, PathBuf};
+
+use lazaret_core::scope::Marking;
+use serde::Deserialize;
+
+use super::Opened;
+use crate::{Config, Error, Size};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Folder {
+    path: PathBuf,
+    read_quota: Option<Size>,
+    write_quota: Option<Size>,
+    account: Option<String>,
+    classification: Option<String>,
+    #[serde(default)]
+    shared: bool,
+}
+
+impl Folder {
+    pub(crate) fn relative_to(self, folder: &Path) -> Self {
+        Self { path: folder.join(self.path), ..self }
+    }
+
+    pub(crate) fn open(&self, name: &str, config: &Config) -> Result<Opened, Error> {
+        let unusable =
+            |error| Error::in_file(&self.path, format_args!("cannot open it as a folder: {error}"));
+        let path = self.path.canonicalize().map_err(unusable)?;
+        // With any of these, an agent could read a key or grant itself more.
+        let home = config.find_home().into_iter().flat_map(|home| [home.data, home.cache]);
+        let guarded = home
+            .map(|path| (path, "Lazaret's home"))
+            .chain(config.origin.clone().map(|path| (path, "the config file")));
+        for (other, what) in guarded {
+            if spellings(&other).any(|other| other.starts_with(&path) || path.starts_with(&other)) {
+                return Err(Error::in_file(
+                    &self.path,
+                    format_args!("it overlaps {what}; give agents a folder of their own"),
+                ));
+            }
+        }
+        let Self { account, classification, shared, .. } = self.clone();
+        Ok(Opened {
+            name: name.to_owned(),
+            dir: cap_std::fs::Dir::open_ambient_dir(&path, cap_std::ambient_authority())
+                .map_err(unusable)?,
+            marking: Marking { account, classification, shared },
+            read_quota: self.read_quota.unwrap_or(Size::mib(64)),
+            write_quota: self.write_quota.unwrap_or(Size::mib(16)),
+        })
+    }
+}
+
+/// Where a path is, with each link on the way to it both followed and not. It need not exist yet.
+fn spellings(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolved =
+        |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    let is_plain =
+        |path: &PathBuf| path.components().all(|part| part != std::path::Component::ParentDir);
+    path.ancestors().filter_map(resolved).filter(is_plain).collect::<Vec<_>>().into_iter()
+}

@@ -1,0 +1,179 @@
+//! `lazaret:agent/children`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lazaret_core::outcome::{Answer, Code, Failure, Outcome};
+use wasmtime::Result;
+use wasmtime::component::{ComponentType, LinkerInstance, Lower, Resource, ResourceType};
+
+use super::checkpoint::{
+    GuestFailure, Store, debit, hand_back, pass, release, wait, wait_off_fiber,
+};
+use super::{Gate, Import};
+use crate::children::{self, Child, Verifier, Way};
+use crate::sandbox::too_much;
+use crate::told::Told;
+use crate::tree::Node;
+
+struct Running(Arc<Node>);
+
+#[derive(ComponentType, Lower)]
+#[component(record)]
+struct Offer {
+    name: String,
+    description: String,
+    #[component(name = "input-schema")]
+    input_schema: String,
+    background: bool,
+}
+
+#[derive(ComponentType, Lower)]
+#[component(record)]
+struct Denial {
+    run: String,
+    tool: String,
+}
+
+type Handle = Resource<Running>;
+type Answered = Result<String, GuestFailure>;
+
+pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
+    interface.func_wrap("offers", offers)?;
+    interface.func_wrap_async("call", |store, (requests,)| Box::new(call(store, requests)))?;
+    for (function, way) in [("spawn", Way::Spawn), ("background", Way::Background)] {
+        interface.func_wrap_async(function, move |store, (request,)| {
+            Box::new(start(store, request, way))
+        })?;
+    }
+    interface
+        .func_wrap_async("branches", |store, arguments| Box::new(branches(store, arguments)))?;
+    interface
+        .func_wrap_async("speculate", |store, arguments| Box::new(speculate(store, arguments)))?;
+    interface.func_wrap("denials", |mut store, (): ()| {
+        let denials =
+            std::mem::take(&mut pass(&mut store, Import::Children, 0)?.node.state().denials);
+        let denials =
+            denials.into_iter().map(|it| Denial { run: it.run.to_string(), tool: it.tool });
+        Ok((denials.collect::<Vec<_>>(),))
+    })?;
+
+    interface.resource(
+        "child",
+        ResourceType::host::<Running>(),
+        release::<Running>(Import::Children),
+    )?;
+    interface.func_wrap("[method]child.id", |mut store, (child,)| {
+        Ok((node(&mut store, &child)?.id.to_string(),))
+    })?;
+    interface.func_wrap("[method]child.poll", |mut store, (child,)| {
+        let child = node(&mut store, &child)?;
+        Ok((child.poll().map(|outcome| hand_over(&mut store, &child, outcome)).transpose()?,))
+    })?;
+    interface
+        .func_wrap_async("[method]child.join", |store, (child,)| Box::new(join(store, child)))?;
+    interface.func_wrap("[method]child.cancel", |mut store, (child,)| {
+        node(&mut store, &child).map(|child| child.cancel())
+    })
+}
+
+fn offers(mut store: Store<'_>, (): ()) -> Result<(Vec<Offer>,)> {
+    let offers = children::offers(&pass(&mut store, Import::Children, 0)?.node);
+    debit(&mut store, offers.iter().map(|(offer, _)| offer.size() as u64).sum())?;
+    let offers = offers.into_iter().map(|(offer, background)| Offer {
+        name: offer.name,
+        description: offer.description,
+        input_schema: offer.input_schema,
+        background,
+    });
+    Ok((offers.collect(),))
+}
+
+/// Passes a call with these arguments. They are parsed, so together they are held to `output_size`.
+fn enter<'a>(
+    store: &mut Store<'_>,
+    texts: impl IntoIterator<Item = &'a String>,
+) -> Result<Arc<Node>> {
+    let bytes = texts.into_iter().map(|text| size_of::<String>() + text.len()).sum();
+    let parent = pass(store, Import::Children, bytes)?.node.clone();
+    if bytes > parent.grant.limits.output_size.bytes() {
+        return Err(too_much(&parent, "the agent handed its children more at once").into());
+    }
+    Ok(parent)
+}
+
+/// A parser's message would quote the guest.
+fn parse(request: &str) -> Result<Child, Failure> {
+    Child::from_guest(request).ok_or_else(|| {
+        Failure::new(
+            Code::GuestFailed,
+            "the agent's request for a child does not follow the contract",
+        )
+    })
+}
+
+fn parse_all(requests: &[String]) -> Result<Vec<Child>, Failure> {
+    requests.iter().map(|request| parse(request)).collect()
+}
+
+fn node(store: &mut Store<'_>, child: &Handle) -> Result<Arc<Node>> {
+    Ok(pass(store, Import::Children, 0)?.resources.get(child)?.0.clone())
+}
+
+fn hand_over(store: &mut Store<'_>, child: &Node, outcome: Outcome) -> Result<Answered> {
+    as_text(store, outcome.map_err(|failure| children::told_of(child, &failure)))
+}
+
+fn as_text(store: &mut Store<'_>, result: Result<Answer, Told>) -> Result<Answered> {
+    hand_back(store, result.map(|answer| answer.output().to_string()), String::len)
+}
+
+async fn call(mut store: Store<'_>, requests: Vec<String>) -> Result<(Vec<Answered>,)> {
+    let parent = enter(&mut store, &requests)?;
+    let calling = async move { children::call(&parent, &parse_all(&requests)?).await };
+    let results = wait_off_fiber(&mut store, calling).await?.into_iter();
+    Ok((results.map(|result| as_text(&mut store, result)).collect::<Result<_>>()?,))
+}
+
+async fn start(mut store: Store<'_>, request: String, way: Way) -> Result<(Handle,)> {
+    let parent = enter(&mut store, [&request])?;
+    let child =
+        wait(&mut store, async { children::start_one(&parent, &parse(&request)?, way) }).await??;
+    Ok((pass(&mut store, Import::Children, 0)?.resources.push(Running(child))?,))
+}
+
+async fn join(mut store: Store<'_>, child: Handle) -> Result<(Answered,)> {
+    let child = node(&mut store, &child)?;
+    let outcome = wait(&mut store, child.join()).await?;
+    Ok((hand_over(&mut store, &child, outcome)?,))
+}
+
+async fn branches(
+    mut store: Store<'_>,
+    (requests, agree): (Vec<String>, Vec<String>),
+) -> Result<(String,)> {
+    let parent = enter(&mut store, requests.iter().chain(&agree))?;
+    let running = async move {
+        let ended = children::branches(&parent, &parse_all(&requests)?, &agree).await?;
+        Ok(children::branches_as_json(&ended).to_string())
+    };
+    let json = wait_off_fiber(&mut store, running).await?;
+    debit(&mut store, json.len() as u64).map(|()| (json,))
+}
+
+async fn speculate(
+    mut store: Store<'_>,
+    (alternatives, verifier, milliseconds): (Vec<String>, String, Option<u32>),
+) -> Result<(String,)> {
+    let parent = enter(&mut store, alternatives.iter().chain([&verifier]))?;
+    let racing = async move {
+        let mut verifier = Verifier::agent(parse(&verifier)?);
+        if let Some(milliseconds) = milliseconds {
+            verifier = verifier.timeout(Duration::from_millis(milliseconds.into()));
+        }
+        let raced = children::speculate(&parent, &parse_all(&alternatives)?, &verifier).await?;
+        Ok(children::race_as_json(&raced).to_string())
+    };
+    let json = wait_off_fiber(&mut store, racing).await?;
+    debit(&mut store, json.len() as u64).map(|()| (json,))
+}

@@ -1,0 +1,53 @@
+//! `lazaret:agent/files`.
+
+use std::collections::BTreeSet;
+
+use lazaret_core::capability::Kind;
+use wasmtime::Result;
+use wasmtime::component::{ComponentType, LinkerInstance, Lower};
+
+use super::checkpoint::{GuestFailure, Store, hand_back, pass, wait};
+use super::{Gate, Import};
+use crate::folder::{self, List, Operation, Read, Write};
+
+#[derive(ComponentType, Lower)]
+#[component(record)]
+struct Folder {
+    name: String,
+    readable: bool,
+    writable: bool,
+}
+
+pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
+    interface.func_wrap("folders", |mut store, (): ()| {
+        let node = &pass(&mut store, Import::Files, 0)?.node;
+        let slots: BTreeSet<_> = node.grant.slots(Kind::Files).map(|(slot, _)| slot).collect();
+        let folders = slots.into_iter().map(|slot| Folder {
+            name: slot.to_owned(),
+            readable: folder::reach::<Read>(node, slot).is_ok(),
+            writable: folder::reach::<Write>(node, slot).is_ok(),
+        });
+        Ok((folders.filter(|folder| folder.readable || folder.writable).collect::<Vec<_>>(),))
+    })?;
+    interface.func_wrap_async("list", |store, (folder, path)| {
+        Box::new(carry_out(store, folder, path, List))
+    })?;
+    interface.func_wrap_async("read", |store, (folder, path)| {
+        Box::new(carry_out(store, folder, path, Read))
+    })?;
+    interface.func_wrap_async("write", |store, (folder, path, bytes)| {
+        Box::new(carry_out(store, folder, path, Write(bytes)))
+    })
+}
+
+async fn carry_out<Op: Operation>(
+    mut store: Store<'_>,
+    folder: String,
+    path: String,
+    operation: Op,
+) -> Result<(Result<Op::Output, GuestFailure>,)> {
+    let bytes = folder.len() + path.len() + operation.bytes_given();
+    let node = pass(&mut store, Import::Files, bytes)?.node.clone();
+    let done = wait(&mut store, folder::carry_out(&node, &folder, path, operation)).await??;
+    Ok((hand_back(&mut store, done, Op::bytes_taken)?,))
+}

@@ -1,0 +1,86 @@
+//! What calls to models and to tools have in common.
+
+use std::time::Duration;
+
+use lazaret_core::text::excerpt;
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Client, Response, Url};
+
+use crate::{Error, Size};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) fn parse_url(text: &str) -> Option<Url> {
+    Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// A client for the host of `url`. It never repeats a request, and follows no redirect: that would
+/// carry the key and the customer's text to a host that nobody chose.
+pub(crate) fn client(url: &Url, headers: HeaderMap) -> Result<Client, Error> {
+    let mut http = Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .user_agent(concat!("lazaret/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers);
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        http = http.no_proxy();
+    }
+    if url.scheme() == "http" {
+        // Loading the system's roots is slow, and fails on a machine that has none.
+        http = http.tls_certs_only([]);
+    }
+    http.build()
+        .map_err(|error| Error::new(format_args!("cannot set up HTTP: {}", root_cause(&error))))
+}
+
+/// Refuses what is not a variable's name, without repeating it: it may be a key.
+pub(crate) fn check_key_env(variable: &str) -> Result<(), Error> {
+    let is_fit = |character: char| character.is_ascii_alphanumeric() || character == '_';
+    if variable.len() <= 48 && variable.chars().all(is_fit) {
+        return Ok(());
+    }
+    Err(Error::new(
+        "`key_env` is the name of an environment variable, such as MODEL_API_KEY, and never the key",
+    ))
+}
+
+pub(crate) fn key_from_environment(variable: &str) -> Result<String, Error> {
+    std::env::var(variable).ok().filter(|key| !key.trim().is_empty()).ok_or_else(|| {
+        // What is not written as a variable's name may be a key that was pasted by mistake.
+        let is_a_name = !variable.contains(char::is_lowercase);
+        let name = if is_a_name { excerpt(variable) } else { "in `key_env`".to_owned() };
+        Error::new(format_args!(
+            "the environment variable {name} is not set; set it to the API key"
+        ))
+    })
+}
+
+/// A header's value that no log shows. `scheme` is `"Bearer "`, or empty.
+pub(crate) fn secret(scheme: &str, key: &str) -> Result<HeaderValue, Error> {
+    let mut value = HeaderValue::try_from(format!("{scheme}{}", key.trim()))
+        .map_err(|_| Error::new("the API key holds a control character"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+/// The body, or `None` as soon as it is larger than `limit`.
+pub(crate) async fn body_within(
+    response: &mut Response,
+    limit: Size,
+) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit.bytes() {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+/// The outer errors name the URL.
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.last().map_or_else(|| "no cause given".to_owned(), |cause| excerpt(&cause.to_string()))
+}

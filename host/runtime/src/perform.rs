@@ -1,0 +1,78 @@
+//! What a run does between its start and its end, whether it is a root or a child.
+
+use std::borrow::Cow;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use lazaret_core::json;
+use lazaret_core::manifest::Content;
+use lazaret_core::outcome::{Code, Failure, Outcome};
+use serde_json::{Value, json};
+
+use crate::agent::Body;
+use crate::document::Held;
+use crate::gate::Tray;
+use crate::sandbox::{Handed, Sandbox, check_output, host_failed};
+use crate::tree::Node;
+
+/// Does `work`, and ends the run with what it comes to. A panic harms this run alone.
+pub(crate) async fn to_the_end(node: &Node, work: impl Future<Output = Outcome>) -> Outcome {
+    let outcome = AssertUnwindSafe(work).catch_unwind().await;
+    node.settle(outcome.unwrap_or_else(|_| Err(host_failed()))).await
+}
+
+/// Runs the definition's plan, and then its body. `input` has been checked.
+pub(crate) async fn perform(node: &Arc<Node>, sandbox: Option<&Sandbox>, input: &str) -> Outcome {
+    let definition = &node.grant.definition;
+    let parsed = || json::parse(input).map_err(|_| host_failed());
+    let findings = match &definition.plan {
+        Some(plan) => Some(node.within(Box::pin(plan.carry_out(node, parsed()?))).await??),
+        None => None,
+    };
+    match (sandbox, &definition.body) {
+        (None, _) => check_output(node, Value::from(findings).to_string()).await,
+        (Some(sandbox), Body::Prompt { instructions, steps, is_sealed }) => {
+            let brief = json!({
+                "instructions": instructions, "steps": steps, "sealed": is_sealed,
+                "input": parsed()?, "findings": findings,
+            });
+            let outcome = run(node, sandbox, &brief.to_string()).await;
+            outcome.map_err(|failure| with_steps_named(failure, &definition.name, *steps))
+        }
+        (Some(sandbox), _) => run(node, sandbox, input).await,
+    }
+}
+
+async fn run(node: &Arc<Node>, sandbox: &Sandbox, input: &str) -> Outcome {
+    let (documents, content) = (node.state().documents.clone(), node.grant.definition.content());
+    let forms = documents.iter().enumerate().map(|(index, held)| form(index, held, content));
+    let forms = forms.collect::<Result<Vec<_>, _>>()?;
+    let handed: Vec<_> = forms.iter().map(|(name, bytes)| Handed { name, bytes }).collect();
+    sandbox.run(node, input, &handed, &mut Tray::default()).await
+}
+
+/// A document's name and bytes, as an agent that takes `content` gets them.
+fn form(
+    index: usize,
+    held: &Held,
+    content: Content,
+) -> Result<(Cow<'_, str>, Cow<'_, [u8]>), Failure> {
+    let name = Cow::from(&held.file.name);
+    Ok(match content {
+        Content::Text => (name, held.text.as_ref().map_err(Failure::clone)?.into()),
+        Content::Bytes => (name, Cow::from(&held.file.bytes)),
+        Content::Sealed => {
+            (index.to_string().into(), held.handle()?.to_string().into_bytes().into())
+        }
+    })
+}
+
+fn with_steps_named(failure: Failure, agent: &str, steps: u32) -> Failure {
+    if failure.code.as_str() != "out_of_steps" {
+        return failure;
+    }
+    let message =
+        format!("the model gave no answer in {steps} steps; raise `steps` under [agents.{agent}]");
+    Failure::new(Code::LimitExceeded, message)
+}

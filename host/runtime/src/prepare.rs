@@ -1,0 +1,221 @@
+//! Turns a task into a job: every check that can be made before the first input is read.
+
+use std::sync::Arc;
+
+use lazaret_core::capability::Kind;
+use lazaret_core::manifest::Content;
+use lazaret_core::schema::{self, Rejection};
+use serde_json::Value;
+
+use crate::admission::{self, Grant, Source, import_named};
+use crate::agent::Definition;
+use crate::children::{Child, Plan, check_harmless};
+use crate::gate::Import;
+use crate::job::{Root, Steps};
+use crate::reading::Readers;
+use crate::sandbox::Sandbox;
+use crate::{Error, Failure, Runtime, Task};
+
+/// What the agents of a tree need between them.
+#[derive(Default)]
+pub(crate) struct Needs {
+    text: bool,
+    pub(crate) bytes: bool,
+    pub(crate) model: bool,
+    /// The most slots of the pool that one of them takes.
+    pub(crate) width: u32,
+    /// The most that can be one another's ancestors, the root included.
+    pub(crate) generations: u32,
+}
+
+struct Preparing<'a> {
+    runtime: &'a Runtime,
+    task: &'a Task,
+    has_budget: bool,
+    needs: Needs,
+}
+
+pub(crate) async fn steps(runtime: &Runtime, task: &Task) -> Result<Result<Steps, Failure>, Error> {
+    let (config, definition) = (runtime.config(), &task.definition);
+    let name = &definition.name;
+    if task.output_schema.is_none() && definition.lacks_output_schema() {
+        return Err(Error::new(format_args!(
+            "`{name}` has no output schema of its own; give one with --schema FILE"
+        )));
+    }
+    let has_budget =
+        config.limits.cost.or(task.total_cost).or(definition.limits.cost_usd).is_some();
+    if config.fuel_price.is_some_and(|price| price.0 > 0) && !has_budget {
+        let remedy = "set `cost_usd` under [limits], or --max-cost";
+        return Err(
+            config.error(format_args!("[fuel]: it has a price, so it needs a budget; {remedy}"))
+        );
+    }
+    if definition.is_reader() {
+        if task.input.as_object().is_none_or(|input| !input.is_empty()) {
+            return Err(Error::new(format_args!("invalid_input: `{name}` takes no --input")));
+        }
+        return Ok(Ok(Steps::Read(Readers::new(runtime).await?, task.output_schema.clone())));
+    }
+    let input = checked_input(&task.input, definition, "--input")?;
+    task.model.as_deref().map(|model| config.model_named(model)).transpose()?;
+
+    let source = Source {
+        scope: &config.scope.whole(),
+        limits: &config.limits,
+        model: task.model.as_deref(),
+    };
+    let mut grant = Grant::new(source, definition, &Child::new(name)).map_err(|excess| {
+        config.error_under(Kind::Agent, name, format_args!("{excess} under [limits]"))
+    })?;
+    grant.output_schemas =
+        task.output_schema.iter().chain(&*grant.output_schemas).cloned().collect();
+    let sandbox = match runtime.admit(&grant, admission::by_flag).await? {
+        Ok(sandbox) => sandbox,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+
+    let mut preparing = Preparing { runtime, task, has_budget, needs: Needs::default() };
+    preparing.connect(&grant, sandbox.as_deref(), "[scope]").await?;
+    if grant.delegates() {
+        preparing.descendants(&grant).await?;
+    }
+    let needs = preparing.needs;
+    let readers = if needs.text { Some(Readers::new(runtime).await?) } else { None };
+    Ok(Ok(Steps::Run(Root { grant: Arc::new(grant), sandbox, input, readers, needs })))
+}
+
+impl Preparing<'_> {
+    /// Scopes only narrow, so every agent that the tree can start is named in its root's scope, and
+    /// holds the most that it ever can as the root's own child.
+    async fn descendants(&mut self, root: &Grant) -> Result<(), Error> {
+        let mut grants = Vec::new();
+        for name in agents_in(root) {
+            let grant = self.child_of(root, &Child::new(name))?;
+            if let Ok(sandbox) = self.runtime.admit(&grant, admission::through_ancestors).await? {
+                self.connect(&grant, sandbox.as_deref(), &format!("`{}`", root.name())).await?;
+            }
+            grants.push(grant);
+        }
+        for parent in grants.iter().chain([root]).filter(|grant| grant.delegates()) {
+            for name in agents_in(parent) {
+                self.child_of(parent, &Child::new(name))?;
+            }
+            self.check_plan(parent)?;
+        }
+
+        let parents = grants.iter().filter(|grant| grant.delegates()).count() as u64;
+        self.needs.generations = root.limits.depth.0.min(parents + 1).min(32) as u32 + 1;
+        let (slots, capacity) =
+            (self.needs.generations * self.needs.width, self.runtime.engine().capacity);
+        if slots as usize > capacity {
+            return Err(Error::new(format_args!(
+                "one line of descent from `{}` can take {slots} sandboxes, and there is room for {capacity}; \
+                 lower `depth` under [limits]",
+                root.name()
+            )));
+        }
+        Ok(())
+    }
+
+    fn child_of(&self, parent: &Grant, request: &Child) -> Result<Grant, Error> {
+        let (config, name) = (self.runtime.config(), request.agent.as_str());
+        let definition = config.definition(name)?;
+        let fault = |cause: &dyn std::fmt::Display| config.error_under(Kind::Agent, name, cause);
+        if definition.is_reader() {
+            return Err(config
+                .error("`read` cannot be a child; an agent that takes text is given its result"));
+        }
+        if definition.lacks_output_schema() {
+            return Err(fault(&"a child needs an `output_schema`"));
+        }
+        if definition.in_background && config.background.is_none() {
+            return Err(fault(&crate::children::NO_BACKGROUND_POLICY));
+        }
+        Grant::new(parent.for_children(self.task.model.as_deref()), &definition, request)
+            .map_err(|excess| fault(&format_args!("{excess} of its parent `{}`", parent.name())))
+    }
+
+    fn check_plan(&self, parent: &Grant) -> Result<(), Error> {
+        for request in parent.definition.plan.iter().flat_map(|plan| plan.children()) {
+            let child = self.child_of(parent, request)?;
+            if matches!(parent.definition.plan, Some(Plan::Race { .. })) {
+                check_harmless(&child).map_err(|refusal| {
+                    self.runtime.config().error_under(Kind::Agent, parent.name(), refusal.message)
+                })?;
+            }
+            if let Some(input) = &request.input {
+                checked_input(input, &child.definition, "`input`").map_err(|error| {
+                    self.runtime.config().error_under(Kind::Agent, parent.name(), error)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes ready the models, tools and folders that an agent can reach.
+    async fn connect(
+        &mut self,
+        grant: &Grant,
+        sandbox: Option<&Sandbox>,
+        parent: &str,
+    ) -> Result<(), Error> {
+        let (runtime, config, definition) =
+            (self.runtime, self.runtime.config(), &grant.definition);
+        for capability in grant.dropped.capabilities.iter().filter(|_| definition.allow.is_some()) {
+            tracing::warn!(
+                "`{}` does not get `{capability}`, which {parent} does not hold",
+                grant.name()
+            );
+        }
+        let Some(sandbox) = sandbox else { return Ok(()) };
+        self.needs.width = self.needs.width.max(sandbox.pool_slots);
+        self.needs.text |= definition.content() == Content::Text;
+        self.needs.bytes |= definition.content() == Content::Bytes;
+
+        let reachable = |kind, import: Import| -> Vec<&str> {
+            let is_imported =
+                sandbox.agent.imports().any(|name| import_named(name) == Some(import));
+            grant.slots(kind).map(|(_, name)| name).filter(|_| is_imported).collect()
+        };
+        for name in reachable(Kind::Model, Import::Model) {
+            let has_budget = self.has_budget || definition.limits.cost_usd.is_some();
+            let priced = config.model_named(name)?.suits_budget(has_budget);
+            priced.map_err(|error| config.error_under(Kind::Model, name, error))?;
+            runtime.model(name)?;
+            self.needs.model = true;
+        }
+        for name in reachable(Kind::Tool, Import::Tools) {
+            runtime.toolbox().make_ready(config, name).await?;
+            let effect = config.tool_named(name)?.effect.capability();
+            if !grant.scope.allows(effect) {
+                tracing::warn!("`{}` cannot call `{name}` without `{effect}`", grant.name());
+            }
+        }
+        for name in reachable(Kind::Files, Import::Files) {
+            runtime.folder(name)?;
+        }
+        Ok(())
+    }
+}
+
+fn agents_in(grant: &Grant) -> Vec<&str> {
+    grant.scope.capabilities().iter().filter_map(|held| held.name_of(Kind::Agent)).collect()
+}
+
+/// The input is the operator's own, so a refusal may point into it.
+fn checked_input(input: &Value, definition: &Definition, subject: &str) -> Result<String, Error> {
+    let (input, schemas) = (input.to_string(), Vec::from_iter(definition.input_schemas().cloned()));
+    let started = std::time::Instant::now();
+    let cause = match schema::check(&input, &schemas, &|| started.elapsed().as_secs() >= 10) {
+        Ok(_) => return Ok(input),
+        Err(Rejection::Unfit { detail, .. }) => detail,
+        Err(Rejection::TooCostly | Rejection::OutOfTime) => {
+            "checking it takes too much work".to_owned()
+        }
+    };
+    Err(Error::new(format_args!(
+        "invalid_input: {subject} does not fit the input schema of `{}`: {cause}",
+        definition.name
+    )))
+}

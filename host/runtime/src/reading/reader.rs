@@ -1,0 +1,47 @@
+//! One of the built-in readers, ready to run.
+
+use std::sync::Arc;
+
+use lazaret_core::outcome::Outcome;
+use lazaret_core::scope::RootScope;
+
+use crate::admission::{self, Grant, Source};
+use crate::agent::{Definition, Reader};
+use crate::children::Child;
+use crate::gate::Tray;
+use crate::sandbox::{Handed, Sandbox};
+use crate::tree::{Node, Share, Tree};
+use crate::{Agent, Error, Runtime};
+
+pub(super) struct Admitted {
+    pub(super) grant: Arc<Grant>,
+    pub(super) sandbox: Arc<Sandbox>,
+}
+
+impl Admitted {
+    /// A reader gets `parts` and nothing else, whatever the operator's scope.
+    pub(super) async fn new(runtime: &Runtime, which: Reader) -> Result<Self, Error> {
+        let capabilities = "parts".parse().into_iter().collect();
+        let scope = RootScope { capabilities, ..RootScope::default() }.whole();
+        let source = Source { scope: &scope, limits: &runtime.config().limits, model: None };
+        let definition = Arc::new(Definition::of(&Agent::reader(which)?));
+        let grant =
+            Grant::new(source, &definition, &Child::new(&definition.name)).map_err(Error::new)?;
+        let sandbox = runtime.admit(&grant, admission::by_flag).await?.map_err(Error::new)?;
+        let sandbox = sandbox.ok_or_else(|| Error::new("a reader has no code"))?;
+        Ok(Self { grant: Arc::new(grant), sandbox })
+    }
+
+    /// Reading is not delegation: each part's run stands alone, on its share of the input's spend.
+    pub(super) async fn run(
+        &self,
+        tree: &Arc<Tree>,
+        share: Share,
+        input: &str,
+        documents: &[Handed<'_>],
+        tray: &mut Tray,
+    ) -> Outcome {
+        let node = Node::root(tree, &self.grant, share, Vec::new())?;
+        self.sandbox.run(&node, input, documents, tray).await
+    }
+}

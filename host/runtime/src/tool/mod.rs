@@ -1,0 +1,187 @@
+//! The tools that agents can be given.
+//!
+//! MCP servers and HTTP endpoints are declared in the config file. A Rust function is added here:
+//!
+//! ```
+//! use lazaret::tool::{Effect, Fault, Tool};
+//! use serde_json::json;
+//!
+//! let schema = r#"{"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}"#;
+//! let find_order = Tool::function(Effect::Read, schema.parse()?, |call| async move {
+//!     match call.arguments["order"].as_u64() {
+//!         Some(55107) => Ok(json!({"state": "shipped"})),
+//!         _ => Err(Fault::Failed("there is no such order")),
+//!     }
+//! });
+//! let config = lazaret::Config::default()
+//!     .tool("find_order", find_order.description("Looks an order up."))
+//!     .allow("tool:find_order")?
+//!     .allow("effect:read")?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod call;
+mod endpoint;
+mod mcp;
+mod process;
+mod table;
+mod toolbox;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+pub use lazaret_core::capability::Effect;
+use serde_json::Value;
+
+pub(crate) use self::call::{begin, offers};
+use self::endpoint::Endpoint;
+pub(crate) use self::mcp::Server;
+pub(crate) use self::table::{ServerTable, ToolTable};
+pub(crate) use self::toolbox::Toolbox;
+use crate::{RunId, Schema, Size};
+
+/// A tool, with the rules that the gate holds each call to.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Tool {
+    backend: Backend,
+    pub(crate) effect: Effect,
+    description: Option<String>,
+    input_schema: Option<Schema>,
+    output_schema: Option<Schema>,
+    account_argument: Option<String>,
+    classification: Option<String>,
+    needs_approval: bool,
+    timeout: Duration,
+    max_result_size: Size,
+    as_document: bool,
+    is_shared: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Backend {
+    Function(Function),
+    Http(Endpoint),
+    /// `name` is the server's name for the tool.
+    Mcp {
+        server: String,
+        name: String,
+    },
+}
+
+#[derive(Clone)]
+struct Function(Arc<dyn Fn(Call) -> BoxFuture<'static, Result<Value, Fault>> + Send + Sync>);
+
+/// One call that has passed the gate.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Call {
+    /// The run that makes it. [`Runtime::parent`](crate::Runtime::parent) can give that run children.
+    pub run: RunId,
+    /// They fit the tool's schema and the run's accounts, and are still the agent's choice.
+    pub arguments: Value,
+}
+
+/// Why a function gave no result. The agent reads the text, so it cannot hold anyone's data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Nothing was changed.
+    Failed(&'static str),
+    /// It may have taken effect. For a write, the whole line of runs ends as `outcome_unknown`.
+    Unconfirmed(&'static str),
+}
+
+impl Tool {
+    /// A Rust function. A panic in it, or its time running out, is taken as [`Fault::Unconfirmed`].
+    pub fn function<Running>(
+        effect: Effect,
+        input_schema: Schema,
+        function: impl Fn(Call) -> Running + Send + Sync + 'static,
+    ) -> Self
+    where
+        Running: Future<Output = Result<Value, Fault>> + Send + 'static,
+    {
+        let function = Function(Arc::new(move |call| function(call).boxed()));
+        Self { input_schema: Some(input_schema), ..Self::new(Backend::Function(function), effect) }
+    }
+
+    fn new(backend: Backend, effect: Effect) -> Self {
+        Self {
+            backend,
+            effect,
+            description: None,
+            input_schema: None,
+            output_schema: None,
+            account_argument: None,
+            classification: None,
+            needs_approval: false,
+            timeout: Duration::from_secs(30),
+            max_result_size: Size::mib(1),
+            as_document: false,
+            is_shared: false,
+        }
+    }
+
+    /// Tells a model what it is for.
+    pub fn description(self, description: &str) -> Self {
+        Self { description: Some(description.to_owned()), ..self }
+    }
+
+    /// Holds its results to a schema.
+    pub fn output_schema(self, schema: Schema) -> Self {
+        Self { output_schema: Some(schema), ..self }
+    }
+
+    /// Says which argument names an account. A run can name only the accounts in its scope.
+    pub fn account_argument(self, name: &str) -> Self {
+        Self { account_argument: Some(name.to_owned()), ..self }
+    }
+
+    /// Says which class of data it gives. Only a run that may see that class can call it.
+    pub fn classification(self, classification: &str) -> Self {
+        Self { classification: Some(classification.to_owned()), ..self }
+    }
+
+    /// Makes every call need a person's approval. With nobody to ask, each is denied.
+    pub fn always_needs_approval(self) -> Self {
+        Self { needs_approval: true, ..self }
+    }
+
+    /// Limits each call. The default is 30 s.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Refuses a larger result. The default is 1 MiB.
+    pub fn max_result_size(self, max_result_size: Size) -> Self {
+        Self { max_result_size, ..self }
+    }
+
+    /// Also keeps each result as a document of the calling run, for the children that it starts
+    /// later. It carries the call's account and the tool's classification.
+    pub fn as_document(self) -> Self {
+        Self { as_document: true, ..self }
+    }
+
+    /// Marks those documents as being for every account, where the call names none.
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
+    }
+
+    pub(crate) fn server(&self) -> Option<&str> {
+        match &self.backend {
+            Backend::Mcp { server, .. } => Some(server),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}

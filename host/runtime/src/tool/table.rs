@@ -1,0 +1,184 @@
+//! The `[tools.NAME]` and `[servers.NAME]` tables of the config file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::Method;
+use serde::Deserialize;
+
+use super::endpoint::{Endpoint, Key};
+use super::mcp::Place;
+use super::process::Program;
+use super::{Backend, Effect, Server, Tool};
+use crate::config::{SchemaKey, refuse_keys};
+use crate::{Error, Size, Timeout, http};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ToolTable {
+    effect: Effect,
+    server: Option<String>,
+    name: Option<String>,
+    url: Option<String>,
+    method: Option<Verb>,
+    key_env: Option<String>,
+    key_header: Option<String>,
+    description: Option<String>,
+    input_schema: Option<SchemaKey>,
+    output_schema: Option<SchemaKey>,
+    account_argument: Option<String>,
+    classification: Option<String>,
+    approval: Option<Approval>,
+    timeout: Option<Timeout>,
+    max_result_size: Option<Size>,
+    #[serde(default)]
+    as_document: bool,
+    #[serde(default)]
+    shared: bool,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Verb {
+    #[serde(alias = "get")]
+    Get,
+    #[serde(alias = "post")]
+    Post,
+    #[serde(alias = "put")]
+    Put,
+    #[serde(alias = "patch")]
+    Patch,
+    #[serde(alias = "delete")]
+    Delete,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Approval {
+    Always,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ServerTable {
+    command: Option<String>,
+    args: Option<Vec<String>>,
+    env: Option<BTreeMap<String, String>>,
+    pass_env: Option<Vec<String>>,
+    url: Option<String>,
+    key_env: Option<String>,
+    key_header: Option<String>,
+    start_timeout: Option<Timeout>,
+}
+
+impl ToolTable {
+    pub(crate) fn into_tool(self, name: &str, folder: &Path) -> Result<Tool, Error> {
+        let plain = Tool::new(self.backend(name)?, self.effect);
+        Ok(Tool {
+            description: self.description,
+            input_schema: SchemaKey::load(self.input_schema, folder)?,
+            output_schema: SchemaKey::load(self.output_schema, folder)?,
+            account_argument: self.account_argument,
+            classification: self.classification,
+            needs_approval: self.approval.is_some(),
+            timeout: self.timeout.map_or(plain.timeout, |timeout| timeout.0),
+            max_result_size: self.max_result_size.unwrap_or(plain.max_result_size),
+            as_document: self.as_document,
+            is_shared: self.shared,
+            ..plain
+        })
+    }
+
+    fn backend(&self, own_name: &str) -> Result<Backend, Error> {
+        match (&self.server, &self.url) {
+            (Some(server), None) => {
+                let keys = [
+                    ("method", self.method.is_some()),
+                    ("key_env", self.key_env.is_some()),
+                    ("key_header", self.key_header.is_some()),
+                ];
+                refuse_keys(keys, "a tool with a `url`")?;
+                Ok(Backend::Mcp {
+                    server: server.clone(),
+                    name: self.name.as_deref().unwrap_or(own_name).to_owned(),
+                })
+            }
+            (None, Some(url)) => {
+                refuse_keys([("name", self.name.is_some())], "a tool on a `server`")?;
+                if self.input_schema.is_none() {
+                    return Err(Error::new("missing key `input_schema`"));
+                }
+                let key = key(self.key_env.as_deref(), self.key_header.as_deref())?;
+                Endpoint::new(url, self.method()?, key).map(Backend::Http)
+            }
+            _ => Err(Error::new("a tool has either a `server` (MCP) or a `url` (HTTP)")),
+        }
+    }
+
+    fn method(&self) -> Result<Method, Error> {
+        match (self.method, self.effect.changes_things()) {
+            (Some(Verb::Get), _) | (None, false) => Ok(Method::GET),
+            (Some(Verb::Post), _) | (None, true) => Ok(Method::POST),
+            (Some(_), false) => {
+                Err(Error::new("this `method` changes things, so its `effect` cannot be \"read\""))
+            }
+            (Some(Verb::Put), true) => Ok(Method::PUT),
+            (Some(Verb::Patch), true) => Ok(Method::PATCH),
+            (Some(Verb::Delete), true) => Ok(Method::DELETE),
+        }
+    }
+}
+
+impl ServerTable {
+    pub(crate) fn into_server(self, folder: &Path) -> Result<Server, Error> {
+        let place = match (self.command, self.url) {
+            (Some(command), None) => {
+                let keys = [
+                    ("key_env", self.key_env.is_some()),
+                    ("key_header", self.key_header.is_some()),
+                ];
+                refuse_keys(keys, "a server with a `url`")?;
+                let pass_env = self.pass_env.unwrap_or_default();
+                if pass_env.iter().any(|name| http::check_key_env(name).is_err()) {
+                    return Err(Error::new(
+                        "`pass_env` lists the names of environment variables, and no values",
+                    ));
+                }
+                let (args, env) = (self.args.unwrap_or_default(), self.env.unwrap_or_default());
+                Place::Program(Program { command, args, env, pass_env, folder: folder.to_owned() })
+            }
+            (None, Some(url)) => {
+                let keys = [
+                    ("args", self.args.is_some()),
+                    ("env", self.env.is_some()),
+                    ("pass_env", self.pass_env.is_some()),
+                ];
+                refuse_keys(keys, "a server with a `command`")?;
+                let url = http::parse_url(&url)
+                    .ok_or_else(|| Error::new("`url` must start with http:// or https://"))?;
+                Place::Remote {
+                    url,
+                    key: key(self.key_env.as_deref(), self.key_header.as_deref())?,
+                }
+            }
+            _ => return Err(Error::new("a server has either a `command` or a `url`")),
+        };
+        Ok(Server {
+            place,
+            start_timeout: self.start_timeout.map_or(Duration::from_secs(30), |it| it.0),
+        })
+    }
+}
+
+fn key(variable: Option<&str>, header: Option<&str>) -> Result<Option<Key>, Error> {
+    let Some(variable) = variable else {
+        return refuse_keys([("key_header", header.is_some())], "use with `key_env`")
+            .map(|()| None);
+    };
+    http::check_key_env(variable)?;
+    let header = header.map(str::parse).transpose();
+    let header = header
+        .map_err(|_| Error::new("`key_header` is the name of a header, such as X-Api-Key"))?;
+    Ok(Some(Key { variable: variable.to_owned(), header }))
+}

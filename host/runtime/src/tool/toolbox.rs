@@ -1,0 +1,161 @@
+//! The tools that are ready to be called, and the servers behind them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use lazaret_core::capability::Kind;
+use lazaret_core::text::{excerpt, suggestion};
+use serde_json::Value;
+
+use super::endpoint::Connected;
+use super::mcp::Link;
+use super::{Backend, Function, Tool};
+use crate::tree::lock;
+use crate::{Config, Error, Schema, Size};
+
+/// With any of these beside it, `properties` is not the whole list of arguments.
+const OTHER_SOURCES: [&str; 10] = [
+    "additionalProperties",
+    "unevaluatedProperties",
+    "patternProperties",
+    "dependentSchemas",
+    "dependencies",
+    "$ref",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "if",
+];
+
+pub(crate) struct Toolbox {
+    links: BTreeMap<String, Arc<Link>>,
+    ready: Mutex<HashMap<String, Arc<Ready>>>,
+}
+
+/// A tool whose schema is known and whose key has been read.
+pub(super) struct Ready {
+    pub(super) name: String,
+    pub(super) tool: Tool,
+    pub(super) description: String,
+    pub(super) input_schema: Schema,
+    pub(super) route: Route,
+}
+
+pub(super) enum Route {
+    Function(Function),
+    Http(Connected),
+    Mcp { link: Arc<Link>, name: String },
+}
+
+impl Toolbox {
+    pub(crate) fn new(config: &Config) -> Self {
+        let link = |(name, server): (&String, _)| {
+            let tools = config.tools.values().filter(|tool| tool.server() == Some(name));
+            let largest = tools.map(|tool| tool.max_result_size).max().unwrap_or(Size(0));
+            (name.clone(), Arc::new(Link::new(server, largest)))
+        };
+        Self { links: config.servers.iter().map(link).collect(), ready: Mutex::default() }
+    }
+
+    /// A tool is made ready when an agent can first call it, so an unused server is never started.
+    pub(crate) async fn make_ready(&self, config: &Config, name: &str) -> Result<(), Error> {
+        if self.get(name).is_none() {
+            let ready = self.prepare(config, name).await?;
+            lock(&self.ready).insert(name.to_owned(), Arc::new(ready));
+        }
+        Ok(())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<Arc<Ready>> {
+        lock(&self.ready).get(name).cloned()
+    }
+
+    pub(crate) fn stop_servers(&self) {
+        self.links.values().for_each(|link| link.stop());
+    }
+
+    async fn prepare(&self, config: &Config, name: &str) -> Result<Ready, Error> {
+        let mut tool = config.tool_named(name)?.clone();
+        let fault = |cause: &dyn std::fmt::Display| config.error_under(Kind::Tool, name, cause);
+        let route = match tool.backend.clone() {
+            Backend::Function(function) => Route::Function(function),
+            Backend::Http(endpoint) => {
+                Route::Http(endpoint.connect().map_err(|error| fault(&error))?)
+            }
+            Backend::Mcp { server, name } => {
+                let link =
+                    self.links.get(&server).ok_or_else(|| fault(&"its server is not defined"))?;
+                let listing = link.listing().await;
+                let listing = listing
+                    .map_err(|cause| config.error(format_args!("[servers.{server}]: {cause}")))?;
+                take_from_listing(&mut tool, &listing, &name).map_err(|error| fault(&error))?;
+                Route::Mcp { link: link.clone(), name }
+            }
+        };
+        let input_schema =
+            tool.input_schema.clone().ok_or_else(|| fault(&"it has no `input_schema`"))?;
+        let input_schema = match closed(input_schema.as_json()) {
+            Some(closed) => Schema::new(closed).map_err(|error| fault(&error))?,
+            None => input_schema,
+        };
+        let placeholders =
+            if let Route::Http(endpoint) = &route { endpoint.placeholders() } else { Vec::new() };
+        for argument in placeholders.into_iter().chain(tool.account_argument.as_deref()) {
+            check_declared(&input_schema, argument).map_err(|error| fault(&error))?;
+        }
+        let description = tool.description.clone().unwrap_or_default();
+        Ok(Ready { name: name.to_owned(), tool, description, input_schema, route })
+    }
+}
+
+/// The operator's description and schema stand. The server's fill in for those that are not given.
+fn take_from_listing(
+    tool: &mut Tool,
+    listing: &[rmcp::model::Tool],
+    name: &str,
+) -> Result<(), Error> {
+    let listed = listing.iter().find(|listed| listed.name == name).ok_or_else(|| {
+        let near = excerpt(&suggestion(name, listing.iter().map(|listed| &*listed.name)));
+        Error::new(format_args!("its server has no tool `{}`{near}", excerpt(name)))
+    })?;
+    tool.description =
+        tool.description.take().or_else(|| listed.description.as_deref().map(str::to_owned));
+    if tool.input_schema.is_none() {
+        let schema = Schema::from_manifest(Value::Object((*listed.input_schema).clone()));
+        tool.input_schema = Some(schema.map_err(|error| {
+            Error::new(format_args!(
+                "the server's schema cannot be used, so give an `input_schema`: {error}"
+            ))
+        })?);
+    }
+    Ok(())
+}
+
+/// An argument that nobody declared is one that nobody reviewed, so it is refused unless the
+/// schema itself says otherwise.
+fn closed(schema: &Value) -> Option<Value> {
+    let mut keywords = schema.as_object()?.clone();
+    if !keywords.contains_key("properties")
+        || OTHER_SOURCES.iter().any(|key| keywords.contains_key(*key))
+    {
+        return None;
+    }
+    keywords.insert("additionalProperties".to_owned(), false.into());
+    Some(keywords.into())
+}
+
+fn check_declared(schema: &Schema, argument: &str) -> Result<(), Error> {
+    match schema.as_json()["properties"].as_object() {
+        Some(properties) if properties.contains_key(argument) => Ok(()),
+        properties => {
+            let near = excerpt(&suggestion(
+                argument,
+                properties.into_iter().flatten().map(|(key, _)| key.as_str()),
+            ));
+            Err(Error::new(format_args!(
+                "`{}` is not among its schema's `properties`{near}",
+                excerpt(argument)
+            )))
+        }
+    }
+}

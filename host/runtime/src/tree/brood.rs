@@ -1,0 +1,95 @@
+//! What a tree needs in order to have children: their bounds, and room for them in the pool.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use lazaret_core::family::Family;
+use lazaret_core::outcome::{Code, Failure};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Node;
+use crate::admission::Grant;
+use crate::engine::Engine;
+
+pub(crate) struct Brood {
+    pub(crate) family: Mutex<Family>,
+    at_once: Arc<AtomicU64>,
+    /// The root and the running sandboxes own it, so a kept handle does not keep the pool's slots.
+    ladder: Weak<Ladder>,
+}
+
+/// One child's count on its tree's gauge, until it is dropped.
+pub(crate) struct Seat(Arc<AtomicU64>);
+
+/// One place in the pool for each generation, reserved in one step before the root starts.
+///
+/// A parent keeps its place while it waits, so a pool full of parents would have none for their
+/// children. With this, the deepest run of a tree can always go on.
+pub(crate) struct Ladder {
+    _reserved: OwnedSemaphorePermit,
+    rungs: Vec<Arc<Semaphore>>,
+    width: u32,
+}
+
+/// A sandbox's right to exist.
+pub(crate) struct Room {
+    _permit: OwnedSemaphorePermit,
+    _ladder: Option<Arc<Ladder>>,
+}
+
+impl Brood {
+    pub(crate) fn new(root: &Grant, ladder: &Arc<Ladder>) -> Self {
+        let family = Mutex::new(Family::new(root.name(), &root.limits));
+        Self { family, at_once: Arc::default(), ladder: Arc::downgrade(ladder) }
+    }
+
+    /// Takes `count` seats, or none.
+    pub(crate) fn seats(&self, count: usize, limit: u64) -> Result<Vec<Seat>, Failure> {
+        let fit = |taken: u64| Some(taken + count as u64).filter(|all| *all <= limit);
+        self.at_once.fetch_update(Ordering::SeqCst, Ordering::SeqCst, fit).map_err(|_| {
+            let message = format!(
+                "more than {limit} children would run at once; raise `concurrent` under [limits]"
+            );
+            Failure::new(Code::LimitExceeded, message)
+        })?;
+        Ok((0..count).map(|_| Seat(self.at_once.clone())).collect())
+    }
+
+    #[cfg(test)]
+    pub(crate) fn seats_taken(&self) -> u64 {
+        self.at_once.load(Ordering::SeqCst)
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+impl Ladder {
+    /// `width` is the most slots that one of the tree's components takes.
+    pub(crate) async fn reserve(engine: &Engine, rungs: u32, width: u32) -> Option<Arc<Self>> {
+        let _reserved = engine.room_for(rungs * width).await?;
+        let rungs = (0..rungs).map(|_| Arc::new(Semaphore::new(1))).collect();
+        Some(Arc::new(Self { _reserved, rungs, width }))
+    }
+}
+
+impl Node {
+    /// Waits for its generation's rung or for the pool, whichever has room first.
+    pub(crate) async fn room(&self, slots: u32) -> Option<Room> {
+        let pool = self.tree().runtime().engine().room_for(slots);
+        let ladder = self.tree().brood.get().and_then(|brood| brood.ladder.upgrade());
+        let fitting = ladder.as_ref().filter(|ladder| slots <= ladder.width);
+        let permit = match fitting.and_then(|ladder| ladder.rungs.get(self.depth() as usize)) {
+            None => pool.await,
+            Some(rung) => tokio::select! {
+                biased;
+                permit = rung.clone().acquire_owned() => permit.ok(),
+                permit = pool => permit,
+            },
+        };
+        Some(Room { _permit: permit?, _ladder: ladder })
+    }
+}

@@ -1,0 +1,229 @@
+//! The live side of the ledger: one run's account, and the money that a whole job shares.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use lazaret_core::ledger::{AccountId, Budget, Call, Refusal, Reservation, Spend};
+use lazaret_core::outcome::{Caveat, Code, Failure};
+use lazaret_core::purse::{Cost, Purse, Shortfall};
+use lazaret_core::shares::Share;
+use lazaret_core::units::Usd;
+use tokio::sync::Notify;
+
+use super::{Tree, lock};
+use crate::Task;
+
+pub(crate) type SpendHook = Arc<dyn Fn(Usd) -> io::Result<()> + Send + Sync>;
+
+/// The money that all of a job's inputs share.
+pub(crate) struct Total {
+    purse: Mutex<Purse>,
+    settled: Notify,
+    on_spend: Option<SpendHook>,
+}
+
+/// One run's account. Closing or dropping it returns its unspent fuel.
+pub(crate) struct Account {
+    pub(crate) tree: Arc<Tree>,
+    pub(crate) budget: Budget,
+    pub(crate) id: AccountId,
+}
+
+/// Money set aside for one request. Unless a cost is given before it is dropped, as when the run's
+/// time is up, all of it stays spent.
+pub(crate) struct Hold {
+    tree: Arc<Tree>,
+    reservation: Option<Reservation>,
+    worst_case: u64,
+    cost: Cost,
+}
+
+impl Total {
+    pub(crate) fn new(task: &Task) -> Self {
+        let purse = Purse::new(task.total_cost.map(|usd| usd.0)).having_spent(task.already_spent.0);
+        Self { purse: Mutex::new(purse), settled: Notify::new(), on_spend: task.on_spend.clone() }
+    }
+
+    /// The caller holds the purse's lock, so totals are told in the order in which they came about.
+    fn tell(&self, worst_case: u64, committed: u64) -> io::Result<()> {
+        self.on_spend
+            .as_ref()
+            .filter(|_| worst_case > 0)
+            .map_or(Ok(()), |hook| hook(Usd(committed)))
+    }
+}
+
+impl Account {
+    pub(crate) fn open(
+        tree: &Arc<Tree>,
+        parent: AccountId,
+        budget: Budget,
+    ) -> Result<Self, Failure> {
+        let opened = lock(&tree.ledger).open(parent, budget);
+        let id = opened.map_err(|refusal| explain(refusal, Call::Computation, 0))?;
+        Ok(Self { tree: tree.clone(), budget, id })
+    }
+
+    /// Opens the accounts of a group of children, each from its share and its own limits.
+    pub(crate) fn fund(
+        &self,
+        children: impl Iterator<Item = (Share, Budget)>,
+    ) -> Result<Vec<Self>, Failure> {
+        let mut accounts = Vec::new();
+        // Taken last, so that it is let go before a refusal drops and closes the accounts.
+        let mut ledger = lock(&self.tree.ledger);
+        let left = ledger.left(self.id);
+        for (share, limits) in children {
+            let budget = share.of(left, limits);
+            let id =
+                ledger.open(self.id, budget).map_err(|no| explain(no, Call::Computation, 0))?;
+            accounts.push(Self { tree: self.tree.clone(), budget, id });
+        }
+        Ok(accounts)
+    }
+
+    pub(crate) fn spend(&self) -> Spend {
+        lock(&self.tree.ledger).spend(self.id)
+    }
+
+    pub(crate) fn close(&self) {
+        lock(&self.tree.ledger).close(self.id);
+    }
+
+    /// Counts a call and reserves its worst case, in the input's ledger and in the job's total.
+    ///
+    /// Other runs' reservations mostly come back, so while only they are in the way, this waits.
+    pub(crate) async fn reserve(&self, call: Call, worst_case: u64) -> Result<Hold, Failure> {
+        self.reserve_within(call, |_| worst_case).await
+    }
+
+    /// Like [`reserve`](Self::reserve), for a worst case that is chosen to fit the unspent money.
+    pub(super) async fn reserve_within(
+        &self,
+        call: Call,
+        worst_case: impl Fn(Option<u64>) -> u64,
+    ) -> Result<Hold, Failure> {
+        loop {
+            let settled = self.tree.terms.total.settled.notified();
+            match self.try_reserve(call, &worst_case)? {
+                Some(hold) => return Ok(hold),
+                None => settled.await,
+            }
+        }
+    }
+
+    fn try_reserve(
+        &self,
+        call: Call,
+        worst_case: impl Fn(Option<u64>) -> u64,
+    ) -> Result<Option<Hold>, Failure> {
+        let total = &self.tree.terms.total;
+        let mut purse = lock(&total.purse);
+        let mut ledger = lock(&self.tree.ledger);
+        let unspent = ledger.left(self.id).cost_micros.into_iter().chain(purse.unspent()).min();
+        let worst_case = worst_case(unspent);
+        match purse.covers(worst_case) {
+            Ok(()) => {}
+            Err(Shortfall::Funds { may_free_up: true, .. }) => return Ok(None),
+            Err(shortfall) => return Err(short(shortfall, call, worst_case, "--total-cost")),
+        }
+        let reservation = match ledger.reserve(self.id, call, worst_case) {
+            Ok(reservation) => Some(reservation),
+            Err(Refusal::Money(Shortfall::Funds { may_free_up: true, .. })) => return Ok(None),
+            Err(refusal) => return Err(explain(refusal, call, worst_case)),
+        };
+        drop(ledger);
+        purse.hold(worst_case);
+        let told = total.tell(worst_case, purse.committed());
+        drop(purse);
+
+        let hold = Hold { tree: self.tree.clone(), reservation, worst_case, cost: Cost::Unknown };
+        let Err(error) = told else { return Ok(Some(hold)) };
+        hold.settle(Cost::Known(0));
+        let message = format!("the spend could not be recorded, so nothing was sent: {error}");
+        Err(Failure::new(Code::HostFailed, message))
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Hold {
+    pub(super) fn worst_case(&self) -> u64 {
+        self.worst_case
+    }
+
+    pub(crate) fn settle(mut self, cost: Cost) {
+        self.cost = cost;
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if let Some(reservation) = self.reservation.take() {
+            lock(&self.tree.ledger).settle(reservation, self.cost);
+        }
+        let total = &self.tree.terms.total;
+        let mut purse = lock(&total.purse);
+        purse.settle(self.worst_case, self.cost);
+        // If this is lost, the record still has the reservation, which errs on the safe side.
+        _ = total.tell(self.worst_case, purse.committed());
+        drop(purse);
+        total.settled.notify_waiters();
+        match self.cost {
+            Cost::Unknown if self.worst_case > 0 => {
+                let message = "a model call reported no usage, so it is counted at its worst case";
+                self.tree.add_caveat(Caveat::new("cost_unknown", message));
+            }
+            Cost::Known(cost) if cost > self.worst_case => {
+                let message = format!(
+                    "a model call cost {}, above the {} reserved for it",
+                    Usd(cost),
+                    Usd(self.worst_case)
+                );
+                self.tree.add_caveat(Caveat::new("cost_overrun", message));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn explain(refusal: Refusal, call: Call, worst_case: u64) -> Failure {
+    match refusal {
+        Refusal::Money(shortfall) => short(shortfall, call, worst_case, "--max-cost"),
+        Refusal::Calls { call, limit } => {
+            let kind = if call == Call::Tool { "tool" } else { "model" };
+            let message = format!(
+                "the limit of {limit} {kind} calls is reached; raise `{kind}_calls` under [limits]"
+            );
+            Failure::new(Code::BudgetExceeded, message)
+        }
+        Refusal::AboveParent(limit) => Failure::new(
+            Code::LimitExceeded,
+            format!("it asks for more `{limit}` than its parent has"),
+        ),
+        Refusal::Closed => Failure::new(Code::Cancelled, "its parent has ended"),
+    }
+}
+
+fn short(shortfall: Shortfall, call: Call, worst_case: u64, flag: &str) -> Failure {
+    let message = match shortfall {
+        Shortfall::Funds { left, .. } if call == Call::Model => {
+            format!(
+                "the next model call could cost {}, and {} is left, so it was not sent; raise {flag}",
+                Usd(worst_case),
+                Usd(left)
+            )
+        }
+        Shortfall::Funds { .. } => format!("the money that is left buys no fuel; raise {flag}"),
+        Shortfall::Overrun => {
+            "an earlier call cost more than its worst case, so no further paid call is sent; \
+            check that the server honours the cap on output tokens"
+                .to_owned()
+        }
+    };
+    Failure::new(Code::BudgetExceeded, message)
+}

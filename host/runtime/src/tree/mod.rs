@@ -1,0 +1,175 @@
+//! What the runs for one input share: a ledger, a clock, their bounds and the caveats.
+
+mod brood;
+mod funds;
+mod node;
+mod record;
+mod tank;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use lazaret_core::ledger::{Ledger, Spend};
+use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
+use tokio::time::Instant;
+
+pub(crate) use self::brood::{Brood, Ladder, Seat};
+pub(crate) use self::funds::{Account, SpendHook, Total};
+pub(crate) use self::node::{Duty, Node, Origin};
+pub use self::record::{Denial, Record, Step, Verdict, Way};
+pub(crate) use self::tank::Tank;
+use crate::folder::Usage;
+use crate::task::WriteHook;
+use crate::{Limits, Report, RunId, Runtime};
+
+/// What holds for every input of a job.
+pub(crate) struct Terms {
+    pub(crate) runtime: Runtime,
+    pub(crate) agent: Arc<str>,
+    pub(crate) total: Total,
+    pub(crate) before_write: Option<WriteHook>,
+    /// The operator's choice for every model slot.
+    pub(crate) model: Option<String>,
+}
+
+pub(crate) struct Tree {
+    pub(crate) id: RunId,
+    source: String,
+    pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) terms: Arc<Terms>,
+    /// Only a tree whose root may delegate has one.
+    pub(crate) brood: OnceLock<Brood>,
+    /// By folder. It is the tree's, so that more children do not mean more quota.
+    pub(crate) file_usage: Mutex<BTreeMap<String, Usage>>,
+    has_begun_writing: Mutex<bool>,
+    started: Mutex<Instant>,
+    caveats: Mutex<Vec<Caveat>>,
+}
+
+/// How far into its input's fuel and time a run may go. What it leaves is there for the next.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Share {
+    fuel_to_leave: u64,
+    /// On the tree's clock.
+    pub(crate) until: Duration,
+}
+
+/// Nothing that holds these locks can panic, so a poisoned one still guards a sound value.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Tree {
+    pub(crate) fn new(terms: &Arc<Terms>, source: String) -> Arc<Self> {
+        Arc::new(Self {
+            id: RunId::new(),
+            source,
+            ledger: Mutex::new(Ledger::new((&terms.runtime.config().limits).into())),
+            terms: terms.clone(),
+            brood: OnceLock::new(),
+            file_usage: Mutex::default(),
+            has_begun_writing: Mutex::default(),
+            started: Mutex::new(Instant::now()),
+            caveats: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.terms.runtime
+    }
+
+    /// When the tree's clock will show this time.
+    pub(crate) fn instant(&self, time: Duration) -> Instant {
+        const FAR_OFF: Duration = Duration::from_secs(365 * 86_400);
+        *lock(&self.started) + time.min(FAR_OFF)
+    }
+
+    /// Waits for something that is no fault of the input's, such as a reader being compiled.
+    pub(crate) async fn off_the_clock<T>(&self, work: impl Future<Output = T>) -> T {
+        let stopped = Instant::now();
+        let done = work.await;
+        *lock(&self.started) += stopped.elapsed();
+        done
+    }
+
+    /// Adds a caveat, unless it is there already.
+    pub(crate) fn add_caveat(&self, caveat: Caveat) {
+        let mut caveats = lock(&self.caveats);
+        if !caveats.contains(&caveat) {
+            caveats.push(caveat);
+        }
+    }
+
+    pub(crate) fn spend(&self) -> Spend {
+        lock(&self.ledger).spend(Ledger::ROOT)
+    }
+
+    /// Before the tree's first write, gives the operator the result that stands if no other comes.
+    pub(crate) fn begin_write(&self) -> Result<(), Failure> {
+        let mut has_begun = lock(&self.has_begun_writing);
+        if let Some(record) = self.terms.before_write.as_ref().filter(|_| !*has_begun) {
+            let message = "it was interrupted after it had begun a write; \
+                find out what took effect before running this again";
+            let standing = self.report(Err(Failure::new(Code::OutcomeUnknown, message)));
+            record(&standing).map_err(|error| {
+                let message = format!("a write could not be recorded, so it was not made: {error}");
+                Failure::new(Code::HostFailed, message)
+            })?;
+        }
+        *has_begun = true;
+        Ok(())
+    }
+
+    /// The result as it stands, without the children.
+    pub(crate) fn report(&self, outcome: Outcome) -> Report {
+        let mut caveats = lock(&self.caveats).clone();
+        let has_plainly_failed = outcome.as_ref().is_err_and(|it| it.code != Code::OutcomeUnknown);
+        if has_plainly_failed && *lock(&self.has_begun_writing) {
+            let message = "a write was sent before it ended, and running it again may repeat that";
+            caveats.push(Caveat::new("write_sent", message));
+        }
+        Report {
+            source: self.source.clone(),
+            run: self.id,
+            agent: (*self.terms.agent).to_owned(),
+            outcome,
+            caveats,
+            spend: self.spend(),
+            children: Vec::new(),
+            transcript: Vec::new(),
+        }
+    }
+}
+
+impl Share {
+    pub(crate) fn all(limits: &Limits) -> Self {
+        Self { fuel_to_leave: 0, until: limits.timeout.0 }
+    }
+
+    pub(crate) fn fuel(self, tree: &Tree) -> u64 {
+        lock(&tree.ledger).fuel_left(Ledger::ROOT).saturating_sub(self.fuel_to_leave)
+    }
+
+    /// One `parts`th of what this share now has left, to be kept for someone else.
+    pub(crate) fn portion(self, tree: &Tree, parts: u32) -> Portion {
+        let time = tree.instant(self.until).saturating_duration_since(Instant::now());
+        Portion { fuel: self.fuel(tree) / u64::from(parts), time: time / parts }
+    }
+
+    /// This share, less `count` portions.
+    pub(crate) fn leaving(self, portion: Portion, count: u32) -> Self {
+        Self {
+            fuel_to_leave: self
+                .fuel_to_leave
+                .saturating_add(portion.fuel.saturating_mul(count.into())),
+            until: self.until.saturating_sub(portion.time.saturating_mul(count)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Portion {
+    fuel: u64,
+    time: Duration,
+}

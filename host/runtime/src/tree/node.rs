@@ -1,0 +1,339 @@
+//! One run in a tree: its life, and what it owes before it may end.
+
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::SystemTime;
+
+use lazaret_core::family::{Family, Member};
+use lazaret_core::ledger::{Budget, Ledger};
+use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
+use lazaret_core::text::Escaped;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Account, Denial, Share, Step, Tree, Verdict, Way, lock};
+use crate::admission::Grant;
+use crate::document::Held;
+use crate::{LogLine, RunId};
+
+pub(crate) struct Node {
+    pub(crate) id: RunId,
+    pub(crate) grant: Arc<Grant>,
+    pub(crate) account: Account,
+    pub(crate) deadline: Instant,
+    pub(crate) started: SystemTime,
+    /// `None` for a root.
+    pub(crate) origin: Option<Box<Origin>>,
+    /// A child of the parent's token, so that stopping flows down and never sideways.
+    token: CancellationToken,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+/// How a child came about.
+pub(crate) struct Origin {
+    pub(crate) parent: Weak<Node>,
+    pub(crate) parent_id: RunId,
+    pub(crate) member: Member,
+    pub(crate) depth: u32,
+    pub(crate) way: Way,
+    /// What messages call it. No guest wrote this.
+    pub(crate) name: String,
+    pub(crate) tool_call: Option<String>,
+    pub(crate) assumptions_sha256: Option<String>,
+    pub(crate) withheld: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) documents: Vec<Arc<Held>>,
+    pub(crate) children: Vec<Arc<Node>>,
+    pub(crate) transcript: Vec<Step>,
+    pub(crate) denials: Vec<Denial>,
+    pub(crate) verdict: Option<Verdict>,
+    /// Whether its parent has been told how it ended, or has no need to be.
+    pub(crate) is_accounted_for: bool,
+    pub(crate) outcome: Option<Outcome>,
+    is_closed: bool,
+    stopped_by: Option<Failure>,
+    unconfirmed_write: Option<Failure>,
+    duties: usize,
+    required_duties: usize,
+}
+
+/// A child or a call that is under way. Its run does not end before this is dropped.
+pub(crate) struct Duty {
+    node: Arc<Node>,
+    is_required: bool,
+}
+
+impl Node {
+    /// A run with no parent: the input's agent, or one of its readers.
+    pub(crate) fn root(
+        tree: &Arc<Tree>,
+        grant: &Arc<Grant>,
+        share: Share,
+        documents: Vec<Arc<Held>>,
+    ) -> Result<Arc<Self>, Failure> {
+        let limits = &grant.limits;
+        let budget = Budget { fuel: share.fuel(tree).min(limits.fuel.0), ..limits.into() };
+        let account = Account::open(tree, Ledger::ROOT, budget)?;
+        let deadline = tree.instant(share.until.min(limits.timeout.0));
+        Ok(Arc::new(Self::new(tree.id, grant.clone(), account, deadline, documents)))
+    }
+
+    /// Its deadline is cut to this run's.
+    pub(crate) fn child(
+        &self,
+        origin: Origin,
+        grant: Grant,
+        account: Account,
+        deadline: Instant,
+        documents: Vec<Arc<Held>>,
+    ) -> Arc<Self> {
+        let deadline = deadline.min(self.deadline);
+        let child = Self::new(RunId::new(), Arc::new(grant), account, deadline, documents);
+        Arc::new(Self { origin: Some(Box::new(origin)), token: self.token.child_token(), ..child })
+    }
+
+    fn new(
+        id: RunId,
+        grant: Arc<Grant>,
+        account: Account,
+        deadline: Instant,
+        documents: Vec<Arc<Held>>,
+    ) -> Self {
+        Self {
+            id,
+            grant,
+            account,
+            deadline,
+            started: SystemTime::now(),
+            origin: None,
+            token: CancellationToken::new(),
+            state: Mutex::new(State { documents, ..State::default() }),
+            changed: Notify::new(),
+        }
+    }
+
+    pub(crate) fn tree(&self) -> &Arc<Tree> {
+        &self.account.tree
+    }
+
+    /// Never take a parent's while holding its child's.
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.origin.as_ref().map_or(self.grant.name(), |origin| &origin.name)
+    }
+
+    pub(crate) fn depth(&self) -> u32 {
+        self.origin.as_ref().map_or(0, |origin| origin.depth)
+    }
+
+    pub(crate) fn member(&self) -> Member {
+        self.origin.as_ref().map_or(Family::ROOT, |origin| origin.member)
+    }
+
+    /// This run, and then its ancestors.
+    pub(crate) fn line(self: &Arc<Self>) -> impl Iterator<Item = Arc<Self>> {
+        std::iter::successors(Some(self.clone()), |node| node.origin.as_ref()?.parent.upgrade())
+    }
+
+    /// Adds to its transcript, if the operator keeps them.
+    pub(crate) fn note(&self, step: impl FnOnce() -> Step) {
+        if self.tree().runtime().config().keeps_transcripts {
+            self.state().transcript.push(step());
+        }
+    }
+
+    /// Shows the operator, and nobody else, what an agent or a tool has to say.
+    pub(crate) fn log(&self, agent: &str, text: &str) {
+        if let Some(sink) = &self.tree().runtime().config().log_sink {
+            sink(&LogLine { run: self.id, agent, text: &Escaped(text).to_string() });
+        }
+    }
+
+    /// Ends this run with `cause`, and cancels its descendants. The first cause stands.
+    pub(crate) fn stop(&self, cause: Failure) {
+        if !self.token.is_cancelled() {
+            self.state().stopped_by.get_or_insert(cause);
+            self.token.cancel();
+        }
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.stop(Failure::new(Code::Cancelled, "it was cancelled"));
+    }
+
+    /// Stops this run, and settles how it and every ancestor will end.
+    pub(crate) fn lose_track_of_write(self: &Arc<Self>, failure: &Failure) {
+        for node in self.line() {
+            node.state().unconfirmed_write.get_or_insert_with(|| failure.clone());
+        }
+        self.stop(failure.clone());
+    }
+
+    pub(crate) async fn stopped(&self) {
+        self.token.cancelled().await;
+    }
+
+    /// Why this run may do nothing more, if that is so.
+    pub(crate) fn may_go_on(&self) -> Result<(), Failure> {
+        self.check(&self.state())
+    }
+
+    fn check(&self, state: &State) -> Result<(), Failure> {
+        match state.unconfirmed_write.as_ref().or(state.stopped_by.as_ref()) {
+            Some(cause) => Err(cause.clone()),
+            None if self.token.is_cancelled() => {
+                Err(Failure::new(Code::Cancelled, "its parent ended first"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Does `work`, unless the run is stopped or its time is up first. Then `work` is dropped.
+    pub(crate) async fn within<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let stopped = || self.may_go_on().err().unwrap_or_else(|| self.too_late());
+        if self.token.is_cancelled() {
+            return Err(stopped());
+        }
+        tokio::select! {
+            biased;
+            done = tokio::time::timeout_at(self.deadline, work) => done.map_err(|_| self.too_late()),
+            () = self.stopped() => Err(stopped()),
+        }
+    }
+
+    pub(crate) fn too_late(&self) -> Failure {
+        let limit = self.grant.limits.timeout;
+        let time =
+            if self.origin.is_some() { format!("its part of {limit}") } else { limit.to_string() };
+        Failure::new(
+            Code::Deadline,
+            format!("it did not finish within {time}; raise it with --timeout"),
+        )
+    }
+
+    /// Whether it can take on a child or a call. The caller holds `state` until it has.
+    pub(crate) fn accepts_work(&self, state: &State) -> Result<(), Failure> {
+        if state.is_closed {
+            return Err(Failure::new(Code::Conflict, format!("the run {} has finished", self.id)));
+        }
+        self.check(state)
+    }
+
+    /// An answer waits for a required duty. Any other is cancelled when the run ends.
+    pub(crate) fn duty(self: &Arc<Self>, state: &mut State, is_required: bool) -> Duty {
+        state.duties += 1;
+        state.required_duties += usize::from(is_required);
+        Duty { node: self.clone(), is_required }
+    }
+
+    /// Turns what the agent came to into the run's outcome, once nothing that it began is running.
+    pub(crate) async fn settle(&self, mut outcome: Outcome) -> Outcome {
+        if outcome.is_ok() {
+            let close = |state: &mut State| {
+                state.is_closed = state.required_duties == 0;
+                state.is_closed.then(|| self.check(state))
+            };
+            let waited = self.within(self.until(close)).await;
+            outcome = waited.flatten().and(outcome);
+        }
+        self.state().is_closed = true;
+        self.token.cancel();
+        let unconfirmed =
+            self.until(|state| (state.duties == 0).then(|| state.unconfirmed_write.clone())).await;
+        self.account.close();
+        match (unconfirmed, outcome) {
+            (Some(failure), _) => Err(failure),
+            // A child that shares this run's deadline is not to blame for it.
+            (_, Err(failure))
+                if failure.code == Code::ChildFailed && Instant::now() >= self.deadline =>
+            {
+                Err(self.too_late())
+            }
+            (_, outcome) => outcome.inspect(|_| self.report_overlooked_children()),
+        }
+    }
+
+    fn report_overlooked_children(&self) {
+        for child in &self.state().children {
+            let state = child.state();
+            if let Some(failure) = state.failure().filter(|_| !state.is_accounted_for) {
+                let (parent, child, code) = (self.name(), child.name(), &failure.code);
+                let message =
+                    format!("`{parent}` answered without `{child}`, which gave no answer ({code})");
+                self.tree().add_caveat(Caveat::new("child_unanswered", message));
+            }
+        }
+    }
+
+    /// Lets those who wait for it see how it ended. Only the first call counts.
+    pub(crate) fn publish(&self, outcome: Outcome) {
+        let mut state = self.state();
+        (state.is_closed, _) = (true, state.outcome.get_or_insert(outcome));
+        drop(state);
+        self.changed.notify_waiters();
+        if self.grant.delegates() {
+            self.tree().runtime().forget(self.id);
+        }
+    }
+
+    /// Its outcome if it has ended, which its parent then knows of.
+    pub(crate) fn poll(&self) -> Option<Outcome> {
+        self.state().take_note_of_outcome()
+    }
+
+    pub(crate) async fn join(&self) -> Outcome {
+        self.until(State::take_note_of_outcome).await
+    }
+
+    /// Like [`join`](Self::join), for a caller that leaves a failure to be reported by a caveat.
+    pub(crate) async fn ended(&self) -> Outcome {
+        self.until(|state| state.outcome.clone()).await
+    }
+
+    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(found) = look(&mut self.state()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+}
+
+impl State {
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        self.outcome.as_ref()?.as_ref().err()
+    }
+
+    fn take_note_of_outcome(&mut self) -> Option<Outcome> {
+        self.is_accounted_for |= self.outcome.is_some();
+        self.outcome.clone()
+    }
+}
+
+impl Duty {
+    /// Stops the run that it belongs to, if that run cannot do without it.
+    pub(crate) fn fail(&self, cause: impl FnOnce() -> Failure) {
+        if self.is_required {
+            self.node.stop(cause());
+        }
+    }
+}
+
+impl Drop for Duty {
+    fn drop(&mut self) {
+        let mut state = self.node.state();
+        state.duties -= 1;
+        state.required_duties -= usize::from(self.is_required);
+        drop(state);
+        self.node.changed.notify_waiters();
+    }
+}
