@@ -18,7 +18,7 @@ demo: wasm-target
 test: wasm-target
 	$(SCRATCH_HOME) cargo test --locked --workspace
 
-test-interop: wasm-target $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
+test-interop: wasm-target $(VENV)/installed $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
 	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 1
 
 lint: wasm-target $(VENV)/installed

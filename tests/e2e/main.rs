@@ -20,3 +20,4 @@ mod resume;
 mod sdk;
 #[path = "../support/mod.rs"]
 mod support;
+mod trees;

@@ -22,6 +22,8 @@ pub enum Act {
     /// Reports far more output than the request allowed.
     Overrun(&'static str),
     CallTools,
+    /// Calls this tool with `{}`, in the chat format.
+    Call(&'static str),
     Refuse,
     Truncate,
     StopOddly,
@@ -38,6 +40,7 @@ pub fn status(code: u16, headers: &str, error: Value) -> Act {
 
 #[derive(Debug, Clone)]
 pub struct Seen {
+    pub method: String,
     pub path: String,
     pub headers: BTreeMap<String, String>,
     pub body: Value,
@@ -99,7 +102,8 @@ impl Provider {
 fn read_request(stream: &TcpStream) -> Seen {
     let mut reader = BufReader::new(stream);
     let mut head = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-    let path = head.next().unwrap().strip_prefix("POST ").unwrap().replace(" HTTP/1.1", "");
+    let start = head.next().unwrap().replace(" HTTP/1.1", "");
+    let (method, path) = start.split_once(' ').unwrap();
     let headers: BTreeMap<_, _> = head
         .map(|line| {
             line.split_once(": ")
@@ -107,9 +111,10 @@ fn read_request(stream: &TcpStream) -> Seen {
                 .unwrap()
         })
         .collect();
-    let body =
-        serde_json::from_reader(reader.take(headers["content-length"].parse().unwrap())).unwrap();
-    Seen { path, headers, body, at: Instant::now() }
+    let body = headers.get("content-length").map_or(Value::Null, |length| {
+        serde_json::from_reader(reader.take(length.parse().unwrap())).unwrap()
+    });
+    Seen { method: method.to_owned(), path: path.to_owned(), headers, body, at: Instant::now() }
 }
 
 fn perform(api: &str, act: &Act, mut stream: TcpStream) -> std::io::Result<()> {
@@ -154,6 +159,10 @@ fn chat(act: &Act, text: &str, output: u64) -> Value {
     let (message, reason) = match act {
         Act::CallTools => {
             (json!({"content": null, "tool_calls": [call("a"), call("b")]}), "tool_calls")
+        }
+        Act::Call(name) => {
+            let call = json!({"id": "a", "type": "function", "function": {"name": name, "arguments": "{}"}});
+            (json!({"content": null, "tool_calls": [call]}), "tool_calls")
         }
         Act::Refuse => (json!({"content": null, "refusal": "PROVIDER TEXT"}), "stop"),
         Act::Truncate => (json!({"content": text}), "length"),

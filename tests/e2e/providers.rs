@@ -68,6 +68,7 @@ fn each_request_has_its_providers_shape_and_its_usage_is_priced() {
         let [request] = provider.seen().try_into().unwrap();
         let at = |pointer| request.body.pointer(pointer).unwrap();
         assert_eq!((request.path.as_str(), request.headers[key_header].as_str()), (path, key));
+        assert_eq!(request.method, "POST");
         assert_eq!(
             (at("/model"), at(cap), &at(schema)["required"]),
             (&json!("mock-1"), &json!(200), &json!(["order"]))

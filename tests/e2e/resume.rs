@@ -16,7 +16,7 @@ fn with_inbox(desk: Desk, count: usize) -> Desk {
     (0..count).fold(desk, |desk, number| desk.with(&format!("in/{number}"), MAIL))
 }
 
-fn results(desk: &Desk) -> Vec<Value> {
+pub fn results(desk: &Desk) -> Vec<Value> {
     fs::read_to_string(desk.path("out.jsonl"))
         .unwrap()
         .lines()

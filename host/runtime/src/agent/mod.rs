@@ -182,3 +182,22 @@ impl fmt::Debug for Agent {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_loop_imports_just_what_it_was_chosen_for() {
+        for bits in 0..8 {
+            let [tools, children, files] = [1, 2, 4].map(|bit| bits & bit != 0);
+            let agent = Agent::prompt_loop(tools, children, files).unwrap();
+            let mut imports: Vec<_> = agent.imports().map(package_interface).collect();
+            imports.sort();
+            let all = [("children", children), ("files", files), ("model", true), ("tools", tools)];
+            let expected =
+                all.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(name, _)| Some(name));
+            assert_eq!(imports, Vec::from_iter(expected));
+        }
+    }
+}

@@ -14,7 +14,7 @@ use crate::{Answer, Failure, RunId};
 /// A start that leaves the scope or passes a bound is an `Err`, and none of its group starts. So is
 /// one on a run that has finished, with the code `conflict`.
 #[derive(Clone)]
-pub struct RunHandle(Arc<Node>);
+pub struct RunHandle(pub(super) Arc<Node>);
 
 /// What came of one branch.
 #[derive(Debug, Clone, PartialEq)]

@@ -24,6 +24,8 @@
 mod as_tool;
 mod branches;
 mod handle;
+#[cfg(test)]
+mod laws;
 mod plan;
 mod race;
 mod request;

@@ -1,0 +1,19 @@
+//! Children, tools and folders.
+
+mod accounts;
+mod as_tool;
+mod background;
+mod bad_config;
+mod bounds;
+mod branches;
+mod endpoints;
+mod files;
+mod from_guests;
+mod prompt_loop;
+mod puppet;
+mod races;
+mod seeing;
+mod spawn;
+mod spend;
+mod tools;
+mod writes;

@@ -1,0 +1,61 @@
+"""An MCP server on the official SDK, with some tools that work and some that misbehave.
+
+usage: shop_server.py [PORT]    With a port it serves streamable HTTP, and otherwise stdio.
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+from mcp.server.mcpserver import MCPServer
+from pydantic import BaseModel
+
+server = MCPServer("shop")
+
+
+class Order(BaseModel):
+    account: str
+    number: int
+    state: str
+
+
+@server.tool()
+def find_order(account: str, number: int) -> Order:
+    """Looks an order up."""
+    if number == 0:
+        raise LookupError("SERVER TEXT")
+    return Order(account=account, number=number, state="shipped")
+
+
+@server.tool()
+def whoami() -> None:
+    Path("whoami.json").write_text(json.dumps({"pid": os.getpid(), "environment": dict(os.environ)}))
+
+
+@server.tool()
+async def slow() -> str:
+    await asyncio.sleep(1)
+    return "done"
+
+
+@server.tool()
+async def hang() -> None:
+    await asyncio.Event().wait()
+
+
+@server.tool()
+def flood() -> str:
+    return "x" * (16 << 20)
+
+
+@server.tool()
+def die() -> None:
+    os._exit(1)
+
+
+if len(sys.argv) > 1:
+    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+else:
+    server.run("stdio")
