@@ -164,7 +164,7 @@ fn a_started_server_gets_a_cleared_environment_and_is_stopped() {
 #[test]
 fn a_tool_that_the_server_lacks_is_named() {
     let config = format!(
-        "models.default = { api = 'scripted', replies = [] }\n[scope]\n{}{}",
+        "models.default = {{ api = 'scripted', replies = [] }}\n[scope]\n{}{}",
         allow(RIGHTS),
         tables(&over_stdio())
     );
