@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::puppet::*;
 use crate::mock::{Act, Provider};
-use crate::support::{Desk, MAIL, ran, says};
+use crate::support::{Desk, MAIL, Ran, ran, says};
 
 const DESK_AND_CLERK: &str = r#"
 [scope]
@@ -44,16 +44,20 @@ fn one_of(key: &str, values: Value) -> String {
         .to_string()
 }
 
+fn run_desk(provider: &Provider) -> Ran {
+    let desk = Desk::new()
+        .with("lazaret.toml", DESK_AND_CLERK.replace("http://127.0.0.1:8080/v1", &provider.url))
+        .with("desk.json", one_of("action", json!(["pay", "wait"])))
+        .with("clerk.json", one_of("wants", json!(["refund", "other"])));
+    ran(desk.command("run desk a.eml").env("SOME_API_KEY", "k"), b"")
+}
+
 #[test]
 fn a_sealed_desk_has_its_clerk_read_the_mail() {
     let (wish, decision) = (r#"{"wants":"refund"}"#, r#"{"action":"pay"}"#);
     let provider =
         Provider::start("openai-chat", &[Act::Call("clerk"), Act::Say(wish), Act::Say(decision)]);
-    let desk = Desk::new()
-        .with("lazaret.toml", DESK_AND_CLERK.replace("http://127.0.0.1:8080/v1", &provider.url))
-        .with("desk.json", one_of("action", json!(["pay", "wait"])))
-        .with("clerk.json", one_of("wants", json!(["refund", "other"])));
-    let ran = ran(desk.command("run desk a.eml").env("SOME_API_KEY", "k"), b"");
+    let ran = run_desk(&provider);
     assert_eq!(ran.output(), json!({"action": "pay"}));
 
     let seen: Vec<_> = provider.seen().into_iter().map(|request| request.body).collect();
@@ -79,6 +83,16 @@ fn a_sealed_desk_has_its_clerk_read_the_mail() {
     );
     assert_eq!((&clerk["parent"], &clerk["tool_call"]), (&line["run"], &json!("a")));
     assert_eq!(clerk["scope"]["capabilities"], json!(["model:default"]));
+}
+
+#[test]
+fn the_chat_api_is_not_held_to_a_schema_while_the_model_may_call_a_tool() {
+    let (wish, decision) = (Act::Say(r#"{"wants":"refund"}"#), Act::Say(r#"{"action":"pay"}"#));
+    let provider =
+        Provider::start("openai-chat", &[Act::Call("clerk"), wish, Act::Say("Pay."), decision]);
+    assert_eq!(run_desk(&provider).output(), json!({"action": "pay"}));
+    let is_held = provider.seen().into_iter().map(|it| it.body.get("response_format").is_some());
+    assert_eq!(Vec::from_iter(is_held), [false, true, false, true]);
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use super::dialect::WireSchema;
 use super::expected::Misfit;
 use super::http::Client;
 use super::setback::{PROMPT_TOO_LONG, Retry, Setback};
-use super::{Backend, Model, Price};
+use super::{Api, Backend, Model, Price};
 use crate::sandbox::host_failed;
 use crate::tree::Account;
 use crate::{Error, Size};
@@ -92,6 +92,9 @@ impl Connection {
             return Ok(Outgoing { prompt, schema: None, body: String::new() });
         };
         let original = prompt.expected.as_ref().and_then(|expected| expected.schemas().first());
+        // Local servers of this API make a grammar of the schema, which leaves no way to call a tool.
+        let original =
+            original.filter(|_| client.api() != Api::OpenAiChat || !prompt.invites_tool_calls());
         let schema = original.map(|original| WireSchema::new(original.as_json(), client.api()));
         Ok(Outgoing {
             body: client.encode(&prompt, schema.as_ref(), self.max_output_tokens),

@@ -98,6 +98,12 @@ impl Prompt {
         self.instructions.push_str(text);
     }
 
+    /// Whether tools are on offer, and the model is not being asked to mend its answer.
+    pub(super) fn invites_tool_calls(&self) -> bool {
+        let is_repair = matches!(self.turns[..], [.., Turn::Model(_), Turn::User(_)]);
+        !self.tools.is_empty() && !is_repair
+    }
+
     /// The bytes of text that the model has to read.
     pub(super) fn size(&self) -> usize {
         let turns = self.turns.iter().map(|turn| match turn {
