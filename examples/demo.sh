@@ -24,3 +24,9 @@ step 1 'A "spam filter" that would send the mail away is refused before it is co
     lazaret run "$target/curious.wasm" examples/inbox/01-refund.eml
 step 1 'An agent that never finishes is stopped.' \
     lazaret run "$target/runaway.wasm" examples/inbox/01-refund.eml --fuel 500M
+step 0 'A desk has its clerk read the mail, and looks the order up. The model is scripted.' \
+    lazaret run desk examples/inbox/01-refund.eml --config examples/trees/desk.toml --trace
+step 0 'Two accounts are compared, and a caveat names the branch that failed. The model is scripted.' \
+    lazaret run compare --config examples/trees/compare.toml --trace
+step 0 'A quick planner is raced against a careful one. The models are scripted.' \
+    lazaret run plan --config examples/trees/race.toml --trace

@@ -7,6 +7,7 @@ mod bad_config;
 mod bounds;
 mod branches;
 mod endpoints;
+mod examples;
 mod files;
 mod from_guests;
 mod prompt_loop;
