@@ -30,6 +30,17 @@ def child_cost(binaries: Path) -> None:
     )
 
 
+def trees(binaries: Path) -> None:
+    figures = json.loads(subprocess.check_output([binaries / "trees"]))
+    for what, unit, first, second in (
+        ("eight branches / one, on a model that takes 250 ms", "ms", "8 slow", "1 slow"),
+        ("a child of 1,000 / of 10 in a tree, in turn", "µs", "1000 in turn", "10 in turn"),
+        ("a child of 1,000 / of 10 in a tree, at once", "µs", "1000 at once", "10 at once"),
+        ("the host's heap for each of 32 children: a 16 MiB document / 1 KiB", "KiB", "large", "small"),
+    ):
+        report(what, (figures[f"{unit}, {first}"], figures[f"{unit}, {second}"]), unit, at_most=1.2)
+
+
 def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
     peer = Path(__file__).with_name("python_email.py")
     commands: list[list[str | Path]] = [[sys.executable, peer, inbox], [lazaret, "run", "read", inbox]]
@@ -74,6 +85,7 @@ def main() -> None:
             (inbox / f"{number:06}.eml").write_bytes(samples.small_mail(number))
         starts(binaries / "lazaret", inbox / "000000.eml")
         child_cost(binaries)
+        trees(binaries)
         small_mail(binaries / "lazaret", inbox, out)
         scaling.many_messages(binaries / "lazaret", Path(scratch))
         scaling.large_documents(binaries / "lazaret", Path(scratch))
