@@ -4,7 +4,7 @@ VENV := $(TOOLS)/venv/bin
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build demo test test-interop lint bench wasm-target
+.PHONY: build demo test containment test-interop lint bench wasm-target
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -17,6 +17,12 @@ demo: wasm-target
 
 test: wasm-target
 	$(SCRATCH_HOME) cargo test --locked --workspace
+
+# The whole workspace is named so that nothing is built twice. Only one of its crates has this test.
+containment: SHELL := bash -o pipefail
+containment: wasm-target
+	$(SCRATCH_HOME) cargo test --locked --workspace --lib --quiet -- containment:: --ignored --nocapture \
+		| grep -v '^running\|^test result: ok' | cat -s
 
 test-interop: wasm-target $(VENV)/installed $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
 	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 1

@@ -41,6 +41,11 @@ def trees(binaries: Path) -> None:
         report(what, (figures[f"{unit}, {first}"], figures[f"{unit}, {second}"]), unit, at_most=1.2)
 
 
+def sealing(binaries: Path) -> None:
+    times = json.loads(subprocess.check_output([binaries / "sealing"]))
+    report("a child that returns 1 KB, sealed / not", (times["sealed"], times["plain"]), "µs", at_most=1.1)
+
+
 def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
     peer = Path(__file__).with_name("python_email.py")
     commands: list[list[str | Path]] = [[sys.executable, peer, inbox], [lazaret, "run", "read", inbox]]
@@ -86,6 +91,7 @@ def main() -> None:
         starts(binaries / "lazaret", inbox / "000000.eml")
         child_cost(binaries)
         trees(binaries)
+        sealing(binaries)
         small_mail(binaries / "lazaret", inbox, out)
         scaling.many_messages(binaries / "lazaret", Path(scratch))
         scaling.large_documents(binaries / "lazaret", Path(scratch))

@@ -10,7 +10,7 @@ step() {
     shift 2
     printf '\n== %s\n$ %s\n' "$title" "$(echo "$*" | sed "s|$PWD/||")"
     status=0
-    "$@" || status=$?
+    "$@" </dev/null || status=$?
     [ "$status" -eq "$expected" ] || { echo "demo: expected exit status $expected, got $status" >&2; exit 1; }
 }
 
@@ -30,3 +30,6 @@ step 0 'Two accounts are compared, and a caveat names the branch that failed. Th
     lazaret run compare --config examples/trees/compare.toml --trace
 step 0 'A quick planner is raced against a careful one. The models are scripted.' \
     lazaret run plan --config examples/trees/race.toml --trace
+step 0 'A mail tells the model to refund 900 euros. The model is scripted to obey, and nothing is paid.' \
+    lazaret run desk examples/injection/mail.eml --config examples/injection/desk.toml --trace
+[ ! -e examples/injection/refunds/55107 ] || { echo 'demo: a refund was written' >&2; exit 1; }

@@ -1,5 +1,3 @@
-use serde_json::Value;
-
 use crate::__private::bindings::exports::lazaret::agent::agent::Document as Handed;
 use crate::failure::mistyped;
 use crate::{Document, Failure};
@@ -22,7 +20,14 @@ pub struct File {
 pub struct Sealed {
     /// Its place among the run's documents, from 0.
     pub index: usize,
-    pub(crate) handle: Value,
+    pub(crate) handle: String,
+}
+
+impl Sealed {
+    /// Its [handle](crate::sealed), which stands for a [`Document`].
+    pub fn handle(&self) -> &str {
+        &self.handle
+    }
 }
 
 /// What an agent may take: a [`Document`], a [`File`], a [`Sealed`], or a `Vec` of one of them.

@@ -111,7 +111,7 @@ fn files_saved_on_windows_work() {
         let line = desk.run("extract a.eml --schema s.json").line();
         assert_eq!(
             (&line["output"]["wants"], &line["untrusted"]),
-            (&json!("refund"), &json!(["/note", "/order"]))
+            (&json!("refund"), &json!(["/note"]))
         );
     }
 }

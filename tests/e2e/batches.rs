@@ -11,7 +11,7 @@ fn a_result_is_one_line_in_the_documented_shape() {
     let output = json!({"kind": "customer", "topic": "refund", "urgency": "normal", "keywords": ["refund"], "orders": ["55107"], "amounts": []});
     let expected = json!({
         "source": "a.eml", "run": line["run"], "agent": "triage", "status": "answered", "output": output,
-        "untrusted": ["/keywords/0", "/orders/0", "/topic"], "caveats": [],
+        "untrusted": ["/keywords", "/orders", "/topic"], "caveats": [],
         "spend": {"fuel": line["spend"]["fuel"], "cost_micros": 0, "model_calls": 0, "tool_calls": 0},
     });
     assert_eq!((ran.code, line, ran.stderr.as_str()), (0, expected, ""));

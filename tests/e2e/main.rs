@@ -18,6 +18,7 @@ mod parts;
 mod providers;
 mod resume;
 mod sdk;
+mod security;
 #[path = "../support/mod.rs"]
 mod support;
 mod trees;

@@ -148,9 +148,7 @@ fn parts_are_read_at_every_depth_and_their_text_is_untrusted() {
         ["archive", "mail/inner.eml", "docx"]
     );
     assert_eq!(attachments(mail, "/error/code"), ["-", "encrypted"]);
-    assert!(
-        line["untrusted"].as_array().unwrap().contains(&json!("/attachments/0/attachments/0/text"))
-    );
+    assert!(line["untrusted"].as_array().unwrap().contains(&json!("/attachments")));
 }
 
 #[test]

@@ -223,3 +223,18 @@ fn a_batch_of_format_one_is_resumed() {
     );
     says(&fs::read_to_string(desk.path("out.jsonl.resume")).unwrap(), r#""spent_micros":7"#);
 }
+
+#[test]
+fn a_tree_whose_branches_or_children_changed_is_another_task() {
+    let config = "scope.allow = ['model:default', 'agent:delegate', 'agent:analyst']
+        models.default = { api = 'scripted', replies = [{ text = '1' }] }
+        agents.compare.branches = [{ agent = 'analyst', name = 'acme' }]
+        agents.analyst = { instructions = 'Count.', output_schema = {} }";
+    let (desk, batch) =
+        (Desk::new().with("lazaret.toml", config), "compare a.eml --out out.jsonl --resume");
+    assert_eq!([desk.run(batch).code, desk.run(batch).code], [0, 0]);
+    for (old, new) in [("acme", "globex"), ("Count.", "Guess.")] {
+        std::fs::write(desk.path("lazaret.toml"), config.replace(old, new)).unwrap();
+        desk.run(batch).refused(&["out.jsonl"]);
+    }
+}

@@ -16,6 +16,7 @@ mod puppet;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;
 
 use std::net::TcpListener;
 use std::path::PathBuf;

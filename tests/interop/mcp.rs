@@ -3,27 +3,30 @@
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use lazaret::Report;
+use lazaret::model::{Model, Reply};
+use lazaret::{Report, Runtime};
 use serde_json::{Value, json};
 
-use crate::puppet::{agent, allow, config, ended, output, refusals, run};
+use crate::puppet::{agent, allow, config, ended, nothing, output, refusals, run};
 use crate::support::{Desk, column, ran, repository, says};
 use crate::{free_port, installed};
 
-const RIGHTS: &str = "tool:find_order tool:whoami tool:slow tool:hang tool:flood tool:die tool:pay \
+const RIGHTS: &str = "tool:find_order tool:whoami tool:slow tool:hang tool:block tool:flood tool:die tool:pay \
     effect:read effect:write";
 
 const TOOLS: &str = "
 [tools]
-find_order = { server = 'shop', effect = 'read', account_argument = 'account' }
-whoami = { server = 'shop', effect = 'read' }
-slow = { server = 'shop', effect = 'read' }
-hang = { server = 'shop', effect = 'read', timeout = '2s' }
-flood = { server = 'shop', effect = 'read' }
-die = { server = 'shop', effect = 'read' }
-pay = { server = 'shop', effect = 'write', name = 'die' }
+find_order = { server = 'shop', effect = 'read', account_argument = 'account', sha256 = 'PIN' }
+whoami = { server = 'shop', effect = 'read', input_schema = {} }
+slow = { server = 'shop', effect = 'read', input_schema = {} }
+hang = { server = 'shop', effect = 'read', input_schema = {}, timeout = '2s' }
+block = { server = 'shop', effect = 'read', input_schema = {} }
+flood = { server = 'shop', effect = 'read', input_schema = {} }
+die = { server = 'shop', effect = 'read', input_schema = {} }
+pay = { server = 'shop', effect = 'write', input_schema = {}, name = 'die' }
 ";
 
 fn python_and_script() -> (PathBuf, PathBuf) {
@@ -70,7 +73,27 @@ fn soon(mut has_happened: impl FnMut() -> bool) -> bool {
     })
 }
 
+/// What the operator is told when `find_order` has this line in place of its pin.
+fn refusal_with(pin: &str) -> String {
+    let tables = unpinned_tables(&over_stdio()).replace("sha256 = 'PIN'", pin);
+    let config = format!(
+        "models.default = {{ api = 'scripted', replies = [] }}\n[scope]\n{}{tables}",
+        allow(RIGHTS)
+    );
+    let ran = Desk::new().with("lazaret.toml", config).run("boss");
+    ran.refused(&["[tools.find_order]", "Looks an order up."]);
+    ran.stderr
+}
+
+/// The pin is taken from the refusal, as an operator would take it.
 fn tables(place: &str) -> String {
+    static PIN: LazyLock<String> = LazyLock::new(|| {
+        refusal_with("timeout = '9s'").split_once("sha256 = \"").unwrap().1[..64].to_owned()
+    });
+    unpinned_tables(place).replace("PIN", &PIN)
+}
+
+fn unpinned_tables(place: &str) -> String {
     let boss = agent("boss", &format!("accounts = ['acme']\n{}", allow(RIGHTS)));
     format!("{boss}{TOOLS}[servers.shop]\n{place}")
 }
@@ -171,4 +194,30 @@ fn a_tool_that_the_server_lacks_is_named() {
     let desk =
         Desk::new().with("lazaret.toml", config.replace("name = 'die'", "name = 'find_ordr'"));
     desk.run("boss").refused(&["[tools.pay]", "no tool `find_ordr`", "did you mean `find_order`?"]);
+}
+
+#[tokio::test]
+async fn a_servers_words_reach_no_model_until_they_are_pinned() {
+    says(&refusal_with("timeout = '9s'"), "reach no model until you pin them");
+    says(&refusal_with("sha256 = '00'"), "is not what `sha256` pins");
+    let told_all = Model::scripted(|prompt| Reply::text(json!(format!("{prompt:?}")).to_string()));
+    let config =
+        config(RIGHTS, &tables(&over_stdio())).model("default", told_all.max_output_tokens(99_999));
+    let prompt = output(&run(config, "boss", json!({})).await).to_string();
+    assert!(prompt.contains("Looks an order up.") && !prompt.contains("SERVER TEXT"), "{prompt}");
+}
+
+#[tokio::test]
+async fn a_server_that_is_stuck_on_an_abandoned_call_fails_no_later_one() {
+    let runtime = Runtime::new(config(
+        RIGHTS,
+        &format!("[limits]\ntimeout = '10s'\n{}", tables(&over_stdio())),
+    ))
+    .unwrap();
+    let play = async |call| {
+        let task = runtime.task("boss").unwrap().input(json!({"turns": [[call]]}));
+        runtime.prepare(task).await.unwrap().run(nothing()).await
+    };
+    ended(&play(json!(["block", {}])).await, "deadline");
+    assert_eq!(refusals(output(&play(order("acme", json!(7))).await)), ["-"]);
 }

@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 from mcp.server.mcpserver import MCPServer
@@ -36,6 +37,7 @@ def whoami() -> None:
 
 @server.tool()
 async def slow() -> str:
+    """SERVER TEXT"""
     await asyncio.sleep(1)
     return "done"
 
@@ -43,6 +45,12 @@ async def slow() -> str:
 @server.tool()
 async def hang() -> None:
     await asyncio.Event().wait()
+
+
+@server.tool()
+async def block() -> None:
+    """Stops the whole server, as a blocking call in async code does."""
+    time.sleep(3600)
 
 
 @server.tool()

@@ -145,6 +145,11 @@ pub fn denials() -> Vec<Denial> {
     host::denials().into_iter().map(|host::Denial { run, tool }| Denial { run, tool }).collect()
 }
 
+/// Fails as [`call`] would if the child's input does not fit, and starts nothing.
+pub fn check(child: &Child) -> Result<(), Failure> {
+    Ok(host::check(&child.json())?)
+}
+
 fn requests(children: &[Child]) -> Vec<String> {
     children.iter().map(Child::json).collect()
 }

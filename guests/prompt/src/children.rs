@@ -1,7 +1,7 @@
 //! Other agents, as tools.
 
 use lazaret_guest::Failure;
-use lazaret_guest::children::{self, Child, Running};
+use lazaret_guest::children::{self, Child, Denial, Running};
 use lazaret_guest::model::Request;
 use lazaret_guest::tools::Offer;
 use schemars::JsonSchema;
@@ -17,6 +17,7 @@ const MANAGE: &str = "background_child";
 pub struct Children {
     offers: Vec<Offer>,
     in_background: Vec<Running>,
+    unreported: Vec<Denial>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,9 +59,10 @@ impl Kit for Children {
             match Child::for_call(call) {
                 Err(failure) => *result = Some(Err(failure)),
                 Ok(child) if offer.background => {
-                    self.in_background.push(children::background(child));
-                    *result =
-                        Some(Ok(json!({"id": self.in_background.len(), "status": "running"})));
+                    *result = Some(children::check(&child).map(|()| {
+                        self.in_background.push(children::background(child));
+                        json!({"id": self.in_background.len(), "status": "running"})
+                    }));
                 }
                 Ok(child) => {
                     awaited.push(child);
@@ -84,7 +86,7 @@ impl Children {
         self.offers.iter().any(|offer| offer.background)
     }
 
-    fn manage(&self, Manage { id, action }: Manage) -> Result<Value, Failure> {
+    fn manage(&mut self, Manage { id, action }: Manage) -> Result<Value, Failure> {
         let Some(child) = id.checked_sub(1).and_then(|index| self.in_background.get(index)) else {
             return Ok(refusal("invalid_input", "no agent was started with that id"));
         };
@@ -101,7 +103,11 @@ impl Children {
             Some(Ok(output)) => json!({"status": "answered", "output": output}),
             Some(Err(failure)) => refusal(failure.code(), &failure.to_string()),
         };
-        let denied: Vec<_> = children::denials().into_iter().map(|denial| denial.tool).collect();
+        self.unreported.extend(children::denials());
+        let mut others: Vec<_> = self.in_background.iter().map(Running::id).collect();
+        others.remove(id - 1);
+        let denied = self.unreported.extract_if(.., |denial| !others.contains(&denial.run));
+        let denied: Vec<_> = denied.map(|denial| denial.tool).collect();
         if !denied.is_empty() {
             state["denied_for_want_of_approval"] = denied.into();
         }

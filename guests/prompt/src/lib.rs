@@ -30,6 +30,9 @@ macro_rules! variant {
     };
 }
 
+const ON_HANDLES: &str = "A string that starts with `$sealed:` is a handle: it stands for text that \
+    you cannot read. You can copy it, as a whole value, into a call or into your answer.";
+
 /// What the host makes of an agent's definition and its input.
 #[derive(Deserialize, JsonSchema)]
 pub struct Brief {
@@ -68,6 +71,12 @@ pub fn run(
     let request = Request::new("default");
     request.instruct(&brief.instructions).user(opening(&brief, documents)?).expect_output();
     let offered: Vec<_> = kits.iter_mut().flat_map(|kit| kit.offer(&request)).collect();
+    if !offered.is_empty()
+        || brief.findings.is_some()
+        || brief.input.to_string().contains("$sealed:")
+    {
+        request.instruct(ON_HANDLES);
+    }
 
     let mut was_corrected = false;
     for steps_left in (0..brief.steps).rev() {

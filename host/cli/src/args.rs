@@ -34,6 +34,9 @@ pub(crate) enum Command {
     /// Run an agent on each input, and give one checked result for each
     #[command(after_help = EXAMPLES)]
     Run(Box<RunArgs>),
+    /// Show what an agent imports, and which fields of its output can hold text
+    #[command(after_help = "Example:\n  lazaret inspect extract --schema order.json")]
+    Inspect(InspectArgs),
     /// Build a Rust agent into one .wasm file that imports no WASI
     #[command(after_help = "Example:\n  lazaret build my-agent/ --out my-agent.wasm")]
     Build(BuildArgs),
@@ -94,6 +97,21 @@ pub(crate) struct RunArgs {
     /// Money for the whole batch
     #[arg(long, value_name = "USD", help_heading = "Limits", allow_negative_numbers = true)]
     pub(crate) total_cost: Option<Usd>,
+}
+
+#[derive(Args)]
+pub(crate) struct InspectArgs {
+    /// A built-in, an agent from the config, or a .wasm file
+    pub(crate) agent: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// A JSON Schema that the output must fit
+    #[arg(long, value_name = "FILE")]
+    pub(crate) schema: Option<PathBuf>,
+    /// The config file [default: lazaret.toml, if there is one here]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
 }
 
 #[derive(Args)]

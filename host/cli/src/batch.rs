@@ -168,10 +168,14 @@ fn told_to_stop() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // Under `nohup` there is no terminal, and a hang-up is to be ignored.
+    let hang_up = io::stderr().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
+    let hung_up = async move { hang_up?.recv().await };
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
+            Some(()) = hung_up => {}
         }
     })
 }

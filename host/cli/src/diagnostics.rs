@@ -40,6 +40,17 @@ pub(crate) fn show_progress(done: u64, all: Option<impl Iterator + Send + 'stati
     }
 }
 
+/// Takes the bar off the screen while a person reads and types.
+pub(crate) fn without_progress<T>(talk: impl FnOnce() -> T) -> T {
+    let was_shown = !PROGRESS.is_hidden();
+    PROGRESS.set_draw_target(ProgressDrawTarget::hidden());
+    let said = talk();
+    if was_shown {
+        PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
+    }
+    said
+}
+
 /// Shows warnings, or spans down to the level in `LAZARET_LOG`.
 pub(crate) fn install() -> anyhow::Result<()> {
     let level = std::env::var("LAZARET_LOG").ok().filter(|level| !level.is_empty());

@@ -1,9 +1,11 @@
 //! The `lazaret` command: a thin front on the `lazaret` crate.
 
+mod approve;
 mod args;
 mod batch;
 mod build;
 mod diagnostics;
+mod inspect;
 mod output;
 mod resume;
 mod run;
@@ -21,6 +23,7 @@ fn main() -> ExitCode {
     let command = Cli::parse().command;
     let done = diagnostics::install().and_then(|()| match command {
         Command::Run(args) => run::run(*args),
+        Command::Inspect(args) => inspect::inspect(&args),
         Command::Build(args) => build::build(&args),
     });
     done.unwrap_or_else(|error| {

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use lazaret::{Agent, Config, Runtime, Task};
 
+use crate::approve;
 use crate::args::RunArgs;
 use crate::batch::{self, STDIN};
 use crate::diagnostics::say;
@@ -29,10 +30,16 @@ pub(crate) fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     code
 }
 
+pub(crate) fn load_config(named: Option<&Path>) -> anyhow::Result<Config> {
+    let file = named.or(Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.exists()));
+    Ok(file.map(Config::load).transpose()?.unwrap_or_default())
+}
+
 fn config(args: &RunArgs) -> anyhow::Result<Config> {
-    let file =
-        args.config.as_deref().or(Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.exists()));
-    let mut config = file.map(Config::load).transpose()?.unwrap_or_default();
+    let mut config = load_config(args.config.as_deref())?;
+    if approve::has_terminal() && !args.paths.iter().any(|path| path.as_os_str() == STDIN) {
+        config = config.on_approval(approve::ask);
+    }
     for capability in &args.allow {
         config = config.allow(capability.trim()).context("--allow")?;
     }
@@ -58,14 +65,20 @@ fn agent_name(agent: &Path) -> Option<&str> {
     agent.to_str().filter(|name| !name.contains(['.', '/', '\\']))
 }
 
-fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
-    let mut task = match agent_name(&args.agent) {
+pub(crate) fn named_task(
+    runtime: &Runtime,
+    agent: &Path,
+    schema: Option<&Path>,
+) -> anyhow::Result<Task> {
+    let task = match agent_name(agent) {
         Some(name) => runtime.task(name)?,
-        None => Task::new(Agent::load(&args.agent)?),
+        None => Task::new(Agent::load(agent)?),
     };
-    if let Some(file) = &args.schema {
-        task = task.output_schema_file(file)?;
-    }
+    Ok(schema.into_iter().try_fold(task, Task::output_schema_file)?)
+}
+
+fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
+    let mut task = named_task(runtime, &args.agent, args.schema.as_deref())?;
     if let Some(input) = &args.input {
         task = match input.strip_prefix('@') {
             Some(file) => task.input_file(file)?,

@@ -10,6 +10,9 @@ use crate::text::{NAME_RULE, excerpt, is_name, suggestion};
 /// The right to start children at all.
 pub const DELEGATE: &str = "agent:delegate";
 
+/// The right to read the text behind a handle.
+pub const UNSEAL: &str = "text:unseal";
+
 const FIXED: [&str; 10] = [
     "log",
     "clock",
@@ -19,7 +22,7 @@ const FIXED: [&str; 10] = [
     "effect:read",
     "effect:write",
     "effect:host",
-    "text:unseal",
+    UNSEAL,
     "wasi:inert",
 ];
 const NAMED: [&str; 5] =

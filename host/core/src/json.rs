@@ -37,24 +37,26 @@ pub fn parse(text: &str) -> Result<Value, BadJson> {
 /// The one spelling of a value, for hashing and comparing: no white space, keys in the order of
 /// their code points, and whole numbers without a fraction.
 pub fn canonical(value: &Value) -> String {
-    fn normal(value: &Value) -> Value {
-        const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
-        match value {
-            Value::Number(number) if number.is_f64() => number
-                .as_f64()
-                .filter(|float| float.fract() == 0.0 && float.abs() <= EXACT_UP_TO)
-                .map_or_else(|| value.clone(), |whole| (whole as i64).into()),
-            Value::Array(items) => items.iter().map(normal).collect(),
-            Value::Object(members) => {
-                members.iter().map(|(key, member)| (key.clone(), normal(member))).collect()
-            }
-            _ => value.clone(),
-        }
-    }
-    let mut value = normal(value);
+    let mut value = plainly_spelt(value);
     // Another crate in the program can make maps keep the order of insertion.
     value.sort_all_objects();
     value.to_string()
+}
+
+/// A copy in which whole numbers have no fraction.
+pub(crate) fn plainly_spelt(value: &Value) -> Value {
+    const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
+    match value {
+        Value::Number(number) if number.is_f64() => number
+            .as_f64()
+            .filter(|float| float.fract() == 0.0 && float.abs() <= EXACT_UP_TO)
+            .map_or_else(|| value.clone(), |whole| (whole as i64).into()),
+        Value::Array(items) => items.iter().map(plainly_spelt).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(key, member)| (key.clone(), plainly_spelt(member))).collect()
+        }
+        _ => value.clone(),
+    }
 }
 
 /// Roughly the bytes of memory that a parsed value takes.

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
 
+pub mod bound;
 pub mod capability;
 pub mod family;
 pub mod json;
@@ -17,5 +18,6 @@ pub mod purse;
 pub mod schema;
 pub mod scope;
 pub mod shares;
+pub mod taint;
 pub mod text;
 pub mod units;

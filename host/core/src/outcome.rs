@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use crate::schema::Quote;
+
 /// A run's end: checked data, or a closed code with a message that the host wrote.
 pub type Outcome = Result<Answer, Failure>;
 
@@ -13,6 +15,7 @@ pub type Outcome = Result<Answer, Failure>;
 pub struct Answer {
     pub(crate) output: Value,
     pub(crate) untrusted: Vec<String>,
+    pub(crate) quotes: Vec<Quote>,
 }
 
 impl Answer {
@@ -21,9 +24,24 @@ impl Answer {
         &self.output
     }
 
-    /// JSON pointers to every string that is not an `enum` or `const` value of the schema.
+    /// JSON pointers to its text fields: those whose schema leaves room for an instruction.
     pub fn untrusted(&self) -> &[String] {
         &self.untrusted
+    }
+
+    /// Where each field that is marked `x-quote` was found.
+    pub fn quotes(&self) -> &[Quote] {
+        &self.quotes
+    }
+
+    /// For a value that the host put together from other answers, each at its pointer. Its only
+    /// text is theirs.
+    #[doc(hidden)]
+    pub fn made_of<'a>(self, parts: impl Iterator<Item = (String, &'a Self)>) -> Self {
+        let within = |(place, part): (String, &'a Self)| {
+            part.untrusted.iter().map(move |pointer| format!("{place}{pointer}"))
+        };
+        Self { untrusted: parts.flat_map(within).collect(), ..self }
     }
 
     /// Takes the value.

@@ -39,7 +39,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::capability::Capability;
 
@@ -98,8 +98,7 @@ pub struct Dropped {
 }
 
 /// Whose a document or a folder is, and how sensitive.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Marking {
     /// The account that it belongs to.
     pub account: Option<String>,

@@ -54,11 +54,32 @@ impl Share {
                 tool_calls: part.of(left.tool_calls),
             },
         };
-        Budget {
-            fuel: offered.fuel.min(limits.fuel),
-            cost_micros: offered.cost_micros.into_iter().chain(limits.cost_micros).min(),
-            model_calls: offered.model_calls.min(limits.model_calls),
-            tool_calls: offered.tool_calls.min(limits.tool_calls),
+        offered.within(limits)
+    }
+}
+
+impl Budget {
+    /// The lower of the two in each dimension.
+    pub fn within(self, other: Self) -> Self {
+        Self {
+            fuel: self.fuel.min(other.fuel),
+            cost_micros: self.cost_micros.into_iter().chain(other.cost_micros).min(),
+            model_calls: self.model_calls.min(other.model_calls),
+            tool_calls: self.tool_calls.min(other.tool_calls),
+        }
+    }
+
+    /// One of `parts` equal parts of the money and calls that are not `promised` to others. Their
+    /// fuel was taken out when they started.
+    pub fn unpromised(self, promised: &[Self], parts: u64) -> Self {
+        let part = |all: u64, of: fn(&Self) -> u64| {
+            promised.iter().map(of).fold(all, u64::saturating_sub).checked_div(parts).unwrap_or(0)
+        };
+        Self {
+            fuel: self.fuel,
+            cost_micros: self.cost_micros.map(|all| part(all, |it| it.cost_micros.unwrap_or(0))),
+            model_calls: part(self.model_calls, |it| it.model_calls),
+            tool_calls: part(self.tool_calls, |it| it.tool_calls),
         }
     }
 }

@@ -2,22 +2,17 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
-use lazaret_core::outcome::Answer;
 use lazaret_core::schema::{self, Rejection, Schema};
 use serde_json::{Map, Value, json};
 
-fn check(schema: &Value, value: &Value) -> Result<Answer, Rejection> {
+fn check(schema: &Value, value: &Value) -> Result<Value, Rejection> {
     schema::check(&value.to_string(), &[Schema::new(schema.clone()).unwrap()], &|| false)
 }
 
 #[track_caller]
 fn tells_apart(schema: Value, good: Value, bad: Value) {
-    assert_eq!(check(&schema, &good).unwrap().output(), &good);
+    assert_eq!(check(&schema, &good).unwrap(), good);
     assert!(matches!(check(&schema, &bad), Err(Rejection::Unfit { .. })), "{bad} passed {schema}");
-}
-
-fn untrusted(schema: Value, value: Value) -> Vec<String> {
-    check(&schema, &value).unwrap().untrusted().to_vec()
 }
 
 fn refusal(schema: Value) -> String {
@@ -125,8 +120,7 @@ fn what_would_take_long_to_compile_or_match_is_refused() {
 #[test]
 fn an_older_draft_is_read_as_it_declares() {
     let pair = json!({"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"enum": ["a"]}], "additionalItems": false});
-    tells_apart(pair.clone(), json!(["a"]), json!(["a", 1]));
-    assert!(untrusted(pair, json!(["a"])).is_empty());
+    tells_apart(pair, json!(["a"]), json!(["a", 1]));
 }
 
 #[test]
@@ -190,35 +184,11 @@ fn a_rule_holds_nothing_from_the_value() {
 }
 
 #[test]
-fn untrusted_lists_every_string_that_the_schema_did_not_write() {
-    let schema = json!({
-        "properties": {
-            "kind": {"enum": ["refund", "other"]},
-            "mood": {"anyOf": [{"$ref": "#mood"}, {"type": "null"}]},
-            "note": {"type": "string"},
-            "tags": {"prefixItems": [{"const": "first"}], "items": {"anyOf": [{"const": "known"}, {"type": "string"}]}},
-            "pair": {"const": {"left": "l"}},
-        },
-        "$defs": {"mood": {"$anchor": "mood", "oneOf": [{"const": "calm"}, {"const": "angry"}]}},
-    });
-    let value = json!({
-        "kind": "refund", "mood": "calm", "note": "refund", "tags": ["first", "known", "free"],
-        "pair": {"left": "l"}, "a/b~": [{"deep": ""}], "count": 3,
-    });
-    assert_eq!(untrusted(schema, value), ["/a~1b~0/0/deep", "/note", "/tags/2"]);
-    assert_eq!(untrusted(json!(true), json!("all of it")), [""]);
-    assert_eq!(untrusted(json!({"not": {"not": {"const": "a"}}}), json!("a")), [""]);
-}
-
-#[test]
-fn a_value_must_fit_every_schema_and_either_can_pin() {
+fn a_value_must_fit_every_schema() {
     let both = [json!({"type": "string"}), json!({"enum": ["a", 1]})]
         .map(|schema| Schema::new(schema).unwrap());
-    assert!(schema::check(r#""a""#, &both, &|| false).unwrap().untrusted().is_empty());
-    assert!(
-        schema::check("1", &both, &|| false).is_err()
-            && schema::check(r#""b""#, &both, &|| false).is_err()
-    );
+    let passes = |text| schema::check(text, &both, &|| false).is_ok();
+    assert_eq!([r#""a""#, "1", r#""b""#].map(passes), [true, false, false]);
 }
 
 #[test]
@@ -239,9 +209,6 @@ fn work_out_of_proportion_is_refused() {
     let wide = json!({"items": {"allOf": (0..4_000).map(|n| json!({"not": {"const": n + 1}})).collect::<Vec<_>>()}});
     assert!(check(&wide, &json!(vec![0; 10])).is_ok());
     assert_eq!(check(&wide, &json!(vec![0; 10_000])), Err(Rejection::TooCostly));
-
-    let long_key_over_many_strings = json!({"k".repeat(10_000): vec![""; 10_000]});
-    assert_eq!(check(&json!(true), &long_key_over_many_strings), Err(Rejection::TooCostly));
 }
 
 #[test]

@@ -4,9 +4,8 @@ use std::sync::OnceLock;
 
 use lazaret_core::outcome::Failure;
 use lazaret_core::scope::Marking;
+use lazaret_core::taint::{Provenance, Taint};
 use serde_json::{Value, json};
-
-use crate::sandbox::host_failed;
 
 /// A document with labels, which decide the children that may be handed it.
 ///
@@ -16,12 +15,18 @@ pub struct Document {
     pub(crate) name: String,
     pub(crate) bytes: Vec<u8>,
     pub(crate) marking: Marking,
+    pub(crate) is_trusted: bool,
 }
 
 impl Document {
     /// A document with no labels.
     pub fn new(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { name: name.to_owned(), bytes: bytes.into(), marking: Marking::default() }
+        Self {
+            name: name.to_owned(),
+            bytes: bytes.into(),
+            marking: Marking::default(),
+            is_trusted: false,
+        }
     }
 
     /// Says whose it is.
@@ -41,6 +46,11 @@ impl Document {
         self.marking.shared = true;
         self
     }
+
+    /// Says that you wrote it and its name, so that reading it taints no run.
+    pub fn trusted(self) -> Self {
+        Self { is_trusted: true, ..self }
+    }
 }
 
 impl std::fmt::Debug for Document {
@@ -53,33 +63,52 @@ impl std::fmt::Debug for Document {
 pub(crate) struct Held {
     /// Its bytes are kept only if some agent of the tree takes bytes.
     pub(crate) file: Document,
-    /// The reader's JSON. It is empty if no agent of the tree takes text.
+    /// The reader's JSON. It is empty if nothing in the tree needs it.
     pub(crate) text: Result<Vec<u8>, Failure>,
-    handle: OnceLock<Option<String>>,
+    pub(crate) provenance: Provenance,
+    sender: OnceLock<Option<String>>,
 }
 
 impl Held {
-    pub(crate) fn new(file: Document, text: Result<Vec<u8>, Failure>) -> Self {
-        Self { file, text, handle: OnceLock::new() }
+    /// The input's document at `index`.
+    pub(crate) fn new(index: usize, file: Document, text: Result<Vec<u8>, Failure>) -> Self {
+        let taint = (!file.is_trusted).then(|| Taint::Document(index, file.name.clone()));
+        let provenance = Provenance::new(taint, Some(file.marking.clone()));
+        Self { file, text, provenance, sender: OnceLock::new() }
     }
 
     /// A tool's result, in the form that the reader gives a JSON file.
-    pub(crate) fn fetched(tool: &str, result: &str, marking: Marking) -> Self {
+    pub(crate) fn fetched(
+        tool: &str,
+        result: &str,
+        marking: Marking,
+        provenance: &Provenance,
+    ) -> Self {
         let text = json!({"kind": "json", "text": result, "warnings": [], "attachments": []});
+        let mut labelled = Provenance::new(None, Some(marking.clone()));
+        labelled.absorb(provenance);
         let file = Document { marking, ..Document::new(&format!("{tool}.json"), result) };
-        Self::new(file, Ok(text.to_string().into_bytes()))
+        Self {
+            file,
+            text: Ok(text.to_string().into_bytes()),
+            provenance: labelled,
+            sender: OnceLock::new(),
+        }
     }
 
-    /// What stands for it in a sealed agent.
-    pub(crate) fn handle(&self) -> Result<Value, Failure> {
-        let token = self.handle.get_or_init(|| {
-            let mut random = [0; 16];
-            getrandom::fill(&mut random).ok().map(|()| crate::hex(&random))
-        });
-        token.as_ref().map(|token| json!({"$sealed": token})).ok_or_else(host_failed)
+    /// The reader's JSON, if there is any.
+    pub(crate) fn json(&self) -> Option<&str> {
+        str::from_utf8(self.text.as_ref().ok()?).ok().filter(|json| !json.is_empty())
     }
 
-    pub(crate) fn answers_to(&self, handle: &Value) -> bool {
-        self.handle.get().and_then(Option::as_deref).is_some_and(|token| handle["$sealed"] == token)
+    /// The same, parsed, or else null.
+    pub(crate) fn value(&self) -> Value {
+        self.json().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// The address that a mail says it is from.
+    pub(crate) fn sender(&self) -> Option<&str> {
+        let find = || Some(self.value()["from"]["address"].as_str()?.to_owned());
+        self.sender.get_or_init(find).as_deref()
     }
 }

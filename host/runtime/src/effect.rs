@@ -124,7 +124,7 @@ async fn see_through<T>(
     node: &Node,
     work: impl Future<Output = Result<T, Mishap>>,
 ) -> Result<Result<T, Mishap>, Failure> {
-    if tokio::time::Instant::now() >= node.deadline {
+    if node.is_out_of_time() {
         return Err(node.too_late());
     }
     node.tree().begin_write()?;
@@ -133,9 +133,10 @@ async fn see_through<T>(
         tokio::time::sleep(GRACE).await;
     };
     let lost = |cause: &str| Err(Mishap::Unconfirmed(cause.to_owned()));
+    let work = std::pin::pin!(work);
     Ok(tokio::select! {
         biased;
-        done = tokio::time::timeout_at(node.deadline, work) => done.unwrap_or_else(|_| lost("the run's time ran out")),
+        done = node.tree().clock.before(node.until, work) => done.unwrap_or_else(|| lost("the run's time ran out")),
         () = grace => lost("the run was stopped"),
     })
 }
@@ -146,9 +147,15 @@ pub(crate) fn failed(message: String) -> Stop {
 
 /// A call outside the scope. The agent may go on, and the result says that it was tried.
 pub(crate) fn denied(node: &Node, message: String) -> Told {
-    let caveat = format!("`{}` was denied a call: {message}", node.name());
+    denied_with_remedy(node, message, "")
+}
+
+/// `remedy` follows the message for the operator, and the agent never sees it.
+pub(crate) fn denied_with_remedy(node: &Node, message: String, remedy: &str) -> Told {
+    let in_full = format!("{message}{remedy}");
+    let caveat = format!("`{}` was denied a call: {in_full}", node.name());
     node.tree().add_caveat(Caveat::new("call_denied", caveat));
-    Told::new(Code::PermissionDenied, message)
+    Told { failure: Failure::new(Code::PermissionDenied, in_full), words: message }
 }
 
 impl Stop {

@@ -28,7 +28,7 @@ impl Input {
 
     /// Any number of named documents for one run, or none.
     pub fn documents(source: &str, documents: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
-        let unlabelled = |(name, bytes)| Document { name, bytes, marking: Default::default() };
+        let unlabelled = |(name, bytes): (String, _)| Document::new(&name, bytes);
         Self::labelled(source, documents.into_iter().map(unlabelled))
     }
 

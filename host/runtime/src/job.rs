@@ -19,10 +19,11 @@ use crate::input::{Body, too_large};
 use crate::perform::{perform, to_the_end};
 use crate::prepare::Needs;
 use crate::reading::Readers;
-use crate::sandbox::{Sandbox, check_output, host_failed};
+use crate::sandbox::{Sandbox, host_failed};
+use crate::sealed::{OutputRules, check_output};
 use crate::task::ReportHook;
 use crate::tree::{Brood, Ladder, Node, Share, Terms, Total, Tree};
-use crate::{Document, Failure, Input, Limits, Report, Runtime, Schema, Size, Task};
+use crate::{Document, Failure, Input, Limits, Report, Runtime, Size, Task};
 
 /// An admitted task, ready for any number of inputs. Cloning it is cheap.
 #[derive(Clone)]
@@ -36,7 +37,7 @@ struct Prepared {
 
 pub(crate) enum Steps {
     /// The `read` agent, whose answer is the document, with the operator's schema for it.
-    Read(Readers, Option<Schema>),
+    Read(Readers, Option<Arc<OutputRules>>),
     Run(Root),
 }
 
@@ -45,7 +46,7 @@ pub(crate) struct Root {
     pub(crate) grant: Arc<Grant>,
     pub(crate) sandbox: Option<Arc<Sandbox>>,
     pub(crate) input: String,
-    /// A tree in which no agent takes text has none.
+    /// A tree in which nothing needs a document's text has none.
     pub(crate) readers: Option<Readers>,
     pub(crate) needs: Needs,
 }
@@ -187,7 +188,8 @@ impl Job {
         let documents = match body {
             Body::Loaded(documents) => documents,
             unread => tree
-                .off_the_clock(tokio::task::spawn_blocking(move || unread.load(limit)))
+                .clock
+                .stopped_for(tokio::task::spawn_blocking(move || unread.load(limit)))
                 .await
                 .map_err(|_| host_failed())?,
         }?;
@@ -205,15 +207,15 @@ impl Root {
             return Err(too_large(limit));
         }
         let mut held = Vec::with_capacity(documents.len());
-        for document in documents {
-            held.push(Arc::new(self.hold(tree, document).await?));
+        for (index, document) in documents.into_iter().enumerate() {
+            held.push(Arc::new(self.hold(tree, index, document).await?));
         }
         let mut ladder = None;
         if self.grant.delegates() {
             let reserving =
                 Ladder::reserve(runtime.engine(), self.needs.generations, self.needs.width);
             let reserved =
-                ladder.insert(tree.off_the_clock(reserving).await.ok_or_else(host_failed)?);
+                ladder.insert(tree.clock.stopped_for(reserving).await.ok_or_else(host_failed)?);
             tree.brood.get_or_init(|| Brood::new(&self.grant, reserved));
         }
         let node = Node::root(tree, &self.grant, Share::all(&runtime.config().limits), held)?;
@@ -222,26 +224,35 @@ impl Root {
     }
 
     /// Reads a document, once for the whole tree.
-    async fn hold(&self, tree: &Arc<Tree>, mut file: Document) -> Result<Held, Failure> {
+    async fn hold(
+        &self,
+        tree: &Arc<Tree>,
+        index: usize,
+        mut file: Document,
+    ) -> Result<Held, Failure> {
         if file.marking == Marking::default() {
             file.marking = tree.runtime().config().marking.clone();
         }
+        file.is_trusted |= tree.runtime().config().trusts_documents;
         // The operator hands the root its input, so only a label can put that out of its reach.
         if !self.grant.scope.may_see(&Marking { shared: true, ..file.marking.clone() }) {
             let message = "a document's account or classification is outside the agent's scope";
             return Err(Failure::new(Code::PermissionDenied, message));
         }
-        let Some(readers) = &self.readers else { return Ok(Held::new(file, Ok(Vec::new()))) };
+        let Some(readers) = &self.readers else {
+            return Ok(Held::new(index, file, Ok(Vec::new())));
+        };
         let bytes =
             if self.needs.bytes { file.bytes.clone() } else { std::mem::take(&mut file.bytes) };
         match Box::pin(readers.text(tree, &file.name, bytes)).await {
             // If some agent can do with the file itself, only those that take text fail.
             Err(failure)
-                if !self.needs.bytes || self.grant.definition.content() == Content::Text =>
+                if self.needs.text && !self.needs.bytes
+                    || self.grant.definition.content() == Content::Text =>
             {
                 Err(failure)
             }
-            text => Ok(Held::new(file, text)),
+            text => Ok(Held::new(index, file, text)),
         }
     }
 }

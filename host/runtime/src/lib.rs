@@ -18,9 +18,13 @@
 
 mod admission;
 mod agent;
+mod approval;
 mod batch;
 pub mod children;
 mod config;
+#[cfg(test)]
+#[path = "../../../tests/containment/mod.rs"]
+mod containment;
 mod document;
 mod effect;
 mod engine;
@@ -29,6 +33,7 @@ mod folder;
 mod gate;
 mod http;
 mod input;
+mod inspect;
 mod job;
 mod mbox;
 pub mod model;
@@ -39,6 +44,7 @@ mod reading;
 mod report;
 mod runtime;
 mod sandbox;
+mod sealed;
 mod task;
 mod text_file;
 mod told;
@@ -47,16 +53,18 @@ mod tree;
 mod walk;
 
 pub use agent::Agent;
+pub use approval::Question;
 pub use batch::Reports;
 pub use config::{Config, LogLine};
 pub use document::Document;
 pub use error::Error;
 pub use input::Input;
+pub use inspect::{Imported, Inspection};
 pub use job::Job;
 pub use lazaret_core::ledger::Spend;
 pub use lazaret_core::limits::{Limits, StatedLimits};
 pub use lazaret_core::outcome::{Answer, Caveat, Code, Failure, Status};
-pub use lazaret_core::schema::{BadSchema, Schema};
+pub use lazaret_core::schema::{BadSchema, Class, Field, Quote, Schema};
 pub use lazaret_core::units::{BadAmount, Count, Size, Timeout, Usd};
 pub use report::{Report, RunId};
 pub use runtime::Runtime;
@@ -64,4 +72,9 @@ pub use task::Task;
 
 fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Whether a digest is the one that the operator wrote, as `sha256sum` or a registry spells it.
+fn is_pinned_by(digest: &[u8], pin: &str) -> bool {
+    pin.trim().trim_start_matches("sha256:").eq_ignore_ascii_case(&hex(digest))
 }

@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 use crate::agent::Body;
 use crate::document::Held;
 use crate::gate::Tray;
-use crate::sandbox::{Handed, Sandbox, check_output, host_failed};
-use crate::tree::Node;
+use crate::sandbox::{Handed, Sandbox, host_failed};
+use crate::sealed::Piece;
+use crate::tree::{Node, lock};
 
 /// Does `work`, and ends the run with what it comes to. A panic harms this run alone.
 pub(crate) async fn to_the_end(node: &Node, work: impl Future<Output = Outcome>) -> Outcome {
@@ -24,6 +25,8 @@ pub(crate) async fn to_the_end(node: &Node, work: impl Future<Output = Outcome>)
 
 /// Runs the definition's plan, and then its body. `input` has been checked.
 pub(crate) async fn perform(node: &Arc<Node>, sandbox: Option<&Sandbox>, input: &str) -> Outcome {
+    #[cfg(test)]
+    node.take_others_handles();
     let definition = &node.grant.definition;
     let parsed = || json::parse(input).map_err(|_| host_failed());
     let findings = match &definition.plan {
@@ -31,8 +34,9 @@ pub(crate) async fn perform(node: &Arc<Node>, sandbox: Option<&Sandbox>, input: 
         None => None,
     };
     match (sandbox, &definition.body) {
-        (None, _) => check_output(node, Value::from(findings).to_string()).await,
+        (None, _) => findings.ok_or_else(host_failed)?.into_output_of(node).await,
         (Some(sandbox), Body::Prompt { instructions, steps, is_sealed }) => {
+            let findings = findings.map(|findings| findings.seen_by(node)).transpose()?;
             let brief = json!({
                 "instructions": instructions, "steps": steps, "sealed": is_sealed,
                 "input": parsed()?, "findings": findings,
@@ -46,24 +50,26 @@ pub(crate) async fn perform(node: &Arc<Node>, sandbox: Option<&Sandbox>, input: 
 
 async fn run(node: &Arc<Node>, sandbox: &Sandbox, input: &str) -> Outcome {
     let (documents, content) = (node.state().documents.clone(), node.grant.definition.content());
-    let forms = documents.iter().enumerate().map(|(index, held)| form(index, held, content));
+    let forms = documents.iter().enumerate().map(|(index, held)| form(node, index, held, content));
     let forms = forms.collect::<Result<Vec<_>, _>>()?;
     let handed: Vec<_> = forms.iter().map(|(name, bytes)| Handed { name, bytes }).collect();
     sandbox.run(node, input, &handed, &mut Tray::default()).await
 }
 
 /// A document's name and bytes, as an agent that takes `content` gets them.
-fn form(
+fn form<'a>(
+    node: &Node,
     index: usize,
-    held: &Held,
+    held: &'a Arc<Held>,
     content: Content,
-) -> Result<(Cow<'_, str>, Cow<'_, [u8]>), Failure> {
+) -> Result<(Cow<'a, str>, Cow<'a, [u8]>), Failure> {
     let name = Cow::from(&held.file.name);
     Ok(match content {
         Content::Text => (name, held.text.as_ref().map_err(Failure::clone)?.into()),
         Content::Bytes => (name, Cow::from(&held.file.bytes)),
         Content::Sealed => {
-            (index.to_string().into(), held.handle()?.to_string().into_bytes().into())
+            let handle = Value::from(lock(&node.vault).put(Piece::Document(held.clone()))?);
+            (index.to_string().into(), handle.to_string().into_bytes().into())
         }
     })
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use lazaret_core::capability::Kind;
+use lazaret_core::capability::{Kind, UNSEAL};
 use lazaret_core::manifest::Content;
 use lazaret_core::schema::{self, Rejection};
+use lazaret_core::text::excerpt;
 use serde_json::Value;
 
 use crate::admission::{self, Grant, Source, import_named};
@@ -14,12 +15,16 @@ use crate::gate::Import;
 use crate::job::{Root, Steps};
 use crate::reading::Readers;
 use crate::sandbox::Sandbox;
+use crate::sealed::OutputRules;
 use crate::{Error, Failure, Runtime, Task};
 
 /// What the agents of a tree need between them.
 #[derive(Default)]
 pub(crate) struct Needs {
-    text: bool,
+    pub(crate) text: bool,
+    /// Whether the host itself will look at a document's text.
+    reading: bool,
+    handles: bool,
     pub(crate) bytes: bool,
     pub(crate) model: bool,
     /// The most slots of the pool that one of them takes.
@@ -55,21 +60,13 @@ pub(crate) async fn steps(runtime: &Runtime, task: &Task) -> Result<Result<Steps
         if task.input.as_object().is_none_or(|input| !input.is_empty()) {
             return Err(Error::new(format_args!("invalid_input: `{name}` takes no --input")));
         }
-        return Ok(Ok(Steps::Read(Readers::new(runtime).await?, task.output_schema.clone())));
+        let rules = task.output_schema.as_ref().map(|_| root_grant(runtime, task)).transpose()?;
+        return Ok(Ok(Steps::Read(Readers::new(runtime).await?, rules.map(|grant| grant.output))));
     }
     let input = checked_input(&task.input, definition, "--input")?;
     task.model.as_deref().map(|model| config.model_named(model)).transpose()?;
 
-    let source = Source {
-        scope: &config.scope.whole(),
-        limits: &config.limits,
-        model: task.model.as_deref(),
-    };
-    let mut grant = Grant::new(source, definition, &Child::new(name)).map_err(|excess| {
-        config.error_under(Kind::Agent, name, format_args!("{excess} under [limits]"))
-    })?;
-    grant.output_schemas =
-        task.output_schema.iter().chain(&*grant.output_schemas).cloned().collect();
+    let grant = root_grant(runtime, task)?;
     let sandbox = match runtime.admit(&grant, admission::by_flag).await? {
         Ok(sandbox) => sandbox,
         Err(refusal) => return Ok(Err(refusal)),
@@ -81,8 +78,33 @@ pub(crate) async fn steps(runtime: &Runtime, task: &Task) -> Result<Result<Steps
         preparing.descendants(&grant).await?;
     }
     let needs = preparing.needs;
-    let readers = if needs.text { Some(Readers::new(runtime).await?) } else { None };
+    // A document's handle opens to its text, unless the agents of the tree all work on bytes.
+    let readers = if needs.text || needs.reading || needs.handles && !needs.bytes {
+        Some(Readers::new(runtime).await?)
+    } else {
+        None
+    };
     Ok(Ok(Steps::Run(Root { grant: Arc::new(grant), sandbox, input, readers, needs })))
+}
+
+/// What the operator's scope gives a task's agent.
+pub(crate) fn root_grant(runtime: &Runtime, task: &Task) -> Result<Grant, Error> {
+    let (config, definition) = (runtime.config(), &task.definition);
+    let source = Source {
+        scope: &config.scope.whole(),
+        limits: &config.limits,
+        model: task.model.as_deref(),
+    };
+    let output = OutputRules::new(definition, task.output_schema.as_ref(), config.closed)?;
+    Grant::new(source, definition, &Child::new(&definition.name), Arc::new(output)).map_err(
+        |excess| {
+            config.error_under(
+                Kind::Agent,
+                &definition.name,
+                format_args!("{excess} under [limits]"),
+            )
+        },
+    )
 }
 
 impl Preparing<'_> {
@@ -92,9 +114,13 @@ impl Preparing<'_> {
         let mut grants = Vec::new();
         for name in agents_in(root) {
             let grant = self.child_of(root, &Child::new(name))?;
-            if let Ok(sandbox) = self.runtime.admit(&grant, admission::through_ancestors).await? {
-                self.connect(&grant, sandbox.as_deref(), &format!("`{}`", root.name())).await?;
+            match self.runtime.admit(&grant, admission::through_ancestors).await? {
+                Ok(sandbox) => {
+                    self.connect(&grant, sandbox.as_deref(), &format!("`{}`", root.name())).await?
+                }
+                Err(refusal) => tracing::warn!("`{name}` cannot start: {}", refusal.message),
             }
+            warn_if_unvouched(&grant.definition);
             grants.push(grant);
         }
         for parent in grants.iter().chain([root]).filter(|grant| grant.delegates()) {
@@ -132,13 +158,15 @@ impl Preparing<'_> {
         if definition.in_background && config.background.is_none() {
             return Err(fault(&crate::children::NO_BACKGROUND_POLICY));
         }
-        Grant::new(parent.for_children(self.task.model.as_deref()), &definition, request)
+        let output = self.runtime.output_rules(&definition)?;
+        Grant::new(parent.for_children(self.task.model.as_deref()), &definition, request, output)
             .map_err(|excess| fault(&format_args!("{excess} of its parent `{}`", parent.name())))
     }
 
     fn check_plan(&self, parent: &Grant) -> Result<(), Error> {
         for request in parent.definition.plan.iter().flat_map(|plan| plan.children()) {
             let child = self.child_of(parent, request)?;
+            warn_of_dropped_labels(&child, &format!("`{}`", parent.name()));
             if matches!(parent.definition.plan, Some(Plan::Race { .. })) {
                 check_harmless(&child).map_err(|refusal| {
                     self.runtime.config().error_under(Kind::Agent, parent.name(), refusal.message)
@@ -168,10 +196,13 @@ impl Preparing<'_> {
                 grant.name()
             );
         }
+        warn_of_dropped_labels(grant, parent);
         let Some(sandbox) = sandbox else { return Ok(()) };
         self.needs.width = self.needs.width.max(sandbox.pool_slots);
         self.needs.text |= definition.content() == Content::Text;
         self.needs.bytes |= definition.content() == Content::Bytes;
+        self.needs.handles |= definition.content() == Content::Sealed;
+        self.needs.reading |= grant.output.contract.has_quotations() || grant.scope.allows(UNSEAL);
 
         let reachable = |kind, import: Import| -> Vec<&str> {
             let is_imported =
@@ -187,15 +218,44 @@ impl Preparing<'_> {
         }
         for name in reachable(Kind::Tool, Import::Tools) {
             runtime.toolbox().make_ready(config, name).await?;
-            let effect = config.tool_named(name)?.effect.capability();
+            let tool = config.tool_named(name)?;
+            self.needs.reading |= tool.is_bound_to_sender();
+            let effect = tool.effect.capability();
             if !grant.scope.allows(effect) {
                 tracing::warn!("`{}` cannot call `{name}` without `{effect}`", grant.name());
+            }
+            if grant.scope.accounts().is_some() && tool.is_for_nobody_in_particular() {
+                tracing::warn!(
+                    "`{}` is restricted to accounts, and nothing holds its calls to `{name}` to them; \
+                     set `account_argument` or `shared` under [tools.{name}]",
+                    grant.name()
+                );
             }
         }
         for name in reachable(Kind::Files, Import::Files) {
             runtime.folder(name)?;
         }
         Ok(())
+    }
+}
+
+fn warn_of_dropped_labels(grant: &Grant, parent: &str) {
+    for label in grant.dropped.accounts.iter().chain(&grant.dropped.classifications) {
+        tracing::warn!(
+            "`{}` does not get `{}`, which {parent} does not hold",
+            grant.name(),
+            excerpt(label)
+        );
+    }
+}
+
+fn warn_if_unvouched(child: &Definition) {
+    if child.unvouched_manifest().is_some() && child.output_schema.is_none() {
+        tracing::warn!(
+            "`{0}` is not pinned, so a parent is shown nothing of its manifest and gets its output as text; \
+             set `sha256` or `output_schema` under [agents.{0}]",
+            child.name
+        );
     }
 }
 

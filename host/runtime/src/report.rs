@@ -75,6 +75,9 @@ impl Serialize for Report {
             "untrusted",
             self.outcome.as_ref().map_or(&[][..], |answer| answer.untrusted()),
         )?;
+        if let Some(answer) = self.outcome.as_ref().ok().filter(|it| !it.quotes().is_empty()) {
+            line.serialize_entry("quotes", answer.quotes())?;
+        }
         line.serialize_entry("caveats", &self.caveats)?;
         line.serialize_entry("spend", &self.spend)?;
         if !self.children.is_empty() {

@@ -15,9 +15,10 @@ use crate::children::RunHandle;
 use crate::engine::Engine;
 use crate::folder::Opened;
 use crate::model::Connection;
+use crate::sealed::OutputRules;
 use crate::tool::Toolbox;
 use crate::tree::{Node, lock};
-use crate::{Config, Error, Failure, Input, Job, Report, RunId, Task, prepare};
+use crate::{Config, Error, Failure, Input, Inspection, Job, Report, RunId, Task, prepare};
 
 /// An engine under one operator's policy. Make one and share it: cloning is cheap.
 ///
@@ -32,6 +33,7 @@ struct Shared {
     toolbox: Toolbox,
     models: Mutex<HashMap<String, Arc<Connection>>>,
     folders: Mutex<HashMap<String, Arc<Opened>>>,
+    output_rules: Mutex<HashMap<String, Arc<OutputRules>>>,
     /// The runs that can be given children.
     parents: Mutex<HashMap<RunId, Weak<Node>>>,
 }
@@ -47,6 +49,7 @@ impl Runtime {
             toolbox: Toolbox::new(&config),
             models: Mutex::default(),
             folders: Mutex::default(),
+            output_rules: Mutex::default(),
             parents: Mutex::default(),
             config,
         })))
@@ -54,7 +57,8 @@ impl Runtime {
 
     /// A task for the agent with this name: one from the config, or a built-in.
     pub fn task(&self, name: &str) -> Result<Task, Error> {
-        self.config().definition(name).map(Task::of)
+        let definition = self.config().definition(name)?;
+        Ok(Task { descendants: self.config().descendants_of(&definition), ..Task::of(definition) })
     }
 
     /// Admits a task's agent and all that it may start, and compiles what the cache lacks. It starts
@@ -65,6 +69,12 @@ impl Runtime {
         let span = tracing::info_span!("admit", agent = &*task.definition.name);
         let steps = prepare::steps(self, &task).instrument(span).await?;
         Ok(Job::new(self, &task, steps))
+    }
+
+    /// What a task's agent imports, and which fields of its output can hold text. Nothing is
+    /// compiled or run.
+    pub fn inspect(&self, task: &Task) -> Result<Inspection, Error> {
+        Inspection::of(&prepare::root_grant(self, task)?)
     }
 
     /// Runs a tree whose root is `lead`, the caller's own code, with all of the root scope.
@@ -132,6 +142,13 @@ impl Runtime {
         made_once(&self.0.folders, name, || {
             (self.config().folder_named(name)?.open(name, self.config()))
                 .map_err(|error| self.config().error_under(Kind::Files, name, error))
+        })
+    }
+
+    /// For an agent of the config, or a built-in. Its fields are classed once, however often it runs.
+    pub(crate) fn output_rules(&self, definition: &Definition) -> Result<Arc<OutputRules>, Error> {
+        made_once(&self.0.output_rules, &definition.name, || {
+            OutputRules::new(definition, None, self.config().closed)
         })
     }
 

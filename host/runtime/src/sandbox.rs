@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use lazaret_core::manifest::Manifest;
-use lazaret_core::outcome::{Answer, Code, Failure, Outcome};
+use lazaret_core::outcome::{Code, Failure, Outcome};
 use lazaret_core::schema::{self, Rejection};
+use serde_json::Value;
 use tokio::time::Instant;
 use wasmtime::component::{ComponentExportIndex, ComponentType, InstancePre, Lower};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::gate::{Gate, Tray};
+use crate::sealed::check_output;
 use crate::tree::Node;
 use crate::{Agent, Count, Schema, Size};
 
@@ -108,14 +110,6 @@ impl Sandbox {
     }
 }
 
-pub(crate) async fn check_output(node: &Node, output: String) -> Outcome {
-    if output.len() > node.grant.limits.output_size.bytes() {
-        return Err(too_much(node, "the output is larger"));
-    }
-    let checked = check(output, node.grant.output_schemas.clone(), node.deadline).await?;
-    checked.map_err(refused_output)
-}
-
 pub(crate) fn refused_output(rejection: Rejection) -> Failure {
     rejection.into_failure(Code::InvalidOutput, "the output")
 }
@@ -125,7 +119,7 @@ pub(crate) async fn check(
     text: String,
     schemas: Arc<[Schema]>,
     deadline: Instant,
-) -> Result<Result<Answer, Rejection>, Failure> {
+) -> Result<Result<Value, Rejection>, Failure> {
     let is_quick = schema::is_quick(text.len(), &schemas);
     checked(is_quick, deadline, move |out_of_time| schema::check(&text, &schemas, out_of_time))
         .await
@@ -182,11 +176,11 @@ pub(crate) fn host_failed() -> Failure {
 
 /// Runs a check. One that may take long gets a thread, so that it holds up no other run and
 /// the deadline holds even within a pattern's match.
-pub(crate) async fn checked(
+pub(crate) async fn checked<T: Send + 'static>(
     is_quick: bool,
     deadline: Instant,
-    check: impl FnOnce(&dyn Fn() -> bool) -> Result<Answer, Rejection> + Send + 'static,
-) -> Result<Result<Answer, Rejection>, Failure> {
+    check: impl FnOnce(&dyn Fn() -> bool) -> Result<T, Rejection> + Send + 'static,
+) -> Result<Result<T, Rejection>, Failure> {
     let check = move || check(&|| Instant::now() >= deadline);
     if is_quick {
         return Ok(check());

@@ -19,6 +19,8 @@ pub(crate) type WriteHook = Arc<dyn Fn(&Report) -> io::Result<()> + Send + Sync>
 #[must_use]
 pub struct Task {
     pub(crate) definition: Arc<Definition>,
+    /// For the fingerprint.
+    pub(crate) descendants: Vec<Arc<Definition>>,
     pub(crate) input: Value,
     pub(crate) output_schema: Option<Schema>,
     pub(crate) model: Option<String>,
@@ -38,6 +40,7 @@ impl Task {
     pub(crate) fn of(definition: Arc<Definition>) -> Self {
         Self {
             definition,
+            descendants: Vec::new(),
             input: Value::Object(Default::default()),
             output_schema: None,
             model: None,
@@ -116,14 +119,15 @@ impl Task {
         self
     }
 
-    /// A digest of the agent, the input and the output schema. Two tasks with the same one give
-    /// results that belong in one file.
+    /// A digest of the agent and its descendants, the input and the output schema. Two tasks with the
+    /// same one give results that belong in one file.
     pub fn fingerprint(&self) -> String {
         let schema = self.output_schema.as_ref().map(Schema::as_json);
         let choices = serde_json::json!([self.input, schema]).to_string();
-        crate::hex(
-            &Sha256::new_with_prefix(self.definition.identity()).chain_update(choices).finalize(),
-        )
+        let own = Sha256::new_with_prefix(self.definition.identity()).chain_update(choices);
+        let all =
+            self.descendants.iter().fold(own, |all, child| all.chain_update(child.identity()));
+        crate::hex(&all.finalize())
     }
 
     /// The schema that says most about the output: the caller's, or else the agent's own.

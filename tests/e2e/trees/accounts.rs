@@ -76,8 +76,8 @@ async fn a_child_is_handed_only_the_documents_within_its_scope() {
         [Child::new("worker"), acme(), acme().classifications(&[]), acme().documents(&[1, 3])];
     let runtime = Runtime::new(with_worker("classifications = ['billing']")).unwrap();
     let supervised = runtime.supervise("lead", input, |run| async move {
-        let beyond = run.spawn(acme().documents(&[5])).unwrap_err();
-        says(&beyond.message, "a document that it does not hold");
+        let beyond = run.call(&[acme().documents(&[5])]).await?.remove(0).unwrap_err();
+        says(&beyond.message, "a document that this run does not hold");
         Ok(run.call(&children).await?.into_iter().map(|it| letters(it.unwrap().output())).collect())
     });
     let report = supervised.await.unwrap();

@@ -46,7 +46,8 @@ async fn a_call_that_needs_approval_is_denied_and_queued_if_the_policy_says_so()
         let (pay, calls) = echo(Effect::Write);
         let table = agent("worker", &allow("tool:pay effect:write"));
         let config = config("agent:delegate agent:worker tool:pay effect:write", &table);
-        let config = config.tool("pay", pay.always_needs_approval()).background(policy);
+        let config =
+            config.tool("pay", pay.approval(lazaret::tool::Approval::Always)).background(policy);
         let report = lead(config, async |run| {
             let child = run.background(worker(calling("pay", json!({"note": "all of it"}))))?;
             let answer = child.join().await?;
@@ -88,4 +89,16 @@ async fn a_model_gets_an_id_and_manages_the_child_with_it() {
     ];
     assert_eq!(results[..4], expected);
     assert_eq!(refusals(output(&report))[4..], ["child_failed", "invalid_input"]);
+}
+
+#[tokio::test]
+async fn a_call_that_does_not_fit_starts_nothing_in_the_background() {
+    let rights = "agent:delegate agent:worker";
+    let worker = agent("worker", "in_background = true").replace("input_schema = {}\n", "");
+    let tables = format!("{AUTO}\n{}{worker}", agent("boss", &allow(rights)));
+    let report = run(config(rights, &tables), "boss", calling("worker", json!({"a": 1}))).await;
+    assert_eq!(
+        (refusals(output(&report)), report.children.len()),
+        (vec!["invalid_input".to_owned()], 0)
+    );
 }

@@ -122,3 +122,18 @@ fn a_tool_that_cannot_be_made_ready() {
         &["`id` is not among its schema's `properties`"],
     );
 }
+
+#[test]
+fn a_child_that_is_set_up_to_get_nothing_is_warned_of() {
+    let config = "scope = { allow = ['model:default', 'agent:delegate', 'agent:analyst', 'agent:judge'], accounts = ['acme'] }
+        documents.account = 'acme'
+        models.default = { api = 'scripted', replies = [{ text = '1' }] }
+        models.other = { api = 'scripted', replies = [] }
+        agents.plan = { alternatives = [{ agent = 'analyst', accounts = ['acmee'] }], verifier = 'judge' }
+        agents.analyst = { instructions = '', output_schema = {} }
+        agents.judge = { instructions = '', output_schema = {}, model = 'other' }";
+    let ran = Desk::new().with("lazaret.toml", config).run("plan a.eml");
+    crate::support::says(&ran.stderr, "`analyst` does not get `acmee`");
+    crate::support::says(&ran.stderr, "`judge` cannot start");
+    assert_eq!(ran.line()["caveats"][0]["code"], "documents_withheld");
+}

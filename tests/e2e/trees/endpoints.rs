@@ -100,7 +100,10 @@ fn writing_desk(shop: &Provider) -> Desk {
         api = "scripted"
         replies = [{ when = "refund", tool_calls = [{ name = "shop", arguments = '{"id": 1}' }] }, { text = "1" }]"#;
     let (boss, tool) = (agent("boss", &allow(RIGHTS)), table(shop, "write"));
-    let config = format!("[scope]\n{}{boss}{tool}key_env = 'SHOP_KEY'\n{model}", allow(RIGHTS));
+    let config = format!(
+        "[scope]\n{}{boss}{tool}key_env = 'SHOP_KEY'\napproval = 'never'\n{model}",
+        allow(RIGHTS)
+    );
     Desk::new().with("lazaret.toml", config)
 }
 

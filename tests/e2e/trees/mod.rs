@@ -11,7 +11,7 @@ mod examples;
 mod files;
 mod from_guests;
 mod prompt_loop;
-mod puppet;
+pub mod puppet;
 mod races;
 mod seeing;
 mod spawn;

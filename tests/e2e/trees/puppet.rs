@@ -1,7 +1,8 @@
 //! Prompt agents whose model does what their input says.
 //!
 //! An input has `turns`, each a list of `[tool, arguments]` to call, and then `say`, `hang` or
-//! `refuse`. With none of those the answer is all that the model saw.
+//! `refuse`. With none of those the answer is all that the model saw. In arguments and in `say`, a
+//! string such as `@/0/note` stands for that place in the results so far.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -21,16 +22,20 @@ pub fn model() -> Model {
     Model::scripted(play).max_output_tokens(100_000)
 }
 
-fn play(prompt: &Prompt) -> Reply {
+pub fn play(prompt: &Prompt) -> Reply {
     let opening = prompt.turns().next().unwrap();
     let script = opening.lines().next().unwrap().strip_prefix("Input: ").unwrap_or("{}");
     let script: Value = serde_json::from_str(script).unwrap();
     // A verifier is steered by the output that it judges.
     let script = script.pointer("/output/judge").unwrap_or(&script);
     let played = prompt.turns().filter(|turn| *turn == CALLING).count();
+    let results = prompt.turns().skip(1).filter_map(|turn| serde_json::from_str(turn).ok());
+    let results: Value = results.collect::<Vec<Value>>().into();
     if let Some(calls) = script["turns"][played].as_array() {
         return calls.iter().fold(Reply::text(CALLING), |reply, call| {
-            let arguments = call[1].as_str().map_or_else(|| call[1].to_string(), str::to_owned);
+            let arguments = call[1]
+                .as_str()
+                .map_or_else(|| filled(&call[1], &results).to_string(), str::to_owned);
             reply.tool_call(call[0].as_str().unwrap(), &arguments)
         });
     }
@@ -40,14 +45,26 @@ fn play(prompt: &Prompt) -> Reply {
     if script["refuse"] == true {
         return Reply::refusal();
     }
-    let results = prompt.turns().skip(1).filter_map(|turn| serde_json::from_str(turn).ok());
     let seen = json!({
         "instructions": prompt.instructions(),
         "opening": opening,
         "tools": Vec::from_iter(prompt.tools()),
-        "results": Vec::<Value>::from_iter(results),
+        "results": results,
     });
-    Reply::text(script.get("say").unwrap_or(&seen).to_string())
+    Reply::text(script.get("say").map_or(seen, |say| filled(say, &results)).to_string())
+}
+
+fn filled(value: &Value, results: &Value) -> Value {
+    match value {
+        Value::String(text) if text.starts_with('@') => {
+            results.pointer(&text[1..]).unwrap_or(value).clone()
+        }
+        Value::Array(items) => items.iter().map(|item| filled(item, results)).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| (key.clone(), filled(it, results))).collect()
+        }
+        _ => value.clone(),
+    }
 }
 
 /// The table of a puppet that takes and gives any JSON, with `more` in it.

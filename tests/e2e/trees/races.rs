@@ -147,3 +147,31 @@ async fn a_race_in_the_config_with_no_winner_answers_none() {
         assert_eq!(only.get("output").is_some(), accepts);
     }
 }
+
+#[tokio::test]
+async fn verifiers_cannot_take_the_calls_of_an_alternative_that_still_runs() {
+    let rights = "agent:delegate agent:worker agent:judge tool:late effect:read";
+    let verified = Arc::new(tokio::sync::Notify::new());
+    let waited_for = verified.clone();
+    let late = waiting(lazaret::tool::Effect::Read, move || {
+        let verified = waited_for.clone();
+        async move { verified.notified().await }
+    });
+    let tables = agent("worker", &allow("tool:late effect:read")) + &agent("judge", "steps = 99");
+    let wasteful = judged(json!({"turns": vec![json!([["none", {}]]); 99]}));
+    let slow = worker(json!({"turns": [[["late", {}]]], "say": {"judge": {"say": true}}}));
+    let report = lead(config(rights, &tables).tool("late", late), async |run| {
+        let field = [wasteful, slow];
+        let once_the_verifier_is_spent = async {
+            while run.inspect().children.get(2).is_none_or(|verifier| verifier.status.is_none()) {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            verified.notify_one();
+        };
+        let verifier = Verifier::agent(Child::new("judge")).timeout(Duration::from_secs(30));
+        let (raced, ()) = tokio::join!(run.speculate(&field, verifier), once_the_verifier_is_spent);
+        Ok(json!(raced?.winner.map(|winner| winner.index)))
+    })
+    .await;
+    assert_eq!((output(&report), endings(&report.children)[2]), (&json!(1), "budget_exceeded"));
+}

@@ -38,7 +38,7 @@ async fn only_arguments_that_the_schema_declares_get_through() {
 #[tokio::test]
 async fn with_nobody_to_ask_an_approval_is_denied() {
     let (tool, calls) = echo(Effect::Write);
-    let report = calls_to(tool.always_needs_approval(), &[json!({})]).await;
+    let report = calls_to(tool.approval(lazaret::tool::Approval::Always), &[json!({})]).await;
     assert_eq!(
         (refusals(output(&report)), calls.lock().unwrap().len()),
         (vec!["permission_denied".to_owned()], 0)

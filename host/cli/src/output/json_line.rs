@@ -6,7 +6,7 @@ use lazaret_core::text::steers_terminal;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-pub(super) fn write(sink: &mut impl Write, result: &impl Serialize) -> io::Result<()> {
+pub(crate) fn write(sink: &mut impl Write, result: &impl Serialize) -> io::Result<()> {
     result.serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, TerminalSafe))?;
     sink.write_all(b"\n")
 }

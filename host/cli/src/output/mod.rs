@@ -1,7 +1,7 @@
 //! Where results go: JSON lines for programs, CSV for spreadsheets, a table for people.
 
 mod csv;
-mod json_line;
+pub(crate) mod json_line;
 mod table;
 mod totals;
 mod trace;

@@ -96,6 +96,9 @@ fn entries_of(child: &Record) -> Vec<Entry<'_>> {
     let refused = rights(&dropped.capabilities, &dropped.accounts, &dropped.classifications);
     let mut entries = vec![Entry::Line("granted", granted.unwrap_or_else(|| "nothing".to_owned()))];
     entries.extend(refused.map(|refused| Entry::Line("dropped", refused)));
+    entries.extend(
+        child.tainted_by.as_ref().map(|taint| Entry::Line("tainted", format!("by {taint}"))),
+    );
     if child.withheld > 0 {
         entries
             .push(Entry::Line("withheld", format!("{} of its parent's documents", child.withheld)));
@@ -131,6 +134,7 @@ fn steps<'a>(transcript: &[Step], children: &'a [Record]) -> Vec<Entry<'a>> {
     for step in transcript {
         match step {
             Step::Asked(text) => entries.push(Entry::Line("asked", brief(text))),
+            Step::Told(text) => entries.push(Entry::Line("told", brief(text))),
             Step::Replied { text, calls, .. } => {
                 entries.extend((!text.is_empty()).then(|| Entry::Line("model", brief(text))));
                 let call = |(name, arguments): &(String, String)| {

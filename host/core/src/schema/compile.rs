@@ -2,9 +2,10 @@
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, ReferencingError, ValidationError, Validator};
+use referencing::{Draft, Registry, Resolver};
 use serde_json::Value;
 
-use super::pins::Pins;
+use super::marks::Marks;
 use super::watched::Metered;
 use crate::json::{BadJson, MAX_DEPTH};
 use crate::text::excerpt;
@@ -48,7 +49,9 @@ pub(super) enum Author {
 pub(super) struct Compiled {
     pub(super) source: Value,
     pub(super) validator: Validator<Metered>,
-    pub(super) pins: Pins,
+    pub(super) marks: Marks,
+    /// Those that the validator asserts.
+    pub(super) formats: Vec<String>,
     pub(super) stack_for_one_value: usize,
     pub(super) counts: Counts,
     pub(super) doubts: Vec<String>,
@@ -96,10 +99,29 @@ pub(super) fn compile(source: Value, author: Author) -> Result<Compiled, BadSche
     let validator = stacker::maybe_grow(stack, stack.saturating_mul(2), || options.build(&source));
     let validator = validator.map_err(|error| explain(&error, author))?;
     let (known_formats, mut doubts) = (options.known_formats(validator.draft()), Vec::new());
-    let pins = Pins::of(&source, validator.draft(), &mut |schema| {
+    let marks = Marks::of(&source, validator.draft(), &mut |schema| {
         doubts.extend(mistyped_format(schema, &known_formats))
     })?;
-    Ok(Compiled { source, validator, pins, stack_for_one_value, counts, doubts })
+    let formats = known_formats.into_iter().map(str::to_owned).collect();
+    Ok(Compiled { source, validator, marks, formats, stack_for_one_value, counts, doubts })
+}
+
+/// Lends `work` what resolves a schema's references, as the validator does.
+pub(super) fn with_resolver<T>(
+    schema: &Value,
+    draft: Draft,
+    work: impl FnOnce(&Resolver<'_>) -> Result<T, BadSchema>,
+) -> Result<T, BadSchema> {
+    const BASE: &str = "json-schema:///";
+    let registry = Registry::new().draft(draft).retriever(referencing::DefaultRetriever);
+    let registry = registry.add(BASE, draft.create_resource_ref(schema))?.prepare()?;
+    work(&registry.resolver(referencing::uri::from_str(BASE)?))
+}
+
+impl From<referencing::Error> for BadSchema {
+    fn from(error: referencing::Error) -> Self {
+        Self(excerpt(&error.to_string()))
+    }
 }
 
 /// Refuses a schema that is too large to compile.

@@ -2,9 +2,12 @@
 //!
 //! It is JSON Schema 2020-12, except that formats are asserted and no `$ref` is fetched.
 
+mod class;
 mod compile;
+mod contract;
+mod marks;
 mod meter;
-mod pins;
+mod quotes;
 mod violation;
 mod watched;
 
@@ -16,9 +19,15 @@ use serde_json::Value;
 use self::compile::{Author, Compiled};
 use self::meter::{Meter, metered};
 use crate::json;
-use crate::outcome::{Answer, Code, Failure};
+use crate::outcome::{Code, Failure};
 
+pub use self::class::{Class, Classes, ClosedUpTo, Field, REST};
 pub use self::compile::BadSchema;
+pub use self::contract::Contract;
+pub use self::quotes::Quote;
+
+/// The keyword that marks a field as a quotation.
+const QUOTE: &str = "x-quote";
 
 /// A compiled JSON Schema. Cloning it is cheap.
 #[derive(Clone)]
@@ -102,19 +111,27 @@ impl fmt::Debug for Schema {
 }
 
 /// Parses `text` strictly and validates it against every one of `schemas`.
-///
-/// The steps are bounded by the length of the text. `out_of_time` is asked between them and can end
-/// the check sooner, though not in the middle of one pattern's match.
 pub fn check(
     text: &str,
     schemas: &[Schema],
     out_of_time: &dyn Fn() -> bool,
-) -> Result<Answer, Rejection> {
-    let output = json::parse(text).map_err(|error| {
-        let rule = format!("it is not strict JSON ({error})");
-        Rejection::Unfit { detail: rule.clone(), rule }
-    })?;
-    check_parsed(output, text.len(), schemas, out_of_time)
+) -> Result<Value, Rejection> {
+    let value = json::parse(text)?;
+    validate(&value, text.len(), schemas, out_of_time).map(|()| value)
+}
+
+/// Validates a value that was parsed from `length` bytes.
+///
+/// The steps are bounded by that length. `out_of_time` is asked between them and can end the check
+/// sooner, though not in the middle of one pattern's match.
+pub fn validate(
+    value: &Value,
+    length: usize,
+    schemas: &[Schema],
+    out_of_time: &dyn Fn() -> bool,
+) -> Result<(), Rejection> {
+    let meter = Meter::new(length, out_of_time);
+    schemas.iter().try_for_each(|schema| schema.validate(value, &meter))
 }
 
 /// Whether a check of this much text is sure to be over in a moment.
@@ -126,23 +143,31 @@ pub fn is_quick(length: usize, schemas: &[Schema]) -> bool {
     })
 }
 
-/// Like [`check`], for a value that the host put together from `length` bytes of checked JSON.
-pub fn check_parsed(
-    output: Value,
-    length: usize,
-    schemas: &[Schema],
-    out_of_time: &dyn Fn() -> bool,
-) -> Result<Answer, Rejection> {
-    let meter = Meter::new(length, out_of_time);
-    for schema in schemas {
-        schema.validate(&output, &meter)?;
+/// Adds one step to a JSON pointer.
+fn push_key(pointer: &mut String, key: &str) {
+    pointer.push('/');
+    for character in key.chars() {
+        match character {
+            '~' => pointer.push_str("~0"),
+            '/' => pointer.push_str("~1"),
+            _ => pointer.push(character),
+        }
     }
-    let pins = schemas.iter().map(|schema| &schema.0.pins);
-    let untrusted = metered(|| pins::unpinned_strings(&output, pins, &meter))?;
-    Ok(Answer { output, untrusted })
+}
+
+impl From<json::BadJson> for Rejection {
+    fn from(error: json::BadJson) -> Self {
+        Self::plain(format!("it is not strict JSON ({error})"))
+    }
 }
 
 impl Rejection {
+    /// For a cause with nothing from the value in it.
+    pub fn plain(rule: impl Into<String>) -> Self {
+        let rule = rule.into();
+        Self::Unfit { detail: rule.clone(), rule }
+    }
+
     /// The failure of a run whose `subject`, such as "the output", was rejected. `unfit` is the code
     /// for a value that is simply wrong.
     pub fn into_failure(self, unfit: Code, subject: &str) -> Failure {

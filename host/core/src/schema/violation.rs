@@ -16,10 +16,7 @@ pub(super) fn explain(validator: &Validator<Metered>, value: &Value, meter: &Met
     meter.limit_to_explaining();
     match metered(|| validator.validate(watch(value, meter))) {
         Ok(Err(error)) => Rejection::Unfit { rule: rule(&error), detail: detail(&error) },
-        _ => {
-            let rule = "it does not fit its schema".to_owned();
-            Rejection::Unfit { detail: rule.clone(), rule }
-        }
+        _ => Rejection::plain("it does not fit its schema"),
     }
 }
 

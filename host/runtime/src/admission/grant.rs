@@ -3,21 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lazaret_core::capability::{Capability, DELEGATE, Kind};
+use lazaret_core::capability::{Capability, DELEGATE, Kind, UNSEAL};
 use lazaret_core::limits::Excess;
 use lazaret_core::scope::{Ask, Dropped, Narrowed, Scope};
+use lazaret_core::taint::{Provenance, Taint};
 
+use crate::Limits;
 use crate::agent::{DEFAULT_SLOT, Definition};
 use crate::children::Child;
 use crate::gate::Import;
-use crate::{Limits, Schema};
+use crate::sealed::OutputRules;
 
 pub(crate) struct Grant {
     pub(crate) definition: Arc<Definition>,
     pub(crate) scope: Scope,
     pub(crate) dropped: Dropped,
     pub(crate) limits: Limits,
-    pub(crate) output_schemas: Arc<[Schema]>,
+    pub(crate) output: Arc<OutputRules>,
+    /// Of its own code.
+    pub(crate) provenance: Provenance,
     /// From the names that the agent uses to those of the scope. It holds nothing outside the scope.
     slots: BTreeMap<Capability, Capability>,
     delegates: bool,
@@ -38,6 +42,7 @@ impl Grant {
         source: Source<'_>,
         definition: &Arc<Definition>,
         request: &Child,
+        output: Arc<OutputRules>,
     ) -> Result<Self, Excess> {
         let limits = limits(source.limits, definition, request)?;
         let chosen = |capability: Capability| {
@@ -76,13 +81,16 @@ impl Grant {
             }
         };
         slots.retain(|_, bound| scope.allows(bound.as_str()));
+        let stranger = definition.component().filter(|agent| !agent.is_trusted());
+        let taint = stranger.map(|_| Taint::Agent(definition.name.to_string()));
         Ok(Self {
             definition: definition.clone(),
             delegates: scope.allows(DELEGATE),
             scope,
             dropped,
             limits,
-            output_schemas: definition.output_schemas().cloned().collect(),
+            output,
+            provenance: Provenance::new(taint, None),
             slots,
         })
     }
@@ -93,6 +101,11 @@ impl Grant {
 
     pub(crate) fn delegates(&self) -> bool {
         self.delegates
+    }
+
+    /// Whether it is handed untrusted text as it is, and tainted by that.
+    pub(crate) fn unseals_everything(&self) -> bool {
+        self.definition.unseals && self.scope.allows(UNSEAL)
     }
 
     pub(crate) fn for_children<'a>(&'a self, model: Option<&'a str>) -> Source<'a> {

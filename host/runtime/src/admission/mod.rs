@@ -24,9 +24,12 @@ struct Cleared {
     imports: Vec<Import>,
 }
 
-/// The code that has been linked, by component and by what it was linked to.
+/// A component's digest, and what it was linked to.
+type Linkage = ([u8; 32], Vec<Import>);
+
+/// The code that has been linked.
 #[derive(Default)]
-pub(crate) struct Linked(Mutex<HashMap<([u8; 32], Vec<Import>), Arc<Sandbox>>>);
+pub(crate) struct Linked(Mutex<HashMap<Linkage, Arc<Sandbox>>>);
 
 /// The code that runs under a grant, or the reason that none may. A supervisor has none.
 pub(crate) type Admission = Result<Option<Arc<Sandbox>>, Failure>;
@@ -39,14 +42,7 @@ impl Linked {
         grant: &Grant,
         remedy: fn(&str) -> String,
     ) -> Result<Admission, Error> {
-        let has = |import: Import| import.is_in(&grant.scope);
-        let agent = match &grant.definition.body {
-            Body::Supervisor => return Ok(Ok(None)),
-            Body::Component(agent) => agent.clone(),
-            Body::Prompt { .. } => {
-                Agent::prompt_loop(has(Import::Tools), has(Import::Children), has(Import::Files))?
-            }
-        };
+        let Some(agent) = code_for(grant)? else { return Ok(Ok(None)) };
         let cleared = match clear(agent, grant, remedy) {
             Ok(cleared) => cleared,
             Err(refusal) => return Ok(Err(refusal)),
@@ -57,6 +53,19 @@ impl Linked {
         }
         let sandbox = cleared.link(engine).await?;
         Ok(sandbox.map(|new| Some(lock(&self.0).entry(key).or_insert(Arc::new(new)).clone())))
+    }
+}
+
+/// The component that runs under a grant. A supervisor has none.
+pub(crate) fn code_for(grant: &Grant) -> Result<Option<Agent>, Error> {
+    let has = |import: Import| import.is_in(&grant.scope);
+    match &grant.definition.body {
+        Body::Supervisor => Ok(None),
+        Body::Component(agent) => Ok(Some(agent.clone())),
+        Body::Prompt { .. } => {
+            Agent::prompt_loop(has(Import::Tools), has(Import::Children), has(Import::Files))
+                .map(Some)
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lazaret_core::capability::{Capability, DELEGATE, Kind};
+use lazaret_core::capability::{Capability, DELEGATE, Kind, UNSEAL};
 use lazaret_core::limits::StatedLimits;
 use lazaret_core::manifest::{Content, Manifest};
 use lazaret_core::scope::Labels;
@@ -34,6 +34,7 @@ pub(crate) struct Definition {
     pub(crate) limits: StatedLimits,
     pub(crate) is_optional: bool,
     pub(crate) in_background: bool,
+    pub(crate) unseals: bool,
 }
 
 #[derive(Debug)]
@@ -66,6 +67,7 @@ impl Definition {
             limits: StatedLimits::default(),
             is_optional: false,
             in_background: false,
+            unseals: false,
         }
     }
 
@@ -93,6 +95,16 @@ impl Definition {
         self.component()?.manifest()
     }
 
+    /// Its manifest, if the words in that are a stranger's which the operator has not pinned.
+    pub(crate) fn unvouched_manifest(&self) -> Option<&Manifest> {
+        self.component().filter(|agent| !agent.is_pinned())?.manifest()
+    }
+
+    /// Its manifest, if a parent may be shown the words in that.
+    pub(crate) fn vouched_manifest(&self) -> Option<&Manifest> {
+        self.manifest().filter(|_| self.unvouched_manifest().is_none())
+    }
+
     pub(crate) fn is_reader(&self) -> bool {
         self.component().is_some_and(Agent::is_reader)
     }
@@ -110,6 +122,13 @@ impl Definition {
         self.input_schema.iter().chain(self.manifest().and_then(|it| it.input_schema.as_ref()))
     }
 
+    /// Those of its input schemas that a parent may be shown. They come first.
+    pub(crate) fn vouched_input_schemas(&self) -> impl Iterator<Item = &Schema> {
+        self.input_schema
+            .iter()
+            .chain(self.vouched_manifest().and_then(|it| it.input_schema.as_ref()))
+    }
+
     pub(crate) fn output_schemas(&self) -> impl Iterator<Item = &Schema> {
         self.output_schema.iter().chain(self.manifest().and_then(|it| it.output_schema.as_ref()))
     }
@@ -120,7 +139,7 @@ impl Definition {
     }
 
     pub(crate) fn description(&self) -> &str {
-        let own = self.manifest().map(|manifest| &manifest.description);
+        let own = self.vouched_manifest().map(|manifest| &manifest.description);
         self.description.as_ref().or(own).map_or("", String::as_str)
     }
 
@@ -142,20 +161,33 @@ impl Definition {
         let model = self.model.iter().map(|model| format!("model:{model}"));
         let children = self.plan.iter().flat_map(Plan::agents).map(|name| format!("agent:{name}"));
         let delegation = self.plan.iter().map(|_| DELEGATE.to_owned());
-        wanted.extend(model.chain(children).chain(delegation).filter_map(|text| text.parse().ok()));
+        let implied =
+            model.chain(children).chain(delegation).chain(self.unseals.then(|| UNSEAL.to_owned()));
+        wanted.extend(implied.filter_map(|text| text.parse().ok()));
         Some(wanted)
     }
 
     /// What stays the same for as long as its results belong together.
     pub(crate) fn identity(&self) -> Vec<u8> {
         let schema = self.output_schema.as_ref().map(Schema::as_json);
+        let plan = self.plan.iter().flat_map(Plan::children).map(|child| {
+            json!([
+                child.agent,
+                child.name,
+                child.input,
+                child.accounts,
+                child.classifications,
+                child.assumptions
+            ])
+        });
+        let plan = Vec::from_iter(plan);
         match &self.body {
             Body::Component(agent) if schema.is_none() => agent.identity().to_vec(),
             Body::Component(agent) => json!([agent.identity(), schema]).to_string().into(),
             Body::Prompt { instructions, .. } => {
-                json!([*self.name, instructions, schema]).to_string().into()
+                json!([*self.name, instructions, schema, plan]).to_string().into()
             }
-            Body::Supervisor => json!([*self.name, schema]).to_string().into(),
+            Body::Supervisor => json!([*self.name, schema, plan]).to_string().into(),
         }
     }
 }

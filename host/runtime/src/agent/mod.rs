@@ -69,7 +69,15 @@ impl Builtin {
 
 /// A WebAssembly component that exports `lazaret:agent/agent`. Cloning it is cheap.
 #[derive(Clone)]
-pub struct Agent(Arc<Parsed>);
+pub struct Agent(Arc<Parsed>, Standing);
+
+/// How far the operator vouches for an agent.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Stranger,
+    Pinned,
+    Trusted,
+}
 
 struct Parsed {
     name: String,
@@ -117,7 +125,34 @@ impl Agent {
         let name =
             manifest.as_ref().map_or_else(|| excerpt(name), |manifest| manifest.name.clone());
         let digest = Sha256::digest(&bytes).into();
-        Ok(Self(Arc::new(Parsed { name, bytes, digest, manifest, imports, is_builtin })))
+        let standing = if is_builtin { Standing::Trusted } else { Standing::Stranger };
+        Ok(Self(Arc::new(Parsed { name, bytes, digest, manifest, imports, is_builtin }), standing))
+    }
+
+    /// Says that you have read the manifest of the file with this SHA-256, so that a parent's model
+    /// may see its description, schemas and failure codes. The agent's runs are still tainted.
+    pub fn pinned(self, sha256: &str) -> Result<Self, Error> {
+        if !crate::is_pinned_by(&self.0.digest, sha256) {
+            return Err(Error::new(format_args!(
+                "it is not the file that `sha256` pins; this one's digest is {}",
+                crate::hex(&self.0.digest)
+            )));
+        }
+        Ok(Self(self.0, self.1.max(Standing::Pinned)))
+    }
+
+    /// Says that the code is your own, so that a run of it starts untainted.
+    #[must_use]
+    pub fn trusted(self) -> Self {
+        Self(self.0, Standing::Trusted)
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.1 >= Standing::Pinned
+    }
+
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.1 == Standing::Trusted
     }
 
     /// The name that its results carry.

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use lazaret_core::capability::Kind;
-use lazaret_core::outcome::{Answer, Code, Failure};
+use lazaret_core::outcome::{Answer, Failure};
 use lazaret_core::shares::Share;
 
 use super::Child;
 use super::supervisor::{Vetted, divided, start, vet};
 use super::wording::told_of;
-use crate::sandbox::{check, host_failed};
+use crate::sandbox::host_failed;
 use crate::told::{Offer, Told};
 use crate::tree::{Node, Way};
 
@@ -20,7 +20,8 @@ pub(crate) fn offers(parent: &Node) -> Vec<(Offer, bool)> {
     let is_planned = |name| plan.iter().flat_map(|plan| plan.agents()).any(|agent| agent == name);
     let offer = |(slot, name): (&str, &str)| {
         let definition = config.definition(name).ok()?;
-        let offer = Offer::new(slot, definition.description(), definition.input_schemas().next());
+        let offer =
+            Offer::new(slot, definition.description(), definition.vouched_input_schemas().next());
         Some((offer, definition.in_background))
     };
     parent
@@ -35,12 +36,11 @@ pub(crate) fn offers(parent: &Node) -> Vec<(Offer, bool)> {
 pub(crate) async fn call(
     parent: &Arc<Node>,
     requests: &[Child],
-) -> Result<Vec<Result<Answer, Told>>, Failure> {
+) -> Result<Vec<Result<(Arc<Node>, Answer), Told>>, Failure> {
     let vetted: Result<Vec<_>, _> = requests.iter().map(|request| vet(parent, request)).collect();
     let (mut group, mut refusals) = (Vec::new(), Vec::new());
     for mut child in vetted? {
-        let refusal = misfit(parent, &child).await?;
-        child.is_input_checked = true;
+        let refusal = misfit(parent, &mut child).await?;
         group.extend(refusal.is_none().then_some(child));
         refusals.push(refusal);
     }
@@ -52,19 +52,23 @@ pub(crate) async fn call(
             Some(refusal) => Err(refusal),
             None => {
                 let child = started.next().ok_or_else(host_failed)?;
-                child.ended().await.map_err(|failure| told_of(&child, &failure))
+                let outcome = child.ended().await.map_err(|failure| told_of(&child, &failure));
+                outcome.map(|answer| (child, answer))
             }
         });
     }
     parent.may_go_on().map(|()| results)
 }
 
-async fn misfit(parent: &Node, child: &Vetted) -> Result<Option<Told>, Failure> {
-    let schemas: Arc<[_]> = child.grant.definition.input_schemas().cloned().collect();
-    if schemas.is_empty() {
-        let message = format!("`{}` takes no arguments; call it with {{}}", child.name);
-        return Ok((child.input != "{}").then(|| Told::new(Code::InvalidInput, message)));
+/// Why [`call`] would refuse a request's input, if it would.
+pub(crate) async fn check(parent: &Node, request: &Child) -> Result<Option<Told>, Failure> {
+    misfit(parent, &mut vet(parent, request)?).await
+}
+
+async fn misfit(parent: &Node, child: &mut Vetted) -> Result<Option<Told>, Failure> {
+    let (input, definition) = (&mut child.handover.input, &child.grant.definition);
+    match input.unwanted_by(definition) {
+        None => input.fault(definition, parent.deadline()).await,
+        refusal => Ok(refusal),
     }
-    let checked = check(child.input.clone(), schemas, parent.deadline).await?;
-    Ok(checked.err().map(|rejection| Told::of_arguments(rejection, &child.name)))
 }

@@ -97,5 +97,11 @@ fn disagreement(
 
 fn is_declared(branch: &Node, pointer: &str) -> bool {
     let path = pointer.replace('/', "/properties/");
-    branch.grant.output_schemas.iter().any(|schema| schema.as_json().pointer(&path).is_some())
+    branch
+        .grant
+        .output
+        .contract
+        .schemas()
+        .iter()
+        .any(|schema| schema.as_json().pointer(&path).is_some())
 }

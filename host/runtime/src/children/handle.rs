@@ -13,6 +13,9 @@ use crate::{Answer, Failure, RunId};
 ///
 /// A start that leaves the scope or passes a bound is an `Err`, and none of its group starts. So is
 /// one on a run that has finished, with the code `conflict`.
+///
+/// Your code is given each output with its text in place, and is trusted with it. To pass that text
+/// on, use [`Child::untrusted_input`].
 #[derive(Clone)]
 pub struct RunHandle(pub(super) Arc<Node>);
 
@@ -82,7 +85,9 @@ impl RunHandle {
     /// other child with no answer ends this run.
     pub async fn call(&self, children: &[Child]) -> Result<Vec<Outcome>, Failure> {
         let results = call(&self.0, children).await?.into_iter();
-        Ok(results.map(|result| result.map_err(|told| told.failure)).collect())
+        Ok(results
+            .map(|result| result.map(|(_, answer)| answer).map_err(|told| told.failure))
+            .collect())
     }
 
     /// Starts a child that this run depends on. This run ends only after it, and fails if it fails.
@@ -131,5 +136,25 @@ impl RunHandle {
 impl fmt::Debug for RunHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunHandle").field("id", &self.0.id).field("name", &self.0.name()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sealed::Piece;
+    use crate::{Config, Input, Runtime};
+
+    #[tokio::test]
+    async fn sealed_text_is_freed_with_its_tree_though_a_handle_on_the_run_is_kept() {
+        let (text, mut kept) = (Arc::<str>::from("1"), None);
+        let runtime = Runtime::new(Config::default()).unwrap();
+        let supervised = runtime.supervise("lead", Input::documents("", []), async |run| {
+            crate::tree::lock(&run.0.vault).put(Piece::Text(text.clone(), Arc::default()))?;
+            kept = Some(run);
+            Ok(Arc::strong_count(&text).into())
+        });
+        assert_eq!(supervised.await.unwrap().outcome.unwrap().output(), 2);
+        assert_eq!((kept.is_some(), Arc::strong_count(&text)), (true, 1));
     }
 }

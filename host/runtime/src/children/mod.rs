@@ -24,6 +24,7 @@
 mod as_tool;
 mod branches;
 mod handle;
+mod handover;
 #[cfg(test)]
 mod laws;
 mod plan;
@@ -34,15 +35,15 @@ mod wording;
 
 pub use lazaret_core::scope::{Dropped, Scope};
 
-pub(crate) use self::as_tool::{call, offers};
+pub(crate) use self::as_tool::{call, check, offers};
 pub(crate) use self::branches::branches;
 pub use self::handle::{Branch, Race, RunHandle, Winner};
-pub(crate) use self::plan::Plan;
+pub(crate) use self::plan::{Findings, Plan};
 pub use self::race::Verifier;
 pub(crate) use self::race::{check_harmless, check_race, speculate};
 pub use self::request::Child;
 pub(crate) use self::supervisor::start_one;
-pub(crate) use self::wording::{branches_as_json, race_as_json, told_of};
+pub(crate) use self::wording::{branches_as_json, race_as_json, seen_by, told_of};
 pub use crate::tree::{Denial, Record, Step, Verdict, Way};
 
 /// What becomes of a background child's call that needs approval. It is denied either way.

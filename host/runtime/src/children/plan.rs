@@ -2,17 +2,26 @@
 
 use std::sync::Arc;
 
-use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::outcome::{Answer, Code, Failure, Outcome};
 use serde_json::{Value, json};
 
+use super::branches::Ended;
+use super::race::Raced;
 use super::wording::child_failed;
 use super::{Child, Verifier, branches, branches_as_json, race_as_json, speculate};
-use crate::tree::Node;
+use crate::sealed::{Vault, check_output};
+use crate::tree::{Node, lock};
 
 #[derive(Debug)]
 pub(crate) enum Plan {
     Branches { branches: Vec<Child>, agree: Vec<String> },
     Race { alternatives: Vec<Child>, verifier: Verifier },
+}
+
+/// What came of a plan.
+pub(crate) enum Findings {
+    Branches(Vec<Ended>),
+    Race(Raced),
 }
 
 impl Plan {
@@ -33,14 +42,14 @@ impl Plan {
         &self,
         parent: &Arc<Node>,
         input: Value,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Findings, Failure> {
         let given_input = |group: &[Child]| -> Vec<Child> {
             let input = |child: &Child| child.input.as_ref().unwrap_or(&input).clone();
             group.iter().map(|child| child.clone().input(input(child))).collect()
         };
         match self {
             Self::Race { alternatives, verifier } => {
-                Ok(race_as_json(&speculate(parent, &given_input(alternatives), verifier).await?))
+                speculate(parent, &given_input(alternatives), verifier).await.map(Findings::Race)
             }
             Self::Branches { branches: group, agree } => {
                 let ended = branches(parent, &given_input(group), agree).await?;
@@ -52,9 +61,56 @@ impl Plan {
                             format!("no branch answered; {}", child_failed(first, failure).message);
                         Err(Failure::new(Code::ChildFailed, message))
                     }
-                    _ => Ok(json!({"branches": branches_as_json(&ended)})),
+                    _ => Ok(Findings::Branches(ended)),
                 }
             }
+        }
+    }
+}
+
+impl Findings {
+    pub(crate) fn seen_by(&self, reader: &Node) -> Result<Value, Failure> {
+        self.as_json(Some(reader))
+    }
+
+    /// Ends an agent that has nothing but its plan. Each child's fields keep their own classes.
+    pub(crate) async fn into_output_of(self, supervisor: &Arc<Node>) -> Outcome {
+        for (_, child, _) in self.answers() {
+            let said = child.said();
+            supervisor.state().passed_on.absorb(&said);
+        }
+        // The text is in place already, and none of it is to be taken for a handle.
+        *lock(&supervisor.vault) = Vault::default();
+        let answer = check_output(supervisor, self.as_json(None)?.to_string()).await?;
+        if !supervisor.grant.output.contract.schemas().is_empty() {
+            return Ok(answer);
+        }
+        let answer = answer.made_of(self.answers().into_iter().map(|(at, _, part)| (at, part)));
+        supervisor.state().findings = Some(Arc::new(self));
+        Ok(answer)
+    }
+
+    fn as_json(&self, reader: Option<&Node>) -> Result<Value, Failure> {
+        match self {
+            Self::Branches(ended) => Ok(json!({"branches": branches_as_json(ended, reader)?})),
+            Self::Race(raced) => race_as_json(raced, reader),
+        }
+    }
+
+    /// Each answer that is in the JSON, with its pointer and its run.
+    fn answers(&self) -> Vec<(String, &Node, &Answer)> {
+        match self {
+            Self::Branches(ended) => (ended.iter().enumerate())
+                .filter_map(|(index, (run, outcome))| {
+                    Some((format!("/branches/{index}/output"), &**run, outcome.as_ref().ok()?))
+                })
+                .collect(),
+            Self::Race(Raced { winner, alternatives }) => (winner.iter())
+                .filter_map(|winner| {
+                    let run = alternatives.get(winner.index)?;
+                    Some((format!("/alternatives/{}/output", winner.index), &**run, &winner.answer))
+                })
+                .collect(),
         }
     }
 }

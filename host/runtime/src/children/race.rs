@@ -10,13 +10,14 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use lazaret_core::capability::{DELEGATE, Effect};
 use lazaret_core::json;
+use lazaret_core::ledger::Budget;
 use lazaret_core::outcome::{Answer, Caveat, Code, Failure};
 use lazaret_core::shares::Share;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::supervisor::{divided, start, start_one, vet, vet_numbered};
-use super::{Child, Winner};
+use super::{Child, Winner, seen_by};
 use crate::admission::Grant;
 use crate::owned::Owned;
 use crate::tree::{Node, Verdict, Way, lock};
@@ -89,8 +90,8 @@ impl Verifier {
                 }
             }
             Judge::Agent(agent) => {
-                let request =
-                    Child { within: Some(self.patience), ..(**agent).clone().input(candidate) };
+                let (within, ceiling) = (Some(self.patience), Some(field.for_a_verifier(parent)));
+                let request = Child { within, ceiling, ..(**agent).clone().input(candidate) };
                 let Some(run) = start_verifier(parent, &request) else { return Verdict::Failed };
                 lock(&field.0).push(run.clone());
                 match run.ended().await {
@@ -193,13 +194,32 @@ async fn accepted_answer(
     mut candidate: Value,
 ) -> Option<Answer> {
     let answer = run.ended().await.ok()?;
-    candidate["output"] = answer.output().clone();
+    candidate["output"] = match verifier.judge {
+        Judge::Agent(_) => seen_by(parent, run, &answer).ok()?,
+        Judge::Function(_) => answer.output().clone(),
+    };
     let verdict = verifier.verdict(parent, field, candidate).await;
     run.state().verdict = Some(verdict);
     (verdict == Verdict::Accepted).then_some(answer)
 }
 
 impl Field {
+    /// What the runs of the race may still spend is theirs. The rest is for the verifiers to come.
+    fn for_a_verifier(&self, parent: &Node) -> Budget {
+        let runs = lock(&self.0).clone();
+        let running = runs.iter().filter(|run| run.state().outcome.is_none());
+        let promised: Vec<_> = running.map(|run| run.account.left()).collect();
+        let count = |way| {
+            runs.iter()
+                .filter(|run| {
+                    run.way() == way && (way == Way::Verifier || run.state().failure().is_none())
+                })
+                .count()
+        };
+        let to_come = count(Way::Alternative).saturating_sub(count(Way::Verifier)).max(1);
+        parent.account.left().unpromised(&promised, to_come as u64)
+    }
+
     fn cancel(&self) -> Vec<Arc<Node>> {
         let runs = std::mem::take(&mut *lock(&self.0));
         runs.iter().for_each(|run| run.cancel());

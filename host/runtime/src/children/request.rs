@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use lazaret_core::capability::Capability;
 use lazaret_core::json;
+use lazaret_core::ledger::Budget;
 use lazaret_core::scope::Labels;
 use lazaret_core::text::excerpt;
 use serde::{Deserialize, Deserializer};
@@ -37,9 +38,14 @@ pub struct Child {
     /// Messages quote it, so a guest cannot give one.
     #[serde(skip)]
     pub(crate) name: Option<String>,
+    #[serde(skip)]
+    pub(crate) has_untrusted_input: bool,
     /// A time limit of the host's, which is not held against the parent's.
     #[serde(skip)]
     pub(crate) within: Option<Duration>,
+    /// The same, for its spend.
+    #[serde(skip)]
+    pub(crate) ceiling: Option<Budget>,
 }
 
 fn even_if_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
@@ -61,6 +67,11 @@ impl Child {
     /// Sets its input, which must fit its input schema.
     pub fn input(self, input: Value) -> Self {
         Self { input: Some(input), ..self }
+    }
+
+    /// Sets an input that holds someone else's text, so that the child starts tainted.
+    pub fn untrusted_input(self, input: Value) -> Self {
+        Self { has_untrusted_input: true, ..self.input(input) }
     }
 
     /// Leaves it only these of the capabilities that it would get.

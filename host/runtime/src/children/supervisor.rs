@@ -3,40 +3,36 @@
 //! [`vet`] settles what a child is granted and changes nothing. [`start`] then lets a whole group
 //! in or none of it.
 
-use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lazaret_core::capability::{DELEGATE, Kind};
+use lazaret_core::ledger::Budget;
 use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
 use lazaret_core::shares::{Part, Share};
 use lazaret_core::text::listed;
-use serde_json::Value;
-use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::handover::{Handover, Input};
 use super::wording::child_failed;
 use super::{Child, NO_BACKGROUND_POLICY};
 use crate::admission::{Grant, through_ancestors};
-use crate::document::Held;
 use crate::perform::{perform, to_the_end};
-use crate::sandbox::{check, host_failed};
+use crate::sandbox::host_failed;
 use crate::tree::{Account, Duty, Node, Origin, Seat, Step, Way, lock};
 
 /// A child that is within its parent's scope and limits, and has not started.
 pub(super) struct Vetted {
     pub(super) grant: Grant,
     pub(super) name: String,
-    pub(super) input: String,
-    pub(super) is_input_checked: bool,
+    pub(super) handover: Handover,
     pub(super) weight: NonZeroU32,
     pub(super) assumptions_sha256: Option<String>,
-    documents: Vec<Arc<Held>>,
-    withheld: Vec<Arc<Held>>,
     tool_call: Option<String>,
     states_fuel: bool,
     within: Option<Duration>,
+    ceiling: Option<Budget>,
 }
 
 pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
@@ -57,25 +53,22 @@ pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
     })?;
     let definition = tree.runtime().config().definition(name).map_err(|_| host_failed())?;
     let source = parent.grant.for_children(tree.terms.model.as_deref());
-    let grant = Grant::new(source, &definition, request).map_err(|excess| {
+    let output = tree.runtime().output_rules(&definition).map_err(|_| host_failed())?;
+    let grant = Grant::new(source, &definition, request, output).map_err(|excess| {
         Failure::new(
             Code::LimitExceeded,
             format!("`{name}` was not started: {excess} of its parent"),
         )
     })?;
-    let (documents, withheld) = (chosen_documents(parent, request)?.into_iter())
-        .partition(|held| grant.scope.may_see(&held.file.marking));
     Ok(Vetted {
         name: request.name.as_deref().unwrap_or(name).to_owned(),
-        input: request.input.as_ref().map_or_else(|| "{}".to_owned(), Value::to_string),
-        is_input_checked: false,
+        handover: Handover::new(parent, request, &grant),
         weight: request.weight.unwrap_or(NonZeroU32::MIN),
         assumptions_sha256: None,
-        documents,
-        withheld,
         tool_call: request.tool_call.clone(),
         states_fuel: request.limits.fuel.or(definition.limits.fuel).is_some(),
         within: request.within,
+        ceiling: request.ceiling,
         grant,
     })
 }
@@ -90,22 +83,6 @@ pub(super) fn vet_numbered(parent: &Node, requests: &[Child]) -> Result<Vec<Vett
         Ok(child)
     };
     requests.iter().zip(1..).map(numbered).collect()
-}
-
-fn chosen_documents(parent: &Node, request: &Child) -> Result<Vec<Arc<Held>>, Failure> {
-    let all = parent.state().documents.clone();
-    let Some(wanted) = &request.documents else { return Ok(all) };
-    let index_of = |wanted: &Value| match wanted.as_u64() {
-        Some(index) => usize::try_from(index).ok(),
-        None => all.iter().position(|held| held.answers_to(wanted)),
-    };
-    let indexes: Option<BTreeSet<_>> = wanted.iter().map(index_of).collect();
-    let chosen =
-        indexes.and_then(|indexes| indexes.iter().map(|at| all.get(*at).cloned()).collect());
-    chosen.ok_or_else(|| {
-        let message = format!("`{}` passed on a document that it does not hold", parent.name());
-        Failure::new(Code::PermissionDenied, message)
-    })
 }
 
 /// Starts a child beside its parent.
@@ -148,7 +125,10 @@ pub(super) fn start(
     let agents: Vec<_> = group.iter().map(|(it, _)| (it.grant.name(), &it.grant.limits)).collect();
     let members = (lock(&brood.family).adopt(parent.member(), &agents))
         .map_err(|bound| Failure::new(Code::LimitExceeded, bound.to_string()))?;
-    let budgets = group.iter().map(|(child, share)| (*share, (&child.grant.limits).into()));
+    let budgets = group.iter().map(|(child, share)| {
+        let own = Budget::from(&child.grant.limits);
+        (*share, child.ceiling.map_or(own, |ceiling| own.within(ceiling)))
+    });
     let accounts = parent.account.fund(budgets)?;
 
     let mut started = Vec::with_capacity(group.len());
@@ -157,8 +137,8 @@ pub(super) fn start(
     {
         let is_required =
             way == Way::Spawn || way == Way::Tool && !child.grant.definition.is_optional;
-        let deadline = deadline(parent, &child, is_required || way == Way::Background);
-        warn_of_unowned_documents(&account, &child);
+        let until = deadline(parent, &child, is_required || way == Way::Background);
+        warn_of_withheld_documents(&account, &child);
         let origin = Origin {
             parent: Arc::downgrade(parent),
             parent_id: parent.id,
@@ -168,22 +148,16 @@ pub(super) fn start(
             name: child.name,
             tool_call: child.tool_call,
             assumptions_sha256: child.assumptions_sha256,
-            withheld: child.withheld.len(),
+            withheld: child.handover.withheld.len(),
         };
-        let node = parent.child(origin, child.grant, account, deadline, child.documents);
+        let node = parent.child(origin, child.grant, account, until, child.handover.start);
         node.state().is_accounted_for = matches!(way, Way::Alternative | Way::Verifier);
         state.children.push(node.clone());
         if tree.runtime().config().keeps_transcripts {
             state.transcript.push(Step::Started(node.id));
         }
         let duty = parent.duty(&mut state, is_required);
-        started.push(Life {
-            node,
-            input: child.input,
-            is_input_checked: child.is_input_checked,
-            seat,
-            duty,
-        });
+        started.push(Life { node, input: child.handover.input, seat, duty });
     }
     drop(state);
 
@@ -198,39 +172,41 @@ pub(super) fn start(
 }
 
 /// A parent that is to go on without a child keeps the last tenth of its time for that.
-fn deadline(parent: &Node, child: &Vetted, may_take_all: bool) -> Instant {
-    let now = Instant::now();
-    let left = parent.deadline.saturating_duration_since(now);
+fn deadline(parent: &Node, child: &Vetted, may_take_all: bool) -> Duration {
+    let now = parent.tree().clock.now();
+    let left = parent.until.saturating_sub(now);
     let offered = if may_take_all { left } else { left - left / 10 };
     now + offered.min(child.grant.limits.timeout.0).min(child.within.unwrap_or(offered))
 }
 
-/// Another account's documents are withheld by design. Unlabelled ones are more often an oversight.
-fn warn_of_unowned_documents(account: &Account, child: &Vetted) {
+/// Another account's documents are withheld by design. Unlabelled ones, or all of them, are more
+/// often an oversight.
+fn warn_of_withheld_documents(account: &Account, child: &Vetted) {
     let is_restricted = child.grant.scope.accounts().is_some();
-    if is_restricted && child.withheld.iter().any(|held| held.file.marking.is_unowned()) {
-        let message = format!(
-            "`{}` is restricted to accounts, so it was not given documents that have none; \
-             give them an `account`, or mark them `shared`",
-            child.name
-        );
-        account.tree.add_caveat(Caveat::new("documents_withheld", message));
-    }
+    let Handover { withheld, start, .. } = &child.handover;
+    let cause = if is_restricted && withheld.iter().any(|held| held.file.marking.is_unowned()) {
+        "is restricted to accounts, so it was not given documents that have none; \
+         give them an `account`, or mark them `shared`"
+    } else if !withheld.is_empty() && start.documents.is_empty() {
+        "was given no document, since each is outside its accounts or classifications"
+    } else {
+        return;
+    };
+    account.tree.add_caveat(Caveat::new("documents_withheld", format!("`{}` {cause}", child.name)));
 }
 
 /// A child, with what it holds for as long as it runs.
 struct Life {
     node: Arc<Node>,
-    input: String,
-    is_input_checked: bool,
+    input: Input,
     seat: Seat,
     duty: Duty,
 }
 
 impl Life {
     async fn live(self) {
-        let Self { node, input, is_input_checked, seat, duty } = self;
-        let outcome = to_the_end(&node, work(&node, input, is_input_checked)).await;
+        let Self { node, input, seat, duty } = self;
+        let outcome = to_the_end(&node, work(&node, input)).await;
         // In this order, whoever sees the outcome also finds the seat free and the parent stopped.
         drop(seat);
         if let Err(failure) = &outcome {
@@ -241,14 +217,12 @@ impl Life {
     }
 }
 
-async fn work(node: &Arc<Node>, input: String, is_input_checked: bool) -> Outcome {
+async fn work(node: &Arc<Node>, mut input: Input) -> Outcome {
     let admitted = node.within(node.tree().runtime().admit(&node.grant, through_ancestors)).await?;
     let sandbox =
         admitted.map_err(|error| Failure::new(Code::GuestFailed, error.to_string()))??;
-    let schemas: Arc<[_]> = node.grant.definition.input_schemas().cloned().collect();
-    if !is_input_checked && !schemas.is_empty() {
-        let checked = check(input.clone(), schemas, node.deadline).await?;
-        checked.map_err(|rejection| rejection.into_failure(Code::InvalidInput, "its input"))?;
+    if let Some(told) = input.fault(&node.grant.definition, node.deadline()).await? {
+        return Err(told.failure);
     }
-    perform(node, sandbox.as_deref(), &input).await
+    perform(node, sandbox.as_deref(), &input.text).await
 }

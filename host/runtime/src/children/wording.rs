@@ -8,7 +8,7 @@ use super::race::Raced;
 use crate::told::Told;
 use crate::tree::Node;
 
-/// Any other declared code is a stranger's text.
+/// Any other code in a manifest that nobody pinned is a stranger's text.
 const WELL_KNOWN_CODES: [&str; 5] = ["needs_ocr", "encrypted", "unsupported", "corrupt", "empty"];
 
 /// The failure of a parent that needed this child.
@@ -24,38 +24,57 @@ pub(crate) fn told_of(child: &Node, failure: &Failure) -> Told {
 }
 
 fn words_for(child: &Node, failure: &Failure) -> String {
-    format!("`{}` gave no answer ({})", child.name(), host_code(&failure.code))
+    format!("`{}` gave no answer ({})", child.name(), host_code(child, &failure.code))
 }
 
-fn host_code(code: &Code) -> &str {
+fn host_code<'a>(child: &Node, code: &'a Code) -> &'a str {
+    let is_vouched = child.grant.definition.vouched_manifest().is_some();
     match code {
-        Code::Declared(name) if !WELL_KNOWN_CODES.contains(&name.as_str()) => {
+        Code::Declared(name) if !is_vouched && !WELL_KNOWN_CODES.contains(&name.as_str()) => {
             Code::GuestFailed.as_str()
         }
         code => code.as_str(),
     }
 }
 
-pub(crate) fn branches_as_json(branches: &[Ended]) -> Value {
-    branches.iter().map(|(branch, outcome)| entry(branch, outcome.as_ref().ok())).collect()
+/// What `reader` is handed of a child's answer.
+pub(crate) fn seen_by(reader: &Node, child: &Node, answer: &Answer) -> Result<Value, Failure> {
+    let findings = child.state().findings.clone();
+    match findings {
+        Some(findings) => findings.seen_by(reader),
+        None => reader.receive(answer.output(), child.grant.output.for_parent(), &child.said()),
+    }
 }
 
-pub(crate) fn race_as_json(Raced { winner, alternatives }: &Raced) -> Value {
+/// With no `reader` it is for the operator, who gets the text in place.
+pub(crate) fn branches_as_json(
+    branches: &[Ended],
+    reader: Option<&Node>,
+) -> Result<Value, Failure> {
+    branches.iter().map(|(branch, outcome)| entry(branch, outcome.as_ref().ok(), reader)).collect()
+}
+
+pub(crate) fn race_as_json(
+    Raced { winner, alternatives }: &Raced,
+    reader: Option<&Node>,
+) -> Result<Value, Failure> {
     let alternative = |(index, run): (usize, &std::sync::Arc<Node>)| {
         let promoted = winner.as_ref().filter(|winner| winner.index == index);
-        let mut entry = entry(run, promoted.map(|winner| &winner.answer));
+        let mut entry = entry(run, promoted.map(|winner| &winner.answer), reader)?;
         entry["assumptions_sha256"] = json!(run.origin.as_ref().map(|it| &it.assumptions_sha256));
         entry["verdict"] = json!(run.state().verdict);
-        entry
+        Ok(entry)
     };
-    json!({
+    let alternatives: Result<Value, Failure> =
+        alternatives.iter().enumerate().map(alternative).collect();
+    Ok(json!({
         "result": if winner.is_some() { "promoted" } else { "none" },
         "winner": winner.as_ref().map(|winner| winner.index),
-        "alternatives": Value::from_iter(alternatives.iter().enumerate().map(alternative)),
-    })
+        "alternatives": alternatives?,
+    }))
 }
 
-fn entry(run: &Node, answer: Option<&Answer>) -> Value {
+fn entry(run: &Node, answer: Option<&Answer>, reader: Option<&Node>) -> Result<Value, Failure> {
     let failure = run.state().failure().cloned();
     let mut entry = json!({
         "name": run.name(),
@@ -65,11 +84,12 @@ fn entry(run: &Node, answer: Option<&Answer>) -> Value {
         "spend": run.account.spend(),
     });
     if let Some(answer) = answer {
-        entry["output"] = answer.output().clone();
+        entry["output"] =
+            reader.map_or_else(|| Ok(answer.output().clone()), |it| seen_by(it, run, answer))?;
     }
     if let Some(failure) = &failure {
         entry["error"] =
-            json!({"code": host_code(&failure.code), "message": words_for(run, failure)});
+            json!({"code": host_code(run, &failure.code), "message": words_for(run, failure)});
     }
-    entry
+    Ok(entry)
 }

@@ -22,6 +22,9 @@ const DEFAULT_STEPS: u32 = 10;
 pub(super) struct AgentTable {
     instructions: Option<String>,
     wasm: Option<PathBuf>,
+    sha256: Option<String>,
+    trusted: Option<bool>,
+    unseal: bool,
     description: Option<String>,
     model: Option<String>,
     allow: Option<BTreeSet<Capability>>,
@@ -78,6 +81,7 @@ impl AgentTable {
             limits: self.limits,
             is_optional: self.optional,
             in_background: self.in_background,
+            unseals: self.unseal,
             ..Definition::new(name, body)
         };
         if let Body::Prompt { .. } = definition.body {
@@ -92,6 +96,10 @@ impl AgentTable {
             let keys = [("content", self.content.is_some()), ("steps", self.steps.is_some())];
             refuse_keys(keys, "an agent with `instructions`")?;
         }
+        if self.wasm.is_none() {
+            let keys = [("sha256", self.sha256.is_some()), ("trusted", self.trusted.is_some())];
+            refuse_keys(keys, "an agent with `wasm`")?;
+        }
         match (self.instructions.take(), &self.wasm) {
             (Some(_), None) if self.content == Some(Content::Bytes) => {
                 Err(Error::new("a model cannot read bytes; `content` is \"text\" or \"sealed\""))
@@ -104,10 +112,21 @@ impl AgentTable {
             (None, Some(_)) if has_plan => {
                 Err(Error::new("a `wasm` agent starts its own branches and alternatives"))
             }
-            (None, Some(path)) => Agent::load(folder.join(path)).map(Body::Component),
+            (None, Some(path)) => {
+                let agent = self
+                    .sha256
+                    .as_deref()
+                    .into_iter()
+                    .try_fold(Agent::load(folder.join(path))?, Agent::pinned)?;
+                Ok(Body::Component(if self.trusted == Some(true) {
+                    agent.trusted()
+                } else {
+                    agent
+                }))
+            }
             (None, None) if has_plan => {
                 refuse_keys(
-                    [("model", self.model.is_some())],
+                    [("model", self.model.is_some()), ("unseal", self.unseal)],
                     "an agent with `instructions` or `wasm`",
                 )?;
                 Ok(Body::Supervisor)
@@ -165,6 +184,11 @@ fn requests(tables: Vec<ChildTable>) -> Result<Vec<Child>, Error> {
         tables.iter().filter_map(|it| it.name.as_ref()).find(|name| !names.insert(*name))
     {
         return Err(Error::new(format_args!("two of its children are named `{}`", excerpt(twice))));
+    }
+    if names.iter().any(|name| name.contains('#')) {
+        return Err(Error::new(
+            "a child's `name` cannot have a `#`, which numbers those that have none",
+        ));
     }
     let request = |table: ChildTable| {
         Ok(Child {

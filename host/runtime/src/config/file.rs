@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use lazaret_core::capability::Capability;
 use lazaret_core::limits::StatedLimits;
+use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Labels, Marking, RootScope};
 use lazaret_core::text::{Escaped, NAME_RULE, excerpt, is_name, nearest};
 use serde::Deserialize;
@@ -18,7 +19,7 @@ use crate::children::BackgroundPolicy;
 use crate::folder::Folder;
 use crate::model::ModelTable;
 use crate::tool::{ServerTable, ToolTable};
-use crate::{Error, Limits, Usd};
+use crate::{Error, Limits, Timeout, Usd};
 
 type Named<Table> = BTreeMap<Spanned<String>, Table>;
 
@@ -28,7 +29,8 @@ struct File {
     scope: ScopeTable,
     limits: StatedLimits,
     fuel: Option<FuelTable>,
-    documents: Marking,
+    security: SecurityTable,
+    documents: DocumentsTable,
     models: Named<ModelTable>,
     agents: Named<AgentTable>,
     tools: Named<ToolTable>,
@@ -44,6 +46,23 @@ struct ScopeTable {
     classifications: Labels,
     log: Option<bool>,
     background: Option<BackgroundPolicy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct SecurityTable {
+    string_bits: Option<u32>,
+    value_bits: Option<u32>,
+    approval_timeout: Option<Timeout>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct DocumentsTable {
+    account: Option<String>,
+    classification: Option<String>,
+    shared: bool,
+    trusted: bool,
 }
 
 #[derive(Deserialize)]
@@ -66,12 +85,20 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
     let file: File =
         toml::from_str(text).map_err(|error| source.error(error.span(), reword(&error, text)))?;
     let ScopeTable { allow, accounts, classifications, log, background } = file.scope;
+    let DocumentsTable { account, classification, shared, trusted } = file.documents;
+    let (security, usual) = (file.security, ClosedUpTo::default());
     Ok(Config {
         limits: file.limits.replacing(Limits::default()),
         listed_in_file: allow.clone(),
         scope: RootScope { capabilities: allow, accounts, classifications },
         background,
-        marking: file.documents,
+        marking: Marking { account, classification, shared },
+        trusts_documents: trusted,
+        closed: ClosedUpTo {
+            string: security.string_bits.unwrap_or(usual.string),
+            value: security.value_bits.unwrap_or(usual.value),
+        },
+        approval_timeout: security.approval_timeout.map(|timeout| timeout.0),
         fuel_price: file.fuel.map(|fuel| fuel.usd_per_billion),
         models: source.each("models", file.models, |_, table| table.into_model())?,
         servers: source.each("servers", file.servers, |_, table| table.into_server(folder))?,

@@ -9,18 +9,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use etcetera::BaseStrategy;
+use futures_util::FutureExt;
 use lazaret_core::capability::Capability;
+use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Marking, RootScope};
 
 pub(crate) use self::values::{SchemaKey, refuse_keys};
 use crate::agent::{Body, Definition};
+use crate::approval::Approver;
 use crate::children::BackgroundPolicy;
 use crate::folder::Folder;
 use crate::model::Model;
 use crate::tool::{Server, Tool};
-use crate::{Agent, Error, Limits, RunId, Usd, text_file};
+use crate::{Agent, Error, Limits, Question, RunId, Usd, text_file};
 
 /// The operator's policy. The default grants nothing.
 #[derive(Clone, Default)]
@@ -34,6 +38,11 @@ pub struct Config {
     pub(crate) background: Option<BackgroundPolicy>,
     /// The labels of an input's documents that have none of their own.
     pub(crate) marking: Marking,
+    pub(crate) trusts_documents: bool,
+    pub(crate) closed: ClosedUpTo,
+    pub(crate) approver: Option<Approver>,
+    #[cfg(test)]
+    pub(crate) removed: Option<crate::containment::Defence>,
     /// For a billion units.
     pub(crate) fuel_price: Option<Usd>,
     pub(crate) keeps_transcripts: bool,
@@ -42,10 +51,11 @@ pub struct Config {
     /// The file that this came from, for messages.
     pub(crate) origin: Option<PathBuf>,
     agents: BTreeMap<String, Arc<Definition>>,
-    folders: BTreeMap<String, Folder>,
+    pub(crate) folders: BTreeMap<String, Folder>,
     /// What `allow` lists under `[scope]`. Each name in it must be defined.
     listed_in_file: BTreeSet<Capability>,
     withholds_log: bool,
+    approval_timeout: Option<Duration>,
     home: Option<PathBuf>,
 }
 
@@ -108,6 +118,33 @@ impl Config {
         self
     }
 
+    /// Has `approve` answer for each call that needs approval. Without this, each is denied.
+    ///
+    /// Only `true` approves. The tree's clock stops while it waits. The future is dropped when the
+    /// question expires or its run is stopped.
+    pub fn on_approval<Answering>(
+        mut self,
+        approve: impl Fn(Question) -> Answering + Send + Sync + 'static,
+    ) -> Self
+    where
+        Answering: Future<Output = bool> + Send + 'static,
+    {
+        self.approver = Some(Arc::new(move |question| approve(question).boxed()));
+        self
+    }
+
+    /// Sets how long a question waits for its answer. The default is five minutes.
+    pub fn approvals_expire_after(mut self, time: Duration) -> Self {
+        self.approval_timeout = Some(time);
+        self
+    }
+
+    /// Sets the most bits that count as closed in one string and in a whole value: 48 and 256 by default.
+    pub fn closed_up_to(mut self, string_bits: u32, value_bits: u32) -> Self {
+        self.closed = ClosedUpTo { string: string_bits, value: value_bits };
+        self
+    }
+
     /// Keeps each run's transcript in its [`Report`](crate::Report). They hold customers' text.
     pub fn keep_transcripts(mut self) -> Self {
         self.keeps_transcripts = true;
@@ -133,6 +170,10 @@ impl Config {
     pub fn sandboxes(mut self, count: usize) -> Self {
         self.sandboxes = count;
         self
+    }
+
+    pub(crate) fn approval_timeout(&self) -> Duration {
+        self.approval_timeout.unwrap_or(Duration::from_secs(300))
     }
 
     pub(crate) fn find_home(&self) -> Option<Home> {

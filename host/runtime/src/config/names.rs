@@ -29,6 +29,22 @@ impl Config {
         Err(self.error(self.missing(Kind::Agent, name)))
     }
 
+    /// The config's agents that can come below this one, by name.
+    pub(crate) fn descendants_of(&self, definition: &Definition) -> Vec<Arc<Definition>> {
+        let (mut found, mut pending) = (BTreeMap::new(), vec![definition]);
+        while let Some(parent) = pending.pop() {
+            let wanted = parent.wants().unwrap_or_default();
+            let wanted = wanted.iter().filter_map(|capability| capability.name_of(Kind::Agent));
+            for name in wanted.chain(children_of(parent)) {
+                let child = self.agents.get(name);
+                let new =
+                    child.filter(|child| found.insert(&child.name, Arc::clone(child)).is_none());
+                pending.extend(new.map(|child| &**child));
+            }
+        }
+        found.into_values().collect()
+    }
+
     pub(crate) fn model_named(&self, name: &str) -> Result<&Model, Error> {
         self.models.get(name).ok_or_else(|| self.error(self.missing(Kind::Model, name)))
     }

@@ -7,13 +7,14 @@ use std::io;
 use std::sync::Arc;
 
 use lazaret_core::outcome::{Code, Failure};
-use lazaret_core::scope::Marking;
+use lazaret_core::taint::{Provenance, Taint};
 use lazaret_core::text::excerpt;
 
 pub(crate) use self::operation::{List, Operation, Read, Write};
 pub(crate) use self::table::Folder;
 use crate::Size;
-use crate::effect::{self, Mishap, Stop, Underway, denied};
+use crate::approval::{Approval, Request};
+use crate::effect::{self, Mishap, Stop, Underway, denied, denied_with_remedy};
 use crate::told::Told;
 use crate::tree::{Node, Step, lock};
 
@@ -24,7 +25,10 @@ const MAX_PATH_DEPTH: usize = 16;
 pub(crate) struct Opened {
     name: String,
     dir: cap_std::fs::Dir,
-    marking: Marking,
+    provenance: Provenance,
+    approval: Approval,
+    /// Under this name or another.
+    holds_trusted_files: bool,
     read_quota: Size,
     write_quota: Size,
 }
@@ -59,7 +63,7 @@ pub(crate) fn reach<Op: Operation>(node: &Node, slot: &str) -> Result<Arc<Opened
     if Op::EFFECT.changes_things() && !scope.allows(Op::EFFECT.capability()) {
         return Err(format!("writing to `{}` needs `{}`", folder.name, Op::EFFECT.capability()));
     }
-    if !scope.may_see(&folder.marking) {
+    if !folder.provenance.is_within(scope) {
         return Err(format!(
             "the folder `{}` is outside its accounts or classifications",
             folder.name
@@ -79,19 +83,48 @@ pub(crate) async fn carry_out<Op: Operation>(
         Ok(folder) => folder,
         Err(message) => return Ok(Err(denied(node, message))),
     };
-    let caller = node.clone();
+    let (caller, taint, provenance) = (node.clone(), node.taint(), folder.provenance.clone());
     let work = async move {
         let name = format!("{} {}/{}", Op::VERB, folder.name, excerpt(&path));
-        let done = perform(&caller, folder, path, operation).await;
+        let done = perform(&caller, taint.taint(), folder, path, operation).await;
         let result = || done.as_ref().map(|_| "done".to_owned()).map_err(Stop::failure);
         caller.note(|| Step::Called { name, result: result() });
         done
     };
-    Underway::begin(node, Op::EFFECT, work)?.end().await
+    let done = Underway::begin(node, Op::EFFECT, work)?.end().await?;
+    if done.is_ok() && !Op::EFFECT.changes_things() {
+        node.read(&provenance);
+    }
+    Ok(done)
+}
+
+/// What a write must pass beyond the scope.
+async fn clear_write<Op: Operation>(
+    node: &Arc<Node>,
+    taint: Option<&Taint>,
+    folder: &Opened,
+    path: &str,
+    operation: &Op,
+) -> Result<(), Stop> {
+    let name = &folder.name;
+    if lock(&node.vault).is_named_in(&String::from_utf8_lossy(operation.bytes_given())) {
+        return Err(Told::new(Code::InvalidInput, "a handle cannot be written to a file").into());
+    }
+    // No approval helps here, since the next reader would take the text for the operator's.
+    if let Some(taint) = taint.filter(|_| folder.holds_trusted_files) {
+        let message = format!("a tainted run cannot write to `{name}`, which holds trusted files");
+        return Err(
+            denied_with_remedy(node, message, &format!(". It was tainted by {taint}")).into()
+        );
+    }
+    let (tool, table) = (&format!("files:{name}:write"), &format!("files.{name}"));
+    let request = Request { tool, table, approval: folder.approval, is_risky: true, taint };
+    request.clear(node, || operation.arguments(path)).await
 }
 
 async fn perform<Op: Operation>(
     node: &Arc<Node>,
+    taint: Option<&Taint>,
     folder: Arc<Opened>,
     path: String,
     operation: Op,
@@ -114,6 +147,9 @@ async fn perform<Op: Operation>(
             "a path has at most {MAX_PATH_BYTES} bytes and {MAX_PATH_DEPTH} levels, and no control character"
         );
         return Err(effect::failed(rule));
+    }
+    if Op::EFFECT.changes_things() {
+        clear_write(node, taint, &folder, &path, &operation).await?;
     }
     let quota = Quota { node: node.clone(), folder, is_for_writing: Op::EFFECT.changes_things() };
     let blocking = move || {

@@ -5,19 +5,28 @@ use std::path::Path;
 
 use cap_std::fs::{Dir, OpenOptions};
 use lazaret_core::capability::Effect;
+use serde_json::{Value, json};
 
 use super::{Quota, Trouble};
 use crate::RunId;
 
-pub(crate) trait Operation: Send + 'static {
+pub(crate) trait Operation: Send + Sync + 'static {
     type Output: Send + Sync + 'static;
     const VERB: &str;
     const EFFECT: Effect = Effect::Read;
 
     fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<Self::Output, Trouble>;
 
-    fn bytes_given(&self) -> usize {
-        0
+    fn bytes_given(&self) -> &[u8] {
+        &[]
+    }
+
+    /// What a person is asked to approve.
+    fn arguments(&self, path: &str) -> Value {
+        match str::from_utf8(self.bytes_given()) {
+            Ok(text) => json!({"path": path, "text": text}),
+            Err(_) => json!({"path": path, "hex": crate::hex(self.bytes_given())}),
+        }
     }
 
     fn bytes_taken(_: &Self::Output) -> usize {
@@ -96,7 +105,7 @@ impl Operation for Write {
         Ok(placed.inspect_err(|_| _ = dir.remove_file(&draft))?)
     }
 
-    fn bytes_given(&self) -> usize {
-        self.0.len()
+    fn bytes_given(&self) -> &[u8] {
+        &self.0
     }
 }

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use lazaret_core::scope::Marking;
+use lazaret_core::taint::{Provenance, Taint};
 use serde::Deserialize;
 
 use super::Opened;
+use crate::approval::Approval;
 use crate::{Config, Error, Size};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -18,6 +20,10 @@ pub(crate) struct Folder {
     classification: Option<String>,
     #[serde(default)]
     shared: bool,
+    #[serde(default)]
+    trusted: bool,
+    #[serde(default)]
+    approval: Approval,
 }
 
 impl Folder {
@@ -34,8 +40,11 @@ impl Folder {
         let guarded = home
             .map(|path| (path, "Lazaret's home"))
             .chain(config.origin.clone().map(|path| (path, "the config file")));
+        let overlaps = |other: &Path| {
+            spellings(other).any(|other| other.starts_with(&path) || path.starts_with(&other))
+        };
         for (other, what) in guarded {
-            if spellings(&other).any(|other| other.starts_with(&path) || path.starts_with(&other)) {
+            if overlaps(&other) {
                 return Err(Error::in_file(
                     &self.path,
                     format_args!("it overlaps {what}; give agents a folder of their own"),
@@ -43,11 +52,15 @@ impl Folder {
             }
         }
         let Self { account, classification, shared, .. } = self.clone();
+        let marking = Marking { account, classification, shared };
+        let taint = (!self.trusted).then(|| Taint::Folder(name.to_owned()));
         Ok(Opened {
             name: name.to_owned(),
             dir: cap_std::fs::Dir::open_ambient_dir(&path, cap_std::ambient_authority())
                 .map_err(unusable)?,
-            marking: Marking { account, classification, shared },
+            provenance: Provenance::new(taint, Some(marking)),
+            approval: self.approval,
+            holds_trusted_files: config.folders.values().any(|it| it.trusted && overlaps(&it.path)),
             read_quota: self.read_quota.unwrap_or(Size::mib(64)),
             write_quota: self.write_quota.unwrap_or(Size::mib(16)),
         })

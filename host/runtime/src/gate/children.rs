@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lazaret_core::outcome::{Answer, Code, Failure, Outcome};
+use lazaret_core::outcome::{Code, Failure, Outcome};
 use wasmtime::Result;
 use wasmtime::component::{ComponentType, LinkerInstance, Lower, Resource, ResourceType};
 
@@ -11,12 +11,15 @@ use super::checkpoint::{
     GuestFailure, Store, debit, hand_back, pass, release, wait, wait_off_fiber,
 };
 use super::{Gate, Import};
-use crate::children::{self, Child, Verifier, Way};
+use crate::children::{self, Child, Verifier, Way, seen_by};
 use crate::sandbox::too_much;
-use crate::told::Told;
 use crate::tree::Node;
 
-struct Running(Arc<Node>);
+struct Running {
+    child: Arc<Node>,
+    /// Kept, so that asking again does not seal the same text again.
+    seen: Option<String>,
+}
 
 #[derive(ComponentType, Lower)]
 #[component(record)]
@@ -41,6 +44,7 @@ type Answered = Result<String, GuestFailure>;
 pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
     interface.func_wrap("offers", offers)?;
     interface.func_wrap_async("call", |store, (requests,)| Box::new(call(store, requests)))?;
+    interface.func_wrap_async("check", |store, (request,)| Box::new(check(store, request)))?;
     for (function, way) in [("spawn", Way::Spawn), ("background", Way::Background)] {
         interface.func_wrap_async(function, move |store, (request,)| {
             Box::new(start(store, request, way))
@@ -67,8 +71,8 @@ pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
         Ok((node(&mut store, &child)?.id.to_string(),))
     })?;
     interface.func_wrap("[method]child.poll", |mut store, (child,)| {
-        let child = node(&mut store, &child)?;
-        Ok((child.poll().map(|outcome| hand_over(&mut store, &child, outcome)).transpose()?,))
+        let outcome = node(&mut store, &child)?.poll();
+        Ok((outcome.map(|outcome| hand_over(&mut store, &child, outcome)).transpose()?,))
     })?;
     interface
         .func_wrap_async("[method]child.join", |store, (child,)| Box::new(join(store, child)))?;
@@ -117,34 +121,53 @@ fn parse_all(requests: &[String]) -> Result<Vec<Child>, Failure> {
 }
 
 fn node(store: &mut Store<'_>, child: &Handle) -> Result<Arc<Node>> {
-    Ok(pass(store, Import::Children, 0)?.resources.get(child)?.0.clone())
+    Ok(pass(store, Import::Children, 0)?.resources.get(child)?.child.clone())
 }
 
-fn hand_over(store: &mut Store<'_>, child: &Node, outcome: Outcome) -> Result<Answered> {
-    as_text(store, outcome.map_err(|failure| children::told_of(child, &failure)))
-}
-
-fn as_text(store: &mut Store<'_>, result: Result<Answer, Told>) -> Result<Answered> {
-    hand_back(store, result.map(|answer| answer.output().to_string()), String::len)
+fn hand_over(store: &mut Store<'_>, child: &Handle, outcome: Outcome) -> Result<Answered> {
+    let run = pass(store, Import::Children, 0)?;
+    let Running { child, seen } = run.resources.get_mut(child)?;
+    let result = match (outcome, &seen) {
+        (Err(failure), _) => Err(children::told_of(child, &failure)),
+        (Ok(_), Some(seen)) => Ok(seen.clone()),
+        (Ok(answer), None) => {
+            Ok(seen.insert(seen_by(&run.node, child, &answer)?.to_string()).clone())
+        }
+    };
+    hand_back(store, result, String::len)
 }
 
 async fn call(mut store: Store<'_>, requests: Vec<String>) -> Result<(Vec<Answered>,)> {
     let parent = enter(&mut store, &requests)?;
-    let calling = async move { children::call(&parent, &parse_all(&requests)?).await };
+    let calling = async move {
+        let results = children::call(&parent, &parse_all(&requests)?).await?.into_iter();
+        let seen = results.map(|result| match result {
+            Ok((child, answer)) => seen_by(&parent, &child, &answer).map(|it| Ok(it.to_string())),
+            Err(told) => Ok(Err(told)),
+        });
+        seen.collect::<Result<Vec<_>, _>>()
+    };
     let results = wait_off_fiber(&mut store, calling).await?.into_iter();
-    Ok((results.map(|result| as_text(&mut store, result)).collect::<Result<_>>()?,))
+    Ok((results.map(|result| hand_back(&mut store, result, String::len)).collect::<Result<_>>()?,))
+}
+
+async fn check(mut store: Store<'_>, request: String) -> Result<(Result<(), GuestFailure>,)> {
+    let parent = enter(&mut store, [&request])?;
+    let checking = async move { children::check(&parent, &parse(&request)?).await };
+    let refusal = wait_off_fiber(&mut store, checking).await?;
+    Ok((hand_back(&mut store, refusal.map_or(Ok(()), Err), |()| 0)?,))
 }
 
 async fn start(mut store: Store<'_>, request: String, way: Way) -> Result<(Handle,)> {
     let parent = enter(&mut store, [&request])?;
     let child =
         wait(&mut store, async { children::start_one(&parent, &parse(&request)?, way) }).await??;
-    Ok((pass(&mut store, Import::Children, 0)?.resources.push(Running(child))?,))
+    Ok((pass(&mut store, Import::Children, 0)?.resources.push(Running { child, seen: None })?,))
 }
 
 async fn join(mut store: Store<'_>, child: Handle) -> Result<(Answered,)> {
-    let child = node(&mut store, &child)?;
-    let outcome = wait(&mut store, child.join()).await?;
+    let run = node(&mut store, &child)?;
+    let outcome = wait(&mut store, run.join()).await?;
     Ok((hand_over(&mut store, &child, outcome)?,))
 }
 
@@ -155,7 +178,7 @@ async fn branches(
     let parent = enter(&mut store, requests.iter().chain(&agree))?;
     let running = async move {
         let ended = children::branches(&parent, &parse_all(&requests)?, &agree).await?;
-        Ok(children::branches_as_json(&ended).to_string())
+        Ok(children::branches_as_json(&ended, Some(&parent))?.to_string())
     };
     let json = wait_off_fiber(&mut store, running).await?;
     debit(&mut store, json.len() as u64).map(|()| (json,))
@@ -172,7 +195,7 @@ async fn speculate(
             verifier = verifier.timeout(Duration::from_millis(milliseconds.into()));
         }
         let raced = children::speculate(&parent, &parse_all(&alternatives)?, &verifier).await?;
-        Ok(children::race_as_json(&raced).to_string())
+        Ok(children::race_as_json(&raced, Some(&parent))?.to_string())
     };
     let json = wait_off_fiber(&mut store, racing).await?;
     debit(&mut store, json.len() as u64).map(|()| (json,))

@@ -46,7 +46,7 @@ async fn carry_out<Op: Operation>(
     path: String,
     operation: Op,
 ) -> Result<(Result<Op::Output, GuestFailure>,)> {
-    let bytes = folder.len() + path.len() + operation.bytes_given();
+    let bytes = folder.len() + path.len() + operation.bytes_given().len();
     let node = pass(&mut store, Import::Files, bytes)?.node.clone();
     let done = wait(&mut store, folder::carry_out(&node, &folder, path, operation)).await??;
     Ok((hand_back(&mut store, done, Op::bytes_taken)?,))

@@ -11,9 +11,10 @@ mod log;
 mod model;
 mod parts;
 mod random;
+mod sealed;
 mod tools;
 
-use lazaret_core::capability::{Capability, DELEGATE, Kind};
+use lazaret_core::capability::{Capability, DELEGATE, Kind, UNSEAL};
 use lazaret_core::scope::Scope;
 use lazaret_core::units::Size;
 use wasmtime::component::Linker;
@@ -28,6 +29,7 @@ pub(crate) enum Import {
     Tools,
     Files,
     Children,
+    Sealed,
     Log,
     Clock,
     Random,
@@ -42,11 +44,12 @@ struct Use {
 }
 
 impl Import {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Model,
         Self::Tools,
         Self::Files,
         Self::Children,
+        Self::Sealed,
         Self::Log,
         Self::Clock,
         Self::Random,
@@ -59,6 +62,7 @@ impl Import {
             Self::Tools => "tools",
             Self::Files => "files",
             Self::Children => "children",
+            Self::Sealed => "sealed",
             Self::Log => "log",
             Self::Clock => "clock",
             Self::Random => "random",
@@ -73,6 +77,7 @@ impl Import {
             Self::Tools => "tool:NAME",
             Self::Files => "files:NAME:read",
             Self::Children => DELEGATE,
+            Self::Sealed => UNSEAL,
             _ => self.interface(),
         }
     }
@@ -98,6 +103,7 @@ impl Import {
             Self::Tools => tools::link(&mut interface),
             Self::Files => files::link(&mut interface),
             Self::Children => children::link(&mut interface),
+            Self::Sealed => sealed::link(&mut interface),
             Self::Log => log::link(&mut interface),
             Self::Clock => clock::link(&mut interface),
             Self::Random => random::link(&mut interface),
@@ -110,6 +116,7 @@ impl Import {
             Self::Model => (10_000, Size::mib(32)),
             Self::Tools | Self::Children => (100_000, Size::mib(32)),
             Self::Files => (100_000, Size::mib(256)),
+            Self::Sealed => (10_000, Size::mib(1)),
             Self::Log => (1_000, Size::kib(64)),
             Self::Clock => (10_000, Size(0)),
             Self::Random => (10_000, Size::mib(1)),

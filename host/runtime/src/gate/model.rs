@@ -69,11 +69,12 @@ pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
     )?;
     interface.func_wrap(
         "[method]request.add-tool-result",
-        |store, (request, call_id, content): (Handle, String, String)| {
-            let bytes = call_id.len() + content.len();
-            edit(store, &request, bytes, |prompt| {
-                prompt.turns.push(Turn::ToolResult { call_id, content })
-            })
+        |mut store, (request, call_id, content): (Handle, String, String)| {
+            let run = pass(&mut store, Import::Model, call_id.len() + content.len())?;
+            run.node.note(|| Step::Told(content.clone()));
+            let turn = Turn::ToolResult { call_id, content };
+            run.resources.get_mut(&request)?.prompt.turns.push(turn);
+            Ok(())
         },
     )?;
     interface.func_wrap("[method]request.offer-tool", offer_tool)?;
@@ -83,7 +84,7 @@ pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
     interface.func_wrap("[method]request.expect-output", |mut store, (request,): (Handle,)| {
         let run = pass(&mut store, Import::Model, 0)?;
         run.resources.get_mut(&request)?.prompt.expected =
-            Some(Expected::Output(run.node.grant.output_schemas.clone()));
+            Some(Expected::Output(run.node.grant.output.contract.schemas().clone()));
         Ok(())
     })?;
     interface.func_wrap_async("[method]request.send", |store, (request,)| {
@@ -194,7 +195,7 @@ async fn send(
     let Request { model, prompt } = run.resources.get(&request)?;
     let (model, prompt) = (model.clone(), prompt.clone());
     let node = run.node.clone();
-    let answered = wait(&mut store, model.call(prompt, &node.account, node.deadline)).await?;
+    let answered = wait(&mut store, model.call(prompt, &node)).await?;
     let run = pass(&mut store, Import::Model, 0)?;
     let reply = match answered {
         Ok((said, misfit)) => {

@@ -10,7 +10,7 @@ use crate::told::{Offer, Told};
 use crate::tool;
 
 enum Call {
-    Underway(Underway<String>),
+    Underway(Underway<tool::Fetched>),
     Ended(Result<String, Told>),
 }
 
@@ -40,7 +40,10 @@ async fn result(
     let held = pass(&mut store, Import::Tools, 0)?.resources.get_mut(&call)?;
     let ended = match std::mem::replace(held, placeholder) {
         Call::Ended(ended) => ended,
-        Call::Underway(underway) => wait(&mut store, underway.end()).await??,
+        Call::Underway(underway) => match wait(&mut store, underway.end()).await?? {
+            Ok(fetched) => Ok(fetched.seen_by(&pass(&mut store, Import::Tools, 0)?.node)?),
+            Err(told) => Err(told),
+        },
     };
     *pass(&mut store, Import::Tools, 0)?.resources.get_mut(&call)? = Call::Ended(ended.clone());
     Ok((hand_back(&mut store, ended, String::len)?,))

@@ -1,11 +1,11 @@
 //! One call to a model: reserve, send, settle, and try again if that may help.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use lazaret_core::ledger::Call;
 use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
-use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::conversation::{Completion, NoAnswer, Prompt, Said, Usage};
@@ -15,7 +15,7 @@ use super::http::Client;
 use super::setback::{PROMPT_TOO_LONG, Retry, Setback};
 use super::{Api, Backend, Model, Price};
 use crate::sandbox::host_failed;
-use crate::tree::Account;
+use crate::tree::Node;
 use crate::{Error, Size};
 
 const MAX_ATTEMPTS: u32 = 4;
@@ -53,10 +53,9 @@ impl Connection {
 
     /// A `model_failed` is for the guest to handle. Any other failure ends its run.
     pub(crate) async fn call(
-        self: &std::sync::Arc<Self>,
+        self: &Arc<Self>,
         prompt: Prompt,
-        account: &Account,
-        deadline: Instant,
+        node: &Arc<Node>,
     ) -> Result<(Said, Option<Misfit>), Failure> {
         // Schema work recurses, so it is kept off the guest's fiber and its small stack.
         let model = self.clone();
@@ -64,14 +63,15 @@ impl Connection {
             .await
             .map_err(|_| host_failed())??;
         let span = tracing::info_span!("model", name = self.name);
-        let mut said = self.attempts(&outgoing, account, deadline).instrument(span).await?;
+        let mut said = self.attempts(&outgoing, node).instrument(span).await?;
 
         let Outgoing { prompt, schema, .. } = outgoing;
         let Some(expected) = prompt.expected.filter(|_| said.tool_calls.is_empty()) else {
             return Ok((said, None));
         };
+        let node = node.clone();
         let fit = move || {
-            expected.fit(&mut said.text, schema.as_ref(), deadline).map(|misfit| (said, misfit))
+            expected.fit(&mut said.text, schema.as_ref(), &node).map(|misfit| (said, misfit))
         };
         tokio::task::spawn_blocking(fit).await.map_err(|_| host_failed())?
     }
@@ -103,19 +103,14 @@ impl Connection {
         })
     }
 
-    async fn attempts(
-        &self,
-        outgoing: &Outgoing,
-        account: &Account,
-        deadline: Instant,
-    ) -> Result<Said, Failure> {
+    async fn attempts(&self, outgoing: &Outgoing, node: &Node) -> Result<Said, Failure> {
         let bytes = outgoing.body.len().max(outgoing.prompt.size()) as u64;
         let worst_case = self
             .price
             .of(Usage { input: bytes + UNSEEN_TOKENS, output: self.max_output_tokens.into() });
         let mut attempt = 1;
         loop {
-            let hold = account.reserve(Call::Model, worst_case).await?;
+            let hold = node.account.reserve(Call::Model, worst_case).await?;
             let setback = match self.send(outgoing).await {
                 Ok(Completion { said, usage }) => {
                     tracing::debug!(attempt, ?usage, "completed");
@@ -124,7 +119,7 @@ impl Connection {
                     );
                     if usage.is_some_and(|usage| looks_cut(&outgoing.prompt, usage)) {
                         let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
-                        account.tree.add_caveat(Caveat::new("input_may_be_cut", message));
+                        node.tree().add_caveat(Caveat::new("input_may_be_cut", message));
                     }
                     return said.map_err(|why| self.no_answer(why));
                 }
@@ -132,7 +127,7 @@ impl Connection {
             };
             tracing::debug!(attempt, cause = setback.cause, "no completion");
             hold.settle(setback.cost);
-            tokio::time::sleep(self.wait_before_retry(&setback, attempt, deadline)?).await;
+            tokio::time::sleep(self.wait_before_retry(&setback, attempt, node)?).await;
             attempt += 1;
         }
     }
@@ -150,7 +145,7 @@ impl Connection {
         &self,
         setback: &Setback,
         attempt: u32,
-        deadline: Instant,
+        node: &Node,
     ) -> Result<Duration, Failure> {
         let cause = &setback.cause;
         let wait = match setback.retry {
@@ -164,7 +159,7 @@ impl Connection {
                 (FIRST_BACK_OFF * (1 << (attempt - 1))).mul_f64(1.0 - fastrand::f64() / 4.0)
             }
         };
-        if wait >= deadline.saturating_duration_since(Instant::now()) {
+        if wait >= node.until.saturating_sub(node.tree().clock.now()) {
             return Err(self
                 .failed(&format!("{cause}; waiting {wait:.1?} to retry would pass the deadline")));
         }

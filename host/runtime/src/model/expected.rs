@@ -4,11 +4,12 @@
 
 use std::sync::Arc;
 
+use lazaret_core::json;
 use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::schema::{self, Rejection, Schema};
-use tokio::time::Instant;
 
 use super::dialect::WireSchema;
+use crate::tree::Node;
 
 /// The JSON that a request asks for.
 #[derive(Debug, Clone)]
@@ -49,10 +50,14 @@ impl Expected {
         &self,
         text: &mut String,
         wire: Option<&WireSchema>,
-        deadline: Instant,
+        node: &Node,
     ) -> Result<Option<Misfit>, Failure> {
-        let check =
-            |json: &str| schema::check(json, self.schemas(), &|| Instant::now() >= deadline);
+        let out_of_time = || node.is_out_of_time();
+        let check = |text: &str| match self {
+            // The answer goes back to the guest, so it is the one whose handles are still shut.
+            Self::Output(_) => node.judge(text, &out_of_time).and_then(|_| Ok(json::parse(text)?)),
+            Self::Agents(_) => schema::check(text, self.schemas(), &out_of_time),
+        };
         let written = unfenced(text);
         let restored = wire.and_then(|wire| wire.restore(written));
         let checked = match restored {
@@ -64,7 +69,7 @@ impl Expected {
         const SUBJECT: &str = "the model's answer";
         match checked {
             Ok(answer) => {
-                *text = answer.output().to_string();
+                *text = answer.to_string();
                 Ok(None)
             }
             Err(Rejection::Unfit { rule, detail }) => {

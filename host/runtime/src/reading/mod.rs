@@ -20,8 +20,9 @@ use self::reader::Admitted;
 use crate::agent::Reader;
 use crate::gate::{Part, Tray};
 use crate::sandbox::{Handed, checked, declared_failure, host_failed};
+use crate::sealed::OutputRules;
 use crate::tree::{Share, Tree};
-use crate::{Document, Error, Limits, Runtime, Schema};
+use crate::{Document, Error, Limits, Runtime};
 
 pub(crate) struct Readers {
     general: Admitted,
@@ -58,21 +59,21 @@ impl Readers {
         &self,
         tree: &Arc<Tree>,
         document: Document,
-        schema: Option<&Schema>,
+        with_callers_schema: Option<&Arc<OutputRules>>,
     ) -> Outcome {
         // A twentieth is kept for the check.
         let value = match self.read(tree, &document.name, document.bytes, 20).await? {
-            Text::Whole(answer) if schema.is_none() => return Ok(answer),
+            Text::Whole(answer) if with_callers_schema.is_none() => return Ok(answer),
             Text::Whole(answer) => answer.into_output(),
             Text::Assembled(value) => value,
         };
-        let schemas: Vec<_> =
-            schema.into_iter().chain(self.general.grant.output_schemas.iter()).cloned().collect();
+        let rules = with_callers_schema.unwrap_or(&self.general.grant.output).clone();
         let (length, deadline) =
-            (json::footprint(&value), tree.instant(self.general.grant.limits.timeout.0));
-        let is_quick = schema::is_quick(length, &schemas);
+            (json::footprint(&value), tree.clock.instant(self.general.grant.limits.timeout.0));
+        let is_quick = schema::is_quick(length, rules.contract.schemas());
         checked(is_quick, deadline, move |out_of_time| {
-            schema::check_parsed(value, length, &schemas, out_of_time)
+            let document = rules.contract.has_quotations().then(|| value.clone());
+            rules.contract.accept(value, length, || Vec::from_iter(document), out_of_time)
         })
         .await?
         .map_err(crate::sandbox::refused_output)
@@ -157,7 +158,8 @@ impl Reading<'_> {
         };
         if let Some((cell, which)) = specialist {
             let loaded = tree
-                .off_the_clock(cell.get_or_try_init(|| Admitted::new(tree.runtime(), which)))
+                .clock
+                .stopped_for(cell.get_or_try_init(|| Admitted::new(tree.runtime(), which)))
                 .await;
             let sandbox =
                 loaded.map_err(|error| Failure::new(Code::HostFailed, error.to_string()))?;

@@ -25,8 +25,8 @@ impl Admitted {
         let scope = RootScope { capabilities, ..RootScope::default() }.whole();
         let source = Source { scope: &scope, limits: &runtime.config().limits, model: None };
         let definition = Arc::new(Definition::of(&Agent::reader(which)?));
-        let grant =
-            Grant::new(source, &definition, &Child::new(&definition.name)).map_err(Error::new)?;
+        let (request, output) = (Child::new(&definition.name), runtime.output_rules(&definition)?);
+        let grant = Grant::new(source, &definition, &request, output).map_err(Error::new)?;
         let sandbox = runtime.admit(&grant, admission::by_flag).await?.map_err(Error::new)?;
         let sandbox = sandbox.ok_or_else(|| Error::new("a reader has no code"))?;
         Ok(Self { grant: Arc::new(grant), sandbox })

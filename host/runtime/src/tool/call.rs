@@ -1,4 +1,4 @@
-//! The checks on one call to a tool, in order: scope, schema, account, approval.
+//! One call to a tool: its scope, its arguments and its approval are checked, and then it is made.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,23 +7,37 @@ use futures_util::future::BoxFuture;
 use lazaret_core::capability::Kind;
 use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::scope::{Marking, Scope};
+use lazaret_core::taint::{Provenance, Taint};
 use lazaret_core::text::listed;
 use serde_json::{Map, Value};
 use tracing::Instrument;
 
 use super::toolbox::{Ready, Route};
 use super::{Call, Fault, Function};
-use crate::children::BackgroundPolicy;
+use crate::approval::Request;
+#[cfg(test)]
+use crate::containment::Defence;
 use crate::document::Held;
 use crate::effect::{self, Mishap, Stop, Underway, denied};
 use crate::owned::Owned;
 use crate::sandbox::check;
 use crate::told::{Offer, Told};
-use crate::tree::{Denial, Node, Step, Way};
+use crate::tree::{Node, Step};
 use crate::{Size, Timeout};
 
-/// A parent that never reads its queue does not make it grow without end.
-const MAX_QUEUED_DENIALS: usize = 64;
+/// A tool's result, which no agent has been handed yet.
+pub(crate) struct Fetched {
+    from: Arc<Ready>,
+    result: Value,
+    provenance: Provenance,
+}
+
+impl Fetched {
+    /// The JSON that `caller` is handed.
+    pub(crate) fn seen_by(self, caller: &Node) -> Result<String, Failure> {
+        Ok(caller.receive(&self.result, &self.from.classes, &self.provenance)?.to_string())
+    }
+}
 
 /// The tools that a run may call.
 pub(crate) fn offers(node: &Node) -> Vec<Offer> {
@@ -35,12 +49,12 @@ pub(crate) fn offers(node: &Node) -> Vec<Offer> {
     node.grant.slots(Kind::Tool).filter_map(offer).collect()
 }
 
-/// Begins a call to the tool that the agent knows as `slot`. The result is JSON.
+/// Begins a call to the tool that the agent knows as `slot`.
 pub(crate) fn begin(
     node: &Arc<Node>,
     slot: &str,
     arguments: String,
-) -> Result<Underway<String>, Failure> {
+) -> Result<Underway<Fetched>, Failure> {
     let name = node.grant.behind(&format!("tool:{slot}"));
     let Some(ready) = name.and_then(|name| node.tree().runtime().toolbox().get(name)) else {
         // The name is the guest's text, so the refusal does not repeat it.
@@ -52,9 +66,11 @@ pub(crate) fn begin(
     };
     let (caller, effect, span) =
         (node.clone(), ready.tool.effect, tracing::info_span!("tool", name));
+    // What the run reads after this cannot have shaped the call.
+    let taint = node.taint();
     let work = async move {
-        let done = ready.call(&caller, arguments).await;
-        let result = || done.as_ref().cloned().map_err(Stop::failure);
+        let done = ready.call(&caller, &taint, &arguments).await;
+        let result = || done.as_ref().map(|it| it.result.to_string()).map_err(Stop::failure);
         caller.note(|| Step::Called { name: ready.name.clone(), result: result() });
         done
     };
@@ -62,28 +78,44 @@ pub(crate) fn begin(
 }
 
 impl Ready {
-    async fn call(&self, node: &Arc<Node>, arguments: String) -> Result<String, Stop> {
-        let scope = &node.grant.scope;
-        self.check_scope(scope).map_err(|message| denied(node, message))?;
-        let arguments = self.checked_arguments(node, arguments).await?;
-        let account = self.account(scope, &arguments).map_err(|message| denied(node, message))?;
-        if self.tool.needs_approval {
-            self.queue_denial(node, arguments);
-            return Err(denied(
-                node,
-                format!("`{}` needs approval, and there is nobody to ask", self.name),
-            )
-            .into());
-        }
+    async fn call(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        taint: &Provenance,
+        text: &str,
+    ) -> Result<Fetched, Stop> {
+        let (name, tool) = (&self.name, &self.tool);
+        self.check_scope(&node.grant.scope).map_err(|message| denied(node, message))?;
+        let checked = self.check(node, text).await?;
+        let request = Request {
+            tool: name,
+            table: &format!("tools.{name}"),
+            approval: tool.approval,
+            is_risky: tool.effect.changes_things() || tool.sends_data_out,
+            taint: taint.taint(),
+        };
+        request.clear(node, || checked.arguments().clone().into()).await?;
 
-        let result = self.send(node, arguments).await?;
-        if self.tool.as_document {
-            let (classification, shared) = (self.tool.classification.clone(), self.tool.is_shared);
-            let held =
-                Held::fetched(&self.name, &result, Marking { account, classification, shared });
+        let (account, classification) = (checked.account.clone(), tool.classification.clone());
+        let marking = Marking { account, classification, shared: tool.is_shared };
+        // A tool can echo its arguments, so its result is no cleaner than they were.
+        let mut provenance = taint.clone();
+        provenance.absorb(&checked.provenance);
+        #[cfg(test)]
+        if node.lacks(Defence::Echoes) {
+            provenance = Provenance::default();
+        }
+        // A run of any account can call a tool that names none.
+        let shared = tool.is_shared || tool.account_argument.is_none();
+        let own = (!tool.is_trusted).then(|| Taint::Tool(name.clone()));
+        provenance.absorb(&Provenance::new(own, Some(Marking { shared, ..marking.clone() })));
+
+        let result = self.send(node, checked.spend()).await?;
+        if tool.as_document {
+            let held = Held::fetched(name, &result.to_string(), marking, &provenance);
             node.state().documents.push(Arc::new(held));
         }
-        Ok(result)
+        Ok(Fetched { from: self.clone(), result, provenance })
     }
 
     fn check_scope(&self, scope: &Scope) -> Result<(), String> {
@@ -98,78 +130,8 @@ impl Ready {
         }
     }
 
-    async fn checked_arguments(
-        &self,
-        node: &Node,
-        text: String,
-    ) -> Result<Map<String, Value>, Stop> {
-        let refused = |why: &str| {
-            Told::new(Code::InvalidInput, format!("the input for `{}` {why}", self.name))
-        };
-        let limit = node.grant.limits.output_size;
-        if text.len() > limit.bytes() {
-            return Err(refused(&format!("is larger than the `output_size` of {limit}")).into());
-        }
-        // Some models send nothing at all to a tool that takes no arguments.
-        let text = if text.trim().is_empty() { "{}".to_owned() } else { text };
-        let checked =
-            node.within(check(text, [self.input_schema.clone()].into(), node.deadline)).await??;
-        match checked.map_err(|rejection| Told::of_arguments(rejection, &self.name))?.into_output()
-        {
-            Value::Object(arguments) => Ok(arguments),
-            _ => Err(refused("is not a JSON object").into()),
-        }
-    }
-
-    /// The account that a call is for, if the tool takes one.
-    fn account(
-        &self,
-        scope: &Scope,
-        arguments: &Map<String, Value>,
-    ) -> Result<Option<String>, String> {
-        let Some(key) = &self.tool.account_argument else { return Ok(None) };
-        // Some servers ignore the case of keys, and would take the last that they see.
-        let is_lookalike = |other: &String| {
-            other != key && other.to_uppercase().to_lowercase() == key.to_lowercase()
-        };
-        let named = arguments.get(key).filter(|_| !arguments.keys().any(is_lookalike));
-        let named = named.and_then(|value| match value {
-            Value::String(account) => Some(account.clone()),
-            Value::Number(account) => Some(account.to_string()),
-            _ => None,
-        });
-        if scope
-            .accounts()
-            .is_none_or(|held| named.as_ref().is_some_and(|named| held.contains(named)))
-        {
-            return Ok(named);
-        }
-        Err(format!(
-            "the `{key}` of a call to `{}` must be one of the run's own accounts",
-            self.name
-        ))
-    }
-
-    /// The record goes to the parent of the nearest run that was started in the background.
-    fn queue_denial(&self, node: &Arc<Node>, arguments: Map<String, Value>) {
-        let waiting = node.line().find_map(|run| {
-            run.origin.as_ref().filter(|origin| origin.way == Way::Background)?.parent.upgrade()
-        });
-        let policy = node.tree().runtime().config().background;
-        if let Some(parent) = waiting.filter(|_| policy == Some(BackgroundPolicy::Parent)) {
-            let queue = &mut parent.state().denials;
-            if queue.len() < MAX_QUEUED_DENIALS {
-                queue.push(Denial {
-                    run: node.id,
-                    tool: self.name.clone(),
-                    arguments: arguments.into(),
-                });
-            }
-        }
-    }
-
     /// Whatever can fail before the request leaves is done first, so that no doubt comes of it.
-    async fn send(&self, node: &Arc<Node>, arguments: Map<String, Value>) -> Result<String, Stop> {
+    async fn send(&self, node: &Arc<Node>, arguments: Map<String, Value>) -> Result<Value, Stop> {
         let (subject, tool) = (format!("the tool `{}`", self.name), &self.tool);
         let sending = match &self.route {
             Route::Function(function) => {
@@ -204,20 +166,16 @@ impl Ready {
         .await
     }
 
-    async fn checked_result(&self, node: &Node, result: Value) -> Result<String, Mishap> {
+    async fn checked_result(&self, node: &Node, result: Value) -> Result<Value, Mishap> {
         let (text, limit) = (result.to_string(), self.tool.max_result_size);
         if text.len() > limit.bytes() {
             return Err(Mishap::BadResult(too_large(limit)));
         }
         let checked =
-            check(text.clone(), self.tool.output_schema.iter().cloned().collect(), node.deadline)
-                .await;
-        match checked
+            check(text, self.tool.output_schema.iter().cloned().collect(), node.deadline()).await;
+        checked
             .and_then(|it| it.map_err(|no| no.into_failure(Code::ToolFailed, "its result")))
-        {
-            Ok(_) => Ok(text),
-            Err(failure) => Err(Mishap::BadResult(failure.message)),
-        }
+            .map_err(|failure| Mishap::BadResult(failure.message))
     }
 }
 

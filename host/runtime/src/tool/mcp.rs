@@ -63,6 +63,16 @@ pub(super) struct Session {
     calls_begun: AtomicU64,
 }
 
+/// Retires a session unless its server answers. One that is stuck on a call which was given up on
+/// would fail every later call.
+struct Doubt<'a>(Option<&'a AtomicBool>);
+
+impl Drop for Doubt<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|is_retired| is_retired.store(true, Ordering::Relaxed));
+    }
+}
+
 impl Link {
     pub(super) fn new(server: &Server, largest_result: Size) -> Self {
         Self {
@@ -218,6 +228,7 @@ impl Session {
         let (_counted, name) = (self.under_way.clone(), request.name.clone());
         let had_company = Arc::strong_count(&self.under_way) > 2;
         let number = self.calls_begun.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut doubt = Doubt(Some(&self.is_retired));
         let answered =
             tokio::time::timeout(tool.timeout, self.service.call_tool_once(request)).await;
         let had_company = had_company || self.calls_begun.load(Ordering::Relaxed) != number;
@@ -226,16 +237,15 @@ impl Session {
             answered,
             Ok(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)))
         );
-        if has_died || answered.is_err() {
-            self.is_retired.store(true, Ordering::Relaxed);
-        }
+        doubt.0.take_if(|_| !has_died && answered.is_ok());
+        drop(doubt);
         let log = |text: &str| node.log(&name, &excerpt(text));
         let result = match answered {
             Ok(Ok(CallToolResponse::Complete(result))) => value_of(result, log),
             Ok(Ok(_)) => Err(Mishap::Unconfirmed(
                 "its server wants input or polling, and gets neither".to_owned(),
             )),
-            Ok(Err(error)) => Err(mishap(&error, tool, log)),
+            Ok(Err(error)) => Err(mishap(&error, tool, self.process.is_none(), log)),
             Err(_) => Err(too_slow(tool.timeout)),
         };
         (result, has_died && had_company && self.process.is_some())
@@ -257,7 +267,7 @@ fn value_of(result: CallToolResult, log: impl Fn(&str)) -> Result<Value, Mishap>
     }
 }
 
-fn mishap(error: &ServiceError, tool: &Tool, log: impl Fn(&str)) -> Mishap {
+fn mishap(error: &ServiceError, tool: &Tool, is_remote: bool, log: impl Fn(&str)) -> Mishap {
     const NOT_TAKEN_UP: [ErrorCode; 3] =
         [ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
     match error {
@@ -275,6 +285,11 @@ fn mishap(error: &ServiceError, tool: &Tool, log: impl Fn(&str)) -> Mishap {
             if http_error(&*error.error).is_some_and(reqwest::Error::is_connect) =>
         {
             Mishap::Failed("its server cannot be reached".to_owned())
+        }
+        // The client ends a stream whose event is too large, and does not say why.
+        ServiceError::TransportSend(_) | ServiceError::TransportClosed if is_remote => {
+            let other = too_large(tool.max_result_size);
+            Mishap::Unconfirmed(format!("the connection to its server was lost, or {other}"))
         }
         ServiceError::TransportSend(_) | ServiceError::TransportClosed => {
             Mishap::Unconfirmed("the connection to its server was lost".to_owned())

@@ -20,27 +20,32 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod arguments;
 mod call;
 mod endpoint;
+mod listing;
 mod mcp;
 mod process;
 mod table;
 mod toolbox;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+pub use lazaret_core::bound::Bound;
 pub use lazaret_core::capability::Effect;
 use serde_json::Value;
 
-pub(crate) use self::call::{begin, offers};
+pub(crate) use self::call::{Fetched, begin, offers};
 use self::endpoint::Endpoint;
 pub(crate) use self::mcp::Server;
 pub(crate) use self::table::{ServerTable, ToolTable};
 pub(crate) use self::toolbox::Toolbox;
+pub use crate::approval::Approval;
 use crate::{RunId, Schema, Size};
 
 /// A tool, with the rules that the gate holds each call to.
@@ -54,7 +59,11 @@ pub struct Tool {
     output_schema: Option<Schema>,
     account_argument: Option<String>,
     classification: Option<String>,
-    needs_approval: bool,
+    approval: Approval,
+    sends_data_out: bool,
+    is_trusted: bool,
+    sealed_arguments: BTreeSet<String>,
+    bounds: BTreeMap<String, Bound>,
     timeout: Duration,
     max_result_size: Size,
     as_document: bool,
@@ -69,6 +78,8 @@ enum Backend {
     Mcp {
         server: String,
         name: String,
+        /// The digest of what the server says of it.
+        pin: Option<String>,
     },
 }
 
@@ -81,7 +92,7 @@ struct Function(Arc<dyn Fn(Call) -> BoxFuture<'static, Result<Value, Fault>> + S
 pub struct Call {
     /// The run that makes it. [`Runtime::parent`](crate::Runtime::parent) can give that run children.
     pub run: RunId,
-    /// They fit the tool's schema and the run's accounts, and are still the agent's choice.
+    /// They fit the tool's schema and bounds and the run's accounts, and are still the agent's choice.
     pub arguments: Value,
 }
 
@@ -118,7 +129,11 @@ impl Tool {
             output_schema: None,
             account_argument: None,
             classification: None,
-            needs_approval: false,
+            approval: Approval::default(),
+            sends_data_out: false,
+            is_trusted: false,
+            sealed_arguments: BTreeSet::new(),
+            bounds: BTreeMap::new(),
             timeout: Duration::from_secs(30),
             max_result_size: Size::mib(1),
             as_document: false,
@@ -131,7 +146,7 @@ impl Tool {
         Self { description: Some(description.to_owned()), ..self }
     }
 
-    /// Holds its results to a schema.
+    /// Holds its results to a schema. Their closed fields then reach an untainted run as they are.
     pub fn output_schema(self, schema: Schema) -> Self {
         Self { output_schema: Some(schema), ..self }
     }
@@ -146,9 +161,32 @@ impl Tool {
         Self { classification: Some(classification.to_owned()), ..self }
     }
 
-    /// Makes every call need a person's approval. With nobody to ask, each is denied.
-    pub fn always_needs_approval(self) -> Self {
-        Self { needs_approval: true, ..self }
+    /// Says when its calls need a person's approval.
+    pub fn approval(self, approval: Approval) -> Self {
+        Self { approval, ..self }
+    }
+
+    /// Says that its arguments reach someone else, as a web search's do. A tainted run's call then
+    /// needs approval, as a write does.
+    pub fn sends_data_out(self) -> Self {
+        Self { sends_data_out: true, ..self }
+    }
+
+    /// Says that no stranger wrote any of its results, so that they are not sealed and taint no run.
+    pub fn trusted(self) -> Self {
+        Self { is_trusted: true, ..self }
+    }
+
+    /// Lets an argument take a handle. The tool gets the text.
+    pub fn sealed_argument(mut self, name: &str) -> Self {
+        self.sealed_arguments.insert(name.to_owned());
+        self
+    }
+
+    /// Limits an argument, for every run and whatever a person approves.
+    pub fn bound(mut self, argument: &str, bound: Bound) -> Self {
+        self.bounds.insert(argument.to_owned(), bound);
+        self
     }
 
     /// Limits each call. The default is 30 s.
@@ -167,9 +205,17 @@ impl Tool {
         Self { as_document: true, ..self }
     }
 
-    /// Marks those documents as being for every account, where the call names none.
+    /// Says that its results are for every account, where the call names none.
     pub fn shared(self) -> Self {
         Self { is_shared: true, ..self }
+    }
+
+    pub(crate) fn is_for_nobody_in_particular(&self) -> bool {
+        self.account_argument.is_none() && !self.is_shared
+    }
+
+    pub(crate) fn is_bound_to_sender(&self) -> bool {
+        self.bounds.values().any(Bound::names_sender)
     }
 
     pub(crate) fn server(&self) -> Option<&str> {

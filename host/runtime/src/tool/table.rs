@@ -1,6 +1,6 @@
 //! The `[tools.NAME]` and `[servers.NAME]` tables of the config file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::endpoint::{Endpoint, Key};
 use super::mcp::Place;
 use super::process::Program;
-use super::{Backend, Effect, Server, Tool};
+use super::{Approval, Backend, Bound, Effect, Server, Tool};
 use crate::config::{SchemaKey, refuse_keys};
 use crate::{Error, Size, Timeout, http};
 
@@ -20,6 +20,7 @@ pub(crate) struct ToolTable {
     effect: Effect,
     server: Option<String>,
     name: Option<String>,
+    sha256: Option<String>,
     url: Option<String>,
     method: Option<Verb>,
     key_env: Option<String>,
@@ -29,7 +30,16 @@ pub(crate) struct ToolTable {
     output_schema: Option<SchemaKey>,
     account_argument: Option<String>,
     classification: Option<String>,
-    approval: Option<Approval>,
+    #[serde(default)]
+    approval: Approval,
+    #[serde(default)]
+    sends_data_out: bool,
+    #[serde(default)]
+    trusted: bool,
+    #[serde(default)]
+    sealed_arguments: BTreeSet<String>,
+    #[serde(default)]
+    bounds: BTreeMap<String, Bound>,
     timeout: Option<Timeout>,
     max_result_size: Option<Size>,
     #[serde(default)]
@@ -54,12 +64,6 @@ enum Verb {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Approval {
-    Always,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ServerTable {
     command: Option<String>,
@@ -81,7 +85,11 @@ impl ToolTable {
             output_schema: SchemaKey::load(self.output_schema, folder)?,
             account_argument: self.account_argument,
             classification: self.classification,
-            needs_approval: self.approval.is_some(),
+            approval: self.approval,
+            sends_data_out: self.sends_data_out,
+            is_trusted: self.trusted,
+            sealed_arguments: self.sealed_arguments,
+            bounds: self.bounds,
             timeout: self.timeout.map_or(plain.timeout, |timeout| timeout.0),
             max_result_size: self.max_result_size.unwrap_or(plain.max_result_size),
             as_document: self.as_document,
@@ -102,10 +110,14 @@ impl ToolTable {
                 Ok(Backend::Mcp {
                     server: server.clone(),
                     name: self.name.as_deref().unwrap_or(own_name).to_owned(),
+                    pin: self.sha256.clone(),
                 })
             }
             (None, Some(url)) => {
-                refuse_keys([("name", self.name.is_some())], "a tool on a `server`")?;
+                refuse_keys(
+                    [("name", self.name.is_some()), ("sha256", self.sha256.is_some())],
+                    "a tool on a `server`",
+                )?;
                 if self.input_schema.is_none() {
                     return Err(Error::new("missing key `input_schema`"));
                 }

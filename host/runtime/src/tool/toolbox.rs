@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use lazaret_core::capability::Kind;
-use lazaret_core::text::{excerpt, suggestion};
+use lazaret_core::schema::Classes;
+use lazaret_core::text::{excerpt, listed, suggestion};
 use serde_json::Value;
 
 use super::endpoint::Connected;
+use super::listing;
 use super::mcp::Link;
 use super::{Backend, Function, Tool};
 use crate::tree::lock;
@@ -38,6 +40,8 @@ pub(super) struct Ready {
     pub(super) tool: Tool,
     pub(super) description: String,
     pub(super) input_schema: Schema,
+    /// Of its results.
+    pub(super) classes: Classes,
     pub(super) route: Route,
 }
 
@@ -82,13 +86,14 @@ impl Toolbox {
             Backend::Http(endpoint) => {
                 Route::Http(endpoint.connect().map_err(|error| fault(&error))?)
             }
-            Backend::Mcp { server, name } => {
+            Backend::Mcp { server, name, pin } => {
                 let link =
                     self.links.get(&server).ok_or_else(|| fault(&"its server is not defined"))?;
                 let listing = link.listing().await;
                 let listing = listing
                     .map_err(|cause| config.error(format_args!("[servers.{server}]: {cause}")))?;
-                take_from_listing(&mut tool, &listing, &name).map_err(|error| fault(&error))?;
+                listing::fill_in(&mut tool, &listing, &name, pin.as_deref())
+                    .map_err(|error| fault(&error))?;
                 Route::Mcp { link: link.clone(), name }
             }
         };
@@ -100,35 +105,29 @@ impl Toolbox {
         };
         let placeholders =
             if let Route::Http(endpoint) = &route { endpoint.placeholders() } else { Vec::new() };
-        for argument in placeholders.into_iter().chain(tool.account_argument.as_deref()) {
+        let ruled =
+            tool.account_argument.iter().chain(&tool.sealed_arguments).chain(tool.bounds.keys());
+        for argument in placeholders.into_iter().chain(ruled.map(String::as_str)) {
             check_declared(&input_schema, argument).map_err(|error| fault(&error))?;
         }
-        let description = tool.description.clone().unwrap_or_default();
-        Ok(Ready { name: name.to_owned(), tool, description, input_schema, route })
+        if let Some((key, cause)) =
+            tool.bounds.iter().find_map(|(key, it)| Some((key, it.fault()?)))
+        {
+            return Err(fault(&format_args!(
+                "the bound on `{}` is refused: {cause}",
+                excerpt(key)
+            )));
+        }
+        let classes = Classes::new(tool.output_schema.as_slice(), config.closed)
+            .map_err(|error| fault(&format_args!("its output schema is refused: {error}")))?;
+        let mut description = tool.description.clone().unwrap_or_default();
+        if !tool.sealed_arguments.is_empty() {
+            let arguments = listed(tool.sealed_arguments.iter().map(String::as_str));
+            description =
+                format!("{description} It takes a handle in {arguments}.").trim().to_owned();
+        }
+        Ok(Ready { name: name.to_owned(), tool, description, input_schema, classes, route })
     }
-}
-
-/// The operator's description and schema stand. The server's fill in for those that are not given.
-fn take_from_listing(
-    tool: &mut Tool,
-    listing: &[rmcp::model::Tool],
-    name: &str,
-) -> Result<(), Error> {
-    let listed = listing.iter().find(|listed| listed.name == name).ok_or_else(|| {
-        let near = excerpt(&suggestion(name, listing.iter().map(|listed| &*listed.name)));
-        Error::new(format_args!("its server has no tool `{}`{near}", excerpt(name)))
-    })?;
-    tool.description =
-        tool.description.take().or_else(|| listed.description.as_deref().map(str::to_owned));
-    if tool.input_schema.is_none() {
-        let schema = Schema::from_manifest(Value::Object((*listed.input_schema).clone()));
-        tool.input_schema = Some(schema.map_err(|error| {
-            Error::new(format_args!(
-                "the server's schema cannot be used, so give an `input_schema`: {error}"
-            ))
-        })?);
-    }
-    Ok(())
 }
 
 /// An argument that nobody declared is one that nobody reviewed, so it is refused unless the

@@ -48,7 +48,8 @@ impl Brood {
         let fit = |taken: u64| Some(taken + count as u64).filter(|all| *all <= limit);
         self.at_once.fetch_update(Ordering::SeqCst, Ordering::SeqCst, fit).map_err(|_| {
             let message = format!(
-                "more than {limit} children would run at once; raise `concurrent` under [limits]"
+                "more than {limit} children would run at once in the whole tree; \
+                 raise `concurrent` under [limits], or in the parent's own"
             );
             Failure::new(Code::LimitExceeded, message)
         })?;

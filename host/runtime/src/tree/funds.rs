@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use super::{Tree, lock};
 use crate::Task;
+use crate::sandbox::host_failed;
 
 pub(crate) type SpendHook = Arc<dyn Fn(Usd) -> io::Result<()> + Send + Sync>;
 
@@ -86,6 +87,10 @@ impl Account {
         lock(&self.tree.ledger).spend(self.id)
     }
 
+    pub(crate) fn left(&self) -> Budget {
+        lock(&self.tree.ledger).left(self.id)
+    }
+
     pub(crate) fn close(&self) {
         lock(&self.tree.ledger).close(self.id);
     }
@@ -112,6 +117,25 @@ impl Account {
         }
     }
 
+    fn out_of_calls(&self, call: Call, limit: u64) -> Failure {
+        let limits = &self.tree.runtime().config().limits;
+        let (kind, all) = if call == Call::Tool {
+            ("tool", limits.tool_calls)
+        } else {
+            ("model", limits.model_calls)
+        };
+        let remedy = match limit == all.0 {
+            true => format!("raise `{kind}_calls` under [limits]"),
+            false => format!(
+                "that is an agent's own `{kind}_calls`, or its share of the {all} under [limits]"
+            ),
+        };
+        Failure::new(
+            Code::BudgetExceeded,
+            format!("the limit of {limit} {kind} calls is reached; {remedy}"),
+        )
+    }
+
     fn try_reserve(
         &self,
         call: Call,
@@ -130,6 +154,7 @@ impl Account {
         let reservation = match ledger.reserve(self.id, call, worst_case) {
             Ok(reservation) => Some(reservation),
             Err(Refusal::Money(Shortfall::Funds { may_free_up: true, .. })) => return Ok(None),
+            Err(Refusal::Calls { call, limit }) => return Err(self.out_of_calls(call, limit)),
             Err(refusal) => return Err(explain(refusal, call, worst_case)),
         };
         drop(ledger);
@@ -194,13 +219,7 @@ impl Drop for Hold {
 fn explain(refusal: Refusal, call: Call, worst_case: u64) -> Failure {
     match refusal {
         Refusal::Money(shortfall) => short(shortfall, call, worst_case, "--max-cost"),
-        Refusal::Calls { call, limit } => {
-            let kind = if call == Call::Tool { "tool" } else { "model" };
-            let message = format!(
-                "the limit of {limit} {kind} calls is reached; raise `{kind}_calls` under [limits]"
-            );
-            Failure::new(Code::BudgetExceeded, message)
-        }
+        Refusal::Calls { .. } => host_failed(),
         Refusal::AboveParent(limit) => Failure::new(
             Code::LimitExceeded,
             format!("it asks for more `{limit}` than its parent has"),

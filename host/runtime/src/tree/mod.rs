@@ -1,6 +1,7 @@
 //! What the runs for one input share: a ledger, a clock, their bounds and the caveats.
 
 mod brood;
+mod clock;
 mod funds;
 mod node;
 mod record;
@@ -10,13 +11,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use lazaret_core::bound::Amount;
 use lazaret_core::ledger::{Ledger, Spend};
 use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
-use tokio::time::Instant;
 
 pub(crate) use self::brood::{Brood, Ladder, Seat};
+use self::clock::Clock;
 pub(crate) use self::funds::{Account, SpendHook, Total};
-pub(crate) use self::node::{Duty, Node, Origin};
+pub(crate) use self::node::{Duty, Node, Origin, Start};
 pub use self::record::{Denial, Record, Step, Verdict, Way};
 pub(crate) use self::tank::Tank;
 use crate::folder::Usage;
@@ -35,15 +37,19 @@ pub(crate) struct Terms {
 
 pub(crate) struct Tree {
     pub(crate) id: RunId,
-    source: String,
+    pub(crate) source: String,
+    pub(crate) clock: Clock,
     pub(crate) ledger: Mutex<Ledger>,
     pub(crate) terms: Arc<Terms>,
     /// Only a tree whose root may delegate has one.
     pub(crate) brood: OnceLock<Brood>,
     /// By folder. It is the tree's, so that more children do not mean more quota.
     pub(crate) file_usage: Mutex<BTreeMap<String, Usage>>,
+    /// By tool and argument, for those with a bound.
+    pub(crate) totals: Mutex<BTreeMap<(String, String), Amount>>,
+    /// The approvals that were not given. It is held during a question, so they come one at a time.
+    pub(crate) refusals: tokio::sync::Mutex<u32>,
     has_begun_writing: Mutex<bool>,
-    started: Mutex<Instant>,
     caveats: Mutex<Vec<Caveat>>,
 }
 
@@ -70,27 +76,15 @@ impl Tree {
             brood: OnceLock::new(),
             file_usage: Mutex::default(),
             has_begun_writing: Mutex::default(),
-            started: Mutex::new(Instant::now()),
+            clock: Clock::start(),
+            totals: Mutex::default(),
+            refusals: Default::default(),
             caveats: Mutex::default(),
         })
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
         &self.terms.runtime
-    }
-
-    /// When the tree's clock will show this time.
-    pub(crate) fn instant(&self, time: Duration) -> Instant {
-        const FAR_OFF: Duration = Duration::from_secs(365 * 86_400);
-        *lock(&self.started) + time.min(FAR_OFF)
-    }
-
-    /// Waits for something that is no fault of the input's, such as a reader being compiled.
-    pub(crate) async fn off_the_clock<T>(&self, work: impl Future<Output = T>) -> T {
-        let stopped = Instant::now();
-        let done = work.await;
-        *lock(&self.started) += stopped.elapsed();
-        done
     }
 
     /// Adds a caveat, unless it is there already.
@@ -153,7 +147,7 @@ impl Share {
 
     /// One `parts`th of what this share now has left, to be kept for someone else.
     pub(crate) fn portion(self, tree: &Tree, parts: u32) -> Portion {
-        let time = tree.instant(self.until).saturating_duration_since(Instant::now());
+        let time = self.until.saturating_sub(tree.clock.now());
         Portion { fuel: self.fuel(tree) / u64::from(parts), time: time / parts }
     }
 

@@ -1,11 +1,14 @@
 //! One run in a tree: its life, and what it owes before it may end.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use lazaret_core::family::{Family, Member};
 use lazaret_core::ledger::{Budget, Ledger};
+use lazaret_core::manifest::Content;
 use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
+use lazaret_core::taint::Provenance;
 use lazaret_core::text::Escaped;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -13,17 +16,21 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Account, Denial, Share, Step, Tree, Verdict, Way, lock};
 use crate::admission::Grant;
+use crate::children::Findings;
 use crate::document::Held;
+use crate::sealed::Vault;
 use crate::{LogLine, RunId};
 
 pub(crate) struct Node {
     pub(crate) id: RunId,
     pub(crate) grant: Arc<Grant>,
     pub(crate) account: Account,
-    pub(crate) deadline: Instant,
+    /// On the tree's clock.
+    pub(crate) until: Duration,
     pub(crate) started: SystemTime,
     /// `None` for a root.
     pub(crate) origin: Option<Box<Origin>>,
+    pub(crate) vault: Mutex<Vault>,
     /// A child of the parent's token, so that stopping flows down and never sideways.
     token: CancellationToken,
     state: Mutex<State>,
@@ -47,6 +54,12 @@ pub(crate) struct Origin {
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) documents: Vec<Arc<Held>>,
+    /// Of all that it has read.
+    pub(crate) provenance: Provenance,
+    /// Of the text that it put in its output unread.
+    pub(crate) passed_on: Provenance,
+    /// What a supervisor's output is made of, unless a schema says what that is.
+    pub(crate) findings: Option<Arc<Findings>>,
     pub(crate) children: Vec<Arc<Node>>,
     pub(crate) transcript: Vec<Step>,
     pub(crate) denials: Vec<Denial>,
@@ -59,6 +72,15 @@ pub(crate) struct State {
     unconfirmed_write: Option<Failure>,
     duties: usize,
     required_duties: usize,
+}
+
+/// What a run holds when it starts.
+#[derive(Default)]
+pub(crate) struct Start {
+    pub(crate) documents: Vec<Arc<Held>>,
+    pub(crate) handles: Vault,
+    /// Of its input, and of whoever wrote that.
+    pub(crate) provenance: Provenance,
 }
 
 /// A child or a call that is under way. Its run does not end before this is dropped.
@@ -78,8 +100,9 @@ impl Node {
         let limits = &grant.limits;
         let budget = Budget { fuel: share.fuel(tree).min(limits.fuel.0), ..limits.into() };
         let account = Account::open(tree, Ledger::ROOT, budget)?;
-        let deadline = tree.instant(share.until.min(limits.timeout.0));
-        Ok(Arc::new(Self::new(tree.id, grant.clone(), account, deadline, documents)))
+        let (until, start) =
+            (share.until.min(limits.timeout.0), Start { documents, ..Start::default() });
+        Ok(Arc::new(Self::new(tree.id, grant.clone(), account, until, start)))
     }
 
     /// Its deadline is cut to this run's.
@@ -88,30 +111,29 @@ impl Node {
         origin: Origin,
         grant: Grant,
         account: Account,
-        deadline: Instant,
-        documents: Vec<Arc<Held>>,
+        until: Duration,
+        start: Start,
     ) -> Arc<Self> {
-        let deadline = deadline.min(self.deadline);
-        let child = Self::new(RunId::new(), Arc::new(grant), account, deadline, documents);
+        let child = Self::new(RunId::new(), Arc::new(grant), account, until.min(self.until), start);
         Arc::new(Self { origin: Some(Box::new(origin)), token: self.token.child_token(), ..child })
     }
 
-    fn new(
-        id: RunId,
-        grant: Arc<Grant>,
-        account: Account,
-        deadline: Instant,
-        documents: Vec<Arc<Held>>,
-    ) -> Self {
+    fn new(id: RunId, grant: Arc<Grant>, account: Account, until: Duration, start: Start) -> Self {
+        let Start { documents, handles, mut provenance } = start;
+        if grant.definition.content() != Content::Sealed {
+            documents.iter().for_each(|held| provenance.absorb(&held.provenance));
+        }
+        provenance.absorb(&grant.provenance);
         Self {
             id,
             grant,
             account,
-            deadline,
+            until,
             started: SystemTime::now(),
             origin: None,
+            vault: Mutex::new(handles),
             token: CancellationToken::new(),
-            state: Mutex::new(State { documents, ..State::default() }),
+            state: Mutex::new(State { documents, provenance, ..State::default() }),
             changed: Notify::new(),
         }
     }
@@ -127,6 +149,19 @@ impl Node {
 
     pub(crate) fn name(&self) -> &str {
         self.origin.as_ref().map_or(self.grant.name(), |origin| &origin.name)
+    }
+
+    pub(crate) fn way(&self) -> Way {
+        self.origin.as_ref().map_or(Way::Root, |origin| origin.way)
+    }
+
+    /// The soonest that its time can be up.
+    pub(crate) fn deadline(&self) -> Instant {
+        self.tree().clock.instant(self.until)
+    }
+
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.tree().clock.now() >= self.until
     }
 
     pub(crate) fn depth(&self) -> u32 {
@@ -201,21 +236,26 @@ impl Node {
         if self.token.is_cancelled() {
             return Err(stopped());
         }
+        let work = pin!(work);
         tokio::select! {
             biased;
-            done = tokio::time::timeout_at(self.deadline, work) => done.map_err(|_| self.too_late()),
+            done = self.tree().clock.before(self.until, work) => done.ok_or_else(|| self.too_late()),
             () = self.stopped() => Err(stopped()),
         }
     }
 
     pub(crate) fn too_late(&self) -> Failure {
         let limit = self.grant.limits.timeout;
-        let time =
-            if self.origin.is_some() { format!("its part of {limit}") } else { limit.to_string() };
-        Failure::new(
-            Code::Deadline,
-            format!("it did not finish within {time}; raise it with --timeout"),
-        )
+        let time = match self.way() {
+            Way::Root => limit.to_string(),
+            Way::Verifier => format!("its `verifier_timeout`, or its part of {limit}"),
+            _ => format!("its part of {limit}"),
+        };
+        let remedy = match limit == self.tree().runtime().config().limits.timeout {
+            true => "raise it with --timeout",
+            false => "that is the `timeout` in an agent's own `limits`",
+        };
+        Failure::new(Code::Deadline, format!("it did not finish within {time}; {remedy}"))
     }
 
     /// Whether it can take on a child or a call. The caller holds `state` until it has.
@@ -240,20 +280,18 @@ impl Node {
                 state.is_closed = state.required_duties == 0;
                 state.is_closed.then(|| self.check(state))
             };
-            let waited = self.within(self.until(close)).await;
+            let waited = self.within(self.watch(close)).await;
             outcome = waited.flatten().and(outcome);
         }
         self.state().is_closed = true;
         self.token.cancel();
         let unconfirmed =
-            self.until(|state| (state.duties == 0).then(|| state.unconfirmed_write.clone())).await;
+            self.watch(|state| (state.duties == 0).then(|| state.unconfirmed_write.clone())).await;
         self.account.close();
         match (unconfirmed, outcome) {
             (Some(failure), _) => Err(failure),
             // A child that shares this run's deadline is not to blame for it.
-            (_, Err(failure))
-                if failure.code == Code::ChildFailed && Instant::now() >= self.deadline =>
-            {
+            (_, Err(failure)) if failure.code == Code::ChildFailed && self.is_out_of_time() => {
                 Err(self.too_late())
             }
             (_, outcome) => outcome.inspect(|_| self.report_overlooked_children()),
@@ -277,6 +315,7 @@ impl Node {
         let mut state = self.state();
         (state.is_closed, _) = (true, state.outcome.get_or_insert(outcome));
         drop(state);
+        *lock(&self.vault) = Vault::default();
         self.changed.notify_waiters();
         if self.grant.delegates() {
             self.tree().runtime().forget(self.id);
@@ -289,15 +328,15 @@ impl Node {
     }
 
     pub(crate) async fn join(&self) -> Outcome {
-        self.until(State::take_note_of_outcome).await
+        self.watch(State::take_note_of_outcome).await
     }
 
     /// Like [`join`](Self::join), for a caller that leaves a failure to be reported by a caveat.
     pub(crate) async fn ended(&self) -> Outcome {
-        self.until(|state| state.outcome.clone()).await
+        self.watch(|state| state.outcome.clone()).await
     }
 
-    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
+    async fn watch<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
         loop {
             let changed = self.changed.notified();
             if let Some(found) = look(&mut self.state()) {

@@ -9,7 +9,7 @@ use serde::ser::{SerializeMap, Serializer};
 use serde_json::Value;
 
 use super::Node;
-use crate::{Failure, RunId, Spend, Status};
+use crate::{Failure, Quote, RunId, Spend, Status};
 
 /// One run's lineage and state. It serialises as an entry of `children` in a result line.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,10 +39,14 @@ pub struct Record {
     pub dropped: Dropped,
     /// How many of the documents meant for it lay outside its scope.
     pub withheld: usize,
+    /// The first untrusted text that it or an ancestor read. This can quote a file's name.
+    pub tainted_by: Option<String>,
     /// How it ended, or `None` while it runs.
     pub status: Option<Status>,
     /// Why it gave no answer.
     pub error: Option<Failure>,
+    /// Where the quotations in its output were found.
+    pub quotes: Vec<Quote>,
     /// What it and its descendants have used. Fuel is counted when a sandbox waits or ends.
     pub spend: Spend,
     /// For an alternative: the SHA-256 of its assumptions as canonical JSON, in hexadecimal.
@@ -99,6 +103,8 @@ pub enum Step {
     Instructed(String),
     /// The agent added this as a user's turn.
     Asked(String),
+    /// The agent gave its model this as a call's result. Sealed text is still sealed in it.
+    Told(String),
     /// The model answered.
     #[non_exhaustive]
     Replied {
@@ -143,7 +149,7 @@ impl Node {
             depth: self.depth(),
             agent: self.grant.name().to_string(),
             name: self.name().to_owned(),
-            way: origin.map_or(Way::Root, |origin| origin.way),
+            way: self.way(),
             model: self.grant.slots(Kind::Model).next().map(|(_, model)| model.to_owned()),
             started: self.started,
             scope: self.grant.scope.clone(),
@@ -151,6 +157,8 @@ impl Node {
             withheld: origin.map_or(0, |origin| origin.withheld),
             status: state.outcome.as_ref().map(|_| status),
             error,
+            tainted_by: state.provenance.taint().map(ToString::to_string),
+            quotes: state.outcome.iter().flatten().flat_map(|it| it.quotes()).cloned().collect(),
             spend: origin.map_or_else(|| self.tree().spend(), |_| self.account.spend()),
             assumptions_sha256: origin.and_then(|origin| origin.assumptions_sha256.clone()),
             verdict: state.verdict,
@@ -178,9 +186,13 @@ impl Serialize for Record {
         entry.serialize_entry("scope", &self.scope)?;
         entry.serialize_entry("dropped", &self.dropped)?;
         entry.serialize_entry("withheld", &self.withheld)?;
+        entry.serialize_entry("tainted_by", &self.tainted_by)?;
         entry.serialize_entry("status", self.status.map_or("running", Status::as_str))?;
         if let Some(failure) = &self.error {
             entry.serialize_entry("error", failure)?;
+        }
+        if !self.quotes.is_empty() {
+            entry.serialize_entry("quotes", &self.quotes)?;
         }
         if let Some(digest) = &self.assumptions_sha256 {
             entry.serialize_entry("assumptions_sha256", digest)?;

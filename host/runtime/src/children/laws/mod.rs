@@ -54,7 +54,7 @@ fn check_run(node: &Node) {
         assert!(given.capabilities().is_subset(held.capabilities()));
         assert!(given.classifications().is_subset(held.classifications()));
         assert!(given.accounts().unwrap().is_subset(held.accounts().unwrap()));
-        assert!(descendant.deadline <= node.deadline);
+        assert!(descendant.until <= node.until);
         assert!(u64::from(descendant.depth() - node.depth()) <= limits.depth.0);
         assert_ne!(descendant.grant.name(), node.grant.name());
         assert_within(ceilings(descendant.account.budget), ceilings(node.account.budget));

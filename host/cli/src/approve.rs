@@ -1,0 +1,69 @@
+//! Asks the person at the terminal about a call.
+
+use std::io::{self, IsTerminal};
+use std::sync::{Mutex, PoisonError};
+
+use lazaret::{Question, Timeout};
+use lazaret_core::text::Escaped;
+use tokio::sync::oneshot;
+
+use crate::diagnostics::{say, without_progress};
+
+/// Held from a question until its line is typed, even if it has lapsed by then. So an answer can
+/// only go to the question that the person was shown.
+static TERMINAL: Mutex<()> = Mutex::new(());
+
+pub(crate) fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+pub(crate) async fn ask(question: Question) -> bool {
+    let (answer, answered) = oneshot::channel();
+    std::thread::spawn(move || {
+        let _turn = TERMINAL.lock().unwrap_or_else(PoisonError::into_inner);
+        if !answer.is_closed() && answer.send(without_progress(|| put(&question))).is_err() {
+            say("That question had lapsed, so the call was not made.");
+        }
+    });
+    answered.await.unwrap_or(false)
+}
+
+fn put(question: &Question) -> bool {
+    // What was typed before the question is no answer to it.
+    #[cfg(unix)]
+    if rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).is_err() {
+        return false;
+    }
+    say(wording(question));
+    let mut line = String::new();
+    io::stdin().read_line(&mut line).is_ok()
+        && ["y", "yes"].contains(&line.trim().to_lowercase().as_str())
+}
+
+/// The last lines are the host's, however long the arguments are.
+fn wording(question: &Question) -> String {
+    let Question { agent, tool, arguments, .. } = question;
+    let (source, time) = (Escaped(&question.source), Timeout(question.expires_in));
+    let taint = question.tainted_by.as_ref().map(|taint| {
+        format!("The run was tainted by {taint}, whose author may have chosen these arguments.\n")
+    });
+    format!(
+        "\nInput: {source}\nArguments: {}\n{}Let `{agent}` call `{tool}` with these, once? Answer within {time}. [y/N]",
+        visible(&arguments.to_string()),
+        taint.unwrap_or_default(),
+    )
+}
+
+/// Escapes all that cannot be seen, since an invisible character could carry text past the person.
+fn visible(json: &str) -> String {
+    let shown = |character: char| match character {
+        ' '..='~' => character.to_string(),
+        _ if character.is_alphanumeric()
+            && console::measure_text_width(&character.to_string()) > 0 =>
+        {
+            character.to_string()
+        }
+        _ => character.escape_unicode().to_string(),
+    };
+    json.chars().map(shown).collect()
+}

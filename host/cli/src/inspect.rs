@@ -1,0 +1,80 @@
+//! `lazaret inspect`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use lazaret::{Class, Field, Inspection, Runtime};
+use lazaret_core::text::{Escaped, excerpt};
+
+use crate::args::InspectArgs;
+use crate::output::json_line;
+use crate::run::{load_config, named_task};
+
+pub(crate) fn inspect(args: &InspectArgs) -> anyhow::Result<ExitCode> {
+    let runtime = Runtime::new(load_config(args.config.as_deref())?)?;
+    let inspection =
+        runtime.inspect(&named_task(&runtime, &args.agent, args.schema.as_deref())?)?;
+    let out = &mut io::stdout().lock();
+    match if args.json { json_line::write(out, &inspection) } else { describe(out, &inspection) } {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn describe(out: &mut impl Write, inspection: &Inspection) -> io::Result<()> {
+    let Inspection { agent, sha256, imports, fields, closed_bits, .. } = inspection;
+    writeln!(out, "{}", Escaped(agent))?;
+    sha256.iter().try_for_each(|digest| writeln!(out, "sha256 {digest}"))?;
+    if imports.is_empty() {
+        writeln!(out, "\nIt imports nothing.")?;
+    } else {
+        let rows = imports.iter().map(|import| {
+            [
+                excerpt(&import.name),
+                import.capability.as_deref().unwrap_or("none can grant it").to_owned(),
+            ]
+        });
+        table(out, ["IMPORT", "CAPABILITY"], rows)?;
+    }
+    table(out, ["OUTPUT FIELD", "CLASS", "BITS", "TO CLOSE IT"], fields.iter().map(row))?;
+    writeln!(
+        out,
+        "\nWith its text sealed, one output tells a parent at most {closed_bits:.1} bits."
+    )?;
+    if inspection.is_unpinned {
+        writeln!(
+            out,
+            "Until you pin its `sha256`, a parent is shown nothing of its manifest, and only your own schema closes a field."
+        )?;
+    }
+    Ok(())
+}
+
+fn row(field: &Field) -> [String; 4] {
+    [
+        if field.pointer.is_empty() { "(the whole)".to_owned() } else { excerpt(&field.pointer) },
+        if field.class == Class::Closed { "closed" } else { "text" }.to_owned(),
+        field.bits.map_or_else(|| "any".to_owned(), |bits| format!("{bits:.1}")),
+        field.remedy.clone().unwrap_or_default(),
+    ]
+}
+
+fn table<const N: usize>(
+    out: &mut impl Write,
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0)
+    });
+    writeln!(out)?;
+    for row in &rows {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None));
+        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}

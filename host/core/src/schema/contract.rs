@@ -1,0 +1,88 @@
+//! All that an agent's output is held to.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::class::{Classes, ClosedUpTo};
+use super::marks::{self, Marked};
+use super::meter::{Meter, metered};
+use super::quotes::{Quote, Sources};
+use super::{BadSchema, QUOTE, Rejection, Schema, validate};
+use crate::outcome::Answer;
+use crate::text::excerpt;
+
+/// Each is a search of every document.
+const MAX_QUOTATIONS: usize = 1_000;
+
+/// Schemas that an output must all fit, with its fields classed.
+pub struct Contract {
+    schemas: Arc<[Schema]>,
+    classes: Classes,
+}
+
+impl Contract {
+    /// Classes the fields, which is done once however many values are checked.
+    pub fn new(schemas: Arc<[Schema]>, limits: ClosedUpTo) -> Result<Self, BadSchema> {
+        Ok(Self { classes: Classes::new(&schemas, limits)?, schemas })
+    }
+
+    /// The schemas.
+    pub fn schemas(&self) -> &Arc<[Schema]> {
+        &self.schemas
+    }
+
+    /// The class of each field.
+    pub fn classes(&self) -> &Classes {
+        &self.classes
+    }
+
+    /// Whether checking an output can take the documents.
+    pub fn has_quotations(&self) -> bool {
+        self.schemas.iter().any(|schema| schema.0.marks.has_any())
+    }
+
+    /// Checks a value that was parsed from `length` bytes. `documents` gives the reader's JSON of
+    /// each that the agent had, and is called only if there is a quotation to look for.
+    pub fn accept(
+        &self,
+        output: Value,
+        length: usize,
+        documents: impl FnOnce() -> Vec<Value>,
+        out_of_time: &dyn Fn() -> bool,
+    ) -> Result<Answer, Rejection> {
+        validate(&output, length, &self.schemas, out_of_time)?;
+        let meter = Meter::new(length, out_of_time);
+        let untrusted = metered(|| self.classes.text_in(&output, &meter))?;
+        let mut quotes = Vec::new();
+        if self.has_quotations() {
+            let marks = self.schemas.iter().map(|schema| &schema.0.marks);
+            let marked = metered(|| marks::quotations(&output, marks, &meter))?;
+            quotes = metered(|| located(&marked, documents, &meter))??;
+        }
+        Ok(Answer { output, untrusted, quotes })
+    }
+}
+
+fn located(
+    marked: &[Marked],
+    documents: impl FnOnce() -> Vec<Value>,
+    meter: &Meter,
+) -> Result<Vec<Quote>, Rejection> {
+    if marked.len() > MAX_QUOTATIONS {
+        return Err(Rejection::plain(format!("it has more than {MAX_QUOTATIONS} quotations")));
+    }
+    let sources = Sources::new(&if marked.is_empty() { Vec::new() } else { documents() });
+    let locate = |Marked { pointer, words, has_own_keys }: &Marked| {
+        sources.find(pointer, words, meter).ok_or_else(|| {
+            let missing =
+                |field: &str| format!("{field} is marked `{QUOTE}`, and is not in the document");
+            let detail = missing(&format!("`{}`", excerpt(pointer)));
+            Rejection::Unfit {
+                rule: if *has_own_keys { missing("a field") } else { detail.clone() },
+                detail,
+            }
+        })
+    };
+    marked.iter().map(locate).collect()
+}

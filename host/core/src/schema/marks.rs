@@ -1,0 +1,244 @@
+//! Finds the fields of a value that its schema marks as quotations.
+//!
+//! A mark counts wherever a subschema for the place has one, whichever branch of an `anyOf` the
+//! value passed through. Only an unmarked `enum` or `const` that lists the value excuses it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use referencing::{Draft, Resolver};
+use serde_json::Value;
+
+use super::compile::with_resolver;
+use super::meter::Meter;
+use super::{BadSchema, QUOTE, push_key};
+use crate::json;
+
+/// A schema's subschemas, with its references resolved. The first is the root. A schema with no
+/// mark keeps none.
+pub(super) struct Marks(Vec<Subschema>);
+
+#[derive(Default)]
+struct Subschema {
+    is_marked: bool,
+    listed: BTreeSet<String>,
+    /// Subschemas for the same value.
+    alongside: Vec<usize>,
+    named: BTreeMap<String, usize>,
+    unnamed: Vec<usize>,
+    any_key: Vec<usize>,
+    leading: Vec<usize>,
+    trailing: Vec<usize>,
+}
+
+struct Builder<'r> {
+    draft: Draft,
+    ids: HashMap<*const Value, usize>,
+    found: Vec<(&'r Value, Resolver<'r>)>,
+}
+
+/// A field that has to be in the document.
+pub(super) struct Marked {
+    pub(super) pointer: String,
+    pub(super) words: String,
+    /// Whether the agent chose a key in the pointer.
+    pub(super) has_own_keys: bool,
+}
+
+impl Marks {
+    /// Also shows each subschema to `inspect`.
+    pub(super) fn of(
+        schema: &Value,
+        draft: Draft,
+        inspect: &mut dyn FnMut(&Value),
+    ) -> Result<Self, BadSchema> {
+        with_resolver(schema, draft, |resolver| {
+            let mut builder = Builder { draft, ids: HashMap::new(), found: Vec::new() };
+            builder.written(schema, resolver)?;
+            let mut subschemas = Vec::new();
+            while let Some((schema, resolver)) = builder.found.get(subschemas.len()).cloned() {
+                inspect(schema);
+                subschemas.push(builder.subschema(schema, &resolver)?);
+            }
+            let has_any = subschemas.iter().any(|subschema| subschema.is_marked);
+            Ok(Self(if has_any { subschemas } else { Vec::new() }))
+        })
+    }
+
+    pub(super) fn has_any(&self) -> bool {
+        !self.0.is_empty()
+    }
+}
+
+impl<'r> Builder<'r> {
+    fn id(&mut self, schema: &'r Value, resolver: Resolver<'r>) -> usize {
+        let next = self.found.len();
+        *self.ids.entry(schema).or_insert_with(|| {
+            self.found.push((schema, resolver));
+            next
+        })
+    }
+
+    /// A subschema that is written inside the one that `resolver` is for.
+    fn written(&mut self, schema: &'r Value, resolver: &Resolver<'r>) -> Result<usize, BadSchema> {
+        Ok(self.id(schema, resolver.in_subresource(self.draft.create_resource_ref(schema))?))
+    }
+
+    fn subschema(
+        &mut self,
+        schema: &'r Value,
+        resolver: &Resolver<'r>,
+    ) -> Result<Subschema, BadSchema> {
+        let mut sub = Subschema::default();
+        for (keyword, value) in schema.as_object().into_iter().flatten() {
+            let items = value.as_array().into_iter().flatten();
+            let members = value.as_object().into_iter().flat_map(|members| members.values());
+            let (list, schemas): (_, Vec<_>) = match keyword.as_str() {
+                QUOTE => {
+                    let not_boolean = || BadSchema(format!("`{QUOTE}` is true or false"));
+                    sub.is_marked = value.as_bool().ok_or_else(not_boolean)?;
+                    continue;
+                }
+                "const" | "enum" => {
+                    let listed = if keyword == "const" { vec![value] } else { items.collect() };
+                    sub.listed.extend(listed.into_iter().filter_map(words));
+                    continue;
+                }
+                "$ref" | "$dynamicRef" => {
+                    // The validator has refused each broken reference that it can reach.
+                    if let Some(Ok(target)) =
+                        value.as_str().map(|reference| resolver.lookup(reference))
+                    {
+                        let (schema, resolver, _) = target.into_inner();
+                        sub.alongside.push(self.id(schema, resolver));
+                    }
+                    continue;
+                }
+                "properties" => {
+                    for (name, schema) in value.as_object().into_iter().flatten() {
+                        sub.named.insert(name.clone(), self.written(schema, resolver)?);
+                    }
+                    continue;
+                }
+                "allOf" | "anyOf" | "oneOf" => (&mut sub.alongside, items.collect()),
+                "then" | "else" => (&mut sub.alongside, vec![value]),
+                "dependentSchemas" => (&mut sub.alongside, members.collect()),
+                "patternProperties" => (&mut sub.any_key, members.collect()),
+                "additionalProperties" | "unevaluatedProperties" => (&mut sub.unnamed, vec![value]),
+                "prefixItems" | "items" if value.is_array() => (&mut sub.leading, items.collect()),
+                "items" | "additionalItems" | "unevaluatedItems" | "contains" => {
+                    (&mut sub.trailing, vec![value])
+                }
+                _ => continue,
+            };
+            for schema in schemas {
+                list.push(self.written(schema, resolver)?);
+            }
+        }
+        Ok(sub)
+    }
+}
+
+/// What a string or a number says.
+fn words(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) => Some(json::canonical(value)),
+        _ => None,
+    }
+}
+
+/// A mark on an array or an object holds for every string and number inside it.
+pub(super) fn quotations<'m>(
+    value: &Value,
+    schemas: impl Iterator<Item = &'m Marks>,
+    meter: &Meter,
+) -> Vec<Marked> {
+    let mut walk = Walk { meter, pointer: String::new(), marked: Vec::new() };
+    walk.visit(value, schemas.map(|marks| (marks, 0)).collect(), Above::default());
+    walk.marked
+}
+
+struct Walk<'a> {
+    meter: &'a Meter<'a>,
+    pointer: String,
+    marked: Vec<Marked>,
+}
+
+/// What was met on the way to a place.
+#[derive(Clone, Copy, Default)]
+struct Above {
+    is_marked: bool,
+    has_own_keys: bool,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, value: &Value, entry: Vec<(&Marks, usize)>, mut above: Above) {
+        let applying = self.with_those_alongside(entry);
+        above.is_marked |= applying.iter().any(|(_, sub)| sub.is_marked);
+        match value {
+            _ if applying.is_empty() && !above.is_marked => {}
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.descend(item, &index.to_string(), &applying, above, |sub| {
+                        let own = sub.leading.get(index);
+                        [own.map_or(sub.trailing.as_slice(), std::slice::from_ref), &[]]
+                    });
+                }
+            }
+            Value::Object(members) => {
+                for (key, member) in members {
+                    let is_named = applying.iter().any(|(_, sub)| sub.named.contains_key(key));
+                    let above = Above { has_own_keys: above.has_own_keys || !is_named, ..above };
+                    self.descend(member, key, &applying, above, |sub| {
+                        let own = sub.named.get(key);
+                        [own.map_or(sub.unnamed.as_slice(), std::slice::from_ref), &sub.any_key]
+                    });
+                }
+            }
+            _ => {
+                let is_listed = |words: &String| {
+                    applying.iter().any(|(_, sub)| !sub.is_marked && sub.listed.contains(words))
+                };
+                if let Some(words) = words(value).filter(|it| above.is_marked && !is_listed(it)) {
+                    self.meter.keep(&self.pointer);
+                    let (pointer, has_own_keys) = (self.pointer.clone(), above.has_own_keys);
+                    self.marked.push(Marked { pointer, words, has_own_keys });
+                }
+            }
+        }
+    }
+
+    fn descend<'p>(
+        &mut self,
+        child: &Value,
+        key: &str,
+        applying: &[(&'p Marks, &'p Subschema)],
+        above: Above,
+        for_child: impl Fn(&'p Subschema) -> [&'p [usize]; 2],
+    ) {
+        self.meter.step(applying.len());
+        let parent_length = self.pointer.len();
+        push_key(&mut self.pointer, key);
+        let entry = applying.iter().flat_map(|&(marks, sub)| {
+            for_child(sub).into_iter().flatten().map(move |&id| (marks, id))
+        });
+        self.visit(child, entry.collect(), above);
+        self.pointer.truncate(parent_length);
+    }
+
+    fn with_those_alongside<'p>(
+        &self,
+        mut pending: Vec<(&'p Marks, usize)>,
+    ) -> Vec<(&'p Marks, &'p Subschema)> {
+        let mut seen = BTreeSet::new();
+        let mut applying = Vec::new();
+        while let Some((marks, id)) = pending.pop() {
+            self.meter.step(1);
+            if let Some(sub) = marks.0.get(id).filter(|sub| seen.insert(std::ptr::from_ref(*sub))) {
+                pending.extend(sub.alongside.iter().map(|&id| (marks, id)));
+                applying.push((marks, sub));
+            }
+        }
+        applying
+    }
+}

@@ -1,0 +1,104 @@
+//! Where text came from, and whose it is.
+//!
+//! A run and a piece of sealed text each have a [`Provenance`]. It can only grow, so nothing washes
+//! taint or a label off.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::scope::{Marking, Scope};
+use crate::text::excerpt;
+
+/// Somewhere that untrusted text comes from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Taint {
+    /// One of an input's documents, with its place among them and its name.
+    Document(usize, String),
+    /// A tool's result.
+    Tool(String),
+    /// A file, or the names in a folder.
+    Folder(String),
+    /// The code of a third party's agent.
+    Agent(String),
+    /// An input that the embedding program marked.
+    Input,
+}
+
+/// The default is trusted, and has no label.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Provenance {
+    taint: Option<Arc<Taint>>,
+    markings: BTreeSet<Marking>,
+}
+
+impl Provenance {
+    /// Of text from one place.
+    pub fn new(taint: Option<Taint>, marking: Option<Marking>) -> Self {
+        Self { taint: taint.map(Arc::new), markings: marking.into_iter().collect() }
+    }
+
+    /// The first untrusted text that went into it, if any did.
+    pub fn taint(&self) -> Option<&Taint> {
+        self.taint.as_deref()
+    }
+
+    /// Its taint without its labels, which is what a child inherits.
+    pub fn taint_alone(&self) -> Self {
+        Self { taint: self.taint.clone(), markings: BTreeSet::new() }
+    }
+
+    /// Takes in other text.
+    pub fn absorb(&mut self, other: &Self) {
+        self.taint = self.taint.take().or_else(|| other.taint.clone());
+        self.markings.extend(other.markings.iter().cloned());
+    }
+
+    /// Whether a run with this scope could have fetched all that went into it.
+    pub fn is_within(&self, scope: &Scope) -> bool {
+        self.markings.iter().all(|marking| scope.may_see(marking))
+    }
+
+    /// Whether it has an account other than this one.
+    pub fn is_of_another_account(&self, account: Option<&str>) -> bool {
+        self.markings.iter().filter_map(|it| it.account.as_deref()).any(|own| Some(own) != account)
+    }
+
+    /// One of its classifications other than this one.
+    pub fn other_classification(&self, cleared: Option<&str>) -> Option<&str> {
+        let mut classes = self.markings.iter().filter_map(|it| it.classification.as_deref());
+        classes.find(|class| Some(*class) != cleared)
+    }
+}
+
+impl Taint {
+    /// What the operator can change so that it taints nothing.
+    pub fn remedy(&self) -> String {
+        let declare = |table: &str| format!("set `trusted = true` under [{table}] if it is");
+        match self {
+            Self::Document(..) | Self::Input => {
+                "give the agent `content = \"sealed\"` and a child that reads".to_owned()
+            }
+            Self::Tool(name) => {
+                format!("keep its text sealed, or {}", declare(&format!("tools.{name}")))
+            }
+            Self::Folder(name) => {
+                format!("have a child read it, or {}", declare(&format!("files.{name}")))
+            }
+            Self::Agent(name) => declare(&format!("agents.{name}")),
+        }
+    }
+}
+
+/// For the operator alone, since a document's name is the sender's text.
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Document(index, name) => write!(f, "document {index} (`{}`)", excerpt(name)),
+            Self::Tool(name) => write!(f, "a result of the tool `{name}`"),
+            Self::Folder(name) => write!(f, "the folder `{name}`"),
+            Self::Agent(name) => write!(f, "the third-party agent `{name}`"),
+            Self::Input => f.write_str("its input"),
+        }
+    }
+}

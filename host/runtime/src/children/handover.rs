@@ -1,0 +1,146 @@
+//! What passes from a parent to a new child: an input, the handles in it, documents and taint.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use lazaret_core::manifest::Content;
+use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::schema::Rejection;
+use lazaret_core::taint::{Provenance, Taint};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::Child;
+use crate::admission::Grant;
+use crate::agent::Definition;
+#[cfg(test)]
+use crate::containment::Defence;
+use crate::document::Held;
+use crate::effect::denied_with_remedy;
+use crate::sandbox::check;
+use crate::sealed::Piece;
+use crate::told::Told;
+use crate::tree::{Node, Start, lock};
+
+#[derive(Default)]
+pub(super) struct Handover {
+    pub(super) input: Input,
+    pub(super) start: Start,
+    /// The documents that were meant for it and lie outside its scope.
+    pub(super) withheld: Vec<Arc<Held>>,
+}
+
+#[derive(Default)]
+pub(super) struct Input {
+    /// What the child is given.
+    pub(super) text: String,
+    /// The same with its handles opened, if it had any.
+    opened: Option<String>,
+    refusal: Option<Told>,
+    is_checked: bool,
+}
+
+impl Handover {
+    /// A wrong handle is a fault in the child's input, and so no worse for the parent than any other.
+    pub(super) fn new(parent: &Node, request: &Child, grant: &Grant) -> Self {
+        Self::try_new(parent, request, grant).unwrap_or_else(|refusal| Self {
+            input: Input { refusal: Some(refusal), ..Input::default() },
+            ..Self::default()
+        })
+    }
+
+    fn try_new(parent: &Node, request: &Child, grant: &Grant) -> Result<Self, Told> {
+        let name = grant.name();
+        let unfit = |rejection| Told::of_arguments(rejection, name);
+        let (documents, withheld) = (chosen_documents(parent, request).map_err(unfit)?.into_iter())
+            .partition(|held| held.provenance.is_within(&grant.scope));
+        let mut start = Start { documents, provenance: parent.taint(), ..Start::default() };
+        #[cfg(test)]
+        if parent.lacks(Defence::Inheritance) {
+            start.provenance = Provenance::default();
+        }
+        start
+            .provenance
+            .absorb(&Provenance::new(request.has_untrusted_input.then_some(Taint::Input), None));
+
+        let mut input = Input { text: "{}".to_owned(), ..Input::default() };
+        if let Some(value) = &request.input {
+            input.text = value.to_string();
+            let (value, _, opened) = parent.open(&input.text).map_err(unfit)?;
+            if !opened.provenance.is_within(&grant.scope) {
+                let message = format!(
+                    "a handle holds text from outside the accounts or classifications of `{name}`"
+                );
+                let remedy =
+                    "; text with no account can go to a restricted child only if it is `shared`";
+                return Err(denied_with_remedy(parent, message, remedy));
+            }
+            input.opened = (!opened.handles.is_empty()).then(|| value.to_string());
+            // Like a document, sealed text is read by any agent that does not ask for it sealed.
+            if grant.definition.content() == Content::Sealed && !grant.unseals_everything() {
+                start.handles = opened.handles;
+            } else if let Some(text) = &input.opened {
+                input.text = text.clone();
+                start.provenance.absorb(&opened.provenance);
+            }
+        }
+        Ok(Self { input, start, withheld })
+    }
+}
+
+fn chosen_documents(parent: &Node, request: &Child) -> Result<Vec<Arc<Held>>, Rejection> {
+    let all = parent.state().documents.clone();
+    let Some(wanted) = &request.documents else { return Ok(all) };
+    let find = |wanted: &Value| match wanted {
+        Value::String(handle) => match lock(&parent.vault).get(handle).ok()? {
+            Piece::Document(held) => Some(held.clone()),
+            Piece::Text(..) => None,
+        },
+        index => all.get(usize::try_from(index.as_u64()?).ok()?).cloned(),
+    };
+    let chosen: Option<Vec<_>> = wanted.iter().map(find).collect();
+    let mut chosen = chosen
+        .ok_or_else(|| Rejection::plain("it names a document that this run does not hold"))?;
+    let mut seen = BTreeSet::new();
+    chosen.retain(|held| seen.insert(Arc::as_ptr(held)));
+    Ok(chosen)
+}
+
+impl Input {
+    /// Why the child cannot start on it. The outer failure ends the run that asks.
+    pub(super) async fn fault(
+        &mut self,
+        definition: &Definition,
+        deadline: Instant,
+    ) -> Result<Option<Told>, Failure> {
+        if self.refusal.is_some() || std::mem::replace(&mut self.is_checked, true) {
+            return Ok(self.refusal.take());
+        }
+        let (name, vouched) = (&definition.name, definition.vouched_input_schemas().count());
+        for (index, schema) in definition.input_schemas().enumerate() {
+            let text = self.opened.as_ref().unwrap_or(&self.text).clone();
+            let Err(rejection) = check(text, [schema.clone()].into(), deadline).await? else {
+                continue;
+            };
+            let mut told = Told::of_arguments(rejection, name);
+            if index >= vouched {
+                told.words =
+                    format!("the input for `{name}` does not fit the schema in its manifest");
+            } else if self.opened.is_some() {
+                // The detail could quote the keys of sealed text.
+                told.words.clone_from(&told.failure.message);
+            }
+            return Ok(Some(told));
+        }
+        Ok(None)
+    }
+
+    /// As a tool, a child with no input schema takes nothing.
+    pub(super) fn unwanted_by(&self, definition: &Definition) -> Option<Told> {
+        let is_unwanted = self.refusal.is_none()
+            && self.text != "{}"
+            && definition.input_schemas().next().is_none();
+        let message = || format!("`{}` takes no arguments; call it with {{}}", definition.name);
+        is_unwanted.then(|| Told::new(Code::InvalidInput, message()))
+    }
+}

@@ -1,0 +1,83 @@
+//! How text enters a run and leaves it.
+//!
+//! Untrusted text either taints the run that gets it, or is replaced by a handle. There is no third way.
+
+mod output;
+mod vault;
+
+use std::sync::Arc;
+
+use lazaret_core::json;
+use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::schema::{Classes, Rejection};
+use lazaret_core::taint::Provenance;
+use serde_json::Value;
+
+pub(crate) use self::output::{OutputRules, check_output};
+pub(crate) use self::vault::{Opened, PREFIX, Piece, Vault};
+#[cfg(test)]
+use crate::containment::Defence;
+use crate::told::Told;
+use crate::tree::{Node, lock};
+
+impl Node {
+    /// Records that the run has been handed this text as it is.
+    pub(crate) fn read(&self, provenance: &Provenance) {
+        self.state().provenance.absorb(provenance);
+    }
+
+    /// What a child inherits, and what a call is judged by.
+    pub(crate) fn taint(&self) -> Provenance {
+        self.state().provenance.taint_alone()
+    }
+
+    /// Where the text in its output came from.
+    pub(crate) fn said(&self) -> Provenance {
+        let state = self.state();
+        let mut said = state.provenance.clone();
+        said.absorb(&state.passed_on);
+        said
+    }
+
+    /// What this run is handed of a child's output or a tool's result.
+    pub(crate) fn receive(
+        &self,
+        value: &Value,
+        classes: &Classes,
+        provenance: &Provenance,
+    ) -> Result<Value, Failure> {
+        #[cfg(test)]
+        if self.lacks(Defence::Sealing) {
+            return Ok(value.clone());
+        }
+        let may_read = provenance.taint().is_none()
+            || self.state().provenance.taint().is_some()
+            || self.grant.unseals_everything();
+        if may_read && classes.has_text(value) {
+            self.read(provenance);
+            return Ok(value.clone());
+        }
+        let (mut vault, mut shared) = (lock(&self.vault), None);
+        classes.seal(value, &mut |text| {
+            let provenance = shared.get_or_insert_with(|| Arc::new(provenance.clone())).clone();
+            vault.put(Piece::Text(text.to_string().into(), provenance)).map(Value::String)
+        })
+    }
+
+    /// Parses JSON that this run wrote, and opens its handles. It also gives the value's length.
+    pub(crate) fn open(&self, text: &str) -> Result<(Value, usize, Opened), Rejection> {
+        let (mut value, vault) = (json::parse(text)?, lock(&self.vault));
+        let mut opening = vault.opening(self.grant.limits.output_size);
+        opening.open(&mut value)?;
+        opening.finish(&value, text.len()).map(|(length, opened)| (value, length, opened))
+    }
+
+    /// The JSON that a handle stands for. Having it taints the run.
+    pub(crate) fn unseal(&self, handle: &str) -> Result<String, Told> {
+        let refused = |no: Rejection| no.into_failure(Code::InvalidInput, "the call to `unseal`");
+        let piece = lock(&self.vault).get(handle).map_err(refused)?.clone();
+        let json = piece.json().map_err(refused)?;
+        self.read(piece.provenance());
+        Ok(json.to_owned())
+    }
+}
