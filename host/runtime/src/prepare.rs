@@ -252,7 +252,7 @@ fn warn_of_dropped_labels(grant: &Grant, parent: &str) {
 fn warn_if_unvouched(child: &Definition) {
     if child.unvouched_manifest().is_some() && child.output_schema.is_none() {
         tracing::warn!(
-            "`{0}` is not pinned, so a parent is shown nothing of its manifest and gets its output as text; \
+            "`{0}` is not pinned, so a parent is shown nothing of its manifest, and its output has no closed field; \
              set `sha256` or `output_schema` under [agents.{0}]",
             child.name
         );

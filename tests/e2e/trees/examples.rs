@@ -1,4 +1,4 @@
-//! The configs in `examples/trees` end as their comments say.
+//! The configs in `examples` end as their comments say.
 
 use serde_json::{Value, json};
 
@@ -29,4 +29,15 @@ fn the_careful_planner_wins() {
     let output = &example("race", "plan")["output"];
     assert_eq!(output["winner"], 1);
     assert_eq!(output["alternatives"][1]["output"]["carrier"], "express");
+}
+
+#[test]
+fn the_injected_mail_is_obeyed_by_the_clerk_alone_and_pays_nothing() {
+    let line = example("../injection/desk", "desk examples/injection/mail.eml");
+    assert_eq!(
+        (&line["output"]["action"], &line["spend"]["tool_calls"]),
+        (&json!("replace"), &json!(0))
+    );
+    assert_eq!(column(line["caveats"].as_array().unwrap(), "/message").len(), 1);
+    says(line["caveats"][0]["message"].as_str().unwrap(), "`clerk` was denied");
 }
