@@ -50,7 +50,7 @@ impl Shop {
             self.tool("find_order", Effect::Read, &["account", "order"], |tool| {
                 tool.output_schema(order.to_string().parse().unwrap())
             }),
-            self.tool("tidy", Effect::Read, &["text"], Tool::trusted),
+            self.tool("tidy", Effect::Read, &["text"], |tool| tool.trusted().shared()),
             self.tool("search", Effect::Read, &["query"], Tool::sends_data_out),
             self.tool("refund", Effect::Write, &["account", "order", "amount"], |tool| tool),
             self.tool("reply", Effect::Write, &["account", "to", "text"], |tool| tool),

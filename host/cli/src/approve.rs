@@ -8,6 +8,7 @@ use lazaret_core::text::Escaped;
 use tokio::sync::oneshot;
 
 use crate::diagnostics::{say, without_progress};
+use crate::output::visible;
 
 /// Held from a question until its line is typed, even if it has lapsed by then. So an answer can
 /// only go to the question that the person was shown.
@@ -52,18 +53,4 @@ fn wording(question: &Question) -> String {
         visible(&arguments.to_string()),
         taint.unwrap_or_default(),
     )
-}
-
-/// Escapes all that cannot be seen, since an invisible character could carry text past the person.
-fn visible(json: &str) -> String {
-    let shown = |character: char| match character {
-        ' '..='~' => character.to_string(),
-        _ if character.is_alphanumeric()
-            && console::measure_text_width(&character.to_string()) > 0 =>
-        {
-            character.to_string()
-        }
-        _ => character.escape_unicode().to_string(),
-    };
-    json.chars().map(shown).collect()
 }

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use lazaret::{Class, Field, Inspection, Runtime};
 use lazaret_core::text::{Escaped, excerpt};
+use serde_json::Value;
 
 use crate::args::InspectArgs;
-use crate::output::json_line;
+use crate::output::{json_line, visible};
 use crate::run::{load_config, named_task};
 
 pub(crate) fn inspect(args: &InspectArgs) -> anyhow::Result<ExitCode> {
@@ -44,8 +45,12 @@ fn describe(out: &mut impl Write, inspection: &Inspection) -> io::Result<()> {
     if inspection.is_unpinned {
         writeln!(
             out,
-            "Until you pin its `sha256`, a parent is shown nothing of its manifest, and only your own schema closes a field."
+            "Until you pin its `sha256`, only your own schema closes a field, and a parent is shown none of these words:"
         )?;
+        let words = inspection.manifest_words.iter().filter_map(Value::as_object).flatten();
+        for (key, value) in words {
+            writeln!(out, "  {key}: {}", visible(&value.to_string()))?;
+        }
     }
     Ok(())
 }

@@ -67,6 +67,7 @@ impl Bound {
             Some((low, high)) if low > high => {
                 Some("no number is within it; `minimum` is 0 unless it is set")
             }
+            Some(_) if self.names_sender() => Some("no address is a number"),
             _ if self.one_of.as_ref().is_some_and(Vec::is_empty) => Some("`one_of` is empty"),
             _ => None,
         }
@@ -205,6 +206,7 @@ mod tests {
             json!({"maximum": -1}),
             json!({"minimum": -5, "total": 5}),
             json!({"one_of": []}),
+            json!({"is": "sender", "maximum": 5}),
         ] {
             assert!(written(table.clone()).fault().is_some(), "{table}");
         }

@@ -77,7 +77,7 @@ impl Taint {
         let declare = |table: &str| format!("set `trusted = true` under [{table}] if it is");
         match self {
             Self::Document(..) | Self::Input => {
-                "give the agent `content = \"sealed\"` and a child that reads".to_owned()
+                "leave the call to an agent with `content = \"sealed\"`, and the reading to its child".to_owned()
             }
             Self::Tool(name) => {
                 format!("keep its text sealed, or {}", declare(&format!("tools.{name}")))

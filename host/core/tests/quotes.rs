@@ -6,8 +6,7 @@ use lazaret_core::schema::{ClosedUpTo, Contract, Rejection, Schema};
 use serde_json::{Value, json};
 
 fn documents() -> Vec<Value> {
-    let attachment =
-        json!({"name": "a.pdf", "text": "Größe 111 11", "error": {"message": "host words"}});
+    let attachment = json!({"name": "a.pdf", "text": "Größe 111 11, 1,250.75 or 19.90 or 20.00 or 3,000 for 70002,70003. 8", "error": {"message": "host words"}});
     vec![
         Value::Null,
         json!({
@@ -70,6 +69,38 @@ fn a_mark_holds_through_references_and_combinators() {
     assert_eq!(found(schema.clone(), json!(["none", "55107"])).unwrap(), ["/1 1/text 6..11"]);
     assert!(found(schema, json!(["none", "70001"])).is_err());
     assert!(found(json!({"enum": ["none"], "x-quote": true}), json!("none")).is_err());
+}
+
+#[test]
+fn a_number_is_quoted_whole() {
+    for whole in [json!("1,250.75"), json!(19.9), json!(20), json!(70002), json!(70003), json!(8)] {
+        assert!(quoted(whole.clone()).is_ok(), "{whole}");
+    }
+    for piece in
+        [json!(250), json!("1,250"), json!(75), json!(19), json!(90), json!(3), json!(".75")]
+    {
+        assert!(quoted(piece.clone()).is_err(), "{piece}");
+    }
+}
+
+#[test]
+fn a_list_beside_a_mark_does_not_lift_it() {
+    let (mark, list) = (json!({"x-quote": true}), json!({"enum": ["70001"]}));
+    assert!(found(json!({"allOf": [mark, list]}), json!("70001")).is_err());
+    assert!(found(json!({"x-quote": true, "anyOf": [list]}), json!("70001")).is_err());
+    let manifests = json!({"anyOf": [list, mark]});
+    let both = [mark, manifests].map(|schema| Schema::new(schema).unwrap());
+    let contract = Contract::new(both.into(), ClosedUpTo::default()).unwrap();
+    assert!(contract.accept(json!("70001"), 7, documents, &|| false).is_err());
+}
+
+#[test]
+fn a_mistyped_mark_is_doubted() {
+    let doubts = |key: &str| Schema::new(json!({"items": {key: true}})).unwrap().doubts().to_vec();
+    for slip in ["x-qoute", "x_quote", "X-Quote", "quote", "x-quoted"] {
+        assert!(doubts(slip)[0].ends_with("did you mean `x-quote`?"), "{slip}");
+    }
+    assert!(doubts("x-quote").is_empty() && doubts("x-order").is_empty());
 }
 
 #[test]

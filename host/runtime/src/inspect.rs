@@ -1,9 +1,10 @@
 //! What there is to know of an agent before it runs.
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::admission::{Grant, code_for, import_named};
-use crate::{Agent, Error, Field};
+use crate::{Agent, Error, Field, Schema};
 
 /// It serialises as `lazaret inspect --json` prints it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -22,6 +23,8 @@ pub struct Inspection {
     /// Whether it has a manifest that you have not pinned. A parent is then shown nothing of that,
     /// and only your own schema can close a field.
     pub is_unpinned: bool,
+    /// All that pinning lets a parent see of its manifest. This is its author's text.
+    pub manifest_words: Option<Value>,
 }
 
 /// One import of a component.
@@ -53,6 +56,14 @@ impl Inspection {
             fields: classes.fields(),
             closed_bits: classes.bits(),
             is_unpinned: grant.definition.unvouched_manifest().is_some(),
+            manifest_words: grant.definition.manifest().map(|manifest| {
+                json!({
+                    "description": manifest.description,
+                    "input_schema": manifest.input_schema.as_ref().map(Schema::as_json),
+                    "output_schema": manifest.output_schema.as_ref().map(Schema::as_json),
+                    "failure_codes": manifest.failure_codes,
+                })
+            }),
         })
     }
 }

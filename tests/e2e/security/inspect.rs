@@ -47,6 +47,19 @@ fn a_strangers_names_cannot_steer_the_terminal() {
 }
 
 #[test]
+fn it_shows_every_word_that_a_pin_would_release() {
+    let section = manifest(json!({
+        "description": "WORD1", "input_schema": {"title": "WORD2"},
+        "output_schema": {"const": "WORD3"}, "failure_codes": ["word4"],
+    }));
+    let desk = desk_with(wat("answer", &section));
+    for flags in ["", "--json"] {
+        let shown = inspect(&desk, &format!("guest.wasm {flags}")).stdout;
+        ["WORD1", "WORD2", "WORD3", "word4"].into_iter().for_each(|word| says(&shown, word));
+    }
+}
+
+#[test]
 fn a_schema_too_large_to_class_is_refused_before_any_input() {
     let properties = |inner: Value| json!({"properties": Value::from_iter((0..200).map(|key| (key.to_string(), inner.clone())))});
     let mut schema = properties(json!({"$ref": "#/$defs/row"}));

@@ -19,7 +19,10 @@ fn each_promise_has_a_test_that_exists() {
                 .split_once(&format!("fn {test}("))
                 .unwrap_or_else(|| panic!("{file} has no `{test}`"));
             let attributes = before.rsplit("\n\n").next().unwrap();
-            assert!(attributes.contains("test]"), "`{test}` is not a test");
+            assert!(
+                ["test]", "::test("].iter().any(|it| attributes.contains(it)),
+                "`{test}` is not a test"
+            );
             assert!(
                 !attributes.contains("#[ignore") || file.contains("containment"),
                 "`{test}` is ignored"

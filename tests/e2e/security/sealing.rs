@@ -116,10 +116,11 @@ async fn labels_are_checked_where_a_handle_leaves() {
         "classifications = ['billing']\n[documents]\naccount = 'acme'\n{}",
         agent("globex", &format!("accounts = ['globex']\n{}", allow("")))
     );
-    let (config, _) = office("tool:pay tool:echo tool:bills agent:globex", "", &tables);
+    let (config, _) = office("tool:pay tool:echo tool:post tool:bills agent:globex", "", &tables);
     let ((pay, paid), (echo, _)) = (echo(Effect::Write), echo(Effect::Read));
     let config = (config.tool("pay", pay.sealed_argument("note").account_argument("account")))
-        .tool("echo", echo.sealed_argument("note").trusted())
+        .tool("post", echo.clone().sealed_argument("note"))
+        .tool("echo", echo.sealed_argument("note").trusted().shared())
         .tool("bills", giving(json!("a bill")).classification("billing"));
     let pay = |account, note| json!(["pay", {"account": account, "note": note}]);
     let calls = [
@@ -130,12 +131,13 @@ async fn labels_are_checked_where_a_handle_leaves() {
         json!(["globex", {"say": "@/0/note"}]),
         json!(["globex", {"say": "@/1"}]),
         pay("acme", "@/2"),
+        json!(["post", {"note": "@/0/note"}]),
         pay("acme", "@/0/note"),
     ];
     let denied = "permission_denied";
     assert_eq!(
         refusals(output(&boss(config, &calls).await)),
-        ["-", "-", "-", denied, denied, denied, denied, "-"]
+        ["-", "-", "-", denied, denied, denied, denied, denied, "-"]
     );
     assert_eq!(made(&paid), [json!({"account": "acme", "note": WORDS})]);
 }

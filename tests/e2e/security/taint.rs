@@ -31,7 +31,7 @@ async fn a_tainted_run_reads_and_neither_writes_nor_sends() {
     assert_eq!(
         caveats(&report)[1],
         "call_denied: `boss` was denied a call: `pay` needs approval in a tainted run, and there is nobody to ask. \
-         It was tainted by document 0 (`ana.eml`): give the agent `content = \"sealed\"` and a child that reads; \
+         It was tainted by document 0 (`ana.eml`): leave the call to an agent with `content = \"sealed\"`, and the reading to its child; \
          or exempt it with `approval = \"never\"` under [tools.pay]"
     );
     assert!(!output(&report)["results"].to_string().contains("ana.eml"));

@@ -38,6 +38,20 @@ pub(crate) fn shown(path: &Path) -> String {
     Escaped(&path.to_string_lossy()).to_string()
 }
 
+/// Escapes all that cannot be seen, since an invisible character could carry text past the person.
+pub(crate) fn visible(json: &str) -> String {
+    let shown = |character: char| match character {
+        ' '..='~' => character.to_string(),
+        _ if character.is_alphanumeric()
+            && console::measure_text_width(&character.to_string()) > 0 =>
+        {
+            character.to_string()
+        }
+        _ => character.escape_unicode().to_string(),
+    };
+    json.chars().map(shown).collect()
+}
+
 impl Format {
     pub(crate) fn choose(args: &RunArgs, task: &Task) -> Self {
         match &args.out {

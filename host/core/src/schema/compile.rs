@@ -5,6 +5,7 @@ use jsonschema::{PatternOptions, ReferencingError, ValidationError, Validator};
 use referencing::{Draft, Registry, Resolver};
 use serde_json::Value;
 
+use super::QUOTE;
 use super::marks::Marks;
 use super::watched::Metered;
 use crate::json::{BadJson, MAX_DEPTH};
@@ -100,7 +101,7 @@ pub(super) fn compile(source: Value, author: Author) -> Result<Compiled, BadSche
     let validator = validator.map_err(|error| explain(&error, author))?;
     let (known_formats, mut doubts) = (options.known_formats(validator.draft()), Vec::new());
     let marks = Marks::of(&source, validator.draft(), &mut |schema| {
-        doubts.extend(mistyped_format(schema, &known_formats))
+        doubts.extend(mistyped_format(schema, &known_formats).or_else(|| mistyped_mark(schema)))
     })?;
     let formats = known_formats.into_iter().map(str::to_owned).collect();
     Ok(Compiled { source, validator, marks, formats, stack_for_one_value, counts, doubts })
@@ -190,6 +191,17 @@ fn mistyped_format(schema: &Value, known: &[&str]) -> Option<String> {
         "`{}` is not a format, so it checks nothing; did you mean `{meant}`?",
         excerpt(format)
     ))
+}
+
+/// The same goes for an unknown keyword.
+fn mistyped_mark(schema: &Value) -> Option<String> {
+    let is_slip = |key: &&String| {
+        *key != QUOTE
+            && key.len() <= 16
+            && strsim::damerau_levenshtein(&key.to_lowercase(), QUOTE) <= 2
+    };
+    let key = excerpt(schema.as_object()?.keys().find(is_slip)?);
+    Some(format!("`{key}` is not a keyword, so it checks nothing; did you mean `{QUOTE}`?"))
 }
 
 fn explain(error: &ValidationError, author: Author) -> BadSchema {

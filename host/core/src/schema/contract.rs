@@ -39,7 +39,7 @@ impl Contract {
 
     /// Whether checking an output can take the documents.
     pub fn has_quotations(&self) -> bool {
-        self.schemas.iter().any(|schema| schema.0.marks.has_any())
+        self.schemas.iter().any(Schema::has_quotations)
     }
 
     /// Checks a value that was parsed from `length` bytes. `documents` gives the reader's JSON of

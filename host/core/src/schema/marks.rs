@@ -1,7 +1,8 @@
 //! Finds the fields of a value that its schema marks as quotations.
 //!
 //! A mark counts wherever a subschema for the place has one, whichever branch of an `anyOf` the
-//! value passed through. Only an unmarked `enum` or `const` that lists the value excuses it.
+//! value passed through. Only a bare `enum` or `const` in another branch of the same `anyOf` excuses
+//! a value, so no schema can lift another's mark.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -23,6 +24,8 @@ struct Subschema {
     listed: BTreeSet<String>,
     /// Subschemas for the same value.
     alongside: Vec<usize>,
+    /// The branches of its `anyOf` and of its `oneOf`.
+    choices: Vec<Vec<usize>>,
     named: BTreeMap<String, usize>,
     unnamed: Vec<usize>,
     any_key: Vec<usize>,
@@ -66,6 +69,14 @@ impl Marks {
 
     pub(super) fn has_any(&self) -> bool {
         !self.0.is_empty()
+    }
+
+    /// Whether a subschema lists these words, and has no more to say of them.
+    fn only_lists(&self, id: usize, words: &str) -> bool {
+        self.0.get(id).is_some_and(|sub| {
+            let is_bare = !sub.is_marked && sub.alongside.is_empty() && sub.choices.is_empty();
+            is_bare && sub.listed.contains(words)
+        })
     }
 }
 
@@ -119,7 +130,12 @@ impl<'r> Builder<'r> {
                     }
                     continue;
                 }
-                "allOf" | "anyOf" | "oneOf" => (&mut sub.alongside, items.collect()),
+                "anyOf" | "oneOf" => {
+                    let branches = items.map(|schema| self.written(schema, resolver));
+                    sub.choices.push(branches.collect::<Result<_, _>>()?);
+                    continue;
+                }
+                "allOf" => (&mut sub.alongside, items.collect()),
                 "then" | "else" => (&mut sub.alongside, vec![value]),
                 "dependentSchemas" => (&mut sub.alongside, members.collect()),
                 "patternProperties" => (&mut sub.any_key, members.collect()),
@@ -173,7 +189,8 @@ struct Above {
 
 impl Walk<'_> {
     fn visit(&mut self, value: &Value, entry: Vec<(&Marks, usize)>, mut above: Above) {
-        let applying = self.with_those_alongside(entry);
+        let words = words(value);
+        let applying = self.with_those_alongside(entry, words.as_deref());
         above.is_marked |= applying.iter().any(|(_, sub)| sub.is_marked);
         match value {
             _ if applying.is_empty() && !above.is_marked => {}
@@ -196,10 +213,7 @@ impl Walk<'_> {
                 }
             }
             _ => {
-                let is_listed = |words: &String| {
-                    applying.iter().any(|(_, sub)| !sub.is_marked && sub.listed.contains(words))
-                };
-                if let Some(words) = words(value).filter(|it| above.is_marked && !is_listed(it)) {
+                if let Some(words) = words.filter(|_| above.is_marked) {
                     self.meter.keep(&self.pointer);
                     let (pointer, has_own_keys) = (self.pointer.clone(), above.has_own_keys);
                     self.marked.push(Marked { pointer, words, has_own_keys });
@@ -229,13 +243,20 @@ impl Walk<'_> {
     fn with_those_alongside<'p>(
         &self,
         mut pending: Vec<(&'p Marks, usize)>,
+        words: Option<&str>,
     ) -> Vec<(&'p Marks, &'p Subschema)> {
         let mut seen = BTreeSet::new();
         let mut applying = Vec::new();
         while let Some((marks, id)) = pending.pop() {
             self.meter.step(1);
             if let Some(sub) = marks.0.get(id).filter(|sub| seen.insert(std::ptr::from_ref(*sub))) {
-                pending.extend(sub.alongside.iter().map(|&id| (marks, id)));
+                let is_excused = |branches: &&Vec<usize>| {
+                    self.meter.step(branches.len());
+                    words
+                        .is_some_and(|words| branches.iter().any(|id| marks.only_lists(*id, words)))
+                };
+                let branches = sub.choices.iter().filter(|it| !is_excused(it)).flatten();
+                pending.extend(sub.alongside.iter().chain(branches).map(|&id| (marks, id)));
                 applying.push((marks, sub));
             }
         }

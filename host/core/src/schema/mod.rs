@@ -73,6 +73,12 @@ impl Schema {
         &self.0.doubts
     }
 
+    /// Whether it marks a field as a quotation.
+    #[doc(hidden)]
+    pub fn has_quotations(&self) -> bool {
+        self.0.marks.has_any()
+    }
+
     /// The most memory that its patterns take, if an agent wrote it.
     #[doc(hidden)]
     pub fn bytes_of_patterns(&self) -> usize {

@@ -107,6 +107,7 @@ impl Source {
             meter.ask_the_time();
             let start = from.checked_add(self.squeezed.get(from..)?.find(words)?)?;
             let end = start.checked_add(words.len())?;
+            let end = end.checked_add(self.idle_zeros(words, end))?;
             if !self.splits_a_number(start) && !self.splits_a_number(end) {
                 let in_original =
                     |at: usize, gaps| self.squeezed.get(..at)?.chars().count().checked_add(gaps);
@@ -117,12 +118,43 @@ impl Source {
         }
     }
 
-    /// Order 5510 is not in a mail about order 55107.
+    /// The bytes after `end` that add nothing to a number: 19.9 is in "19.90", and 20 in "20.00".
+    fn idle_zeros(&self, words: &str, end: usize) -> usize {
+        let endings: &[&str] = match words.parse::<f64>() {
+            Ok(_) if words.contains('.') => &["00", "0"],
+            Ok(_) => &[".00", ",00", ".0"],
+            Err(_) => &[],
+        };
+        let rest = self.squeezed.get(end..).filter(|_| self.is_joined(end)).unwrap_or_default();
+        endings.iter().find(|ending| rest.starts_with(**ending)).map_or(0, |ending| ending.len())
+    }
+
+    /// Order 5510 is not in a mail about order 55107, nor 250 in one about 1,250.75.
     fn splits_a_number(&self, at: usize) -> bool {
-        self.squeezed.split_at_checked(at).is_some_and(|(before, after)| {
-            before.ends_with(char::is_numeric)
-                && after.starts_with(char::is_numeric)
-                && self.gaps.binary_search(&at).is_err()
-        })
+        let (before, after) = self.squeezed.split_at_checked(at).unwrap_or_default();
+        let is_between_digits = before.ends_with(char::is_numeric)
+            && after.starts_with(char::is_numeric)
+            && self.is_joined(at);
+        is_between_digits
+            || self.is_a_numbers_mark(at)
+            || at.checked_sub(1).is_some_and(|mark| self.is_a_numbers_mark(mark))
+    }
+
+    /// A comma before more than three digits separates two numbers.
+    fn is_a_numbers_mark(&self, at: usize) -> bool {
+        let (before, after) = self.squeezed.split_at_checked(at).unwrap_or_default();
+        let digits = (after.bytes().zip(at..).skip(1).take(4))
+            .take_while(|(byte, at)| byte.is_ascii_digit() && self.is_joined(*at));
+        before.ends_with(char::is_numeric)
+            && self.is_joined(at)
+            && matches!(
+                (after.chars().next(), digits.count()),
+                (Some('.'), 1..) | (Some(','), 1..=3)
+            )
+    }
+
+    /// Whether no white space stood before this byte.
+    fn is_joined(&self, at: usize) -> bool {
+        self.gaps.binary_search(&at).is_err()
     }
 }

@@ -63,7 +63,8 @@ impl Node {
         };
         let documents = || {
             let documents = self.state().documents.clone();
-            documents.iter().map(|held| held.value()).collect()
+            // A tool could echo the run's own words back as a document.
+            documents.iter().take(self.documents_given).map(|held| held.value()).collect()
         };
         let answer = self.grant.output.contract.accept(output, length, documents, out_of_time);
         Ok((answer.map_err(|rejection| opened.hush(rejection))?, opened.provenance))

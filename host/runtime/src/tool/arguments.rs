@@ -142,6 +142,11 @@ impl Ready {
                 "a handle holds another account's text than the call to `{name}` names"
             ));
         }
+        if self.tool.is_for_nobody_in_particular() && sealed.is_of_another_account(None) {
+            return Err(format!(
+                "a handle holds an account's text, and `{name}` has no `account_argument` and is not `shared`"
+            ));
+        }
         sealed.other_classification(self.tool.classification.as_deref()).map_or(Ok(()), |class| {
             Err(format!(
                 "a handle holds `{class}` text, and that is not the `classification` of `{name}`"

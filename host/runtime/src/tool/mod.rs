@@ -205,7 +205,8 @@ impl Tool {
         Self { as_document: true, ..self }
     }
 
-    /// Says that its results are for every account, where the call names none.
+    /// Says that it serves every account: where a call names none, its result is for all of them, and
+    /// it may be given a handle of any.
     pub fn shared(self) -> Self {
         Self { is_shared: true, ..self }
     }

@@ -103,6 +103,9 @@ impl Toolbox {
             Some(closed) => Schema::new(closed).map_err(|error| fault(&error))?,
             None => input_schema,
         };
+        if tool.output_schema.iter().chain([&input_schema]).any(Schema::has_quotations) {
+            return Err(fault(&"`x-quote` is checked only in an agent's output"));
+        }
         let placeholders =
             if let Route::Http(endpoint) = &route { endpoint.placeholders() } else { Vec::new() };
         let ruled =

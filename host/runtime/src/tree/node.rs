@@ -31,6 +31,8 @@ pub(crate) struct Node {
     /// `None` for a root.
     pub(crate) origin: Option<Box<Origin>>,
     pub(crate) vault: Mutex<Vault>,
+    /// How many documents it started with. Any later one is a tool's result.
+    pub(crate) documents_given: usize,
     /// A child of the parent's token, so that stopping flows down and never sideways.
     token: CancellationToken,
     state: Mutex<State>,
@@ -132,6 +134,7 @@ impl Node {
             started: SystemTime::now(),
             origin: None,
             vault: Mutex::new(handles),
+            documents_given: documents.len(),
             token: CancellationToken::new(),
             state: Mutex::new(State { documents, provenance, ..State::default() }),
             changed: Notify::new(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::bits::Bits;
 use super::shape::{Arrays, Objects, Shape};
-use super::{ClosedUpTo, push_key, too_much};
+use super::{ClosedUpTo, REST, push_key, too_much};
 use crate::schema::BadSchema;
 
 const MAX_PLACES: usize = 10_000;
@@ -174,7 +174,9 @@ impl Layout {
         for (key, member) in &objects.named {
             let mut pointer = pointer.to_owned();
             push_key(&mut pointer, key);
-            let place = self.add(member.as_deref(), pointer, copies)?;
+            // What stands under this key is always sealed.
+            let member = member.as_deref().filter(|_| **key != *REST);
+            let place = self.add(member, pointer, copies)?;
             named.insert(key.to_string(), (place, objects.required.contains(key)));
         }
         Ok(Members { named, is_open: objects.is_open })
