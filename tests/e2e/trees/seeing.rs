@@ -90,6 +90,7 @@ compare: answered
 │  ├─ asked Input: \"slow\"
 │  ├─ model \\u{1b}[2J forged
 │  ├─ model calls look {}
+│  ├─ told {\"error\":{\"code\":\"unknown_tool\",\"message\":\"there are no tools\"}}
 │  └─ model 1
 ├─ south, a branch run by analyst: failed
 │  ├─ granted model:default
