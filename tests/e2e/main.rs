@@ -10,6 +10,7 @@ mod cache;
 mod formats;
 mod guests;
 mod imports;
+mod journal;
 mod library;
 mod limits;
 mod mock;

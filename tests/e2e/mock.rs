@@ -66,7 +66,7 @@ impl Provider {
         std::thread::spawn(move || {
             for (index, stream) in listener.incoming().enumerate() {
                 let (stream, act) = (stream.unwrap(), acts[index.min(acts.len() - 1)].clone());
-                seen.lock().unwrap().push(read_request(&stream));
+                seen.lock().unwrap().extend(read_request(&stream));
                 // The client hangs up on a flood, which is the point of it.
                 std::thread::spawn(move || drop(perform(api, &act, stream)));
             }
@@ -99,22 +99,28 @@ impl Provider {
     }
 }
 
-fn read_request(stream: &TcpStream) -> Seen {
+/// It is `None` if the client died before it had sent all of it.
+pub fn read_request(stream: &TcpStream) -> Option<Seen> {
     let mut reader = BufReader::new(stream);
-    let mut head = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-    let start = head.next().unwrap().replace(" HTTP/1.1", "");
-    let (method, path) = start.split_once(' ').unwrap();
-    let headers: BTreeMap<_, _> = head
-        .map(|line| {
-            line.split_once(": ")
-                .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
-                .unwrap()
-        })
-        .collect();
-    let body = headers.get("content-length").map_or(Value::Null, |length| {
-        serde_json::from_reader(reader.take(length.parse().unwrap())).unwrap()
-    });
-    Seen { method: method.to_owned(), path: path.to_owned(), headers, body, at: Instant::now() }
+    let mut head =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let start = head.next()?.replace(" HTTP/1.1", "");
+    let (method, path) = start.split_once(' ')?;
+    let header = |line: String| {
+        line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+    };
+    let headers: BTreeMap<_, _> = head.map(header).collect::<Option<_>>()?;
+    let body = match headers.get("content-length") {
+        Some(length) => serde_json::from_reader(reader.take(length.parse().ok()?)).ok()?,
+        None => Value::Null,
+    };
+    Some(Seen {
+        method: method.to_owned(),
+        path: path.to_owned(),
+        headers,
+        body,
+        at: Instant::now(),
+    })
 }
 
 fn perform(api: &str, act: &Act, mut stream: TcpStream) -> std::io::Result<()> {

@@ -3,8 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 use lazaret::{Count, Size, Timeout, Usd};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,6 +19,7 @@ Examples:
   lazaret run triage archive.mbox --out sorted.csv --resume
                                                make a table, going on after any interruption
   lazaret run desk inbox/ --trace              run [agents.desk], and watch its children
+  lazaret run desk inbox/ --record             let writes wait for `lazaret approve`, and allow replay
   lazaret run ./agent.wasm inbox/ --allow clock --out results.jsonl
                                                run a third party's agent
 
@@ -40,6 +44,8 @@ pub(crate) enum Command {
     /// Build a Rust agent into one .wasm file that imports no WASI
     #[command(after_help = "Example:\n  lazaret build my-agent/ --out my-agent.wasm")]
     Build(BuildArgs),
+    #[command(flatten)]
+    Journal(crate::journal::Command),
 }
 
 #[derive(Args)]
@@ -68,12 +74,30 @@ pub(crate) struct RunArgs {
     /// The agent's input, or @FILE to read it from a file
     #[arg(long, value_name = "JSON")]
     pub(crate) input: Option<String>,
-    /// The config file [default: lazaret.toml, if there is one here]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
+    /// Keep each run's content in the journal, so that it can be replayed, suspended and resumed
+    #[arg(long)]
+    pub(crate) record: bool,
+    /// Keep no audit of these runs
+    #[arg(long, conflicts_with = "record")]
+    pub(crate) no_journal: bool,
     /// The most inputs in progress at once [default: twice the cores, and at least 8 with a model]
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    pub(crate) grants: Grants,
+    /// Money for the whole batch
+    #[arg(long, value_name = "USD", help_heading = "Limits", allow_negative_numbers = true)]
+    pub(crate) total_cost: Option<Usd>,
+}
+
+// What a run is granted. A recorded run keeps these, to have them again when it is resumed.
+#[derive(Args, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Grants {
+    /// The config file [default: lazaret.toml, if there is one here]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
 
     /// Grant a capability, such as clock or model:default
     #[arg(long, value_name = "CAPABILITY", value_delimiter = ',', help_heading = "Scope")]
@@ -94,9 +118,19 @@ pub(crate) struct RunArgs {
     /// Money for each input
     #[arg(long, value_name = "USD", help_heading = "Limits", allow_negative_numbers = true)]
     pub(crate) max_cost: Option<Usd>,
-    /// Money for the whole batch
-    #[arg(long, value_name = "USD", help_heading = "Limits", allow_negative_numbers = true)]
-    pub(crate) total_cost: Option<Usd>,
+}
+
+impl Grants {
+    pub(crate) fn as_note(&self) -> anyhow::Result<Value> {
+        let config = self.config.as_ref().map(std::path::absolute).transpose()?;
+        Ok(json!({
+            "config": serde_json::to_value(config).context("--record needs a config whose path is UTF-8")?,
+            "allow": self.allow, "model": self.model,
+            "fuel": self.fuel.map(|fuel| fuel.0), "memory": self.memory.map(|memory| memory.0),
+            "timeout": self.timeout.map(|time| format!("{}ms", time.0.as_millis().max(1))),
+            "max_cost": self.max_cost.map(|cost| cost.to_string()),
+        }))
+    }
 }
 
 #[derive(Args)]

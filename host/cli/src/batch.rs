@@ -10,13 +10,13 @@ use lazaret::{Input, Job, Reports, Runtime, Task};
 
 use crate::args::RunArgs;
 use crate::diagnostics::{self, PROGRESS, say};
-use crate::output::{Format, Output, Totals, Trace};
+use crate::output::{Format, Output, Totals, trace};
 use crate::resume::{self, Earlier, ResultFile, Turns};
 
 pub(crate) const STDIN: &str = "-";
 
 /// What a shell reports for a program that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
+pub(crate) const INTERRUPTED: u8 = 130;
 
 pub(crate) async fn run(
     runtime: &Runtime,
@@ -29,27 +29,27 @@ pub(crate) async fn run(
     let (mut output, earlier, kept_open) = match &args.out {
         None => (Output::to_stdout(format), Earlier::default(), None),
         Some(path) => {
-            let ResultFile { file, journal, earlier } =
+            let ResultFile { file, sidecar, earlier } =
                 resume::open(path, args.resume, &task, &format)?;
-            let [for_spend, for_writes, for_results] = [(); 3].map(|()| journal.clone());
+            let [for_spend, for_writes, for_results] = [(); 3].map(|()| sidecar.clone());
             task = task
-                .already_spent(journal.spent())
+                .already_spent(sidecar.spent())
                 .on_spend(move |total| for_spend.record_spend(total))
                 .before_write(move |report| for_writes.keep_for_certain(report));
             // If a result cannot be kept, it is only paid for again after a kill.
             job =
                 runtime.prepare(task.on_report(move |report| _ = for_results.keep(report))).await?;
-            (Output::to_file(file.try_clone()?, format)?, earlier, Some((file, journal)))
+            (Output::to_file(file.try_clone()?, format)?, earlier, Some((file, sidecar)))
         }
     };
 
     let mut totals = Totals::after(earlier.count, earlier.unanswered);
     let can_be_counted = args.paths.iter().all(|path| path.is_dir() || path.is_file());
     diagnostics::show_progress(earlier.count, can_be_counted.then(|| inputs(&job, args)));
-    let journal = kept_open.as_ref().map(|(_, journal)| journal.clone());
+    let sidecar = kept_open.as_ref().map(|(_, sidecar)| sidecar.clone());
     let noted = inputs(&job, args).inspect(move |input| {
         if let Some(Err(error)) =
-            journal.as_ref().map(|journal| journal.note_mailbox(input.source()))
+            sidecar.as_ref().map(|sidecar| sidecar.note_mailbox(input.source()))
         {
             tracing::warn!("a resume will not notice if an mbox has changed: {error}");
         }
@@ -70,9 +70,9 @@ pub(crate) async fn run(
 
     let closed = written.and_then(|is_complete| {
         output.flush()?;
-        if let Some((file, journal)) = kept_open.filter(|_| is_complete) {
+        if let Some((file, sidecar)) = kept_open.filter(|_| is_complete) {
             file.sync_all()?;
-            journal.shrink()?;
+            sidecar.shrink()?;
         }
         Ok(is_complete)
     });
@@ -126,7 +126,7 @@ async fn write_all(
         PROGRESS.inc(1);
         if is_traced {
             output.flush()?;
-            say(Trace(&report));
+            say(format_args!("{:#}", trace(&report)));
         }
         output.write(&report)?;
     }
@@ -146,7 +146,7 @@ fn inputs(job: &Job, args: &RunArgs) -> impl Iterator<Item = Input> + Send + use
         },
     );
     let ours: Vec<PathBuf> =
-        args.out.iter().flat_map(|out| [out.clone(), resume::journal_path(out)]).collect();
+        args.out.iter().flat_map(|out| [out.clone(), resume::sidecar_path(out)]).collect();
     let is_ours = move |path: &Path| {
         ours.iter().any(|own| {
             own.file_name() == path.file_name()
@@ -164,7 +164,7 @@ fn default_jobs(job: &Job) -> NonZeroUsize {
 }
 
 #[cfg(unix)]
-fn told_to_stop() -> io::Result<impl Future<Output = ()>> {
+pub(crate) fn told_to_stop() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -181,6 +181,6 @@ fn told_to_stop() -> io::Result<impl Future<Output = ()>> {
 }
 
 #[cfg(not(unix))]
-fn told_to_stop() -> io::Result<impl Future<Output = ()>> {
+pub(crate) fn told_to_stop() -> io::Result<impl Future<Output = ()>> {
     Ok(tokio::signal::ctrl_c().map(drop))
 }

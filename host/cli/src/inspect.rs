@@ -8,18 +8,18 @@ use lazaret_core::text::{Escaped, excerpt};
 use serde_json::Value;
 
 use crate::args::InspectArgs;
-use crate::output::{json_line, visible};
-use crate::run::{load_config, named_task};
+use crate::output::{columns, json_line, print, visible};
+use crate::run::{config_file, load_config, named_task};
 
 pub(crate) fn inspect(args: &InspectArgs) -> anyhow::Result<ExitCode> {
-    let runtime = Runtime::new(load_config(args.config.as_deref())?)?;
+    let runtime = Runtime::new(load_config(config_file(args.config.as_deref()).as_deref())?)?;
     let inspection =
         runtime.inspect(&named_task(&runtime, &args.agent, args.schema.as_deref())?)?;
-    let out = &mut io::stdout().lock();
-    match if args.json { json_line::write(out, &inspection) } else { describe(out, &inspection) } {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    print(
+        |out| {
+            if args.json { json_line::write(out, &inspection) } else { describe(out, &inspection) }
+        },
+    )
 }
 
 fn describe(out: &mut impl Write, inspection: &Inspection) -> io::Result<()> {
@@ -35,9 +35,11 @@ fn describe(out: &mut impl Write, inspection: &Inspection) -> io::Result<()> {
                 import.capability.as_deref().unwrap_or("none can grant it").to_owned(),
             ]
         });
-        table(out, ["IMPORT", "CAPABILITY"], rows)?;
+        writeln!(out)?;
+        columns(out, ["IMPORT", "CAPABILITY"], rows)?;
     }
-    table(out, ["OUTPUT FIELD", "CLASS", "BITS", "TO CLOSE IT"], fields.iter().map(row))?;
+    writeln!(out)?;
+    columns(out, ["OUTPUT FIELD", "CLASS", "BITS", "TO CLOSE IT"], fields.iter().map(row))?;
     writeln!(
         out,
         "\nWith its text sealed, one output tells a parent at most {closed_bits:.1} bits."
@@ -62,24 +64,4 @@ fn row(field: &Field) -> [String; 4] {
         field.bits.map_or_else(|| "any".to_owned(), |bits| format!("{bits:.1}")),
         field.remedy.clone().unwrap_or_default(),
     ]
-}
-
-fn table<const N: usize>(
-    out: &mut impl Write,
-    heading: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> io::Result<()> {
-    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0)
-    });
-    writeln!(out)?;
-    for row in &rows {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None));
-        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
-    }
-    Ok(())
 }

@@ -6,6 +6,7 @@ mod batch;
 mod build;
 mod diagnostics;
 mod inspect;
+mod journal;
 mod output;
 mod resume;
 mod run;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(*args),
         Command::Inspect(args) => inspect::inspect(&args),
         Command::Build(args) => build::build(&args),
+        Command::Journal(command) => journal::run(command),
     });
     done.unwrap_or_else(|error| {
         diagnostics::say(format_args!("error: {error:#}"));

@@ -3,12 +3,13 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use lazaret::{Agent, Config, Runtime, Task};
 
 use crate::approve;
-use crate::args::RunArgs;
+use crate::args::{Grants, RunArgs};
 use crate::batch::{self, STDIN};
 use crate::diagnostics::say;
 use crate::output::shown;
@@ -16,28 +17,44 @@ use crate::resume;
 
 const DEFAULT_CONFIG: &str = "lazaret.toml";
 
-pub(crate) fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
-    let runtime = Runtime::new(config(&args)?)?;
+pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
+    args.grants.config = config_file(args.grants.config.as_deref());
+    let can_ask =
+        approve::has_terminal() && !args.paths.iter().any(|path| path.as_os_str() == STDIN);
+    let mut config =
+        config(&args.grants, can_ask)?.sandboxes(args.jobs.map_or(0, NonZeroUsize::get));
+    if args.trace {
+        config = config.keep_transcripts();
+    }
+    let runtime = Runtime::new(if args.no_journal { config.without_journal() } else { config })?;
     let task = task(&runtime, &args)?;
     check_paths(&args)?;
     args.out.as_deref().map(|out| resume::check(out, args.resume)).transpose()?;
-
-    let executor = tokio::runtime::Runtime::new().context("cannot start the executor")?;
-    let code = executor.block_on(batch::run(&runtime, task, &args));
-    runtime.stop_tool_servers();
-    // After an interruption, runs that nobody will see are not waited for.
-    executor.shutdown_background();
-    code
+    execute(&runtime, batch::run(&runtime, task, &args))?
 }
 
-pub(crate) fn load_config(named: Option<&Path>) -> anyhow::Result<Config> {
-    let file = named.or(Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.exists()));
+/// Does `work`, and then leaves no tool server running and no entry unwritten.
+pub(crate) fn execute<T>(runtime: &Runtime, work: impl Future<Output = T>) -> anyhow::Result<T> {
+    let executor = tokio::runtime::Runtime::new().context("cannot start the executor")?;
+    let done = executor.block_on(work);
+    runtime.stop_tool_servers();
+    // After an interruption, runs that nobody will see get only a moment to say so in the audit.
+    executor.shutdown_timeout(Duration::from_millis(200));
+    runtime.flush_journal();
+    Ok(done)
+}
+
+pub(crate) fn config_file(named: Option<&Path>) -> Option<PathBuf> {
+    named.or(Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.exists())).map(Path::to_owned)
+}
+
+pub(crate) fn load_config(file: Option<&Path>) -> anyhow::Result<Config> {
     Ok(file.map(Config::load).transpose()?.unwrap_or_default())
 }
 
-fn config(args: &RunArgs) -> anyhow::Result<Config> {
+pub(crate) fn config(args: &Grants, can_ask: bool) -> anyhow::Result<Config> {
     let mut config = load_config(args.config.as_deref())?;
-    if approve::has_terminal() && !args.paths.iter().any(|path| path.as_os_str() == STDIN) {
+    if can_ask {
         config = config.on_approval(approve::ask);
     }
     for capability in &args.allow {
@@ -53,10 +70,6 @@ fn config(args: &RunArgs) -> anyhow::Result<Config> {
     limits.memory = args.memory.unwrap_or(limits.memory);
     limits.timeout = args.timeout.unwrap_or(limits.timeout);
     limits.cost = args.max_cost.or(limits.cost);
-    if args.trace {
-        config = config.keep_transcripts();
-    }
-    let config = config.sandboxes(args.jobs.map_or(0, NonZeroUsize::get));
     Ok(config.on_log(|line| say(format_args!("log {} {}: {}", line.run, line.agent, line.text))))
 }
 
@@ -88,7 +101,10 @@ fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
             ),
         };
     }
-    if let Some(name) = &args.model {
+    if args.record {
+        task = task.record().noting(args.grants.as_note()?);
+    }
+    if let Some(name) = &args.grants.model {
         task = task.model(name);
     }
     if let Some(limit) = args.total_cost {

@@ -2,7 +2,7 @@
 //!
 //! A schema's `maximum` passes a string, and an argument that is left out. These do not.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json;
@@ -28,7 +28,7 @@ enum Fact {
 }
 
 /// An amount in millionths, so that a sum of cents is exact.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Amount(u128);
 
 impl Bound {
@@ -88,14 +88,14 @@ impl Bound {
             None => &[Value::Null],
         };
         items.iter().try_fold(Amount(0), |sum, item| {
-            self.check_one(item, senders).map(|amount| Amount(sum.0.saturating_add(amount.0)))
+            self.check_one(item, senders).map(|amount| sum.plus(amount))
         })
     }
 
     /// The sum once `more` is added, or what it may come to at most.
     #[doc(hidden)]
     pub fn add(&self, sum: Amount, more: Amount) -> Result<Amount, f64> {
-        let sum = Amount(sum.0.saturating_add(more.0));
+        let sum = sum.plus(more);
         self.total.filter(|total| sum > Amount::of(*total)).map_or(Ok(sum), Err)
     }
 
@@ -130,6 +130,11 @@ impl Bound {
 impl Amount {
     fn of(number: f64) -> Self {
         Self((number * 1e6).round() as u128)
+    }
+
+    /// The sum of the two.
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
     }
 
     /// Takes back what a call added that was not made.

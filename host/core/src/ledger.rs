@@ -6,12 +6,12 @@
 
 use std::ops::AddAssign;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::purse::{Cost, Purse, Shortfall};
 
 /// What an account may spend.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budget {
     /// Units of fuel.
     pub fuel: u64,
@@ -24,7 +24,7 @@ pub struct Budget {
 }
 
 /// What a run and its children used.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spend {
     /// Units of fuel.
@@ -175,6 +175,16 @@ impl Ledger {
         account.open = false;
         let unspent = std::mem::take(&mut account.fuel_left);
         self.refund(id, unspent);
+    }
+
+    /// Starts an account off with the money and calls that it and its descendants had used before
+    /// their tree was resumed. Each ancestor has been given its own total.
+    pub fn carry(&mut self, id: AccountId, spend: Spend) {
+        if let Some(account) = self.accounts.get_mut(id.0) {
+            account.purse = account.purse.clone().having_spent(spend.cost_micros);
+            account.model_calls = account.model_calls.saturating_add(spend.model_calls);
+            account.tool_calls = account.tool_calls.saturating_add(spend.tool_calls);
+        }
     }
 
     /// What an account could still spend: the least that it or any ancestor has left.

@@ -1,8 +1,9 @@
 //! How a run ends.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::schema::Quote;
@@ -51,7 +52,7 @@ impl Answer {
 }
 
 /// Why there is no answer.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{code}: {message}")]
 #[non_exhaustive]
 pub struct Failure {
@@ -69,11 +70,11 @@ impl Failure {
 }
 
 /// Something to know about a result. The host adds it, and no agent can remove it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Caveat {
     /// What it is about, for programs.
-    pub code: &'static str,
+    pub code: Cow<'static, str>,
     /// What it is about, for people.
     pub message: String,
 }
@@ -81,7 +82,7 @@ pub struct Caveat {
 impl Caveat {
     /// A caveat with the host's own message.
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code: code.into(), message: message.into() }
     }
 }
 
@@ -99,6 +100,8 @@ pub enum Status {
     Failed,
     /// It was told to stop.
     Cancelled,
+    /// It is recorded and holds no sandbox, and can be resumed.
+    Suspended,
     /// A write began, in it or in a descendant, and nobody knows whether it took effect.
     OutcomeUnknown,
 }
@@ -112,6 +115,7 @@ impl Status {
             Self::Blocked => "blocked",
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
+            Self::Suspended => "suspended",
             Self::OutcomeUnknown => "outcome_unknown",
         }
     }
@@ -120,12 +124,22 @@ impl Status {
 macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $status:ident;)*) => {
         /// The cause of a failure.
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+        #[serde(from = "String")]
         #[non_exhaustive]
         pub enum Code {
             $($(#[$doc])* $variant,)*
             /// A code from the agent's manifest, such as `unsupported`.
             Declared(String),
+        }
+
+        impl From<String> for Code {
+            fn from(name: String) -> Self {
+                match name.as_str() {
+                    $($name => Self::$variant,)*
+                    _ => Self::Declared(name),
+                }
+            }
         }
 
         impl Code {
@@ -179,12 +193,16 @@ codes! {
     ToolFailed = "tool_failed", Failed;
     /// A child that the run depends on gave no answer.
     ChildFailed = "child_failed", Failed;
-    /// The parent of a new child has finished, or is not this runtime's.
+    /// A new child's parent has finished or is not this runtime's, or a resumed run has changed.
     Conflict = "conflict", Failed;
+    /// A guest that was replayed did not do what is on its tape.
+    ReplayDiverged = "replay_diverged", Failed;
     /// The host itself went wrong. Other runs are unharmed.
     HostFailed = "host_failed", Failed;
     /// The run was told to stop.
     Cancelled = "cancelled", Cancelled;
+    /// The run waits to be resumed, as a rule by a person's answer.
+    Suspended = "suspended", Suspended;
     /// A write began and was never confirmed. Check its effect before running this again.
     OutcomeUnknown = "outcome_unknown", OutcomeUnknown;
 }
@@ -192,8 +210,7 @@ codes! {
 impl Code {
     /// Whether only the host may use this name, so that no agent can pose as it.
     pub fn is_reserved(name: &str) -> bool {
-        const ALSO: [&str; 6] =
-            ["answered", "halted", "blocked", "failed", "suspended", "untrusted_signer"];
+        const ALSO: [&str; 5] = ["answered", "halted", "blocked", "failed", "untrusted_signer"];
         Self::HOST_NAMES.contains(&name) || ALSO.contains(&name)
     }
 }

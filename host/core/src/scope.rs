@@ -39,7 +39,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::capability::Capability;
 
@@ -66,7 +66,7 @@ pub struct Scope {
 }
 
 /// What a child asks for. This is a request, so anyone may write one.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ask {
     /// The capabilities wanted.
     pub capabilities: BTreeSet<Capability>,
@@ -98,7 +98,7 @@ pub struct Dropped {
 }
 
 /// Whose a document or a folder is, and how sensitive.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Marking {
     /// The account that it belongs to.
     pub account: Option<String>,

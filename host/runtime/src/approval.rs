@@ -12,6 +12,7 @@ use crate::children::BackgroundPolicy;
 #[cfg(test)]
 use crate::containment::Defence;
 use crate::effect::{Stop, denied_with_remedy};
+use crate::journal::{Answered, Event, Turn, kept};
 use crate::owned::Owned;
 use crate::tree::{Denial, Node, Way};
 use crate::{RunId, Timeout};
@@ -60,6 +61,7 @@ pub struct Question {
 
 /// A call, with what decides whether it needs approval.
 pub(crate) struct Request<'a> {
+    pub(crate) turn: &'a Turn,
     pub(crate) tool: &'a str,
     /// The config's table for it.
     pub(crate) table: &'a str,
@@ -72,19 +74,15 @@ pub(crate) struct Request<'a> {
 
 impl Request<'_> {
     /// Passes if the call needs no approval, or gets it.
-    pub(crate) async fn clear(
-        &self,
-        node: &Arc<Node>,
-        arguments: impl FnOnce() -> Value,
-    ) -> Result<(), Stop> {
-        let Self { tool, table, approval, .. } = *self;
+    pub(crate) async fn clear(&self, arguments: impl FnOnce() -> Value) -> Result<(), Stop> {
+        let Self { turn: Turn { node, .. }, tool, table, approval, .. } = *self;
         let taint = self.taint.filter(|_| self.is_risky && approval == Approval::WhenTainted);
         #[cfg(test)]
         let taint = taint.filter(|_| !node.lacks(Defence::Taint));
         if taint.is_none() && approval != Approval::Always {
             return Ok(());
         }
-        let Err(lack) = self.ask(node, arguments()).await? else { return Ok(()) };
+        let Err(lack) = self.ask(arguments()).await? else { return Ok(()) };
         let (subject, remedy) = match taint {
             None => ("", String::new()),
             Some(taint) => (
@@ -104,22 +102,32 @@ impl Request<'_> {
     }
 
     /// The inner error says why there is no approval.
-    async fn ask(&self, node: &Arc<Node>, arguments: Value) -> Result<Result<(), String>, Stop> {
-        let (tree, config) = (node.tree(), node.tree().runtime().config());
-        let mut origins = node.line().filter(|run| run.way() == Way::Background);
-        if let Some(in_background) = origins.next() {
-            if let Some(parent) = in_background.line().nth(1)
-                && config.background == Some(BackgroundPolicy::Parent)
-                && let queue = &mut parent.state().denials
-                && queue.len() < MAX_QUEUED_DENIALS
-            {
-                queue.push(Denial { run: node.id, tool: self.tool.to_owned(), arguments });
-            }
+    async fn ask(&self, arguments: Value) -> Result<Result<(), String>, Stop> {
+        let node = &self.turn.node;
+        if let Some(in_background) = node.line().find(|run| run.way() == Way::Background) {
+            self.queue_denial(&in_background, arguments);
             return Ok(Err("a run in the background cannot ask".to_owned()));
         }
-        let Some(approver) = config.approver.clone() else {
+        let tree = node.tree();
+        let asked = node.past().and_then(|past| past.rows.questions.get(&self.turn.id.key()));
+        let asked = asked.filter(|it| it.target == self.turn.target && it.arguments == arguments);
+        match asked.map(|it| (it.is_approved, it.has_expired())) {
+            Some((Some(false), _)) => return Ok(Err("it was refused".to_owned())),
+            Some((_, true)) => {
+                self.audit(Answered::Expired);
+                return Ok(Err("the question expired".to_owned()));
+            }
+            Some((Some(true), _)) => return Ok(Ok(())),
+            _ => {}
+        }
+        let config = tree.runtime().config();
+        let can_wait = node.recording().is_some() && node.is_repeatable();
+        if config.approver.is_none() && !can_wait {
             return Ok(Err("there is nobody to ask".to_owned()));
-        };
+        }
+        if node.is_out_of_time() {
+            return Err(node.too_late().into());
+        }
         let question = Question {
             source: tree.source.clone(),
             run: node.id,
@@ -129,25 +137,77 @@ impl Request<'_> {
             tainted_by: self.taint.map(Taint::to_string),
             expires_in: config.approval_timeout(),
         };
+        let no_more =
+            || format!("{MAX_REFUSALS} were not given for this input, so no more are asked for");
+        let Some(approver) = config.approver.clone() else {
+            if *tree.refusals.lock().await >= MAX_REFUSALS {
+                return Ok(Err(no_more()));
+            }
+            if asked.is_none() {
+                self.leave_for_later(question);
+            }
+            let (tool, call) = (self.tool, self.turn.id);
+            let message = format!(
+                "a call to `{tool}` waits for `lazaret approve {call}` or `lazaret deny {call}`"
+            );
+            return Err(node.within(node.suspend(message)).await?.into());
+        };
         let asking = async {
             let mut refusals = tree.refusals.lock().await;
             if *refusals >= MAX_REFUSALS {
-                return Err(format!(
-                    "{MAX_REFUSALS} were not given for this input, so no more are asked for"
-                ));
+                return Err(no_more());
             }
             let answering = Owned::spawn(async move { approver(question).await });
-            let lack = match tokio::time::timeout(config.approval_timeout(), answering).await {
-                Ok(Ok(true)) => return Ok(()),
-                Ok(_) => "it was refused".to_owned(),
-                Err(_) => format!("nobody answered in {}", Timeout(config.approval_timeout())),
-            };
-            *refusals += 1;
-            Err(lack)
+            let (answer, given) =
+                match tokio::time::timeout(config.approval_timeout(), answering).await {
+                    Ok(Ok(true)) => (Answered::Approved, Ok(())),
+                    Ok(_) => (Answered::Refused, Err("it was refused".to_owned())),
+                    Err(_) => (
+                        Answered::Expired,
+                        Err(format!("nobody answered in {}", Timeout(config.approval_timeout()))),
+                    ),
+                };
+            self.audit(answer);
+            *refusals += u32::from(given.is_err());
+            given
         };
-        if node.is_out_of_time() {
-            return Err(node.too_late().into());
-        }
         Ok(node.within(tree.clock.stopped_for(asking)).await?)
+    }
+
+    /// It is a record for the parent to read. Nobody can answer it.
+    fn queue_denial(&self, in_background: &Arc<Node>, arguments: Value) {
+        if let Some(parent) = in_background.line().nth(1)
+            && parent.tree().runtime().config().background == Some(BackgroundPolicy::Parent)
+            && let queue = &mut parent.state().denials
+            && queue.len() < MAX_QUEUED_DENIALS
+        {
+            queue.push(Denial { run: self.turn.node.id, tool: self.tool.to_owned(), arguments });
+        }
+    }
+
+    fn leave_for_later(&self, question: Question) {
+        let Question { source, agent, tool, arguments, tainted_by, .. } = question;
+        let (node, (run, number)) = (&self.turn.node, self.turn.id.key());
+        let expires_unix_ms =
+            kept::Question::expiry(node.tree().runtime().config().suspension_timeout());
+        let target = self.turn.target.clone();
+        let question = kept::Question {
+            target,
+            source,
+            agent,
+            tool,
+            arguments,
+            tainted_by,
+            expires_unix_ms,
+            is_approved: None,
+        };
+        node.jot(|page| page.keep(run, number, || question));
+        self.audit(Answered::Waiting);
+    }
+
+    fn audit(&self, answer: Answered) {
+        let (Turn { node, id, target, .. }, arguments_sha256) =
+            (self.turn, self.turn.arguments_sha256());
+        node.audit(|| Event::Approval { call: *id, target, arguments_sha256, answer });
     }
 }

@@ -9,6 +9,7 @@ use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
 use tracing::Instrument;
 
+use crate::journal::{Event, Turn};
 use crate::owned::Owned;
 use crate::sandbox::host_failed;
 use crate::told::Told;
@@ -85,35 +86,39 @@ impl<T: Send + 'static> Underway<T> {
 /// Counts one tool call against the run and each of its ancestors.
 pub(crate) async fn count(node: &Node) -> Result<(), Failure> {
     node.may_go_on()?;
-    node.within(node.account.reserve(Call::Tool, 0)).await?.map(|hold| hold.settle(Cost::Known(0)))
+    node.within(node.account.reserve(Call::Tool, 0)).await??.settle(Cost::Known(0));
+    node.keep_tool_charge();
+    Ok(())
 }
 
 /// Counts a call and makes it. `subject` names what is called, as in "the tool `refund`".
 pub(crate) async fn perform<T>(
-    node: &Arc<Node>,
+    turn: &Turn,
     subject: &str,
     effect: Effect,
     work: impl Future<Output = Result<T, Mishap>>,
 ) -> Result<T, Stop> {
+    let node = &turn.node;
+    turn.go_live().await?;
     count(node).await?;
     let done = if effect.changes_things() {
-        see_through(node, work).await?
+        see_through(turn, work).await?
     } else {
         node.within(work).await?
     };
     done.map_err(|mishap| match mishap {
         Mishap::Unconfirmed(cause) if effect.changes_things() => {
-            let message = format!(
-                "a write to {subject} began and was not confirmed ({cause}); \
-                 find out whether it took effect before running this again"
-            );
+            let remedy = match node.recording() {
+                Some(_) => turn.id.how_to_settle(),
+                None => "find out whether it took effect before running this again".to_owned(),
+            };
+            let message =
+                format!("a write to {subject} began and was not confirmed ({cause}); {remedy}");
             let failure = Failure::new(Code::OutcomeUnknown, message);
             node.lose_track_of_write(&failure);
             failure.into()
         }
-        Mishap::BadResult(cause) if effect.changes_things() => {
-            failed(format!("{subject} did what was asked, so do not repeat the call, but {cause}"))
-        }
+        Mishap::BadResult(cause) if effect.changes_things() => done_but(subject, &cause),
         Mishap::Failed(cause) | Mishap::Unconfirmed(cause) | Mishap::BadResult(cause) => {
             failed(format!("{subject} gave no result: {cause}"))
         }
@@ -121,9 +126,12 @@ pub(crate) async fn perform<T>(
 }
 
 async fn see_through<T>(
-    node: &Node,
+    turn: &Turn,
     work: impl Future<Output = Result<T, Mishap>>,
 ) -> Result<Result<T, Mishap>, Failure> {
+    let node = &turn.node;
+    turn.begin_write().await?;
+    node.may_go_on()?;
     if node.is_out_of_time() {
         return Err(node.too_late());
     }
@@ -141,6 +149,10 @@ async fn see_through<T>(
     })
 }
 
+pub(crate) fn done_but(subject: &str, cause: &str) -> Stop {
+    failed(format!("{subject} did what was asked, so do not repeat the call, but {cause}"))
+}
+
 pub(crate) fn failed(message: String) -> Stop {
     Stop::Told(Told::new(Code::ToolFailed, message))
 }
@@ -152,6 +164,7 @@ pub(crate) fn denied(node: &Node, message: String) -> Told {
 
 /// `remedy` follows the message for the operator, and the agent never sees it.
 pub(crate) fn denied_with_remedy(node: &Node, message: String, remedy: &str) -> Told {
+    node.audit(|| Event::Denied { reason: &message });
     let in_full = format!("{message}{remedy}");
     let caveat = format!("`{}` was denied a call: {in_full}", node.name());
     node.tree().add_caveat(Caveat::new("call_denied", caveat));

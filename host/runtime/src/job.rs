@@ -16,12 +16,12 @@ use crate::admission::Grant;
 use crate::children::RunHandle;
 use crate::document::Held;
 use crate::input::{Body, too_large};
+use crate::journal::Sha;
 use crate::perform::{perform, to_the_end};
 use crate::prepare::Needs;
 use crate::reading::Readers;
 use crate::sandbox::{Sandbox, host_failed};
 use crate::sealed::{OutputRules, check_output};
-use crate::task::ReportHook;
 use crate::tree::{Brood, Ladder, Node, Share, Terms, Total, Tree};
 use crate::{Document, Failure, Input, Limits, Report, Runtime, Size, Task};
 
@@ -31,7 +31,9 @@ pub struct Job(Arc<Prepared>);
 
 struct Prepared {
     terms: Arc<Terms>,
-    on_report: Option<ReportHook>,
+    task: Task,
+    input_sha256: Sha,
+    grant: Arc<Grant>,
     steps: Result<Steps, Failure>,
 }
 
@@ -51,10 +53,28 @@ pub(crate) struct Root {
     pub(crate) needs: Needs,
 }
 
+/// A tree that the journal knows of. Dropping it before its end says so there, and then cancels it.
+struct Underway<'a> {
+    tree: Option<&'a Tree>,
+    root: Option<Started>,
+}
+
 /// A root that has started. Dropping it cancels whatever of its tree is still running.
 struct Started {
     node: Arc<Node>,
     _ladder: Option<Arc<Ladder>>,
+}
+
+impl Underway<'_> {
+    fn is_tainted(&self) -> bool {
+        self.root.as_ref().is_some_and(|root| root.node.is_tainted())
+    }
+}
+
+impl Drop for Underway<'_> {
+    fn drop(&mut self) {
+        self.tree.iter().for_each(|tree| tree.abandon_trail(self.is_tainted()));
+    }
 }
 
 impl Drop for Started {
@@ -67,15 +87,26 @@ impl Drop for Started {
 }
 
 impl Job {
-    pub(crate) fn new(runtime: &Runtime, task: &Task, steps: Result<Steps, Failure>) -> Self {
+    pub(crate) fn new(
+        runtime: &Runtime,
+        task: Task,
+        grant: Arc<Grant>,
+        steps: Result<Steps, Failure>,
+    ) -> Self {
         let terms = Arc::new(Terms {
             runtime: runtime.clone(),
             agent: task.definition.name.clone(),
-            total: Total::new(task),
+            total: Total::new(&task),
             before_write: task.before_write.clone(),
             model: task.model.clone(),
         });
-        Self(Arc::new(Prepared { terms, on_report: task.on_report.clone(), steps }))
+        Self(Arc::new(Prepared {
+            terms,
+            input_sha256: Sha::of_json(&task.input),
+            task,
+            grant,
+            steps,
+        }))
     }
 
     /// Runs the agent on one input, in a fresh sandbox. Dropping the future cancels the run.
@@ -140,13 +171,18 @@ impl Job {
         Work: Future<Output = Outcome>,
     {
         let Input { source, body } = input;
-        let tree = Tree::new(&self.0.terms, source);
+        let tree = Tree::new(&self.0.terms, &self.0.task, source);
         let agent = &*self.0.terms.agent;
         let span = tracing::info_span!("run", id = %tree.id, agent, status = Empty, code = Empty, fuel = Empty, cost_micros = Empty);
 
-        let mut started = None;
+        let mut underway = Underway { tree: None, root: None };
         let attempt = async {
-            let documents = self.documents(&tree, body).await?;
+            let documents = self.documents(&tree, body).await;
+            underway.tree = Some(&tree);
+            let opening =
+                tree.open_trail((&self.0.task, &self.0.grant), self.0.input_sha256, &documents);
+            opening.await?;
+            let documents = documents?;
             let root = match self.0.steps.as_ref().map_err(Failure::clone)? {
                 Steps::Run(root) => root,
                 Steps::Read(readers, schema) => {
@@ -155,14 +191,14 @@ impl Job {
                     return Box::pin(readers.answer(&tree, document, schema.as_ref())).await;
                 }
             };
-            let node = &started.insert(root.start(&tree, documents).await?).node;
+            let node = &underway.root.insert(root.start(&tree, documents).await?).node;
             to_the_end(node, work(root, node.clone())).await
         };
         let attempt = AssertUnwindSafe(attempt).catch_unwind();
         let outcome = attempt.instrument(span.clone()).await.unwrap_or_else(|_| Err(host_failed()));
 
         let (mut children, mut transcript) = Default::default();
-        if let Some(Started { node, .. }) = &started {
+        if let Some(Started { node, .. }) = &underway.root {
             // An answer can be large, so it is copied only if someone holds a handle to ask for it.
             if Arc::strong_count(node) > 1 {
                 node.publish(outcome.clone());
@@ -171,14 +207,16 @@ impl Job {
             children = state.children.iter().map(|child| child.record()).collect();
             transcript = state.transcript.clone();
         }
-        drop(started);
-        let report = Report { children, transcript, ..tree.report(outcome) };
+        let (is_tainted, _) = (underway.is_tainted(), underway.tree.take());
+        drop(underway);
+        let mut report = Report { children, transcript, ..tree.report(outcome) };
+        tree.close_trail(&mut report, is_tainted).await;
 
         span.record("status", report.status().as_str())
             .record("fuel", report.spend.fuel)
             .record("cost_micros", report.spend.cost_micros);
         span.record("code", report.outcome.as_ref().err().map(|failure| failure.code.as_str()));
-        self.0.on_report.iter().for_each(|see| see(&report));
+        self.0.task.on_report.iter().for_each(|see| see(&report));
         report
     }
 
@@ -219,6 +257,7 @@ impl Root {
             tree.brood.get_or_init(|| Brood::new(&self.grant, reserved));
         }
         let node = Node::root(tree, &self.grant, Share::all(&runtime.config().limits), held)?;
+        node.carry_past_spend();
         runtime.remember(&node);
         Ok(Started { node, _ladder: ladder })
     }

@@ -15,6 +15,7 @@ use crate::document::Held;
 use crate::gate::Tray;
 use crate::sandbox::{Handed, Sandbox, host_failed};
 use crate::sealed::Piece;
+use crate::tape::Recorder;
 use crate::tree::{Node, lock};
 
 /// Does `work`, and ends the run with what it comes to. A panic harms this run alone.
@@ -52,6 +53,7 @@ async fn run(node: &Arc<Node>, sandbox: &Sandbox, input: &str) -> Outcome {
     let (documents, content) = (node.state().documents.clone(), node.grant.definition.content());
     let forms = documents.iter().enumerate().map(|(index, held)| form(node, index, held, content));
     let forms = forms.collect::<Result<Vec<_>, _>>()?;
+    let input = Recorder::recalled_input(node, sandbox)?.unwrap_or(input);
     let handed: Vec<_> = forms.iter().map(|(name, bytes)| Handed { name, bytes }).collect();
     sandbox.run(node, input, &handed, &mut Tray::default()).await
 }

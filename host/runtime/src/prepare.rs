@@ -40,7 +40,11 @@ struct Preparing<'a> {
     needs: Needs,
 }
 
-pub(crate) async fn steps(runtime: &Runtime, task: &Task) -> Result<Result<Steps, Failure>, Error> {
+/// Also gives the root's grant, which a job that is refused has too.
+pub(crate) async fn steps(
+    runtime: &Runtime,
+    task: &Task,
+) -> Result<(Arc<Grant>, Result<Steps, Failure>), Error> {
     let (config, definition) = (runtime.config(), &task.definition);
     let name = &definition.name;
     if task.output_schema.is_none() && definition.lacks_output_schema() {
@@ -61,15 +65,16 @@ pub(crate) async fn steps(runtime: &Runtime, task: &Task) -> Result<Result<Steps
             return Err(Error::new(format_args!("invalid_input: `{name}` takes no --input")));
         }
         let rules = task.output_schema.as_ref().map(|_| root_grant(runtime, task)).transpose()?;
-        return Ok(Ok(Steps::Read(Readers::new(runtime).await?, rules.map(|grant| grant.output))));
+        let readers = Readers::new(runtime).await?;
+        return Ok((readers.grant(), Ok(Steps::Read(readers, rules.map(|grant| grant.output)))));
     }
     let input = checked_input(&task.input, definition, "--input")?;
     task.model.as_deref().map(|model| config.model_named(model)).transpose()?;
 
-    let grant = root_grant(runtime, task)?;
+    let grant = Arc::new(root_grant(runtime, task)?);
     let sandbox = match runtime.admit(&grant, admission::by_flag).await? {
         Ok(sandbox) => sandbox,
-        Err(refusal) => return Ok(Err(refusal)),
+        Err(refusal) => return Ok((grant, Err(refusal))),
     };
 
     let mut preparing = Preparing { runtime, task, has_budget, needs: Needs::default() };
@@ -84,14 +89,15 @@ pub(crate) async fn steps(runtime: &Runtime, task: &Task) -> Result<Result<Steps
     } else {
         None
     };
-    Ok(Ok(Steps::Run(Root { grant: Arc::new(grant), sandbox, input, readers, needs })))
+    Ok((grant.clone(), Ok(Steps::Run(Root { grant, sandbox, input, readers, needs }))))
 }
 
 /// What the operator's scope gives a task's agent.
 pub(crate) fn root_grant(runtime: &Runtime, task: &Task) -> Result<Grant, Error> {
     let (config, definition) = (runtime.config(), &task.definition);
+    let had = task.resumes.as_ref().map(|resumed| config.scope.narrow(&resumed.scope).scope);
     let source = Source {
-        scope: &config.scope.whole(),
+        scope: &had.unwrap_or_else(|| config.scope.whole()),
         limits: &config.limits,
         model: task.model.as_deref(),
     };

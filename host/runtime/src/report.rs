@@ -1,13 +1,15 @@
 //! What comes of one input.
 
 use std::fmt;
+use std::str::FromStr;
 
 use lazaret_core::outcome::Outcome;
+use serde::de::{self, Deserialize, Deserializer};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use uuid::Uuid;
 
 use crate::children::{Record, Step};
-use crate::{Caveat, Spend, Status};
+use crate::{Caveat, Error, Spend, Status};
 
 /// The result of one input. It serialises as a line of `lazaret run --json`.
 #[derive(Debug, Clone, PartialEq)]
@@ -38,6 +40,45 @@ pub struct RunId(Uuid);
 impl RunId {
     pub(crate) fn new() -> Self {
         Self(Uuid::now_v7())
+    }
+
+    /// It sorts before every id that is made in that millisecond or later.
+    pub(crate) fn first_at(unix_ms: u64) -> Self {
+        Self(Uuid::from_u128(u128::from(unix_ms.min((1 << 48) - 1)) << 80))
+    }
+
+    pub(crate) fn unix_ms(self) -> u64 {
+        (self.0.as_u128() >> 80) as u64
+    }
+
+    /// Another id for each `number` but 0, and the same one each time.
+    pub(crate) fn variant(self, number: u64) -> Self {
+        Self(Uuid::from_u128(self.0.as_u128() ^ u128::from(number)))
+    }
+
+    pub(crate) fn bytes(self) -> [u8; 16] {
+        self.0.into_bytes()
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
+    }
+}
+
+impl FromStr for RunId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.trim()
+            .parse()
+            .map(Self)
+            .map_err(|_| Error::new("a run's id is a UUID, as in a result's `run`"))
+    }
+}
+
+impl<'de> Deserialize<'de> for RunId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }
 

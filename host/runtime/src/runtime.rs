@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use lazaret_core::capability::Kind;
 use lazaret_core::outcome::Code;
@@ -14,6 +14,7 @@ use crate::agent::{Body, Definition};
 use crate::children::RunHandle;
 use crate::engine::Engine;
 use crate::folder::Opened;
+use crate::journal::{Journal, Writer};
 use crate::model::Connection;
 use crate::sealed::OutputRules;
 use crate::tool::Toolbox;
@@ -31,6 +32,8 @@ struct Shared {
     engine: Engine,
     linked: Linked,
     toolbox: Toolbox,
+    /// It is opened for the first job.
+    writer: OnceLock<Option<Result<Arc<Writer>, Error>>>,
     models: Mutex<HashMap<String, Arc<Connection>>>,
     folders: Mutex<HashMap<String, Arc<Opened>>>,
     output_rules: Mutex<HashMap<String, Arc<OutputRules>>>,
@@ -47,6 +50,7 @@ impl Runtime {
             engine: Engine::new(config.sandboxes, config.find_home())?,
             linked: Linked::default(),
             toolbox: Toolbox::new(&config),
+            writer: OnceLock::new(),
             models: Mutex::default(),
             folders: Mutex::default(),
             output_rules: Mutex::default(),
@@ -67,8 +71,27 @@ impl Runtime {
     /// An agent that is refused for its imports still gives a job. Each of its runs is `blocked`.
     pub async fn prepare(&self, task: Task) -> Result<Job, Error> {
         let span = tracing::info_span!("admit", agent = &*task.definition.name);
-        let steps = prepare::steps(self, &task).instrument(span).await?;
-        Ok(Job::new(self, &task, steps))
+        let (grant, steps) = prepare::steps(self, &task).instrument(span).await?;
+        if self.0.writer.get().is_none() {
+            let (runtime, is_needed) = (self.clone(), task.is_recorded);
+            off_thread(move || runtime.open_writer(is_needed)).await?;
+        }
+        if task.is_recorded {
+            self.writer().cloned().unwrap_or_else(|| Err(no_journal()))?;
+        }
+        Ok(Job::new(self, task, grant, steps))
+    }
+
+    /// Opens the journal, once it holds all that this runtime has done. This blocks.
+    pub fn journal(&self) -> Result<Journal, Error> {
+        self.flush_journal();
+        Journal::open(&self.config().find_journal().ok_or_else(no_journal)??)
+    }
+
+    /// Waits for the audit's latest entries, which are written in groups. Dropping the last clone of
+    /// the runtime and of its jobs does the same. This blocks.
+    pub fn flush_journal(&self) {
+        self.writer().into_iter().flatten().for_each(|writer| writer.flush());
     }
 
     /// What a task's agent imports, and which fields of its output can hold text. Nothing is
@@ -112,6 +135,29 @@ impl Runtime {
 
     pub(crate) fn config(&self) -> &Config {
         &self.0.config
+    }
+
+    pub(crate) fn writer(&self) -> Option<&Result<Arc<Writer>, Error>> {
+        self.0.writer.get()?.as_ref()
+    }
+
+    /// Where the journal `is_needed`, a fault in it is the caller's error, and needs no warning.
+    fn open_writer(&self, is_needed: bool) {
+        self.0.writer.get_or_init(|| {
+            let opened = self.config().find_journal()?.and_then(|path| Writer::open(&path));
+            if let Some(error) = opened.as_ref().err().filter(|_| !is_needed) {
+                tracing::warn!("{error}; these runs are not audited, and can make no write");
+            }
+            Some(opened.map(Arc::new))
+        });
+    }
+
+    pub(crate) async fn with_journal<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Journal) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let runtime = self.clone();
+        off_thread(move || work(&runtime.journal()?)).await?
     }
 
     pub(crate) fn engine(&self) -> &Engine {
@@ -161,6 +207,16 @@ impl Runtime {
     pub(crate) fn forget(&self, run: RunId) {
         lock(&self.0.parents).remove(&run);
     }
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::new)
+}
+
+fn no_journal() -> Error {
+    Error::new("that needs a journal, and this runtime keeps none")
 }
 
 fn made_once<T>(

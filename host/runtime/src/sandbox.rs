@@ -5,13 +5,19 @@ use std::sync::Arc;
 use lazaret_core::manifest::Manifest;
 use lazaret_core::outcome::{Code, Failure, Outcome};
 use lazaret_core::schema::{self, Rejection};
+use lazaret_core::text::excerpt;
 use serde_json::Value;
 use tokio::time::Instant;
-use wasmtime::component::{ComponentExportIndex, ComponentType, InstancePre, Lower};
+use wasmtime::component::{
+    Component, ComponentExportIndex, ComponentType, InstancePre, Linker, Lower,
+};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
+use crate::agent::EXPORT;
+use crate::engine::MemoryMeter;
 use crate::gate::{Gate, Tray};
 use crate::sealed::check_output;
+use crate::tape::Recorder;
 use crate::tree::Node;
 use crate::{Agent, Count, Schema, Size};
 
@@ -32,11 +38,16 @@ pub(crate) struct Handed<'a> {
 /// A component that is cleared, compiled and linked. Only this can be run.
 pub(crate) struct Sandbox {
     pub(crate) agent: Agent,
-    pub(crate) code: InstancePre<Gate>,
-    pub(crate) run: ComponentExportIndex,
+    pub(crate) entry: Entry<Gate>,
     pub(crate) pool_slots: u32,
     /// The most that one call to any of its imports could rightly hand over.
     pub(crate) largest_argument: Size,
+}
+
+/// Linked code, and its `run`.
+pub(crate) struct Entry<Host: 'static> {
+    code: InstancePre<Host>,
+    run: ComponentExportIndex,
 }
 
 /// A store that gives its unburnt fuel back however it ends, being dropped mid-call included.
@@ -60,10 +71,13 @@ impl Sandbox {
         let returned = {
             let _room = node.within(node.room(self.pool_slots)).await?.ok_or_else(host_failed)?;
             let gate = Gate::new(node, std::mem::take(tray));
-            let mut store = Metered(Store::new(self.code.engine(), gate));
+            let mut store = Metered(Store::new(self.entry.code.engine(), gate));
             // Dropping the call ends the guest wherever it is: computing, or waiting in the host.
-            let returned = node.within(self.call(&mut store.0, node, input, documents)).await;
-            let gate = store.0.data_mut();
+            let returned = node.within(self.call(&mut store.0, node, (input, documents))).await;
+            let (fuel, gate) = (store.0.get_fuel().unwrap_or(0), store.0.data_mut());
+            if let Some(recorder) = gate.recorder.take() {
+                recorder.end(returned.as_ref().ok(), fuel);
+            }
             *tray = gate.take_parts();
             match returned? {
                 Ok(Ok(output)) => Ok(output),
@@ -80,20 +94,46 @@ impl Sandbox {
     async fn call(
         &self,
         store: &mut Store<Gate>,
-        node: &Node,
-        input: &str,
-        documents: &[Handed<'_>],
+        node: &Arc<Node>,
+        arguments: (&str, &[Handed<'_>]),
+    ) -> wasmtime::Result<Result<String, String>> {
+        Gate::refuel(&mut *store).await?;
+        store.data_mut().recorder = Recorder::begin(node, self, arguments, store.get_fuel()?);
+        self.entry.call(store, arguments, self.most_in_one_call(node)).await
+    }
+
+    pub(crate) fn most_in_one_call(&self, node: &Node) -> Size {
+        node.grant.limits.output_size.max(self.largest_argument)
+    }
+}
+
+impl<Host: AsMut<MemoryMeter> + Send + 'static> Entry<Host> {
+    /// The linker has no stubs, so this checks the imports again, on the compiled code.
+    pub(crate) fn new(linker: &Linker<Host>, component: &Component) -> Result<Self, String> {
+        let code =
+            linker.instantiate_pre(component).map_err(|error| excerpt(&format!("{error:#}")))?;
+        let interface = component.get_export_index(None, EXPORT);
+        let run =
+            interface.and_then(|interface| component.get_export_index(Some(&interface), "run"));
+        Ok(Self { code, run: run.ok_or_else(|| format!("its `{EXPORT}` has no function `run`"))? })
+    }
+
+    /// The store has its fuel already.
+    pub(crate) async fn call(
+        &self,
+        store: &mut Store<Host>,
+        arguments: (&str, &[Handed<'_>]),
+        most_in_one_call: Size,
     ) -> wasmtime::Result<Result<String, String>> {
         // A start function runs during instantiation, so every limit is set first.
-        Gate::refuel(&mut *store).await?;
         store.fuel_async_yield_interval(Some(FUEL_BETWEEN_SAVES))?;
-        store.limiter(|gate| &mut gate.memory);
+        store.limiter(|host| host.as_mut());
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|_| {
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
         store.set_max_component_handles(MAX_HANDLES);
-        store.set_hostcall_fuel(node.grant.limits.output_size.max(self.largest_argument).bytes());
+        store.set_hostcall_fuel(most_in_one_call.bytes());
 
         let instance = self.code.instantiate_async(&mut *store).await?;
         let run = instance.get_typed_func::<(&str, &[Handed<'_>]), (Result<String, String>,)>(
@@ -106,7 +146,7 @@ impl Sandbox {
                 "the agent's `run` does not have the type in the contract",
             )
         })?;
-        Ok(run.call_async(store, (input, documents)).await?.0)
+        Ok(run.call_async(store, arguments).await?.0)
     }
 }
 
@@ -156,6 +196,12 @@ fn why_stopped(node: &Node, error: &wasmtime::Error, was_short_of_money: bool) -
         }
         None if error.is::<wasmtime::OutOfMemory>() => {
             Failure::new(Code::OutOfMemory, "the system is out of memory")
+        }
+        None if let Some(cause) = error.root_cause().downcast_ref::<std::io::Error>() => {
+            Failure::new(
+                Code::HostFailed,
+                format!("the system could not set up its sandbox: {}", cause.kind()),
+            )
         }
         None => crashed("broke the rules of the component model"),
     }

@@ -4,10 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use lazaret_core::scope::Ask;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::agent::Definition;
+use crate::journal::Past;
 use crate::tree::SpendHook;
 use crate::{Agent, Error, Report, Schema, Usd, text_file};
 
@@ -29,12 +31,25 @@ pub struct Task {
     pub(crate) on_spend: Option<SpendHook>,
     pub(crate) on_report: Option<ReportHook>,
     pub(crate) before_write: Option<WriteHook>,
+    pub(crate) is_recorded: bool,
+    pub(crate) note: Value,
+    pub(crate) resumes: Option<Resumption>,
+    /// Whether its agent was given as a component, and not by a name.
+    pub(crate) is_loose: bool,
+}
+
+/// The one tree that a task goes on with.
+#[derive(Clone)]
+pub(crate) struct Resumption {
+    pub(crate) past: Arc<Past>,
+    /// What its root was granted.
+    pub(crate) scope: Ask,
 }
 
 impl Task {
     /// A task whose input is `{}`. For an agent from the config, see [`Runtime::task`](crate::Runtime::task).
     pub fn new(agent: Agent) -> Self {
-        Self::of(Arc::new(Definition::of(&agent)))
+        Self { is_loose: !agent.is_builtin(), ..Self::of(Arc::new(Definition::of(&agent))) }
     }
 
     pub(crate) fn of(definition: Arc<Definition>) -> Self {
@@ -49,6 +64,10 @@ impl Task {
             on_spend: None,
             on_report: None,
             before_write: None,
+            is_recorded: false,
+            note: Value::Null,
+            resumes: None,
+            is_loose: false,
         }
     }
 
@@ -80,6 +99,25 @@ impl Task {
         self
     }
 
+    /// Keeps each run's content in the [journal](crate::journal): its components, its documents and
+    /// every reply. It can then be replayed and resumed, and waits for an approval that nobody is
+    /// there to give.
+    pub fn record(mut self) -> Self {
+        self.is_recorded = true;
+        self
+    }
+
+    /// Keeps the front end's own note with each recorded run.
+    #[doc(hidden)]
+    pub fn noting(mut self, note: Value) -> Self {
+        self.note = note;
+        self
+    }
+
+    pub(crate) fn loose_component(&self) -> Option<&Agent> {
+        self.definition.component().filter(|_| self.is_loose)
+    }
+
     /// Limits what all of the job's inputs may cost together.
     pub fn total_cost(mut self, limit: Usd) -> Self {
         self.total_cost = Some(limit);
@@ -105,6 +143,8 @@ impl Task {
 
     /// Before an input's first write, gives `record` the `outcome_unknown` result that stands if the
     /// process dies. If `record` fails, the write is not made. So a restart need never repeat one.
+    ///
+    /// A recorded run that may write also gives it a `suspended` result as it starts.
     pub fn before_write(
         mut self,
         record: impl Fn(&Report) -> io::Result<()> + Send + Sync + 'static,

@@ -2,6 +2,7 @@
 
 use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::schema::Rejection;
+use serde::{Deserialize, Serialize};
 use wasmtime::component::{ComponentType, Lower};
 
 use crate::Schema;
@@ -9,7 +10,7 @@ use crate::Schema;
 const NO_ARGUMENTS: &str = r#"{"type":"object","properties":{},"additionalProperties":false}"#;
 
 /// A tool or an agent, described for a model.
-#[derive(ComponentType, Lower)]
+#[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
 pub(crate) struct Offer {
     pub(crate) name: String,
@@ -18,8 +19,10 @@ pub(crate) struct Offer {
     pub(crate) input_schema: String,
 }
 
+crate::tape::as_record!(Offer);
+
 /// A failure that the agent lives through.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Told {
     /// For the operator, should the agent give up over it.
     pub(crate) failure: Failure,

@@ -54,7 +54,7 @@ pub fn play(prompt: &Prompt) -> Reply {
     Reply::text(script.get("say").map_or(seen, |say| filled(say, &results)).to_string())
 }
 
-fn filled(value: &Value, results: &Value) -> Value {
+pub fn filled(value: &Value, results: &Value) -> Value {
     match value {
         Value::String(text) if text.starts_with('@') => {
             results.pointer(&text[1..]).unwrap_or(value).clone()

@@ -1,6 +1,8 @@
 //! Where results go: JSON lines for programs, CSV for spreadsheets, a table for people.
 
+mod columns;
 mod csv;
+mod drawing;
 pub(crate) mod json_line;
 mod table;
 mod totals;
@@ -8,16 +10,19 @@ mod trace;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
+use std::process::ExitCode;
 
 use lazaret::{Report, Task};
 use lazaret_core::text::Escaped;
 use serde::Serialize;
 
+pub(crate) use self::columns::columns;
 use self::csv::Columns;
 pub(crate) use self::csv::guarded;
+pub(crate) use self::drawing::{Twig, brief, rights, spent};
 use self::table::Table;
 pub(crate) use self::totals::Totals;
-pub(crate) use self::trace::Trace;
+pub(crate) use self::trace::trace;
 use crate::args::RunArgs;
 use crate::diagnostics::PROGRESS;
 
@@ -31,6 +36,17 @@ pub(crate) struct Output {
     sink: BufWriter<Box<dyn Write>>,
     is_terminal: bool,
     format: Format,
+}
+
+/// Writes to standard output. A reader that has had enough, as `head` soon has, is no fault.
+pub(crate) fn print(
+    write: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>,
+) -> anyhow::Result<ExitCode> {
+    let out = &mut BufWriter::new(io::stdout());
+    match write(out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
 /// A path, fit for a terminal.

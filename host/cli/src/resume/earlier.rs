@@ -16,7 +16,7 @@ use crate::output::{Format, guarded};
 pub(crate) struct Earlier {
     /// How often each input is in the result file. The same path can be named twice.
     written: HashMap<PathBuf, usize>,
-    /// Results that are only in the journal.
+    /// Results that are only in the sidecar.
     kept: BTreeMap<PathBuf, Vec<Value>>,
     here: PathBuf,
     is_csv: bool,

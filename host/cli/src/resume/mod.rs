@@ -1,7 +1,7 @@
 //! A result file that a later run can go on with.
 
 mod earlier;
-mod journal;
+mod sidecar;
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
@@ -15,17 +15,17 @@ use lazaret::{Input, Task};
 use serde_json::Value;
 
 pub(crate) use self::earlier::Earlier;
-pub(crate) use self::journal::{Journal, journal_path};
+pub(crate) use self::sidecar::{Sidecar, digest_of, sidecar_path};
 use crate::output::{Format, shown};
 
 /// An open result file, and what the run that left it had got done.
 pub(crate) struct ResultFile {
     pub(crate) file: File,
-    pub(crate) journal: Arc<Journal>,
+    pub(crate) sidecar: Arc<Sidecar>,
     pub(crate) earlier: Earlier,
 }
 
-/// For each input in turn, its result if the journal has it. The feeder adds, and the writer takes.
+/// For each input in turn, its result if the sidecar has it. The feeder adds, and the writer takes.
 #[derive(Clone, Default)]
 pub(crate) struct Turns(Arc<Mutex<VecDeque<Option<Value>>>>);
 
@@ -46,7 +46,7 @@ pub(crate) fn open(
     task: &Task,
     format: &Format,
 ) -> anyhow::Result<ResultFile> {
-    // Removing the result file starts the batch afresh, whatever journal is left.
+    // Removing the result file starts the batch afresh, whatever sidecar is left.
     let (name, resume) = (shown(path), resume && path.exists());
     let opened = OpenOptions::new().read(true).write(true).create_new(!resume).open(path);
     let mut file = opened.with_context(|| format!("{name}: cannot create it"))?;
@@ -56,7 +56,7 @@ pub(crate) fn open(
     );
 
     let has_results = file.metadata()?.len() > 0;
-    let (journal, kept) = Journal::open(path, &task.fingerprint(), resume, has_results)?;
+    let (sidecar, kept) = Sidecar::open(path, &task.fingerprint(), resume, has_results)?;
     let (earlier, staying) = Earlier::read(&file, format, kept)
         .with_context(|| format!("{name}: cannot go on with it"))?;
     match staying.as_slice() {
@@ -67,7 +67,7 @@ pub(crate) fn open(
         }
     }
     file.seek(SeekFrom::End(0))?;
-    Ok(ResultFile { file, journal: Arc::new(journal), earlier })
+    Ok(ResultFile { file, sidecar: Arc::new(sidecar), earlier })
 }
 
 /// Replaces the file in one step, so that a kill leaves the old one or the new.

@@ -10,10 +10,10 @@ use lazaret_core::text::excerpt;
 use wasmtime::component::Linker;
 
 pub(crate) use self::grant::{Grant, Source};
-use crate::agent::{Body, EXPORT, package_interface};
+use crate::agent::{Body, package_interface};
 use crate::engine::{self, Engine, LoadError, MAX_PARTS};
 use crate::gate::Import;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Entry, Sandbox};
 use crate::tree::lock;
 use crate::{Agent, Error};
 
@@ -142,16 +142,8 @@ impl Cleared {
         for import in &imports {
             import.link(&mut linker).map_err(|error| unfit(&error))?;
         }
-        // The linker has no stubs, so this checks the imports again, on the compiled code.
-        let code = linker
-            .instantiate_pre(&component)
-            .map_err(|error| unfit(&excerpt(&format!("{error:#}"))))?;
-        let interface = component.get_export_index(None, EXPORT);
-        let run =
-            interface.and_then(|interface| component.get_export_index(Some(&interface), "run"));
-        let run =
-            run.ok_or_else(|| unfit(&format_args!("its `{EXPORT}` has no function `run`")))?;
+        let entry = Entry::new(&linker, &component).map_err(|cause| unfit(&cause))?;
         let largest_argument = crate::gate::largest_argument(&imports);
-        Ok(Ok(Sandbox { agent, code, run, pool_slots, largest_argument }))
+        Ok(Ok(Sandbox { agent, entry, pool_slots, largest_argument }))
     }
 }

@@ -72,8 +72,9 @@ impl Builtin {
 pub struct Agent(Arc<Parsed>, Standing);
 
 /// How far the operator vouches for an agent.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
     Stranger,
     Pinned,
     Trusted,
@@ -145,6 +146,18 @@ impl Agent {
     #[must_use]
     pub fn trusted(self) -> Self {
         Self(self.0, Standing::Trusted)
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        self.1
+    }
+
+    pub(crate) fn with_standing(self, standing: Standing) -> Self {
+        Self(self.0, standing)
+    }
+
+    pub(crate) fn is_builtin(&self) -> bool {
+        self.0.is_builtin
     }
 
     pub(crate) fn is_pinned(&self) -> bool {

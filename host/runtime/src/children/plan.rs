@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::branches::Ended;
 use super::race::Raced;
 use super::wording::child_failed;
-use super::{Child, Verifier, branches, branches_as_json, race_as_json, speculate};
+use super::{Child, Place, Verifier, branches, branches_as_json, race_as_json, speculate};
 use crate::sealed::{Vault, check_output};
 use crate::tree::{Node, lock};
 
@@ -45,7 +45,8 @@ impl Plan {
     ) -> Result<Findings, Failure> {
         let given_input = |group: &[Child]| -> Vec<Child> {
             let input = |child: &Child| child.input.as_ref().unwrap_or(&input).clone();
-            group.iter().map(|child| child.clone().input(input(child))).collect()
+            let in_turn = |child: &Child| Child { place: Place::InTurn(0), ..child.clone() };
+            group.iter().map(|child| in_turn(child).input(input(child))).collect()
         };
         match self {
             Self::Race { alternatives, verifier } => {

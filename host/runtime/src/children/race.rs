@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::supervisor::{divided, start, start_one, vet, vet_numbered};
-use super::{Child, Winner, seen_by};
+use super::{Child, Place, Winner, seen_by};
 use crate::admission::Grant;
+use crate::journal::kept;
 use crate::owned::Owned;
 use crate::tree::{Node, Verdict, Way, lock};
 
@@ -79,7 +80,13 @@ impl Verifier {
         }
     }
 
-    async fn verdict(&self, parent: &Arc<Node>, field: &Field, candidate: Value) -> Verdict {
+    async fn verdict(
+        &self,
+        parent: &Arc<Node>,
+        field: &Field,
+        place: Place,
+        candidate: Value,
+    ) -> Verdict {
         let accepted = match &self.judge {
             Judge::Function(judge) => {
                 let judge = judge.clone();
@@ -91,7 +98,8 @@ impl Verifier {
             }
             Judge::Agent(agent) => {
                 let (within, ceiling) = (Some(self.patience), Some(field.for_a_verifier(parent)));
-                let request = Child { within, ceiling, ..(**agent).clone().input(candidate) };
+                let request =
+                    Child { within, ceiling, place, ..(**agent).clone().input(candidate) };
                 let Some(run) = start_verifier(parent, &request) else { return Verdict::Failed };
                 lock(&field.0).push(run.clone());
                 match run.ended().await {
@@ -167,23 +175,38 @@ pub(crate) async fn speculate(
     let alternatives = start(parent, Way::Alternative, divided(group, spare, Share::Branch))?;
 
     let field = Field(Mutex::new(alternatives.clone()));
+    let key = (alternatives.first().map_or(parent.id, |first| first.id), 0);
+    // A race that was over before its tree was resumed has the same winner and the same verdicts.
+    let over = parent.past().and_then(|past| Some((past, past.rows.races.get(&key)?)));
     let mut racing = FuturesUnordered::new();
     for (index, (run, candidate)) in alternatives.iter().zip(candidates).enumerate() {
+        if over.is_some_and(|(past, _)| {
+            !past.rows.children.contains_key(&(parent.id, Place::Judging(run.id)))
+        }) {
+            continue;
+        }
+        let may_win = over.is_none_or(|(_, race)| race.winner == Some(index));
         let accepted = accepted_answer(parent, &field, verifier, run, candidate);
-        racing.push(accepted.map(move |answer| Some(Winner { index, answer: answer? })));
+        racing.push(
+            accepted.map(move |answer| Some(Winner { index, answer: answer.filter(|_| may_win)? })),
+        );
     }
     let mut winner = None;
-    while winner.is_none()
+    while (winner.is_none() || over.is_some())
         && let Some(next) = parent.within(racing.next()).await?
     {
-        winner = next;
+        winner = winner.or(next);
     }
     drop(racing);
     // The losers are seen out, so that their spend is final and their seats are free.
     for run in field.cancel() {
         _ = run.ended().await;
     }
-    parent.may_go_on().map(|()| Raced { winner, alternatives })
+    parent.may_go_on()?;
+    parent.jot(|page| {
+        page.keep(key.0, key.1, || kept::Race { winner: winner.as_ref().map(|it| it.index) })
+    });
+    Ok(Raced { winner, alternatives })
 }
 
 async fn accepted_answer(
@@ -198,7 +221,8 @@ async fn accepted_answer(
         Judge::Agent(_) => seen_by(parent, run, &answer).ok()?,
         Judge::Function(_) => answer.output().clone(),
     };
-    let verdict = verifier.verdict(parent, field, candidate).await;
+    let place = if run.is_repeatable() { Place::Judging(run.id) } else { Place::Anywhere };
+    let verdict = verifier.verdict(parent, field, place, candidate).await;
     run.state().verdict = Some(verdict);
     (verdict == Verdict::Accepted).then_some(answer)
 }

@@ -9,10 +9,10 @@ use lazaret_core::json;
 use lazaret_core::ledger::Budget;
 use lazaret_core::scope::Labels;
 use lazaret_core::text::excerpt;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::{Error, StatedLimits};
+use crate::{Error, RunId, StatedLimits};
 
 /// The lists in a guest's request stay in the child's record, so they are bounded.
 const MAX_LABELS: usize = 256;
@@ -46,6 +46,21 @@ pub struct Child {
     /// The same, for its spend.
     #[serde(skip)]
     pub(crate) ceiling: Option<Budget>,
+    #[serde(skip)]
+    pub(crate) place: Place,
+}
+
+/// How a resumed parent's child is known for one that it had started before.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Place {
+    /// The embedding program started it, and need not do so again.
+    #[default]
+    Anywhere,
+    /// A guest or a plan did, after so many others. The supervisor fills in the number.
+    InTurn(u64),
+    /// It verifies this alternative.
+    Judging(RunId),
 }
 
 fn even_if_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
@@ -112,6 +127,7 @@ impl Child {
 
     pub(crate) fn from_guest(text: &str) -> Option<Self> {
         let mut request: Self = serde_json::from_value(json::parse(text).ok()?).ok()?;
+        request.place = Place::InTurn(0);
         request.tool_call = request.tool_call.as_deref().map(excerpt);
         let is_short = |labels: &Labels| {
             labels.len() <= MAX_LABELS && labels.iter().all(|label| label.len() <= MAX_LABEL_BYTES)

@@ -16,11 +16,13 @@ use tracing::Instrument;
 
 use super::handover::{Handover, Input};
 use super::wording::child_failed;
-use super::{Child, NO_BACKGROUND_POLICY};
+use super::{Child, NO_BACKGROUND_POLICY, Place};
+use crate::RunId;
 use crate::admission::{Grant, through_ancestors};
+use crate::journal::kept::End;
 use crate::perform::{perform, to_the_end};
 use crate::sandbox::host_failed;
-use crate::tree::{Account, Duty, Node, Origin, Seat, Step, Way, lock};
+use crate::tree::{Account, Duty, Node, Origin, Seat, Step, Tank, Way, lock};
 
 /// A child that is within its parent's scope and limits, and has not started.
 pub(super) struct Vetted {
@@ -33,6 +35,9 @@ pub(super) struct Vetted {
     states_fuel: bool,
     within: Option<Duration>,
     ceiling: Option<Budget>,
+    place: Place,
+    /// Its id and its budget, if it had been started before its tree was resumed.
+    recalled: Option<(RunId, Budget)>,
 }
 
 pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
@@ -69,6 +74,8 @@ pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
         states_fuel: request.limits.fuel.or(definition.limits.fuel).is_some(),
         within: request.within,
         ceiling: request.ceiling,
+        place: request.place,
+        recalled: None,
         grant,
     })
 }
@@ -112,8 +119,9 @@ pub(super) fn divided(
 pub(super) fn start(
     parent: &Arc<Node>,
     way: Way,
-    group: Vec<(Vetted, Share)>,
+    mut group: Vec<(Vetted, Share)>,
 ) -> Result<Vec<Arc<Node>>, Failure> {
+    group.iter_mut().try_for_each(|(child, _)| recall(parent, child))?;
     let (tree, executor) = (parent.tree(), tokio::runtime::Handle::try_current());
     let executor =
         executor.map_err(|_| Failure::new(Code::HostFailed, "a child needs a Tokio runtime"))?;
@@ -127,7 +135,10 @@ pub(super) fn start(
         .map_err(|bound| Failure::new(Code::LimitExceeded, bound.to_string()))?;
     let budgets = group.iter().map(|(child, share)| {
         let own = Budget::from(&child.grant.limits);
-        (*share, child.ceiling.map_or(own, |ceiling| own.within(ceiling)))
+        match child.recalled {
+            Some((_, budget)) => (None, own.within(budget)),
+            None => (Some(*share), child.ceiling.map_or(own, |ceiling| own.within(ceiling))),
+        }
     });
     let accounts = parent.account.fund(budgets)?;
 
@@ -149,8 +160,13 @@ pub(super) fn start(
             tool_call: child.tool_call,
             assumptions_sha256: child.assumptions_sha256,
             withheld: child.handover.withheld.len(),
+            is_repeatable: parent.is_repeatable() && child.place != Place::Anywhere,
         };
-        let node = parent.child(origin, child.grant, account, until, child.handover.start);
+        let id = child.recalled.map_or_else(RunId::new, |(id, _)| id);
+        let node = parent.child((id, origin), child.grant, account, until, child.handover.start);
+        if child.recalled.is_none() {
+            node.open_trail(child.place, &child.handover.input.text);
+        }
         node.state().is_accounted_for = matches!(way, Way::Alternative | Way::Verifier);
         state.children.push(node.clone());
         if tree.runtime().config().keeps_transcripts {
@@ -169,6 +185,24 @@ pub(super) fn start(
         node
     };
     Ok(started.into_iter().map(spawn).collect())
+}
+
+/// Gives a child its place, and finds the one that had that place before the tree was resumed.
+fn recall(parent: &Arc<Node>, child: &mut Vetted) -> Result<(), Failure> {
+    if let Place::InTurn(number) = &mut child.place {
+        let mut state = parent.state();
+        *number = state.children_in_turn;
+        state.children_in_turn += 1;
+    }
+    let past = parent.past().filter(|_| child.place != Place::Anywhere);
+    if let Some((id, run)) = past.and_then(|past| past.rows.children.get(&(parent.id, child.place)))
+    {
+        if *run.agent != **child.grant.name() || run.name != child.name {
+            return Err(parent.diverge("starts another child than it did"));
+        }
+        child.recalled = Some((*id, run.budget));
+    }
+    Ok(())
 }
 
 /// A parent that is to go on without a child keeps the last tenth of its time for that.
@@ -207,6 +241,7 @@ impl Life {
     async fn live(self) {
         let Self { node, input, seat, duty } = self;
         let outcome = to_the_end(&node, work(&node, input)).await;
+        node.close_trail(&outcome);
         // In this order, whoever sees the outcome also finds the seat free and the parent stopped.
         drop(seat);
         if let Err(failure) = &outcome {
@@ -218,6 +253,11 @@ impl Life {
 }
 
 async fn work(node: &Arc<Node>, mut input: Input) -> Outcome {
+    // A deadline or a cancellation would not fall in the same place again.
+    if let Some(End { failure: Some(failure), fuel }) = node.recalled_end() {
+        Box::pin(Tank::burn(node, *fuel)).await;
+        return Err(failure.clone());
+    }
     let admitted = node.within(node.tree().runtime().admit(&node.grant, through_ancestors)).await?;
     let sandbox =
         admitted.map_err(|error| Failure::new(Code::GuestFailed, error.to_string()))??;

@@ -57,6 +57,15 @@ pub struct Config {
     withholds_log: bool,
     approval_timeout: Option<Duration>,
     home: Option<PathBuf>,
+    journal: JournalPlace,
+}
+
+#[derive(Clone, Default)]
+enum JournalPlace {
+    #[default]
+    Home,
+    File(PathBuf),
+    Nowhere,
 }
 
 pub(crate) type LogSink = Arc<dyn Fn(&LogLine<'_>) + Send + Sync>;
@@ -118,7 +127,8 @@ impl Config {
         self
     }
 
-    /// Has `approve` answer for each call that needs approval. Without this, each is denied.
+    /// Has `approve` answer for each call that needs approval. Without this, each is denied, or suspends
+    /// its run if that is [recorded](crate::Task::record).
     ///
     /// Only `true` approves. The tree's clock stops while it waits. The future is dropped when the
     /// question expires or its run is stopped.
@@ -133,7 +143,8 @@ impl Config {
         self
     }
 
-    /// Sets how long a question waits for its answer. The default is five minutes.
+    /// Sets how long a question waits for its answer. The default is five minutes, or seven days for
+    /// a run that it suspends.
     pub fn approvals_expire_after(mut self, time: Duration) -> Self {
         self.approval_timeout = Some(time);
         self
@@ -166,6 +177,18 @@ impl Config {
         self
     }
 
+    /// Keeps the [journal](crate::journal) in this file, instead of `journal.sqlite` in the home.
+    pub fn journal(mut self, file: impl Into<PathBuf>) -> Self {
+        self.journal = JournalPlace::File(file.into());
+        self
+    }
+
+    /// Keeps no journal. Nothing is then audited, and nothing can be recorded.
+    pub fn without_journal(mut self) -> Self {
+        self.journal = JournalPlace::Nowhere;
+        self
+    }
+
     /// Makes room for this many sandboxes at once, from 256 to 4,096. Further runs wait their turn.
     pub fn sandboxes(mut self, count: usize) -> Self {
         self.sandboxes = count;
@@ -174,6 +197,23 @@ impl Config {
 
     pub(crate) fn approval_timeout(&self) -> Duration {
         self.approval_timeout.unwrap_or(Duration::from_secs(300))
+    }
+
+    pub(crate) fn suspension_timeout(&self) -> Duration {
+        self.approval_timeout.unwrap_or(Duration::from_secs(7 * 86_400))
+    }
+
+    /// It is `None` if there is to be no journal.
+    pub(crate) fn find_journal(&self) -> Option<Result<PathBuf, Error>> {
+        match &self.journal {
+            JournalPlace::Nowhere => None,
+            JournalPlace::File(file) => Some(Ok(file.clone())),
+            JournalPlace::Home => {
+                Some((self.find_home().map(|home| home.data.join("journal.sqlite"))).ok_or_else(
+                    || Error::new("there is no home folder for the journal; set LAZARET_HOME"),
+                ))
+            }
+        }
     }
 
     pub(crate) fn find_home(&self) -> Option<Home> {

@@ -38,7 +38,7 @@ pub(super) fn read_or_make(folder: &Path) -> io::Result<Key> {
     key.try_into().map_err(|_| unfit("is damaged"))
 }
 
-pub(super) fn create_private_folder(folder: &Path) -> io::Result<()> {
+pub(crate) fn create_private_folder(folder: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

@@ -17,6 +17,7 @@ use self::cache::Cache;
 use crate::config::Home;
 use crate::{Agent, Error};
 
+pub(crate) use self::key::create_private_folder;
 pub(crate) use self::memory::MemoryMeter;
 
 /// What guests may use. The rest, such as threads, GC and async, is attack surface that no agent

@@ -15,6 +15,8 @@ pub(crate) use self::table::Folder;
 use crate::Size;
 use crate::approval::{Approval, Request};
 use crate::effect::{self, Mishap, Stop, Underway, denied, denied_with_remedy};
+use crate::journal::Turn;
+use crate::tape::Wire;
 use crate::told::Told;
 use crate::tree::{Node, Step, lock};
 
@@ -53,10 +55,13 @@ pub(crate) enum Trouble {
     NotAFile,
 }
 
+fn access<Op: Operation>() -> &'static str {
+    if Op::EFFECT.changes_things() { "write" } else { "read" }
+}
+
 /// The folder that a run knows as `slot`, if it may do `Op` there.
 pub(crate) fn reach<Op: Operation>(node: &Node, slot: &str) -> Result<Arc<Opened>, String> {
-    let (scope, access) =
-        (&node.grant.scope, if Op::EFFECT.changes_things() { "write" } else { "read" });
+    let (scope, access) = (&node.grant.scope, access::<Op>());
     let name = node.grant.behind(&format!("files:{slot}:{access}"));
     let folder = name.and_then(|name| node.tree().runtime().folder(name).ok());
     let folder = folder.ok_or_else(|| format!("it was not given that folder to {access}"))?;
@@ -79,16 +84,26 @@ pub(crate) async fn carry_out<Op: Operation>(
     path: String,
     operation: Op,
 ) -> Result<Result<Op::Output, Told>, Failure> {
+    let id = node.next_call();
     let folder = match reach::<Op>(node, slot) {
         Ok(folder) => folder,
         Err(message) => return Ok(Err(denied(node, message))),
     };
     let (caller, taint, provenance) = (node.clone(), node.taint(), folder.provenance.clone());
+    let target = format!("files:{}:{}", folder.name, access::<Op>());
+    let turn = Turn::new(
+        node,
+        id,
+        target,
+        Some(Op::EFFECT),
+        &[path.as_bytes(), b"\0", operation.bytes_given()],
+    );
     let work = async move {
         let name = format!("{} {}/{}", Op::VERB, folder.name, excerpt(&path));
-        let done = perform(&caller, taint.taint(), folder, path, operation).await;
+        let done = perform(&turn, taint.taint(), folder, path, operation).await;
         let result = || done.as_ref().map(|_| "done".to_owned()).map_err(Stop::failure);
         caller.note(|| Step::Called { name, result: result() });
+        turn.end(&done, Wire::to_json).await;
         done
     };
     let done = Underway::begin(node, Op::EFFECT, work)?.end().await?;
@@ -100,13 +115,13 @@ pub(crate) async fn carry_out<Op: Operation>(
 
 /// What a write must pass beyond the scope.
 async fn clear_write<Op: Operation>(
-    node: &Arc<Node>,
+    turn: &Turn,
     taint: Option<&Taint>,
     folder: &Opened,
     path: &str,
     operation: &Op,
 ) -> Result<(), Stop> {
-    let name = &folder.name;
+    let (node, name) = (&turn.node, &folder.name);
     if lock(&node.vault).is_named_in(&String::from_utf8_lossy(operation.bytes_given())) {
         return Err(Told::new(Code::InvalidInput, "a handle cannot be written to a file").into());
     }
@@ -117,19 +132,28 @@ async fn clear_write<Op: Operation>(
             denied_with_remedy(node, message, &format!(". It was tainted by {taint}")).into()
         );
     }
-    let (tool, table) = (&format!("files:{name}:write"), &format!("files.{name}"));
-    let request = Request { tool, table, approval: folder.approval, is_risky: true, taint };
-    request.clear(node, || operation.arguments(path)).await
+    let (tool, table) = (&turn.target, &format!("files.{name}"));
+    let request = Request { turn, tool, table, approval: folder.approval, is_risky: true, taint };
+    request.clear(|| operation.arguments(path)).await
 }
 
 async fn perform<Op: Operation>(
-    node: &Arc<Node>,
+    turn: &Turn,
     taint: Option<&Taint>,
     folder: Arc<Opened>,
     path: String,
     operation: Op,
 ) -> Result<Op::Output, Stop> {
-    let subject = format!("the folder `{}`", folder.name);
+    let (node, subject) = (&turn.node, format!("the folder `{}`", folder.name));
+    let quota = Quota { node: node.clone(), folder, is_for_writing: Op::EFFECT.changes_things() };
+    if let Some(result) = turn.recalled()? {
+        // A write has no result, whatever the operator settled it with.
+        let result = result.filter(|_| !quota.is_for_writing).unwrap_or(&serde_json::Value::Null);
+        let output = Op::Output::from_json(result)
+            .ok_or_else(|| node.diverge("makes another call than it did"))?;
+        _ = quota.claim((operation.bytes_given().len() + Op::bytes_taken(&output)) as u64);
+        return Ok(output);
+    }
     let outside = || {
         denied(
             node,
@@ -148,10 +172,10 @@ async fn perform<Op: Operation>(
         );
         return Err(effect::failed(rule));
     }
+    turn.would_send(|| operation.arguments(&path));
     if Op::EFFECT.changes_things() {
-        clear_write(node, taint, &folder, &path, &operation).await?;
+        clear_write(turn, taint, &quota.folder, &path, &operation).await?;
     }
-    let quota = Quota { node: node.clone(), folder, is_for_writing: Op::EFFECT.changes_things() };
     let blocking = move || {
         operation.apply(&quota.folder.dir, if path.is_empty() { "." } else { &path }, &quota)
     };
@@ -160,7 +184,7 @@ async fn perform<Op: Operation>(
             .await
             .map_err(|_| Mishap::Unconfirmed("it panicked".to_owned()))
     };
-    effect::perform(node, &subject, Op::EFFECT, work).await?.map_err(|trouble| match trouble {
+    effect::perform(turn, &subject, Op::EFFECT, work).await?.map_err(|trouble| match trouble {
         Trouble::Quota(failure) => failure.into(),
         Trouble::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => outside().into(),
         Trouble::Io(error) => effect::failed(format!("{subject} gave no result: {}", error.kind())),

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::{Quota, Trouble};
 use crate::RunId;
+use crate::tape::Wire;
 
 pub(crate) trait Operation: Send + Sync + 'static {
-    type Output: Send + Sync + 'static;
+    type Output: Wire + Send + Sync + 'static;
     const VERB: &str;
     const EFFECT: Effect = Effect::Read;
 

@@ -39,7 +39,8 @@ impl Folder {
         let home = config.find_home().into_iter().flat_map(|home| [home.data, home.cache]);
         let guarded = home
             .map(|path| (path, "Lazaret's home"))
-            .chain(config.origin.clone().map(|path| (path, "the config file")));
+            .chain(config.origin.clone().map(|path| (path, "the config file")))
+            .chain(config.find_journal().into_iter().flatten().map(|path| (path, "the journal")));
         let overlaps = |other: &Path| {
             spellings(other).any(|other| other.starts_with(&path) || path.starts_with(&other))
         };

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::units::{Count, Size};
+use serde::{Deserialize, Serialize};
 use wasmtime::component::{ComponentType, Lower, Resource, ResourceTable};
 use wasmtime::{AsContextMut, Result, StoreContextMut, Trap};
 
@@ -15,6 +16,7 @@ use super::{Import, Tray, Use};
 use crate::engine::MemoryMeter;
 use crate::owned::Owned;
 use crate::sandbox::host_failed;
+use crate::tape::{Recorder, Wire, as_record};
 use crate::told::Told;
 use crate::tree::{Node, Tank};
 
@@ -25,7 +27,9 @@ pub(super) type Store<'a> = StoreContextMut<'a, Gate>;
 
 /// The host's side of one sandbox.
 pub(crate) struct Gate {
-    pub(crate) memory: MemoryMeter,
+    memory: MemoryMeter,
+    /// Only a recorded tree's sandboxes have one.
+    pub(crate) recorder: Option<Box<Recorder>>,
     run: Run,
     tank: Option<Tank>,
     used: [Use; Import::ALL.len()],
@@ -42,12 +46,14 @@ pub(super) struct Run {
 }
 
 /// A failure as a guest is handed it.
-#[derive(ComponentType, Lower)]
+#[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
 pub(super) struct GuestFailure {
     code: String,
     message: String,
 }
+
+as_record!(GuestFailure);
 
 impl Run {
     pub(super) fn tell(&mut self, Told { failure, words }: Told) -> GuestFailure {
@@ -68,6 +74,7 @@ impl Gate {
         Self {
             memory: MemoryMeter::new(node.grant.limits.memory),
             run,
+            recorder: None,
             tank: None,
             used: Default::default(),
         }
@@ -100,6 +107,31 @@ impl Gate {
     pub(crate) fn told(&mut self, code: &str) -> Option<Failure> {
         self.run.told.remove(code)
     }
+}
+
+impl AsMut<MemoryMeter> for Gate {
+    fn as_mut(&mut self) -> &mut MemoryMeter {
+        &mut self.memory
+    }
+}
+
+pub(super) fn enter(store: &mut Store<'_>, function: &str, arguments: &impl Wire) -> Result<()> {
+    let fuel = store.get_fuel()?;
+    let recorder = store.data_mut().recorder.as_mut();
+    Ok(recorder.map_or(Ok(()), |recorder| recorder.enter(function, arguments, fuel))?)
+}
+
+pub(super) fn leave<R: Wire>(store: &mut Store<'_>, function: &str, reply: R) -> Result<R> {
+    let fuel = store.get_fuel()?;
+    match &mut store.data_mut().recorder {
+        Some(recorder) => Ok(recorder.leave(function, reply, fuel)?),
+        None => Ok(reply),
+    }
+}
+
+/// The reply that this call got before the tree was resumed.
+pub(super) fn recalled<R: Wire>(store: &Store<'_>) -> Option<R> {
+    R::from_json(store.data().recorder.as_ref()?.recalled_reply()?)
 }
 
 /// Lets one call through: checks the scope, counts `bytes` against the quota and debits fuel.
@@ -145,7 +177,11 @@ pub(super) fn hand_back<T>(
 }
 
 pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {
-    let fuel = store.get_fuel()?.checked_sub(units);
+    let held = store.get_fuel()?;
+    if let Some(recorder) = &mut store.data_mut().recorder {
+        recorder.charge(units.min(held));
+    }
+    let fuel = held.checked_sub(units);
     store.set_fuel(fuel.unwrap_or(0))?;
     Ok(fuel.map(drop).ok_or(Trap::OutOfFuel)?)
 }

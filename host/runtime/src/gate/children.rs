@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lazaret_core::outcome::{Code, Failure, Outcome};
+use serde::{Deserialize, Serialize};
 use wasmtime::Result;
-use wasmtime::component::{ComponentType, LinkerInstance, Lower, Resource, ResourceType};
+use wasmtime::component::{ComponentType, Lower, Resource, ResourceType};
 
 use super::checkpoint::{
-    GuestFailure, Store, debit, hand_back, pass, release, wait, wait_off_fiber,
+    GuestFailure, Store, debit, hand_back, pass, recalled, release, wait, wait_off_fiber,
 };
-use super::{Gate, Import};
+use super::{Import, Interface};
 use crate::children::{self, Child, Verifier, Way, seen_by};
 use crate::sandbox::too_much;
 use crate::tree::Node;
@@ -21,7 +22,7 @@ struct Running {
     seen: Option<String>,
 }
 
-#[derive(ComponentType, Lower)]
+#[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
 struct Offer {
     name: String,
@@ -31,7 +32,7 @@ struct Offer {
     background: bool,
 }
 
-#[derive(ComponentType, Lower)]
+#[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
 struct Denial {
     run: String,
@@ -41,7 +42,9 @@ struct Denial {
 type Handle = Resource<Running>;
 type Answered = Result<String, GuestFailure>;
 
-pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
+crate::tape::as_record!(Offer, Denial);
+
+pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap("offers", offers)?;
     interface.func_wrap_async("call", |store, (requests,)| Box::new(call(store, requests)))?;
     interface.func_wrap_async("check", |store, (request,)| Box::new(check(store, request)))?;
@@ -54,13 +57,7 @@ pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
         .func_wrap_async("branches", |store, arguments| Box::new(branches(store, arguments)))?;
     interface
         .func_wrap_async("speculate", |store, arguments| Box::new(speculate(store, arguments)))?;
-    interface.func_wrap("denials", |mut store, (): ()| {
-        let denials =
-            std::mem::take(&mut pass(&mut store, Import::Children, 0)?.node.state().denials);
-        let denials =
-            denials.into_iter().map(|it| Denial { run: it.run.to_string(), tool: it.tool });
-        Ok((denials.collect::<Vec<_>>(),))
-    })?;
+    interface.func_wrap("denials", denials)?;
 
     interface.resource(
         "child",
@@ -70,10 +67,8 @@ pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
     interface.func_wrap("[method]child.id", |mut store, (child,)| {
         Ok((node(&mut store, &child)?.id.to_string(),))
     })?;
-    interface.func_wrap("[method]child.poll", |mut store, (child,)| {
-        let outcome = node(&mut store, &child)?.poll();
-        Ok((outcome.map(|outcome| hand_over(&mut store, &child, outcome)).transpose()?,))
-    })?;
+    interface
+        .func_wrap_async("[method]child.poll", |store, (child,)| Box::new(poll(store, child)))?;
     interface
         .func_wrap_async("[method]child.join", |store, (child,)| Box::new(join(store, child)))?;
     interface.func_wrap("[method]child.cancel", |mut store, (child,)| {
@@ -91,6 +86,19 @@ fn offers(mut store: Store<'_>, (): ()) -> Result<(Vec<Offer>,)> {
         background,
     });
     Ok((offers.collect(),))
+}
+
+fn denials(mut store: Store<'_>, (): ()) -> Result<(Vec<Denial>,)> {
+    let told = recalled::<(Vec<Denial>,)>(&store);
+    let mut state = pass(&mut store, Import::Children, 0)?.node.state();
+    if let Some(told) = told {
+        state.denials_told += told.0.len();
+        return Ok(told);
+    }
+    let again = state.denials_told.min(state.denials.len());
+    state.denials_told -= again;
+    let denials = state.denials.drain(..).skip(again);
+    Ok((denials.map(|it| Denial { run: it.run.to_string(), tool: it.tool }).collect(),))
 }
 
 /// Passes a call with these arguments. They are parsed, so together they are held to `output_size`.
@@ -163,6 +171,17 @@ async fn start(mut store: Store<'_>, request: String, way: Way) -> Result<(Handl
     let child =
         wait(&mut store, async { children::start_one(&parent, &parse(&request)?, way) }).await??;
     Ok((pass(&mut store, Import::Children, 0)?.resources.push(Running { child, seen: None })?,))
+}
+
+/// A resumed guest finds its child ended just when it had before.
+async fn poll(mut store: Store<'_>, child: Handle) -> Result<(Option<Answered>,)> {
+    let run = node(&mut store, &child)?;
+    let outcome = match recalled::<(Option<Answered>,)>(&store) {
+        Some((Some(_),)) => Some(wait(&mut store, run.join()).await?),
+        Some((None,)) => None,
+        None => run.poll(),
+    };
+    Ok((outcome.map(|outcome| hand_over(&mut store, &child, outcome)).transpose()?,))
 }
 
 async fn join(mut store: Store<'_>, child: Handle) -> Result<(Answered,)> {

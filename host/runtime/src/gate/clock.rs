@@ -2,12 +2,10 @@
 
 use std::time::SystemTime;
 
-use wasmtime::component::LinkerInstance;
-
 use super::checkpoint::pass;
-use super::{Gate, Import};
+use super::{Import, Interface};
 
-pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> wasmtime::Result<()> {
+pub(super) fn link(interface: &mut Interface<'_>) -> wasmtime::Result<()> {
     interface.func_wrap("now", |mut store, (): ()| {
         pass(&mut store, Import::Clock, 0)?;
         // Milliseconds, since a finer clock helps to time what other sandboxes do.

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use lazaret_core::capability::Kind;
+use serde::{Deserialize, Serialize};
 use wasmtime::Result;
-use wasmtime::component::{ComponentType, LinkerInstance, Lower};
+use wasmtime::component::{ComponentType, Lower};
 
 use super::checkpoint::{GuestFailure, Store, hand_back, pass, wait};
-use super::{Gate, Import};
+use super::{Import, Interface};
 use crate::folder::{self, List, Operation, Read, Write};
 
-#[derive(ComponentType, Lower)]
+#[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
 struct Folder {
     name: String,
@@ -18,7 +19,9 @@ struct Folder {
     writable: bool,
 }
 
-pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
+crate::tape::as_record!(Folder);
+
+pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap("folders", |mut store, (): ()| {
         let node = &pass(&mut store, Import::Files, 0)?.node;
         let slots: BTreeSet<_> = node.grant.slots(Kind::Files).map(|(slot, _)| slot).collect();

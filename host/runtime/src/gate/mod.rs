@@ -1,12 +1,13 @@
 //! The one gate between a guest and the world.
 //!
 //! This file lists the imports, with the capability and the quota of each. `checkpoint` enforces
-//! them, and each of the other modules is one import.
+//! them, `interface` puts each call on the tape, and each of the other modules is one import.
 
 mod checkpoint;
 mod children;
 mod clock;
 mod files;
+mod interface;
 mod log;
 mod model;
 mod parts;
@@ -20,7 +21,9 @@ use lazaret_core::units::Size;
 use wasmtime::component::Linker;
 
 pub(crate) use self::checkpoint::Gate;
+use self::interface::{Interface, Side};
 pub(crate) use self::parts::{Part, Tray};
+use crate::tape::Playback;
 
 /// An interface that a scope can map to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -96,8 +99,19 @@ impl Import {
     }
 
     pub(crate) fn link(self, linker: &mut Linker<Gate>) -> wasmtime::Result<()> {
-        let mut interface =
-            linker.instance(&format!("lazaret:agent/{}@0.1.0", self.interface()))?;
+        self.define(Side::Live(linker.instance(&self.full_name())?))
+    }
+
+    pub(crate) fn link_for_playback(self, linker: &mut Linker<Playback>) -> wasmtime::Result<()> {
+        self.define(Side::Playback(linker.instance(&self.full_name())?))
+    }
+
+    fn full_name(self) -> String {
+        format!("lazaret:agent/{}@0.1.0", self.interface())
+    }
+
+    fn define(self, linker: Side<'_>) -> wasmtime::Result<()> {
+        let mut interface = Interface { import: self, linker };
         match self {
             Self::Model => model::link(&mut interface),
             Self::Tools => tools::link(&mut interface),

@@ -7,11 +7,12 @@ use lazaret_core::capability::Kind;
 use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::text::{is_name, listed};
 use lazaret_core::{json, schema};
+use serde::{Deserialize, Serialize};
 use wasmtime::Result;
-use wasmtime::component::{ComponentType, LinkerInstance, Lower, Resource, ResourceType};
+use wasmtime::component::{ComponentType, Lower, Resource, ResourceType};
 
 use super::checkpoint::{GuestFailure, Store, pass, release, wait};
-use super::{Gate, Import};
+use super::{Import, Interface};
 use crate::model::{Connection, Expected, Prompt, Said, Tool, ToolCall, Turn};
 use crate::tree::{Node, Step};
 
@@ -25,7 +26,7 @@ struct Reply {
     fault: Option<String>,
 }
 
-#[derive(ComponentType, Lower)]
+#[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
 struct GuestToolCall {
     id: String,
@@ -35,7 +36,9 @@ struct GuestToolCall {
 
 type Handle = Resource<Request>;
 
-pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
+crate::tape::as_record!(GuestToolCall);
+
+pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.resource(
         "request",
         ResourceType::host::<Request>(),

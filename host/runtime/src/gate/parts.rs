@@ -1,11 +1,11 @@
 //! `lazaret:agent/parts`.
 
 use lazaret_core::outcome::{Code, Failure};
-use wasmtime::component::{LinkerInstance, Resource, ResourceType};
+use wasmtime::component::{Resource, ResourceType};
 use wasmtime::{Result, StoreContextMut};
 
 use super::checkpoint::pass;
-use super::{Gate, Import};
+use super::{Gate, Import, Interface};
 use crate::sandbox::declared_failure;
 use crate::{Limits, input};
 
@@ -74,7 +74,7 @@ impl Tray {
 
 type Handle = Resource<Part>;
 
-pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
+pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.resource("part", ResourceType::host::<Part>(), |_, _| Ok(()))?;
     interface.func_wrap("[constructor]part", begin)?;
     interface.func_wrap("[method]part.announce", |mut store, (part, size): (Handle, u64)| {

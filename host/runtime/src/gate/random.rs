@@ -1,12 +1,10 @@
 //! `lazaret:agent/random`.
 
-use lazaret_core::outcome::{Code, Failure};
-use wasmtime::component::LinkerInstance;
-
 use super::checkpoint::pass;
-use super::{Gate, Import};
+use super::{Import, Interface};
+use lazaret_core::outcome::{Code, Failure};
 
-pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> wasmtime::Result<()> {
+pub(super) fn link(interface: &mut Interface<'_>) -> wasmtime::Result<()> {
     interface.func_wrap("bytes", |mut store, (count,): (u32,)| {
         pass(&mut store, Import::Random, count as usize)?;
         let mut bytes = vec![0_u8; count as usize];

@@ -1,10 +1,10 @@
 //! `lazaret:agent/tools`.
 
 use wasmtime::Result;
-use wasmtime::component::{LinkerInstance, Resource, ResourceType};
+use wasmtime::component::{Resource, ResourceType};
 
 use super::checkpoint::{GuestFailure, Store, debit, hand_back, pass, release, wait};
-use super::{Gate, Import};
+use super::{Import, Interface};
 use crate::effect::Underway;
 use crate::told::{Offer, Told};
 use crate::tool;
@@ -14,7 +14,7 @@ enum Call {
     Ended(Result<String, Told>),
 }
 
-pub(super) fn link(interface: &mut LinkerInstance<'_, Gate>) -> Result<()> {
+pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap("offers", |mut store, (): ()| {
         let offers = tool::offers(&pass(&mut store, Import::Tools, 0)?.node);
         debit(&mut store, offers.iter().map(Offer::size).sum::<usize>() as u64)?;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lazaret_core::ledger::Call;
 use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
 use tracing::Instrument;
@@ -14,7 +13,10 @@ use super::expected::Misfit;
 use super::http::Client;
 use super::setback::{PROMPT_TOO_LONG, Retry, Setback};
 use super::{Api, Backend, Model, Price};
+use crate::effect::Stop;
+use crate::journal::{ModelCharge, Turn};
 use crate::sandbox::host_failed;
+use crate::tape::Wire;
 use crate::tree::Node;
 use crate::{Error, Size};
 
@@ -63,7 +65,10 @@ impl Connection {
             .await
             .map_err(|_| host_failed())??;
         let span = tracing::info_span!("model", name = self.name);
-        let mut said = self.attempts(&outgoing, node).instrument(span).await?;
+        let turn = Turn::new(node, node.next_call(), format!("model:{}", self.name), None, &[]);
+        let said = self.once(&turn, &outgoing).instrument(span).await;
+        turn.end(&said, Said::to_json).await;
+        let mut said = said.map_err(|stop| stop.failure())?;
 
         let Outgoing { prompt, schema, .. } = outgoing;
         let Some(expected) = prompt.expected.filter(|_| said.tool_calls.is_empty()) else {
@@ -103,6 +108,18 @@ impl Connection {
         })
     }
 
+    /// What was paid for before the tree was resumed is not asked for again.
+    async fn once(&self, turn: &Turn, outgoing: &Outgoing) -> Result<Said, Stop> {
+        if let Some(said) = turn.recalled()? {
+            return Ok(said.and_then(Said::from_json).ok_or_else(host_failed)?);
+        }
+        turn.go_live().await?;
+        self.attempts(outgoing, &turn.node).await.map_err(|failure| match failure.code {
+            Code::ModelFailed => Stop::Told(failure.into()),
+            _ => Stop::Fatal(failure),
+        })
+    }
+
     async fn attempts(&self, outgoing: &Outgoing, node: &Node) -> Result<Said, Failure> {
         let bytes = outgoing.body.len().max(outgoing.prompt.size()) as u64;
         let worst_case = self
@@ -110,11 +127,11 @@ impl Connection {
             .of(Usage { input: bytes + UNSEEN_TOKENS, output: self.max_output_tokens.into() });
         let mut attempt = 1;
         loop {
-            let hold = node.account.reserve(Call::Model, worst_case).await?;
+            let charge = ModelCharge::open(node, &self.name, worst_case).await?;
             let setback = match self.send(outgoing).await {
                 Ok(Completion { said, usage }) => {
                     tracing::debug!(attempt, ?usage, "completed");
-                    hold.settle(
+                    charge.settle(
                         usage.map_or(Cost::Unknown, |usage| Cost::Known(self.price.of(usage))),
                     );
                     if usage.is_some_and(|usage| looks_cut(&outgoing.prompt, usage)) {
@@ -126,7 +143,7 @@ impl Connection {
                 Err(setback) => setback,
             };
             tracing::debug!(attempt, cause = setback.cause, "no completion");
-            hold.settle(setback.cost);
+            charge.settle(setback.cost);
             tokio::time::sleep(self.wait_before_retry(&setback, attempt, node)?).await;
             attempt += 1;
         }

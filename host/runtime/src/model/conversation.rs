@@ -1,5 +1,6 @@
 //! A request and its answer, apart from any provider's spelling of them.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Expected;
@@ -28,18 +29,20 @@ pub(crate) struct Tool {
 }
 
 /// A model's turn.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Said {
     pub(crate) text: String,
     pub(crate) tool_calls: Vec<ToolCall>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ToolCall {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) arguments: String,
 }
+
+crate::tape::as_record!(Said);
 
 /// In tokens. Cached and reasoning tokens are included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

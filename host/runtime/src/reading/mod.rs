@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use self::reader::Admitted;
+use crate::admission::Grant;
 use crate::agent::Reader;
 use crate::gate::{Part, Tray};
 use crate::sandbox::{Handed, checked, declared_failure, host_failed};
@@ -52,6 +53,10 @@ impl Readers {
             pdf: OnceCell::new(),
             office: OnceCell::new(),
         })
+    }
+
+    pub(crate) fn grant(&self) -> Arc<Grant> {
+        self.general.grant.clone()
     }
 
     /// The answer of the `read` agent.

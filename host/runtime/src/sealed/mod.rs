@@ -17,6 +17,7 @@ pub(crate) use self::output::{OutputRules, check_output};
 pub(crate) use self::vault::{Opened, PREFIX, Piece, Vault};
 #[cfg(test)]
 use crate::containment::Defence;
+use crate::journal::{Event, Sha};
 use crate::told::Told;
 use crate::tree::{Node, lock};
 
@@ -29,6 +30,10 @@ impl Node {
     /// What a child inherits, and what a call is judged by.
     pub(crate) fn taint(&self) -> Provenance {
         self.state().provenance.taint_alone()
+    }
+
+    pub(crate) fn is_tainted(&self) -> bool {
+        self.state().provenance.taint().is_some()
     }
 
     /// Where the text in its output came from.
@@ -50,10 +55,11 @@ impl Node {
         if self.lacks(Defence::Sealing) {
             return Ok(value.clone());
         }
-        let may_read = provenance.taint().is_none()
-            || self.state().provenance.taint().is_some()
-            || self.grant.unseals_everything();
-        if may_read && classes.has_text(value) {
+        let needs_sealing = provenance.taint().is_some() && !self.is_tainted();
+        if (!needs_sealing || self.grant.unseals_everything()) && classes.has_text(value) {
+            if needs_sealing {
+                self.audit(|| Event::Unsealed { sha256: Sha::of_json(value) });
+            }
             self.read(provenance);
             return Ok(value.clone());
         }
@@ -77,6 +83,7 @@ impl Node {
         let refused = |no: Rejection| no.into_failure(Code::InvalidInput, "the call to `unseal`");
         let piece = lock(&self.vault).get(handle).map_err(refused)?.clone();
         let json = piece.json().map_err(refused)?;
+        self.audit(|| Event::Unsealed { sha256: Sha::of(&[json.as_bytes()]) });
         self.read(piece.provenance());
         Ok(json.to_owned())
     }

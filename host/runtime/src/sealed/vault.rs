@@ -13,6 +13,7 @@ use lazaret_core::{json, units::Size};
 use serde_json::Value;
 
 use crate::document::Held;
+use crate::journal::Sha;
 use crate::sandbox::host_failed;
 
 pub(crate) const PREFIX: &str = "$sealed:";
@@ -20,7 +21,15 @@ const TOKEN_BYTES: usize = 16;
 const HANDLE_LENGTH: usize = PREFIX.len() + 2 * TOKEN_BYTES;
 
 #[derive(Default)]
-pub(crate) struct Vault(HashMap<String, Piece>);
+pub(crate) struct Vault(HashMap<String, Piece>, Option<Box<Mint>>);
+
+/// Makes a recorded run's handles, which must be the same when it is resumed. They go by the text, and
+/// not by their order, since children need not end in the same order again.
+struct Mint {
+    secret: Sha,
+    /// How often each text has been sealed, so that equal handles never give away equal text.
+    counts: HashMap<Sha, u64>,
+}
 
 #[derive(Clone)]
 pub(crate) enum Piece {
@@ -62,10 +71,27 @@ impl Piece {
     }
 }
 
+impl Mint {
+    fn token(&mut self, piece: &Piece) -> [u8; TOKEN_BYTES] {
+        let text = Sha::of(&[if let Piece::Text(json, _) = piece { json.as_bytes() } else { &[] }]);
+        let count = self.counts.entry(text).or_default();
+        *count += 1;
+        let digest = Sha::of(&[&self.secret.0, &text.0, &count.to_le_bytes()]);
+        digest.0.first_chunk().copied().unwrap_or_default()
+    }
+}
+
 impl Vault {
+    pub(crate) fn derive_from(&mut self, secret: Sha) {
+        self.1 = Some(Box::new(Mint { secret, counts: HashMap::new() }));
+    }
+
     pub(crate) fn put(&mut self, piece: Piece) -> Result<String, Failure> {
         let mut token = [0; TOKEN_BYTES];
-        getrandom::fill(&mut token).map_err(|_| host_failed())?;
+        match &mut self.1 {
+            Some(mint) => token = mint.token(&piece),
+            None => getrandom::fill(&mut token).map_err(|_| host_failed())?,
+        }
         let handle = format!("{PREFIX}{:032x}", u128::from_le_bytes(token));
         self.0.insert(handle.clone(), piece);
         Ok(handle)

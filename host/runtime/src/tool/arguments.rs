@@ -1,6 +1,5 @@
 //! The checks on a call's arguments, in order: handles, schema, account, labels, bounds.
 
-use lazaret_core::bound::Amount;
 use lazaret_core::json;
 use lazaret_core::outcome::Code;
 use lazaret_core::schema::{self, Rejection};
@@ -12,6 +11,8 @@ use super::toolbox::Ready;
 #[cfg(test)]
 use crate::containment::Defence;
 use crate::effect::{Stop, denied};
+use crate::journal::Turn;
+use crate::journal::kept::Amounts;
 use crate::sandbox::checked;
 use crate::sealed::Opened;
 use crate::told::Told;
@@ -29,7 +30,7 @@ pub(super) struct Checked<'a> {
 /// What a call adds to the totals of its bounds. Unless it is made, that is given back.
 struct Claim<'a> {
     node: &'a Node,
-    amounts: Vec<((String, String), Amount)>,
+    amounts: Amounts,
 }
 
 impl Checked<'_> {
@@ -38,8 +39,8 @@ impl Checked<'_> {
     }
 
     /// From here on the call counts as made.
-    pub(super) fn spend(mut self) -> Map<String, Value> {
-        self.claim.amounts.clear();
+    pub(super) fn spend(mut self, turn: &Turn) -> Map<String, Value> {
+        turn.adds_to_totals(std::mem::take(&mut self.claim.amounts));
         self.arguments
     }
 }
@@ -60,6 +61,16 @@ impl Ready {
         self.check_labels(node, &provenance, account.as_deref()).map_err(deny)?;
         let claim = self.check_bounds(node, &arguments).map_err(deny)?;
         Ok(Checked { arguments, account, provenance, claim })
+    }
+
+    /// For a call that was made before its tree was resumed: its account, and where its sealed text came from.
+    pub(super) async fn labels(
+        &self,
+        node: &Node,
+        text: &str,
+    ) -> Result<(Option<String>, Provenance), Stop> {
+        let (arguments, Opened { provenance, .. }) = self.fitting(node, text).await?;
+        Ok((self.account(node, &arguments).map_err(|message| denied(node, message))?, provenance))
     }
 
     async fn fitting(&self, node: &Node, text: &str) -> Result<(Map<String, Value>, Opened), Stop> {

@@ -19,6 +19,7 @@ use crate::approval::Request;
 use crate::containment::Defence;
 use crate::document::Held;
 use crate::effect::{self, Mishap, Stop, Underway, denied};
+use crate::journal::Turn;
 use crate::owned::Owned;
 use crate::sandbox::check;
 use crate::told::{Offer, Told};
@@ -55,7 +56,7 @@ pub(crate) fn begin(
     slot: &str,
     arguments: String,
 ) -> Result<Underway<Fetched>, Failure> {
-    let name = node.grant.behind(&format!("tool:{slot}"));
+    let (id, name) = (node.next_call(), node.grant.behind(&format!("tool:{slot}")));
     let Some(ready) = name.and_then(|name| node.tree().runtime().toolbox().get(name)) else {
         // The name is the guest's text, so the refusal does not repeat it.
         let given = listed(node.grant.slots(Kind::Tool).map(|(_, name)| name));
@@ -68,10 +69,13 @@ pub(crate) fn begin(
         (node.clone(), ready.tool.effect, tracing::info_span!("tool", name));
     // What the run reads after this cannot have shaped the call.
     let taint = node.taint();
+    let turn =
+        Turn::new(node, id, format!("tool:{}", ready.name), Some(effect), &[arguments.as_bytes()]);
     let work = async move {
-        let done = ready.call(&caller, &taint, &arguments).await;
+        let done = ready.call(&turn, &taint, &arguments).await;
         let result = || done.as_ref().map(|it| it.result.to_string()).map_err(Stop::failure);
         caller.note(|| Step::Called { name: ready.name.clone(), result: result() });
+        turn.end(&done, |fetched| fetched.result.clone()).await;
         done
     };
     Underway::begin(node, effect, work.instrument(span))
@@ -80,27 +84,53 @@ pub(crate) fn begin(
 impl Ready {
     async fn call(
         self: &Arc<Self>,
-        node: &Arc<Node>,
+        turn: &Turn,
         taint: &Provenance,
         text: &str,
     ) -> Result<Fetched, Stop> {
-        let (name, tool) = (&self.name, &self.tool);
+        let (node, name, tool) = (&turn.node, &self.name, &self.tool);
+        if let Some(result) = turn.recalled()? {
+            let lost = |cause: &str| effect::done_but(&format!("the tool `{name}`"), cause);
+            let result = result.ok_or_else(|| lost("its result was lost"))?;
+            let result = self.checked_result(node, result.clone()).await;
+            let result = result.map_err(|_| lost("its result does not fit its schema"))?;
+            let (account, sealed) = self.labels(node, text).await?;
+            return Ok(self.fetched(node, result, account, [taint, &sealed]));
+        }
         self.check_scope(&node.grant.scope).map_err(|message| denied(node, message))?;
         let checked = self.check(node, text).await?;
+        turn.would_send(|| checked.arguments());
         let request = Request {
+            turn,
             tool: name,
             table: &format!("tools.{name}"),
             approval: tool.approval,
             is_risky: tool.effect.changes_things() || tool.sends_data_out,
             taint: taint.taint(),
         };
-        request.clear(node, || checked.arguments().clone().into()).await?;
+        request.clear(|| checked.arguments().clone().into()).await?;
 
-        let (account, classification) = (checked.account.clone(), tool.classification.clone());
-        let marking = Marking { account, classification, shared: tool.is_shared };
+        let (account, sealed) = (checked.account.clone(), checked.provenance.clone());
+        let result = self.send(turn, checked.spend(turn)).await?;
+        Ok(self.fetched(node, result, account, [taint, &sealed]))
+    }
+
+    fn fetched(
+        self: &Arc<Self>,
+        node: &Node,
+        result: Value,
+        account: Option<String>,
+        [taint, sealed]: [&Provenance; 2],
+    ) -> Fetched {
+        let (name, tool) = (&self.name, &self.tool);
+        let marking = Marking {
+            account,
+            classification: tool.classification.clone(),
+            shared: tool.is_shared,
+        };
         // A tool can echo its arguments, so its result is no cleaner than they were.
         let mut provenance = taint.clone();
-        provenance.absorb(&checked.provenance);
+        provenance.absorb(sealed);
         #[cfg(test)]
         if node.lacks(Defence::Echoes) {
             provenance = Provenance::default();
@@ -109,13 +139,11 @@ impl Ready {
         let shared = tool.is_shared || tool.account_argument.is_none();
         let own = (!tool.is_trusted).then(|| Taint::Tool(name.clone()));
         provenance.absorb(&Provenance::new(own, Some(Marking { shared, ..marking.clone() })));
-
-        let result = self.send(node, checked.spend()).await?;
         if tool.as_document {
             let held = Held::fetched(name, &result.to_string(), marking, &provenance);
             node.state().documents.push(Arc::new(held));
         }
-        Ok(Fetched { from: self.clone(), result, provenance })
+        Fetched { from: self.clone(), result, provenance }
     }
 
     fn check_scope(&self, scope: &Scope) -> Result<(), String> {
@@ -131,11 +159,12 @@ impl Ready {
     }
 
     /// Whatever can fail before the request leaves is done first, so that no doubt comes of it.
-    async fn send(&self, node: &Arc<Node>, arguments: Map<String, Value>) -> Result<Value, Stop> {
+    async fn send(&self, turn: &Turn, arguments: Map<String, Value>) -> Result<Value, Stop> {
+        let (node, id) = (&turn.node, turn.id);
         let (subject, tool) = (format!("the tool `{}`", self.name), &self.tool);
         let sending = match &self.route {
             Route::Function(function) => {
-                let call = Call { run: node.id, arguments: arguments.into() };
+                let call = Call { run: node.id, id, arguments: arguments.into() };
                 Box::pin(in_time(tool.timeout, function.clone().call(call))) as Sending<'_>
             }
             Route::Http(endpoint) => {
@@ -145,6 +174,10 @@ impl Ready {
                         format!("the input for `{}` was refused: {why}", self.name),
                     )
                 })?;
+                let request = match tool.effect.changes_things() {
+                    true => request.header("Idempotency-Key", id.to_string()),
+                    false => request,
+                };
                 Box::pin(in_time(
                     tool.timeout,
                     super::endpoint::send(request, tool.max_result_size),
@@ -157,10 +190,10 @@ impl Ready {
                         "{subject} gave no result: its server cannot be reached"
                     ))
                 })?;
-                Box::pin(link.call(session, node, tool, name, arguments))
+                Box::pin(link.call(session, turn, tool, name, arguments))
             }
         };
-        effect::perform(node, &subject, tool.effect, async {
+        effect::perform(turn, &subject, tool.effect, async {
             self.checked_result(node, sending.await?).await
         })
         .await

@@ -23,6 +23,7 @@ use super::call::{too_large, too_slow};
 use super::endpoint::{Key, json_or_text};
 use super::process::{Process, Program};
 use crate::effect::{self, Mishap};
+use crate::journal::Turn;
 use crate::tree::{Node, lock};
 use crate::{Size, Timeout, http};
 
@@ -109,12 +110,17 @@ impl Link {
     pub(super) async fn call(
         &self,
         session: Arc<Session>,
-        node: &Node,
+        turn: &Turn,
         tool: &Tool,
         name: &str,
         arguments: Map<String, Value>,
     ) -> Result<Value, Mishap> {
-        let request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
+        let node = &turn.node;
+        let mut request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
+        if tool.effect.changes_things() {
+            let meta = &mut request.meta.get_or_insert_default().0.0;
+            meta.insert("lazaret/idempotency-key".to_owned(), turn.id.to_string().into());
+        }
         let (result, died_in_company) = session.call(node, tool, request.clone()).await;
         drop(session);
         if !died_in_company || tool.effect.changes_things() {

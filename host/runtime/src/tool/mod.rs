@@ -46,6 +46,7 @@ pub(crate) use self::mcp::Server;
 pub(crate) use self::table::{ServerTable, ToolTable};
 pub(crate) use self::toolbox::Toolbox;
 pub use crate::approval::Approval;
+use crate::journal::CallId;
 use crate::{RunId, Schema, Size};
 
 /// A tool, with the rules that the gate holds each call to.
@@ -92,6 +93,8 @@ struct Function(Arc<dyn Fn(Call) -> BoxFuture<'static, Result<Value, Fault>> + S
 pub struct Call {
     /// The run that makes it. [`Runtime::parent`](crate::Runtime::parent) can give that run children.
     pub run: RunId,
+    /// An idempotency key. It is the same only if this very call is made again, after a resume.
+    pub id: CallId,
     /// They fit the tool's schema and bounds and the run's accounts, and are still the agent's choice.
     pub arguments: Value,
 }

@@ -45,6 +45,10 @@ impl Total {
         Self { purse: Mutex::new(purse), settled: Notify::new(), on_spend: task.on_spend.clone() }
     }
 
+    pub(crate) fn unspent(&self) -> Option<u64> {
+        lock(&self.purse).unspent()
+    }
+
     /// The caller holds the purse's lock, so totals are told in the order in which they came about.
     fn tell(&self, worst_case: u64, committed: u64) -> io::Result<()> {
         self.on_spend
@@ -65,17 +69,20 @@ impl Account {
         Ok(Self { tree: tree.clone(), budget, id })
     }
 
-    /// Opens the accounts of a group of children, each from its share and its own limits.
+    /// Opens the accounts of a group of children, each from its share and its own limits. One with no
+    /// share gets those limits, which are what it had before its tree was resumed.
     pub(crate) fn fund(
         &self,
-        children: impl Iterator<Item = (Share, Budget)>,
+        children: impl Iterator<Item = (Option<Share>, Budget)>,
     ) -> Result<Vec<Self>, Failure> {
         let mut accounts = Vec::new();
         // Taken last, so that it is let go before a refusal drops and closes the accounts.
         let mut ledger = lock(&self.tree.ledger);
         let left = ledger.left(self.id);
         for (share, limits) in children {
-            let budget = share.of(left, limits);
+            let as_before =
+                || limits.within(Budget { fuel: ledger.fuel_left(self.id), ..self.budget });
+            let budget = share.map_or_else(as_before, |share| share.of(left, limits));
             let id =
                 ledger.open(self.id, budget).map_err(|no| explain(no, Call::Computation, 0))?;
             accounts.push(Self { tree: self.tree.clone(), budget, id });
@@ -199,10 +206,7 @@ impl Drop for Hold {
         drop(purse);
         total.settled.notify_waiters();
         match self.cost {
-            Cost::Unknown if self.worst_case > 0 => {
-                let message = "a model call reported no usage, so it is counted at its worst case";
-                self.tree.add_caveat(Caveat::new("cost_unknown", message));
-            }
+            Cost::Unknown if self.worst_case > 0 => self.tree.add_caveat(cost_unknown()),
             Cost::Known(cost) if cost > self.worst_case => {
                 let message = format!(
                     "a model call cost {}, above the {} reserved for it",
@@ -214,6 +218,13 @@ impl Drop for Hold {
             _ => {}
         }
     }
+}
+
+pub(super) fn cost_unknown() -> Caveat {
+    Caveat::new(
+        "cost_unknown",
+        "a model call reported no usage, so it is counted at its worst case",
+    )
 }
 
 fn explain(refusal: Refusal, call: Call, worst_case: u64) -> Failure {

@@ -17,13 +17,14 @@ use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
 
 pub(crate) use self::brood::{Brood, Ladder, Seat};
 use self::clock::Clock;
-pub(crate) use self::funds::{Account, SpendHook, Total};
+pub(crate) use self::funds::{Account, Hold, SpendHook, Total};
 pub(crate) use self::node::{Duty, Node, Origin, Start};
 pub use self::record::{Denial, Record, Step, Verdict, Way};
 pub(crate) use self::tank::Tank;
 use crate::folder::Usage;
+use crate::journal::{Recalled, Recording, Trail};
 use crate::task::WriteHook;
-use crate::{Limits, Report, RunId, Runtime};
+use crate::{Limits, Report, RunId, Runtime, Task};
 
 /// What holds for every input of a job.
 pub(crate) struct Terms {
@@ -41,6 +42,8 @@ pub(crate) struct Tree {
     pub(crate) clock: Clock,
     pub(crate) ledger: Mutex<Ledger>,
     pub(crate) terms: Arc<Terms>,
+    /// It is `None` where the operator keeps no journal.
+    pub(crate) trail: Option<Trail>,
     /// Only a tree whose root may delegate has one.
     pub(crate) brood: OnceLock<Brood>,
     /// By folder. It is the tree's, so that more children do not mean more quota.
@@ -67,9 +70,17 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Tree {
-    pub(crate) fn new(terms: &Arc<Terms>, source: String) -> Arc<Self> {
-        Arc::new(Self {
-            id: RunId::new(),
+    pub(crate) fn new(terms: &Arc<Terms>, task: &Task, source: String) -> Arc<Self> {
+        let past = task.resumes.as_ref().map(|resumed| &resumed.past);
+        let id = past.and_then(|past| past.tree).unwrap_or_else(RunId::new);
+        let trail = terms.runtime.writer().map(|writer| Trail::new(id, writer));
+        let mut tree = Self {
+            id,
+            trail: if task.is_recorded {
+                trail.map(|it| it.recorded(past.cloned()))
+            } else {
+                trail
+            },
             source,
             ledger: Mutex::new(Ledger::new((&terms.runtime.config().limits).into())),
             terms: terms.clone(),
@@ -80,7 +91,25 @@ impl Tree {
             totals: Mutex::default(),
             refusals: Default::default(),
             caveats: Mutex::default(),
-        })
+        };
+        past.into_iter().for_each(|past| tree.take_up(&past.rows));
+        Arc::new(tree)
+    }
+
+    /// What had been spent and written counts from the start, whether or not the tree comes to it again.
+    fn take_up(&mut self, past: &Recalled) {
+        lock(&self.ledger).carry(Ledger::ROOT, past.spend(self.id));
+        self.totals = past.totals().into();
+        self.refusals = past.refusals().into();
+        self.has_begun_writing = past.has_written().into();
+        self.caveats = past.caveats.clone().into();
+        if past.has_unknown_cost {
+            self.add_caveat(funds::cost_unknown());
+        }
+    }
+
+    pub(crate) fn recording(&self) -> Option<&Recording> {
+        self.trail.as_ref()?.recording.as_deref()
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
@@ -91,6 +120,9 @@ impl Tree {
     pub(crate) fn add_caveat(&self, caveat: Caveat) {
         let mut caveats = lock(&self.caveats);
         if !caveats.contains(&caveat) {
+            if let Some(trail) = &self.trail {
+                trail.add(trail.page().keep(self.id, caveats.len() as u64, || caveat.clone()));
+            }
             caveats.push(caveat);
         }
     }
@@ -99,26 +131,37 @@ impl Tree {
         lock(&self.ledger).spend(Ledger::ROOT)
     }
 
-    /// Before the tree's first write, gives the operator the result that stands if no other comes.
     pub(crate) fn begin_write(&self) -> Result<(), Failure> {
         let mut has_begun = lock(&self.has_begun_writing);
-        if let Some(record) = self.terms.before_write.as_ref().filter(|_| !*has_begun) {
-            let message = "it was interrupted after it had begun a write; \
-                find out what took effect before running this again";
-            let standing = self.report(Err(Failure::new(Code::OutcomeUnknown, message)));
-            record(&standing).map_err(|error| {
-                let message = format!("a write could not be recorded, so it was not made: {error}");
-                Failure::new(Code::HostFailed, message)
-            })?;
+        if !*has_begun {
+            let remedy = match self.recording() {
+                Some(_) => format!("go on with `lazaret resume {}`", self.id),
+                None => "find out what took effect before running this again".to_owned(),
+            };
+            let message = format!("it was interrupted after it had begun a write; {remedy}");
+            self.announce(Failure::new(Code::OutcomeUnknown, message))?;
         }
         *has_begun = true;
         Ok(())
     }
 
+    /// Gives the operator the result that stands if the process dies.
+    pub(crate) fn announce(&self, standing: Failure) -> Result<(), Failure> {
+        let Some(record) = &self.terms.before_write else { return Ok(()) };
+        record(&self.report(Err(standing))).map_err(|error| {
+            Failure::new(
+                Code::HostFailed,
+                format!("a write could not be recorded, so it was not made: {error}"),
+            )
+        })
+    }
+
     /// The result as it stands, without the children.
     pub(crate) fn report(&self, outcome: Outcome) -> Report {
         let mut caveats = lock(&self.caveats).clone();
-        let has_plainly_failed = outcome.as_ref().is_err_and(|it| it.code != Code::OutcomeUnknown);
+        let has_plainly_failed = outcome
+            .as_ref()
+            .is_err_and(|it| !matches!(it.code, Code::OutcomeUnknown | Code::Suspended));
         if has_plainly_failed && *lock(&self.has_begun_writing) {
             let message = "a write was sent before it ended, and running it again may repeat that";
             caveats.push(Caveat::new("write_sent", message));

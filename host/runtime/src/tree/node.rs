@@ -18,6 +18,7 @@ use super::{Account, Denial, Share, Step, Tree, Verdict, Way, lock};
 use crate::admission::Grant;
 use crate::children::Findings;
 use crate::document::Held;
+use crate::journal::{Recording, Sha};
 use crate::sealed::Vault;
 use crate::{LogLine, RunId};
 
@@ -51,6 +52,8 @@ pub(crate) struct Origin {
     pub(crate) tool_call: Option<String>,
     pub(crate) assumptions_sha256: Option<String>,
     pub(crate) withheld: usize,
+    /// Whether a resume starts it again, which is so unless the embedding program had a hand in it.
+    pub(crate) is_repeatable: bool,
 }
 
 #[derive(Default)]
@@ -65,6 +68,11 @@ pub(crate) struct State {
     pub(crate) children: Vec<Arc<Node>>,
     pub(crate) transcript: Vec<Step>,
     pub(crate) denials: Vec<Denial>,
+    /// How many of the next denials it was told of before its tree was resumed.
+    pub(crate) denials_told: usize,
+    pub(crate) calls: u64,
+    pub(crate) children_in_turn: u64,
+    lines: u64,
     pub(crate) verdict: Option<Verdict>,
     /// Whether its parent has been told how it ended, or has no need to be.
     pub(crate) is_accounted_for: bool,
@@ -110,18 +118,37 @@ impl Node {
     /// Its deadline is cut to this run's.
     pub(crate) fn child(
         &self,
-        origin: Origin,
+        (id, origin): (RunId, Origin),
         grant: Grant,
         account: Account,
         until: Duration,
         start: Start,
     ) -> Arc<Self> {
-        let child = Self::new(RunId::new(), Arc::new(grant), account, until.min(self.until), start);
-        Arc::new(Self { origin: Some(Box::new(origin)), token: self.token.child_token(), ..child })
+        let mut child = Self::new(id, Arc::new(grant), account, until.min(self.until), start);
+        child.origin = Some(Box::new(origin));
+        // A child that had ended is only catching up, and must come to the same end.
+        if child.recalled_end().is_none() {
+            child.token = self.token.child_token();
+        }
+        child.carry_past_spend();
+        Arc::new(child)
+    }
+
+    pub(crate) fn carry_past_spend(&self) {
+        if let Some(past) = self.past() {
+            lock(&self.tree().ledger).carry(self.account.id, past.rows.spend(self.id));
+        }
+    }
+
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.origin.as_ref().is_none_or(|origin| origin.is_repeatable)
     }
 
     fn new(id: RunId, grant: Arc<Grant>, account: Account, until: Duration, start: Start) -> Self {
-        let Start { documents, handles, mut provenance } = start;
+        let Start { documents, mut handles, mut provenance } = start;
+        if let Some(recording) = account.tree.recording() {
+            handles.derive_from(Sha::of(&[&recording.past.seed.0, &id.bytes()]));
+        }
         if grant.definition.content() != Content::Sealed {
             documents.iter().for_each(|held| provenance.absorb(&held.provenance));
         }
@@ -180,11 +207,18 @@ impl Node {
         std::iter::successors(Some(self.clone()), |node| node.origin.as_ref()?.parent.upgrade())
     }
 
-    /// Adds to its transcript, if the operator keeps them.
+    /// Adds to its transcript, if the operator keeps them or the tree is recorded.
     pub(crate) fn note(&self, step: impl FnOnce() -> Step) {
-        if self.tree().runtime().config().keeps_transcripts {
-            self.state().transcript.push(step());
+        let is_kept = self.tree().runtime().config().keeps_transcripts;
+        if !is_kept && self.recording().is_none() {
+            return;
         }
+        let (step, mut state) = (step(), self.state());
+        for line in self.recording().into_iter().flat_map(|_| step.lines()) {
+            self.jot(|page| page.keep(self.id, state.lines, || line));
+            state.lines += 1;
+        }
+        state.transcript.extend(is_kept.then_some(step));
     }
 
     /// Shows the operator, and nobody else, what an agent or a tool has to say.
@@ -203,11 +237,14 @@ impl Node {
     }
 
     pub(crate) fn cancel(&self) {
-        self.stop(Failure::new(Code::Cancelled, "it was cancelled"));
+        if self.recalled_end().is_none() {
+            self.stop(Failure::new(Code::Cancelled, "it was cancelled"));
+        }
     }
 
     /// Stops this run, and settles how it and every ancestor will end.
     pub(crate) fn lose_track_of_write(self: &Arc<Self>, failure: &Failure) {
+        self.recording().into_iter().for_each(Recording::interrupt);
         for node in self.line() {
             node.state().unconfirmed_write.get_or_insert_with(|| failure.clone());
         }
@@ -227,7 +264,8 @@ impl Node {
         match state.unconfirmed_write.as_ref().or(state.stopped_by.as_ref()) {
             Some(cause) => Err(cause.clone()),
             None if self.token.is_cancelled() => {
-                Err(Failure::new(Code::Cancelled, "its parent ended first"))
+                let halt = self.recording().and_then(Recording::halt).cloned();
+                Err(halt.unwrap_or_else(|| Failure::new(Code::Cancelled, "its parent ended first")))
             }
             None => Ok(()),
         }

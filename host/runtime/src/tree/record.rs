@@ -9,6 +9,7 @@ use serde::ser::{SerializeMap, Serializer};
 use serde_json::Value;
 
 use super::Node;
+use crate::journal::kept::Line;
 use crate::{Failure, Quote, RunId, Spend, Status};
 
 /// One run's lineage and state. It serialises as an entry of `children` in a result line.
@@ -135,6 +136,29 @@ pub struct Denial {
     pub tool: String,
     /// Its arguments. They fit the tool's schema, and are untrusted.
     pub arguments: Value,
+}
+
+impl Step {
+    /// As the journal keeps it. Children have entries of their own there.
+    pub(super) fn lines(&self) -> Vec<Line> {
+        let line = |kind: &str, text: &str| Line { kind: kind.to_owned(), text: text.to_owned() };
+        match self {
+            Self::Instructed(text) => vec![line("instructed", text)],
+            Self::Asked(text) => vec![line("asked", text)],
+            Self::Told(text) => vec![line("told", text)],
+            Self::Replied { text, calls } => {
+                let calls = calls
+                    .iter()
+                    .map(|(name, arguments)| line("model", &format!("calls {name} {arguments}")));
+                (!text.is_empty()).then(|| line("model", text)).into_iter().chain(calls).collect()
+            }
+            Self::Called { name, result } => {
+                let result = result.clone().unwrap_or_else(|failure| failure.to_string());
+                vec![line("tool", &format!("{name} → {result}"))]
+            }
+            Self::Started(_) => Vec::new(),
+        }
+    }
 }
 
 impl Node {

@@ -46,6 +46,18 @@ impl Tank {
         Ok(Self { tree, drawn, paid, unburnt: 0, is_all_that_money_buys: affordable < wanted })
     }
 
+    /// Counts fuel that a run had burnt before its tree was resumed.
+    pub(crate) async fn burn(node: &Node, mut fuel: u64) {
+        while fuel > 0
+            && let Ok(tank) = Self::fill(node).await
+            && tank.fuel() > 0
+        {
+            let (held, burnt) = (tank.fuel(), fuel.min(tank.fuel()));
+            fuel -= burnt;
+            tank.put_back(held - burnt);
+        }
+    }
+
     pub(crate) fn fuel(&self) -> u64 {
         self.drawn.as_ref().map_or(0, Drawn::fuel)
     }

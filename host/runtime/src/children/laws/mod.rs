@@ -88,7 +88,7 @@ fn check_tree(world: &World, root: &Node, report: &Report) {
 async fn no_descendant_exceeds_an_ancestor_and_all_is_accounted_for() {
     let (mut endings, mut ways, mut deepest) = (BTreeSet::new(), BTreeSet::new(), 0);
     for seed in 0..12 {
-        let world = World::new(seed);
+        let world = World::new(seed, None);
         for _ in 0..15 {
             let (root, report) = world.grow_tree().await;
             println!("seed {seed}: {}", serde_json::json!(report));
@@ -114,4 +114,33 @@ async fn no_descendant_exceeds_an_ancestor_and_all_is_accounted_for() {
     ];
     assert!(expected.iter().all(|ending| endings.contains(*ending)), "{endings:?}");
     assert!(ways.len() == 6 && deepest >= 3, "{ways:?}, {deepest} deep");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn random_trees_replay_to_the_same_output_and_fuel() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut sandboxes, mut endings) = (0, BTreeSet::new());
+    for seed in 100..108 {
+        let world = World::new(seed, Some(&folder.path().join("journal.sqlite")));
+        for _ in 0..8 {
+            let (root, report) = world.grow_tree().await;
+            check_tree(&world, &root, &report);
+            let replay = world.runtime.replay(report.run, None).await.unwrap();
+            assert_eq!(
+                (replay.difference, replay.line),
+                (None, serde_json::json!(report)),
+                "seed {seed}"
+            );
+            let witnessed = lock(&world.witnessed);
+            assert_eq!((witnessed.model_calls, witnessed.tool_calls.len()), (0, 0));
+            sandboxes += replay.sandboxes;
+            endings.extend(descendants(&root).iter().filter_map(|node| code(node)));
+        }
+        assert_eq!(world.runtime.journal().unwrap().verify(None).unwrap().fault, None);
+    }
+    let expected = [Code::Cancelled, Code::Deadline, Code::OutOfFuel, Code::OutcomeUnknown];
+    assert!(
+        sandboxes > 200 && expected.iter().all(|code| endings.contains(code)),
+        "{sandboxes}, {endings:?}"
+    );
 }

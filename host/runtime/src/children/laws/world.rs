@@ -1,5 +1,6 @@
 //! A random config, with a model, tools and an embedding program that all act at random.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -7,11 +8,12 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
+use crate::agent::{Body, Definition};
 use crate::children::{Child, RunHandle, Verifier};
 use crate::model::{Model, Prompt, Reply};
 use crate::tool::{Effect, Fault, Tool};
 use crate::tree::{Node, lock};
-use crate::{Config, Input, Report, RunId, Runtime, Usd};
+use crate::{Config, Input, Report, RunId, Runtime, Task, Usd};
 
 const AGENTS: [&str; 5] = ["a", "b", "c", "d", "e"];
 const ACCOUNTS: [&str; 3] = ["acme", "globex", "initech"];
@@ -23,6 +25,7 @@ pub(super) struct World {
     pub(super) runtime: Runtime,
     pub(super) witnessed: Arc<Mutex<Witnessed>>,
     dice: Dice,
+    is_recorded: bool,
 }
 
 #[derive(Default)]
@@ -58,7 +61,8 @@ impl Dice {
 }
 
 impl World {
-    pub(super) fn new(seed: u64) -> Self {
+    /// With a `journal`, its trees are recorded there.
+    pub(super) fn new(seed: u64, journal: Option<&Path>) -> Self {
         let (dice, witnessed) = (Dice(Arc::new(Mutex::new(Rng::with_seed(seed)))), Arc::default());
         let (rolls, seen): (_, Arc<Mutex<Witnessed>>) = (dice.clone(), Arc::clone(&witnessed));
         let model = Model::scripted(move |prompt| {
@@ -69,18 +73,27 @@ impl World {
             .model("default", model.price(Usd(1_000_000), Usd(1_000_000)).max_output_tokens(200))
             .tool("look", tool(&dice, &witnessed, "tool:look", Effect::Read))
             .tool("pay", tool(&dice, &witnessed, "tool:pay", Effect::Write));
-        Self { runtime: Runtime::new(config).unwrap(), witnessed, dice }
+        let config = journal.map_or(config.clone(), |file| config.journal(file));
+        Self {
+            runtime: Runtime::new(config).unwrap(),
+            witnessed,
+            dice,
+            is_recorded: journal.is_some(),
+        }
     }
 
     pub(super) async fn grow_tree(&self) -> (Arc<Node>, Report) {
         let mut root = None;
-        let supervised = self.runtime.supervise("root", Input::documents("", []), |run| async {
+        let task = Task::of(Arc::new(Definition::new("root", Body::Supervisor)));
+        let job =
+            self.runtime.prepare(Task { is_recorded: self.is_recorded, ..task }).await.unwrap();
+        let supervised = job.led_by(Input::documents("", []), |run| async {
             root = Some(run.0.clone());
             let runs = Mutex::new(vec![run]);
             join_all([(); 2].map(|()| self.meddle(&runs))).await;
             Ok(Value::Null)
         });
-        let report = supervised.await.unwrap();
+        let report = supervised.await;
         (root.unwrap(), report)
     }
 

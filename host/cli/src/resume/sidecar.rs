@@ -19,7 +19,7 @@ use crate::output::shown;
 
 const FORMAT: u64 = 1;
 
-pub(crate) struct Journal {
+pub(crate) struct Sidecar {
     path: PathBuf,
     task: String,
     file: Mutex<(File, Usd)>,
@@ -27,11 +27,11 @@ pub(crate) struct Journal {
     mailboxes: Mutex<BTreeMap<String, Value>>,
 }
 
-pub(crate) fn journal_path(results: &Path) -> PathBuf {
+pub(crate) fn sidecar_path(results: &Path) -> PathBuf {
     results.with_added_extension("resume")
 }
 
-impl Journal {
+impl Sidecar {
     /// Also gives the results that it kept.
     pub(super) fn open(
         results: &Path,
@@ -39,7 +39,7 @@ impl Journal {
         resume: bool,
         has_results: bool,
     ) -> anyhow::Result<(Self, Vec<Value>)> {
-        let (path, name) = (journal_path(results), shown(results));
+        let (path, name) = (sidecar_path(results), shown(results));
         let mut file = OpenOptions::new()
             .read(true)
             .append(true)
@@ -164,17 +164,21 @@ impl Journal {
     }
 }
 
-/// The journal's entry for the first `length` bytes of an mbox, or for all of it.
+/// The sidecar's entry for the first `length` bytes of an mbox, or for all of it.
 fn describe(path: &str, length: Option<u64>) -> io::Result<Value> {
-    let mut file =
-        BufReader::with_capacity(1 << 16, File::open(path)?.take(length.unwrap_or(u64::MAX)));
-    let (mut digest, mut length) = (Sha256::new(), 0);
+    let (digest, length) = digest_of(File::open(path)?.take(length.unwrap_or(u64::MAX)))?;
+    Ok(json!({"mbox": path, "length": length, "sha256": digest}))
+}
+
+/// A file's SHA-256 in hexadecimal, and its length.
+pub(crate) fn digest_of(file: impl Read) -> io::Result<(String, u64)> {
+    let (mut file, mut digest, mut length) =
+        (BufReader::with_capacity(1 << 16, file), Sha256::new(), 0);
     while let piece @ [_, ..] = file.fill_buf()? {
         digest.update(piece);
         let read = piece.len();
         length += read as u64;
         file.consume(read);
     }
-    let digest: String = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(json!({"mbox": path, "length": length, "sha256": digest}))
+    Ok((digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect(), length))
 }

@@ -1,0 +1,126 @@
+//! The commands that let a stopped run go on: `approvals`, `approve`, `deny`, `settle` and `resume`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use lazaret::journal::{CallId, Finding, Journal, Waiting};
+use lazaret::{Report, RunId, Runtime};
+use serde::Deserialize;
+
+use super::args::{Answer, GoingOn, Settle};
+use super::show::print_result;
+use super::wording::time;
+use crate::approve;
+use crate::args::Grants;
+use crate::batch::{INTERRUPTED, told_to_stop};
+use crate::diagnostics::say;
+use crate::output::{Twig, json_line, print, visible};
+use crate::run::{config, execute};
+
+pub(super) fn approvals(journal: &Journal, is_json: bool) -> anyhow::Result<ExitCode> {
+    let waiting = journal.approvals()?;
+    print(|out| match waiting.as_slice() {
+        all if is_json => all.iter().try_for_each(|call| json_line::write(out, call)),
+        [] => writeln!(out, "No call waits for approval."),
+        all => {
+            all.iter().try_for_each(|call| writeln!(out, "{}", question(call)))?;
+            writeln!(out, "Answer with `lazaret approve CALL` or `lazaret deny CALL`.")
+        }
+    })
+}
+
+fn question(waiting: &Waiting) -> Twig {
+    let taint = waiting
+        .tainted_by
+        .iter()
+        .map(|taint| format!("by {taint}, whose author may have chosen these arguments"));
+    let lines =
+        [("input", waiting.source.clone()), ("arguments", visible(&waiting.arguments.to_string()))]
+            .into_iter()
+            .chain(taint.map(|taint| ("tainted", taint)))
+            .chain([("expires", time(waiting.expires_unix_ms))]);
+    let below = lines.map(|(label, text)| Twig::line(label, &text)).collect();
+    Twig::run(
+        &waiting.call.to_string(),
+        &format!(": `{}` would call `{}`", waiting.agent, waiting.tool),
+        below,
+    )
+}
+
+pub(super) fn answer(
+    journal: &Journal,
+    args: &Answer,
+    is_approved: bool,
+) -> anyhow::Result<ExitCode> {
+    let call = match args.call.parse::<RunId>() {
+        Ok(run) => only_call_of(journal, run)?,
+        Err(_) => args.call.parse()?,
+    };
+    go_on(journal, call.run(), &args.going_on, async |runtime| {
+        runtime.answer(call, is_approved).await
+    })
+}
+
+fn only_call_of(journal: &Journal, run: RunId) -> anyhow::Result<CallId> {
+    let mut waiting = journal.approvals()?;
+    waiting.retain(|it| it.run == run || it.call.run() == run);
+    match waiting.as_slice() {
+        [only] => Ok(only.call),
+        [] => bail!("no call of the run {run} waits for approval"),
+        _ => bail!(
+            "several calls of the run {run} wait, so name one; `lazaret approvals` lists them"
+        ),
+    }
+}
+
+pub(super) fn resume(journal: &Journal, run: RunId, args: &GoingOn) -> anyhow::Result<ExitCode> {
+    match journal.result(run)? {
+        Some(line) => {
+            say("It had ended already, so nothing was run.");
+            print_result(&line, args.json, Vec::new())
+        }
+        None => go_on(journal, run, args, async |runtime| runtime.resume(run).await),
+    }
+}
+
+/// The run has its own flags again, and its config file as that is now.
+fn go_on(
+    journal: &Journal,
+    run: RunId,
+    args: &GoingOn,
+    work: impl AsyncFnOnce(&Runtime) -> Result<Report, lazaret::Error>,
+) -> anyhow::Result<ExitCode> {
+    let mut grants = Option::<Grants>::deserialize(journal.note(run)?)?.unwrap_or_default();
+    grants.config = args.config.clone().or(grants.config);
+    let runtime = Runtime::new(config(&grants, approve::has_terminal())?)?;
+    let report = execute(&runtime, async {
+        tokio::select! {
+            report = work(&runtime) => anyhow::Ok(Some(report?)),
+            () = told_to_stop()? => Ok(None),
+        }
+    })??;
+    let Some(report) = report else {
+        say("Interrupted. It can be resumed again.");
+        return Ok(ExitCode::from(INTERRUPTED));
+    };
+    print_result(&report, args.json, Vec::new())
+}
+
+pub(super) fn settle(journal: &Journal, args: &Settle) -> anyhow::Result<ExitCode> {
+    let result = args
+        .result
+        .as_deref()
+        .map(lazaret_core::json::parse)
+        .transpose()
+        .context("--result is not JSON")?;
+    let resumable = journal
+        .settle(args.call, if args.done { Finding::Done(result) } else { Finding::NotDone })?;
+    print(|out| match resumable {
+        Some(run) => writeln!(out, "Settled. Go on with `lazaret resume {run}`."),
+        None => writeln!(
+            out,
+            "Settled in the audit. The journal has no record of the run, so it cannot be resumed."
+        ),
+    })
+}

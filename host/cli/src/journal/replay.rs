@@ -1,0 +1,45 @@
+//! `lazaret replay`.
+
+use std::process::ExitCode;
+
+use lazaret::journal::{Difference, Replay};
+use lazaret::{Agent, Config, Runtime};
+use lazaret_core::text::Escaped;
+
+use super::args;
+use super::show::print_result;
+use super::wording::counted;
+use crate::diagnostics::say;
+use crate::output::Twig;
+use crate::run::execute;
+
+pub(super) fn replay(args: &args::Replay) -> anyhow::Result<ExitCode> {
+    let (runtime, build) =
+        (Runtime::new(Config::default())?, args.with.as_ref().map(Agent::load).transpose()?);
+    let replay = execute(&runtime, runtime.replay(args.run, build))??;
+    if let Some(engines) = &replay.engine {
+        let (recorded, replayed) = (Escaped(&engines.recorded), &engines.replayed);
+        say(format_args!(
+            "warning: it was recorded on {recorded}, and this is {replayed}, which may count fuel differently"
+        ));
+    }
+    let code = print_result(&replay, args.json, vec![verdict(&replay)])?;
+    // A new build is expected to burn more or less.
+    let is_expected = |it: &Difference| args.with.is_some() && it.is_in_fuel_alone();
+    Ok(if replay.difference.as_ref().is_none_or(is_expected) { code } else { ExitCode::FAILURE })
+}
+
+fn verdict(replay: &Replay) -> Twig {
+    let Some(Difference { agent, after_calls, recorded, replayed, .. }) = &replay.difference else {
+        let guests = counted(replay.sandboxes as u64, "guest");
+        return Twig::line("replayed", &format!("{guests}, with the same calls, output and fuel"));
+    };
+    let below = vec![
+        Twig::line("recorded", &recorded.to_string()),
+        Twig::line("replayed", &replayed.to_string()),
+    ];
+    Twig {
+        below,
+        ..Twig::line("differs", &format!("in `{agent}`, after {}", counted(*after_calls, "call")))
+    }
+}

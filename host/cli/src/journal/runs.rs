@@ -1,0 +1,57 @@
+//! `lazaret runs`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use lazaret::journal::{Filter, Journal, Summary};
+use lazaret::{Count, Spend, Usd};
+use lazaret_core::text::excerpt;
+use serde_json::json;
+
+use super::args::Runs;
+use super::wording::{counted, time};
+use crate::output::{columns, json_line, print, spent};
+
+pub(super) fn list(journal: &Journal, args: Runs) -> anyhow::Result<ExitCode> {
+    let mut filter = Filter::default();
+    (filter.agent, filter.status, filter.since, filter.until) =
+        (args.agent, args.status, args.since, args.until);
+    // One more shows whether there are more.
+    filter.limit = (!args.all).then(|| args.limit.saturating_add(1));
+    let mut runs = journal.runs(&filter)?;
+    let has_more = !args.all && runs.len() > args.limit as usize;
+    runs.truncate(runs.len() - usize::from(has_more));
+    let mut total = Spend::default();
+    runs.iter().filter_map(|run| run.spend).for_each(|spend| total += spend);
+
+    print(|out| {
+        if args.json {
+            return json_line::write(
+                out,
+                &json!({"runs": runs, "spend": total, "has_more": has_more}),
+            );
+        }
+        if !runs.is_empty() {
+            columns(
+                out,
+                ["RUN", "STARTED", "AGENT", "STATUS", "FUEL", "COST"],
+                runs.iter().map(row),
+            )?;
+            writeln!(out)?;
+        }
+        let more = if has_more { " There are more: add --all to count them too." } else { "" };
+        writeln!(out, "{}: {}.{more}", counted(runs.len() as u64, "run"), spent(total))
+    })
+}
+
+fn row(run: &Summary) -> [String; 6] {
+    let code = run.code.iter().filter(|code| **code != run.status).map(|code| format!(", {code}"));
+    [
+        run.run.to_string(),
+        time(run.started_unix_ms),
+        excerpt(&run.agent),
+        excerpt(&format!("{}{}", run.status, code.collect::<String>())),
+        run.spend.map(|spend| Count(spend.fuel).to_string()).unwrap_or_default(),
+        run.spend.map(|spend| Usd(spend.cost_micros).to_string()).unwrap_or_default(),
+    ]
+}

@@ -1,0 +1,72 @@
+//! `lazaret show`, and the drawing of a single result.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use lazaret::journal::Journal;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::args::Show;
+use super::page::Page;
+use super::wording::{audited, conclusion, ending, items, name, result, text, time, transcript};
+use crate::output::{Twig, brief, json_line, print, shown};
+
+pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
+    let root = journal.history(args.run)?;
+    if let Some(path) = &args.html {
+        // It can hold customers' text.
+        let mut options = std::fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        (options.write(true).create(true).truncate(true).open(path))
+            .and_then(|mut file| file.write_all(Page(&root).to_string().as_bytes()))
+            .with_context(|| format!("{}: cannot write it", shown(path)))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    print(
+        |out| if args.json { json_line::write(out, &root) } else { write!(out, "{}", tree(&root)) },
+    )
+}
+
+fn tree(root: &Value) -> Twig {
+    let source =
+        root["source"].as_str().filter(|it| !it.is_empty()).map(|source| format!(" on {source}"));
+    let started = time(root["started_unix_ms"].as_u64().unwrap_or(0));
+    let mut twig = branch(root, &format!("{}, {started}", source.unwrap_or_default()));
+    twig.below.extend(conclusion(root).into_iter().map(|(label, text)| Twig::line(label, &text)));
+    twig
+}
+
+fn branch(run: &Value, role: &str) -> Twig {
+    let mut below: Vec<_> =
+        audited(run).into_iter().map(|(label, text)| Twig::line(label, &text)).collect();
+    let said: Vec<_> = transcript(run).map(|(kind, text)| Twig::line(kind, &brief(text))).collect();
+    below.extend((!said.is_empty()).then(|| Twig { below: said, ..Twig::line("transcript", "") }));
+    below.extend(
+        items(&run["children"])
+            .iter()
+            .map(|child| branch(child, &format!(", {}", text(&child["way"])))),
+    );
+    Twig::run(name(run), &format!("{role}: {}", ending(run)), below)
+}
+
+/// A JSON line as `run` prints it, or a drawing on a terminal. `more` is only for the drawing.
+pub(super) fn print_result(
+    line: &impl Serialize,
+    is_json: bool,
+    more: Vec<Twig>,
+) -> anyhow::Result<ExitCode> {
+    let value = serde_json::to_value(line)?;
+    print(|out| {
+        if is_json || !io::stdout().is_terminal() {
+            return json_line::write(out, line);
+        }
+        let below =
+            result(&value).into_iter().map(|(label, text)| Twig::line(label, &text)).chain(more);
+        let rest = format!(" on {}: {}", text(&value["source"]), ending(&value));
+        write!(out, "{}", Twig::run(name(&value), &rest, below.collect()))
+    })?;
+    Ok(if value["status"] == "answered" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,71 @@
+//! `lazaret audit`, `prune` and `erase`.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::Context;
+use lazaret::journal::Journal;
+use lazaret::{Count, Error};
+
+use super::args::{Audit, Erase};
+use super::wording::counted;
+use crate::output::{json_line, print, shown};
+use crate::resume::digest_of;
+
+pub(super) fn audit(journal: &Journal, command: &Audit) -> anyhow::Result<ExitCode> {
+    let Audit::Verify { head, json } = command else {
+        let mut fault: Option<Error> = None;
+        let code = print(|out| {
+            journal.export(out).map_err(|error| fault = Some(error)).unwrap_or(Ok(()))
+        })?;
+        return fault.map_or(Ok(code), |error| Err(error.into()));
+    };
+    let verified = journal.verify(*head)?;
+    print(|out| match &verified.fault {
+        _ if *json => json_line::write(out, &verified),
+        Some(fault) => writeln!(out, "The audit does not verify: {fault}."),
+        None => {
+            let against = if head.is_some() {
+                "It has the head that you kept."
+            } else {
+                "Only a head that is kept elsewhere shows that none was rewritten."
+            };
+            writeln!(
+                out,
+                "The chain holds, over {} entries. {against}\nhead {}",
+                Count(verified.entries),
+                verified.head
+            )
+        }
+    })?;
+    Ok(if verified.fault.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub(super) fn prune(journal: &Journal, before: SystemTime) -> anyhow::Result<ExitCode> {
+    let pruned = journal.prune(before)?;
+    print(|out| writeln!(out, "Removed {}.", counted(pruned, "run")))
+}
+
+pub(super) fn erase(journal: &Journal, args: &Erase) -> anyhow::Result<ExitCode> {
+    let of_file = |path: &Path| {
+        let digest = std::fs::File::open(path).and_then(digest_of);
+        digest.map(|(digest, _)| digest).with_context(|| format!("{}: cannot read it", shown(path)))
+    };
+    let digest = args.document.as_deref().map(of_file).transpose()?.or(args.sha256.clone());
+    let erased = match args.run {
+        Some(run) => Vec::from_iter(journal.erase(run)?.then_some(run)),
+        None => journal.erase_document(&digest.unwrap_or_default())?,
+    };
+    print(|out| match args.run {
+        Some(_) if erased.is_empty() => writeln!(out, "The journal holds no content of that run."),
+        None if erased.is_empty() => {
+            writeln!(
+                out,
+                "No recorded run has that document. For an attachment, or a message in an mbox, name its run."
+            )
+        }
+        _ => erased.iter().try_for_each(|run| writeln!(out, "Erased the content of {run}.")),
+    })
+}

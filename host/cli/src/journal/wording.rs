@@ -1,0 +1,112 @@
+//! What the journal's JSON says, in words. Whoever shows these has to escape them.
+
+use jiff::Timestamp;
+use lazaret::{Count, Spend, Usd};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::output::{rights, spent};
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn time(unix_ms: u64) -> String {
+    let time = i64::try_from(unix_ms).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
+    time.unwrap_or(Timestamp::MAX).strftime("%F %T UTC").to_string()
+}
+
+pub(super) fn counted(count: u64, thing: &str) -> String {
+    format!("{} {thing}{}", Count(count), if count == 1 { "" } else { "s" })
+}
+
+pub(super) fn name(run: &Value) -> &str {
+    run["name"].as_str().unwrap_or(text(&run["agent"]))
+}
+
+/// Such as "failed, trap (1,200 fuel, $0.00)".
+pub(super) fn ending(run: &Value) -> String {
+    let code = run["code"]
+        .as_str()
+        .or(run["error"]["code"].as_str())
+        .filter(|code| run["status"] != *code);
+    let spend = Spend::deserialize(&run["spend"]).map(|spend| format!(" ({})", spent(spend)));
+    format!(
+        "{}{}{}",
+        text(&run["status"]),
+        code.map(|code| format!(", {code}")).unwrap_or_default(),
+        spend.unwrap_or_default()
+    )
+}
+
+/// What the audit says of one run, as labels and texts.
+pub(super) fn audited(run: &Value) -> Vec<(&str, String)> {
+    let listed = |labels: &Value| {
+        let [capabilities, accounts, classes] = ["capabilities", "accounts", "classifications"]
+            .map(|key| items(&labels[key]).iter().map(text));
+        rights(capabilities, accounts, classes)
+    };
+    let mut lines = vec![("run", text(&run["run"]).to_owned())];
+    lines.extend(run["component_sha256"].as_str().map(|digest| ("component", digest.to_owned())));
+    lines.push(("granted", listed(&run["scope"]).unwrap_or_else(|| "nothing".to_owned())));
+    lines.extend(listed(&run["dropped"]).map(|dropped| ("dropped", dropped)));
+    for event in items(&run["events"]) {
+        let (call, target) = (text(&event["call"]), text(&event["target"]));
+        lines.push(match text(&event["event"]) {
+            "model_called" => {
+                let most = if event["cost_is_known"] == true { "" } else { "at most " };
+                let cost = Usd(event["cost_micros"].as_u64().unwrap_or(0));
+                ("called", format!("model:{}, for {most}{cost}", text(&event["model"])))
+            }
+            "write_began" => ("began", format!("{target}, as {call}")),
+            "called" => {
+                ("called", format!("{target}: {}", event["code"].as_str().unwrap_or("done")))
+            }
+            "denied" => ("denied", text(&event["reason"]).to_owned()),
+            "approval" => ("approval", format!("{target}: {}", text(&event["answer"]))),
+            "unsealed" => ("unsealed", text(&event["sha256"]).to_owned()),
+            "settled" if event["took_effect"] == true => ("settled", format!("{call} took effect")),
+            "settled" => ("settled", format!("{call} did not take effect")),
+            "resumed" => (
+                "resumed",
+                format!("with {}", listed(&event["scope"]).unwrap_or_else(|| "nothing".to_owned())),
+            ),
+            other => (other, time(event["unix_ms"].as_u64().unwrap_or(0))),
+        });
+    }
+    lines.extend(
+        (run["tainted"] == true)
+            .then(|| ("tainted", "by text that it or an ancestor read".to_owned())),
+    );
+    lines
+}
+
+pub(super) fn transcript(run: &Value) -> impl Iterator<Item = (&str, &str)> {
+    items(&run["transcript"]).iter().map(|line| (text(&line["kind"]), text(&line["text"])))
+}
+
+/// What holds for the whole tree.
+pub(super) fn conclusion(root: &Value) -> Vec<(&str, String)> {
+    let mut lines = result(&root["result"]);
+    for write in items(&root["unconfirmed_writes"]) {
+        let (call, target) = (text(&write["call"]), text(&write["target"]));
+        lines.push((
+            "unconfirmed",
+            format!("a write to {target}; settle it with `lazaret settle {call}`"),
+        ));
+    }
+    lines
+}
+
+pub(super) fn result(line: &Value) -> Vec<(&str, String)> {
+    let output = line.get("output").map(|output| ("output", output.to_string()));
+    let error = line.get("error").map(|error| ("error", text(&error["message"]).to_owned()));
+    let caveats = items(&line["caveats"])
+        .iter()
+        .map(|caveat| ("caveat", text(&caveat["message"]).to_owned()));
+    output.into_iter().chain(error).chain(caveats).collect()
+}

@@ -1,0 +1,81 @@
+//! A tree, drawn with lines. All text is escaped on its way in, so no agent can forge a line.
+
+use std::fmt::{self, Display, Formatter};
+
+use lazaret::{Count, Spend, Usd};
+use lazaret_core::text::{Escaped, excerpt};
+
+pub(crate) struct Twig {
+    pub(crate) head: Head,
+    pub(crate) below: Vec<Twig>,
+}
+
+pub(crate) struct Head {
+    label: String,
+    is_run: bool,
+    rest: String,
+}
+
+impl Twig {
+    pub(crate) fn line(label: &str, text: &str) -> Self {
+        let rest = if text.is_empty() { String::new() } else { format!(" {text}") };
+        Self { head: Head { label: label.to_owned(), is_run: false, rest }, below: Vec::new() }
+    }
+
+    /// `rest` follows the name with no space.
+    pub(crate) fn run(name: &str, rest: &str, below: Vec<Self>) -> Self {
+        Self { head: Head { label: name.to_owned(), is_run: true, rest: rest.to_owned() }, below }
+    }
+
+    fn draw(&self, f: &mut Formatter<'_>, indent: &str) -> fmt::Result {
+        let label = console::style(Escaped(&self.head.label));
+        let label = if self.head.is_run { label.bold() } else { label.dim() };
+        writeln!(
+            f,
+            "{}{}",
+            if f.alternate() { label.for_stderr() } else { label },
+            Escaped(&self.head.rest)
+        )?;
+        for (index, twig) in self.below.iter().enumerate() {
+            let (fork, below) =
+                if index + 1 == self.below.len() { ("└─", "   ") } else { ("├─", "│  ") };
+            write!(f, "{indent}{fork} ")?;
+            twig.draw(f, &format!("{indent}{below}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// With `{:#}` it is styled for standard error.
+impl Display for Twig {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.draw(f, "")
+    }
+}
+
+pub(crate) fn spent(spend: Spend) -> String {
+    let calls =
+        [(spend.model_calls, "model"), (spend.tool_calls, "tool")].map(
+            |(count, kind)| match count {
+                0 => String::new(),
+                1 => format!(", 1 {kind} call"),
+                _ => format!(", {} {kind} calls", Count(count)),
+            },
+        );
+    format!("{} fuel, {}{}", Count(spend.fuel), Usd(spend.cost_micros), calls.concat())
+}
+
+pub(crate) fn rights(
+    capabilities: impl IntoIterator<Item = impl Display>,
+    accounts: impl IntoIterator<Item = impl Display>,
+    classifications: impl IntoIterator<Item = impl Display>,
+) -> Option<String> {
+    let all = (capabilities.into_iter().map(|capability| capability.to_string()))
+        .chain(accounts.into_iter().map(|account| format!("account {account}")))
+        .chain(classifications.into_iter().map(|class| format!("classification {class}")));
+    Some(all.collect::<Vec<_>>().join(", ")).filter(|all| !all.is_empty())
+}
+
+pub(crate) fn brief(text: &str) -> String {
+    excerpt(&text.split_whitespace().take(200).collect::<Vec<_>>().join(" "))
+}

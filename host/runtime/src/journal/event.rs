@@ -1,0 +1,127 @@
+//! What the audit says. No document, file name, argument or reply is in it, only their digests.
+
+use lazaret_core::scope::{Dropped, Scope};
+use serde::Serialize;
+
+use super::{CallId, Sha};
+use crate::admission::{Grant, code_for};
+use crate::children::Way;
+use crate::{Code, RunId, Spend, Status};
+
+/// The status of a run that has not ended, whether or not its process still lives.
+pub(super) const UNFINISHED: &str = "unfinished";
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event<'a> {
+    Started(Start<'a>),
+    Resumed {
+        scope: &'a Scope,
+    },
+    ModelCalled {
+        model: &'a str,
+        cost_micros: u64,
+        cost_is_known: bool,
+    },
+    WriteBegan {
+        call: CallId,
+        target: &'a str,
+        arguments_sha256: Sha,
+    },
+    Called {
+        call: CallId,
+        target: &'a str,
+        effect: &'a str,
+        arguments_sha256: Sha,
+        code: Option<&'a Code>,
+    },
+    Denied {
+        reason: &'a str,
+    },
+    Approval {
+        call: CallId,
+        target: &'a str,
+        arguments_sha256: Sha,
+        answer: Answered,
+    },
+    Unsealed {
+        sha256: Sha,
+    },
+    Settled {
+        call: CallId,
+        took_effect: bool,
+    },
+    Ended {
+        status: Status,
+        code: Option<&'a Code>,
+        output_sha256: Option<Sha>,
+        tainted: bool,
+        spend: Spend,
+    },
+    Erased,
+    /// It stands in for the entries up to `through`, the last of which had this hash.
+    Pruned {
+        through: u64,
+        sha256: Sha,
+    },
+}
+
+#[derive(Serialize)]
+pub(crate) struct Start<'a> {
+    pub(crate) agent: &'a str,
+    pub(crate) way: Way,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<&'a str>,
+    pub(crate) parent: Option<RunId>,
+    pub(crate) component_sha256: Option<Sha>,
+    pub(crate) scope: &'a Scope,
+    pub(crate) dropped: &'a Dropped,
+    pub(crate) input_sha256: Sha,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) documents_sha256: Vec<Sha>,
+    pub(crate) recorded: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Answered {
+    Waiting,
+    Approved,
+    Refused,
+    Expired,
+}
+
+impl<'a> Start<'a> {
+    /// A root's, with no documents.
+    pub(crate) fn of(grant: &'a Grant, input_sha256: Sha, recorded: bool) -> Self {
+        Self {
+            agent: grant.name(),
+            way: Way::Root,
+            name: None,
+            parent: None,
+            component_sha256: code_for(grant).ok().flatten().map(|agent| Sha(agent.digest())),
+            scope: &grant.scope,
+            dropped: &grant.dropped,
+            input_sha256,
+            documents_sha256: Vec::new(),
+            recorded,
+        }
+    }
+}
+
+impl<'a> Event<'a> {
+    pub(crate) fn ended(
+        outcome: &'a lazaret_core::outcome::Outcome,
+        tainted: bool,
+        spend: Spend,
+    ) -> Self {
+        let code = outcome.as_ref().err().map(|failure| &failure.code);
+        Self::Ended {
+            status: code.map_or(Status::Answered, Code::status),
+            code,
+            output_sha256: outcome.as_ref().ok().map(|answer| Sha::of_json(answer.output())),
+            tainted,
+            spend,
+        }
+    }
+}

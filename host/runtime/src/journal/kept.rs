@@ -1,0 +1,199 @@
+//! What a recorded tree keeps: each kind of row in `content`, but for the tapes.
+//!
+//! These are the stored format. A field can be added with a default, and none can be renamed.
+
+use std::collections::BTreeMap;
+
+use lazaret_core::bound::Amount;
+use lazaret_core::ledger::Budget;
+use lazaret_core::scope::{Ask, Marking};
+use rusqlite::Connection;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Sha, Trouble};
+use crate::agent::Standing;
+use crate::children::Place;
+use crate::tape::Bytes;
+use crate::told::Told;
+use crate::{Caveat, Failure, RunId, Spend};
+
+pub(crate) trait Kept: Serialize + DeserializeOwned {
+    const KIND: &str;
+}
+
+/// By run, and then by number.
+pub(crate) type Rows<T> = BTreeMap<(RunId, u64), T>;
+
+macro_rules! kinds {
+    ($($row:ty = $kind:literal),*) => {$(
+        impl Kept for $row {
+            const KIND: &str = $kind;
+        }
+    )*};
+}
+kinds!(
+    Job = "job",
+    Concluded = "result",
+    Caveat = "caveat",
+    Run = "run",
+    End = "end",
+    Call = "call",
+    Charge = "charge",
+    Question = "question",
+    Race = "race",
+    Line = "line",
+    crate::tape::Opening = "sandbox",
+    crate::tape::Exchange = "exchange",
+    crate::tape::Closing = "exit"
+);
+
+/// The task and the input.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub(crate) agent: String,
+    /// For an agent that was given as a component, and not by its name.
+    pub(crate) component: Option<(Sha, Standing)>,
+    pub(crate) input: Value,
+    pub(crate) output_schema: Option<Value>,
+    pub(crate) model: Option<String>,
+    /// What was left of the batch's money.
+    pub(crate) total_micros: Option<u64>,
+    pub(crate) scope: Ask,
+    pub(crate) source: String,
+    pub(crate) documents: Result<Vec<Document>, Failure>,
+    /// Its handles are derived from this, so that they come out the same again.
+    pub(crate) seed: Sha,
+    pub(crate) note: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Document {
+    pub(crate) name: String,
+    pub(crate) bytes: Bytes,
+    pub(crate) marking: Marking,
+    pub(crate) is_trusted: bool,
+}
+
+/// The latest result line.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Concluded {
+    pub(crate) line: Value,
+    pub(crate) is_final: bool,
+    pub(crate) was_resumed: bool,
+}
+
+/// A child's start.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub(crate) parent: RunId,
+    pub(crate) place: Place,
+    pub(crate) agent: String,
+    pub(crate) name: String,
+    pub(crate) budget: Budget,
+}
+
+/// A child's own end. One that an interruption of the tree brought about is not kept.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct End {
+    pub(crate) failure: Option<Failure>,
+    pub(crate) fuel: u64,
+}
+
+/// What a call adds to the total of each bound, by tool and argument.
+pub(crate) type Amounts = Vec<((String, String), Amount)>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Call {
+    pub(crate) target: String,
+    /// Of the arguments as the guest wrote them.
+    pub(crate) request_sha256: Sha,
+    pub(crate) amounts: Amounts,
+    pub(crate) is_write: bool,
+    pub(crate) state: State,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum State {
+    /// A write that was not confirmed.
+    Begun,
+    /// It did not take effect, and may be made again.
+    Unmade,
+    /// The operator found that it took effect, and did not say what it gave.
+    Made,
+    Answered(Value),
+    Failed(Told),
+}
+
+/// One request's part of the spend. It is kept at its worst case before the request is sent.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Charge {
+    pub(crate) spend: Spend,
+    pub(crate) is_known: bool,
+}
+
+/// A call that suspended its tree.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Question {
+    pub(crate) target: String,
+    pub(crate) source: String,
+    pub(crate) agent: String,
+    pub(crate) tool: String,
+    pub(crate) arguments: Value,
+    pub(crate) tainted_by: Option<String>,
+    pub(crate) expires_unix_ms: u64,
+    pub(crate) is_approved: Option<bool>,
+}
+
+/// It is kept under the race's first alternative.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Race {
+    pub(crate) winner: Option<usize>,
+}
+
+/// A line of a transcript.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Line {
+    pub(crate) kind: String,
+    pub(crate) text: String,
+}
+
+pub(crate) fn all<T: Kept>(database: &Connection, tree: RunId) -> Result<Rows<T>, Trouble> {
+    let mut query = database
+        .prepare_cached("SELECT run, number, value FROM content WHERE tree = ? AND kind = ?")?;
+    let rows = query.query_and_then((tree.bytes(), T::KIND), |row| {
+        let (run, number, value): (_, _, String) = row.try_into()?;
+        Ok(((RunId::from_bytes(run), number), serde_json::from_str(&value)?))
+    });
+    rows?.collect()
+}
+
+/// For a kind that a tree has one of.
+pub(crate) fn only<T: Kept>(database: &Connection, tree: RunId) -> Result<Option<T>, Trouble> {
+    Ok(all(database, tree)?.into_values().next())
+}
+
+pub(crate) fn component(database: &Connection, digest: Sha) -> Result<Vec<u8>, Trouble> {
+    let bytes: Vec<u8> =
+        database.query_row("SELECT bytes FROM components WHERE sha256 = ?", [digest.0], |row| {
+            row.get(0)
+        })?;
+    if Sha::of(&[&bytes]) != digest {
+        return Err(Trouble::Unusable(format!(
+            "its copy of the component {digest} has been changed"
+        )));
+    }
+    Ok(bytes)
+}
+
+impl Question {
+    pub(crate) fn expiry(time: std::time::Duration) -> u64 {
+        std::time::SystemTime::now().checked_add(time).map_or(u64::MAX, super::page::unix_ms)
+    }
+
+    pub(crate) fn has_expired(&self) -> bool {
+        Self::expiry(std::time::Duration::ZERO) >= self.expires_unix_ms
+    }
+}

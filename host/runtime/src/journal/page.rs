@@ -1,0 +1,180 @@
+//! Changes to one tree's part of the journal, which are made together or not at all.
+
+use std::time::SystemTime;
+
+use lazaret_core::text::steers_terminal;
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
+
+use super::event::UNFINISHED;
+use super::kept::Kept;
+use super::{Event, Head, Sha, Trouble};
+use crate::{Agent, RunId};
+
+#[must_use]
+pub(crate) struct Page {
+    /// It is `None` for what concerns the whole journal.
+    tree: Option<RunId>,
+    keeps_content: bool,
+    changes: Vec<Change>,
+}
+
+enum Change {
+    Entry(String, Listing),
+    Content { kind: &'static str, run: RunId, number: u64, value: String },
+    Document(Sha),
+    Component(Agent),
+    Unwritable(serde_json::Error),
+}
+
+/// What an entry means for the tables that are derived from the audit.
+enum Listing {
+    Root { agent: String },
+    Child(RunId),
+    Status(&'static str),
+    Nothing,
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    unix_ms: u64,
+    run: Option<RunId>,
+    /// A root's own entries leave it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tree: Option<RunId>,
+    #[serde(flatten)]
+    event: &'a Event<'a>,
+}
+
+pub(super) fn unix_ms(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_millis()
+        .try_into()
+        .unwrap_or(u64::MAX)
+}
+
+impl Page {
+    pub(super) fn new(tree: Option<RunId>, keeps_content: bool) -> Self {
+        Self { tree, keeps_content, changes: Vec::new() }
+    }
+
+    pub(crate) fn audit(self, run: impl Into<Option<RunId>>, event: &Event<'_>) -> Self {
+        let run = run.into();
+        let child = run.filter(|_| run != self.tree);
+        let listing = match (event, child) {
+            (Event::Started(_), Some(child)) => Listing::Child(child),
+            (Event::Started(start), None) => Listing::Root { agent: start.agent.to_owned() },
+            (Event::Resumed { .. }, None) => Listing::Status(UNFINISHED),
+            (Event::Ended { status, .. }, None) => Listing::Status(status.as_str()),
+            _ => Listing::Nothing,
+        };
+        let body =
+            Body { unix_ms: unix_ms(SystemTime::now()), run, tree: child.and(self.tree), event };
+        self.with(serde_json::to_string(&body).map(|body| Change::Entry(printable(body), listing)))
+    }
+
+    /// Only a recorded tree keeps it. It replaces what was kept in the same place.
+    pub(crate) fn keep<T: Kept>(self, run: RunId, number: u64, value: impl FnOnce() -> T) -> Self {
+        if !self.keeps_content {
+            return self;
+        }
+        let value = serde_json::to_string(&value());
+        self.with(value.map(|value| Change::Content { kind: T::KIND, run, number, value }))
+    }
+
+    pub(crate) fn with_document(self, digest: Sha) -> Self {
+        if self.keeps_content { self.with(Ok(Change::Document(digest))) } else { self }
+    }
+
+    pub(crate) fn with_component(self, agent: &Agent) -> Self {
+        if self.keeps_content { self.with(Ok(Change::Component(agent.clone()))) } else { self }
+    }
+
+    fn with(mut self, change: serde_json::Result<Change>) -> Self {
+        self.changes.push(change.unwrap_or_else(Change::Unwritable));
+        self
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    /// The caller has begun a transaction that writes.
+    pub(super) fn write(self, database: &Connection) -> Result<(), Trouble> {
+        self.append(database, &mut head(database)?)
+    }
+
+    pub(super) fn append(self, database: &Connection, head: &mut Head) -> Result<(), Trouble> {
+        let tree = self.tree.map(RunId::bytes);
+        let execute = |statement, values: &[&dyn rusqlite::ToSql]| {
+            database.prepare_cached(statement)?.execute(values).map(drop)
+        };
+        let uses = |digest: [u8; 32]| {
+            execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", params![digest, tree])
+        };
+        for change in self.changes {
+            match change {
+                Change::Entry(body, listing) => {
+                    *head = head.after(&body);
+                    let seq = head.seq;
+                    execute(
+                        "INSERT INTO entries VALUES (?, ?, ?, ?)",
+                        params![seq, tree, body, head.hash.0],
+                    )?;
+                    match listing {
+                        Listing::Root { agent } => execute(
+                            "INSERT INTO trees VALUES (?1, ?2, ?3, ?4, ?4)",
+                            params![tree, agent, UNFINISHED, seq],
+                        ),
+                        Listing::Child(run) => execute(
+                            "INSERT INTO children VALUES (?, ?)",
+                            params![run.bytes(), tree],
+                        ),
+                        Listing::Status(status) => execute(
+                            "UPDATE trees SET status = ?, latest = ? WHERE tree = ?",
+                            params![status, seq, tree],
+                        ),
+                        Listing::Nothing => Ok(()),
+                    }
+                }
+                Change::Content { kind, run, number, value } => execute(
+                    "INSERT OR REPLACE INTO content VALUES (?, ?, ?, ?, ?)",
+                    params![tree, kind, run.bytes(), number, value],
+                ),
+                Change::Document(digest) => uses(digest.0),
+                Change::Component(agent) => {
+                    let mut known =
+                        database.prepare_cached("SELECT 1 FROM components WHERE sha256 = ?")?;
+                    if !known.exists([agent.digest()])? {
+                        execute(
+                            "INSERT INTO components VALUES (?, ?)",
+                            params![agent.digest(), agent.bytes()],
+                        )?;
+                    }
+                    uses(agent.digest())
+                }
+                Change::Unwritable(error) => return Err(Trouble::Unusable(error.to_string())),
+            }?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn head(database: &Connection) -> Result<Head, Trouble> {
+    let mut last =
+        database.prepare_cached("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")?;
+    let head = last.query_row([], |row| Ok(Head { seq: row.get(0)?, hash: Sha(row.get(1)?) }));
+    Ok(head.optional()?.unwrap_or(Head::EMPTY))
+}
+
+/// An entry is exported byte for byte, and a guest chooses the labels that it asks for.
+fn printable(json: String) -> String {
+    if json.bytes().all(|byte| byte < 0x7f) {
+        return json;
+    }
+    let shown = |it: char| {
+        if steers_terminal(it) { format!("\\u{:04x}", u32::from(it)) } else { it.to_string() }
+    };
+    json.chars().map(shown).collect()
+}

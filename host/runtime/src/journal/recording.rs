@@ -1,0 +1,121 @@
+//! What a recorded tree needs in order to stop at a point from which it can go on.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
+
+use super::{CallId, Past};
+use crate::tree::Node;
+use crate::{Code, Failure};
+
+/// Time for the other calls of a turn to put their questions too.
+const GATHERING: Duration = Duration::from_millis(50);
+
+/// How long a new question waits for the calls that have been approved already.
+const FOR_THE_APPROVED: Duration = Duration::from_secs(5);
+
+pub(crate) struct Recording {
+    pub(crate) past: Arc<Past>,
+    /// Each call that is under way holds it, so whoever has it alone finds the tree at rest.
+    calls: Arc<RwLock<()>>,
+    owed: watch::Sender<BTreeSet<CallId>>,
+    halt: OnceLock<Failure>,
+    is_interrupted: AtomicBool,
+    charges: AtomicU64,
+    readers: AtomicU64,
+}
+
+impl Recording {
+    pub(super) fn new(past: Arc<Past>) -> Self {
+        Self {
+            calls: Arc::default(),
+            owed: watch::Sender::new(past.rows.owed().collect()),
+            halt: OnceLock::new(),
+            is_interrupted: AtomicBool::new(false),
+            charges: past.rows.charges.into(),
+            readers: 0.into(),
+            past,
+        }
+    }
+
+    /// Why the whole tree was stopped, to be resumed later.
+    pub(crate) fn halt(&self) -> Option<&Failure> {
+        self.halt.get()
+    }
+
+    /// From now on a run may be stopped through no fault of its own.
+    pub(crate) fn interrupt(&self) {
+        self.is_interrupted.store(true, Ordering::SeqCst);
+    }
+
+    /// Whether a run that ends with this would end so again. If not, a resume goes on with it.
+    pub(crate) fn is_final(&self, failure: &Failure) -> bool {
+        match failure.code {
+            Code::OutcomeUnknown | Code::Suspended => false,
+            Code::Cancelled | Code::ChildFailed => !self.is_interrupted.load(Ordering::SeqCst),
+            _ => self.halt() != Some(failure),
+        }
+    }
+
+    /// Lets another process have the tree.
+    pub(crate) fn release(&self, has_ended: bool) {
+        if has_ended {
+            self.past.claim.retire();
+        }
+        self.past.claim.release();
+    }
+
+    pub(crate) fn next_reader(&self) -> u64 {
+        self.readers.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(super) fn next_charge(&self) -> u64 {
+        self.charges.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(super) async fn admit_call(&self) -> Result<OwnedRwLockReadGuard<()>, Failure> {
+        let under_way = self.calls.clone().read_owned().await;
+        self.halt().cloned().map_or(Ok(under_way), Err)
+    }
+
+    pub(super) fn no_longer_owes(&self, call: CallId) {
+        self.owed.send_if_modified(|owed| owed.remove(&call));
+    }
+}
+
+impl Node {
+    /// Stops the tree once no call is under way, so that none is paid for twice or left in doubt.
+    pub(crate) async fn suspend(self: &Arc<Self>, message: String) -> Failure {
+        let failure = Failure::new(Code::Suspended, message);
+        let Some(recording) = self.recording() else { return failure };
+        tokio::time::sleep(GATHERING).await;
+        let mut owed = recording.owed.subscribe();
+        _ = tokio::time::timeout(FOR_THE_APPROVED, async {
+            owed.wait_for(BTreeSet::is_empty).await.is_ok()
+        })
+        .await;
+        let _at_rest = recording.calls.write().await;
+        self.halt_tree(failure)
+    }
+
+    /// Stops a resumed tree that no longer does what it did, since it might repeat a write.
+    pub(crate) fn diverge(self: &Arc<Self>, how: &str) -> Failure {
+        let message = format!(
+            "it cannot go on, since `{}` {how}; put back its config, code and scope, and resume it again",
+            self.name()
+        );
+        self.halt_tree(Failure::new(Code::Conflict, message))
+    }
+
+    /// Ends the whole tree for now. The first cause stands.
+    pub(crate) fn halt_tree(self: &Arc<Self>, cause: Failure) -> Failure {
+        let Some(recording) = self.recording() else { return cause };
+        recording.interrupt();
+        let cause = recording.halt.get_or_init(|| cause);
+        self.line().last().into_iter().for_each(|root| root.stop(cause.clone()));
+        cause.clone()
+    }
+}

@@ -1,0 +1,232 @@
+//! One call by a run to a model, a tool or a folder, as the journal follows it.
+//!
+//! A guest is deterministic, so a call has the same number each time that its run is run. That is how
+//! a resumed run is given what the call came to, in place of making it again.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use lazaret_core::capability::Effect;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use tokio::sync::OwnedRwLockReadGuard;
+
+use super::kept::{Amounts, Call, State};
+use super::page::Page;
+use super::{Event, Sha};
+use crate::effect::Stop;
+use crate::tree::{Node, lock};
+use crate::{Code, Error, Failure, RunId};
+
+/// One call of one run, written `RUN.NUMBER`. It stays the same across a resume, and is the
+/// idempotency key that a tool is given.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId {
+    run: RunId,
+    number: u64,
+}
+
+pub(crate) struct Turn {
+    pub(crate) node: Arc<Node>,
+    pub(crate) id: CallId,
+    /// As a capability, such as `tool:refund`.
+    pub(crate) target: String,
+    /// A model call has none.
+    effect: Option<Effect>,
+    request_sha256: Sha,
+    /// Of what the tool gets, which has its handles opened.
+    arguments_sha256: OnceLock<Sha>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    amounts: Amounts,
+    is_recalled: bool,
+    is_live: bool,
+    is_writing: bool,
+    _under_way: Option<OwnedRwLockReadGuard<()>>,
+}
+
+impl Turn {
+    pub(crate) fn new(
+        node: &Arc<Node>,
+        id: CallId,
+        target: String,
+        effect: Option<Effect>,
+        arguments: &[&[u8]],
+    ) -> Self {
+        let request_sha256 = node.recording().map(|_| Sha::of(arguments)).unwrap_or_default();
+        Self {
+            node: node.clone(),
+            id,
+            target,
+            effect,
+            request_sha256,
+            arguments_sha256: OnceLock::new(),
+            progress: Mutex::default(),
+        }
+    }
+
+    /// What it came to in an earlier process, if it was finished then. A write that the operator
+    /// settled may have no result.
+    pub(crate) fn recalled(&self) -> Result<Option<Option<&Value>>, Stop> {
+        let call = self.node.past().and_then(|past| past.rows.calls.get(&self.id.key()));
+        let Some(call) = call.filter(|call| !matches!(call.state, State::Unmade)) else {
+            return Ok(None);
+        };
+        lock(&self.progress).is_recalled = true;
+        let is_same = call.target == self.target && call.request_sha256 == self.request_sha256;
+        match &call.state {
+            State::Answered(result) if is_same => Ok(Some(Some(result))),
+            State::Made if is_same => Ok(Some(None)),
+            State::Failed(told) if is_same => Err(told.clone().into()),
+            _ => Err(self.node.diverge("makes another call than it did").into()),
+        }
+    }
+
+    pub(crate) fn would_send<T: Serialize>(&self, arguments: impl FnOnce() -> T) {
+        if self.node.tree().trail.is_some() {
+            self.arguments_sha256.get_or_init(|| Sha::of_json(&arguments()));
+        }
+    }
+
+    pub(crate) fn arguments_sha256(&self) -> Sha {
+        self.arguments_sha256.get().copied().unwrap_or_default()
+    }
+
+    pub(crate) fn adds_to_totals(&self, amounts: Amounts) {
+        lock(&self.progress).amounts = amounts;
+    }
+
+    /// Passes just before the call is counted and made. It waits while the tree is being suspended.
+    pub(crate) async fn go_live(&self) -> Result<(), Failure> {
+        let under_way = match self.node.recording().filter(|_| self.node.is_repeatable()) {
+            Some(recording) => Some(self.node.within(recording.admit_call()).await??),
+            None => None,
+        };
+        let mut progress = lock(&self.progress);
+        (progress.is_live, progress._under_way) = (true, under_way);
+        Ok(())
+    }
+
+    /// Puts the intent to write on the disk. Unless that works, the write is not made.
+    pub(crate) async fn begin_write(&self) -> Result<(), Failure> {
+        let Some(trail) = &self.node.tree().trail else { return Ok(()) };
+        let (call, target, arguments_sha256) = (self.id, &*self.target, self.arguments_sha256());
+        lock(&self.progress).is_writing = true;
+        let page =
+            trail.page().audit(self.node.id, &Event::WriteBegan { call, target, arguments_sha256 });
+        trail.sync(self.keep(page, || State::Begun)).await.map_err(|error| {
+            Failure::new(
+                Code::HostFailed,
+                format!("a write could not be recorded, so it was not made: {error}"),
+            )
+        })
+    }
+
+    pub(crate) async fn end<T>(self, done: &Result<T, Stop>, as_json: impl FnOnce(&T) -> Value) {
+        let Some(trail) =
+            self.node.tree().trail.as_ref().filter(|_| !lock(&self.progress).is_recalled)
+        else {
+            return;
+        };
+        let failure = done.as_ref().err().map(Stop::failure);
+        let page = self.audit(trail.page(), failure.as_ref().map(|failure| &failure.code));
+        let page = match done {
+            Ok(result) => self.keep(page, || State::Answered(as_json(result))),
+            Err(Stop::Told(told)) => self.keep(page, || State::Failed(told.clone())),
+            Err(Stop::Fatal(failure)) if failure.code == Code::OutcomeUnknown => page,
+            Err(Stop::Fatal(_)) => self.keep(page, || State::Unmade),
+        };
+        // If this is lost, so is the tree's next intent, and that refuses its call.
+        _ = trail.secure(page).await;
+    }
+
+    fn keep(&self, page: Page, state: impl FnOnce() -> State) -> Page {
+        page.keep(self.id.run, self.id.number, || {
+            let progress = lock(&self.progress);
+            Call {
+                target: self.target.clone(),
+                request_sha256: self.request_sha256,
+                amounts: progress.amounts.clone(),
+                is_write: progress.is_writing,
+                state: state(),
+            }
+        })
+    }
+
+    /// A call that was made gets one such entry.
+    fn audit(&self, page: Page, code: Option<&Code>) -> Page {
+        let was_live = std::mem::take(&mut lock(&self.progress).is_live);
+        let Some(effect) = self.effect.filter(|_| was_live).map(Effect::capability) else {
+            return page;
+        };
+        let (call, target, arguments_sha256) = (self.id, &*self.target, self.arguments_sha256());
+        page.audit(self.node.id, &Event::Called { call, target, effect, arguments_sha256, code })
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let code =
+            if lock(&self.progress).is_writing { Code::OutcomeUnknown } else { Code::Cancelled };
+        self.node.jot(|page| self.audit(page, Some(&code)));
+        if let Some(recording) = self.node.recording() {
+            recording.no_longer_owes(self.id);
+        }
+    }
+}
+
+impl Node {
+    /// It is taken while the guest waits, and so in the guest's order, even for a call that is refused.
+    pub(crate) fn next_call(&self) -> CallId {
+        let mut state = self.state();
+        state.calls += 1;
+        CallId { run: self.id, number: state.calls }
+    }
+}
+
+impl CallId {
+    /// The run that makes it.
+    pub fn run(self) -> RunId {
+        self.run
+    }
+
+    pub(crate) fn how_to_settle(self) -> String {
+        format!("find out whether it took effect, and say so with `lazaret settle {self}`")
+    }
+
+    pub(crate) fn key(self) -> (RunId, u64) {
+        (self.run, self.number)
+    }
+
+    pub(super) fn from_key((run, number): (RunId, u64)) -> Self {
+        Self { run, number }
+    }
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.run, self.number)
+    }
+}
+
+impl FromStr for CallId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = |(run, number): (&str, &str)| {
+            Some(Self { run: run.parse().ok()?, number: number.parse().ok()? })
+        };
+        (text.trim().split_once('.').and_then(parse))
+            .ok_or_else(|| Error::new("a call is a run's id, a dot and a number"))
+    }
+}
+
+impl Serialize for CallId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

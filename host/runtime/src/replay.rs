@@ -1,0 +1,264 @@
+//! Runs each sandbox of a recorded tree again, on the replies that it got.
+//!
+//! A sandbox learns of the others only through those replies. So the order in which children ended
+//! and the winner of a race are on its tape, and the tapes can be played one by one.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use lazaret_core::json;
+use lazaret_core::outcome::Outcome;
+use lazaret_core::schema::{ClosedUpTo, Contract, Rejection};
+use lazaret_core::text::excerpt;
+use rusqlite::Connection;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::journal::kept::{self, Concluded};
+use crate::journal::{Sha, Trouble, check_recorded, root_of};
+use crate::sandbox::{declared_failure, refused_output};
+use crate::tape::{self, Closing, Ending, Exchange, Opening, Played, Tape};
+use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Status};
+
+/// What came of a replay. It serialises as `lazaret replay --json` prints it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Replay {
+    /// The result line, with the fuel as it was measured again. Unless the replay did all that the
+    /// recorded run did, it has the new outcome or the code `replay_diverged`.
+    #[serde(flatten)]
+    pub line: Value,
+    /// The first difference in what a guest did, or else the first in fuel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Difference>,
+    /// It is there if the run was recorded on another version of the engine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engines>,
+    /// How many sandboxes were run.
+    #[serde(skip)]
+    pub sandboxes: usize,
+}
+
+/// Where a replay left the record.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The name of the run whose guest did something else.
+    pub agent: String,
+    /// How many of its calls to the host were the same before that.
+    pub after_calls: u64,
+    /// What it did then, such as `{"call": …}`, `{"output": …}` or `{"fuel": …}`. This is untrusted text.
+    pub recorded: Value,
+    /// What it does now.
+    pub replayed: Value,
+}
+
+/// Two versions of the engine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Engines {
+    /// The one that made the record.
+    pub recorded: String,
+    /// This one.
+    pub replayed: String,
+}
+
+struct Reel {
+    tree: RunId,
+    concluded: Concluded,
+    /// The root's is first, and the children's are in the order of their start.
+    tapes: Vec<(RunId, Tape)>,
+    components: HashMap<Sha, Agent>,
+}
+
+impl Difference {
+    /// Whether the guests did the same, and only burnt more or less.
+    pub fn is_in_fuel_alone(&self) -> bool {
+        self.recorded.get("fuel").is_some()
+    }
+}
+
+impl Runtime {
+    /// Runs a [recorded](crate::Task::record) tree again from the journal alone, with no effect.
+    ///
+    /// A new `build` takes the place of each component of its name, or else of the root's.
+    pub async fn replay(&self, run: RunId, build: Option<Agent>) -> Result<Replay, Error> {
+        let Reel { tree, concluded, tapes, components } = self
+            .with_journal(move |journal| journal.read(|database| Reel::load(database, run)))
+            .await?;
+        let replaced = build.as_ref().map(|build| replaced_by(build, tree, &tapes)).transpose()?;
+        let recorded_fuel = concluded.line["spend"]["fuel"].as_u64().unwrap_or(0);
+        let (mut on_tapes, mut measured) = (0_u64, 0_u64);
+        let mut replay =
+            Replay { line: concluded.line, difference: None, engine: None, sandboxes: tapes.len() };
+
+        for (id, tape) in tapes {
+            let Opening { name, engine, component, .. } = &tape.opening;
+            let (name, fuel) = (name.clone(), tape.closing.fuel);
+            if *engine != tape::engine() {
+                replay.engine =
+                    Some(Engines { recorded: excerpt(engine), replayed: tape::engine() });
+            }
+            let new = build.as_ref().filter(|_| replaced == Some(*component));
+            let agent = new
+                .or(components.get(component))
+                .ok_or_else(|| Error::new("a component is missing"))?;
+            let check = (id == tree).then(|| Check::of(&tape.opening, agent));
+            let played = tape.play(self.engine(), agent).await?;
+            (on_tapes, measured) =
+                (on_tapes.saturating_add(fuel), measured.saturating_add(played.fuel));
+            replay.take_in(name, fuel, played, check);
+        }
+        // A resumed tree has tapes that a later process never came to.
+        if on_tapes != recorded_fuel && !concluded.was_resumed {
+            replay.note_fuel("(the whole tree)".to_owned(), 0, recorded_fuel, measured);
+        }
+        let untaped = if concluded.was_resumed { recorded_fuel } else { on_tapes };
+        replay.line["spend"]["fuel"] =
+            untaped.saturating_add(measured).saturating_sub(on_tapes).into();
+        Ok(replay)
+    }
+}
+
+fn replaced_by(build: &Agent, tree: RunId, tapes: &[(RunId, Tape)]) -> Result<Sha, Error> {
+    let namesake = tapes.iter().find(|(_, tape)| tape.opening.component_name == build.name());
+    let chosen = namesake.or_else(|| tapes.iter().find(|(id, _)| *id == tree));
+    chosen.map(|(_, tape)| tape.opening.component).ok_or_else(|| {
+        Error::new(format_args!(
+            "the run has no component named `{}`, and its root has none to replace",
+            build.name()
+        ))
+    })
+}
+
+impl Reel {
+    fn load(database: &Connection, run: RunId) -> Result<Self, Trouble> {
+        let tree = root_of(database, run)?;
+        check_recorded(database, tree)?;
+        let has_result = database.query_row(
+            "SELECT status != 'unfinished' FROM trees WHERE tree = ?",
+            [tree.bytes()],
+            |row| row.get(0),
+        )?;
+        let concluded = kept::only::<Concluded>(database, tree)?
+            .filter(|it| has_result && it.line["spend"].is_object());
+        let concluded = concluded.ok_or_else(|| {
+            Trouble::refusal(format_args!(
+                "the run {tree} has no result yet; if its process has died, resume it first"
+            ))
+        })?;
+        let mut exchanges = BTreeMap::<_, VecDeque<_>>::new();
+        for ((id, _), exchange) in kept::all::<Exchange>(database, tree)? {
+            exchanges.entry(id).or_default().push_back(exchange);
+        }
+        let (mut closings, mut tapes, mut components) =
+            (kept::all::<Closing>(database, tree)?, Vec::new(), HashMap::new());
+        for (key @ (id, _), opening) in kept::all::<Opening>(database, tree)? {
+            // A sandbox that died with its process counts for nothing in the result.
+            let Some(closing) = closings.remove(&key) else { continue };
+            if let std::collections::hash_map::Entry::Vacant(place) =
+                components.entry(opening.component)
+            {
+                place.insert(Agent::from_bytes(
+                    &opening.component_name,
+                    kept::component(database, opening.component)?,
+                )?);
+            }
+            tapes.push((
+                id,
+                Tape { opening, exchanges: exchanges.remove(&id).unwrap_or_default(), closing },
+            ));
+        }
+        tapes.sort_by_key(|(id, _)| *id != tree);
+        Ok(Self { tree, concluded, tapes, components })
+    }
+}
+
+impl Replay {
+    fn take_in(&mut self, agent: String, fuel: u64, played: Played, check: Option<Check>) {
+        if played.recorded == played.replayed {
+            return self.note_fuel(agent, played.step, fuel, played.fuel);
+        }
+        if self.difference.as_ref().is_some_and(|first| !first.is_in_fuel_alone()) {
+            return;
+        }
+        let outcome =
+            check.and_then(|check| check.outcome(&played.replayed)).unwrap_or_else(|| {
+                let message = format!(
+                    "`{}` did not do what was recorded, so the replay could not go on",
+                    excerpt(&agent)
+                );
+                Err(Failure::new(Code::ReplayDiverged, message))
+            });
+        self.restate(&outcome);
+        let [recorded, replayed] = [played.recorded, played.replayed].map(describe);
+        self.difference = Some(Difference { agent, after_calls: played.step, recorded, replayed });
+    }
+
+    fn note_fuel(&mut self, agent: String, after_calls: u64, recorded: u64, replayed: u64) {
+        if recorded != replayed {
+            let [recorded, replayed] = [recorded, replayed].map(|fuel| json!({"fuel": fuel}));
+            self.difference.get_or_insert(Difference { agent, after_calls, recorded, replayed });
+        }
+    }
+
+    fn restate(&mut self, outcome: &Outcome) {
+        let Some(line) = self.line.as_object_mut() else { return };
+        line.retain(|key, _| !["output", "error", "quotes"].contains(&key.as_str()));
+        let (status, field, value, untrusted) = match outcome {
+            Ok(answer) => (Status::Answered, "output", answer.output().clone(), answer.untrusted()),
+            Err(failure) => (failure.code.status(), "error", json!(failure), &[][..]),
+        };
+        let fields = [("status", json!(status)), (field, value), ("untrusted", json!(untrusted))];
+        line.extend(fields.map(|(key, value)| (key.to_owned(), value)));
+    }
+}
+
+fn describe(ending: Ending) -> Value {
+    match ending {
+        Ending::Returned(output) => {
+            json!({"output": json::parse(&output).unwrap_or(output.into())})
+        }
+        Ending::Failed(code) => json!({"error": code}),
+        Ending::Crashed(how) => json!({"crash": how}),
+        Ending::StoppedIn(asked, _) => json!({"call": asked}),
+        Ending::Cut => json!({"cut": "by a deadline or a cancellation"}),
+    }
+}
+
+/// What a root's new output is held to.
+struct Check {
+    agent: Agent,
+    schemas: Vec<Value>,
+    documents: Vec<Value>,
+}
+
+impl Check {
+    fn of(opening: &Opening, agent: &Agent) -> Self {
+        let read =
+            |(_, bytes): &(_, tape::Bytes)| serde_json::from_slice(&bytes.0).unwrap_or_default();
+        Self {
+            agent: agent.clone(),
+            schemas: opening.schemas.clone(),
+            documents: opening.documents.iter().map(read).collect(),
+        }
+    }
+
+    /// It is `None` where only the live host could say: the guest is not done, or has handles to open.
+    fn outcome(self, ending: &Ending) -> Option<Outcome> {
+        let text = match ending {
+            Ending::Returned(text) if !text.contains(crate::sealed::PREFIX) => text,
+            Ending::Failed(code) => {
+                return Some(Err(declared_failure(self.agent.manifest(), code.clone())));
+            }
+            _ => return None,
+        };
+        let own = self.agent.manifest().and_then(|manifest| manifest.output_schema.clone());
+        let schemas: Option<_> =
+            self.schemas.into_iter().map(|it| Schema::new(it).ok()).chain(own.map(Some)).collect();
+        let contract = Contract::new(schemas?, ClosedUpTo::default()).ok()?;
+        let accepted = json::parse(text)
+            .map_err(Rejection::from)
+            .and_then(|output| contract.accept(output, text.len(), || self.documents, &|| false));
+        Some(accepted.map_err(refused_output))
+    }
+}

@@ -1,0 +1,66 @@
+//! Goes on with a recorded tree: it is run again from its start, and each call that had finished is
+//! answered from the journal. That brings back its taint, its handles and its ledger.
+
+use std::sync::Arc;
+
+use crate::input::Body;
+use crate::journal::kept::{self, Job};
+use crate::journal::{CallId, Journal, Past};
+use crate::task::Resumption;
+use crate::{Agent, Document, Error, Input, Report, RunId, Runtime, Schema, Task, Usd};
+
+impl Runtime {
+    /// Goes on with a [recorded](Task::record) run that is suspended, or whose process died.
+    ///
+    /// It has what this runtime's config grants, and no more than it had. While a write of it is
+    /// unconfirmed, nothing runs and the result is `outcome_unknown`: see [`Journal::settle`].
+    ///
+    /// It is an error if the run has ended, or is being run right now.
+    pub async fn resume(&self, run: RunId) -> Result<Report, Error> {
+        self.go_on(run, |_, _| Ok(())).await
+    }
+
+    /// Approves or refuses a call that [waits](Journal::approvals), and resumes its run.
+    pub async fn answer(&self, call: CallId, is_approved: bool) -> Result<Report, Error> {
+        self.go_on(call.run(), move |journal, past| journal.answer(past, call, is_approved)).await
+    }
+
+    async fn go_on(
+        &self,
+        run: RunId,
+        first: impl FnOnce(&Journal, &mut Past) -> Result<(), Error> + Send + 'static,
+    ) -> Result<Report, Error> {
+        let runtime = self.clone();
+        let claiming = self.with_journal(move |journal| {
+            let (job, mut past) = journal.claim(run)?;
+            let task = runtime.recorded_task(journal, &job)?;
+            first(journal, &mut past).map(|()| (task, job, past))
+        });
+        let (mut task, Job { source, documents, scope, .. }, past) = claiming.await?;
+        let spent = past.tree.map(|tree| past.rows.spend(tree).cost_micros);
+        task.already_spent = Usd(spent.unwrap_or(0));
+        task.resumes = Some(Resumption { past: Arc::new(past), scope });
+        let restored = |it: kept::Document| Document {
+            name: it.name,
+            bytes: it.bytes.0,
+            marking: it.marking,
+            is_trusted: it.is_trusted,
+        };
+        let body = Body::Loaded(documents.map(|all| all.into_iter().map(restored).collect()));
+        Ok(self.prepare(task).await?.run(Input { source, body }).await)
+    }
+
+    fn recorded_task(&self, journal: &Journal, job: &Job) -> Result<Task, Error> {
+        let mut task = match job.component {
+            None => self.task(&job.agent)?,
+            Some((digest, standing)) => {
+                let bytes = journal.read(|database| kept::component(database, digest))?;
+                Task::new(Agent::from_bytes(&job.agent, bytes)?.with_standing(standing))
+            }
+        };
+        task.output_schema =
+            job.output_schema.clone().map(Schema::new).transpose().map_err(Error::new)?;
+        (task.model, task.total_cost) = (job.model.clone(), job.total_micros.map(Usd));
+        Ok(task.input(job.input.clone()).record())
+    }
+}

@@ -1,0 +1,202 @@
+//! Writes a live sandbox's tape. In a resumed tree it also holds the guest to the tape that it left.
+
+use std::sync::Arc;
+
+use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::text::listed;
+use serde_json::Value;
+
+use super::{Asked, Bytes, Closing, Ending, Exchange, Opening, Wire, engine};
+use crate::RunId;
+use crate::journal::Sha;
+use crate::sandbox::{Handed, Sandbox};
+use crate::tree::Node;
+
+/// Their replies depend on the moment or on the config, so a resumed guest gets the recorded ones.
+const AS_RECORDED: [&str; 7] = [
+    "clock/now",
+    "random/bytes",
+    "tools/offers",
+    "files/folders",
+    "children/offers",
+    "children/branches",
+    "children/speculate",
+];
+
+pub(crate) struct Recorder {
+    node: Arc<Node>,
+    tape: RunId,
+    exchanges: u64,
+    /// The call that the guest is in.
+    asked: Option<Asked>,
+    debit: u64,
+    burnt: u64,
+    /// The guest's fuel when it last went on.
+    fuel: u64,
+}
+
+impl Recorder {
+    /// For a guest that is about to start with `fuel`, if its tree is recorded.
+    pub(crate) fn begin(
+        node: &Arc<Node>,
+        sandbox: &Sandbox,
+        (input, documents): (&str, &[Handed<'_>]),
+        fuel: u64,
+    ) -> Option<Box<Self>> {
+        let (recording, grant, agent) = (node.recording()?, &node.grant, &sandbox.agent);
+        let tape = if grant.definition.is_reader() {
+            node.id.variant(recording.next_reader())
+        } else {
+            node.id
+        };
+        let schemas = grant.output.contract.schemas();
+        let own = usize::from(agent.manifest().is_some_and(|it| it.output_schema.is_some()));
+        let opening = || Opening {
+            engine: engine(),
+            name: node.name().to_owned(),
+            component: Sha(agent.digest()),
+            component_name: agent.name().to_owned(),
+            imports: agent.imports().map(str::to_owned).collect(),
+            input: input.to_owned(),
+            documents: documents
+                .iter()
+                .map(|it| (it.name.to_owned(), Bytes(it.bytes.to_vec())))
+                .collect(),
+            schemas: schemas
+                .iter()
+                .rev()
+                .skip(own)
+                .map(|schema| schema.as_json().clone())
+                .collect(),
+            fuel,
+            memory: grant.limits.memory.0,
+            largest_argument: sandbox.most_in_one_call(node).0,
+        };
+        node.jot(|page| page.with_component(agent).keep(tape, 0, opening));
+        Some(Box::new(Self {
+            node: node.clone(),
+            tape,
+            exchanges: 0,
+            asked: None,
+            debit: 0,
+            burnt: 0,
+            fuel,
+        }))
+    }
+
+    /// The input of a run that had made calls before its tree was resumed. Its code must be the same.
+    pub(crate) fn recalled_input<'a>(
+        node: &'a Arc<Node>,
+        sandbox: &Sandbox,
+    ) -> Result<Option<&'a str>, Failure> {
+        let past = node
+            .past()
+            .map(|past| &past.rows)
+            .filter(|it| it.exchanges.contains_key(&(node.id, 0)));
+        let Some(opening) = past.and_then(|past| past.openings.get(&(node.id, 0))) else {
+            return Ok(None);
+        };
+        let agent = &sandbox.agent;
+        let lost = Vec::from_iter(
+            opening
+                .imports
+                .iter()
+                .map(String::as_str)
+                .filter(|it| !agent.imports().any(|own| own == *it)),
+        );
+        match () {
+            // A built-in agent outlives an upgrade, for as long as it makes the same calls.
+            () if !agent.is_builtin() && opening.component.0 != agent.digest() => {
+                Err(node.diverge("is another component now"))
+            }
+            () if lost.is_empty() => Ok(Some(&opening.input)),
+            () => Err(node.halt_tree(Failure::new(
+                Code::PermissionDenied,
+                format!(
+                    "it cannot go on, since the scope of `{}` no longer lets it import {}",
+                    node.name(),
+                    listed(lost)
+                ),
+            ))),
+        }
+    }
+
+    pub(crate) fn enter(
+        &mut self,
+        function: &str,
+        arguments: &impl Wire,
+        fuel: u64,
+    ) -> Result<(), Failure> {
+        self.burnt += self.fuel.saturating_sub(fuel);
+        self.asked = Some(Asked::new(function, arguments));
+        match self.recalled() {
+            Some(earlier) if Some(&earlier.asked) != self.asked.as_ref() => {
+                Err(self.node.diverge("makes another call than it did"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn charge(&mut self, units: u64) {
+        self.debit += units;
+    }
+
+    /// What the guest was told of the call that it is in, before its tree was resumed.
+    pub(crate) fn recalled_reply(&self) -> Option<&Value> {
+        self.recalled().map(|earlier| &earlier.reply)
+    }
+
+    pub(crate) fn leave<R: Wire>(
+        &mut self,
+        function: &str,
+        mut reply: R,
+        fuel: u64,
+    ) -> Result<R, Failure> {
+        // What a stopped run is told may come of the stop, and a resume must not repeat that.
+        self.node.may_go_on()?;
+        let mut json = reply.to_json();
+        if let Some(earlier) = self.recalled_reply().filter(|earlier| **earlier != json) {
+            let same = R::from_json(earlier).filter(|_| AS_RECORDED.contains(&function));
+            reply = same.ok_or_else(|| self.node.diverge("is given another reply than it was"))?;
+            json = earlier.clone();
+        }
+        if let Some(asked) = self.asked.take() {
+            let debit = std::mem::take(&mut self.debit);
+            self.node.jot(|page| {
+                page.keep(self.tape, self.exchanges, || Exchange {
+                    asked,
+                    reply: json,
+                    debit,
+                    fuel,
+                })
+            });
+            (self.exchanges, self.burnt, self.fuel) =
+                (self.exchanges + 1, self.burnt + debit, fuel);
+        }
+        Ok(reply)
+    }
+
+    /// `returned` is `None` if the guest was dropped where it stood.
+    pub(crate) fn end(
+        self,
+        returned: Option<&wasmtime::Result<Result<String, String>>>,
+        fuel: u64,
+    ) {
+        let (ending, last) = match self.asked {
+            Some(asked) => (Ending::StoppedIn(asked, self.debit), self.debit),
+            None => (returned.map_or(Ending::Cut, Ending::of), self.fuel.saturating_sub(fuel)),
+        };
+        let closing = Closing { exchanges: self.exchanges, ending, fuel: self.burnt + last };
+        self.node.jot(|page| page.keep(self.tape, 0, || closing));
+    }
+
+    /// A reader does nothing that could be repeated, so it simply reads again.
+    fn recalled(&self) -> Option<&Exchange> {
+        self.node
+            .past()
+            .filter(|_| self.tape == self.node.id)?
+            .rows
+            .exchanges
+            .get(&(self.tape, self.exchanges))
+    }
+}
