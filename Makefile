@@ -4,7 +4,7 @@ VENV := $(TOOLS)/venv/bin
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build demo test containment test-interop lint bench wasm-target
+.PHONY: build demo test containment test-interop lint bench wasm-target browser
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -24,7 +24,7 @@ containment: wasm-target
 	$(SCRATCH_HOME) cargo test --locked --workspace --lib --quiet -- containment:: --ignored --nocapture \
 		| grep -v '^running\|^test result: ok' | cat -s
 
-test-interop: wasm-target $(VENV)/installed $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
+test-interop: wasm-target browser $(VENV)/installed $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
 	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 1
 
 lint: wasm-target $(VENV)/installed
@@ -40,6 +40,12 @@ bench: wasm-target
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip1)" || rustup target add wasm32-wasip1
+
+# Set CHROMIUM to use a browser that has another name.
+browser: SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+browser:
+	@command -v "$${CHROMIUM:-chromium}" >/dev/null || { $(SUDO) apt-get update -qq && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium; }
 
 $(VENV)/installed: tests/requirements.txt
 	python3 -m venv $(TOOLS)/venv

@@ -82,14 +82,21 @@ async fn main() -> Result<()> {
         wat::parse_str(frame.replace("(;guest;)", include_str!("../tests/guests/wat/answer.wat")))?;
     let bare = Bare::new(&guest)?;
     let task = Task::new(Agent::from_bytes("answer", guest)?).output_schema(SCHEMA.parse()?);
-    let job = Runtime::new(Config::default())?.prepare(task).await?;
+    let job = Runtime::new(Config::default().without_journal())?.prepare(task.clone()).await?;
+    let auditing = Runtime::new(Config::default())?;
+    let audited = auditing.prepare(task).await?;
 
     // The sides take turns, so that a busy machine slows both alike.
-    let (mut bare_times, mut governed_times) = (Vec::new(), Vec::new());
+    let [mut bare_times, mut governed_times, mut audited_times] = [const { Vec::new() }; 3];
     for _ in 0..ROUNDS {
         bare_times.push(bare.round()?);
         governed_times.push(governed_round(&job).await?);
+        audited_times.push(governed_round(&audited).await?);
+        auditing.flush_journal();
     }
-    println!("{}", json!({"bare": bare_times, "governed": governed_times}));
+    println!(
+        "{}",
+        json!({"bare": bare_times, "governed": governed_times, "audited": audited_times})
+    );
     Ok(())
 }

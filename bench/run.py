@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import journal
 import samples
 import scaling
 from measure import report, run
@@ -28,6 +29,7 @@ def child_cost(binaries: Path) -> None:
         "µs",
         at_most=3,
     )
+    report("the same child with the audit / without", (times["audited"], times["governed"]), "µs")
 
 
 def trees(binaries: Path) -> None:
@@ -96,6 +98,8 @@ def main() -> None:
         scaling.many_messages(binaries / "lazaret", Path(scratch))
         scaling.large_documents(binaries / "lazaret", Path(scratch))
         scaling.one_slow_input(binaries / "lazaret", inbox, Path(scratch))
+        journal.audit_cost(binaries / "lazaret", inbox, out)
+        journal.growth(binaries / "lazaret", inbox, Path(scratch))
 
 
 if __name__ == "__main__":

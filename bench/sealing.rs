@@ -30,7 +30,7 @@ async fn job(folder: &Path, is_trusted: bool) -> Result<Job> {
         trusted = {is_trusted}
         output_schema.properties = {{ ok.type = 'boolean', note.type = 'string' }}"
     );
-    let runtime = Runtime::new(config.parse()?)?;
+    let runtime = Runtime::new(config.parse::<lazaret::Config>()?.without_journal())?;
     Ok(runtime.prepare(runtime.task("parent")?).await?)
 }
 

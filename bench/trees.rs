@@ -67,7 +67,7 @@ fn runtime(capabilities: &str, agent: &str) -> Result<Runtime> {
          limits = {{ descendants = 1000, concurrent = 1000 }}\n{agent}"
     );
     let slow = Model::scripted(|_| Reply::text("true").after(SLOW));
-    Ok(Runtime::new(config.parse::<Config>()?.model("default", slow))?)
+    Ok(Runtime::new(config.parse::<Config>()?.without_journal().model("default", slow))?)
 }
 
 #[tokio::main]

@@ -33,3 +33,9 @@ step 0 'A quick planner is raced against a careful one. The models are scripted.
 step 0 'A mail tells the model to refund 900 euros. The model is scripted to obey, and nothing is paid.' \
     lazaret run desk examples/injection/mail.eml --config examples/injection/desk.toml --trace
 [ ! -e examples/injection/refunds/55107 ] || { echo 'demo: a refund was written' >&2; exit 1; }
+
+run=$(lazaret run plan --config examples/trees/race.toml --record | grep -o '"run":"[^"]*' | head -n 1 | cut -d '"' -f 4)
+step 0 'The race was run again with --record. It replays with no config and no model, to the same fuel.' \
+    lazaret replay "$run"
+step 0 'The journal lists the runs.' lazaret runs --limit 5
+step 0 'Its audit is one chain.' lazaret audit verify

@@ -8,6 +8,7 @@
     reason = "test support"
 )]
 
+mod browser;
 mod llama;
 mod mcp;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]

@@ -14,7 +14,7 @@ use crate::puppet::{agent, allow, config, ended, nothing, output, refusals, run}
 use crate::support::{Desk, column, ran, repository, says};
 use crate::{free_port, installed};
 
-const RIGHTS: &str = "tool:find_order tool:whoami tool:slow tool:hang tool:block tool:flood tool:die tool:pay \
+const RIGHTS: &str = "tool:find_order tool:whoami tool:slow tool:hang tool:block tool:flood tool:die tool:pay tool:sign \
     effect:read effect:write";
 
 const TOOLS: &str = "
@@ -26,6 +26,7 @@ hang = { server = 'shop', effect = 'read', input_schema = {}, timeout = '2s' }
 block = { server = 'shop', effect = 'read', input_schema = {} }
 flood = { server = 'shop', effect = 'read', input_schema = {} }
 die = { server = 'shop', effect = 'read', input_schema = {} }
+sign = { server = 'shop', effect = 'write', input_schema = {}, trusted = true }
 pay = { server = 'shop', effect = 'write', input_schema = {}, name = 'die' }
 ";
 
@@ -122,6 +123,15 @@ async fn tools_are_called_over_both_transports_under_the_servers_schema() {
         assert_eq!(refusals(seen), ["-", "invalid_input", "permission_denied", "tool_failed"]);
         assert_eq!(report.spend.tool_calls, 2);
         assert!(!seen.to_string().contains("SERVER TEXT"));
+    }
+}
+
+#[tokio::test]
+async fn a_write_is_given_its_idempotency_key() {
+    let remote = OverHttp::start();
+    for place in [&over_stdio(), &remote.place] {
+        let report = play(place, json!([[["sign", {}]]])).await;
+        assert_eq!(output(&report)["results"][0]["result"], format!("{}.2", report.run));
     }
 }
 

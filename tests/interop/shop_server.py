@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from pydantic import BaseModel
 
 server = MCPServer("shop")
@@ -33,6 +33,11 @@ def find_order(account: str, number: int) -> Order:
 @server.tool()
 def whoami() -> None:
     Path("whoami.json").write_text(json.dumps({"pid": os.getpid(), "environment": dict(os.environ)}))
+
+
+@server.tool()
+def sign(context: Context) -> str:
+    return str((context.request_context.meta or {}).get("lazaret/idempotency-key"))
 
 
 @server.tool()

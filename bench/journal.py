@@ -1,0 +1,95 @@
+"""What the journal costs, and whether that grows with it."""
+
+import contextlib
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from measure import Used, report, require, run
+from scaling import check_mail, results
+
+ROUNDS = 9
+FEW, MANY = 10_000, 100_000
+
+# With ten times the runs stored, this many times as long still counts as flat.
+FLAT = 1.2
+
+
+def journal_file() -> Path:
+    return Path(os.environ["LAZARET_HOME"], "journal.sqlite")
+
+
+@contextlib.contextmanager
+def journal_of(stored: Path | None) -> Iterator[None]:
+    """Puts a copy of a journal in place, or none."""
+    journal_file().unlink(missing_ok=True)
+    if stored:
+        shutil.copy(stored, journal_file())
+        os.sync()
+    yield
+    with contextlib.closing(sqlite3.connect(journal_file())) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def read(lazaret: Path, inbox: Path, out: Path, *flags: str) -> Used:
+    used = run([lazaret, "run", "read", inbox, *flags], out)
+    check_mail(out, len(os.listdir(inbox)))
+    return used
+
+
+def audit_cost(lazaret: Path, inbox: Path, out: Path) -> None:
+    mails = len(os.listdir(inbox))
+    with journal_of(None):
+        rounds = [
+            (read(lazaret, inbox, out), read(lazaret, inbox, out, "--no-journal")) for _ in range(ROUNDS)
+        ]
+    verified = json.loads(subprocess.check_output([lazaret, "audit", "verify", "--json"]))
+    require(verified["entries"] == 2 * mails * ROUNDS, "the audit lacks entries")
+    what = f"{mails:,} small mails with the audit / without"
+    for kind, field in (("CPU time", "cpu_seconds"), ("time on the clock", "wall_seconds")):
+        on, off = ([getattr(used, field) * 1e3 for used in side] for side in zip(*rounds, strict=True))
+        report(f"{what}: {kind}", (on, off), "ms", at_most=1.15)
+    audited = journal_file().stat().st_size / (mails * ROUNDS)
+
+    with journal_of(None):
+        read(lazaret, inbox, out, "--record")
+    before = journal_file().stat().st_size
+    with journal_of(journal_file().rename(out.with_name("recorded.sqlite"))):
+        read(lazaret, inbox, out, "--record")
+    recorded = (journal_file().stat().st_size - before) / mails
+    size = sum(mail.stat().st_size for mail in inbox.iterdir()) / mails
+    print(f"bytes stored for a mail of {size:,.0f}\n  audited {audited:,.0f}, recorded {recorded:,.0f}")
+
+
+def growth(lazaret: Path, inbox: Path, scratch: Path) -> None:
+    out, filler = scratch / "out.jsonl", scratch / "filler.mbox"
+    middle_runs: dict[int, str] = {}
+    for count in (FEW, MANY):
+        filler.write_bytes(b"From a@example.com Tue Mar  3 08:15:00 2026\nSubject: Hi\n\nHi.\n\n" * count)
+        with journal_of(None):
+            run([lazaret, "run", "read", filler], out)
+        middle_runs[count] = results(out)[count // 2]["run"]
+        journal_file().rename(scratch / f"{count}.sqlite")
+
+    def looking(expected: str, *arguments: str) -> float:
+        times = [run([lazaret, *arguments], out).cpu_seconds for _ in range(10)]
+        require(expected in out.read_text(encoding="utf-8"), f"`{arguments[0]}` did not say `{expected}`")
+        return sum(times) * 100
+
+    def measured(count: int) -> dict[str, float]:
+        with journal_of(scratch / f"{count}.sqlite"):
+            return {
+                "`runs`": looking("50 runs", "runs"),
+                "`runs --status failed`": looking("0 runs", "runs", "--status", "failed"),
+                "`show`": looking("answered", "show", middle_runs[count]),
+                "a batch of small mail": read(lazaret, inbox, out).cpu_seconds * 1e3,
+            }
+
+    rounds = [(measured(MANY), measured(FEW)) for _ in range(ROUNDS)]
+    for what in rounds[0][0]:
+        sides = [many[what] for many, _ in rounds], [few[what] for _, few in rounds]
+        report(f"{what}, CPU time with {MANY:,} / {FEW:,} runs stored", sides, "ms", at_most=FLAT)
