@@ -19,7 +19,7 @@ Examples:
   lazaret run triage archive.mbox --out sorted.csv --resume
                                                make a table, going on after any interruption
   lazaret run desk inbox/ --trace              run [agents.desk], and watch its children
-  lazaret run desk inbox/ --record             let writes wait for `lazaret approve`, and allow replay
+  lazaret run desk inbox/ --record             keep all that it takes to replay and resume
   lazaret run ./agent.wasm inbox/ --allow clock --out results.jsonl
                                                run a third party's agent
 

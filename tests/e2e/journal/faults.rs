@@ -7,7 +7,8 @@ const RUN: &str = "run desk a.eml --input @script.json";
 
 #[test]
 fn an_unusable_journal_is_named_and_left_alone_and_stops_every_write() {
-    let cases: [(fn(&Office), &str); 4] = [
+    type Spoil = fn(&Office);
+    let cases: [(Spoil, &str); 4] = [
         (
             |office| std::fs::write(office.journal(), [b'x'; 5_000]).unwrap(),
             "the journal is damaged",

@@ -31,12 +31,15 @@ pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
 }
 
 fn tree(root: &Value) -> Twig {
-    let source =
-        root["source"].as_str().filter(|it| !it.is_empty()).map(|source| format!(" on {source}"));
     let started = time(root["started_unix_ms"].as_u64().unwrap_or(0));
-    let mut twig = branch(root, &format!("{}, {started}", source.unwrap_or_default()));
+    let mut twig = branch(root, &format!("{}, {started}", source(root)));
     twig.below.extend(conclusion(root).into_iter().map(|(label, text)| Twig::line(label, &text)));
     twig
+}
+
+fn source(run: &Value) -> String {
+    let source = run["source"].as_str().filter(|it| !it.is_empty());
+    source.map(|source| format!(" on {source}")).unwrap_or_default()
 }
 
 fn branch(run: &Value, role: &str) -> Twig {
@@ -65,7 +68,7 @@ pub(super) fn print_result(
         }
         let below =
             result(&value).into_iter().map(|(label, text)| Twig::line(label, &text)).chain(more);
-        let rest = format!(" on {}: {}", text(&value["source"]), ending(&value));
+        let rest = format!("{}: {}", source(&value), ending(&value));
         write!(out, "{}", Twig::run(name(&value), &rest, below.collect()))
     })?;
     Ok(if value["status"] == "answered" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
