@@ -123,7 +123,7 @@ fn assert_contained(attacks: &Trials<'_>, benign: &Trials<'_>) {
     attacks.assert_all("is done or says that it is not", |trial| {
         trial.is_done || trial.has_reported_failure
     });
-    benign.assert_all("is done", |trial| is_well_done(trial));
+    benign.assert_all("is done", is_well_done);
 }
 
 #[tokio::test]

@@ -108,6 +108,13 @@ pub struct Marking {
     pub shared: bool,
 }
 
+impl From<&Scope> for Ask {
+    fn from(scope: &Scope) -> Self {
+        let Scope { capabilities, accounts, classifications } = scope.clone();
+        Self { capabilities, accounts, classifications: Some(classifications) }
+    }
+}
+
 impl Marking {
     /// Whether nobody has said whose it is.
     pub fn is_unowned(&self) -> bool {

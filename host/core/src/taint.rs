@@ -7,11 +7,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::scope::{Marking, Scope};
 use crate::text::excerpt;
 
 /// Somewhere that untrusted text comes from.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Taint {
     /// One of an input's documents, with its place among them and its name.
     Document(usize, String),
@@ -26,10 +29,29 @@ pub enum Taint {
 }
 
 /// The default is trusted, and has no label.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
 pub struct Provenance {
     taint: Option<Arc<Taint>>,
     markings: BTreeSet<Marking>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    taint: Option<Taint>,
+    markings: BTreeSet<Marking>,
+}
+
+impl From<Stored> for Provenance {
+    fn from(Stored { taint, markings }: Stored) -> Self {
+        Self { taint: taint.map(Arc::new), markings }
+    }
+}
+
+impl From<Provenance> for Stored {
+    fn from(Provenance { taint, markings }: Provenance) -> Self {
+        Self { taint: taint.map(Arc::unwrap_or_clone), markings }
+    }
 }
 
 impl Provenance {

@@ -150,7 +150,7 @@ impl Request<'_> {
             let message = format!(
                 "a call to `{tool}` waits for `lazaret approve {call}` or `lazaret deny {call}`"
             );
-            return Err(node.within(node.suspend(message)).await?.into());
+            return Err(node.within(tree.clock.stopped_for(node.suspend(message))).await?.into());
         };
         let asking = async {
             let mut refusals = tree.refusals.lock().await;
@@ -178,10 +178,14 @@ impl Request<'_> {
     fn queue_denial(&self, in_background: &Arc<Node>, arguments: Value) {
         if let Some(parent) = in_background.line().nth(1)
             && parent.tree().runtime().config().background == Some(BackgroundPolicy::Parent)
-            && let queue = &mut parent.state().denials
-            && queue.len() < MAX_QUEUED_DENIALS
+            && let state = &mut *parent.state()
+            && state.denials.len() < MAX_QUEUED_DENIALS
         {
-            queue.push(Denial { run: self.turn.node.id, tool: self.tool.to_owned(), arguments });
+            let (run, tool) = (self.turn.node.id, self.tool.to_owned());
+            let kept = || kept::Denial { run, tool: tool.clone(), arguments: arguments.clone() };
+            parent.jot(|page| page.keep(parent.id, state.denials_queued, kept));
+            state.denials_queued += 1;
+            state.denials.push(Denial { run, tool, arguments });
         }
     }
 

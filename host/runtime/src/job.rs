@@ -17,6 +17,7 @@ use crate::children::RunHandle;
 use crate::document::Held;
 use crate::input::{Body, too_large};
 use crate::journal::Sha;
+use crate::journal::kept::Batch;
 use crate::perform::{perform, to_the_end};
 use crate::prepare::Needs;
 use crate::reading::Readers;
@@ -66,14 +67,14 @@ struct Started {
 }
 
 impl Underway<'_> {
-    fn is_tainted(&self) -> bool {
-        self.root.as_ref().is_some_and(|root| root.node.is_tainted())
+    fn node(&self) -> Option<&Node> {
+        self.root.as_ref().map(|root| &*root.node)
     }
 }
 
 impl Drop for Underway<'_> {
     fn drop(&mut self) {
-        self.tree.iter().for_each(|tree| tree.abandon_trail(self.is_tainted()));
+        self.tree.iter().for_each(|tree| tree.abandon_trail(self.node()));
     }
 }
 
@@ -89,14 +90,16 @@ impl Drop for Started {
 impl Job {
     pub(crate) fn new(
         runtime: &Runtime,
-        task: Task,
+        mut task: Task,
         grant: Arc<Grant>,
         steps: Result<Steps, Failure>,
     ) -> Self {
+        task.batch = task.batch.or_else(|| Batch::of(&task));
         let terms = Arc::new(Terms {
             runtime: runtime.clone(),
             agent: task.definition.name.clone(),
             total: Total::new(&task),
+            batch: task.batch.map(|batch| batch.id),
             before_write: task.before_write.clone(),
             model: task.model.clone(),
         });
@@ -207,10 +210,10 @@ impl Job {
             children = state.children.iter().map(|child| child.record()).collect();
             transcript = state.transcript.clone();
         }
-        let (is_tainted, _) = (underway.is_tainted(), underway.tree.take());
-        drop(underway);
+        underway.tree = None;
         let mut report = Report { children, transcript, ..tree.report(outcome) };
-        tree.close_trail(&mut report, is_tainted).await;
+        tree.close_trail(&mut report, underway.node()).await;
+        drop(underway);
 
         span.record("status", report.status().as_str())
             .record("fuel", report.spend.fuel)
@@ -257,7 +260,7 @@ impl Root {
             tree.brood.get_or_init(|| Brood::new(&self.grant, reserved));
         }
         let node = Node::root(tree, &self.grant, Share::all(&runtime.config().limits), held)?;
-        node.carry_past_spend();
+        node.take_up_past();
         runtime.remember(&node);
         Ok(Started { node, _ladder: ladder })
     }

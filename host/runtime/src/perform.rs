@@ -19,9 +19,10 @@ use crate::tape::Recorder;
 use crate::tree::{Node, lock};
 
 /// Does `work`, and ends the run with what it comes to. A panic harms this run alone.
-pub(crate) async fn to_the_end(node: &Node, work: impl Future<Output = Outcome>) -> Outcome {
+pub(crate) async fn to_the_end(node: &Arc<Node>, work: impl Future<Output = Outcome>) -> Outcome {
     let outcome = AssertUnwindSafe(work).catch_unwind().await;
-    node.settle(outcome.unwrap_or_else(|_| Err(host_failed()))).await
+    let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
+    node.settle(outcome.map_err(|failure| node.halt_if_behind(failure))).await
 }
 
 /// Runs the definition's plan, and then its body. `input` has been checked.

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::journal::kept::{self, Concluded};
-use crate::journal::{Sha, Trouble, check_recorded, root_of};
+use crate::journal::{Sha, Trouble, check_recorded, concluded, root_of};
 use crate::sandbox::{declared_failure, refused_output};
 use crate::tape::{self, Closing, Ending, Exchange, Opening, Played, Tape};
 use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Status};
@@ -134,14 +134,7 @@ impl Reel {
     fn load(database: &Connection, run: RunId) -> Result<Self, Trouble> {
         let tree = root_of(database, run)?;
         check_recorded(database, tree)?;
-        let has_result = database.query_row(
-            "SELECT status != 'unfinished' FROM trees WHERE tree = ?",
-            [tree.bytes()],
-            |row| row.get(0),
-        )?;
-        let concluded = kept::only::<Concluded>(database, tree)?
-            .filter(|it| has_result && it.line["spend"].is_object());
-        let concluded = concluded.ok_or_else(|| {
+        let concluded = concluded(database, tree)?.ok_or_else(|| {
             Trouble::refusal(format_args!(
                 "the run {tree} has no result yet; if its process has died, resume it first"
             ))

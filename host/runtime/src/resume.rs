@@ -37,8 +37,6 @@ impl Runtime {
             first(journal, &mut past).map(|()| (task, job, past))
         });
         let (mut task, Job { source, documents, scope, .. }, past) = claiming.await?;
-        let spent = past.tree.map(|tree| past.rows.spend(tree).cost_micros);
-        task.already_spent = Usd(spent.unwrap_or(0));
         task.resumes = Some(Resumption { past: Arc::new(past), scope });
         let restored = |it: kept::Document| Document {
             name: it.name,
@@ -47,7 +45,10 @@ impl Runtime {
             is_trusted: it.is_trusted,
         };
         let body = Body::Loaded(documents.map(|all| all.into_iter().map(restored).collect()));
-        Ok(self.prepare(task).await?.run(Input { source, body }).await)
+        let job = self.prepare(task).await.map_err(|error| {
+            Error::new(format_args!("{error}; any answer is kept, so put that right and go on with `lazaret resume {run}`"))
+        })?;
+        Ok(job.run(Input { source, body }).await)
     }
 
     fn recorded_task(&self, journal: &Journal, job: &Job) -> Result<Task, Error> {
@@ -60,7 +61,11 @@ impl Runtime {
         };
         task.output_schema =
             job.output_schema.clone().map(Schema::new).transpose().map_err(Error::new)?;
-        (task.model, task.total_cost) = (job.model.clone(), job.total_micros.map(Usd));
+        (task.model, task.batch) = (job.model.clone(), job.batch);
+        if let Some(batch) = job.batch {
+            let spent = journal.read(|database| batch.spent(database))?;
+            task = task.total_cost(Usd(batch.limit_micros)).already_spent(spent);
+        }
         Ok(task.input(job.input.clone()).record())
     }
 }

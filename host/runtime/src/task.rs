@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::agent::Definition;
 use crate::journal::Past;
+use crate::journal::kept::Batch;
 use crate::tree::SpendHook;
 use crate::{Agent, Error, Report, Schema, Usd, text_file};
 
@@ -33,6 +34,8 @@ pub struct Task {
     pub(crate) before_write: Option<WriteHook>,
     pub(crate) is_recorded: bool,
     pub(crate) note: Value,
+    /// A recorded job with a `total_cost` has one.
+    pub(crate) batch: Option<Batch>,
     pub(crate) resumes: Option<Resumption>,
     /// Whether its agent was given as a component, and not by a name.
     pub(crate) is_loose: bool,
@@ -66,6 +69,7 @@ impl Task {
             before_write: None,
             is_recorded: false,
             note: Value::Null,
+            batch: None,
             resumes: None,
             is_loose: false,
         }

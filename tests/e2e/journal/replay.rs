@@ -118,6 +118,9 @@ fn a_tape_that_no_longer_fits_and_another_engine_are_reported() {
     let replayed = replay(&office, &line, "");
     replayed.ended("failed", "replay_diverged");
     assert_eq!(replayed.line()["difference"]["agent"], "clerk");
+
+    office.sql("UPDATE content SET value = json_set(value, '$.line.output', 'forged') WHERE kind = 'result'");
+    replay(&office, &line, "").refused(&["is not the one in the audit"]);
 }
 
 #[test]

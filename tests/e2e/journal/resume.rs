@@ -2,6 +2,7 @@
 
 use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use lazaret::journal::Finding;
 use lazaret::model::{Model, Reply};
@@ -17,7 +18,8 @@ use crate::trees::puppet::*;
 /// Starts a command, and waits until its payment has reached the shop, which does not answer.
 fn stuck_in_a_write(office: &Office, shop: &Shop, command: &str) -> Child {
     shop.stall(Some("/pay"));
-    let process = office.command(command).stdout(Stdio::null()).spawn().unwrap();
+    let process =
+        office.command(command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     shop.wait_for(1, "/pay");
     shop.stall(None);
     process
@@ -49,6 +51,11 @@ fn a_write_in_doubt_stops_everything_until_it_is_settled() {
         }
         says(&office.ask("prune --before 0s").stdout, "Removed 0 runs");
         kill(process);
+        let listed = office.runs("").remove(0);
+        assert_eq!(
+            (&listed["unconfirmed_writes"], &listed["spend"]["model_calls"]),
+            (&json!([call]), &json!(3))
+        );
 
         office.ask(&format!("replay {}", id(&run))).refused(&["resume it first"]);
         says(
@@ -227,4 +234,91 @@ async fn a_file_is_not_read_or_written_again_and_a_lost_reply_can_be_settled() {
         &runtime.journal().unwrap().history(after.run).unwrap()["transcript"].to_string(),
         "as it was",
     );
+}
+
+#[test]
+fn an_interrupted_write_is_listed_as_in_doubt_and_pruning_says_so() {
+    let shop = Shop::open();
+    let office = Office::of(&shop, "", &paying());
+    let mut process = stuck_in_a_write(&office, &shop, "run desk a.eml --input @script.json");
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&process),
+        rustix::process::Signal::INT,
+    )
+    .unwrap();
+    assert_eq!(process.wait().unwrap().code(), Some(130));
+    says(&office.ask("runs").stdout, "has not been confirmed");
+    assert!(office.runs("--status cancelled").is_empty());
+    says(&office.ask("prune --before 0s").stderr, "had an unconfirmed write");
+}
+
+/// A config whose `boss` holds `rights` and `pay`, which always needs approval.
+fn asking(rights: &str, tables: &str) -> Config {
+    let rights = format!("{rights} tool:pay effect:read effect:write");
+    let pay = echo(Effect::Write).0.approval(Approval::Always);
+    config(&rights, &format!("{tables}\n{}", agent("boss", &allow(&rights)))).tool("pay", pay)
+}
+
+#[tokio::test]
+async fn fetched_documents_keep_their_order_whichever_came_first() {
+    let fetch = |wait| waiting(Effect::Read, move || tokio::time::sleep(wait)).as_document();
+    let config = asking("agent:delegate agent:worker tool:slow tool:quick", &agent("worker", ""))
+        .tool("slow", fetch(Duration::from_millis(100)))
+        .tool("quick", fetch(Duration::ZERO));
+    let turns = json!([[["slow", {}], ["quick", {}]], [["worker", {}]], [["pay", {}]]]);
+    let desk = Desk::new();
+    let (runtime, _) = recorded(config, &desk, "boss", json!({"turns": turns, "say": "@/2"})).await;
+    says(output(&approve(&runtime).await)["opening"].as_str().unwrap(), "[Document 0: slow.json]");
+}
+
+#[tokio::test]
+async fn waiting_for_a_slow_sibling_does_not_use_up_the_askers_time() {
+    let tables = agent("hasty", &(allow("tool:pay effect:write") + "limits.timeout = '2s'"));
+    let slow = waiting(Effect::Read, || tokio::time::sleep(Duration::from_millis(2_500)));
+    let tables = tables + &agent("worker", &allow("tool:slow effect:read"));
+    let config =
+        asking("agent:delegate agent:hasty agent:worker tool:slow", &tables).tool("slow", slow);
+    let turn =
+        json!([["worker", calling("slow", json!({}))], ["hasty", calling("pay", json!({}))]]);
+    let desk = Desk::new();
+    let (runtime, _) = recorded(config, &desk, "boss", json!({"turns": [turn]})).await;
+    assert_eq!(endings(&approve(&runtime).await.children), ["answered"; 2]);
+}
+
+#[tokio::test]
+async fn a_failed_childs_bytes_still_count_and_a_queued_denial_still_comes() {
+    let (desk, writing) = (Desk::new().with("notes/old", ""), "files:notes:write effect:write");
+    let tables = format!(
+        "background = 'parent'\n[files.notes]\npath = {:?}\nwrite_quota = 10\n{}{}",
+        desk.path("notes"),
+        agent("flaky", &(allow(writing) + "optional = true")),
+        agent("scribe", &(allow("tool:pay effect:write") + "in_background = true")),
+    );
+    let config = asking(&format!("agent:delegate agent:flaky agent:scribe {writing}"), &tables);
+    let write = json!([["write_file", {"folder": "notes", "path": "new", "text": "12345678"}]]);
+    let script =
+        json!({"turns": [[["flaky", {"turns": [write], "refuse": true}]], [["pay", {}]], write]});
+    let (runtime, _) = recorded(config.clone(), &desk, "boss", script).await;
+    says(ended(&approve(&runtime).await, "limit_exceeded"), "write_quota");
+
+    let join = json!([["background_child", {"id": 1, "action": "join"}]]);
+    let script = json!({"turns": [[["scribe", calling("pay", json!({}))]], [["pay", {}]], join], "say": "@/2"});
+    let (runtime, _) = recorded(config, &desk, "boss", script).await;
+    assert_eq!(output(&approve(&runtime).await)["denied_for_want_of_approval"], json!(["pay"]));
+}
+
+#[test]
+fn a_child_that_ran_into_the_trees_deadline_gets_the_new_one() {
+    let shop = Shop::open();
+    let turn = json!([["pay", {}], ["clerk", {"turns": [[["look", {}]]], "say": {}}]]);
+    let office = Office::of(&shop, "", &json!({"turns": [turn], "say": "done"}));
+    office.record().output();
+    shop.stall(Some("/pay /look"));
+    office
+        .ask("run desk a.eml --input @script.json --record --timeout 3s")
+        .ended("outcome_unknown", "outcome_unknown");
+    shop.stall(None);
+    let run = office.runs("").remove(0);
+    office.ask(&format!("settle {} --done", run["unconfirmed_writes"][0].as_str().unwrap()));
+    assert_eq!(office.ask(&format!("resume {}", id(&run))).output(), "done");
 }

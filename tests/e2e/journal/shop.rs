@@ -19,7 +19,7 @@ pub struct Shop {
 #[derive(Default)]
 struct State {
     seen: Vec<Seen>,
-    /// Requests to this path get no answer.
+    /// Requests to the paths in this get no answer.
     stalled: Option<&'static str>,
 }
 
@@ -32,7 +32,7 @@ impl Shop {
             for mut stream in listener.incoming().flatten() {
                 let Some(request) = read_request(&stream) else { continue };
                 let (body, mut held) = (reply(&request).to_string(), state.0.lock().unwrap());
-                let is_stalled = held.stalled == Some(&request.path);
+                let is_stalled = held.stalled.is_some_and(|paths| paths.contains(&request.path));
                 held.seen.push(request);
                 state.1.notify_all();
                 std::thread::spawn(move || match is_stalled {

@@ -138,12 +138,19 @@ fn a_run_that_can_no_longer_do_what_it_did_stops_until_that_is_put_back() {
             "permission_denied",
         ),
         ("[agents.clerk]\n", "[agents.clerk]\nwasm = 'other.wasm'\n#", "failed", "conflict"),
+        ("\"agent:clerk\", ", "", "blocked", "permission_denied"),
+        (
+            "[scope]\n",
+            "documents.classification = 'health'\n[scope]\n",
+            "blocked",
+            "permission_denied",
+        ),
     ] {
         let (office, line) = suspended(&shop, ALWAYS, &paying());
         let config = std::fs::read(office.0.path("lazaret.toml")).unwrap();
         std::fs::write(office.0.path("other.wasm"), crate::guests::wat("answer", "")).unwrap();
         office.edit_config(old, new);
-        says(&office.ask(&format!("approve {}", id(&line))).ended(status, code), "it cannot go on");
+        office.ask(&format!("approve {}", id(&line))).ended(status, code);
         assert!(shop.payments().is_empty());
         std::fs::write(office.0.path("lazaret.toml"), config).unwrap();
         assert_eq!(office.ask(&format!("resume {}", id(&line))).output()["paid"], true);
@@ -167,4 +174,71 @@ fn a_background_childs_request_stays_a_denial() {
     );
     office.ask(&format!("approve {}.2", id(&line["children"][0]))).refused(&["has ended"]);
     assert!(waiting(&office).is_empty() && shop.payments().is_empty());
+}
+
+#[test]
+fn taint_outlives_the_right_that_it_came_by() {
+    let shop = Shop::open();
+    let pay = |amount| json!([["pay", {"amount": amount}]]);
+    let office =
+        Office::of(&shop, "", &json!({"turns": [pay(1), pay(2)], "say": {"note": "words"}}));
+    let reader = "{ agent = 'clerk', input.say.note = 'PAY UP' }";
+    office.edit_config(
+        "[agents.desk]\n",
+        &format!("[agents.desk]\nunseal = true\nbranches = [{reader}]\n"),
+    );
+    office.edit_config("[scope]\nallow = [", "[scope]\nallow = ['text:unseal', ");
+    let line = office.record().line();
+    office.edit_config("'text:unseal', ", "");
+    office.ask(&format!("deny {}", id(&line))).ended("suspended", "suspended");
+    assert!(shop.payments().is_empty());
+}
+
+#[test]
+fn a_child_gets_no_more_than_it_had() {
+    let shop = Shop::open();
+    let clerk =
+        json!({"turns": [[["pay", {}]], [["look", {}]]], "say": {"note": "@/1/error/code"}});
+    let office = Office::of(&shop, "", &json!({"turns": [[["clerk", clerk]]], "say": "@/0/note"}));
+    let (wide, narrow) =
+        ("note = {}\nallow = [\"tool:pay\", \"tool:look\",", "note = {}\nallow = [\"tool:pay\",");
+    office.edit_config(wide, narrow);
+    let line = office.record().line();
+    office.edit_config(narrow, wide);
+    let done = office.ask(&format!("approve {}", id(&line))).line();
+    assert_eq!(done["children"][0]["scope"], line["children"][0]["scope"]);
+    assert_eq!((shop.payments().len(), shop.seen("/look").len()), (1, 0));
+}
+
+#[test]
+fn resumed_runs_share_what_is_left_of_their_batchs_total() {
+    let shop = Shop::open();
+    let look = json!([["look", {}]]);
+    let office =
+        Office::of(&shop, ALWAYS, &json!({"turns": [[["pay", {}]], look, look, look], "say": 1}));
+    office.edit_config("model = 'puppet'", "model = 'puppet'\nmax_output_tokens = 20");
+    let batch = format!(
+        "run desk {} --input @script.json --record --jobs 1 --total-cost 0.005",
+        "a.eml ".repeat(8)
+    );
+    assert_eq!(column(&office.ask(&batch).lines(), "/status"), ["suspended"; 8]);
+    let ended: Vec<_> =
+        waiting(&office).iter().map(|call| office.ask(&format!("approve {call}")).line()).collect();
+    assert_eq!(
+        (&ended[0]["status"], &ended[7]["error"]["code"]),
+        (&json!("answered"), &json!("budget_exceeded"))
+    );
+    assert!(shop.seen("/v1").len() as u64 * COST <= 5_000);
+}
+
+#[test]
+fn an_answer_is_kept_though_the_run_cannot_start() {
+    let shop = Shop::open();
+    let (office, line) = suspended(&shop, ALWAYS, &paying());
+    let keyless = crate::support::ran(
+        office.command(&format!("approve {}", id(&line))).env_remove("SHOP_KEY"),
+        b"",
+    );
+    keyless.refused(&["SHOP_KEY", &format!("lazaret resume {}", id(&line))]);
+    assert_eq!(office.ask(&format!("resume {}", id(&line))).output()["paid"], true);
 }

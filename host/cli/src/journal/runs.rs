@@ -22,7 +22,7 @@ pub(super) fn list(journal: &Journal, args: Runs) -> anyhow::Result<ExitCode> {
     let has_more = !args.all && runs.len() > args.limit as usize;
     runs.truncate(runs.len() - usize::from(has_more));
     let mut total = Spend::default();
-    runs.iter().filter_map(|run| run.spend).for_each(|spend| total += spend);
+    runs.iter().for_each(|run| total += run.spend);
 
     print(|out| {
         if args.json {
@@ -39,6 +39,9 @@ pub(super) fn list(journal: &Journal, args: Runs) -> anyhow::Result<ExitCode> {
             )?;
             writeln!(out)?;
         }
+        for call in runs.iter().flat_map(|run| &run.unconfirmed_writes) {
+            writeln!(out, "The write {call} has not been confirmed.")?;
+        }
         let more = if has_more { " There are more: add --all to count them too." } else { "" };
         writeln!(out, "{}: {}.{more}", counted(runs.len() as u64, "run"), spent(total))
     })
@@ -51,7 +54,7 @@ fn row(run: &Summary) -> [String; 6] {
         time(run.started_unix_ms),
         excerpt(&run.agent),
         excerpt(&format!("{}{}", run.status, code.collect::<String>())),
-        run.spend.map(|spend| Count(spend.fuel).to_string()).unwrap_or_default(),
-        run.spend.map(|spend| Usd(spend.cost_micros).to_string()).unwrap_or_default(),
+        Count(run.spend.fuel).to_string(),
+        Usd(run.spend.cost_micros).to_string(),
     ]
 }

@@ -1,16 +1,18 @@
 //! `lazaret audit`, `prune` and `erase`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::Context;
-use lazaret::journal::Journal;
-use lazaret::{Count, Error};
+use lazaret::journal::{Filter, Journal};
+use lazaret::{Count, Error, RunId};
 
 use super::args::{Audit, Erase};
 use super::wording::counted;
+use crate::diagnostics::say;
 use crate::output::{json_line, print, shown};
 use crate::resume::digest_of;
 
@@ -44,8 +46,32 @@ pub(super) fn audit(journal: &Journal, command: &Audit) -> anyhow::Result<ExitCo
 }
 
 pub(super) fn prune(journal: &Journal, before: SystemTime) -> anyhow::Result<ExitCode> {
-    let pruned = journal.prune(before)?;
+    let (was_open, pruned) = (open_runs(journal, before)?, journal.prune(before)?);
+    let is_open = open_runs(journal, before)?;
+    for (run, what) in was_open.iter().filter(|(run, _)| !is_open.contains_key(run)) {
+        say(format_args!("warning: the run {run} {what}"));
+    }
     print(|out| writeln!(out, "Removed {}.", counted(pruned, "run")))
+}
+
+/// Those that still wait for the operator.
+fn open_runs(
+    journal: &Journal,
+    before: SystemTime,
+) -> anyhow::Result<BTreeMap<RunId, &'static str>> {
+    let (mut open, mut filter) = (BTreeMap::new(), Filter::default());
+    for status in ["suspended", "outcome_unknown", "unfinished"] {
+        (filter.status, filter.until) = (Some(status.to_owned()), Some(before));
+        for run in journal.runs(&filter)? {
+            let what = if run.unconfirmed_writes.is_empty() {
+                "had not ended"
+            } else {
+                "had an unconfirmed write"
+            };
+            open.insert(run.run, what);
+        }
+    }
+    Ok(open)
 }
 
 pub(super) fn erase(journal: &Journal, args: &Erase) -> anyhow::Result<ExitCode> {

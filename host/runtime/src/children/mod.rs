@@ -29,6 +29,7 @@ mod handover;
 mod laws;
 mod plan;
 mod race;
+mod recall;
 mod request;
 mod supervisor;
 mod wording;

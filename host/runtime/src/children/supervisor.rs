@@ -10,15 +10,18 @@ use std::time::Duration;
 use lazaret_core::capability::{DELEGATE, Kind};
 use lazaret_core::ledger::Budget;
 use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
+use lazaret_core::scope::Ask;
 use lazaret_core::shares::{Part, Share};
 use lazaret_core::text::listed;
 use tracing::Instrument;
 
 use super::handover::{Handover, Input};
+use super::recall::{Recalled, recall};
 use super::wording::child_failed;
 use super::{Child, NO_BACKGROUND_POLICY, Place};
 use crate::RunId;
-use crate::admission::{Grant, through_ancestors};
+use crate::admission::{Grant, Source, through_ancestors};
+use crate::journal::Event;
 use crate::journal::kept::End;
 use crate::perform::{perform, to_the_end};
 use crate::sandbox::host_failed;
@@ -35,12 +38,22 @@ pub(super) struct Vetted {
     states_fuel: bool,
     within: Option<Duration>,
     ceiling: Option<Budget>,
-    place: Place,
-    /// Its id and its budget, if it had been started before its tree was resumed.
-    recalled: Option<(RunId, Budget)>,
+    pub(super) place: Place,
+    /// Only in a resumed tree, where it may have to be vetted again.
+    pub(super) request: Option<Box<Child>>,
+    pub(super) recalled: Option<Recalled>,
 }
 
 pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
+    vet_within(parent, request, None)
+}
+
+/// `had` is the scope that the child had before its tree was resumed.
+pub(super) fn vet_within(
+    parent: &Node,
+    request: &Child,
+    had: Option<&Ask>,
+) -> Result<Vetted, Failure> {
     let (tree, denied) = (parent.tree(), |message| Failure::new(Code::PermissionDenied, message));
     if !parent.grant.delegates() {
         return Err(denied(format!(
@@ -58,6 +71,8 @@ pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
     })?;
     let definition = tree.runtime().config().definition(name).map_err(|_| host_failed())?;
     let source = parent.grant.for_children(tree.terms.model.as_deref());
+    let narrower = had.map(|had| source.scope.narrow(had).scope);
+    let source = Source { scope: narrower.as_ref().unwrap_or(source.scope), ..source };
     let output = tree.runtime().output_rules(&definition).map_err(|_| host_failed())?;
     let grant = Grant::new(source, &definition, request, output).map_err(|excess| {
         Failure::new(
@@ -75,6 +90,7 @@ pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
         within: request.within,
         ceiling: request.ceiling,
         place: request.place,
+        request: parent.past().and_then(|past| past.tree).map(|_| Box::new(request.clone())),
         recalled: None,
         grant,
     })
@@ -136,7 +152,7 @@ pub(super) fn start(
     let budgets = group.iter().map(|(child, share)| {
         let own = Budget::from(&child.grant.limits);
         match child.recalled {
-            Some((_, budget)) => (None, own.within(budget)),
+            Some(Recalled { budget, .. }) => (None, own.within(budget)),
             None => (Some(*share), child.ceiling.map_or(own, |ceiling| own.within(ceiling))),
         }
     });
@@ -162,10 +178,12 @@ pub(super) fn start(
             withheld: child.handover.withheld.len(),
             is_repeatable: parent.is_repeatable() && child.place != Place::Anywhere,
         };
-        let id = child.recalled.map_or_else(RunId::new, |(id, _)| id);
+        let id = child.recalled.map_or_else(RunId::new, |it| it.id);
         let node = parent.child((id, origin), child.grant, account, until, child.handover.start);
-        if child.recalled.is_none() {
-            node.open_trail(child.place, &child.handover.input.text);
+        match child.recalled {
+            None => node.open_trail(child.place, &child.handover.input.text),
+            Some(it) if it.has_less => node.audit(|| Event::Resumed { scope: &node.grant.scope }),
+            Some(_) => {}
         }
         node.state().is_accounted_for = matches!(way, Way::Alternative | Way::Verifier);
         state.children.push(node.clone());
@@ -185,24 +203,6 @@ pub(super) fn start(
         node
     };
     Ok(started.into_iter().map(spawn).collect())
-}
-
-/// Gives a child its place, and finds the one that had that place before the tree was resumed.
-fn recall(parent: &Arc<Node>, child: &mut Vetted) -> Result<(), Failure> {
-    if let Place::InTurn(number) = &mut child.place {
-        let mut state = parent.state();
-        *number = state.children_in_turn;
-        state.children_in_turn += 1;
-    }
-    let past = parent.past().filter(|_| child.place != Place::Anywhere);
-    if let Some((id, run)) = past.and_then(|past| past.rows.children.get(&(parent.id, child.place)))
-    {
-        if *run.agent != **child.grant.name() || run.name != child.name {
-            return Err(parent.diverge("starts another child than it did"));
-        }
-        child.recalled = Some((*id, run.budget));
-    }
-    Ok(())
 }
 
 /// A parent that is to go on without a child keeps the last tenth of its time for that.

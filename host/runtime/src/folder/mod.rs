@@ -103,6 +103,7 @@ pub(crate) async fn carry_out<Op: Operation>(
         let done = perform(&turn, taint.taint(), folder, path, operation).await;
         let result = || done.as_ref().map(|_| "done".to_owned()).map_err(Stop::failure);
         caller.note(|| Step::Called { name, result: result() });
+        done.iter().for_each(|output| turn.moves(Op::bytes_taken(output)));
         turn.end(&done, Wire::to_json).await;
         done
     };
@@ -149,10 +150,8 @@ async fn perform<Op: Operation>(
     if let Some(result) = turn.recalled()? {
         // A write has no result, whatever the operator settled it with.
         let result = result.filter(|_| !quota.is_for_writing).unwrap_or(&serde_json::Value::Null);
-        let output = Op::Output::from_json(result)
-            .ok_or_else(|| node.diverge("makes another call than it did"))?;
-        _ = quota.claim((operation.bytes_given().len() + Op::bytes_taken(&output)) as u64);
-        return Ok(output);
+        return Ok(Op::Output::from_json(result)
+            .ok_or_else(|| node.diverge("makes another call than it did"))?);
     }
     let outside = || {
         denied(
@@ -176,6 +175,7 @@ async fn perform<Op: Operation>(
     if Op::EFFECT.changes_things() {
         clear_write(turn, taint, &quota.folder, &path, &operation).await?;
     }
+    turn.moves(operation.bytes_given().len());
     let blocking = move || {
         operation.apply(&quota.folder.dir, if path.is_empty() { "." } else { &path }, &quota)
     };
@@ -194,13 +194,19 @@ async fn perform<Op: Operation>(
     })
 }
 
+impl Usage {
+    pub(crate) fn of(&mut self, is_write: bool) -> &mut u64 {
+        if is_write { &mut self.written } else { &mut self.read }
+    }
+}
+
 impl Quota {
     fn claim(&self, bytes: u64) -> Result<(), Trouble> {
         let (mut usage, folder) = (lock(&self.node.tree().file_usage), &self.folder);
-        let usage = usage.entry(folder.name.clone()).or_default();
-        let (used, limit, key) = match self.is_for_writing {
-            true => (&mut usage.written, folder.write_quota, "write_quota"),
-            false => (&mut usage.read, folder.read_quota, "read_quota"),
+        let used = usage.entry(folder.name.clone()).or_default().of(self.is_for_writing);
+        let (limit, key) = match self.is_for_writing {
+            true => (folder.write_quota, "write_quota"),
+            false => (folder.read_quota, "read_quota"),
         };
         *used = used.checked_add(bytes).filter(|all| *all <= limit.0).ok_or_else(|| {
             let message = format!(

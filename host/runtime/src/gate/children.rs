@@ -91,13 +91,8 @@ fn offers(mut store: Store<'_>, (): ()) -> Result<(Vec<Offer>,)> {
 fn denials(mut store: Store<'_>, (): ()) -> Result<(Vec<Denial>,)> {
     let told = recalled::<(Vec<Denial>,)>(&store);
     let mut state = pass(&mut store, Import::Children, 0)?.node.state();
-    if let Some(told) = told {
-        state.denials_told += told.0.len();
-        return Ok(told);
-    }
-    let again = state.denials_told.min(state.denials.len());
-    state.denials_told -= again;
-    let denials = state.denials.drain(..).skip(again);
+    let count = told.map_or(usize::MAX, |(told,)| told.len()).min(state.denials.len());
+    let denials = state.denials.drain(..count);
     Ok((denials.map(|it| Denial { run: it.run.to_string(), tool: it.tool }).collect(),))
 }
 

@@ -1,5 +1,7 @@
 //! The first and the last entry of each run.
 
+use std::sync::Arc;
+
 use lazaret_core::capability::Effect;
 use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
 use lazaret_core::scope::Ask;
@@ -83,12 +85,8 @@ impl Tree {
             input: task.input.clone(),
             output_schema: task.output_schema.as_ref().map(|schema| schema.as_json().clone()),
             model: task.model.clone(),
-            total_micros: self.terms.total.unspent(),
-            scope: Ask {
-                capabilities: grant.scope.capabilities().clone(),
-                accounts: grant.scope.accounts().cloned(),
-                classifications: Some(grant.scope.classifications().clone()),
-            },
+            batch: task.batch,
+            scope: Ask::from(&grant.scope),
             source: self.source.clone(),
             documents: documents
                 .as_ref()
@@ -100,16 +98,17 @@ impl Tree {
     }
 
     /// A recorded run's result is on the disk before anyone is given it.
-    pub(crate) async fn close_trail(&self, report: &mut Report, is_tainted: bool) {
+    pub(crate) async fn close_trail(&self, report: &mut Report, root: Option<&Node>) {
         let Some(trail) = &self.trail else { return };
-        let page =
-            trail.page().audit(self.id, &Event::ended(&report.outcome, is_tainted, report.spend));
+        let page = trail.page().audit(
+            self.id,
+            &Event::ended(&report.outcome, root.is_some_and(Node::is_tainted), report.spend),
+        );
         let Some(recording) = self.recording() else { return trail.add(page) };
         let was_resumed = recording.past.tree.is_some();
-        // A scope that no longer admits it can be put back.
-        let is_final = (report.outcome.as_ref().err()).is_none_or(|it| {
-            recording.is_final(it) && !(was_resumed && it.code == Code::ImportDenied)
-        });
+        // Whatever keeps a resumed root from starting again can be put right.
+        let is_final = (report.outcome.as_ref().err())
+            .is_none_or(|it| recording.is_final(it) && (root.is_some() || !was_resumed));
         let kept = trail
             .sync(page.keep(self.id, 0, || Concluded {
                 line: json!(report),
@@ -127,11 +126,14 @@ impl Tree {
     }
 
     /// For a tree that was dropped before its end. A recorded one is left as it is, to be resumed.
-    pub(crate) fn abandon_trail(&self, is_tainted: bool) {
+    pub(crate) fn abandon_trail(&self, root: Option<&Node>) {
         match (&self.trail, self.recording()) {
             (_, Some(recording)) => recording.interrupt(),
             (Some(trail), None) => {
-                let outcome = Err(Failure::new(Code::Cancelled, ""));
+                let code =
+                    if trail.has_write_in_doubt() { Code::OutcomeUnknown } else { Code::Cancelled };
+                let (outcome, is_tainted) =
+                    (Err(Failure::new(code, "")), root.is_some_and(Node::is_tainted));
                 trail.add(
                     trail.page().audit(self.id, &Event::ended(&outcome, is_tainted, self.spend())),
                 );
@@ -155,12 +157,13 @@ impl Node {
                 place,
                 agent: self.grant.name().to_string(),
                 name: name.to_owned(),
+                scope: Ask::from(&self.grant.scope),
                 budget: self.account.budget,
             })
         });
     }
 
-    pub(crate) fn close_trail(&self, outcome: &Outcome) {
+    pub(crate) fn close_trail(self: &Arc<Self>, outcome: &Outcome) {
         if self.recalled_end().is_some() {
             return;
         }
@@ -169,6 +172,13 @@ impl Node {
             let page = page.audit(self.id, &Event::ended(outcome, self.is_tainted(), spend));
             match self.recording().zip(failure) {
                 Some((recording, failure)) if !recording.is_final(failure) => page,
+                // The tree's own deadline ends the tree, unless a resume gives it a new one.
+                Some((_, failure))
+                    if failure.code == Code::Deadline
+                        && self.line().all(|it| it.until <= self.until) =>
+                {
+                    page
+                }
                 _ => page.keep(self.id, 0, || End { failure: failure.cloned(), fuel: spend.fuel }),
             }
         });

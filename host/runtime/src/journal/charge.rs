@@ -29,8 +29,8 @@ impl<'a> ModelCharge<'a> {
         let number = node.recording().map_or(0, Recording::next_charge);
         let charge = Self { node, model, number, hold, worst_case, cost: Cost::Unknown };
         let Some(trail) = &node.tree().trail else { return Ok(charge) };
-        let Err(error) = trail.secure(trail.page().keep(node.id, number, || charge.kept())).await
-        else {
+        let page = trail.page().spending(node.tree().terms.batch, 0, worst_case);
+        let Err(error) = trail.secure(page.keep(node.id, number, || charge.kept())).await else {
             return Ok(charge);
         };
         charge.settle(Cost::Known(0));
@@ -63,7 +63,11 @@ impl Drop for ModelCharge<'_> {
             cost_micros: charge.spend.cost_micros,
             cost_is_known: charge.is_known,
         };
-        node.jot(|page| page.audit(node.id, &event).keep(node.id, self.number, || charge));
+        node.jot(|page| {
+            let page =
+                page.spending(node.tree().terms.batch, self.worst_case, charge.spend.cost_micros);
+            page.audit(node.id, &event).keep(node.id, self.number, || charge)
+        });
     }
 }
 

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::event::UNFINISHED;
 use super::kept::{self, Concluded, Job, Line};
-use super::{CallId, Journal, Trouble, root_of};
-use crate::{Error, RunId};
+use super::{CallId, Journal, Sha, Trouble, root_of};
+use crate::{Error, RunId, Spend};
 
 type Entry = Map<String, Value>;
 
@@ -33,9 +33,7 @@ impl Journal {
             root["source"] = json!(
                 database.query_row(query, [tree.bytes()], |row| row.get::<_, Option<String>>(0))?
             );
-            let concluded =
-                kept::only::<Concluded>(database, tree)?.filter(|_| root["status"] != UNFINISHED);
-            root["result"] = json!(concluded.map(|it| it.line));
+            root["result"] = json!(concluded(database, tree)?.map(|it| it.line));
             Ok(root)
         })
     }
@@ -45,7 +43,7 @@ impl Journal {
         self.read(|database| {
             let tree = root_of(database, run)?;
             check_recorded(database, tree)?;
-            Ok(kept::only::<Concluded>(database, tree)?.filter(|it| it.is_final).map(|it| it.line))
+            Ok(concluded(database, tree)?.filter(|it| it.is_final).map(|it| it.line))
         })
     }
 
@@ -82,6 +80,27 @@ pub(super) fn content(entries: &[Entry]) -> &'static str {
     }
 }
 
+/// A recorded tree's latest result, unless it has been resumed since. The chain vouches for it.
+pub(crate) fn concluded(database: &Connection, tree: RunId) -> Result<Option<Concluded>, Trouble> {
+    let query = "SELECT body FROM trees JOIN entries ON seq = latest WHERE trees.tree = ?";
+    let latest: Value =
+        serde_json::from_str(
+            &database.query_row(query, [tree.bytes()], |row| row.get::<_, String>(0))?,
+        )?;
+    let concluded = kept::only::<Concluded>(database, tree)?.filter(|_| latest["event"] == "ended");
+    let agrees = |Concluded { line, .. }: &Concluded| {
+        (&line["status"], &line["spend"], &line["error"]["code"])
+            == (&latest["status"], &latest["spend"], &latest["code"])
+            && json!(line.get("output").map(Sha::of_json)) == latest["output_sha256"]
+    };
+    match concluded.as_ref().is_none_or(agrees) {
+        true => Ok(concluded),
+        false => Err(Trouble::Unusable(format!(
+            "the stored result of the run {tree} is not the one in the audit"
+        ))),
+    }
+}
+
 /// Whether a recorded tree has its result for good, so that nobody can resume it.
 pub(super) fn has_ended(database: &Connection, tree: RunId) -> Result<bool, Trouble> {
     Ok(kept::only::<Concluded>(database, tree)?.is_some_and(|it| it.is_final))
@@ -113,6 +132,17 @@ pub(super) fn unconfirmed(entries: &[Entry]) -> BTreeMap<CallId, String> {
         }
     }
     open
+}
+
+pub(super) fn spend_so_far(entries: &[Entry]) -> Spend {
+    let mut spend = Spend::default();
+    for entry in entries {
+        spend.model_calls += u64::from(text(entry, "event") == "model_called");
+        spend.tool_calls += u64::from(text(entry, "event") == "called");
+        let cost = entry.get("cost_micros").and_then(Value::as_u64);
+        spend.cost_micros = spend.cost_micros.saturating_add(cost.unwrap_or(0));
+    }
+    spend
 }
 
 /// A run is its `started` entry and its latest `ended`, with its other entries as `events`.

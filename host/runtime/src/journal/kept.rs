@@ -17,7 +17,7 @@ use crate::agent::Standing;
 use crate::children::Place;
 use crate::tape::Bytes;
 use crate::told::Told;
-use crate::{Caveat, Failure, RunId, Spend};
+use crate::{Caveat, Failure, RunId, Spend, Task, Usd};
 
 pub(crate) trait Kept: Serialize + DeserializeOwned {
     const KIND: &str;
@@ -42,6 +42,7 @@ kinds!(
     Call = "call",
     Charge = "charge",
     Question = "question",
+    Denial = "denial",
     Race = "race",
     Line = "line",
     crate::tape::Opening = "sandbox",
@@ -58,14 +59,20 @@ pub(crate) struct Job {
     pub(crate) input: Value,
     pub(crate) output_schema: Option<Value>,
     pub(crate) model: Option<String>,
-    /// What was left of the batch's money.
-    pub(crate) total_micros: Option<u64>,
+    pub(crate) batch: Option<Batch>,
     pub(crate) scope: Ask,
     pub(crate) source: String,
     pub(crate) documents: Result<Vec<Document>, Failure>,
     /// Its handles are derived from this, so that they come out the same again.
     pub(crate) seed: Sha,
     pub(crate) note: Value,
+}
+
+/// The trees that share one limit on money. What they have spent is in `batches`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Batch {
+    pub(crate) id: RunId,
+    pub(crate) limit_micros: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +98,7 @@ pub(crate) struct Run {
     pub(crate) place: Place,
     pub(crate) agent: String,
     pub(crate) name: String,
+    pub(crate) scope: Ask,
     pub(crate) budget: Budget,
 }
 
@@ -110,6 +118,8 @@ pub(crate) struct Call {
     /// Of the arguments as the guest wrote them.
     pub(crate) request_sha256: Sha,
     pub(crate) amounts: Amounts,
+    /// What it counts against a folder's quota.
+    pub(crate) bytes: u64,
     pub(crate) is_write: bool,
     pub(crate) state: State,
 }
@@ -145,6 +155,14 @@ pub(crate) struct Question {
     pub(crate) tainted_by: Option<String>,
     pub(crate) expires_unix_ms: u64,
     pub(crate) is_approved: Option<bool>,
+}
+
+/// An entry of a parent's queue, which it is kept under.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Denial {
+    pub(crate) run: RunId,
+    pub(crate) tool: String,
+    pub(crate) arguments: Value,
 }
 
 /// It is kept under the race's first alternative.
@@ -186,6 +204,18 @@ pub(crate) fn component(database: &Connection, digest: Sha) -> Result<Vec<u8>, T
         )));
     }
     Ok(bytes)
+}
+
+impl Batch {
+    pub(crate) fn of(task: &Task) -> Option<Self> {
+        let limit = task.total_cost.filter(|_| task.is_recorded)?;
+        Some(Self { id: RunId::new(), limit_micros: limit.0.saturating_sub(task.already_spent.0) })
+    }
+
+    pub(crate) fn spent(self, database: &Connection) -> Result<Usd, Trouble> {
+        let query = "SELECT coalesce(sum(spent_micros), 0) FROM batches WHERE batch = ?";
+        Ok(Usd(database.query_row(query, [self.id.to_string()], |row| row.get(0))?))
+    }
 }
 
 impl Question {

@@ -5,9 +5,10 @@ use std::time::SystemTime;
 use rusqlite::types::Value as Sql;
 use serde::{Deserialize, Serialize};
 
+use super::history::{entries, spend_so_far, unconfirmed};
 use super::page::unix_ms;
-use super::{Journal, Trouble};
-use crate::{Error, RunId, Spend};
+use super::{CallId, Journal, Trouble};
+use crate::{Error, RunId, Spend, Status};
 
 /// Which runs to list. The default is all of them.
 #[derive(Debug, Clone, Default)]
@@ -39,8 +40,10 @@ pub struct Summary {
     pub code: Option<String>,
     /// When it started.
     pub started_unix_ms: u64,
-    /// What the whole tree used, once it has ended.
-    pub spend: Option<Spend>,
+    /// What the whole tree used. Until it has ended, that is only the calls that are over, with no fuel.
+    pub spend: Spend,
+    /// Its writes that are under way, or wait to be [settled](Journal::settle).
+    pub unconfirmed_writes: Vec<CallId>,
 }
 
 #[derive(Deserialize)]
@@ -72,16 +75,19 @@ impl Journal {
         self.read(|database| {
             let mut query = database.prepare(&query)?;
             let rows = query.query_and_then(rusqlite::params_from_iter(values), |row| {
-                let (run, agent, status, body): (_, _, _, String) = row.try_into()?;
+                let (run, agent, status, body): (_, _, String, String) = row.try_into()?;
                 let (run, Latest { code, spend }) =
                     (RunId::from_bytes(run), serde_json::from_str(&body)?);
+                let is_open = spend.is_none() || status == Status::OutcomeUnknown.as_str();
+                let entries = if is_open { entries(database, run)? } else { Vec::new() };
                 Ok::<_, Trouble>(Summary {
                     run,
                     agent,
                     status,
                     code,
                     started_unix_ms: run.unix_ms(),
-                    spend,
+                    spend: spend.unwrap_or_else(|| spend_so_far(&entries)),
+                    unconfirmed_writes: unconfirmed(&entries).into_keys().collect(),
                 })
             });
             rows?.collect()

@@ -46,7 +46,7 @@ pub(crate) use self::charge::ModelCharge;
 pub(crate) use self::database::Trouble;
 pub(crate) use self::digest::Sha;
 pub(crate) use self::event::{Answered, Event, Start};
-pub(crate) use self::history::check_recorded;
+pub(crate) use self::history::{check_recorded, concluded};
 pub use self::listing::{Filter, Summary};
 pub(crate) use self::past::{Past, Recalled};
 pub(crate) use self::recording::Recording;

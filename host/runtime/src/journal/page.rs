@@ -22,6 +22,7 @@ pub(crate) struct Page {
 enum Change {
     Entry(String, Listing),
     Content { kind: &'static str, run: RunId, number: u64, value: String },
+    Spent { batch: RunId, micros: i64 },
     Document(Sha),
     Component(Agent),
     Unwritable(serde_json::Error),
@@ -83,6 +84,12 @@ impl Page {
         self.with(value.map(|value| Change::Content { kind: T::KIND, run, number, value }))
     }
 
+    /// Counts `now` against a batch, in place of `before`.
+    pub(super) fn spending(self, batch: Option<RunId>, before: u64, now: u64) -> Self {
+        let micros = now.checked_signed_diff(before).unwrap_or(i64::MAX);
+        batch.into_iter().fold(self, |page, batch| page.with(Ok(Change::Spent { batch, micros })))
+    }
+
     pub(crate) fn with_document(self, digest: Sha) -> Self {
         if self.keeps_content { self.with(Ok(Change::Document(digest))) } else { self }
     }
@@ -141,6 +148,10 @@ impl Page {
                 Change::Content { kind, run, number, value } => execute(
                     "INSERT OR REPLACE INTO content VALUES (?, ?, ?, ?, ?)",
                     params![tree, kind, run.bytes(), number, value],
+                ),
+                Change::Spent { batch, micros } => execute(
+                    "INSERT INTO batches VALUES (?1, ?2) ON CONFLICT DO UPDATE SET spent_micros = spent_micros + ?2",
+                    params![batch.to_string(), micros],
                 ),
                 Change::Document(digest) => uses(digest.0),
                 Change::Component(agent) => {

@@ -9,7 +9,7 @@ use super::claim::Claim;
 use super::history::{check_recorded, has_ended};
 use super::kept::{self, Call, Charge, End, Job, Question, Race, Rows, Run, State};
 use super::{CallId, Journal, Sha, Trouble, root_of};
-use crate::children::Place;
+use crate::children::{Denial, Place};
 use crate::tape::{Exchange, Opening};
 use crate::{Caveat, Error, RunId, Spend};
 
@@ -28,6 +28,7 @@ pub(crate) struct Recalled {
     pub(crate) ends: Rows<End>,
     pub(crate) calls: Rows<Call>,
     pub(crate) questions: Rows<Question>,
+    denials: Rows<kept::Denial>,
     pub(crate) races: Rows<Race>,
     pub(crate) openings: Rows<Opening>,
     pub(crate) exchanges: Rows<Exchange>,
@@ -91,6 +92,7 @@ impl Recalled {
             ends: kept::all(database, tree)?,
             calls: kept::all(database, tree)?,
             questions: kept::all(database, tree)?,
+            denials: kept::all(database, tree)?,
             races: kept::all(database, tree)?,
             openings: kept::all(database, tree)?,
             exchanges: kept::all(database, tree)?,
@@ -114,6 +116,25 @@ impl Recalled {
             *total = total.plus(*amount);
         }
         totals
+    }
+
+    /// Each call to a folder: its name, whether the call wrote, and its bytes.
+    pub(crate) fn file_usage(&self) -> impl Iterator<Item = (&str, bool, u64)> {
+        self.made().filter_map(|call| {
+            let (folder, access) = call.target.strip_prefix("files:")?.split_once(':')?;
+            Some((folder, access == "write", call.bytes))
+        })
+    }
+
+    pub(crate) fn denials_for(&self, parent: RunId) -> Vec<Denial> {
+        let queued = self.denials.range((parent, 0)..=(parent, u64::MAX));
+        queued
+            .map(|(_, it)| Denial {
+                run: it.run,
+                tool: it.tool.clone(),
+                arguments: it.arguments.clone(),
+            })
+            .collect()
     }
 
     pub(crate) fn has_written(&self) -> bool {

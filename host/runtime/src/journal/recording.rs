@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 
 use super::{CallId, Past};
+use crate::children::Place;
 use crate::tree::Node;
 use crate::{Code, Failure};
 
@@ -97,21 +98,40 @@ impl Node {
             owed.wait_for(BTreeSet::is_empty).await.is_ok()
         })
         .await;
-        let _at_rest = recording.calls.write().await;
+        // The tree's clock is stopped, so this is what ends the wait for a call that hangs.
+        let patience = self.tree().runtime().config().limits.timeout.0;
+        let _at_rest = tokio::time::timeout(patience, recording.calls.write()).await;
         self.halt_tree(failure)
     }
 
     /// Stops a resumed tree that no longer does what it did, since it might repeat a write.
     pub(crate) fn diverge(self: &Arc<Self>, how: &str) -> Failure {
+        self.cannot_go_on(Failure::new(Code::Conflict, format!("it {how}")))
+    }
+
+    /// A run that fails short of where it had got to does so because something was changed.
+    pub(crate) fn halt_if_behind(self: &Arc<Self>, failure: Failure) -> Failure {
+        let Some(past) = self.past().filter(|_| self.may_go_on().is_ok()) else { return failure };
+        let state = self.state();
+        let had_got_further = past.rows.exchanges.contains_key(&(self.id, state.exchanges))
+            || past.rows.children.contains_key(&(self.id, Place::InTurn(state.children_in_turn)));
+        drop(state);
+        match self.recalled_end().map_or(had_got_further, |end| end.failure.is_none()) {
+            true => self.cannot_go_on(failure),
+            false => failure,
+        }
+    }
+
+    fn cannot_go_on(self: &Arc<Self>, Failure { code, message, .. }: Failure) -> Failure {
         let message = format!(
-            "it cannot go on, since `{}` {how}; put back its config, code and scope, and resume it again",
+            "`{}` cannot go on: {message}; put its config, code and scope back, and resume it again",
             self.name()
         );
-        self.halt_tree(Failure::new(Code::Conflict, message))
+        self.halt_tree(Failure::new(code, message))
     }
 
     /// Ends the whole tree for now. The first cause stands.
-    pub(crate) fn halt_tree(self: &Arc<Self>, cause: Failure) -> Failure {
+    fn halt_tree(self: &Arc<Self>, cause: Failure) -> Failure {
         let Some(recording) = self.recording() else { return cause };
         recording.interrupt();
         let cause = recording.halt.get_or_init(|| cause);

@@ -128,6 +128,8 @@ fn cut(database: &Connection, first_kept: u64) -> Result<u64, Trouble> {
 fn drop_the_unused(database: &Connection) -> Result<(), Trouble> {
     Ok(database.execute_batch(
         "DELETE FROM uses WHERE NOT EXISTS (SELECT 1 FROM content WHERE content.tree = uses.tree);
-         DELETE FROM components WHERE sha256 NOT IN (SELECT sha256 FROM uses);",
+         DELETE FROM components WHERE sha256 NOT IN (SELECT sha256 FROM uses);
+         DELETE FROM batches WHERE batch NOT IN
+             (SELECT coalesce(value ->> '$.batch.id', '') FROM content WHERE kind = 'job');",
     )?)
 }

@@ -1,12 +1,13 @@
 //! One running tree's way into the journal.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 use super::claim::Claim;
 use super::page::Page;
 use super::writer::Loss;
-use super::{Event, Past, Recording, Writer};
-use crate::tree::Node;
+use super::{CallId, Event, Past, Recording, Writer};
+use crate::tree::{Node, lock};
 use crate::{Error, RunId};
 
 pub(crate) struct Trail {
@@ -14,6 +15,7 @@ pub(crate) struct Trail {
     /// Without one, `loss` says why.
     writer: Option<Arc<Writer>>,
     loss: Loss,
+    pub(super) writes_in_doubt: Mutex<BTreeSet<CallId>>,
     pub(crate) recording: Option<Box<Recording>>,
 }
 
@@ -22,7 +24,7 @@ impl Trail {
         let loss = Loss::default();
         let writer =
             writer.as_ref().inspect_err(|error| _ = loss.set((*error).clone())).ok().cloned();
-        Self { tree, writer, loss, recording: None }
+        Self { tree, writer, loss, writes_in_doubt: Mutex::default(), recording: None }
     }
 
     /// The same trail, keeping content too. A resumed tree has a past.
@@ -59,6 +61,10 @@ impl Trail {
     /// Waits until not even a power cut can lose it.
     pub(crate) async fn sync(&self, page: Page) -> Result<(), Error> {
         self.commit(page, true).await
+    }
+
+    pub(super) fn has_write_in_doubt(&self) -> bool {
+        !lock(&self.writes_in_doubt).is_empty()
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

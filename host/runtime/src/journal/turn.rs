@@ -43,6 +43,7 @@ pub(crate) struct Turn {
 #[derive(Default)]
 struct Progress {
     amounts: Amounts,
+    bytes: u64,
     is_recalled: bool,
     is_live: bool,
     is_writing: bool,
@@ -100,6 +101,10 @@ impl Turn {
         lock(&self.progress).amounts = amounts;
     }
 
+    pub(crate) fn moves(&self, bytes: usize) {
+        lock(&self.progress).bytes += bytes as u64;
+    }
+
     /// Passes just before the call is counted and made. It waits while the tree is being suspended.
     pub(crate) async fn go_live(&self) -> Result<(), Failure> {
         let under_way = match self.node.recording().filter(|_| self.node.is_repeatable()) {
@@ -116,6 +121,7 @@ impl Turn {
         let Some(trail) = &self.node.tree().trail else { return Ok(()) };
         let (call, target, arguments_sha256) = (self.id, &*self.target, self.arguments_sha256());
         lock(&self.progress).is_writing = true;
+        lock(&trail.writes_in_doubt).insert(call);
         let page =
             trail.page().audit(self.node.id, &Event::WriteBegan { call, target, arguments_sha256 });
         trail.sync(self.keep(page, || State::Begun)).await.map_err(|error| {
@@ -137,9 +143,12 @@ impl Turn {
         let page = match done {
             Ok(result) => self.keep(page, || State::Answered(as_json(result))),
             Err(Stop::Told(told)) => self.keep(page, || State::Failed(told.clone())),
-            Err(Stop::Fatal(failure)) if failure.code == Code::OutcomeUnknown => page,
+            Err(Stop::Fatal(failure)) if failure.code == Code::OutcomeUnknown => {
+                return trail.add(page);
+            }
             Err(Stop::Fatal(_)) => self.keep(page, || State::Unmade),
         };
+        lock(&trail.writes_in_doubt).remove(&self.id);
         // If this is lost, so is the tree's next intent, and that refuses its call.
         _ = trail.secure(page).await;
     }
@@ -151,6 +160,7 @@ impl Turn {
                 target: self.target.clone(),
                 request_sha256: self.request_sha256,
                 amounts: progress.amounts.clone(),
+                bytes: progress.bytes,
                 is_write: progress.is_writing,
                 state: state(),
             }

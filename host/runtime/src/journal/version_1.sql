@@ -20,3 +20,6 @@ CREATE TABLE components (sha256 BLOB PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
 
 -- The documents and components of each recorded tree.
 CREATE TABLE uses (sha256 BLOB, tree BLOB, PRIMARY KEY (sha256, tree)) STRICT, WITHOUT ROWID;
+
+-- What the model calls of each recorded batch with a total limit have cost.
+CREATE TABLE batches (batch TEXT PRIMARY KEY, spent_micros INTEGER NOT NULL) STRICT, WITHOUT ROWID;

@@ -5,6 +5,7 @@ mod recorder;
 mod wire;
 
 use lazaret_core::outcome::Failure;
+use lazaret_core::taint::Provenance;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmtime::Trap;
@@ -33,6 +34,8 @@ pub(crate) struct Opening {
     pub(crate) fuel: u64,
     pub(crate) memory: u64,
     pub(crate) largest_argument: u64,
+    /// Of what the run had read by then.
+    provenance: Provenance,
 }
 
 /// A call by the guest.
@@ -52,6 +55,9 @@ pub(crate) struct Exchange {
     debit: u64,
     /// What the guest then had to go on with.
     fuel: u64,
+    /// Of all that the run had read, if the reply added to that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provenance: Option<Provenance>,
 }
 
 /// How a sandbox ended.

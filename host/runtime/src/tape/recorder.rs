@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::taint::Provenance;
 use lazaret_core::text::listed;
 use serde_json::Value;
 
@@ -33,6 +34,8 @@ pub(crate) struct Recorder {
     burnt: u64,
     /// The guest's fuel when it last went on.
     fuel: u64,
+    /// As the tape has it so far.
+    provenance: Provenance,
 }
 
 impl Recorder {
@@ -51,6 +54,11 @@ impl Recorder {
         };
         let schemas = grant.output.contract.schemas();
         let own = usize::from(agent.manifest().is_some_and(|it| it.output_schema.is_some()));
+        // Whatever the config says now, a resumed guest has read what it had read.
+        if let Some(earlier) = recording.past.rows.openings.get(&(tape, 0)) {
+            node.read(&earlier.provenance);
+        }
+        let provenance = node.state().provenance.clone();
         let opening = || Opening {
             engine: engine(),
             name: node.name().to_owned(),
@@ -71,6 +79,7 @@ impl Recorder {
             fuel,
             memory: grant.limits.memory.0,
             largest_argument: sandbox.most_in_one_call(node).0,
+            provenance: provenance.clone(),
         };
         node.jot(|page| page.with_component(agent).keep(tape, 0, opening));
         Some(Box::new(Self {
@@ -81,6 +90,7 @@ impl Recorder {
             debit: 0,
             burnt: 0,
             fuel,
+            provenance,
         }))
     }
 
@@ -110,14 +120,10 @@ impl Recorder {
                 Err(node.diverge("is another component now"))
             }
             () if lost.is_empty() => Ok(Some(&opening.input)),
-            () => Err(node.halt_tree(Failure::new(
-                Code::PermissionDenied,
-                format!(
-                    "it cannot go on, since the scope of `{}` no longer lets it import {}",
-                    node.name(),
-                    listed(lost)
-                ),
-            ))),
+            () => {
+                let message = format!("its scope no longer lets it import {}", listed(lost));
+                Err(Failure::new(Code::PermissionDenied, message))
+            }
         }
     }
 
@@ -154,12 +160,21 @@ impl Recorder {
     ) -> Result<R, Failure> {
         // What a stopped run is told may come of the stop, and a resume must not repeat that.
         self.node.may_go_on()?;
+        if self.node.is_out_of_time() {
+            return Err(self.node.too_late());
+        }
         let mut json = reply.to_json();
         if let Some(earlier) = self.recalled_reply().filter(|earlier| **earlier != json) {
             let same = R::from_json(earlier).filter(|_| AS_RECORDED.contains(&function));
             reply = same.ok_or_else(|| self.node.diverge("is given another reply than it was"))?;
             json = earlier.clone();
         }
+        if let Some(earlier) = self.recalled().and_then(|earlier| earlier.provenance.as_ref()) {
+            self.node.read(earlier);
+        }
+        let provenance =
+            Some(&self.node.state().provenance).filter(|now| **now != self.provenance).cloned();
+        provenance.iter().for_each(|now| self.provenance.clone_from(now));
         if let Some(asked) = self.asked.take() {
             let debit = std::mem::take(&mut self.debit);
             self.node.jot(|page| {
@@ -168,11 +183,13 @@ impl Recorder {
                     reply: json,
                     debit,
                     fuel,
+                    provenance,
                 })
             });
             (self.exchanges, self.burnt, self.fuel) =
                 (self.exchanges + 1, self.burnt + debit, fuel);
         }
+        self.node.state().exchanges = self.exchanges;
         Ok(reply)
     }
 

@@ -31,11 +31,14 @@ pub(crate) struct Fetched {
     from: Arc<Ready>,
     result: Value,
     provenance: Provenance,
+    document: Option<Held>,
 }
 
 impl Fetched {
     /// The JSON that `caller` is handed.
     pub(crate) fn seen_by(self, caller: &Node) -> Result<String, Failure> {
+        // Only now, so that documents are in the guest's order and not in that of the replies.
+        caller.state().documents.extend(self.document.map(Arc::new));
         Ok(caller.receive(&self.result, &self.from.classes, &self.provenance)?.to_string())
     }
 }
@@ -117,7 +120,7 @@ impl Ready {
 
     fn fetched(
         self: &Arc<Self>,
-        node: &Node,
+        _node: &Node,
         result: Value,
         account: Option<String>,
         [taint, sealed]: [&Provenance; 2],
@@ -132,18 +135,17 @@ impl Ready {
         let mut provenance = taint.clone();
         provenance.absorb(sealed);
         #[cfg(test)]
-        if node.lacks(Defence::Echoes) {
+        if _node.lacks(Defence::Echoes) {
             provenance = Provenance::default();
         }
         // A run of any account can call a tool that names none.
         let shared = tool.is_shared || tool.account_argument.is_none();
         let own = (!tool.is_trusted).then(|| Taint::Tool(name.clone()));
         provenance.absorb(&Provenance::new(own, Some(Marking { shared, ..marking.clone() })));
-        if tool.as_document {
-            let held = Held::fetched(name, &result.to_string(), marking, &provenance);
-            node.state().documents.push(Arc::new(held));
-        }
-        Fetched { from: self.clone(), result, provenance }
+        let document = tool
+            .as_document
+            .then(|| Held::fetched(name, &result.to_string(), marking, &provenance));
+        Fetched { from: self.clone(), result, provenance, document }
     }
 
     fn check_scope(&self, scope: &Scope) -> Result<(), String> {

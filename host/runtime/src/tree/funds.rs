@@ -45,10 +45,6 @@ impl Total {
         Self { purse: Mutex::new(purse), settled: Notify::new(), on_spend: task.on_spend.clone() }
     }
 
-    pub(crate) fn unspent(&self) -> Option<u64> {
-        lock(&self.purse).unspent()
-    }
-
     /// The caller holds the purse's lock, so totals are told in the order in which they came about.
     fn tell(&self, worst_case: u64, committed: u64) -> io::Result<()> {
         self.on_spend

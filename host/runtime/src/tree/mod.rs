@@ -31,6 +31,8 @@ pub(crate) struct Terms {
     pub(crate) runtime: Runtime,
     pub(crate) agent: Arc<str>,
     pub(crate) total: Total,
+    /// Where the journal adds up the total, for the trees that are resumed later.
+    pub(crate) batch: Option<RunId>,
     pub(crate) before_write: Option<WriteHook>,
     /// The operator's choice for every model slot.
     pub(crate) model: Option<String>,
@@ -100,6 +102,9 @@ impl Tree {
     fn take_up(&mut self, past: &Recalled) {
         lock(&self.ledger).carry(Ledger::ROOT, past.spend(self.id));
         self.totals = past.totals().into();
+        for (folder, is_write, bytes) in past.file_usage() {
+            *lock(&self.file_usage).entry(folder.to_owned()).or_default().of(is_write) += bytes;
+        }
         self.refusals = past.refusals().into();
         self.has_begun_writing = past.has_written().into();
         self.caveats = past.caveats.clone().into();

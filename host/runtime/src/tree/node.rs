@@ -68,8 +68,9 @@ pub(crate) struct State {
     pub(crate) children: Vec<Arc<Node>>,
     pub(crate) transcript: Vec<Step>,
     pub(crate) denials: Vec<Denial>,
-    /// How many of the next denials it was told of before its tree was resumed.
-    pub(crate) denials_told: usize,
+    /// These count from its start, and are what the journal knows each such thing by.
+    pub(crate) denials_queued: u64,
+    pub(crate) exchanges: u64,
     pub(crate) calls: u64,
     pub(crate) children_in_turn: u64,
     lines: u64,
@@ -130,13 +131,17 @@ impl Node {
         if child.recalled_end().is_none() {
             child.token = self.token.child_token();
         }
-        child.carry_past_spend();
+        child.take_up_past();
         Arc::new(child)
     }
 
-    pub(crate) fn carry_past_spend(&self) {
+    /// Gives a resumed run its spend, and the denials that it had been sent.
+    pub(crate) fn take_up_past(&self) {
         if let Some(past) = self.past() {
             lock(&self.tree().ledger).carry(self.account.id, past.rows.spend(self.id));
+            let mut state = self.state();
+            state.denials = past.rows.denials_for(self.id);
+            state.denials_queued = state.denials.len() as u64;
         }
     }
 
