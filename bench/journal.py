@@ -12,7 +12,7 @@ from pathlib import Path
 from measure import Used, report, require, run
 from scaling import check_mail, results
 
-ROUNDS = 9
+ROUNDS = 15
 FEW, MANY = 10_000, 100_000
 
 # With ten times the runs stored, this many times as long still counts as flat.

@@ -10,7 +10,7 @@ use lazaret::{Input, Job, Runtime};
 use serde_json::json;
 use wasmtime::{Result, ensure};
 
-const ROUNDS: usize = 41;
+const ROUNDS: usize = 201;
 
 /// As many as `parent.wat` calls.
 const CHILDREN: usize = 500;

@@ -147,7 +147,7 @@ mod tests {
 
     #[tokio::test]
     async fn sealed_text_is_freed_with_its_tree_though_a_handle_on_the_run_is_kept() {
-        let (text, mut kept) = (Arc::<str>::from("1"), None);
+        let (text, mut kept) = (Arc::new("1".to_owned()), None);
         let runtime = Runtime::new(Config::default()).unwrap();
         let supervised = runtime.supervise("lead", Input::documents("", []), async |run| {
             crate::tree::lock(&run.0.vault).put(Piece::Text(text.clone(), Arc::default()))?;

@@ -3,8 +3,8 @@
 use std::str::FromStr;
 use std::{fmt, io};
 
+use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize, Serializer};
-use sha2::{Digest, Sha256};
 
 use crate::Error;
 
@@ -12,19 +12,29 @@ use crate::Error;
 #[serde(try_from = "String")]
 pub(crate) struct Sha(pub(crate) [u8; 32]);
 
-struct Hashing(Sha256);
+struct Hashing(Context);
 
 impl Sha {
     pub(crate) fn of(pieces: &[&[u8]]) -> Self {
-        Self(pieces.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into())
+        let mut hashing = Hashing(Context::new(&SHA256));
+        pieces.iter().for_each(|piece| hashing.0.update(piece));
+        hashing.finish()
     }
 
     /// Of a value's compact JSON.
     pub(crate) fn of_json(value: &impl Serialize) -> Self {
-        let mut hashing = Hashing(Sha256::new());
+        let mut hashing = Hashing(Context::new(&SHA256));
         // Neither JSON values nor this writer can fail.
-        _ = serde_json::to_writer(&mut hashing, value);
-        Self(hashing.0.finalize().into())
+        _ = serde_json::to_writer(io::BufWriter::new(&mut hashing), value);
+        hashing.finish()
+    }
+}
+
+impl Hashing {
+    fn finish(self) -> Sha {
+        let mut digest = Sha::default();
+        digest.0.copy_from_slice(self.0.finish().as_ref());
+        digest
     }
 }
 

@@ -181,7 +181,7 @@ pub(super) fn head(database: &Connection) -> Result<Head, Trouble> {
 
 /// An entry is exported byte for byte, and a guest chooses the labels that it asks for.
 fn printable(json: String) -> String {
-    if json.bytes().all(|byte| byte < 0x7f) {
+    if json.is_ascii() && !json.contains('\u{7f}') {
         return json;
     }
     let shown = |it: char| {

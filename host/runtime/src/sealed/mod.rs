@@ -5,6 +5,7 @@
 mod output;
 mod vault;
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use lazaret_core::json;
@@ -66,7 +67,9 @@ impl Node {
         let (mut vault, mut shared) = (lock(&self.vault), None);
         classes.seal(value, &mut |text| {
             let provenance = shared.get_or_insert_with(|| Arc::new(provenance.clone())).clone();
-            vault.put(Piece::Text(text.to_string().into(), provenance)).map(Value::String)
+            let mut json = String::with_capacity(text.as_str().map_or(0, |text| text.len() + 16));
+            _ = write!(json, "{text}");
+            vault.put(Piece::Text(json.into(), provenance)).map(Value::String)
         })
     }
 

@@ -3,7 +3,8 @@
 //! A handle means something only to the run that the host gave it to. So one that is made up, or
 //! copied from another run or another tree, opens nothing.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
 use std::sync::Arc;
 
 use lazaret_core::outcome::Failure;
@@ -17,11 +18,17 @@ use crate::journal::Sha;
 use crate::sandbox::host_failed;
 
 pub(crate) const PREFIX: &str = "$sealed:";
-const TOKEN_BYTES: usize = 16;
-const HANDLE_LENGTH: usize = PREFIX.len() + 2 * TOKEN_BYTES;
+const HANDLE_LENGTH: usize = PREFIX.len() + 2 * size_of::<Token>();
 
 #[derive(Default)]
-pub(crate) struct Vault(HashMap<String, Piece>, Option<Box<Mint>>);
+pub(crate) struct Vault {
+    pieces: BTreeMap<Token, Piece>,
+    /// Random tokens, which the system is asked for many at a time.
+    spare: Vec<Token>,
+    mint: Option<Box<Mint>>,
+}
+
+type Token = [u8; 16];
 
 /// Makes a recorded run's handles, which must be the same when it is resumed. They go by the text, and
 /// not by their order, since children need not end in the same order again.
@@ -34,7 +41,7 @@ struct Mint {
 #[derive(Clone)]
 pub(crate) enum Piece {
     /// A field's JSON.
-    Text(Arc<str>, Arc<Provenance>),
+    Text(Arc<String>, Arc<Provenance>),
     Document(Arc<Held>),
 }
 
@@ -72,7 +79,7 @@ impl Piece {
 }
 
 impl Mint {
-    fn token(&mut self, piece: &Piece) -> [u8; TOKEN_BYTES] {
+    fn token(&mut self, piece: &Piece) -> Token {
         let text = Sha::of(&[if let Piece::Text(json, _) = piece { json.as_bytes() } else { &[] }]);
         let count = self.counts.entry(text).or_default();
         *count += 1;
@@ -83,40 +90,58 @@ impl Mint {
 
 impl Vault {
     pub(crate) fn derive_from(&mut self, secret: Sha) {
-        self.1 = Some(Box::new(Mint { secret, counts: HashMap::new() }));
+        self.mint = Some(Box::new(Mint { secret, counts: HashMap::new() }));
     }
 
     pub(crate) fn put(&mut self, piece: Piece) -> Result<String, Failure> {
-        let mut token = [0; TOKEN_BYTES];
-        match &mut self.1 {
-            Some(mint) => token = mint.token(&piece),
-            None => getrandom::fill(&mut token).map_err(|_| host_failed())?,
-        }
-        let handle = format!("{PREFIX}{:032x}", u128::from_le_bytes(token));
-        self.0.insert(handle.clone(), piece);
+        let token = match &mut self.mint {
+            Some(mint) => mint.token(&piece),
+            None => self.random_token().ok_or_else(host_failed)?,
+        };
+        self.pieces.insert(token, piece);
+        let mut handle = String::with_capacity(HANDLE_LENGTH);
+        _ = write!(handle, "{PREFIX}{:032x}", u128::from_le_bytes(token));
         Ok(handle)
     }
 
+    fn random_token(&mut self) -> Option<Token> {
+        if self.spare.is_empty() {
+            let mut fresh = vec![Token::default(); self.pieces.len().clamp(1, 64)];
+            getrandom::fill(fresh.as_flattened_mut()).ok()?;
+            self.spare = fresh;
+        }
+        self.spare.pop()
+    }
+
     pub(crate) fn get(&self, handle: &str) -> Result<&Piece, Rejection> {
-        self.0
-            .get(handle)
+        self.find(handle).map(|(_, piece)| piece)
+    }
+
+    fn find(&self, handle: &str) -> Result<(&Token, &Piece), Rejection> {
+        let is_as_given = |digits: &&str| {
+            handle.len() == HANDLE_LENGTH
+                && digits.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        let digits = handle.strip_prefix(PREFIX).filter(is_as_given);
+        let token = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok());
+        (token.and_then(|token| self.pieces.get_key_value(&token.to_le_bytes())))
             .ok_or_else(|| Rejection::plain("it has a handle that this run was not given"))
     }
 
     #[cfg(test)]
     pub(crate) fn copy_from(&mut self, other: &Self) {
-        self.0.extend(other.0.clone());
+        self.pieces.extend(other.pieces.clone());
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.pieces.is_empty()
     }
 
     /// Whether one of its handles stands anywhere in `text`.
     pub(crate) fn is_named_in(&self, text: &str) -> bool {
         let mut candidates =
             text.match_indices(PREFIX).filter_map(|(at, _)| text.get(at..at + HANDLE_LENGTH));
-        !self.is_empty() && candidates.any(|handle| self.0.contains_key(handle))
+        !self.is_empty() && candidates.any(|handle| self.find(handle).is_ok())
     }
 
     /// The handles of one value may stand for `limit` between them.
@@ -169,14 +194,14 @@ impl Opening<'_> {
     }
 
     fn text_of(&mut self, handle: &str) -> Result<Value, Rejection> {
-        let piece = self.vault.get(handle)?;
+        let (token, piece) = self.vault.find(handle)?;
         let json = piece.json()?;
         self.bytes += json.len();
         if self.bytes > self.limit.bytes() {
             return Err(self.too_large());
         }
         self.opened.provenance.absorb(piece.provenance());
-        self.opened.handles.0.insert(handle.to_owned(), piece.clone());
+        self.opened.handles.pieces.insert(*token, piece.clone());
         json::parse(json)
             .map_err(|_| Rejection::plain("it has a handle whose text is nested too deeply"))
     }
