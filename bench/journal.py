@@ -37,16 +37,21 @@ def journal_of(stored: Path | None) -> Iterator[None]:
 
 def read(lazaret: Path, inbox: Path, out: Path, *flags: str) -> Used:
     used = run([lazaret, "run", "read", inbox, *flags], out)
-    check_mail(out, len(os.listdir(inbox)))
+    check_mail(out, len(list(inbox.iterdir())))
     return used
 
 
+def both_ways(lazaret: Path, inbox: Path, out: Path, turn: int) -> tuple[Used, Used]:
+    """With the audit and without. Each side goes first in every other round."""
+    sides: list[tuple[str, ...]] = [(), ("--no-journal",)]
+    used = {flags: read(lazaret, inbox, out, *flags) for flags in (sides if turn % 2 else reversed(sides))}
+    return used[sides[0]], used[sides[1]]
+
+
 def audit_cost(lazaret: Path, inbox: Path, out: Path) -> None:
-    mails = len(os.listdir(inbox))
+    mails = len(list(inbox.iterdir()))
     with journal_of(None):
-        rounds = [
-            (read(lazaret, inbox, out), read(lazaret, inbox, out, "--no-journal")) for _ in range(ROUNDS)
-        ]
+        rounds = [both_ways(lazaret, inbox, out, turn) for turn in range(ROUNDS)]
     verified = json.loads(subprocess.check_output([lazaret, "audit", "verify", "--json"]))
     require(verified["entries"] == 2 * mails * ROUNDS, "the audit lacks entries")
     what = f"{mails:,} small mails with the audit / without"

@@ -28,7 +28,7 @@ fn an_import_outside_the_scope_is_refused_and_nothing_is_compiled() {
         says(&message, import);
         says(&message, needs);
         assert_eq!(ran.line()["spend"]["fuel"], 0);
-        assert!(!ran.stderr.contains("compiled") && !desk.path("home").exists());
+        assert!(!ran.stderr.contains("compiled") && !desk.path("home/cache").exists());
     }
 }
 

@@ -25,7 +25,7 @@ impl Sha {
     pub(crate) fn of_json(value: &impl Serialize) -> Self {
         let mut hashing = Hashing(Context::new(&SHA256));
         // Neither JSON values nor this writer can fail.
-        _ = serde_json::to_writer(io::BufWriter::new(&mut hashing), value);
+        _ = serde_json::to_writer(io::BufWriter::with_capacity(512, &mut hashing), value);
         hashing.finish()
     }
 }

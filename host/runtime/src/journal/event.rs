@@ -75,6 +75,7 @@ pub(crate) struct Start<'a> {
     pub(crate) parent: Option<RunId>,
     pub(crate) component_sha256: Option<Sha>,
     pub(crate) scope: &'a Scope,
+    #[serde(skip_serializing_if = "is_nothing")]
     pub(crate) dropped: &'a Dropped,
     pub(crate) input_sha256: Sha,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -89,6 +90,10 @@ pub(crate) enum Answered {
     Approved,
     Refused,
     Expired,
+}
+
+fn is_nothing(dropped: &&Dropped) -> bool {
+    **dropped == Dropped::default()
 }
 
 impl<'a> Start<'a> {

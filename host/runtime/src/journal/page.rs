@@ -1,5 +1,6 @@
 //! Changes to one tree's part of the journal, which are made together or not at all.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use lazaret_core::text::steers_terminal;
@@ -34,6 +35,16 @@ enum Listing {
     Child(RunId),
     Status(&'static str),
     Nothing,
+}
+
+/// The rows of `trees` that a group adds.
+type NewTrees = BTreeMap<Option<[u8; 16]>, Listed>;
+
+struct Listed {
+    agent: String,
+    status: &'static str,
+    first: u64,
+    latest: u64,
 }
 
 #[derive(Serialize)]
@@ -109,10 +120,29 @@ impl Page {
 
     /// The caller has begun a transaction that writes.
     pub(super) fn write(self, database: &Connection) -> Result<(), Trouble> {
-        self.append(database, &mut head(database)?)
+        Self::write_all([self], database)
     }
 
-    pub(super) fn append(self, database: &Connection, head: &mut Head) -> Result<(), Trouble> {
+    /// Most trees start and end within one group, and so are listed only once.
+    pub(super) fn write_all(
+        pages: impl IntoIterator<Item = Self>,
+        database: &Connection,
+    ) -> Result<(), Trouble> {
+        let (mut head, mut new) = (head(database)?, NewTrees::new());
+        pages.into_iter().try_for_each(|page| page.append(database, &mut head, &mut new))?;
+        let mut list = database.prepare_cached("INSERT INTO trees VALUES (?, ?, ?, ?, ?)")?;
+        for (tree, Listed { agent, status, first, latest }) in new {
+            list.execute((tree, agent, status, first, latest))?;
+        }
+        Ok(())
+    }
+
+    fn append(
+        self,
+        database: &Connection,
+        head: &mut Head,
+        new: &mut NewTrees,
+    ) -> Result<(), Trouble> {
         let tree = self.tree.map(RunId::bytes);
         let execute = |statement, values: &[&dyn rusqlite::ToSql]| {
             database.prepare_cached(statement)?.execute(values).map(drop)
@@ -130,10 +160,17 @@ impl Page {
                         params![seq, tree, body, head.hash.0],
                     )?;
                     match listing {
-                        Listing::Root { agent } => execute(
-                            "INSERT INTO trees VALUES (?1, ?2, ?3, ?4, ?4)",
-                            params![tree, agent, UNFINISHED, seq],
-                        ),
+                        Listing::Root { agent } => {
+                            new.insert(
+                                tree,
+                                Listed { agent, status: UNFINISHED, first: seq, latest: seq },
+                            );
+                            Ok(())
+                        }
+                        Listing::Status(status) if let Some(listed) = new.get_mut(&tree) => {
+                            (listed.status, listed.latest) = (status, seq);
+                            Ok(())
+                        }
                         Listing::Child(run) => execute(
                             "INSERT INTO children VALUES (?, ?)",
                             params![run.bytes(), tree],

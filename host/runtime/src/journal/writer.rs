@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::page::{Page, head};
+use super::page::Page;
 use super::{Trouble, database};
 use crate::Error;
 use crate::tree::lock;
 
 /// How long a page that nobody waits for may wait for others.
-const LINGER: Duration = Duration::from_millis(50);
+const LINGER: Duration = Duration::from_millis(100);
 
 /// Why a page of a tree was not written. None of its later ones is, so the journal never has a gap
 /// with more after it.
@@ -129,7 +129,6 @@ fn serve(database: &mut Connection, path: &Path, queue: &Mutex<Queue>, woken: &C
 fn write(database: &mut Connection, pages: Vec<Page>, needs_the_disk: bool) -> Result<(), Trouble> {
     database.pragma_update(None, "synchronous", if needs_the_disk { "FULL" } else { "NORMAL" })?;
     let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let mut head = head(&transaction)?;
-    pages.into_iter().try_for_each(|page| page.append(&transaction, &mut head))?;
+    Page::write_all(pages, &transaction)?;
     Ok(transaction.commit()?)
 }
