@@ -97,6 +97,8 @@ fn fifty_kills_lose_no_result_and_repeat_no_write() {
         let rng = &mut Rng::with_seed(seed);
         shop.forget();
         let point = Some(seed as usize % requests).filter(|_| seed % 12 != 11);
+        // The first time round, each request is sure to be unanswered when the kill comes.
+        shop.stall_at(point.filter(|_| (seed as usize) < requests));
         let acknowledged =
             kill(&office, "run desk a.eml --input @script.json --record", &shop, point, rng);
         let run = office.runs("--limit 1").remove(0);

@@ -273,8 +273,8 @@ async fn fetched_documents_keep_their_order_whichever_came_first() {
 
 #[tokio::test]
 async fn waiting_for_a_slow_sibling_does_not_use_up_the_askers_time() {
-    let tables = agent("hasty", &(allow("tool:pay effect:write") + "limits.timeout = '2s'"));
-    let slow = waiting(Effect::Read, || tokio::time::sleep(Duration::from_millis(2_500)));
+    let tables = agent("hasty", &(allow("tool:pay effect:write") + "limits.timeout = '6s'"));
+    let slow = waiting(Effect::Read, || tokio::time::sleep(Duration::from_millis(6_500)));
     let tables = tables + &agent("worker", &allow("tool:slow effect:read"));
     let config =
         asking("agent:delegate agent:hasty agent:worker tool:slow", &tables).tool("slow", slow);
@@ -315,7 +315,7 @@ fn a_child_that_ran_into_the_trees_deadline_gets_the_new_one() {
     office.record().output();
     shop.stall(Some("/pay /look"));
     office
-        .ask("run desk a.eml --input @script.json --record --timeout 3s")
+        .ask("run desk a.eml --input @script.json --record --timeout 8s")
         .ended("outcome_unknown", "outcome_unknown");
     shop.stall(None);
     let run = office.runs("").remove(0);

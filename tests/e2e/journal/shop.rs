@@ -21,6 +21,8 @@ struct State {
     seen: Vec<Seen>,
     /// Requests to the paths in this get no answer.
     stalled: Option<&'static str>,
+    /// Nor does the request with this number, from 1.
+    stalled_at: Option<usize>,
 }
 
 impl Shop {
@@ -32,7 +34,8 @@ impl Shop {
             for mut stream in listener.incoming().flatten() {
                 let Some(request) = read_request(&stream) else { continue };
                 let (body, mut held) = (reply(&request).to_string(), state.0.lock().unwrap());
-                let is_stalled = held.stalled.is_some_and(|paths| paths.contains(&request.path));
+                let is_stalled = held.stalled.is_some_and(|paths| paths.contains(&request.path))
+                    || held.stalled_at == Some(held.seen.len() + 1);
                 held.seen.push(request);
                 state.1.notify_all();
                 std::thread::spawn(move || match is_stalled {
@@ -80,6 +83,10 @@ impl Shop {
         let waited =
             self.state.1.wait_timeout_while(self.state.0.lock().unwrap(), patience, is_early);
         assert!(!waited.unwrap().1.timed_out(), "request {count} to {path} never came");
+    }
+
+    pub fn stall_at(&self, request: Option<usize>) {
+        self.state.0.lock().unwrap().stalled_at = request;
     }
 
     pub fn forget(&self) {
