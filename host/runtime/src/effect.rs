@@ -131,10 +131,7 @@ async fn see_through<T>(
 ) -> Result<Result<T, Mishap>, Failure> {
     let node = &turn.node;
     turn.begin_write().await?;
-    node.may_go_on()?;
-    if node.is_out_of_time() {
-        return Err(node.too_late());
-    }
+    node.may_go_on_in_time()?;
     node.tree().begin_write()?;
     let grace = async {
         node.stopped().await;
@@ -147,6 +144,13 @@ async fn see_through<T>(
         done = node.tree().clock.before(node.until, work) => done.unwrap_or_else(|| lost("the run's time ran out")),
         () = grace => lost("the run was stopped"),
     })
+}
+
+pub(crate) fn unrecorded_write(error: impl std::fmt::Display) -> Failure {
+    Failure::new(
+        Code::HostFailed,
+        format!("a write could not be recorded, so it was not made: {error}"),
+    )
 }
 
 pub(crate) fn done_but(subject: &str, cause: &str) -> Stop {

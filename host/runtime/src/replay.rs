@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::journal::kept::{self, Concluded};
-use crate::journal::{Sha, Trouble, check_recorded, concluded, root_of};
+use crate::journal::{Sha, Trouble, concluded, recorded_root_of};
 use crate::sandbox::{declared_failure, refused_output};
 use crate::tape::{self, Closing, Ending, Exchange, Opening, Played, Tape};
 use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Status};
@@ -132,8 +132,7 @@ fn replaced_by(build: &Agent, tree: RunId, tapes: &[(RunId, Tape)]) -> Result<Sh
 
 impl Reel {
     fn load(database: &Connection, run: RunId) -> Result<Self, Trouble> {
-        let tree = root_of(database, run)?;
-        check_recorded(database, tree)?;
+        let tree = recorded_root_of(database, run)?;
         let concluded = concluded(database, tree)?.ok_or_else(|| {
             Trouble::refusal(format_args!(
                 "the run {tree} has no result yet; if its process has died, resume it first"

@@ -41,8 +41,7 @@ impl Journal {
     /// The result line of a recorded run that has ended for good, or `None` if it can be resumed.
     pub fn result(&self, run: RunId) -> Result<Option<Value>, Error> {
         self.read(|database| {
-            let tree = root_of(database, run)?;
-            check_recorded(database, tree)?;
+            let tree = recorded_root_of(database, run)?;
             Ok(concluded(database, tree)?.filter(|it| it.is_final).map(|it| it.line))
         })
     }
@@ -51,8 +50,7 @@ impl Journal {
     #[doc(hidden)]
     pub fn note(&self, run: RunId) -> Result<Value, Error> {
         self.read(|database| {
-            let tree = root_of(database, run)?;
-            check_recorded(database, tree)?;
+            let tree = recorded_root_of(database, run)?;
             Ok(kept::only::<Job>(database, tree)?.map(|job| job.note).unwrap_or_default())
         })
     }
@@ -106,10 +104,12 @@ pub(super) fn has_ended(database: &Connection, tree: RunId) -> Result<bool, Trou
     Ok(kept::only::<Concluded>(database, tree)?.is_some_and(|it| it.is_final))
 }
 
-pub(crate) fn check_recorded(database: &Connection, tree: RunId) -> Result<(), Trouble> {
+/// The root of a run's tree, provided that the journal has that tree's content.
+pub(crate) fn recorded_root_of(database: &Connection, run: RunId) -> Result<RunId, Trouble> {
+    let tree = root_of(database, run)?;
     let entries = entries(database, tree)?;
     let lack = match (content(&entries), unconfirmed(&entries).into_iter().next()) {
-        ("recorded", _) => return Ok(()),
+        ("recorded", _) => return Ok(tree),
         ("erased", _) => "has had its content erased".to_owned(),
         (_, None) => "was not recorded; run it with --record".to_owned(),
         (_, Some((call, target))) => {

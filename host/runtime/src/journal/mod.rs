@@ -46,7 +46,7 @@ pub(crate) use self::charge::ModelCharge;
 pub(crate) use self::database::Trouble;
 pub(crate) use self::digest::Sha;
 pub(crate) use self::event::{Answered, Event, Start};
-pub(crate) use self::history::{check_recorded, concluded};
+pub(crate) use self::history::{concluded, recorded_root_of};
 pub use self::listing::{Filter, Summary};
 pub(crate) use self::past::{Past, Recalled};
 pub(crate) use self::recording::Recording;
@@ -102,7 +102,7 @@ impl Journal {
 }
 
 /// The root of the tree that a run belongs to.
-pub(crate) fn root_of(database: &Connection, run: RunId) -> Result<RunId, Trouble> {
+fn root_of(database: &Connection, run: RunId) -> Result<RunId, Trouble> {
     let query =
         "SELECT tree FROM trees WHERE tree = ?1 UNION ALL SELECT tree FROM children WHERE run = ?1";
     let tree = database.query_row(query, [run.bytes()], |row| row.get(0)).optional()?;

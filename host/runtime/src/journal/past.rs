@@ -6,9 +6,9 @@ use lazaret_core::bound::Amount;
 use rusqlite::Connection;
 
 use super::claim::Claim;
-use super::history::{check_recorded, has_ended};
+use super::history::{has_ended, recorded_root_of};
 use super::kept::{self, Call, Charge, End, Job, Question, Race, Rows, Run, State};
-use super::{CallId, Journal, Sha, Trouble, root_of};
+use super::{CallId, Journal, Sha, Trouble};
 use crate::children::{Denial, Place};
 use crate::tape::{Exchange, Opening};
 use crate::{Caveat, Error, RunId, Spend};
@@ -41,10 +41,7 @@ pub(crate) struct Recalled {
 impl Journal {
     /// Takes a tree for this process alone, and reads what it has done.
     pub(crate) fn claim(&self, run: RunId) -> Result<(Job, Past), Error> {
-        let tree = self.read(|database| {
-            let tree = root_of(database, run)?;
-            check_recorded(database, tree).map(|()| tree)
-        })?;
+        let tree = self.read(|database| recorded_root_of(database, run))?;
         let claim = Claim::on(&self.path, tree).map_err(|trouble| trouble.about(&self.path))?;
         self.read(|database| {
             let job = kept::only::<Job>(database, tree)?;

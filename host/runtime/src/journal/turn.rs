@@ -15,7 +15,7 @@ use tokio::sync::OwnedRwLockReadGuard;
 use super::kept::{Amounts, Call, State};
 use super::page::Page;
 use super::{Event, Sha};
-use crate::effect::Stop;
+use crate::effect::{Stop, unrecorded_write};
 use crate::tree::{Node, lock};
 use crate::{Code, Error, Failure, RunId};
 
@@ -124,12 +124,7 @@ impl Turn {
         lock(&trail.writes_in_doubt).insert(call);
         let page =
             trail.page().audit(self.node.id, &Event::WriteBegan { call, target, arguments_sha256 });
-        trail.sync(self.keep(page, || State::Begun)).await.map_err(|error| {
-            Failure::new(
-                Code::HostFailed,
-                format!("a write could not be recorded, so it was not made: {error}"),
-            )
-        })
+        trail.sync(self.keep(page, || State::Begun)).await.map_err(unrecorded_write)
     }
 
     pub(crate) async fn end<T>(self, done: &Result<T, Stop>, as_json: impl FnOnce(&T) -> Value) {

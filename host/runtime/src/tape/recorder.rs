@@ -159,10 +159,7 @@ impl Recorder {
         fuel: u64,
     ) -> Result<R, Failure> {
         // What a stopped run is told may come of the stop, and a resume must not repeat that.
-        self.node.may_go_on()?;
-        if self.node.is_out_of_time() {
-            return Err(self.node.too_late());
-        }
+        self.node.may_go_on_in_time()?;
         let mut json = reply.to_json();
         if let Some(earlier) = self.recalled_reply().filter(|earlier| **earlier != json) {
             let same = R::from_json(earlier).filter(|_| AS_RECORDED.contains(&function));

@@ -21,6 +21,7 @@ pub(crate) use self::funds::{Account, Hold, SpendHook, Total};
 pub(crate) use self::node::{Duty, Node, Origin, Start};
 pub use self::record::{Denial, Record, Step, Verdict, Way};
 pub(crate) use self::tank::Tank;
+use crate::effect::unrecorded_write;
 use crate::folder::Usage;
 use crate::journal::{Recalled, Recording, Trail};
 use crate::task::WriteHook;
@@ -153,12 +154,7 @@ impl Tree {
     /// Gives the operator the result that stands if the process dies.
     pub(crate) fn announce(&self, standing: Failure) -> Result<(), Failure> {
         let Some(record) = &self.terms.before_write else { return Ok(()) };
-        record(&self.report(Err(standing))).map_err(|error| {
-            Failure::new(
-                Code::HostFailed,
-                format!("a write could not be recorded, so it was not made: {error}"),
-            )
-        })
+        record(&self.report(Err(standing))).map_err(unrecorded_write)
     }
 
     /// The result as it stands, without the children.

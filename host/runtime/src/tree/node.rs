@@ -265,6 +265,12 @@ impl Node {
         self.check(&self.state())
     }
 
+    /// The same, counting a deadline that has passed and not yet stopped it.
+    pub(crate) fn may_go_on_in_time(&self) -> Result<(), Failure> {
+        self.may_go_on()?;
+        if self.is_out_of_time() { Err(self.too_late()) } else { Ok(()) }
+    }
+
     fn check(&self, state: &State) -> Result<(), Failure> {
         match state.unconfirmed_write.as_ref().or(state.stopped_by.as_ref()) {
             Some(cause) => Err(cause.clone()),
