@@ -7,7 +7,7 @@ const AGENTS: [&str; 7] =
     ["read", "read-pdf", "read-office", "triage", "extract", "summarize", "prompt"];
 
 fn main() -> ExitCode {
-    for source in ["guests", "guest-sdk", "wit", "Cargo.lock"] {
+    for source in ["guests", "guest-sdk/src", "guest-sdk/macros", "wit", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../../{source}");
     }
     let packages = AGENTS.map(|name| format!("--package=lazaret-agent-{name}"));

@@ -38,12 +38,12 @@ pub(crate) enum Command {
     /// Run an agent on each input, and give one checked result for each
     #[command(after_help = EXAMPLES)]
     Run(Box<RunArgs>),
-    /// Show what an agent imports, and which fields of its output can hold text
-    #[command(after_help = "Example:\n  lazaret inspect extract --schema order.json")]
-    Inspect(InspectArgs),
-    /// Build a Rust agent into one .wasm file that imports no WASI
-    #[command(after_help = "Example:\n  lazaret build my-agent/ --out my-agent.wasm")]
-    Build(BuildArgs),
+    #[command(flatten)]
+    Review(crate::review::Command),
+    #[command(flatten)]
+    Author(crate::author::Command),
+    #[command(flatten)]
+    Publish(crate::publish::Command),
     #[command(flatten)]
     Journal(crate::journal::Command),
 }
@@ -134,28 +134,18 @@ impl Grants {
 }
 
 #[derive(Args)]
-pub(crate) struct InspectArgs {
-    /// A built-in, an agent from the config, or a .wasm file
-    pub(crate) agent: PathBuf,
-    /// Print one JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
-    /// A JSON Schema that the output must fit
-    #[arg(long, value_name = "FILE")]
-    pub(crate) schema: Option<PathBuf>,
+pub(crate) struct ConfigArg {
     /// The config file [default: lazaret.toml, if there is one here]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
 }
 
-#[derive(Args)]
-pub(crate) struct BuildArgs {
-    /// The folder with the agent's Cargo.toml
-    #[arg(value_name = "DIR")]
-    pub(crate) folder: PathBuf,
-    /// Where to write the component
-    #[arg(long, value_name = "FILE")]
-    pub(crate) out: PathBuf,
+impl ConfigArg {
+    /// The config as a run with no flags has it.
+    pub(crate) fn load(&self) -> anyhow::Result<lazaret::Config> {
+        let config = crate::run::config_file(self.config.as_deref());
+        crate::run::config(&Grants { config, ..Grants::default() }, false)
+    }
 }
 
 /// `--memory 64` is far more likely a forgotten unit than 64 bytes.

@@ -2,13 +2,14 @@
 
 mod approve;
 mod args;
+mod author;
 mod batch;
-mod build;
 mod diagnostics;
-mod inspect;
 mod journal;
 mod output;
+mod publish;
 mod resume;
+mod review;
 mod run;
 
 use std::process::ExitCode;
@@ -21,11 +22,13 @@ use crate::args::{Cli, Command};
 const USAGE_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
+    lazaret::serve_as_compiler();
     let command = Cli::parse().command;
     let done = diagnostics::install().and_then(|()| match command {
         Command::Run(args) => run::run(*args),
-        Command::Inspect(args) => inspect::inspect(&args),
-        Command::Build(args) => build::build(&args),
+        Command::Review(command) => review::run(command),
+        Command::Author(command) => author::run(command),
+        Command::Publish(command) => publish::run(command),
         Command::Journal(command) => journal::run(command),
     });
     done.unwrap_or_else(|error| {

@@ -16,6 +16,7 @@ use crate::output::shown;
 use crate::resume;
 
 const DEFAULT_CONFIG: &str = "lazaret.toml";
+const DEFAULT_LOCK: &str = "lazaret.lock";
 
 pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
     args.grants.config = config_file(args.grants.config.as_deref());
@@ -48,12 +49,11 @@ pub(crate) fn config_file(named: Option<&Path>) -> Option<PathBuf> {
     named.or(Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.exists())).map(Path::to_owned)
 }
 
-pub(crate) fn load_config(file: Option<&Path>) -> anyhow::Result<Config> {
-    Ok(file.map(Config::load).transpose()?.unwrap_or_default())
-}
-
 pub(crate) fn config(args: &Grants, can_ask: bool) -> anyhow::Result<Config> {
-    let mut config = load_config(args.config.as_deref())?;
+    let mut config = match &args.config {
+        Some(file) => Config::load(file)?,
+        None => Config::default().lock_file(DEFAULT_LOCK),
+    };
     if can_ask {
         config = config.on_approval(approve::ask);
     }
@@ -82,16 +82,18 @@ pub(crate) fn named_task(
     runtime: &Runtime,
     agent: &Path,
     schema: Option<&Path>,
+    load: impl FnOnce(&Path) -> Result<Agent, lazaret::Error>,
 ) -> anyhow::Result<Task> {
     let task = match agent_name(agent) {
         Some(name) => runtime.task(name)?,
-        None => Task::new(Agent::load(agent)?),
+        None => Task::new(load(agent)?),
     };
     Ok(schema.into_iter().try_fold(task, Task::output_schema_file)?)
 }
 
 fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
-    let mut task = named_task(runtime, &args.agent, args.schema.as_deref())?;
+    let mut task =
+        named_task(runtime, &args.agent, args.schema.as_deref(), |file| Agent::load(file))?;
     if let Some(input) = &args.input {
         task = match input.strip_prefix('@') {
             Some(file) => task.input_file(file)?,

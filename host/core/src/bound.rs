@@ -9,7 +9,7 @@ use crate::json;
 
 /// What one argument must be. A call that leaves the argument out is denied, and a list is held
 /// to it item by item.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 #[must_use]
 pub struct Bound {
@@ -21,7 +21,7 @@ pub struct Bound {
 }
 
 /// Something that the host knows about the input, and no agent chooses.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Fact {
     Sender,

@@ -13,6 +13,9 @@ pub const DELEGATE: &str = "agent:delegate";
 /// The right to read the text behind a handle.
 pub const UNSEAL: &str = "text:unseal";
 
+/// The right to import WASI, with nothing behind it.
+pub const INERT_WASI: &str = "wasi:inert";
+
 const FIXED: [&str; 10] = [
     "log",
     "clock",
@@ -23,7 +26,7 @@ const FIXED: [&str; 10] = [
     "effect:write",
     "effect:host",
     UNSEAL,
-    "wasi:inert",
+    INERT_WASI,
 ];
 const NAMED: [&str; 5] =
     ["model:NAME", "tool:NAME", "agent:NAME", "files:NAME:read", "files:NAME:write"];
@@ -34,7 +37,7 @@ const NAMED: [&str; 5] =
 pub struct Capability(String);
 
 /// The kinds of thing that a capability can name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// `model:NAME`.
@@ -48,7 +51,7 @@ pub enum Kind {
 }
 
 /// What a tool can do to the world.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Effect {

@@ -109,6 +109,41 @@ impl Excess {
     }
 }
 
+/// One limit, in a form that can be shown and compared whatever its unit.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Level {
+    rank: u128,
+    /// With its unit.
+    pub shown: String,
+}
+
+/// Each key of `[limits]`, with its level if it has one.
+pub type Levels = Vec<(&'static str, Option<Level>)>;
+
+macro_rules! levels {
+    ($($unit:ty: $amount:ident => $rank:expr),*) => {$(
+        impl From<$unit> for Level {
+            fn from($amount: $unit) -> Self {
+                Self { rank: $rank, shown: $amount.to_string() }
+            }
+        }
+    )*};
+}
+levels!(Count: it => it.0.into(), Size: it => it.0.into(), Usd: it => it.0.into(), Timeout: it => it.0.as_nanos());
+
+impl<const MOST: u64> From<AtMost<MOST>> for Level {
+    fn from(count: AtMost<MOST>) -> Self {
+        count.0.into()
+    }
+}
+
+impl Level {
+    /// Whether `new` allows more than `old`. No limit at all is the highest.
+    pub fn is_raised(old: Option<&Self>, new: Option<&Self>) -> bool {
+        old.is_some_and(|old| new.is_none_or(|new| new > old))
+    }
+}
+
 macro_rules! stated_limits {
     ($($name:ident: $written:ty),*) => {
         /// The limits that a config file, a manifest or a parent states.
@@ -121,7 +156,21 @@ macro_rules! stated_limits {
             pub cost_usd: Option<Usd>,
         }
 
+        impl Limits {
+            /// All of them, in the order of [`StatedLimits::levels`].
+            #[doc(hidden)]
+            pub fn levels(&self) -> Levels {
+                vec![$((stringify!($name), Some(self.$name.into())),)* ("cost_usd", self.cost.map(Into::into))]
+            }
+        }
+
         impl StatedLimits {
+            /// All of them, stated or not.
+            #[doc(hidden)]
+            pub fn levels(&self) -> Levels {
+                vec![$((stringify!($name), self.$name.map(Into::into)),)* ("cost_usd", self.cost_usd.map(Into::into))]
+            }
+
             /// The operator's word: each stated limit replaces the one in `base`.
             #[doc(hidden)]
             pub fn replacing(&self, base: Limits) -> Limits {

@@ -179,6 +179,8 @@ codes! {
     ImportDenied = "import_denied", Blocked;
     /// A call named something outside the scope.
     PermissionDenied = "permission_denied", Blocked;
+    /// No key that the operator trusts for this agent has signed it. None of it was compiled or run.
+    UntrustedSigner = "untrusted_signer", Blocked;
     /// The agent crashed.
     Trap = "trap", Failed;
     /// The input could not be read, or does not fit its schema.
@@ -210,7 +212,7 @@ codes! {
 impl Code {
     /// Whether only the host may use this name, so that no agent can pose as it.
     pub fn is_reserved(name: &str) -> bool {
-        const ALSO: [&str; 5] = ["answered", "halted", "blocked", "failed", "untrusted_signer"];
+        const ALSO: [&str; 4] = ["answered", "halted", "blocked", "failed"];
         Self::HOST_NAMES.contains(&name) || ALSO.contains(&name)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use lazaret_core::taint::Taint;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::children::BackgroundPolicy;
@@ -26,7 +26,7 @@ const MAX_REFUSALS: u32 = 3;
 pub(crate) type Approver = Arc<dyn Fn(Question) -> BoxFuture<'static, bool> + Send + Sync>;
 
 /// When a tool's calls need a person's approval.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Approval {

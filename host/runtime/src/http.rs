@@ -1,4 +1,4 @@
-//! What calls to models and to tools have in common.
+//! What calls to models, tools and registries have in common.
 
 use std::time::Duration;
 
@@ -14,16 +14,21 @@ pub(crate) fn parse_url(text: &str) -> Option<Url> {
     Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
+/// Whether it names this machine.
+pub fn is_loopback(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}
+
 /// A client for the host of `url`. It never repeats a request, and follows no redirect: that would
 /// carry the key and the customer's text to a host that nobody chose.
-pub(crate) fn client(url: &Url, headers: HeaderMap) -> Result<Client, Error> {
+pub fn client(url: &Url, headers: HeaderMap) -> Result<Client, Error> {
     let mut http = Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(concat!("lazaret/", env!("CARGO_PKG_VERSION")))
         .default_headers(headers);
-    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+    if is_loopback(url) {
         http = http.no_proxy();
     }
     if url.scheme() == "http" {
@@ -65,10 +70,7 @@ pub(crate) fn secret(scheme: &str, key: &str) -> Result<HeaderValue, Error> {
 }
 
 /// The body, or `None` as soon as it is larger than `limit`.
-pub(crate) async fn body_within(
-    response: &mut Response,
-    limit: Size,
-) -> reqwest::Result<Option<Vec<u8>>> {
+pub async fn body_within(response: &mut Response, limit: Size) -> reqwest::Result<Option<Vec<u8>>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > limit.bytes() {
@@ -80,7 +82,7 @@ pub(crate) async fn body_within(
 }
 
 /// The outer errors name the URL.
-pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+pub fn root_cause(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
     causes.last().map_or_else(|| "no cause given".to_owned(), |cause| excerpt(&cause.to_string()))
 }

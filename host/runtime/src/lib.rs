@@ -31,9 +31,9 @@ mod engine;
 mod error;
 mod folder;
 mod gate;
-mod http;
+#[doc(hidden)]
+pub mod http;
 mod input;
-mod inspect;
 mod job;
 pub mod journal;
 mod mbox;
@@ -45,12 +45,15 @@ mod reading;
 mod replay;
 mod report;
 mod resume;
+#[doc(hidden)]
+pub mod review;
 mod runtime;
 mod sandbox;
 mod sealed;
 mod tape;
 mod task;
-mod text_file;
+#[doc(hidden)]
+pub mod text_file;
 mod told;
 pub mod tool;
 mod tree;
@@ -61,9 +64,9 @@ pub use approval::Question;
 pub use batch::Reports;
 pub use config::{Config, LogLine};
 pub use document::Document;
+pub use engine::serve_as_compiler;
 pub use error::Error;
 pub use input::Input;
-pub use inspect::{Imported, Inspection};
 pub use job::Job;
 pub use lazaret_core::ledger::Spend;
 pub use lazaret_core::limits::{Limits, StatedLimits};
@@ -71,10 +74,13 @@ pub use lazaret_core::outcome::{Answer, Caveat, Code, Failure, Status};
 pub use lazaret_core::schema::{BadSchema, Class, Field, Quote, Schema};
 pub use lazaret_core::units::{BadAmount, Count, Size, Timeout, Usd};
 pub use report::{Report, RunId};
+pub use review::{Imported, Inspection};
 pub use runtime::Runtime;
 pub use task::Task;
 
-fn hex(bytes: &[u8]) -> String {
+/// In lower case.
+#[doc(hidden)]
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

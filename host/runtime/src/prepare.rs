@@ -113,6 +113,32 @@ pub(crate) fn root_grant(runtime: &Runtime, task: &Task) -> Result<Grant, Error>
     )
 }
 
+/// What a parent's request gives a child, in a task's tree.
+pub(crate) fn child_grant(
+    runtime: &Runtime,
+    task: &Task,
+    parent: &Grant,
+    request: &Child,
+) -> Result<Grant, Error> {
+    let (config, name) = (runtime.config(), request.agent.as_str());
+    let definition = config.definition(name)?;
+    let fault = |cause: &dyn std::fmt::Display| config.error_under(Kind::Agent, name, cause);
+    if definition.is_reader() {
+        return Err(
+            config.error("`read` cannot be a child; an agent that takes text is given its result")
+        );
+    }
+    if definition.lacks_output_schema() {
+        return Err(fault(&"a child needs an `output_schema`"));
+    }
+    if definition.in_background && config.background.is_none() {
+        return Err(fault(&crate::children::NO_BACKGROUND_POLICY));
+    }
+    let output = runtime.output_rules(&definition)?;
+    Grant::new(parent.for_children(task.model.as_deref()), &definition, request, output)
+        .map_err(|excess| fault(&format_args!("{excess} of its parent `{}`", parent.name())))
+}
+
 impl Preparing<'_> {
     /// Scopes only narrow, so every agent that the tree can start is named in its root's scope, and
     /// holds the most that it ever can as the root's own child.
@@ -151,22 +177,7 @@ impl Preparing<'_> {
     }
 
     fn child_of(&self, parent: &Grant, request: &Child) -> Result<Grant, Error> {
-        let (config, name) = (self.runtime.config(), request.agent.as_str());
-        let definition = config.definition(name)?;
-        let fault = |cause: &dyn std::fmt::Display| config.error_under(Kind::Agent, name, cause);
-        if definition.is_reader() {
-            return Err(config
-                .error("`read` cannot be a child; an agent that takes text is given its result"));
-        }
-        if definition.lacks_output_schema() {
-            return Err(fault(&"a child needs an `output_schema`"));
-        }
-        if definition.in_background && config.background.is_none() {
-            return Err(fault(&crate::children::NO_BACKGROUND_POLICY));
-        }
-        let output = self.runtime.output_rules(&definition)?;
-        Grant::new(parent.for_children(self.task.model.as_deref()), &definition, request, output)
-            .map_err(|excess| fault(&format_args!("{excess} of its parent `{}`", parent.name())))
+        child_grant(self.runtime, self.task, parent, request)
     }
 
     fn check_plan(&self, parent: &Grant) -> Result<(), Error> {
@@ -204,6 +215,14 @@ impl Preparing<'_> {
         }
         warn_of_dropped_labels(grant, parent);
         let Some(sandbox) = sandbox else { return Ok(()) };
+        let agent = &sandbox.agent;
+        if !agent.is_builtin() && agent.signature().is_none() && config.signers.cover(grant.name())
+        {
+            tracing::warn!(
+                "`{}` has a signer and is not signed; to refuse that, set `require_signatures` under [security]",
+                grant.name()
+            );
+        }
         self.needs.width = self.needs.width.max(sandbox.pool_slots);
         self.needs.text |= definition.content() == Content::Text;
         self.needs.bytes |= definition.content() == Content::Bytes;

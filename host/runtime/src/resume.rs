@@ -56,7 +56,8 @@ impl Runtime {
             None => self.task(&job.agent)?,
             Some((digest, standing)) => {
                 let bytes = journal.read(|database| kept::component(database, digest))?;
-                Task::new(Agent::from_bytes(&job.agent, bytes)?.with_standing(standing))
+                let agent = Agent::from_bytes(&job.agent, bytes)?.with_standing(standing);
+                Task::new(job.signature.as_deref().into_iter().fold(agent, Agent::signed))
             }
         };
         task.output_schema =

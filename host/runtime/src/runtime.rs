@@ -16,6 +16,7 @@ use crate::engine::Engine;
 use crate::folder::Opened;
 use crate::journal::{Journal, Writer};
 use crate::model::Connection;
+use crate::review::Lock;
 use crate::sealed::OutputRules;
 use crate::tool::Toolbox;
 use crate::tree::{Node, lock};
@@ -32,6 +33,8 @@ struct Shared {
     engine: Engine,
     linked: Linked,
     toolbox: Toolbox,
+    /// What the config's lock says, once the config has been held to it.
+    lock: OnceLock<Result<Option<Lock>, Error>>,
     /// It is opened for the first job.
     writer: OnceLock<Option<Result<Arc<Writer>, Error>>>,
     models: Mutex<HashMap<String, Arc<Connection>>>,
@@ -47,9 +50,10 @@ impl Runtime {
     pub fn new(config: Config) -> Result<Self, Error> {
         config.check()?;
         Ok(Self(Arc::new(Shared {
-            engine: Engine::new(config.sandboxes, config.find_home())?,
+            engine: Engine::new(&config)?,
             linked: Linked::default(),
             toolbox: Toolbox::new(&config),
+            lock: OnceLock::new(),
             writer: OnceLock::new(),
             models: Mutex::default(),
             folders: Mutex::default(),
@@ -68,8 +72,12 @@ impl Runtime {
     /// Admits a task's agent and all that it may start, and compiles what the cache lacks. It starts
     /// the tool servers that they need.
     ///
-    /// An agent that is refused for its imports still gives a job. Each of its runs is `blocked`.
+    /// An agent that is refused for its imports or its signer still gives a job. Each of its runs is
+    /// `blocked`. To depart from the config's lock is an error.
     pub async fn prepare(&self, task: Task) -> Result<Job, Error> {
+        let lock =
+            self.0.lock.get_or_init(|| Lock::enforce(self)).as_ref().map_err(Error::clone)?;
+        lock.iter().try_for_each(|lock| lock.admit(self, &task))?;
         let span = tracing::info_span!("admit", agent = &*task.definition.name);
         let (grant, steps) = prepare::steps(self, &task).instrument(span).await?;
         if self.0.writer.get().is_none() {
@@ -94,10 +102,10 @@ impl Runtime {
         self.writer().into_iter().flatten().for_each(|writer| writer.flush());
     }
 
-    /// What a task's agent imports, and which fields of its output can hold text. Nothing is
-    /// compiled or run.
+    /// What a task's agent imports and is granted, whom it can start, and which fields of its output
+    /// can hold text. Nothing is compiled or run.
     pub fn inspect(&self, task: &Task) -> Result<Inspection, Error> {
-        Inspection::of(&prepare::root_grant(self, task)?)
+        Inspection::of(self, task)
     }
 
     /// Runs a tree whose root is `lead`, the caller's own code, with all of the root scope.
@@ -173,7 +181,7 @@ impl Runtime {
         grant: &Grant,
         remedy: fn(&str) -> String,
     ) -> Result<Admission, Error> {
-        self.0.linked.admit(self.engine(), grant, remedy).await
+        self.0.linked.admit(self.engine(), self.config(), grant, remedy).await
     }
 
     /// A model is connected when an agent can first call it, so an unused one needs no key.

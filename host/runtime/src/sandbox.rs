@@ -15,13 +15,14 @@ use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::agent::EXPORT;
 use crate::engine::MemoryMeter;
-use crate::gate::{Gate, Tray};
+use crate::gate::wasi::{self, Inert};
+use crate::gate::{Gate, Tray, console};
 use crate::sealed::check_output;
 use crate::tape::Recorder;
 use crate::tree::Node;
 use crate::{Agent, Count, Schema, Size};
 
-const MAX_HANDLES: usize = 2_000;
+pub(crate) const MAX_HANDLES: usize = 2_000;
 
 /// Wasmtime saves a running guest's fuel count only at a call or when it yields. This bounds what
 /// a loop that is ended by its deadline can leave uncounted.
@@ -48,6 +49,7 @@ pub(crate) struct Sandbox {
 pub(crate) struct Entry<Host: 'static> {
     code: InstancePre<Host>,
     run: ComponentExportIndex,
+    imports_wasi: bool,
 }
 
 /// A store that gives its unburnt fuel back however it ends, being dropped mid-call included.
@@ -85,7 +87,10 @@ impl Sandbox {
                 Ok(Err(code)) => Err(gate
                     .told(&code)
                     .unwrap_or_else(|| declared_failure(self.agent.manifest(), code))),
-                Err(error) => Err(why_stopped(node, &error, gate.ran_on_all_that_money_buys())),
+                Err(error) => {
+                    console::show_backtrace(node, &error);
+                    Err(why_stopped(node, &error, gate.ran_on_all_that_money_buys()))
+                }
             }
         };
         check_output(node, returned?).await
@@ -107,15 +112,20 @@ impl Sandbox {
     }
 }
 
-impl<Host: AsMut<MemoryMeter> + Send + 'static> Entry<Host> {
+impl<Host: AsMut<MemoryMeter> + AsMut<Inert> + Send + 'static> Entry<Host> {
     /// The linker has no stubs, so this checks the imports again, on the compiled code.
-    pub(crate) fn new(linker: &Linker<Host>, component: &Component) -> Result<Self, String> {
+    pub(crate) fn new(
+        linker: &Linker<Host>,
+        component: &Component,
+        agent: &Agent,
+    ) -> Result<Self, String> {
         let code =
             linker.instantiate_pre(component).map_err(|error| excerpt(&format!("{error:#}")))?;
         let interface = component.get_export_index(None, EXPORT);
         let run =
             interface.and_then(|interface| component.get_export_index(Some(&interface), "run"));
-        Ok(Self { code, run: run.ok_or_else(|| format!("its `{EXPORT}` has no function `run`"))? })
+        let run = run.ok_or_else(|| format!("its `{EXPORT}` has no function `run`"))?;
+        Ok(Self { code, run, imports_wasi: agent.imports().any(wasi::provides) })
     }
 
     /// The store has its fuel already.
@@ -127,7 +137,10 @@ impl<Host: AsMut<MemoryMeter> + Send + 'static> Entry<Host> {
     ) -> wasmtime::Result<Result<String, String>> {
         // A start function runs during instantiation, so every limit is set first.
         store.fuel_async_yield_interval(Some(FUEL_BETWEEN_SAVES))?;
-        store.limiter(|host| host.as_mut());
+        store.limiter(|host| AsMut::<MemoryMeter>::as_mut(host));
+        if self.imports_wasi {
+            wasi::meter(store);
+        }
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|_| {
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
@@ -193,6 +206,9 @@ fn why_stopped(node: &Node, error: &wasmtime::Error, was_short_of_money: bool) -
         // Wasmtime keeps this error's type private.
         None if error.root_cause().to_string().starts_with("too much data is being copied") => {
             too_much(node, "the agent handed over more at once")
+        }
+        None if error.is::<wasmtime_wasi::I32Exit>() => {
+            crashed("called `exit` instead of returning")
         }
         None if error.is::<wasmtime::OutOfMemory>() => {
             Failure::new(Code::OutOfMemory, "the system is out of memory")

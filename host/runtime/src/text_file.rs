@@ -7,18 +7,30 @@ use std::path::Path;
 use lazaret_core::json;
 use lazaret_core::text::Escaped;
 use lazaret_core::units::Size;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::config::Toml;
+pub use crate::config::as_json as toml_as_json;
 use crate::{Error, Schema};
 
 const MAX_SIZE: Size = Size::mib(4);
 
 /// The text of a file in UTF-8, or in UTF-16 with a byte order mark, as Windows tools save it.
-pub(crate) fn read(path: &Path) -> Result<String, Error> {
-    match encoding_rs::UTF_8.decode(&read_bytes(path, MAX_SIZE)?) {
+pub fn read(path: &Path) -> Result<String, Error> {
+    read_within(path, MAX_SIZE)
+}
+
+pub(crate) fn read_within(path: &Path, limit: Size) -> Result<String, Error> {
+    match encoding_rs::UTF_8.decode(&read_bytes(path, limit)?) {
         (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
         _ => Err(Error::in_file(path, "it is not UTF-8 text; save it as UTF-8")),
     }
+}
+
+/// A TOML file. An error has its line, and suggests the nearest key.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    Toml { text: &read(path)?, path: Some(path) }.parse()
 }
 
 pub(crate) fn read_json(path: &Path) -> Result<Value, Error> {
@@ -50,7 +62,8 @@ pub(crate) fn with_doubts_shown(schema: Schema, place: &str) -> Schema {
     schema
 }
 
-pub(crate) fn read_bytes(path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
+/// A whole file, unless it is larger than `limit`.
+pub fn read_bytes(path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
     match read_file_within(path, limit) {
         Ok(Some(bytes)) => Ok(bytes),
         Ok(None) => {

@@ -7,6 +7,8 @@
 ;; Error numbers: 0 success, 8 bad descriptor, 58 not supported.
 (module
   (import "env" "memory" (memory 0))
+  ;; In a test build, this is an import instead.
+  (func $print (param i32 i32))
 
   ;; No arguments and no environment.
   (func $nothing_to_list (param $count i32) (param $bytes i32) (result i32)
@@ -50,6 +52,7 @@
     (block $done
       (loop $next
         (br_if $done (i32.eqz (local.get $left)))
+        (call $print (i32.load (local.get $buffer)) (i32.load offset=4 (local.get $buffer)))
         (local.set $total (i32.add (local.get $total) (i32.load offset=4 (local.get $buffer))))
         (local.set $buffer (i32.add (local.get $buffer) (i32.const 8)))
         (local.set $left (i32.sub (local.get $left) (i32.const 1)))
@@ -61,9 +64,16 @@
   (func (export "proc_exit") (param i32) unreachable)
   (func (export "proc_raise") (param i32) (result i32) unreachable)
 
-  ;; There is nothing to wait for.
+  ;; There is nothing to wait for, so a sleep ends at once.
   (func (export "sched_yield") (result i32) (i32.const 0))
-  (func (export "poll_oneoff") (param i32 i32 i32 i32) (result i32) (i32.const 58))
+  (func (export "poll_oneoff")
+    (param $wanted i32) (param $event i32) (param $count i32) (param $events i32) (result i32)
+    (if (i32.or (i32.ne (local.get $count) (i32.const 1)) (i32.load8_u offset=8 (local.get $wanted)))
+      (then (return (i32.const 58))))
+    (i64.store (local.get $event) (i64.load (local.get $wanted)))
+    (i32.store offset=8 (local.get $event) (i32.const 0))
+    (i32.store (local.get $events) (i32.const 1))
+    (i32.const 0))
 
   ;; No file, folder or socket is open. One function serves each signature.
   (func (export "fd_close") (export "fd_datasync") (export "fd_sync")

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-use crate::Error;
+use crate::{Error, Purpose};
 
 const TARGET: &str = "wasm32-wasip1";
 
@@ -16,7 +16,7 @@ const GUEST_FLAGS: &str = "-Ctarget-feature=+simd128";
 
 /// One `cargo build` whose modules are then sealed.
 #[derive(Debug)]
-pub struct Build(Command);
+pub struct Build(Command, Purpose);
 
 /// A finished agent.
 #[derive(Debug)]
@@ -34,13 +34,18 @@ impl Build {
         cargo.current_dir(folder).stdin(Stdio::null()).stderr(Stdio::inherit());
         cargo.args(["build", "--target", TARGET, "--profile", "guest"]);
         cargo.arg("--message-format=json-render-diagnostics");
-        for setting in ["inherits='release'", "lto=true", "codegen-units=1", "strip=true"] {
+        for setting in ["inherits='release'", "lto=true", "codegen-units=1", "strip='debuginfo'"] {
             cargo.arg(format!("--config=profile.guest.{setting}"));
         }
         // Flags and linters meant for the host must not reach the guests.
-        cargo.env("CARGO_ENCODED_RUSTFLAGS", GUEST_FLAGS);
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", guest_flags(folder));
         cargo.env_remove("RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
-        Self(cargo)
+        Self(cargo, Purpose::Shipping)
+    }
+
+    /// Says what it is for.
+    pub fn purpose(self, purpose: Purpose) -> Self {
+        Self(self.0, purpose)
     }
 
     /// Passes further arguments to Cargo.
@@ -61,7 +66,7 @@ impl Build {
             messages.flatten().filter_map(|message| module_in(&message)).map(|(name, path)| {
                 let module = fs::read(&path)
                     .map_err(|error| Error::Read(path.display().to_string(), error))?;
-                Ok(Sealed { name, bytes: crate::seal(&module)? })
+                Ok(Sealed { name, bytes: crate::seal(&module, self.1)? })
             });
         let sealed = sealed.collect::<Result<Vec<_>, Error>>()?;
         if sealed.is_empty() { Err(Error::NoModule) } else { Ok(sealed) }
@@ -81,6 +86,34 @@ impl Build {
         }
         Ok(())
     }
+}
+
+/// A panic's message holds the path of its source. Each that differs from one machine to the next is
+/// replaced, so that the same source and compiler give the same file.
+fn guest_flags(folder: &Path) -> OsString {
+    let rustc = |argument| {
+        let printed =
+            Command::new(tool("RUSTC", "rustc")).current_dir(folder).arg(argument).output();
+        printed.map(|it| String::from_utf8_lossy(&it.stdout).into_owned()).unwrap_or_default()
+    };
+    let version = rustc("-vV");
+    let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: "));
+    let library = Path::new(rustc("--print=sysroot").trim()).join("lib/rustlib/src/rust");
+    let home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+
+    let mut places = vec![(library, format!("/rustc/{}", commit.unwrap_or_default()))];
+    places.extend(home.map(|home| (home, "/cargo".to_owned())));
+    let mut flags = OsString::from(GUEST_FLAGS);
+    for (place, name) in places {
+        flags.extend([
+            OsStr::new("\x1f--remap-path-prefix="),
+            place.as_os_str(),
+            format!("={name}").as_ref(),
+        ]);
+    }
+    flags
 }
 
 fn tool(variable: &str, name: &str) -> OsString {

@@ -5,10 +5,10 @@
 mod cargo;
 mod describe;
 
-use std::borrow::Cow;
-
-use wasm_encoder::{ComponentSection, CustomSection};
-use wit_component::ComponentEncoder;
+use wasm_encoder::{ComponentSection, CustomSection, RawSection};
+use wasmparser::{Parser, Payload};
+use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
+use wit_parser::Resolve;
 
 pub use cargo::{Build, Sealed};
 
@@ -41,18 +41,73 @@ pub enum Error {
     Encode(String),
 }
 
+/// What a build is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// What it prints is discarded, and its functions have no names.
+    Shipping,
+    /// What it prints goes to an import that only `lazaret test` links.
+    Testing,
+}
+
+/// The import of a test build.
+pub const CONSOLE_WIT: &str = "package lazaret:test;
+    interface console { write: func(bytes: list<u8>); }
+    world printing { import console; }";
+
+impl Purpose {
+    /// Gives the text of a module whose `$print` does nothing the `$print` for this purpose.
+    pub fn with_print(self, module: &str) -> String {
+        let print = "(func $print (param i32 i32))";
+        match self {
+            Self::Shipping => module.to_owned(),
+            Self::Testing => module
+                .replace(print, &format!(r#"(import "lazaret:test/console" "write" {print})"#)),
+        }
+    }
+}
+
+/// Adds the section that holds a manifest.
+pub fn with_manifest(mut component: Vec<u8>, manifest: &[u8]) -> Vec<u8> {
+    CustomSection { name: "lazaret:manifest".into(), data: manifest.into() }
+        .append_to_component(&mut component);
+    component
+}
+
 /// Encodes a `wasm32-wasip1` module as a component, and adds its manifest.
-fn seal(module: &[u8]) -> Result<Vec<u8>, Error> {
+fn seal(module: &[u8], purpose: Purpose) -> Result<Vec<u8>, Error> {
     let manifest = describe::manifest(module)?;
     let encode = || {
+        let mut adapter = wat::parse_str(purpose.with_print(include_str!("adapter.wat")))?;
+        let mut module = module.to_vec();
+        if purpose == Purpose::Testing {
+            let mut resolve = Resolve::new();
+            let package = resolve.push_str("console.wit", CONSOLE_WIT)?;
+            let world = resolve.select_world(&[package], None)?;
+            embed_component_metadata(&mut adapter, &resolve, world, StringEncoding::UTF8)?;
+        } else {
+            module = without_names(&module)?;
+        }
         ComponentEncoder::default()
             .validate(true)
-            .module(module)?
-            .adapter("wasi_snapshot_preview1", &wat::parse_str(include_str!("adapter.wat"))?)?
+            .module(&module)?
+            .adapter("wasi_snapshot_preview1", &adapter)?
             .encode()
     };
-    let mut component = encode().map_err(|error| Error::Encode(format!("{error:#}")))?;
-    CustomSection { name: Cow::Borrowed("lazaret:manifest"), data: Cow::Owned(manifest) }
-        .append_to_component(&mut component);
-    Ok(component)
+    let component = encode().map_err(|error| Error::Encode(format!("{error:#}")))?;
+    Ok(with_manifest(component, &manifest))
+}
+
+/// Done here and not by the linker, so that one build by Cargo serves both purposes.
+fn without_names(module: &[u8]) -> wasmparser::Result<Vec<u8>> {
+    let mut stripped = wasm_encoder::Module::new();
+    for payload in Parser::new(0).parse_all(module) {
+        let payload = payload?;
+        let is_names =
+            matches!(&payload, Payload::CustomSection(section) if section.name() == "name");
+        if let Some((id, range)) = payload.as_section().filter(|_| !is_names) {
+            stripped.section(&RawSection { id, data: &module[range] });
+        }
+    }
+    Ok(stripped.finish())
 }

@@ -1,40 +1,22 @@
-//! `lazaret show --html`: one page that has no script and loads nothing.
+//! `lazaret show --html`.
 
-use std::fmt::{self, Display, Formatter, Write};
+use std::fmt::{self, Display, Formatter};
 
-use lazaret_core::text::steers_terminal;
 use serde_json::Value;
 
 use super::wording::{audited, conclusion, ending, items, name, text, time, transcript};
+use crate::output::html::{Text, begin, list};
 
 pub(super) struct Page<'a>(pub(super) &'a Value);
-
-/// Every string on the page goes through this.
-struct Text<'a>(&'a str);
-
-impl Display for Text<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|character| match character {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
-            '\n' | '\t' => f.write_char(character),
-            _ if steers_terminal(character) => write!(f, "{}", character.escape_default()),
-            _ => f.write_char(character),
-        })
-    }
-}
 
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (root, runs) = (self.0, flattened(self.0, 0));
         let (title, source) = (Text(name(root)), Text(text(&root["source"])));
+        begin(f, name(root))?;
         write!(
             f,
-            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
-             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>{title} · Lazaret</title>\n<style>\n{}</style></head><body>\n\
-             <h1>{title} <span class=\"quiet\">{source}</span></h1>\n<p>{} · {}</p>\n",
-            include_str!("page.css"),
+            "<h1>{title} <span class=\"quiet\">{source}</span></h1>\n<p>{} · {}</p>\n",
             Text(&time(moment(&root["started_unix_ms"]))),
             Text(&ending(root)),
         )?;
@@ -69,17 +51,6 @@ fn flattened(run: &Value, depth: usize) -> Vec<(&Value, usize)> {
 
 fn moment(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
-}
-
-fn list<'a>(
-    f: &mut Formatter<'_>,
-    lines: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>,
-) -> fmt::Result {
-    writeln!(f, "<dl>")?;
-    for (label, text) in lines {
-        writeln!(f, "<dt>{}</dt><dd>{}</dd>", Text(label), Text(text.as_ref()))?;
-    }
-    writeln!(f, "</dl>")
 }
 
 /// A bar for each run, with a mark for each of its events. One that has not ended reaches the edge.

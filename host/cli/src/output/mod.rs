@@ -3,10 +3,12 @@
 mod columns;
 mod csv;
 mod drawing;
+pub(crate) mod html;
 pub(crate) mod json_line;
 mod table;
 mod totals;
 mod trace;
+mod whole_file;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
@@ -23,6 +25,7 @@ pub(crate) use self::drawing::{Twig, brief, rights, spent};
 use self::table::Table;
 pub(crate) use self::totals::Totals;
 pub(crate) use self::trace::trace;
+pub(crate) use self::whole_file::{Staged, write_whole};
 use crate::args::RunArgs;
 use crate::diagnostics::PROGRESS;
 

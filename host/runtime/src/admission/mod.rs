@@ -1,6 +1,7 @@
 //! Decides whether an agent may run, before any of it is compiled.
 
 mod grant;
+mod signers;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -10,14 +11,15 @@ use lazaret_core::text::excerpt;
 use wasmtime::component::Linker;
 
 pub(crate) use self::grant::{Grant, Source};
+pub(crate) use self::signers::{Signer, SignerTable, Signers};
 use crate::agent::{Body, package_interface};
 use crate::engine::{self, Engine, LoadError, MAX_PARTS};
-use crate::gate::Import;
+use crate::gate::{Import, console, wasi};
 use crate::sandbox::{Entry, Sandbox};
 use crate::tree::lock;
-use crate::{Agent, Error};
+use crate::{Agent, Config, Error};
 
-/// A component whose imports all lie within a scope. Only this can be compiled.
+/// A component that has the signature it needs, and whose imports all lie within a scope. Only this can be compiled.
 struct Cleared {
     agent: Agent,
     /// What the scope maps to.
@@ -39,11 +41,12 @@ impl Linked {
     pub(crate) async fn admit(
         &self,
         engine: &Engine,
+        config: &Config,
         grant: &Grant,
         remedy: fn(&str) -> String,
     ) -> Result<Admission, Error> {
         let Some(agent) = code_for(grant)? else { return Ok(Ok(None)) };
-        let cleared = match clear(agent, grant, remedy) {
+        let cleared = match clear(config, agent.if_fit()?, grant, remedy) {
             Ok(cleared) => cleared,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -51,7 +54,7 @@ impl Linked {
         if let Some(sandbox) = lock(&self.0).get(&key) {
             return Ok(Ok(Some(sandbox.clone())));
         }
-        let sandbox = cleared.link(engine).await?;
+        let sandbox = cleared.link(engine, config).await?;
         Ok(sandbox.map(|new| Some(lock(&self.0).entry(key).or_insert(Arc::new(new)).clone())))
     }
 }
@@ -79,9 +82,30 @@ pub(crate) fn through_ancestors(_: &str) -> String {
     "it must be in `allow` under [scope], and for this agent and each of its ancestors".to_owned()
 }
 
-fn clear(agent: Agent, grant: &Grant, remedy: fn(&str) -> String) -> Result<Cleared, Failure> {
+/// Why admission would refuse a grant's code, if it would. Nothing is compiled.
+pub(crate) fn refusal(
+    config: &Config,
+    grant: &Grant,
+    remedy: fn(&str) -> String,
+) -> Option<String> {
+    match code_for(grant).transpose()?.and_then(Agent::if_fit) {
+        Ok(agent) => clear(config, agent, grant, remedy).err().map(|failure| failure.to_string()),
+        Err(fault) => Some(fault.to_string()),
+    }
+}
+
+fn clear(
+    config: &Config,
+    agent: Agent,
+    grant: &Grant,
+    remedy: fn(&str) -> String,
+) -> Result<Cleared, Failure> {
+    config.signers.of(&agent, grant.name())?;
     let imports: Vec<_> = Import::ALL.into_iter().filter(|it| it.is_in(&grant.scope)).collect();
-    let is_granted = |name: &&str| import_named(name).is_some_and(|it| imports.contains(&it));
+    let is_granted = |name: &&str| {
+        import_named(name).is_some_and(|it| imports.contains(&it))
+            || *name == console::NAME && config.author.is_some()
+    };
     let denied = agent.imports().find(|name| !is_granted(name));
     match denied.map(|name| denial(grant, name, remedy)) {
         Some(failure) => Err(failure),
@@ -90,27 +114,41 @@ fn clear(agent: Agent, grant: &Grant, remedy: fn(&str) -> String) -> Result<Clea
 }
 
 pub(crate) fn import_named(name: &str) -> Option<Import> {
+    if wasi::provides(name) {
+        return Some(Import::Wasi);
+    }
     let interface = package_interface(name)?;
-    Import::ALL.into_iter().find(|import| import.interface() == interface)
+    Import::ALL
+        .into_iter()
+        .find(|import| *import != Import::Wasi && import.interface() == interface)
 }
 
 fn denial(grant: &Grant, name: &str, remedy: fn(&str) -> String) -> Failure {
     let (definition, dropped) = (&grant.definition, &grant.dropped.capabilities);
     let cause = match import_named(name) {
-        Some(Import::Parts) => "needs the capability `parts`, and only the built-in readers get that".to_owned(),
+        Some(Import::Parts) => {
+            "needs the capability `parts`, and only the built-in readers get that".to_owned()
+        }
         Some(import) => match dropped.iter().find(|capability| import.is_granted_by(capability)) {
             Some(needed) => format!("needs the capability `{needed}`; {}", remedy(needed.as_str())),
             None if definition.allow.is_some() => {
-                format!("needs the capability `{}`, and that is not in its `allow`", import.capability())
+                format!(
+                    "needs the capability `{}`, and that is not in its `allow`",
+                    import.capability()
+                )
             }
             None if definition.manifest().is_some() => {
-                format!("needs the capability `{}`, and its manifest does not ask for that", import.capability())
+                format!(
+                    "needs the capability `{}`, and its manifest does not ask for that",
+                    import.capability()
+                )
             }
-            None => format!("needs the capability `{}`; {}", import.capability(), remedy(import.capability())),
+            None => format!(
+                "needs the capability `{}`; {}",
+                import.capability(),
+                remedy(import.capability())
+            ),
         },
-        None if name.starts_with("wasi:") => {
-            "needs the capability `wasi:inert`; this host links no WASI, so build the agent with `lazaret build`".to_owned()
-        }
         None => "no capability can grant".to_owned(),
     };
     Failure::new(
@@ -121,7 +159,11 @@ fn denial(grant: &Grant, name: &str, remedy: fn(&str) -> String) -> Failure {
 
 impl Cleared {
     /// Compiles the agent and links it to what its scope maps to, and to nothing else.
-    async fn link(self, engine: &Engine) -> Result<Result<Sandbox, Failure>, Error> {
+    async fn link(
+        self,
+        engine: &Engine,
+        config: &Config,
+    ) -> Result<Result<Sandbox, Failure>, Error> {
         let Self { agent, imports } = self;
         let unfit = |cause: &dyn std::fmt::Display| {
             Error::new(format_args!("cannot use the agent `{}`: {cause}", agent.name()))
@@ -129,6 +171,7 @@ impl Cleared {
         let sized = match engine.load(&agent).await {
             Ok(component) => engine::slots_for(&component).map(|slots| (component, slots)),
             Err(LoadError::TooLarge) => None,
+            Err(LoadError::TooCostly(failure)) => return Ok(Err(failure)),
             Err(LoadError::Invalid(error)) => return Err(unfit(&error)),
         };
         let Some((component, pool_slots)) = sized else {
@@ -142,7 +185,10 @@ impl Cleared {
         for import in &imports {
             import.link(&mut linker).map_err(|error| unfit(&error))?;
         }
-        let entry = Entry::new(&linker, &component).map_err(|cause| unfit(&cause))?;
+        if config.author.is_some() {
+            console::link(&mut linker).map_err(|error| unfit(&error))?;
+        }
+        let entry = Entry::new(&linker, &component, &agent).map_err(|cause| unfit(&cause))?;
         let largest_argument = crate::gate::largest_argument(&imports);
         Ok(Ok(Sandbox { agent, entry, pool_slots, largest_argument }))
     }

@@ -2,54 +2,98 @@
 
 use lazaret_core::manifest;
 use lazaret_core::text::excerpt;
+use lazaret_core::units::Count;
 use wasmparser::component_types::{ComponentAnyTypeId, ComponentEntityType};
 use wasmparser::types::Types;
-use wasmparser::{Parser, Payload, ValidPayload, Validator};
+use wasmparser::{BinaryReaderError, Parser, Payload, ValidPayload, Validator, WasmFeatures};
 
 use crate::Error;
 use crate::engine::FEATURES;
 
 pub(crate) const EXPORT: &str = "lazaret:agent/agent@0.1.0";
 
+/// CPython has about 20,000 functions, in about 20 modules.
+const MAX_FUNCTIONS: u64 = 500_000;
+const MAX_MODULES: u64 = 512;
+const MAX_IMPORTS: u64 = 512;
+
 pub(super) struct Outline<'a> {
-    pub(super) imports: Vec<String>,
+    pub(super) imports: Vec<Wanted>,
     pub(super) manifest: Option<&'a [u8]>,
+    pub(super) reads_raw_randomness: bool,
+    /// Why it cannot run, though it can be read.
+    pub(super) fault: Option<Error>,
+}
+
+/// An import that is more than types.
+pub(crate) struct Wanted {
+    pub(crate) name: String,
+    /// Sorted. A resource's are named as in `request.send`.
+    pub(crate) functions: Vec<String>,
 }
 
 /// The `model` of `lazaret:agent/model@0.1.0`, for the versions that the linker treats as ours.
 pub(crate) fn package_interface(name: &str) -> Option<&str> {
-    let (interface, patch) = name.strip_prefix("lazaret:agent/")?.split_once("@0.1.")?;
+    without_patch(name.strip_prefix("lazaret:agent/")?, "@0.1.")
+}
+
+/// What comes before `series` and a patch number.
+pub(crate) fn without_patch<'a>(name: &'a str, series: &str) -> Option<&'a str> {
+    let (interface, patch) = name.split_once(series)?;
     patch.bytes().all(|byte| byte.is_ascii_digit()).then_some(interface)
 }
 
 pub(super) fn outline(bytes: &[u8]) -> Result<Outline<'_>, Error> {
-    if Parser::is_core_wasm(bytes) {
-        return Err(Error::new(
-            "it is a core module, not a component; build it with `lazaret build`",
-        ));
-    }
-    if !Parser::is_component(bytes) {
-        return Err(Error::new("it is not a WebAssembly component"));
-    }
-    let Sections { imports, exports, manifests, types } = sections(bytes).map_err(|error| {
-        Error::new(format_args!(
-            "it is damaged, or uses a feature that is off: {}",
-            excerpt(&error.to_string())
-        ))
-    })?;
+    check_kind(bytes).map_err(Error::new)?;
+    let (sections, fault) = match sections(bytes, FEATURES) {
+        Ok(sections) => (sections, None),
+        Err(Unread::Invalid(cause)) => (
+            sections(bytes, WasmFeatures::all())?,
+            Some(format!("it uses a feature that is off: {}", excerpt(&cause.to_string()))),
+        ),
+        Err(too_many) => return Err(too_many.into()),
+    };
+    let Sections { imports, exports, manifests, types, reads_raw_randomness, .. } = sections;
     let types = types.ok_or_else(|| Error::new("it is cut short"))?;
-    if !exports.into_iter().any(|name| package_interface(name) == Some("agent")) {
-        return Err(Error::new(format_args!("it is not an agent: it does not export `{EXPORT}`")));
-    }
     if manifests.len() > 1 {
         return Err(Error::new("it has more than one manifest"));
     }
-    let grants_nothing = |name: &&str| {
-        types.component_item_for_import(name).is_some_and(|item| only_types(item.ty, &types))
+    let wanted = |name: &str| {
+        let entity = types.component_item_for_import(name).map(|item| item.ty);
+        (!entity.is_some_and(|entity| only_types(entity, &types)))
+            .then(|| Wanted { name: name.to_owned(), functions: functions(entity, &types) })
     };
-    let imports =
-        imports.into_iter().filter(|name| !grants_nothing(name)).map(str::to_owned).collect();
-    Ok(Outline { imports, manifest: manifests.first().copied() })
+    Ok(Outline {
+        imports: imports.into_iter().filter_map(wanted).collect(),
+        manifest: manifests.first().copied(),
+        reads_raw_randomness,
+        fault: fault.or_else(|| wrong_export(&exports)).map(Error::new),
+    })
+}
+
+fn check_kind(bytes: &[u8]) -> Result<(), &'static str> {
+    match bytes {
+        _ if Parser::is_component(bytes) => Ok(()),
+        _ if Parser::is_core_wasm(bytes) => {
+            Err("it is a core module, not a component; build it with `lazaret build`")
+        }
+        [0x7f, b'E', b'L', b'F', ..] => Err(
+            "it is precompiled native code, which would run outside any sandbox; ask for the .wasm component",
+        ),
+        [] => Err("it is empty"),
+        _ if bytes.len() < 8 && bytes.starts_with(b"\0") => Err("it is cut short"),
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            Err("it is a Git LFS pointer; fetch the file with `git lfs pull`")
+        }
+        _ => Err("it is not a WebAssembly component"),
+    }
+}
+
+fn wrong_export(exports: &[&str]) -> Option<String> {
+    let others = if exports.is_empty() { "nothing".to_owned() } else { exports.join(", ") };
+    (!exports.iter().any(|name| package_interface(name) == Some("agent"))).then(|| {
+        format!("it is not an agent: it does not export `{EXPORT}`, but {}", excerpt(&others))
+    })
 }
 
 /// What the outermost component holds. A nested one can import only what the outer one hands it.
@@ -59,25 +103,61 @@ struct Sections<'a> {
     exports: Vec<&'a str>,
     manifests: Vec<&'a [u8]>,
     types: Option<Types>,
+    reads_raw_randomness: bool,
+    function_count: u64,
+    module_count: u64,
+    import_count: u64,
+}
+
+enum Unread {
+    Invalid(BinaryReaderError),
+    TooMany(u64, &'static str),
+}
+
+impl From<BinaryReaderError> for Unread {
+    fn from(error: BinaryReaderError) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+impl From<Unread> for Error {
+    fn from(unread: Unread) -> Self {
+        Self::new(match unread {
+            Unread::Invalid(cause) => {
+                format!("it is cut short or damaged: {}", excerpt(&cause.to_string()))
+            }
+            Unread::TooMany(most, things) => format!("it has more than {} {things}", Count(most)),
+        })
+    }
 }
 
 /// Validates everything but function bodies, which the compiler does.
-fn sections(bytes: &[u8]) -> wasmparser::Result<Sections<'_>> {
+fn sections(bytes: &[u8], features: WasmFeatures) -> Result<Sections<'_>, Unread> {
     let mut found = Sections::default();
-    let mut validator = Validator::new_with_features(FEATURES);
+    let mut validator = Validator::new_with_features(features);
     let mut depth = 0_usize;
     for payload in Parser::new(0).parse_all(bytes) {
         let payload = payload?;
+        found.count(&payload, depth)?;
         if let ValidPayload::End(types) = validator.payload(&payload)? {
             depth = depth.saturating_sub(1);
             found.types = (depth == 0).then_some(types);
         }
         match payload {
             Payload::Version { .. } => depth += 1,
+            Payload::ImportSection(imports) => {
+                for import in imports.into_imports() {
+                    let wasmparser::Import { module, name, .. } = import?;
+                    found.reads_raw_randomness |=
+                        name == "random_get" || module.starts_with("wasi:random/");
+                }
+            }
             _ if depth != 1 => {}
             Payload::ComponentImportSection(imports) => {
                 for import in imports {
-                    found.imports.push(import?.name.name);
+                    let name = import?.name.name;
+                    found.reads_raw_randomness |= name.starts_with("wasi:random/");
+                    found.imports.push(name);
                 }
             }
             Payload::ComponentExportSection(exports) => {
@@ -94,6 +174,26 @@ fn sections(bytes: &[u8]) -> wasmparser::Result<Sections<'_>> {
     Ok(found)
 }
 
+impl Sections<'_> {
+    /// A section states its count first, so one that is too large is refused unread.
+    fn count(&mut self, payload: &Payload<'_>, depth: usize) -> Result<(), Unread> {
+        let (count, more, most, things) = match payload {
+            Payload::FunctionSection(it) => {
+                (&mut self.function_count, it.count(), MAX_FUNCTIONS, "functions")
+            }
+            Payload::Version { .. } if depth > 0 => {
+                (&mut self.module_count, 1, MAX_MODULES, "modules and components inside it")
+            }
+            Payload::ComponentImportSection(it) if depth == 1 => {
+                (&mut self.import_count, it.count(), MAX_IMPORTS, "imports")
+            }
+            _ => return Ok(()),
+        };
+        *count += u64::from(more);
+        if *count > most { Err(Unread::TooMany(most, things)) } else { Ok(()) }
+    }
+}
+
 /// A resource is not just a type: the host has to supply it.
 fn only_types(entity: ComponentEntityType, types: &Types) -> bool {
     match entity {
@@ -106,4 +206,18 @@ fn only_types(entity: ComponentEntityType, types: &Types) -> bool {
         }
         _ => false,
     }
+}
+
+fn functions(entity: Option<ComponentEntityType>, types: &Types) -> Vec<String> {
+    let Some(ComponentEntityType::Instance(id)) = entity else { return Vec::new() };
+    let members = types[id].exports.iter();
+    let members = members.filter(|(_, it)| !matches!(it.ty, ComponentEntityType::Type { .. }));
+    let plain = |name: &str| match name.split_once(']') {
+        Some(("[constructor", resource)) => format!("{resource}.new"),
+        Some((_, method)) => method.to_owned(),
+        None => name.to_owned(),
+    };
+    let mut names: Vec<_> = members.map(|(name, _)| plain(name)).collect();
+    names.sort();
+    names
 }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod definition;
+mod signature;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -15,10 +16,9 @@ use sha2::{Digest, Sha256};
 
 use crate::{Error, text_file};
 
-pub(crate) use binary::{EXPORT, package_interface};
+pub(crate) use binary::{EXPORT, Wanted, package_interface, without_patch};
 pub(crate) use definition::{Body, DEFAULT_SLOT, Definition};
-
-const MAX_SIZE: Size = Size::mib(64);
+pub(crate) use signature::{Key, Signature};
 
 struct Builtin {
     name: &'static str,
@@ -69,7 +69,7 @@ impl Builtin {
 
 /// A WebAssembly component that exports `lazaret:agent/agent`. Cloning it is cheap.
 #[derive(Clone)]
-pub struct Agent(Arc<Parsed>, Standing);
+pub struct Agent(Arc<Parsed>, Standing, Option<Arc<Signature>>);
 
 /// How far the operator vouches for an agent.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -85,11 +85,18 @@ struct Parsed {
     bytes: Cow<'static, [u8]>,
     digest: [u8; 32],
     manifest: Option<Manifest>,
-    imports: Vec<String>,
+    imports: Vec<Wanted>,
+    reads_raw_randomness: bool,
+    /// Only one that was loaded for review has this.
+    fault: Option<Error>,
     is_builtin: bool,
 }
 
 impl Agent {
+    /// The largest component that is read.
+    #[doc(hidden)]
+    pub const MAX_SIZE: Size = Size::mib(64);
+
     /// One of the agents inside Lazaret: `read`, `triage`, `extract` or `summarize`.
     pub fn builtin(name: &str) -> Result<Self, Error> {
         let names = Self::builtin_names();
@@ -104,30 +111,70 @@ impl Agent {
         builtin.agent()
     }
 
-    /// Reads a `.wasm` file.
+    /// Reads a `.wasm` file, with its signature if `FILE.minisig` is beside it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let bytes = text_file::read_bytes(path, MAX_SIZE)?;
+        Self::load_for_review(path)?.if_fit().map_err(|error| Error::in_file(path, error))
+    }
+
+    /// Also takes a component that is no agent, or uses a feature that is off. That is never admitted.
+    #[doc(hidden)]
+    pub fn load_for_review(path: &Path) -> Result<Self, Error> {
+        let bytes = text_file::read_bytes(path, Self::MAX_SIZE)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::from_bytes(&name, bytes).map_err(|error| Error::in_file(path, error))
+        let agent =
+            Self::parse(&name, bytes.into(), false).map_err(|error| Error::in_file(path, error))?;
+        // One that cannot be read counts as damaged, and not as absent.
+        let signature =
+            Some(Signature::beside(path)).filter(|file| file.symlink_metadata().is_ok());
+        let text = |file: &Path| file.is_file().then(|| text_file::read(file).ok()).flatten();
+        Ok(match signature {
+            Some(file) => agent.signed(&text(&file).unwrap_or_default()),
+            None => agent,
+        })
     }
 
     /// Takes a component from memory. `name` is used if it has no manifest.
     pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        Self::parse(name, Cow::Owned(bytes.into()), false)
+        Self::parse(name, Cow::Owned(bytes.into()), false)?.if_fit()
+    }
+
+    /// Gives it the text of a minisign signature, which admission holds against the
+    /// [signers](crate::Config::signer).
+    #[must_use]
+    pub fn signed(self, signature: &str) -> Self {
+        Self(self.0, self.1, Some(Arc::new(Signature::new(signature))))
+    }
+
+    pub(crate) fn if_fit(self) -> Result<Self, Error> {
+        self.0.fault.clone().map_or(Ok(self), Err)
     }
 
     fn parse(name: &str, bytes: Cow<'static, [u8]>, is_builtin: bool) -> Result<Self, Error> {
-        if bytes.len() > MAX_SIZE.bytes() {
-            return Err(Error::new(format_args!("it is larger than the limit of {MAX_SIZE}")));
+        if bytes.len() > Self::MAX_SIZE.bytes() {
+            return Err(Error::new(format_args!(
+                "it is larger than the limit of {}",
+                Self::MAX_SIZE
+            )));
         }
-        let binary::Outline { imports, manifest } = binary::outline(&bytes)?;
+        let binary::Outline { imports, manifest, reads_raw_randomness, fault } =
+            binary::outline(&bytes)?;
         let manifest = manifest.map(Manifest::parse).transpose().map_err(Error::new)?;
         let name =
             manifest.as_ref().map_or_else(|| excerpt(name), |manifest| manifest.name.clone());
         let digest = Sha256::digest(&bytes).into();
         let standing = if is_builtin { Standing::Trusted } else { Standing::Stranger };
-        Ok(Self(Arc::new(Parsed { name, bytes, digest, manifest, imports, is_builtin }), standing))
+        let parsed = Parsed {
+            name,
+            bytes,
+            digest,
+            manifest,
+            imports,
+            reads_raw_randomness,
+            fault,
+            is_builtin,
+        };
+        Ok(Self(Arc::new(parsed), standing, None))
     }
 
     /// Says that you have read the manifest of the file with this SHA-256, so that a parent's model
@@ -139,13 +186,13 @@ impl Agent {
                 crate::hex(&self.0.digest)
             )));
         }
-        Ok(Self(self.0, self.1.max(Standing::Pinned)))
+        Ok(Self(self.0, self.1.max(Standing::Pinned), self.2))
     }
 
     /// Says that the code is your own, so that a run of it starts untainted.
     #[must_use]
     pub fn trusted(self) -> Self {
-        Self(self.0, Standing::Trusted)
+        self.with_standing(Standing::Trusted)
     }
 
     pub(crate) fn standing(&self) -> Standing {
@@ -153,7 +200,7 @@ impl Agent {
     }
 
     pub(crate) fn with_standing(self, standing: Standing) -> Self {
-        Self(self.0, standing)
+        Self(self.0, standing, self.2)
     }
 
     pub(crate) fn is_builtin(&self) -> bool {
@@ -175,7 +222,35 @@ impl Agent {
 
     /// The full names of its imports, read from the binary. Imports of types alone are left out.
     pub fn imports(&self) -> impl Iterator<Item = &str> {
-        self.0.imports.iter().map(String::as_str)
+        self.0.imports.iter().map(|import| import.name.as_str())
+    }
+
+    /// The component's bytes.
+    #[doc(hidden)]
+    pub fn bytes(&self) -> &[u8] {
+        &self.0.bytes
+    }
+
+    /// The text of its signature, which nothing may have checked yet.
+    #[doc(hidden)]
+    pub fn signature_text(&self) -> Option<&str> {
+        Some(&self.signature()?.text)
+    }
+
+    pub(crate) fn signature(&self) -> Option<&Signature> {
+        self.2.as_deref()
+    }
+
+    pub(crate) fn is_signed_with(&self, key: &Key) -> bool {
+        self.signature().is_some_and(|signature| signature.covers(&self.0.bytes, key))
+    }
+
+    pub(crate) fn imports_in_full(&self) -> &[Wanted] {
+        &self.0.imports
+    }
+
+    pub(crate) fn reads_raw_randomness(&self) -> bool {
+        self.0.reads_raw_randomness
     }
 
     pub(crate) fn builtin_names<'a>() -> impl Iterator<Item = &'a str> + Clone {
@@ -213,10 +288,6 @@ impl Agent {
         self.manifest().map_or(Content::Bytes, |manifest| manifest.content)
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0.bytes
-    }
-
     pub(crate) fn digest(&self) -> [u8; 32] {
         self.0.digest
     }
@@ -226,7 +297,7 @@ impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Agent")
             .field("name", &self.0.name)
-            .field("imports", &self.0.imports)
+            .field("imports", &Vec::from_iter(self.imports()))
             .finish_non_exhaustive()
     }
 }

@@ -49,7 +49,7 @@ pub(crate) use self::wording::{branches_as_json, race_as_json, seen_by, told_of}
 pub use crate::tree::{Denial, Record, Step, Verdict, Way};
 
 /// What becomes of a background child's call that needs approval. It is denied either way.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum BackgroundPolicy {

@@ -11,15 +11,19 @@ use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Labels, Marking, RootScope};
 use lazaret_core::text::{Escaped, NAME_RULE, excerpt, is_name, nearest};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml::Spanned;
+use toml::de::DeTable;
 
 use super::Config;
 use super::agent_table::AgentTable;
+use crate::admission::{SignerTable, Signers};
 use crate::children::BackgroundPolicy;
+use crate::engine::CompileLimits;
 use crate::folder::Folder;
 use crate::model::ModelTable;
 use crate::tool::{ServerTable, ToolTable};
-use crate::{Error, Limits, Timeout, Usd};
+use crate::{Error, Limits, Size, Timeout, Usd};
 
 type Named<Table> = BTreeMap<Spanned<String>, Table>;
 
@@ -36,6 +40,7 @@ struct File {
     tools: Named<ToolTable>,
     servers: Named<ServerTable>,
     files: Named<Folder>,
+    signers: Named<SignerTable>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,6 +59,9 @@ struct SecurityTable {
     string_bits: Option<u32>,
     value_bits: Option<u32>,
     approval_timeout: Option<Timeout>,
+    require_signatures: bool,
+    compile_timeout: Option<Timeout>,
+    compile_memory: Option<Size>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,19 +79,16 @@ struct FuelTable {
     usd_per_billion: Usd,
 }
 
-/// A config's text, with where it came from.
-struct Source<'a> {
-    text: &'a str,
-    path: Option<&'a Path>,
+/// TOML, with where it came from.
+pub(crate) struct Source<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) path: Option<&'a Path>,
 }
 
 /// Paths in the text are relative to the file's folder, or else to the current one.
 pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
     let source = Source { text, path };
-    let folder = path.and_then(Path::parent).filter(|folder| *folder != Path::new(""));
-    let folder = folder.unwrap_or(Path::new("."));
-    let file: File =
-        toml::from_str(text).map_err(|error| source.error(error.span(), reword(&error, text)))?;
+    let (folder, file): (_, File) = (source.folder(), source.parse()?);
     let ScopeTable { allow, accounts, classifications, log, background } = file.scope;
     let DocumentsTable { account, classification, shared, trusted } = file.documents;
     let (security, usual) = (file.security, ClosedUpTo::default());
@@ -107,13 +112,59 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
         agents: source.each("agents", file.agents, |name, table| {
             table.into_definition(name, folder).map(Arc::new)
         })?,
+        signers: source.signers(file.signers, &security)?,
+        compile_limits: CompileLimits {
+            time: security.compile_timeout.unwrap_or(CompileLimits::default().time),
+            memory: security.compile_memory.unwrap_or(CompileLimits::default().memory),
+        },
+        lock_file: path
+            .map(|path| path.with_extension("lock"))
+            .filter(|lock| Some(&**lock) != path),
         withholds_log: log == Some(false),
         origin: path.map(Path::to_owned),
         ..Config::default()
     })
 }
 
+pub(super) fn parse_signers(text: &str, path: &Path) -> Result<Config, Error> {
+    let source = Source { text, path: Some(path) };
+    let file: File = source.parse()?;
+    Ok(Config { signers: source.signers(file.signers, &file.security)?, ..Config::default() })
+}
+
 impl Source<'_> {
+    fn folder(&self) -> &Path {
+        let folder = self.path.and_then(Path::parent).filter(|folder| *folder != Path::new(""));
+        folder.unwrap_or(Path::new("."))
+    }
+
+    fn signers(
+        &self,
+        tables: Named<SignerTable>,
+        security: &SecurityTable,
+    ) -> Result<Signers, Error> {
+        let by_name = self.each("signers", tables, |_, table| table.into_signer(self.folder()))?;
+        Ok(Signers { by_name, are_required: security.require_signatures })
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        toml::from_str(self.text)
+            .map_err(|error| self.error(error.span(), reword(&error, self.text)))
+    }
+
+    /// The line of the last of these keys that is there, each inside the one before.
+    pub(crate) fn line_of(&self, keys: &[&str]) -> usize {
+        let Ok(root) = DeTable::parse(self.text) else { return 1 };
+        let (mut table, mut offset) = (Some(root.get_ref()), 0);
+        for key in keys {
+            let found =
+                table.and_then(|table| table.iter().find(|(name, _)| name.get_ref() == key));
+            offset = found.map_or(offset, |(name, _)| name.span().start);
+            table = found.and_then(|(_, value)| value.get_ref().as_table());
+        }
+        position(self.text, offset).0
+    }
+
     fn each<Table, Made>(
         &self,
         heading: &str,

@@ -17,14 +17,18 @@ use lazaret_core::capability::Capability;
 use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Marking, RootScope};
 
+pub(crate) use self::file::Source as Toml;
+pub use self::values::as_json;
 pub(crate) use self::values::{SchemaKey, refuse_keys};
-use crate::agent::{Body, Definition};
+use crate::admission::{Signer, Signers};
+use crate::agent::{Body, Definition, Key};
 use crate::approval::Approver;
 use crate::children::BackgroundPolicy;
+use crate::engine::CompileLimits;
 use crate::folder::Folder;
 use crate::model::Model;
 use crate::tool::{Server, Tool};
-use crate::{Agent, Error, Limits, Question, RunId, Usd, text_file};
+use crate::{Agent, Error, Failure, Limits, Question, RunId, Size, Timeout, Usd, text_file};
 
 /// The operator's policy. The default grants nothing.
 #[derive(Clone, Default)]
@@ -48,12 +52,17 @@ pub struct Config {
     pub(crate) keeps_transcripts: bool,
     pub(crate) log_sink: Option<LogSink>,
     pub(crate) sandboxes: usize,
+    pub(crate) signers: Signers,
+    pub(crate) compile_limits: CompileLimits,
+    pub(crate) author: Option<Author>,
+    /// Where its lock is, if it has one.
+    pub(crate) lock_file: Option<PathBuf>,
     /// The file that this came from, for messages.
     pub(crate) origin: Option<PathBuf>,
-    agents: BTreeMap<String, Arc<Definition>>,
+    pub(crate) agents: BTreeMap<String, Arc<Definition>>,
     pub(crate) folders: BTreeMap<String, Folder>,
     /// What `allow` lists under `[scope]`. Each name in it must be defined.
-    listed_in_file: BTreeSet<Capability>,
+    pub(crate) listed_in_file: BTreeSet<Capability>,
     withholds_log: bool,
     approval_timeout: Option<Duration>,
     home: Option<PathBuf>,
@@ -66,6 +75,13 @@ enum JournalPlace {
     Home,
     File(PathBuf),
     Nowhere,
+}
+
+/// Set by `lazaret test`, where the operator is the agent's author.
+#[derive(Clone, Copy)]
+pub(crate) struct Author {
+    /// How much of a backtrace is logged.
+    pub(crate) frames: usize,
 }
 
 pub(crate) type LogSink = Arc<dyn Fn(&LogLine<'_>) + Send + Sync>;
@@ -90,10 +106,17 @@ pub(crate) struct Home {
 }
 
 impl Config {
-    /// Reads a `lazaret.toml`.
+    /// Reads a `lazaret.toml`. If `lazaret.lock` is beside it, runs are held to that.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         file::parse(&text_file::read(path)?, Some(path))
+    }
+
+    /// Reads only whom a file trusts. The agents that it names need not be there yet.
+    #[doc(hidden)]
+    pub fn load_signers(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        file::parse_signers(&text_file::read(path)?, path)
     }
 
     /// Adds a capability, such as `model:default`, to the root scope.
@@ -118,6 +141,53 @@ impl Config {
     pub fn agent(mut self, name: &str, agent: Agent) -> Self {
         let definition = Definition::new(name, Body::Component(agent)).asking_for_nothing_unsaid();
         self.agents.insert(name.to_owned(), Arc::new(definition));
+        self
+    }
+
+    /// Trusts a minisign public key to sign the agents with these names.
+    ///
+    /// Once there is a signer, an agent with a signature that does not pass is `untrusted_signer`.
+    pub fn signer(mut self, name: &str, key: &str, agents: &[&str]) -> Result<Self, Error> {
+        let agents = agents.iter().map(|agent| (*agent).to_owned()).collect();
+        self.signers.by_name.insert(name.to_owned(), Signer { key: Key::new(key)?, agents });
+        Ok(self)
+    }
+
+    /// Also refuses an agent that has no signature, unless it is built in.
+    pub fn require_signatures(mut self) -> Self {
+        self.signers.are_required = true;
+        self
+    }
+
+    /// The signer whom admission would accept for an agent under `name`. It is `None` if none is needed.
+    #[doc(hidden)]
+    pub fn signer_of(&self, agent: &Agent, name: &str) -> Result<Option<&str>, Failure> {
+        self.signers.of(agent, name)
+    }
+
+    /// Whether any key is trusted.
+    #[doc(hidden)]
+    pub fn has_signers(&self) -> bool {
+        !self.signers.by_name.is_empty()
+    }
+
+    /// Limits [the process that compiles](crate::serve_as_compiler) a third party's agent: 5 minutes
+    /// and 2 GiB by default.
+    pub fn compile_within(mut self, time: Duration, memory: Size) -> Self {
+        self.compile_limits = CompileLimits { time: Timeout(time), memory };
+        self
+    }
+
+    /// Holds runs to the lock in this file if it exists, instead of the one beside the config.
+    pub fn lock_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.lock_file = Some(file.into());
+        self
+    }
+
+    /// Also logs what an agent prints, and this many frames of a crash's backtrace.
+    #[doc(hidden)]
+    pub fn for_author(mut self, frames: usize) -> Self {
+        self.author = Some(Author { frames });
         self
     }
 

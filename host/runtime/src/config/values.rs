@@ -30,7 +30,7 @@ impl SchemaKey {
 }
 
 /// A date that is written without quotes becomes the string that JSON would have.
-pub(super) fn as_json(value: toml::Value) -> Result<Value, Error> {
+pub fn as_json(value: toml::Value) -> Result<Value, Error> {
     use toml::Value as Toml;
     Ok(match value {
         Toml::String(text) => text.into(),

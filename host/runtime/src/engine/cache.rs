@@ -10,23 +10,23 @@ use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 
 use hmac::{Hmac, KeyInit, Mac};
-use lazaret_core::text::{Escaped, excerpt};
+use lazaret_core::text::Escaped;
 use lazaret_core::units::Size;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
-use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::LoadError;
+use super::compiler::Compiler;
 use super::key::{self, Key};
 use crate::config::Home;
-use crate::{Agent, Error, text_file};
+use crate::{Agent, text_file};
 
 const TAG_LENGTH: usize = 32;
 const MAX_ENTRY: Size = Size::mib(1024);
 
 pub(super) struct Cache {
-    engine: Engine,
+    compiler: Compiler,
     engine_hash: [u8; 32],
     home: Option<Home>,
     key: OnceLock<Option<Key>>,
@@ -43,17 +43,11 @@ struct Entry {
 }
 
 impl Cache {
-    pub(super) fn new(engine: &Engine, home: Option<Home>) -> Self {
+    pub(super) fn new(compiler: Compiler, home: Option<Home>) -> Self {
         let mut hasher = Sha256Hasher(Sha256::new());
-        engine.precompile_compatibility_hash().hash(&mut hasher);
+        compiler.engine.precompile_compatibility_hash().hash(&mut hasher);
         let engine_hash = hasher.0.finalize().into();
-        Self {
-            engine: engine.clone(),
-            engine_hash,
-            home,
-            key: OnceLock::new(),
-            warned: Once::new(),
-        }
+        Self { compiler, engine_hash, home, key: OnceLock::new(), warned: Once::new() }
     }
 
     pub(super) fn load_or_compile(&self, agent: &Agent) -> Result<Component, LoadError> {
@@ -64,13 +58,7 @@ impl Cache {
             tracing::debug!(agent = agent.name(), "loaded from the cache");
             return Ok(component);
         }
-        let compiled =
-            self.engine.precompile_component(agent.bytes()).map(Artifact).map_err(|error| {
-                LoadError::Invalid(Error::new(format_args!(
-                    "it does not compile: {}",
-                    excerpt(&error.root_cause().to_string())
-                )))
-            })?;
+        let compiled = Artifact(self.compiler.compile(agent)?);
         tracing::debug!(agent = agent.name(), "compiled");
         if let Some(Err(error)) = entry.map(|entry| entry.write(&compiled)) {
             self.warn(&error);
@@ -80,9 +68,9 @@ impl Cache {
 
     #[expect(unsafe_code, reason = "loading compiled code")]
     fn load(&self, artifact: &Artifact) -> wasmtime::Result<Component> {
-        // SAFETY: an `Artifact` is the unaltered output of `precompile_component`. Its tag was
-        // checked on these very bytes, in memory, so the file cannot change in between.
-        unsafe { Component::deserialize(&self.engine, &artifact.0) }
+        // SAFETY: an `Artifact` is the unaltered output of `precompile_component`, in this program.
+        // A cached one's tag was checked on these very bytes, in memory, so the file cannot change.
+        unsafe { Component::deserialize(&self.compiler.engine, &artifact.0) }
     }
 
     fn entry(&self, agent: &Agent) -> Option<Entry> {

@@ -1,22 +1,27 @@
 //! The WebAssembly engine, its pool of sandboxes and its compiled code.
 
 mod cache;
+mod compiler;
 mod key;
 mod memory;
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use wasmparser::WasmFeatures;
 use wasmtime::component::Component;
 use wasmtime::{Enabled, PoolingAllocationConfig};
 
 use self::cache::Cache;
-use crate::config::Home;
-use crate::{Agent, Error};
+use self::compiler::Compiler;
+use crate::{Agent, Config, Error, Failure};
 
+pub(crate) use self::compiler::CompileLimits;
+pub use self::compiler::serve_as_compiler;
 pub(crate) use self::key::create_private_folder;
 pub(crate) use self::memory::MemoryMeter;
 
@@ -46,29 +51,48 @@ pub(crate) struct Engine {
     /// A full pool fails instead of waiting, so runs wait here.
     slots: Arc<Semaphore>,
     pub(crate) capacity: usize,
-    loaded: Mutex<HashMap<[u8; 32], Arc<OnceCell<Component>>>>,
+    loaded: Mutex<HashMap<[u8; 32], Arc<OnceCell<Loaded>>>>,
+}
+
+/// A refusal is kept too, so that a component which exhausts the compiler does so once.
+type Loaded = Result<Component, LoadError>;
+
+/// How memories lie in the address space, which compiled code depends on.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Layout {
+    Pooled,
+    OnDemand,
 }
 
 /// Why there is no code to run.
+#[derive(Clone)]
 pub(crate) enum LoadError {
     Invalid(Error),
+    /// The compiler reached a limit.
+    TooCostly(Failure),
     /// It compiled, but has more memories, tables or instances than a sandbox holds.
     TooLarge,
 }
 
 impl Engine {
-    pub(crate) fn new(sandboxes: usize, home: Option<Home>) -> Result<Self, Error> {
-        let slots = sandboxes.clamp(MIN_SLOTS, MAX_SLOTS);
-        let wasm = wasmtime::Engine::new(&pooled(slots as u32)).or_else(|_| {
+    pub(crate) fn new(config: &Config) -> Result<Self, Error> {
+        let slots = config.sandboxes.clamp(MIN_SLOTS, MAX_SLOTS);
+        // A backtrace is made of the guest's own names, so only its author is shown one.
+        let frames = config.author.and_then(|author| NonZeroUsize::new(author.frames));
+        let start = |layout, mut settings: wasmtime::Config| {
+            wasmtime::Engine::new(settings.wasm_backtrace_max_frames(frames)).map(|it| (it, layout))
+        };
+        let started = start(Layout::Pooled, pooled(slots as u32)).or_else(|_| {
             tracing::warn!("there is too little address space for a pool of sandboxes, so each is made on demand, more slowly");
-            wasmtime::Engine::new(&on_demand())
+            start(Layout::OnDemand, on_demand())
         });
-        let wasm = wasm.map_err(|error| {
+        let (wasm, layout) = started.map_err(|error| {
             Error::new(format_args!("cannot start the WebAssembly engine: {error:#}"))
         })?;
         start_ticker(&wasm)?;
+        let compiler = Compiler { engine: wasm.clone(), layout, limits: config.compile_limits };
         Ok(Self {
-            cache: Arc::new(Cache::new(&wasm, home)),
+            cache: Arc::new(Cache::new(compiler, config.find_home())),
             wasm,
             slots: Arc::new(Semaphore::new(slots)),
             capacity: slots,
@@ -77,7 +101,7 @@ impl Engine {
     }
 
     /// An agent's compiled code. Callers that ask at the same time share one compilation.
-    pub(crate) async fn load(&self, agent: &Agent) -> Result<Component, LoadError> {
+    pub(crate) async fn load(&self, agent: &Agent) -> Loaded {
         let cell = self
             .loaded
             .lock()
@@ -95,7 +119,14 @@ impl Engine {
                 Err(LoadError::Invalid(Error::new("the compiler crashed on it")))
             })
         };
-        cell.get_or_try_init(load).await.cloned()
+        // A fault that is not a limit may be the system's, and pass.
+        let lasting = || async {
+            match load().await {
+                Err(LoadError::Invalid(error)) => Err(LoadError::Invalid(error)),
+                loaded => Ok(loaded),
+            }
+        };
+        cell.get_or_try_init(lasting).await?.clone()
     }
 
     /// Waits until the pool has room for a component that takes this many slots.
@@ -116,14 +147,23 @@ pub(crate) fn slots_for(component: &Component) -> Option<u32> {
     fits.then(|| needs.num_memories.max(needs.num_tables.div_ceil(TABLES_PER_SLOT)).max(1))
 }
 
+impl Layout {
+    /// Enough to compile with. It has no pool.
+    fn settings(self) -> wasmtime::Config {
+        match self {
+            Self::Pooled => common(),
+            Self::OnDemand => on_demand(),
+        }
+    }
+}
+
 fn common() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.wasm_features(WasmFeatures::all(), false).wasm_features(FEATURES, true);
     // Fuel is the measure of work. Epochs keep the deadline whatever fuel fails to count.
     config.consume_fuel(true).epoch_interruption(true);
     config.cranelift_nan_canonicalization(true);
-    // A backtrace is made of the guest's own names, and nothing shows one.
-    config.wasm_backtrace_max_frames(None).generate_address_map(false);
+    config.generate_address_map(false);
     config
 }
 

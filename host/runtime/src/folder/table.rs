@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use lazaret_core::scope::Marking;
 use lazaret_core::taint::{Provenance, Taint};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::Opened;
 use crate::approval::Approval;
@@ -14,6 +15,9 @@ use crate::{Config, Error, Size};
 #[serde(deny_unknown_fields)]
 pub(crate) struct Folder {
     path: PathBuf,
+    /// As the config spells it, wherever that was read from.
+    #[serde(skip)]
+    written: PathBuf,
     read_quota: Option<Size>,
     write_quota: Option<Size>,
     account: Option<String>,
@@ -21,14 +25,36 @@ pub(crate) struct Folder {
     #[serde(default)]
     shared: bool,
     #[serde(default)]
-    trusted: bool,
+    pub(crate) trusted: bool,
     #[serde(default)]
-    approval: Approval,
+    pub(crate) approval: Approval,
 }
 
 impl Folder {
     pub(crate) fn relative_to(self, folder: &Path) -> Self {
-        Self { path: folder.join(self.path), ..self }
+        Self { path: folder.join(&self.path), written: self.path, ..self }
+    }
+
+    /// As a lock records it.
+    pub(crate) fn reviewed(&self) -> Value {
+        let Self {
+            path: _,
+            written,
+            read_quota,
+            write_quota,
+            account,
+            classification,
+            shared,
+            trusted,
+            approval,
+        } = self;
+        let [read_quota, write_quota] =
+            [read_quota, write_quota].map(|it| it.map(|size| size.to_string()));
+        json!({
+            "path": written.to_string_lossy(), "read_quota": read_quota, "write_quota": write_quota,
+            "account": account, "classification": classification, "shared": shared,
+            "trusted": trusted, "approval": approval,
+        })
     }
 
     pub(crate) fn open(&self, name: &str, config: &Config) -> Result<Opened, Error> {
@@ -40,6 +66,7 @@ impl Folder {
         let guarded = home
             .map(|path| (path, "Lazaret's home"))
             .chain(config.origin.clone().map(|path| (path, "the config file")))
+            .chain(config.lock_file.clone().map(|path| (path, "the lock file")))
             .chain(config.find_journal().into_iter().flatten().map(|path| (path, "the journal")));
         let overlaps = |other: &Path| {
             spellings(other).any(|other| other.starts_with(&path) || path.starts_with(&other))

@@ -11,7 +11,10 @@ use lazaret_core::units::{Count, Size};
 use serde::{Deserialize, Serialize};
 use wasmtime::component::{ComponentType, Lower, Resource, ResourceTable};
 use wasmtime::{AsContextMut, Result, StoreContextMut, Trap};
+use wasmtime_wasi::{WasiCtxView, WasiView};
 
+use super::console::Console;
+use super::wasi::Inert;
 use super::{Import, Tray, Use};
 use crate::engine::MemoryMeter;
 use crate::owned::Owned;
@@ -21,13 +24,14 @@ use crate::told::Told;
 use crate::tree::{Node, Tank};
 
 /// Work inside the host is not metered, so each call pays this, and one unit for each byte.
-const FUEL_PER_CALL: u64 = 1_000;
+pub(super) const FUEL_PER_CALL: u64 = 1_000;
 
 pub(super) type Store<'a> = StoreContextMut<'a, Gate>;
 
 /// The host's side of one sandbox.
 pub(crate) struct Gate {
     memory: MemoryMeter,
+    wasi: Inert,
     /// Only a recorded tree's sandboxes have one.
     pub(crate) recorder: Option<Box<Recorder>>,
     run: Run,
@@ -73,6 +77,7 @@ impl Gate {
         };
         Self {
             memory: MemoryMeter::new(node.grant.limits.memory),
+            wasi: Inert::new(Console::of(node)),
             run,
             recorder: None,
             tank: None,
@@ -112,6 +117,18 @@ impl Gate {
 impl AsMut<MemoryMeter> for Gate {
     fn as_mut(&mut self) -> &mut MemoryMeter {
         &mut self.memory
+    }
+}
+
+impl AsMut<Inert> for Gate {
+    fn as_mut(&mut self) -> &mut Inert {
+        &mut self.wasi
+    }
+}
+
+impl WasiView for Gate {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.for_one_call()
     }
 }
 

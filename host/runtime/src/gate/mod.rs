@@ -6,6 +6,7 @@
 mod checkpoint;
 mod children;
 mod clock;
+pub(crate) mod console;
 mod files;
 mod interface;
 mod log;
@@ -14,8 +15,9 @@ mod parts;
 mod random;
 mod sealed;
 mod tools;
+pub(crate) mod wasi;
 
-use lazaret_core::capability::{Capability, DELEGATE, Kind, UNSEAL};
+use lazaret_core::capability::{Capability, DELEGATE, INERT_WASI, Kind, UNSEAL};
 use lazaret_core::scope::Scope;
 use lazaret_core::units::Size;
 use wasmtime::component::Linker;
@@ -37,6 +39,7 @@ pub(crate) enum Import {
     Clock,
     Random,
     Parts,
+    Wasi,
 }
 
 /// How much of one import a run may use.
@@ -47,7 +50,7 @@ struct Use {
 }
 
 impl Import {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Model,
         Self::Tools,
         Self::Files,
@@ -57,6 +60,7 @@ impl Import {
         Self::Clock,
         Self::Random,
         Self::Parts,
+        Self::Wasi,
     ];
 
     pub(crate) fn interface(self) -> &'static str {
@@ -70,6 +74,7 @@ impl Import {
             Self::Clock => "clock",
             Self::Random => "random",
             Self::Parts => "parts",
+            Self::Wasi => "wasi",
         }
     }
 
@@ -81,6 +86,7 @@ impl Import {
             Self::Files => "files:NAME:read",
             Self::Children => DELEGATE,
             Self::Sealed => UNSEAL,
+            Self::Wasi => INERT_WASI,
             _ => self.interface(),
         }
     }
@@ -94,16 +100,34 @@ impl Import {
         }
     }
 
+    /// Whether an agent would put a capability to use through this import.
+    pub(crate) fn serves(self, capability: &Capability) -> bool {
+        self.is_granted_by(capability)
+            || match self {
+                Self::Tools => capability.as_str().starts_with("effect:"),
+                Self::Files => capability.as_str() == "effect:write",
+                Self::Children => capability.name_of(Kind::Agent).is_some(),
+                _ => false,
+            }
+    }
+
     pub(crate) fn is_in(self, scope: &Scope) -> bool {
         scope.capabilities().iter().any(|capability| self.is_granted_by(capability))
     }
 
     pub(crate) fn link(self, linker: &mut Linker<Gate>) -> wasmtime::Result<()> {
-        self.define(Side::Live(linker.instance(&self.full_name())?))
+        match self {
+            Self::Wasi => wasi::link(linker),
+            _ => self.define(Side::Live(linker.instance(&self.full_name())?)),
+        }
     }
 
     pub(crate) fn link_for_playback(self, linker: &mut Linker<Playback>) -> wasmtime::Result<()> {
-        self.define(Side::Playback(linker.instance(&self.full_name())?))
+        match self {
+            // Its answers follow from the guest's own calls, so a tape need not hold them.
+            Self::Wasi => wasi::link(linker),
+            _ => self.define(Side::Playback(linker.instance(&self.full_name())?)),
+        }
     }
 
     fn full_name(self) -> String {
@@ -122,6 +146,7 @@ impl Import {
             Self::Clock => clock::link(&mut interface),
             Self::Random => random::link(&mut interface),
             Self::Parts => parts::link(&mut interface),
+            Self::Wasi => wasmtime::bail!("WASI is many interfaces"),
         }
     }
 
@@ -134,6 +159,8 @@ impl Import {
             Self::Log => (1_000, Size::kib(64)),
             Self::Clock => (10_000, Size(0)),
             Self::Random => (10_000, Size::mib(1)),
+            // It has no effect, so fuel alone bounds it. The size is that of one call.
+            Self::Wasi => (u64::MAX, Size::mib(1)),
             // The operator's limits on parts hold for a whole input, and the import applies them.
             Self::Parts => (u64::MAX, Size(u64::MAX)),
         };

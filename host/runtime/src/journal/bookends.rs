@@ -82,6 +82,7 @@ impl Tree {
         Job {
             agent: grant.name().to_string(),
             component: task.loose_component().map(|agent| (Sha(agent.digest()), agent.standing())),
+            signature: task.loose_component().and_then(|it| it.signature_text()).map(str::to_owned),
             input: task.input.clone(),
             output_schema: task.output_schema.as_ref().map(|schema| schema.as_json().clone()),
             model: task.model.clone(),

@@ -56,6 +56,9 @@ pub(crate) struct Job {
     pub(crate) agent: String,
     /// For an agent that was given as a component, and not by its name.
     pub(crate) component: Option<(Sha, Standing)>,
+    /// That component's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signature: Option<String>,
     pub(crate) input: Value,
     pub(crate) output_schema: Option<Value>,
     pub(crate) model: Option<String>,

@@ -20,7 +20,7 @@ const MAX_REPLY: Size = Size::mib(4);
 #[must_use]
 pub struct Endpoint {
     api: Api,
-    url: Url,
+    pub(super) url: Url,
     model: String,
     key: Key,
     max_tokens_field: &'static str,
@@ -56,6 +56,13 @@ impl Endpoint {
             .is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
         Ok(Self { api, url, model: model.to_owned(), key: Key::None, max_tokens_field: "" }
             .max_completion_tokens(is_openai))
+    }
+
+    pub(super) fn reviewed(&self) -> serde_json::Value {
+        let key_env =
+            if let Key::InEnvironment(variable) = &self.key { Some(variable) } else { None };
+        let url = crate::review::without_secrets(self.url.as_str());
+        serde_json::json!({"url": url, "model": self.model, "key_env": key_env})
     }
 
     /// Sets the API key.

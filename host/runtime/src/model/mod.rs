@@ -24,6 +24,8 @@ mod table;
 use std::fmt;
 use std::sync::Arc;
 
+use serde_json::{Value, json};
+
 pub(crate) use self::call::Connection;
 pub use self::conversation::Prompt;
 pub(crate) use self::conversation::{Said, Tool, ToolCall, Turn};
@@ -100,6 +102,25 @@ impl Model {
     pub fn max_input_size(mut self, size: Size) -> Self {
         self.max_input_size = size;
         self
+    }
+
+    /// Whether a prompt leaves this machine.
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(&self.backend, Backend::Http(endpoint) if !crate::http::is_loopback(&endpoint.url))
+    }
+
+    /// As a lock records it.
+    pub(crate) fn reviewed(&self) -> Value {
+        let Self { backend, price, max_output_tokens, max_input_size } = self;
+        let mut all = match backend {
+            Backend::Http(endpoint) => endpoint.reviewed(),
+            Backend::Scripted(_) => json!({"scripted": true}),
+        };
+        all["usd_per_million_input"] = json!(price.map(|price| price.input.to_string()));
+        all["usd_per_million_output"] = json!(price.map(|price| price.output.to_string()));
+        all["max_output_tokens"] = json!(max_output_tokens);
+        all["max_input_size"] = json!(max_input_size.to_string());
+        all
     }
 
     /// A price with no budget is spend without a bound, and a budget with no price bounds nothing.

@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 
 use wasmtime::component::Linker;
 use wasmtime::{Store, StoreContextMut, Trap};
+use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use super::{Asked, Closing, Ending, Exchange, Opening, Wire};
 use crate::engine::{self, Engine, LoadError, MemoryMeter};
 use crate::gate::Import;
+use crate::gate::wasi::Inert;
 use crate::sandbox::{Entry, Handed};
 use crate::{Agent, Error, Size};
 
@@ -20,6 +22,7 @@ pub(crate) struct Tape {
 /// The host's side of a sandbox that is replayed.
 pub(crate) struct Playback {
     memory: MemoryMeter,
+    wasi: Inert,
     /// Those still to come.
     exchanges: VecDeque<Exchange>,
     closing: Closing,
@@ -48,6 +51,7 @@ impl Tape {
         };
         let component = engine.load(agent).await.map_err(|error| match error {
             LoadError::Invalid(error) => unfit(&error),
+            LoadError::TooCostly(failure) => unfit(&failure.message),
             LoadError::TooLarge => unfit(&"no sandbox can hold it"),
         })?;
         let mut linker = Linker::new(&engine.wasm);
@@ -55,7 +59,7 @@ impl Tape {
             .into_iter()
             .try_for_each(|import| import.link_for_playback(&mut linker))
             .map_err(|error| unfit(&error))?;
-        let entry = Entry::new(&linker, &component).map_err(|cause| unfit(&cause))?;
+        let entry = Entry::new(&linker, &component, agent).map_err(|cause| unfit(&cause))?;
         let slots =
             engine::slots_for(&component).ok_or_else(|| unfit(&"no sandbox can hold it"))?;
         let _room = engine.room_for(slots).await;
@@ -63,8 +67,16 @@ impl Tape {
         // An earlier process may have got further than the one that closed the tape.
         exchanges.truncate(closing.exchanges.try_into().unwrap_or(usize::MAX));
         let memory = MemoryMeter::new(Size(opening.memory));
-        let mut playback =
-            Playback { memory, exchanges, closing, step: 0, stopped_in: None, burnt: 0, fuel: 0 };
+        let mut playback = Playback {
+            memory,
+            wasi: Inert::new(None),
+            exchanges,
+            closing,
+            step: 0,
+            stopped_in: None,
+            burnt: 0,
+            fuel: 0,
+        };
         let fuel = playback.go_on_with(opening.fuel);
         let mut store = Store::new(&engine.wasm, playback);
         store.set_fuel(fuel).map_err(|error| unfit(&error))?;
@@ -140,5 +152,17 @@ impl Playback {
 impl AsMut<MemoryMeter> for Playback {
     fn as_mut(&mut self) -> &mut MemoryMeter {
         &mut self.memory
+    }
+}
+
+impl AsMut<Inert> for Playback {
+    fn as_mut(&mut self) -> &mut Inert {
+        &mut self.wasi
+    }
+}
+
+impl WasiView for Playback {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.for_one_call()
     }
 }

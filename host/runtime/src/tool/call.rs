@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use lazaret_core::capability::Kind;
 use lazaret_core::outcome::{Code, Failure};
-use lazaret_core::scope::{Marking, Scope};
+use lazaret_core::scope::Marking;
 use lazaret_core::taint::{Provenance, Taint};
 use lazaret_core::text::listed;
 use serde_json::{Map, Value};
@@ -47,7 +47,7 @@ impl Fetched {
 pub(crate) fn offers(node: &Node) -> Vec<Offer> {
     let offer = |(slot, name): (&str, &str)| {
         let ready = node.tree().runtime().toolbox().get(name)?;
-        ready.check_scope(&node.grant.scope).ok()?;
+        ready.tool.check_scope(name, &node.grant.scope).ok()?;
         Some(Offer::new(slot, &ready.description, Some(&ready.input_schema)))
     };
     node.grant.slots(Kind::Tool).filter_map(offer).collect()
@@ -100,7 +100,7 @@ impl Ready {
             let (account, sealed) = self.labels(node, text).await?;
             return Ok(self.fetched(node, result, account, [taint, &sealed]));
         }
-        self.check_scope(&node.grant.scope).map_err(|message| denied(node, message))?;
+        tool.check_scope(name, &node.grant.scope).map_err(|message| denied(node, message))?;
         let checked = self.check(node, text).await?;
         turn.would_send(|| checked.arguments());
         let request = Request {
@@ -146,18 +146,6 @@ impl Ready {
             .as_document
             .then(|| Held::fetched(name, &result.to_string(), marking, &provenance));
         Fetched { from: self.clone(), result, provenance, document }
-    }
-
-    fn check_scope(&self, scope: &Scope) -> Result<(), String> {
-        let (name, effect) = (&self.name, self.tool.effect.capability());
-        if !scope.allows(effect) {
-            return Err(format!("`{name}` needs `{effect}`"));
-        }
-        match self.tool.classification.as_ref().filter(|class| !scope.allows_classification(class))
-        {
-            Some(class) => Err(format!("`{name}` needs the classification `{class}`")),
-            None => Ok(()),
-        }
     }
 
     /// Whatever can fail before the request leaves is done first, so that no doubt comes of it.

@@ -15,8 +15,8 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 #[derive(Debug, Clone)]
 pub(super) struct Endpoint {
     template: Template,
-    method: Method,
-    key: Option<Key>,
+    pub(super) method: Method,
+    pub(super) key: Option<Key>,
 }
 
 /// Where a key comes from, and the header that it goes in. With none named it is a bearer token.
@@ -44,6 +44,13 @@ struct Template {
 impl Endpoint {
     pub(super) fn new(url: &str, method: Method, key: Option<Key>) -> Result<Self, Error> {
         Ok(Self { template: Template::parse(url.trim())?, method, key })
+    }
+
+    /// With its blanks.
+    pub(super) fn url(&self) -> String {
+        let blanks =
+            self.template.blanks.iter().map(|(before, name)| format!("{before}{{{name}}}"));
+        blanks.chain([self.template.end.clone()]).collect()
     }
 
     pub(super) fn connect(self) -> Result<Connected, Error> {

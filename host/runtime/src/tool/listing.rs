@@ -8,6 +8,42 @@ use sha2::{Digest, Sha256};
 use super::Tool;
 use crate::{Error, Schema};
 
+pub(crate) fn are_pinned_by(words: &Value, pin: &str) -> bool {
+    crate::is_pinned_by(&Sha256::digest(json::canonical(words)), pin)
+}
+
+/// What the server says of a tool, if `pin` stands for that.
+pub(super) fn pinned_words(
+    listing: &[rmcp::model::Tool],
+    name: &str,
+    pin: &str,
+) -> Result<Value, Error> {
+    match words(listing, name)? {
+        words if are_pinned_by(&words, pin) => Ok(words),
+        words => Err(to_review(
+            "what its server says of it is not what `sha256` pins; to accept that,",
+            &words,
+        )),
+    }
+}
+
+fn words(listing: &[rmcp::model::Tool], name: &str) -> Result<Value, Error> {
+    let listed = listing.iter().find(|listed| listed.name == name).ok_or_else(|| {
+        let near = excerpt(&suggestion(name, listing.iter().map(|listed| &*listed.name)));
+        Error::new(format_args!("its server has no tool `{}`{near}", excerpt(name)))
+    })?;
+    Ok(json!({
+        "name": name, "description": listed.description,
+        "inputSchema": *listed.input_schema, "outputSchema": listed.output_schema.as_deref(),
+    }))
+}
+
+fn to_review(cause: &str, words: &Value) -> Error {
+    let text = json::canonical(words);
+    let (digest, text) = (crate::hex(&Sha256::digest(&text)), Escaped(&text));
+    Error::new(format_args!("{cause} read the following and set `sha256 = \"{digest}\"`: {text}"))
+}
+
 /// The operator's description and schemas stand. A pinned server's fill in for those not given.
 pub(super) fn fill_in(
     tool: &mut Tool,
@@ -15,38 +51,15 @@ pub(super) fn fill_in(
     name: &str,
     pin: Option<&str>,
 ) -> Result<(), Error> {
-    let listed = listing.iter().find(|listed| listed.name == name).ok_or_else(|| {
-        let near = excerpt(&suggestion(name, listing.iter().map(|listed| &*listed.name)));
-        Error::new(format_args!("its server has no tool `{}`{near}", excerpt(name)))
-    })?;
-    let mut words = json!({
-        "name": name, "description": listed.description,
-        "inputSchema": *listed.input_schema, "outputSchema": listed.output_schema.as_deref(),
-    });
-    let text = json::canonical(&words);
-    let digest = Sha256::digest(&text);
-    let to_review = |cause: &str| {
-        let (digest, text) = (crate::hex(&digest), Escaped(&text));
-        Error::new(format_args!(
-            "{cause} read the following and set `sha256 = \"{digest}\"`: {text}"
-        ))
+    let Some(pin) = pin else {
+        let words = words(listing, name)?;
+        let cause =
+            "a server's words reach no model until you pin them; give an `input_schema`, or";
+        return tool.input_schema.as_ref().map(drop).ok_or_else(|| to_review(cause, &words));
     };
-    match pin {
-        None if tool.input_schema.is_some() => return Ok(()),
-        None => {
-            return Err(to_review(
-                "a server's words reach no model until you pin them; give an `input_schema`, or",
-            ));
-        }
-        Some(pin) if !crate::is_pinned_by(&digest, pin) => {
-            return Err(to_review(
-                "what its server says of it is not what `sha256` pins; to accept that,",
-            ));
-        }
-        Some(_) => {}
-    }
+    let mut words = pinned_words(listing, name, pin)?;
     tool.description =
-        tool.description.take().or_else(|| listed.description.as_deref().map(str::to_owned));
+        tool.description.take().or_else(|| words["description"].as_str().map(str::to_owned));
     for (own, key, theirs) in [
         (&mut tool.input_schema, "input_schema", words["inputSchema"].take()),
         (&mut tool.output_schema, "output_schema", words["outputSchema"].take()),

@@ -26,6 +26,7 @@ mod endpoint;
 mod listing;
 mod mcp;
 mod process;
+mod reviewed;
 mod table;
 mod toolbox;
 
@@ -38,10 +39,12 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 pub use lazaret_core::bound::Bound;
 pub use lazaret_core::capability::Effect;
+use lazaret_core::scope::Scope;
 use serde_json::Value;
 
 pub(crate) use self::call::{Fetched, begin, offers};
 use self::endpoint::Endpoint;
+pub(crate) use self::listing::are_pinned_by;
 pub(crate) use self::mcp::Server;
 pub(crate) use self::table::{ServerTable, ToolTable};
 pub(crate) use self::toolbox::Toolbox;
@@ -60,10 +63,10 @@ pub struct Tool {
     output_schema: Option<Schema>,
     account_argument: Option<String>,
     classification: Option<String>,
-    approval: Approval,
-    sends_data_out: bool,
-    is_trusted: bool,
-    sealed_arguments: BTreeSet<String>,
+    pub(crate) approval: Approval,
+    pub(crate) sends_data_out: bool,
+    pub(crate) is_trusted: bool,
+    pub(crate) sealed_arguments: BTreeSet<String>,
     bounds: BTreeMap<String, Bound>,
     timeout: Duration,
     max_result_size: Size,
@@ -220,6 +223,25 @@ impl Tool {
 
     pub(crate) fn is_bound_to_sender(&self) -> bool {
         self.bounds.values().any(Bound::names_sender)
+    }
+
+    /// Whether a run with this scope may call it, given that it holds the tool itself.
+    pub(crate) fn check_scope(&self, name: &str, scope: &Scope) -> Result<(), String> {
+        let effect = self.effect.capability();
+        if !scope.allows(effect) {
+            return Err(format!("`{name}` needs `{effect}`"));
+        }
+        match self.classification.as_ref().filter(|class| !scope.allows_classification(class)) {
+            Some(class) => Err(format!("`{name}` needs the classification `{class}`")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn pin(&self) -> Option<&str> {
+        match &self.backend {
+            Backend::Mcp { pin, .. } => pin.as_deref(),
+            _ => None,
+        }
     }
 
     pub(crate) fn server(&self) -> Option<&str> {

@@ -78,6 +78,33 @@ impl Toolbox {
         self.links.values().for_each(|link| link.stop());
     }
 
+    /// What its server says of a tool, if the operator has pinned that.
+    pub(crate) async fn pinned_words(
+        &self,
+        config: &Config,
+        tool: &str,
+    ) -> Result<Option<Value>, Error> {
+        let Backend::Mcp { server, name, pin: Some(pin) } = &config.tool_named(tool)?.backend
+        else {
+            return Ok(None);
+        };
+        let (_, listing) = self.listing(config, server).await?;
+        let words = listing::pinned_words(&listing, name, pin);
+        words.map(Some).map_err(|error| config.error_under(Kind::Tool, tool, error))
+    }
+
+    async fn listing(
+        &self,
+        config: &Config,
+        server: &str,
+    ) -> Result<(&Arc<Link>, Arc<[rmcp::model::Tool]>), Error> {
+        let fault = |cause: &dyn std::fmt::Display| {
+            config.error(format_args!("[servers.{server}]: {cause}"))
+        };
+        let link = self.links.get(server).ok_or_else(|| fault(&"it is not defined"))?;
+        Ok((link, link.listing().await.map_err(|cause| fault(&cause))?))
+    }
+
     async fn prepare(&self, config: &Config, name: &str) -> Result<Ready, Error> {
         let mut tool = config.tool_named(name)?.clone();
         let fault = |cause: &dyn std::fmt::Display| config.error_under(Kind::Tool, name, cause);
@@ -87,11 +114,7 @@ impl Toolbox {
                 Route::Http(endpoint.connect().map_err(|error| fault(&error))?)
             }
             Backend::Mcp { server, name, pin } => {
-                let link =
-                    self.links.get(&server).ok_or_else(|| fault(&"its server is not defined"))?;
-                let listing = link.listing().await;
-                let listing = listing
-                    .map_err(|cause| config.error(format_args!("[servers.{server}]: {cause}")))?;
+                let (link, listing) = self.listing(config, &server).await?;
                 listing::fill_in(&mut tool, &listing, &name, pin.as_deref())
                     .map_err(|error| fault(&error))?;
                 Route::Mcp { link: link.clone(), name }

@@ -46,6 +46,10 @@ pub struct Field {
     pub bits: Option<f64>,
     /// How to close it, if it is text.
     pub remedy: Option<String>,
+    /// How often it can occur in one value.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub copies: f64,
 }
 
 /// What a field can carry.
@@ -92,7 +96,7 @@ impl Classes {
     pub fn fields(&self) -> Vec<Field> {
         let (mut fields, mut pending) = (Vec::new(), vec![0]);
         while let Some(place) = pending.pop().and_then(|index| self.0.0.get(index)) {
-            let Place { pointer, items, members, remedy, .. } = place;
+            let &Place { ref pointer, ref items, ref members, ref remedy, copies, .. } = place;
             let is_leaf = items.is_none() && members.is_none();
             if remedy.is_some() || is_leaf && place.capacity >= 0.0 {
                 fields.push(Field {
@@ -100,6 +104,7 @@ impl Classes {
                     class: if remedy.is_some() { Class::Text } else { Class::Closed },
                     bits: Some(place.capacity).filter(|bits| bits.is_finite()),
                     remedy: remedy.clone(),
+                    copies,
                 });
             }
             if place.is_demoted {
@@ -108,7 +113,7 @@ impl Classes {
             if members.as_ref().is_some_and(|members| members.is_open) {
                 let remedy = Some("for other keys, set `additionalProperties` to false".to_owned());
                 let pointer = format!("{pointer}/*");
-                fields.push(Field { pointer, class: Class::Text, bits: None, remedy });
+                fields.push(Field { pointer, class: Class::Text, bits: None, remedy, copies });
             }
             let named = members.iter().flat_map(|it| it.named.values().map(|(place, _)| place));
             let items = items.iter().flat_map(|it| it.leading.iter().chain(&it.rest));

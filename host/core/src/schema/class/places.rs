@@ -30,7 +30,7 @@ pub(super) struct Place {
     /// The bits that a parent can tell apart here, leaving out `items` and `members`.
     seen: f64,
     /// How often it can occur in one value.
-    copies: f64,
+    pub(super) copies: f64,
 }
 
 pub(super) struct Items {

@@ -1,0 +1,61 @@
+/** @typedef {{name?: string | null, address?: string | null}} Address */
+/** @typedef {{code: string, message: string}} Notice */
+
+/**
+ * A file as the built-in reader saw it. Everything in it was written by the sender.
+ *
+ * As a string it is all of it as plain text, attachments included, fit for a prompt.
+ */
+export class Document {
+  /** @type {string | null} The file's name. */ name = null;
+  kind = "";
+  text = "";
+  /** @type {Notice[]} */ warnings = [];
+  /** @type {Document[]} */ attachments = [];
+  /** @type {string | null} */ subject = null;
+  /** @type {Address | null} */ from = null;
+  /** @type {Address[]} */ to = [];
+  /** @type {Address[]} */ cc = [];
+  /** @type {Address[]} */ bcc = [];
+  /** @type {Address[]} */ reply_to = [];
+  /** @type {string | null} */ date = null;
+  /** @type {string | null} */ message_id = null;
+  /** @type {string[]} */ in_reply_to = [];
+  /** @type {string[]} */ references = [];
+  /** @type {Record<string, string>} */ headers = {};
+
+  // The rest are an attachment's.
+  content_type = "";
+  size = 0;
+  inline = false;
+  /** @type {Notice | null} Why it was not read, if it was not. */ error = null;
+
+  /** @param {Partial<Document>} read */
+  constructor(read) {
+    Object.assign(this, read);
+    this.attachments = this.attachments.map((it) => new Document(it));
+  }
+
+  /** @returns {string} */
+  toString() {
+    const headers = {
+      From: listed(this.from ? [this.from] : []),
+      "Reply-To": listed(this.reply_to),
+      To: listed(this.to),
+      Cc: listed(this.cc),
+      Date: this.date,
+      Subject: this.subject,
+    };
+    const head = Object.entries(headers).map(([name, value]) => (value ? `${name}: ${value}\n` : ""));
+    const attached = this.attachments.map((it) => {
+      const name = it.name ?? it.content_type;
+      return it.error ? `[Attachment, not read: ${name}]` : `[Attachment: ${name}]\n${it}\n[End of attachment]`;
+    });
+    return [head.some(Boolean) ? `${head.join("")}\n${this.text}` : this.text, ...attached].join("\n\n");
+  }
+}
+
+/** @param {Address[]} addresses */
+function listed(addresses) {
+  return addresses.map(({ name, address }) => (name && address ? `${name} <${address}>` : name || address)).join(", ");
+}

@@ -1,0 +1,200 @@
+//! One `[[case]]` of `cases.toml`, and the scripted world that it runs in.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use lazaret::children::BackgroundPolicy;
+use lazaret::tool::{Approval, Effect, Fault, Tool};
+use lazaret::{Agent, Config, Input, Size, StatedLimits, text_file};
+use lazaret_core::capability::{Capability, Kind};
+use lazaret_core::text::excerpt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// Each folder's files, by their paths.
+pub(super) type Folders = BTreeMap<String, BTreeMap<PathBuf, String>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Cases {
+    pub(super) case: Vec<Case>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct Case {
+    pub(super) name: String,
+    documents: Vec<PathBuf>,
+    text: Option<String>,
+    pub(super) input: Option<Json>,
+    pub(super) schema: Option<PathBuf>,
+    limits: StatedLimits,
+    models: BTreeMap<String, Vec<toml::Table>>,
+    tools: BTreeMap<String, Vec<ToolReply>>,
+    children: BTreeMap<String, Ending>,
+    files: Folders,
+
+    output: Option<Json>,
+    output_json: Option<String>,
+    error: Option<String>,
+    pub(super) calls: Option<Json>,
+    pub(super) written: Folders,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub(super) struct Json(pub(super) Value);
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ToolReply {
+    /// The arguments that it is for. Others may stand beside them.
+    #[serde(default)]
+    when: BTreeMap<String, Json>,
+    /// Without one, the call fails.
+    result: Option<Json>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Ending {
+    Output(Json),
+    Error(String),
+}
+
+impl TryFrom<toml::Value> for Json {
+    type Error = lazaret::Error;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        text_file::toml_as_json(value).map(Self)
+    }
+}
+
+/// What a scripted world keeps for the test to look at.
+pub(super) type Kept<T> = Arc<Mutex<T>>;
+
+pub(super) fn kept<T>(kept: &Kept<T>) -> std::sync::MutexGuard<'_, T> {
+    kept.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Case {
+    /// The output, or else the error's code.
+    pub(super) fn expected(&self) -> anyhow::Result<Result<Value, &str>> {
+        Ok(match (&self.output, &self.output_json, &self.error) {
+            (Some(Json(output)), None, None) => Ok(output.clone()),
+            (None, Some(text), None) => {
+                Ok(lazaret_core::json::parse(text).context("`output_json`")?)
+            }
+            (None, None, Some(code)) => Err(code),
+            _ => bail!("a case has one of `output`, `output_json` and `error`"),
+        })
+    }
+
+    pub(super) fn documents(&self, folder: &Path) -> anyhow::Result<Input> {
+        let read = |path: &PathBuf| -> anyhow::Result<_> {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            Ok((name, text_file::read_bytes(&folder.join(path), Size::mib(128))?))
+        };
+        let typed = self.text.iter().map(|text| Ok(("text".to_owned(), text.clone().into_bytes())));
+        let all: anyhow::Result<Vec<_>> = self.documents.iter().map(read).chain(typed).collect();
+        Ok(Input::documents(&self.name, all?))
+    }
+
+    /// Grants all that is `wanted`, with a script behind each slot. Folders are made under `scratch`.
+    pub(super) fn config(
+        &self,
+        wanted: &[Capability],
+        scratch: &Path,
+        calls: &Kept<Vec<Value>>,
+    ) -> anyhow::Result<Config> {
+        let slots = |kind| wanted.iter().filter_map(move |capability| capability.name_of(kind));
+        let scripted = [
+            (Kind::Model, Vec::from_iter(self.models.keys())),
+            (Kind::Tool, Vec::from_iter(self.tools.keys())),
+            (Kind::Agent, Vec::from_iter(self.children.keys())),
+            (Kind::Files, Vec::from_iter(self.files.keys().chain(self.written.keys()))),
+        ];
+        for (kind, names) in scripted {
+            if let Some(name) = names.into_iter().find(|name| slots(kind).all(|slot| slot != *name))
+            {
+                bail!("the agent does not ask for `{}:{}`", kind.prefix(), excerpt(name));
+            }
+        }
+
+        let mut tables = json!({});
+        for name in slots(Kind::Model) {
+            let replies = self.models.get(name).cloned().unwrap_or_default();
+            tables["models"][name] =
+                json!({"api": "scripted", "replies": replies, "max_output_tokens": 1_000_000});
+        }
+        for name in slots(Kind::Files) {
+            tables["files"][name] =
+                json!({"path": self.folder(name, scratch)?, "approval": "never"});
+        }
+        // The place in this text would mean nothing to the author.
+        let cause = |error: lazaret::Error| {
+            anyhow!("{}", error.to_string().splitn(4, ':').last().unwrap_or_default().trim())
+        };
+        let mut config = toml::to_string(&tables)?
+            .parse::<Config>()
+            .map_err(cause)?
+            .background(BackgroundPolicy::Parent);
+        config.limits = self.limits.replacing(config.limits);
+
+        let held = |effect: &Effect| wanted.iter().any(|it| it.as_str() == effect.capability());
+        let effect = [Effect::Read, Effect::Write, Effect::Host].into_iter().find(held);
+        for name in slots(Kind::Tool) {
+            config =
+                config.tool(name, self.tool(name, effect.unwrap_or(Effect::Read), calls.clone())?);
+        }
+        for name in slots(Kind::Agent).filter(|name| Agent::builtin(name).is_err()) {
+            let ending = match self.children.get(name) {
+                Some(Ending::Output(Json(output))) => Ok(output),
+                Some(Ending::Error(code)) => Err(code.as_str()),
+                None => Err("not_scripted"),
+            };
+            config = config.agent(
+                name,
+                Agent::from_bytes(name, lazaret_toolchain::stand_in(ending)?)?.trusted(),
+            );
+        }
+        Ok(wanted
+            .iter()
+            .try_fold(config, |config, capability| config.allow(capability.as_str()))?)
+    }
+
+    fn folder(&self, name: &str, scratch: &Path) -> anyhow::Result<PathBuf> {
+        let folder = scratch.join(name);
+        std::fs::create_dir_all(&folder)?;
+        for (path, text) in self.files.get(name).into_iter().flatten() {
+            let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+            ensure!(
+                is_inside,
+                "`{}` is not a path inside its folder",
+                excerpt(&path.to_string_lossy())
+            );
+            folder.join(path).parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::write(folder.join(path), text)?;
+        }
+        Ok(folder)
+    }
+
+    fn tool(&self, name: &str, effect: Effect, calls: Kept<Vec<Value>>) -> anyhow::Result<Tool> {
+        let (name, replies) = (name.to_owned(), self.tools.get(name).cloned().unwrap_or_default());
+        let tool = Tool::function(effect, "{}".parse()?, move |call| {
+            let fits = |reply: &&ToolReply| {
+                reply.when.iter().all(|(key, Json(value))| call.arguments[key] == *value)
+            };
+            let result = match replies.iter().find(fits) {
+                Some(ToolReply { result: Some(Json(result)), .. }) => Ok(result.clone()),
+                Some(_) => Err(Fault::Failed("the case has it fail")),
+                None => Err(Fault::Failed("the case has no reply for these arguments")),
+            };
+            kept(&calls).push(json!({"tool": name, "arguments": call.arguments}));
+            std::future::ready(result)
+        });
+        Ok(tool.approval(Approval::Never))
+    }
+}

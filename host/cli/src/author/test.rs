@@ -1,0 +1,165 @@
+//! `lazaret test`.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use lazaret::{Agent, Report, Runtime, Task, text_file};
+use lazaret_core::capability::Capability;
+use lazaret_core::text::{Escaped, excerpt};
+use lazaret_toolchain::{Language, Purpose};
+use serde_json::{Value, json};
+
+use super::case::{Case, Cases, Json, Kept, kept};
+use super::differences::differences;
+use crate::output::{print, shown, spent};
+use crate::run::execute;
+
+/// The last ones are kept, since a crash comes last.
+const MAX_LINES: usize = 200;
+const MAX_DIFFERENCES: usize = 20;
+const BACKTRACE_FRAMES: usize = 40;
+
+#[derive(Args)]
+pub(crate) struct Test {
+    /// The agent's folder
+    #[arg(value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+    /// Run only the cases whose names hold this text
+    #[arg(long, value_name = "TEXT")]
+    case: Option<String>,
+    /// Test this component, and build nothing. A sealed one does not show what it prints
+    #[arg(long, value_name = "FILE")]
+    agent: Option<PathBuf>,
+}
+
+struct Bench<'a> {
+    folder: &'a Path,
+    agent: Agent,
+    wanted: Vec<Capability>,
+    frames: usize,
+}
+
+pub(super) fn test(args: &Test) -> anyhow::Result<ExitCode> {
+    let file = args.folder.join("cases.toml");
+    let Cases { case: mut cases } = text_file::read_toml(&file)?;
+    for (case, number) in cases.iter_mut().zip(1..).filter(|(case, _)| case.name.is_empty()) {
+        case.name = format!("case {number}");
+    }
+    cases.retain(|case| case.name.contains(args.case.as_deref().unwrap_or_default()));
+    ensure!(!cases.is_empty(), "{}: it has no such case", shown(&file));
+    let place = |case: &Case| format!("{}: `{}`", shown(&file), excerpt(&case.name));
+    // A build can take a minute, so a slip in a case is reported first.
+    for case in &cases {
+        case.expected().and_then(|_| case.documents(&args.folder)).with_context(|| place(case))?;
+    }
+
+    let bench = Bench::new(args)?;
+    let mut passed = 0;
+    for case in &cases {
+        passed += usize::from(bench.try_out(case).with_context(|| place(case))?);
+    }
+    print(|out| writeln!(out, "\n{passed} of {} passed", cases.len()))?;
+    Ok(ExitCode::from(u8::from(passed < cases.len())))
+}
+
+impl<'a> Bench<'a> {
+    fn new(args: &'a Test) -> anyhow::Result<Self> {
+        let agent = match &args.agent {
+            Some(file) => Agent::load(file)?,
+            None => super::built(&args.folder, Purpose::Testing)?,
+        };
+        let rights = super::inspected(&agent)?.capabilities.into_iter();
+        // With no manifest, the slot of a model has the usual name.
+        let wanted = rights
+            .filter_map(|it| it.capability.replace("model:NAME", "model:default").parse().ok());
+        // An interpreter prints the agent's own backtrace, and its own would only bury that.
+        let is_interpreted = Language::of(&args.folder).is_ok_and(|it| it != Language::Rust);
+        let frames = if is_interpreted { 0 } else { BACKTRACE_FRAMES };
+        Ok(Self { folder: &args.folder, wanted: wanted.collect(), agent, frames })
+    }
+
+    /// Runs a case, prints how it went, and says whether it passed.
+    fn try_out(&self, case: &Case) -> anyhow::Result<bool> {
+        let (scratch, calls, lines) =
+            (tempfile::tempdir()?, Kept::default(), Kept::<VecDeque<_>>::default());
+        let logged = lines.clone();
+        let config = case
+            .config(&self.wanted, scratch.path(), &calls)?
+            .without_journal()
+            .for_author(self.frames);
+        let runtime = Runtime::new(config.on_log(move |line| {
+            let mut lines = kept(&logged);
+            if lines.len() == MAX_LINES {
+                lines.pop_front();
+            }
+            lines.push_back(line.text.to_owned());
+        }))?;
+        let mut task = Task::new(self.agent.clone());
+        task = case.input.iter().fold(task, |task, Json(input)| task.input(input.clone()));
+        task = case
+            .schema
+            .iter()
+            .try_fold(task, |task, file| task.output_schema_file(self.folder.join(file)))?;
+        let input = case.documents(self.folder)?;
+        let report = execute(&runtime, async {
+            anyhow::Ok(runtime.prepare(task).await?.run(input).await)
+        })??;
+
+        let faults = faults(case, &report, kept(&calls).clone().into(), scratch.path())?;
+        print(|out| {
+            let verdict = if faults.is_empty() {
+                console::style("ok    ").green()
+            } else {
+                console::style("FAILED").red()
+            };
+            writeln!(out, "{verdict}  {}  ({})", Escaped(&case.name), spent(report.spend))?;
+            faults
+                .iter()
+                .take(MAX_DIFFERENCES)
+                .try_for_each(|fault| writeln!(out, "    {fault}"))?;
+            kept(&lines).iter().try_for_each(|line| writeln!(out, "    | {line}"))
+        })?;
+        Ok(faults.is_empty())
+    }
+}
+
+fn faults(
+    case: &Case,
+    report: &Report,
+    calls: Value,
+    scratch: &Path,
+) -> anyhow::Result<Vec<String>> {
+    let mut found = match (case.expected()?, &report.outcome) {
+        (Ok(expected), Ok(answer)) => differences("output", Some(&expected), Some(answer.output())),
+        (Err(code), Err(failure)) if failure.code.as_str() == code => Vec::new(),
+        (Ok(_), Err(failure)) => {
+            vec![format!("expected an output, found {}", Escaped(&failure.to_string()))]
+        }
+        (Err(code), outcome) => {
+            let found =
+                outcome.as_ref().map_or_else(ToString::to_string, |it| it.output().to_string());
+            vec![format!("expected the error `{}`, found {}", excerpt(code), excerpt(&found))]
+        }
+    };
+    found.extend(
+        case.calls
+            .iter()
+            .flat_map(|Json(expected)| differences("calls", Some(expected), Some(&calls))),
+    );
+    for (folder, files) in &case.written {
+        for (path, text) in files {
+            let written =
+                std::fs::read_to_string(scratch.join(folder).join(path)).ok().map(Value::from);
+            found.extend(differences(
+                &format!("written/{folder}/{}", path.display()),
+                Some(&json!(text)),
+                written.as_ref(),
+            ));
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,55 @@
+//! Files that appear whole or not at all.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::Context;
+use tempfile::{Builder, NamedTempFile};
+
+use super::shown;
+
+/// A file that is written, and not yet in its place. Dropping it leaves nothing.
+pub(crate) struct Staged<'a> {
+    file: NamedTempFile,
+    path: &'a Path,
+}
+
+impl<'a> Staged<'a> {
+    pub(crate) fn new(path: &'a Path, content: &[u8]) -> anyhow::Result<Self> {
+        let write = || -> io::Result<_> {
+            let mut builder = Builder::new();
+            // As for any new file, and not as for a temporary one.
+            #[cfg(unix)]
+            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+            let mut file = builder.tempfile_in(path.parent().unwrap_or(Path::new("")))?;
+            file.write_all(content)?;
+            file.as_file().sync_all().map(|()| file)
+        };
+        Ok(Self {
+            file: write()
+                .map_err(|error| io::Error::from(error.kind()))
+                .with_context(|| unwritable(path))?,
+            path,
+        })
+    }
+
+    pub(crate) fn commit(self) -> anyhow::Result<()> {
+        self.file
+            .persist(self.path)
+            .map(drop)
+            .map_err(|failed| failed.error)
+            .with_context(|| unwritable(self.path))
+    }
+}
+
+pub(crate) fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    // A link, a pipe or a device is written through, and never replaced.
+    if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
+        return std::fs::write(path, content).with_context(|| unwritable(path));
+    }
+    Staged::new(path, content.as_ref())?.commit()
+}
+
+fn unwritable(path: &Path) -> String {
+    format!("{}: cannot write it", shown(path))
+}

@@ -1,0 +1,177 @@
+//! The commands that take an agent from its author to an operator.
+
+mod artifact;
+mod keys;
+mod reference;
+mod session;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use clap::{Args, Subcommand};
+use lazaret::{Agent, Config, Failure, text_file};
+
+use self::reference::Reference;
+use crate::args::ConfigArg;
+use crate::diagnostics::say;
+use crate::output::{Staged, print, shown};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Make a minisign key pair: NAME.key to keep, and NAME.pub to hand out
+    Keygen(keys::Keygen),
+    /// Sign an agent, into FILE.minisig
+    #[command(after_help = "The key's password is asked for, or taken from LAZARET_KEY_PASSWORD.")]
+    Sign(keys::Sign),
+    /// Check an agent's signature, against a key or the config's signers
+    #[command(after_help = "Exit status: 0 it passes, 1 it does not, 2 error.")]
+    Verify(Verify),
+    /// Send an agent and its signature to an OCI registry
+    #[command(
+        after_help = "Example:\n  lazaret push sorter.wasm registry.example/acme/sorter:1.0.0"
+    )]
+    Push(Push),
+    /// Fetch an agent and its signature from an OCI registry
+    #[command(
+        after_help = "Example:\n  lazaret pull registry.example/acme/sorter@sha256:... --out sorter.wasm"
+    )]
+    Pull(Pull),
+}
+
+#[derive(Args)]
+struct Trust {
+    /// A public key, or its file, to trust instead of the config's signers
+    #[arg(long, value_name = "KEY", conflicts_with = "config")]
+    key: Option<String>,
+    /// The name that it will run under [default: that in its manifest]
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+    #[command(flatten)]
+    config: ConfigArg,
+}
+
+#[derive(Args)]
+pub(crate) struct Verify {
+    /// The .wasm file
+    file: PathBuf,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+#[derive(Args)]
+pub(crate) struct Push {
+    /// The .wasm file
+    file: PathBuf,
+    /// HOST/NAME:TAG
+    reference: Reference,
+}
+
+#[derive(Args)]
+pub(crate) struct Pull {
+    /// HOST/NAME@sha256:DIGEST, or HOST/NAME:TAG
+    reference: Reference,
+    /// Where to write it [default: NAME.wasm]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Keygen(args) => keys::keygen(&args),
+        Command::Sign(args) => keys::sign(&args),
+        Command::Verify(args) => verify(&args),
+        Command::Push(args) => push(&args),
+        Command::Pull(args) => pull(&args),
+    }
+}
+
+impl Trust {
+    /// The signer that vouches for an agent. It is `None` if no key is trusted and none is required.
+    fn signer(&self, agent: &Agent) -> anyhow::Result<Result<Option<String>, Failure>> {
+        let name = self.name.as_deref().unwrap_or(agent.name());
+        let config = match self.key.as_deref() {
+            Some(key) if Path::new(key).exists() || !key.starts_with("RW") => {
+                let text = text_file::read(Path::new(key))?;
+                Config::default().signer(&shown(Path::new(key)), &text, &[name]).context("--key")?
+            }
+            Some(key) => Config::default().signer(key.trim(), key, &[name]).context("--key")?,
+            None => crate::run::config_file(self.config.config.as_deref())
+                .map(Config::load_signers)
+                .transpose()?
+                .unwrap_or_default(),
+        };
+        let config = if config.has_signers() { config.require_signatures() } else { config };
+        Ok(config.signer_of(agent, name).map(|signer| signer.map(str::to_owned)))
+    }
+}
+
+fn refused(failure: &Failure) -> ExitCode {
+    say(format_args!("error: {failure}"));
+    ExitCode::FAILURE
+}
+
+fn verify(args: &Verify) -> anyhow::Result<ExitCode> {
+    match args.trust.signer(&Agent::load(&args.file)?)? {
+        Ok(signer) => {
+            let signer = signer
+                .context("no key is trusted; give --key, or define [signers.NAME] in the config")?;
+            print(|out| writeln!(out, "{}: signed by {signer}", shown(&args.file)))
+        }
+        Err(failure) => Ok(refused(&failure)),
+    }
+}
+
+fn push(args: &Push) -> anyhow::Result<ExitCode> {
+    let agent = Agent::load(&args.file)?;
+    ensure!(args.reference.digest.is_none(), "a push goes to a tag, and gives the digest");
+    match agent.signature_text() {
+        Some(signature) => {
+            keys::check_current(signature, &agent).with_context(|| shown(&args.file))?
+        }
+        None => say("warning: it is not signed; `lazaret sign` does that"),
+    }
+    let pinned = online(artifact::push(&args.reference, &agent))
+        .with_context(|| args.reference.to_string())?;
+    print(|out| writeln!(out, "{pinned}"))
+}
+
+fn pull(args: &Pull) -> anyhow::Result<ExitCode> {
+    let out =
+        args.out.clone().unwrap_or_else(|| format!("{}.wasm", args.reference.last_name()).into());
+    ensure!(!out.is_dir(), "{}: it is a folder; --out names the file", shown(&out));
+    let name = out.file_stem().unwrap_or_default().to_string_lossy();
+    let (agent, pinned) = online(artifact::pull(&args.reference, &name))
+        .with_context(|| args.reference.to_string())?;
+    let standing = match (args.trust.signer(&agent)?, agent.signature_text()) {
+        (Err(failure), _) => return Ok(refused(&failure)),
+        (Ok(Some(signer)), _) => format!("signed by {signer}"),
+        (Ok(None), Some(_)) => {
+            "with a signature that is not checked, since no key is trusted".to_owned()
+        }
+        (Ok(None), None) => "not signed".to_owned(),
+    };
+
+    // Both are on the disk before either takes its place. The signature goes first, so that the new
+    // agent is never there unsigned.
+    let beside = out.with_added_extension("minisig");
+    let component = Staged::new(&out, agent.bytes())?;
+    agent
+        .signature_text()
+        .map(|text| Staged::new(&beside, text.as_bytes())?.commit())
+        .transpose()?;
+    component.commit()?;
+    if agent.signature_text().is_none() && beside.exists() {
+        std::fs::remove_file(&beside)
+            .with_context(|| format!("{}: cannot remove it", shown(&beside)))?;
+    }
+    say(format_args!("{}: the agent `{}`, {standing}", shown(&out), agent.name()));
+    print(|out| writeln!(out, "{pinned}"))
+}
+
+fn online<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}

@@ -1,0 +1,66 @@
+//! Findings as SARIF 2.1.0, which code hosts show in a pull request.
+
+use std::path::Path;
+
+use lazaret::review::{Finding, Rule};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use serde_json::{Value, json};
+
+const RULES: [(Rule, &str, &str); 5] = [
+    (Rule::NoLock, "no-lock", "Nothing has been recorded as reviewed."),
+    (
+        Rule::Departure,
+        "lock-departure",
+        "A run would be refused, since this is not what was reviewed.",
+    ),
+    (Rule::UntrustedSigner, "untrusted-signer", "An agent lacks the signature that it needs."),
+    (Rule::UnusedGrant, "unused-grant", "Nothing can put this grant to use."),
+    (Rule::StaleLock, "stale-lock", "The lock still allows what the config no longer has."),
+];
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
+
+pub(super) fn level(rule: Rule) -> &'static str {
+    match rule {
+        Rule::NoLock | Rule::Departure | Rule::UntrustedSigner => "error",
+        Rule::UnusedGrant | Rule::StaleLock => "warning",
+    }
+}
+
+pub(super) fn log(findings: &[Finding]) -> Value {
+    let rules = RULES.map(|(rule, id, words)| {
+        json!({"id": id, "shortDescription": {"text": words}, "defaultConfiguration": {"level": level(rule)}})
+    });
+    let result = |Finding { rule, message, file, line }: &Finding| {
+        json!({
+            "ruleId": RULES.iter().find(|(known, ..)| known == rule).map(|(_, id, _)| id),
+            "level": level(*rule),
+            "message": {"text": plain(message)},
+            "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line}}}],
+        })
+    };
+    json!({
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "Lazaret", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "results": Vec::from_iter(findings.iter().map(result)),
+        }],
+    })
+}
+
+/// In a message, brackets make a link and braces a placeholder.
+fn plain(message: &str) -> String {
+    let escaped = |character| match character {
+        '\\' | '[' | ']' => format!("\\{character}"),
+        '{' | '}' => format!("{character}{character}"),
+        _ => character.to_string(),
+    };
+    message.chars().map(escaped).collect()
+}
+
+fn uri(file: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let file = file.strip_prefix(here).or_else(|_| file.strip_prefix(".")).unwrap_or(file);
+    let scheme = if file.is_absolute() { "file://" } else { "" };
+    format!("{scheme}{}", percent_encode(file.as_os_str().as_encoded_bytes(), RESERVED))
+}

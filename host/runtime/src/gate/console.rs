@@ -1,0 +1,72 @@
+//! What an agent prints. Only `lazaret test` shows it, and only its builds have this import.
+
+use std::sync::{Arc, Mutex};
+
+use lazaret_core::text::excerpt;
+use wasmtime::WasmBacktrace;
+use wasmtime::component::Linker;
+
+use super::Gate;
+use super::wasi::Inert;
+use crate::tree::{Node, lock};
+
+/// No capability grants it, so a test build runs nowhere else.
+pub(crate) const NAME: &str = "lazaret:test/console";
+
+const MAX_LINE_BYTES: usize = 4_096;
+
+/// Turns a stream of bytes into lines of the run's log.
+pub(crate) struct Console {
+    node: Arc<Node>,
+    unfinished: Mutex<Vec<u8>>,
+}
+
+impl Console {
+    pub(super) fn of(node: &Arc<Node>) -> Option<Arc<Self>> {
+        let new = || Arc::new(Self { node: node.clone(), unfinished: Mutex::default() });
+        node.tree().runtime().config().author.is_some().then(new)
+    }
+
+    pub(super) fn write(&self, bytes: &[u8]) {
+        let mut line = lock(&self.unfinished);
+        for byte in bytes {
+            line.extend((*byte != b'\n').then_some(byte));
+            if *byte == b'\n' || line.len() == MAX_LINE_BYTES {
+                self.show(&std::mem::take(&mut *line));
+            }
+        }
+    }
+
+    fn show(&self, line: &[u8]) {
+        self.node.log(self.node.grant.name(), &String::from_utf8_lossy(line));
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        let line = lock(&self.unfinished);
+        if !line.is_empty() {
+            self.show(&line);
+        }
+    }
+}
+
+pub(crate) fn link(linker: &mut Linker<Gate>) -> wasmtime::Result<()> {
+    linker.instance(NAME)?.func_wrap("write", |mut store, (bytes,): (Vec<u8>,)| {
+        let wasi: &mut Inert = store.data_mut().as_mut();
+        wasi.console.iter().for_each(|console| console.write(&bytes));
+        Ok(())
+    })
+}
+
+/// An error has a backtrace only if the engine was set up for an author.
+pub(crate) fn show_backtrace(node: &Node, error: &wasmtime::Error) {
+    let frames = error.downcast_ref::<WasmBacktrace>().map(WasmBacktrace::frames);
+    for frame in frames.unwrap_or_default() {
+        let name = match frame.func_name() {
+            Some(name) => format!("{:#}", rustc_demangle::demangle(name)),
+            None => format!("function {}", frame.func_index()),
+        };
+        node.log(node.grant.name(), &format!("  at {}", excerpt(&name)));
+    }
+}

@@ -1,0 +1,158 @@
+//! `wasi:inert`: WASI 0.2 with nothing behind it.
+//!
+//! Each answer follows from the guest's own calls and from nothing else, so a run replays.
+
+mod streams;
+mod time;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use wasmtime::component::{Linker, ResourceTable};
+use wasmtime::{CallHook, Store, Trap};
+use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
+use wasmtime_wasi::p2::pipe::ClosedInputStream;
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use self::streams::{FixedStream, Output};
+use self::time::{Monotonic, Time, Timers};
+use super::Import;
+use super::checkpoint::FUEL_PER_CALL;
+use super::console::Console;
+use crate::agent::without_patch;
+use crate::sandbox::MAX_HANDLES;
+
+/// Each package, with those of its interfaces that are linked.
+const LINKED: [(&str, &[&str]); 6] = [
+    (
+        "cli",
+        &[
+            "environment",
+            "exit",
+            "stdin",
+            "stdout",
+            "stderr",
+            "terminal-input",
+            "terminal-output",
+            "terminal-stdin",
+            "terminal-stdout",
+            "terminal-stderr",
+        ],
+    ),
+    ("clocks", &["monotonic-clock", "wall-clock"]),
+    ("filesystem", &["preopens", "types"]),
+    ("io", &["error", "poll", "streams"]),
+    ("random", &["insecure", "insecure-seed", "random"]),
+    (
+        "sockets",
+        &[
+            "instance-network",
+            "ip-name-lookup",
+            "network",
+            "tcp",
+            "tcp-create-socket",
+            "udp",
+            "udp-create-socket",
+        ],
+    ),
+];
+
+/// One sandbox's WASI. It costs nothing until its first call.
+pub(crate) struct Inert {
+    pub(super) console: Option<Arc<Console>>,
+    context: Option<Box<Context>>,
+}
+
+struct Context {
+    wasi: WasiCtx,
+    table: ResourceTable,
+    time: Time,
+    bill: Bill,
+}
+
+/// The fuel that the call under way has run up. Wasmtime-wasi's functions cannot reach the store.
+#[derive(Clone, Default)]
+struct Bill(Arc<AtomicU64>);
+
+impl Bill {
+    fn add(&self, units: u64) {
+        self.0.fetch_add(units, Ordering::Relaxed);
+    }
+}
+
+pub(crate) fn provides(name: &str) -> bool {
+    let path = name.strip_prefix("wasi:").and_then(|name| without_patch(name, "@0.2."));
+    path.and_then(|path| path.split_once('/')).is_some_and(|(package, interface)| {
+        LINKED.iter().any(|(name, all)| *name == package && all.contains(&interface))
+    })
+}
+
+pub(super) fn link<Host: WasiView + AsMut<Inert>>(
+    linker: &mut Linker<Host>,
+) -> wasmtime::Result<()> {
+    wasmtime_wasi::p2::add_to_linker_async(linker)?;
+    // The stock timers sleep in real time, whatever the clock is.
+    linker.allow_shadowing(true);
+    monotonic_clock::add_to_linker::<Host, Monotonic>(linker, |host| {
+        let Context { table, time, .. } = host.as_mut().charged();
+        Timers { table, time }
+    })?;
+    linker.allow_shadowing(false);
+    Ok(())
+}
+
+/// Has each call paid for as it returns.
+pub(crate) fn meter<Host: AsMut<Inert>>(store: &mut Store<Host>) {
+    store.call_hook(|mut store, hook| {
+        let context = store.data_mut().as_mut().context.as_ref();
+        let bill = context.filter(|_| matches!(hook, CallHook::ReturningFromHost));
+        let Some(owed @ 1..) = bill.map(|it| it.bill.0.swap(0, Ordering::Relaxed)) else {
+            return Ok(());
+        };
+        let left = store.get_fuel()?.checked_sub(owed);
+        store.set_fuel(left.unwrap_or(0))?;
+        Ok(left.map(drop).ok_or(Trap::OutOfFuel)?)
+    });
+}
+
+impl Inert {
+    pub(crate) fn new(console: Option<Arc<Console>>) -> Self {
+        Self { console, context: None }
+    }
+
+    pub(crate) fn for_one_call(&mut self) -> WasiCtxView<'_> {
+        let Context { wasi, table, .. } = self.charged();
+        WasiCtxView { ctx: wasi, table }
+    }
+
+    fn charged(&mut self) -> &mut Context {
+        let context =
+            self.context.get_or_insert_with(|| Box::new(Context::new(self.console.clone())));
+        context.bill.add(FUEL_PER_CALL);
+        context
+    }
+}
+
+impl Context {
+    fn new(console: Option<Arc<Console>>) -> Self {
+        let (time, bill, mut table) = (Time::default(), Bill::default(), ResourceTable::new());
+        // A timer takes two entries.
+        table.set_max_capacity(2 * MAX_HANDLES);
+        let output = Output { console, bill: bill.clone() };
+        let wasi = WasiCtx::builder()
+            .stdin(ClosedInputStream)
+            .stdout(output.clone())
+            .stderr(output)
+            .wall_clock(time.clone())
+            .monotonic_clock(time.clone())
+            .secure_random(FixedStream::new(1, &bill))
+            .insecure_random(FixedStream::new(2, &bill))
+            .insecure_random_seed(0)
+            .max_random_size(Import::Wasi.quota().bytes)
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        Self { wasi, table, time, bill }
+    }
+}

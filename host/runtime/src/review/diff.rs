@@ -1,0 +1,221 @@
+//! Whether a new agent can do more than an old one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
+
+use lazaret_core::limits::Level;
+use lazaret_core::manifest::Content;
+use lazaret_core::text::excerpt;
+use serde::Serialize;
+
+use crate::admission::import_named;
+use crate::agent::Definition;
+use crate::{Class, Error, Field, Inspection, Runtime, Task};
+
+/// Bits are sums of logarithms, so two equal amounts can differ by this much.
+const ROUNDING: f64 = 1e-9;
+
+/// One difference.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Change {
+    /// Whether the new agent can do more because of it.
+    pub is_wider: bool,
+    /// It is fit for a terminal.
+    pub message: String,
+}
+
+struct Side<'a> {
+    definition: &'a Definition,
+    inspection: Inspection,
+}
+
+/// What is wider comes first.
+pub fn diff(runtime: &Runtime, old: &Task, new: &Task) -> Result<Vec<Change>, Error> {
+    let old = Side { inspection: runtime.inspect(old)?, definition: &old.definition };
+    let new = Side { inspection: runtime.inspect(new)?, definition: &new.definition };
+    let gained = beyond(&old, &new).into_iter().map(|it| (true, format!("more: the new one {it}")));
+    let lost = beyond(&new, &old).into_iter().map(|it| (false, format!("less: the old one {it}")));
+    let other =
+        other_changes(&old.inspection, &new.inspection).map(|it| (false, format!("also: {it}")));
+    Ok(gained
+        .chain(lost)
+        .chain(other)
+        .map(|(is_wider, message)| Change { is_wider, message })
+        .collect())
+}
+
+/// Each thing that `this` can do and `other` cannot.
+fn beyond(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+    [imports, capabilities, limits, content, output]
+        .into_iter()
+        .flat_map(|test| test(other, this))
+        .collect()
+}
+
+fn imports(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+    // The linker treats every patch release of an interface alike.
+    let series = |name: &str| {
+        let known = name.rsplit_once('.').filter(|_| import_named(name).is_some());
+        known.map_or(name, |(series, _)| series).to_owned()
+    };
+    let mut held = BTreeMap::<_, BTreeSet<_>>::new();
+    for import in &other.inspection.imports {
+        held.entry(series(&import.name)).or_default().extend(&import.functions);
+    }
+    let mut found = Vec::new();
+    for import in &this.inspection.imports {
+        let name = excerpt(&import.name);
+        match held.get(&series(&import.name)) {
+            None => found.push(format!("imports `{name}`")),
+            Some(known) => {
+                let more = import.functions.iter().filter(|function| !known.contains(function));
+                found.extend(more.map(|it| format!("imports `{}` from `{name}`", excerpt(it))));
+            }
+        }
+    }
+    found
+}
+
+fn capabilities(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+    match (other.definition.wants(), this.definition.wants()) {
+        (Some(held), Some(wanted)) => {
+            wanted.difference(&held).map(|it| format!("asks for `{it}`")).collect()
+        }
+        (Some(_), None) => {
+            vec!["has no manifest, and so takes all that the scope holds".to_owned()]
+        }
+        (None, _) => Vec::new(),
+    }
+}
+
+fn limits(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+    let stated = |side: &Side<'_>| {
+        let own = side.definition.manifest().map(|it| it.limits).unwrap_or_default().levels();
+        let both = own.into_iter().zip(side.definition.limits.levels());
+        both.map(|((key, own), (_, operators))| (key, own.into_iter().chain(operators).min()))
+    };
+    let raised = |((key, held), (_, wanted)): ((_, Option<Level>), (_, Option<Level>))| {
+        let is_raised = Level::is_raised(held.as_ref(), wanted.as_ref());
+        let wanted = wanted.map_or("no limit of its own".to_owned(), |it| it.shown);
+        held.filter(|_| is_raised)
+            .map(|held| format!("has {wanted} for `{key}`, against {}", held.shown))
+    };
+    stated(other).zip(stated(this)).filter_map(raised).collect()
+}
+
+fn content(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+    let more = match (other.inspection.content, this.inspection.content) {
+        (Content::Sealed, Content::Text) => Some("reads the documents' text, and not only handles"),
+        (Content::Sealed | Content::Text, Content::Bytes) => Some("reads the documents' raw bytes"),
+        _ => None,
+    };
+    more.into_iter().map(str::to_owned).collect()
+}
+
+fn output(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+    let mut held = BTreeMap::<_, Vec<_>>::new();
+    for field in &other.inspection.fields {
+        held.entry(field.pointer.as_str()).or_default().push(field);
+    }
+    let wider = this.inspection.fields.iter().filter(|field| !is_covered(field, &held));
+    let mut found: Vec<_> = wider
+        .map(|field| {
+            let place = if field.pointer.is_empty() { "the whole" } else { &field.pointer };
+            let before = held.get(field.pointer.as_str()).and_then(|all| all.first());
+            let before = before.map(|it| format!(", against {}", capacity(it))).unwrap_or_default();
+            format!("has {} in its output at `{}`{before}", capacity(field), excerpt(place))
+        })
+        .collect();
+
+    // To close a text field adds closed bits, and is no widening.
+    let text = |side: &Side<'_>| {
+        side.inspection.fields.iter().filter(|it| it.class == Class::Text).count()
+    };
+    let (bits, before) = (this.inspection.closed_bits, other.inspection.closed_bits);
+    if found.is_empty()
+        && text(this) == text(other)
+        && bits > before + ROUNDING
+        && !has_only_text(other)
+    {
+        found.push(format!("can tell a parent {bits:.1} bits, against {before:.1}"));
+    }
+    let quotes =
+        |side: &Side<'_>| side.definition.output_schemas().any(crate::Schema::has_quotations);
+    found.extend(
+        (quotes(other) && !quotes(this)).then(|| "need not quote the documents".to_owned()),
+    );
+    let codes = |side: &Side<'_>| {
+        side.definition.manifest().map(|it| it.failure_codes.clone()).unwrap_or_default()
+    };
+    found.extend(
+        codes(this).difference(&codes(other)).map(|code| format!("can fail with `{code}`")),
+    );
+    found
+}
+
+fn has_only_text(side: &Side<'_>) -> bool {
+    matches!(side.inspection.fields.as_slice(), [whole] if whole.pointer.is_empty() && whole.class == Class::Text)
+}
+
+fn is_covered(field: &Field, held: &BTreeMap<&str, Vec<&Field>>) -> bool {
+    let holds_anything = |it: &&Field| it.class == Class::Text && it.bits.is_none();
+    let holds_it = |it: &&Field| {
+        let has_room = field.bits.zip(it.bits).is_some_and(|(new, old)| new <= old + ROUNDING);
+        (has_room || it.bits.is_none())
+            && (it.class == Class::Text || field.class == Class::Closed)
+            && field.copies <= it.copies
+    };
+    if let Some(same) = held.get(field.pointer.as_str()) {
+        return same.iter().any(holds_it);
+    }
+    // Free text further up covers it, and so do open keys where it was not named.
+    let is_free =
+        |pointer: &str| held.get(pointer).is_some_and(|all| all.iter().any(holds_anything));
+    let is_named = |pointer: &str| held.contains_key(pointer) || has_members(pointer, held);
+    let mut pointer = field.pointer.as_str();
+    while let Some((parent, _)) = pointer.rsplit_once('/') {
+        if is_named(pointer) {
+            return false;
+        }
+        if is_free(parent) && !has_members(parent, held) || is_free(&format!("{parent}/*")) {
+            return true;
+        }
+        pointer = parent;
+    }
+    false
+}
+
+fn has_members(pointer: &str, held: &BTreeMap<&str, Vec<&Field>>) -> bool {
+    let inside = format!("{pointer}/");
+    let from = (Included(inside.as_str()), Unbounded);
+    held.range::<str, _>(from).next().is_some_and(|(key, _)| key.starts_with(&inside))
+}
+
+fn capacity(field: &Field) -> String {
+    let kind = if field.class == Class::Text { "text" } else { "a closed value" };
+    let bits = field.bits.map(|bits| format!(" of {bits:.1} bits")).unwrap_or_default();
+    let copies =
+        if field.copies > 1.0 { format!(" up to {} times", field.copies) } else { String::new() };
+    format!("{kind}{bits}{copies}")
+}
+
+fn other_changes(old: &Inspection, new: &Inspection) -> impl Iterator<Item = String> {
+    let key =
+        |it: &Inspection| it.signature.as_ref().and_then(|signature| signature.key_id.clone());
+    let facts = [
+        ("name", Some(old.agent.clone()), Some(new.agent.clone())),
+        ("version", old.version.clone(), new.version.clone()),
+        ("sha256", old.sha256.clone(), new.sha256.clone()),
+        ("signing key", key(old), key(new)),
+    ];
+    let shown = |value: Option<String>| value.map_or("none".to_owned(), |it| excerpt(&it));
+    let facts = facts.into_iter().filter(|(_, old, new)| old != new);
+    let facts = facts.map(move |(what, old, new)| {
+        format!("its {what} is {}, and was {}", shown(new), shown(old))
+    });
+    let words =
+        |it: &Inspection, key: &str| it.manifest_words.as_ref().map(|words| words[key].clone());
+    let reworded = ["description", "input_schema", "output_schema"].into_iter();
+    let reworded = reworded.filter(|key| words(old, key) != words(new, key));
+    facts.chain(Vec::from_iter(reworded.map(|key| format!("its `{key}` differs"))))
+}

@@ -1,0 +1,241 @@
+//! What there is to know of an agent before it runs.
+
+use std::collections::BTreeSet;
+
+use lazaret_core::capability::Capability;
+use lazaret_core::manifest::Content;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::reach::{self, Holder, Way};
+use super::wording::allows;
+use crate::admission::{self, Grant, code_for, import_named};
+use crate::agent::Wanted;
+use crate::gate::Import;
+use crate::{Agent, Config, Error, Field, Runtime, Schema, Task, prepare};
+
+/// It serialises as `lazaret inspect --json` prints it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// The agent's name.
+    pub agent: String,
+    /// The version in its manifest, if it has one.
+    pub version: Option<String>,
+    /// Its component's digest, in hexadecimal. An agent that only has branches has none.
+    pub sha256: Option<String>,
+    /// Whether its code comes with Lazaret.
+    pub is_builtin: bool,
+    /// The signature beside it, if there is one.
+    #[doc(hidden)]
+    pub signature: Option<Signed>,
+    /// Why it would not start under this config, if it would not.
+    pub refusal: Option<String>,
+    /// The form in which it takes documents.
+    #[doc(hidden)]
+    pub content: Content,
+    /// What the component imports.
+    pub imports: Vec<Imported>,
+    /// Whether its code can read WASI's randomness, which is the same stream in every run.
+    pub has_fixed_randomness: bool,
+    /// Each capability that it asks for, needs or is granted.
+    #[doc(hidden)]
+    pub capabilities: Vec<Right>,
+    /// Each key of `[limits]`.
+    #[doc(hidden)]
+    pub limits: Vec<Limit>,
+    /// The fields of its output.
+    pub fields: Vec<Field>,
+    /// The most that one output can say to a parent once its text is sealed.
+    pub closed_bits: f64,
+    /// Whether it has a manifest that you have not pinned. A parent is then shown nothing of that,
+    /// and only your own schema can close a field.
+    pub is_unpinned: bool,
+    /// All that pinning lets a parent see of its manifest. This is its author's text.
+    pub manifest_words: Option<Value>,
+    /// It and all that it can start.
+    #[doc(hidden)]
+    pub tree: Holder,
+    /// From untrusted content to a write, or to data leaving.
+    #[doc(hidden)]
+    pub ways: Vec<Way>,
+}
+
+/// One import of a component.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// Its full name.
+    pub name: String,
+    /// What grants it, if anything can.
+    pub capability: Option<String>,
+    /// What that allows, in plain words.
+    pub allows: Option<String>,
+    /// The functions that the component takes from it.
+    pub functions: Vec<String>,
+}
+
+/// A signature, and what the config makes of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Signed {
+    /// The key that it claims to be from, unless it is damaged.
+    pub key_id: Option<String>,
+    /// The config's name for that key, if the signature passed.
+    pub signer: Option<String>,
+}
+
+/// One capability, as the manifest, the binary and the config each have it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Right {
+    /// By the operator's name.
+    pub capability: String,
+    /// The manifest's name for it, if that is another.
+    pub slot: Option<String>,
+    /// In plain words.
+    pub allows: String,
+    /// Whether the manifest asks for it. With no manifest, this is `None`.
+    pub is_asked: Option<bool>,
+    /// Whether the binary has an import to use it through.
+    pub is_imported: bool,
+    /// Whether it is in the agent's scope.
+    pub is_granted: bool,
+}
+
+/// One limit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Limit {
+    /// Its key.
+    pub name: &'static str,
+    /// What the manifest states.
+    pub asked: Option<String>,
+    /// What a run is held to.
+    pub effective: Option<String>,
+}
+
+/// All of a config's agents.
+#[derive(Debug, Clone, Serialize)]
+pub struct Survey {
+    /// Those that no other can start. Their trees hold all the rest.
+    pub roots: Vec<String>,
+    /// Every way through those trees, and then any that opens when a child is run on its own.
+    pub ways: Vec<Way>,
+    /// Each one as if it were run on its own.
+    pub agents: Vec<Inspection>,
+}
+
+/// Inspects every agent of the runtime's config.
+pub fn survey(runtime: &Runtime) -> Result<Survey, Error> {
+    let inspect = |name: &String| runtime.inspect(&runtime.task(name)?);
+    let agents: Vec<_> = runtime.config().agents.keys().map(inspect).collect::<Result<_, _>>()?;
+    let mut by_size = Vec::from_iter(agents.iter().map(|it| (it, it.tree.descendants())));
+    by_size.sort_by_key(|(_, below)| std::cmp::Reverse(below.len()));
+
+    let (mut roots, mut drawn) = (Vec::new(), BTreeSet::new());
+    let (mut ways, mut when_alone) = (Vec::new(), Vec::new());
+    for (agent, below) in by_size {
+        if drawn.contains(agent.agent.as_str()) {
+            when_alone.extend(&agent.ways);
+        } else {
+            roots.push(agent.agent.clone());
+            ways.extend(agent.ways.iter().cloned());
+            drawn.extend(below);
+        }
+    }
+    let mut known: BTreeSet<_> = ways.iter().map(Way::ending).collect();
+    ways.extend(when_alone.into_iter().filter(|way| known.insert(way.ending())).cloned());
+    Ok(Survey { roots, ways, agents })
+}
+
+impl Inspection {
+    pub(crate) fn of(runtime: &Runtime, task: &Task) -> Result<Self, Error> {
+        let (config, grant) = (runtime.config(), prepare::root_grant(runtime, task)?);
+        let (code, classes) = (code_for(&grant)?, grant.output.contract.classes());
+        let manifest = grant.definition.manifest();
+        let wanted = grant.definition.wants().unwrap_or_default();
+        let imports = code.iter().flat_map(Agent::imports_in_full);
+        let asked = manifest.map(|it| it.limits).unwrap_or_default().levels();
+        let limit = |((name, effective), (_, asked))| {
+            let shown = |level: Option<lazaret_core::limits::Level>| level.map(|it| it.shown);
+            Limit { name, asked: shown(asked), effective: shown(effective) }
+        };
+        let (tree, ways) = reach::of(runtime, task, &grant)?;
+        Ok(Self {
+            agent: grant.name().to_string(),
+            version: manifest.map(|it| it.version.clone()),
+            sha256: code.as_ref().map(|agent| crate::hex(&agent.digest())),
+            is_builtin: code.as_ref().is_none_or(Agent::is_builtin),
+            signature: code.as_ref().and_then(|agent| Signed::of(config, agent, grant.name())),
+            refusal: admission::refusal(config, &grant, admission::by_flag)
+                .filter(|_| !grant.definition.is_reader()),
+            content: grant.definition.content(),
+            imports: imports.map(|import| Imported::of(import, &wanted)).collect(),
+            has_fixed_randomness: code.as_ref().is_some_and(Agent::reads_raw_randomness),
+            capabilities: rights(&grant, code.as_ref(), wanted),
+            limits: grant.limits.levels().into_iter().zip(asked).map(limit).collect(),
+            fields: classes.fields(),
+            closed_bits: classes.bits(),
+            is_unpinned: grant.definition.unvouched_manifest().is_some(),
+            manifest_words: manifest.map(|manifest| {
+                json!({
+                    "description": manifest.description,
+                    "input_schema": manifest.input_schema.as_ref().map(Schema::as_json),
+                    "output_schema": manifest.output_schema.as_ref().map(Schema::as_json),
+                    "failure_codes": manifest.failure_codes,
+                })
+            }),
+            tree,
+            ways,
+        })
+    }
+}
+
+impl Imported {
+    fn of(Wanted { name, functions }: &Wanted, wanted: &BTreeSet<Capability>) -> Self {
+        let needs = import_named(name).map(|import| {
+            let asked = wanted.iter().filter(|capability| import.is_granted_by(capability));
+            let asked: Vec<_> = asked.map(Capability::as_str).collect();
+            if asked.is_empty() { vec![import.capability()] } else { asked }
+        });
+        let in_words = |all: &Vec<_>| Vec::from_iter(all.iter().copied().map(allows)).join("; ");
+        Self {
+            name: name.clone(),
+            capability: needs.iter().flatten().next().map(|first| (*first).to_owned()),
+            allows: needs.as_ref().map(in_words),
+            functions: functions.clone(),
+        }
+    }
+}
+
+impl Signed {
+    fn of(config: &Config, agent: &Agent, name: &str) -> Option<Self> {
+        let signer = config.signer_of(agent, name).ok().flatten().map(str::to_owned);
+        Some(Self { key_id: agent.signature()?.key_id(), signer })
+    }
+}
+
+fn rights(grant: &Grant, code: Option<&Agent>, mut all: BTreeSet<Capability>) -> Vec<Right> {
+    let definition = &grant.definition;
+    let imported: Vec<_> =
+        code.iter().flat_map(|it| it.imports().filter_map(import_named)).collect();
+    let slots = definition.manifest().map(|it| &it.capabilities);
+    let slots = slots.map(|all| Vec::from_iter(all.iter().map(|it| (definition.bound(it), it))));
+    all.extend(slots.iter().flatten().map(|(bound, _)| bound.clone()));
+    all.extend(grant.scope.capabilities().iter().cloned());
+
+    let right = |capability: &str, is_imported| {
+        let slot = slots.iter().flatten().find(|(bound, _)| bound.as_str() == capability);
+        Right {
+            capability: capability.to_owned(),
+            slot: slot.filter(|(bound, slot)| bound != *slot).map(|(_, slot)| slot.to_string()),
+            allows: allows(capability),
+            is_asked: slots.as_ref().map(|_| slot.is_some()),
+            is_imported,
+            is_granted: grant.scope.allows(capability) || definition.is_reader(),
+        }
+    };
+    let named = all.iter().map(|it| right(it.as_str(), imported.iter().any(|by| by.serves(it))));
+    let unasked = Import::ALL.into_iter().filter(|import| {
+        imported.contains(import) && !all.iter().any(|capability| import.is_granted_by(capability))
+    });
+    named.chain(unasked.map(|import| right(import.capability(), true))).collect()
+}

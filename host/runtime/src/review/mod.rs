@@ -1,0 +1,19 @@
+//! What a reviewer is told of agents and configs. Nothing here compiles or runs a guest.
+//!
+//! Apart from [`Inspection`], this serves the command line and is not a stable API.
+
+mod check;
+mod diff;
+mod inspection;
+mod lock;
+mod reach;
+mod record;
+mod wording;
+
+pub use self::check::{Finding, Rule, check};
+pub use self::diff::{Change, diff};
+pub use self::inspection::{Imported, Inspection, Limit, Right, Signed, Survey, survey};
+pub(crate) use self::lock::Lock;
+pub use self::lock::{Renewed, renew_lock};
+pub use self::reach::{Carried, Holder, Sink, Way};
+pub(crate) use self::record::{readable, schema_text, unless_empty, without_secrets};

@@ -1,0 +1,324 @@
+//! An agent's delegation tree, and every way through it from untrusted content to the world.
+//!
+//! It is worked out from grants and imports. So it shows what could happen, whatever the code does.
+
+use std::collections::{BTreeSet, HashMap};
+
+use lazaret_core::capability::{Capability, DELEGATE, Effect, Kind, UNSEAL};
+use lazaret_core::manifest::Content;
+use lazaret_core::scope::Labels;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::admission::{self, Grant, code_for, import_named};
+use crate::approval::Approval;
+use crate::children::Child;
+use crate::gate::Import;
+use crate::{Error, Runtime, Task, prepare};
+
+const MAX_HOLDERS: usize = 10_000;
+
+/// One agent in a tree, with the scope that it has there.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Holder {
+    /// The agent's name.
+    pub agent: String,
+    /// Its capabilities.
+    pub scope: BTreeSet<Capability>,
+    /// The accounts that it is restricted to, if it is.
+    pub accounts: Option<Labels>,
+    /// The classes of data that it may see.
+    pub classifications: Labels,
+    /// How it can come to read untrusted text, if it can.
+    pub tainted_by: Option<String>,
+    /// Why it would not start, if it would not.
+    pub refusal: Option<String>,
+    /// Whether its children are left out, since it is earlier in the tree with the same rights.
+    pub is_repeated: bool,
+    /// Those that it can start.
+    pub children: Vec<Holder>,
+    /// What it or a descendant can put to use.
+    #[serde(skip)]
+    pub(super) used: BTreeSet<Capability>,
+    /// Whether its output can depend on untrusted content.
+    #[serde(skip)]
+    is_swayed: bool,
+}
+
+/// A way from untrusted content to a write, or to data leaving.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Way {
+    /// The untrusted content in the tree.
+    pub sources: BTreeSet<String>,
+    /// From the root to the agent that acts.
+    pub path: Vec<String>,
+    /// What of the content gets that far.
+    pub carries: Carried,
+    /// The capability that it ends in.
+    pub capability: String,
+    /// What that does.
+    pub sink: Sink,
+    /// Whether a person is asked first.
+    pub needs_approval: bool,
+    /// The operator's bounds on the arguments, if there are any.
+    pub bounds: Option<Value>,
+}
+
+/// What an attacker controls at the end of a way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Carried {
+    /// The agent has read the text, and may be doing as that says.
+    Text,
+    /// The agent has not, but can put it in an argument, and acts on closed values.
+    Handles,
+    /// The agent acts on closed values, which the attacker chose.
+    ClosedValues,
+}
+
+/// Where a way ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sink {
+    /// Data changes, or a message is sent.
+    Write,
+    /// Something is done on a machine.
+    Host,
+    /// A tool's arguments reach someone else.
+    DataOut,
+    /// A prompt goes to a model on another machine.
+    RemoteModel,
+}
+
+impl Way {
+    pub(super) fn ending(&self) -> (Option<String>, String, Carried) {
+        (self.path.last().cloned(), self.capability.clone(), self.carries)
+    }
+}
+
+impl Holder {
+    pub(super) fn descendants(&self) -> BTreeSet<&str> {
+        let lines = self.children.iter().map(|it| it.descendants().into_iter().chain([&*it.agent]));
+        lines.flatten().collect()
+    }
+}
+
+pub(super) fn of(
+    runtime: &Runtime,
+    task: &Task,
+    root: &Grant,
+) -> Result<(Holder, Vec<Way>), Error> {
+    let walk = |sources| {
+        let (seen, path, ways) = Default::default();
+        let mut walk = Walk { runtime, task, sources, seen, path, ways };
+        walk.visit(root, false, root.limits.depth.0).map(|tree| (tree, walk))
+    };
+    // Content flows up and down, so each source counts for the whole tree. The first walk finds them.
+    let documents = (!runtime.config().trusts_documents).then(|| "the documents".to_owned());
+    let (_, first) = walk(documents.into_iter().collect())?;
+    let (tree, Walk { mut ways, .. }) = walk(first.sources)?;
+    // Branches of one agent have the same ways.
+    let mut known = BTreeSet::new();
+    ways.retain(|way| known.insert((way.path.clone(), way.ending())));
+    Ok((tree, ways))
+}
+
+struct Walk<'a> {
+    runtime: &'a Runtime,
+    task: &'a Task,
+    sources: BTreeSet<String>,
+    /// By the agent, its scope, its parent's taint and the generations left.
+    seen: HashMap<(String, String, bool, u64), (BTreeSet<Capability>, bool)>,
+    path: Vec<String>,
+    ways: Vec<Way>,
+}
+
+/// What one agent can do itself.
+struct Means<'a> {
+    grant: &'a Grant,
+    imports: Vec<Import>,
+}
+
+impl<'a> Means<'a> {
+    fn slots(&self, kind: Kind, import: Import) -> BTreeSet<&'a str> {
+        let names = self.grant.slots(kind).map(|(_, name)| name);
+        names.filter(|_| self.imports.contains(&import)).collect()
+    }
+
+    fn folders(&self, right: &str) -> Vec<&'a str> {
+        let names = self.slots(Kind::Files, Import::Files).into_iter();
+        names.filter(|name| self.grant.scope.allows(&format!("files:{name}:{right}"))).collect()
+    }
+
+    fn can_unseal(&self) -> bool {
+        self.grant.unseals_everything()
+            || self.imports.contains(&Import::Sealed) && self.grant.scope.allows(UNSEAL)
+    }
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, grant: &Grant, is_inherited: bool, depth: u64) -> Result<Holder, Error> {
+        let config = self.runtime.config();
+        let code = code_for(grant)?;
+        let imports = code.iter().flat_map(|it| it.imports().filter_map(import_named)).collect();
+        let means = Means { grant, imports };
+        let remedy =
+            if self.path.is_empty() { admission::by_flag } else { admission::through_ancestors };
+        let mut holder = Holder {
+            agent: grant.name().to_string(),
+            scope: grant.scope.capabilities().clone(),
+            accounts: grant.scope.accounts().cloned(),
+            classifications: grant.scope.classifications().clone(),
+            tainted_by: self.taint(&means, is_inherited),
+            refusal: admission::refusal(config, grant, remedy)
+                .filter(|_| !grant.definition.is_reader()),
+            ..Holder::default()
+        };
+        let key = (holder.agent.clone(), format!("{:?}", grant.scope), is_inherited, depth);
+        if let Some((used, is_swayed)) = self.seen.get(&key).cloned() {
+            let is_repeated = used.contains(DELEGATE);
+            return Ok(Holder { used, is_swayed, is_repeated, ..holder });
+        }
+        if self.seen.len() == MAX_HOLDERS {
+            return Err(
+                config.error(format_args!("a tree has more than {MAX_HOLDERS} agents to show"))
+            );
+        }
+
+        self.path.push(holder.agent.clone());
+        for request in requests(&means).iter().filter(|_| depth > 0) {
+            let child = match prepare::child_grant(self.runtime, self.task, grant, request) {
+                Ok(child) => {
+                    let depth = child.limits.depth.0.min(depth - 1);
+                    self.visit(&child, holder.tainted_by.is_some(), depth)?
+                }
+                Err(fault) => {
+                    let (agent, refusal) = (request.agent.clone(), Some(fault.to_string()));
+                    Holder { agent, refusal, ..Holder::default() }
+                }
+            };
+            holder.used.extend(
+                [DELEGATE, &format!("agent:{}", child.agent)].map(str::parse).into_iter().flatten(),
+            );
+            holder.used.extend(child.used.iter().cloned());
+            holder.is_swayed |= child.is_swayed;
+            holder.children.push(child);
+        }
+        self.add_own_reach(&means, &mut holder);
+        self.path.pop();
+        self.seen.insert(key, (holder.used.clone(), holder.is_swayed));
+        Ok(holder)
+    }
+
+    fn taint(&mut self, means: &Means<'_>, is_inherited: bool) -> Option<String> {
+        let (config, grant) = (self.runtime.config(), means.grant);
+        let code = grant.provenance.taint().map(|_| format!("the code of `{}`", grant.name()));
+        let is_untrusted = |name: &&str| config.folders.get(*name).is_some_and(|it| !it.trusted);
+        let folders = means.folders("read").into_iter().filter(is_untrusted);
+        let own: Vec<_> =
+            code.into_iter().chain(folders.map(|it| format!("the folder `{it}`"))).collect();
+        self.sources.extend(own.iter().cloned());
+
+        let takes_text = grant.definition.content() != Content::Sealed;
+        let cause = match () {
+            () if takes_text && !config.trusts_documents => "the documents",
+            () if !own.is_empty() => return own.into_iter().next(),
+            () if is_inherited => "its parent",
+            () if self.sources.is_empty() => return None,
+            () if means.can_unseal() => "what it unseals",
+            () if takes_text && !self.path.is_empty() => "what its parent hands it",
+            () => return None,
+        };
+        Some(cause.to_owned())
+    }
+
+    fn add_own_reach(&mut self, means: &Means<'_>, holder: &mut Holder) {
+        let (config, scope) = (self.runtime.config(), &means.grant.scope);
+        let tools = means.slots(Kind::Tool, Import::Tools).into_iter();
+        let tools = tools.filter_map(|name| Some((name, config.tools.get(name)?)));
+        let tools: Vec<_> =
+            tools.filter(|(name, tool)| tool.check_scope(name, scope).is_ok()).collect();
+        for (name, _) in tools.iter().filter(|(_, tool)| !tool.is_trusted) {
+            self.sources.insert(format!("the results of `{name}`"));
+            holder.is_swayed = true;
+        }
+        let is_tainted = holder.tainted_by.is_some();
+        // A child acts on its parent's input too.
+        holder.is_swayed |= is_tainted || self.path.len() > 1 && !self.sources.is_empty();
+
+        let mut used = Vec::from_iter(means.can_unseal().then(|| UNSEAL.to_owned()));
+        let mut ends = Vec::new();
+        for (name, tool) in tools {
+            used.extend([format!("tool:{name}"), tool.effect.capability().to_owned()]);
+            let sink = match tool.effect {
+                Effect::Read => tool.sends_data_out.then_some(Sink::DataOut),
+                Effect::Write => Some(Sink::Write),
+                _ => Some(Sink::Host),
+            };
+            let bounds = tool.reviewed().get("bounds").cloned().map(super::record::pruned);
+            let takes_handles = !tool.sealed_arguments.is_empty();
+            ends.extend(
+                sink.map(|it| (format!("tool:{name}"), it, tool.approval, takes_handles, bounds)),
+            );
+        }
+        used.extend(means.folders("read").iter().map(|name| format!("files:{name}:read")));
+        for name in means.folders("write").into_iter().filter(|_| scope.allows("effect:write")) {
+            let capability = format!("files:{name}:write");
+            used.extend([capability.clone(), "effect:write".to_owned()]);
+            ends.extend(
+                config
+                    .folders
+                    .get(name)
+                    .map(|it| (capability, Sink::Write, it.approval, false, None)),
+            );
+        }
+        for name in means.slots(Kind::Model, Import::Model) {
+            used.push(format!("model:{name}"));
+            if config.models.get(name).is_some_and(|model| model.is_remote()) {
+                ends.push((
+                    format!("model:{name}"),
+                    Sink::RemoteModel,
+                    Approval::Never,
+                    false,
+                    None,
+                ));
+            }
+        }
+        let plain = [Import::Log, Import::Clock, Import::Random, Import::Wasi].into_iter();
+        used.extend(
+            plain.filter(|it| means.imports.contains(it)).map(|it| it.capability().to_owned()),
+        );
+        holder.used.extend(used.iter().filter_map(|capability| capability.parse().ok()));
+
+        for (capability, sink, approval, takes_handles, bounds) in ends {
+            let carries = match () {
+                () if is_tainted => Carried::Text,
+                () if takes_handles && !self.sources.is_empty() => Carried::Handles,
+                () if holder.is_swayed => Carried::ClosedValues,
+                () => continue,
+            };
+            self.ways.push(Way {
+                sources: self.sources.clone(),
+                path: self.path.clone(),
+                carries,
+                capability,
+                sink,
+                needs_approval: approval == Approval::Always
+                    || approval == Approval::WhenTainted && is_tainted,
+                bounds: bounds.filter(|bounds| !bounds.is_null()),
+            });
+        }
+    }
+}
+
+/// Its plan's children, and each that its code can ask for.
+fn requests(means: &Means<'_>) -> Vec<Child> {
+    let grant = means.grant;
+    let planned: Vec<_> = grant.definition.plan.iter().flat_map(|plan| plan.children()).collect();
+    let is_given = |child: &&Child| grant.behind(&format!("agent:{}", child.agent)).is_some();
+    // The loop guest offers a model no agent that its plan starts.
+    let free = means.slots(Kind::Agent, Import::Children).into_iter();
+    let free = free.filter(|name| planned.iter().all(|child| child.agent != *name)).map(Child::new);
+    let all = planned.iter().copied().filter(is_given).cloned().chain(free);
+    all.filter(|_| grant.delegates()).collect()
+}

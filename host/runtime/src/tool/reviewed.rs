@@ -1,0 +1,80 @@
+//! Tools and servers as a lock records them. Each pattern names every field, so that none is missed.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::endpoint::Key;
+use super::mcp::Place;
+use super::process::Program;
+use super::{Backend, Server, Tool};
+use crate::Timeout;
+use crate::review::{readable, schema_text, unless_empty, without_secrets};
+
+impl Tool {
+    pub(crate) fn reviewed(&self) -> Value {
+        let Self {
+            backend,
+            effect,
+            description,
+            input_schema,
+            output_schema,
+            account_argument,
+            classification,
+            approval,
+            sends_data_out,
+            is_trusted,
+            sealed_arguments,
+            bounds,
+            timeout,
+            max_result_size,
+            as_document,
+            is_shared,
+        } = self;
+        let mut all = json!({
+            "effect": effect, "approval": approval, "bounds": bounds,
+            "description": description.as_deref().map(readable),
+            "input_schema": schema_text(input_schema), "output_schema": schema_text(output_schema),
+            "account_argument": account_argument, "classification": classification,
+            "sends_data_out": sends_data_out, "trusted": is_trusted, "shared": is_shared,
+            "sealed_arguments": unless_empty(sealed_arguments), "as_document": as_document,
+            "timeout": Timeout(*timeout).to_string(), "max_result_size": max_result_size.to_string(),
+        });
+        match backend {
+            Backend::Function(_) => all["function"] = true.into(),
+            Backend::Http(endpoint) => {
+                all["url"] = without_secrets(&endpoint.url()).into();
+                all["method"] = endpoint.method.as_str().into();
+                add_key(&mut all, endpoint.key.as_ref());
+            }
+            Backend::Mcp { server, name, pin } => {
+                (all["server"], all["name"], all["sha256"]) =
+                    (json!(server), json!(name), json!(pin));
+            }
+        }
+        all
+    }
+}
+
+impl Server {
+    pub(crate) fn reviewed(&self) -> Value {
+        match &self.place {
+            Place::Program(Program { command, args, env, pass_env, folder: _ }) => json!({
+                "command": command, "args": unless_empty(args), "pass_env": unless_empty(pass_env),
+                // A value may be a key.
+                "env": Value::from_iter(env.iter().map(|(name, value)| {
+                    (name, format!("sha256:{}", crate::hex(&Sha256::digest(value))))
+                })),
+            }),
+            Place::Remote { url, key } => {
+                let mut all = json!({"url": without_secrets(url.as_str())});
+                add_key(&mut all, key.as_ref());
+                all
+            }
+        }
+    }
+}
+
+fn add_key(all: &mut Value, key: Option<&Key>) {
+    all["key_env"] = json!(key.map(|key| &key.variable));
+    all["key_header"] = json!(key.and_then(|key| Some(key.header.as_ref()?.as_str())));
+}
