@@ -35,8 +35,7 @@ impl Desk {
     }
 
     pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
-        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        std::fs::write(self.path(name), content).unwrap();
+        self.write(name, content);
         self
     }
 
@@ -62,8 +61,28 @@ impl Desk {
         command
     }
 
+    pub fn lazaret(&self, arguments: &str) -> Ran {
+        ran(&mut self.command(arguments), b"")
+    }
+
     pub fn run(&self, arguments: &str) -> Ran {
-        ran(&mut self.command(&format!("run {arguments}")), b"")
+        self.lazaret(&format!("run {arguments}"))
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Replaces text that must be in the file.
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        says(&self.read(name), old);
+        self.write(name, self.read(name).replace(old, new));
     }
 }
 
@@ -112,6 +131,15 @@ impl Ran {
         );
         assert_eq!(found, (1, Some(status), Some(code), None), "{self:?}");
         line["error"]["message"].as_str().unwrap().to_owned()
+    }
+
+    /// Asserts the exit code, and that each of `phrases` was said on one stream or the other.
+    #[track_caller]
+    pub fn exited(self, code: i32, phrases: &[&str]) -> Self {
+        assert_eq!(self.code, code, "{self:?}");
+        let said = format!("{}{}", self.stdout, self.stderr);
+        phrases.iter().for_each(|phrase| says(&said, phrase));
+        self
     }
 
     /// Asserts that the command did no work, and said each of `phrases`.

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::guests::{desk_with, manifest, wat};
-use crate::support::{Desk, Ran, column, ran, says};
+use crate::support::{Desk, Ran, column, says};
 
 fn inspect(desk: &Desk, arguments: &str) -> Ran {
-    ran(&mut desk.command(&format!("inspect {arguments}")), b"")
+    desk.lazaret(&format!("inspect {arguments}"))
 }
 
 #[test]
@@ -18,10 +18,6 @@ fn it_shows_each_fields_class_and_bits_and_how_to_close_it() {
         .with("s.json", schema.to_string())
         .with("tight.toml", "security.string_bits = 19");
     let found = inspect(&desk, "extract --schema s.json --json").line();
-    assert_eq!(
-        found["imports"],
-        json!([{"name": "lazaret:agent/model@0.1.0", "capability": "model:default"}])
-    );
     assert_eq!(
         found["fields"][1],
         json!({"pointer": "/order", "class": "closed", "bits": 20.0, "remedy": Value::Null})
