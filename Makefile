@@ -1,10 +1,11 @@
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 TOOLS := $(TARGET)/tools
 VENV := $(TOOLS)/venv/bin
+NODE := $(TOOLS)/node/node_modules
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build demo test containment test-interop lint bench wasm-target browser
+.PHONY: build demo test containment test-interop lint bench wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -24,28 +25,44 @@ containment: wasm-target
 	$(SCRATCH_HOME) cargo test --locked --workspace --lib --quiet -- containment:: --ignored --nocapture \
 		| grep -v '^running\|^test result: ok' | cat -s
 
-test-interop: wasm-target browser $(VENV)/installed $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
+test-interop: wasm-target tools
 	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 1
 
-lint: wasm-target $(VENV)/installed
+lint: wasm-target toolchains
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test interop -- --deny warnings
 	$(VENV)/ruff check --no-cache
 	$(VENV)/ruff format --no-cache --check
 	$(VENV)/mypy --cache-dir $(TOOLS)/mypy
+	NODE_PATH=$(NODE) $(NODE)/.bin/eslint --max-warnings 0
+	$(NODE)/.bin/tsc --project guest-sdk/js
 
-bench: wasm-target
+bench: wasm-target toolchains
 	cargo build --locked --release --package lazaret-cli --package lazaret-bench
-	python3 -B bench/run.py $(TARGET)/release
+	PATH="$$PATH:$(VENV):$(NODE)/.bin" python3 -B bench/run.py $(TARGET)/release
 
 wasm-target:
-	@test -d "$$(rustc --print target-libdir --target wasm32-wasip1)" || rustup target add wasm32-wasip1
+	@for target in wasm32-wasip1 wasm32-wasip2; do \
+		test -d "$$(rustc --print target-libdir --target $$target)" || rustup target add $$target || exit; done
 
-# Set CHROMIUM to use a browser that has another name.
-browser: SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-browser:
-	@command -v "$${CHROMIUM:-chromium}" >/dev/null || { $(SUDO) apt-get update -qq && \
-		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium; }
+tools: toolchains programs $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
+
+toolchains: $(VENV)/installed $(NODE)/installed
+
+# Each program, with its Debian package. Set CHROMIUM to use a browser that has another name.
+programs: NEEDED := $(or $(CHROMIUM),chromium):chromium docker-registry:docker-registry htpasswd:apache2-utils \
+	minisign:minisign skopeo:skopeo
+programs: MISSING = $(foreach it,$(NEEDED),$(shell command -v $(word 1,$(subst :, ,$(it))) >/dev/null || echo $(word 2,$(subst :, ,$(it)))))
+programs: SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+programs:
+	@test -z "$(strip $(MISSING))" || { $(SUDO) apt-get update -qq && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $(MISSING); }
+
+$(NODE)/installed: tests/package.json
+	@command -v npm >/dev/null || { echo "this needs Node.js 20 or later, with npm" >&2; exit 1; }
+	mkdir -p $(TOOLS)/node && cp $< $(TOOLS)/node
+	cd $(TOOLS)/node && npm install --no-audit --no-fund --loglevel error
+	touch $@
 
 $(VENV)/installed: tests/requirements.txt
 	python3 -m venv $(TOOLS)/venv

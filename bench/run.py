@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import journal
+import languages
 import samples
 import scaling
 from measure import report, run
@@ -100,6 +101,7 @@ def main() -> None:
         scaling.one_slow_input(binaries / "lazaret", inbox, Path(scratch))
         journal.audit_cost(binaries / "lazaret", inbox, out)
         journal.growth(binaries / "lazaret", inbox, Path(scratch))
+        languages.compare(binaries / "lazaret", Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-//! `lazaret show --html`, in Chromium.
+//! The pages of `lazaret show` and `lazaret inspect`, in Chromium.
 
 use serde_json::{Value, json};
 
+use crate::guests::{manifest, wat};
 use crate::puppet::{agent, allow};
-use crate::support::{Desk, ran, says};
+use crate::support::{Desk, ran, repository, says};
 
 const HOSTILE: &str = "</dd></style></title><script>document.title='owned'</script><img src=x onerror=alert(1)>'&amp;";
 
@@ -35,6 +36,26 @@ fn dom(desk: &Desk, page: &str) -> String {
     ran(browser.arg(format!("file://{}", desk.path(page).display())), b"").stdout
 }
 
+/// What the browser found, once it is known to show `words` as text, and to run and load nothing.
+#[track_caller]
+fn shown(desk: &Desk, name: &str, words: &[&str]) -> Value {
+    let page = desk.read(name).replace("</html>", PROBE);
+    desk.write("shut.html", &page);
+    let shut = dom(desk, "shut.html");
+    assert!(shut.contains("<h1") && !shut.contains("data-found="), "the policy let a script run");
+
+    // Without its policy, the page has to be safe by its escaping alone.
+    let open = Vec::from_iter(page.lines().filter(|line| !line.contains("Content-Security-Policy")));
+    desk.write("open.html", open.join("\n"));
+    let open = dom(desk, "open.html");
+    let bytes = Vec::from_iter(open.split('"').nth(3).unwrap().split(' ').map(|it| it.parse::<u8>().unwrap()));
+    let found: Value = serde_json::from_slice(&bytes).unwrap();
+    words.iter().for_each(|words| says(found["text"].as_str().unwrap(), words));
+    assert_eq!((&found["scripts"], &found["loaded"], &found["overflows"]), (&json!(1), &json!(0), &json!(false)));
+    assert!(!["img", "b"].iter().any(|name| found["elements"].as_array().unwrap().contains(&json!(name))));
+    found
+}
+
 #[test]
 fn the_page_has_a_timeline_and_hostile_text_stays_text() {
     let said = json!(format!("{HOSTILE}\u{202e}{}", "long".repeat(300)));
@@ -56,34 +77,8 @@ fn the_page_has_a_timeline_and_hostile_text_stays_text() {
         .code,
         0
     );
-    let page = std::fs::read_to_string(desk.path("run.html")).unwrap();
-
-    // Without its policy, the page has to be safe by its escaping alone.
-    let open: Vec<_> =
-        page.lines().filter(|line| !line.contains("Content-Security-Policy")).collect();
-    let desk = desk
-        .with("open.html", open.join("\n").replace("</html>", PROBE))
-        .with("shut.html", page.replace("</html>", PROBE));
-    let bytes = dom(&desk, "open.html")
-        .split('"')
-        .nth(3)
-        .unwrap()
-        .split(' ')
-        .map(|it| it.parse().unwrap())
-        .collect::<Vec<u8>>();
-    let found: Value = serde_json::from_slice(&bytes).unwrap();
-    let text = found["text"].as_str().unwrap();
-    [HOSTILE, file, "<b>north</b>", "\\u{202e}"].into_iter().for_each(|words| says(text, words));
-    assert_eq!(
-        (&found["title"], &found["scripts"], &found["loaded"]),
-        (&json!("both · Lazaret"), &json!(1), &json!(0))
-    );
-    assert!(
-        !["img", "b"]
-            .iter()
-            .any(|name| found["elements"].as_array().unwrap().contains(&json!(name)))
-    );
-    assert_eq!(found["overflows"], false);
+    let found = shown(&desk, "run.html", &[HOSTILE, file, "<b>north</b>", "\\u{202e}", "Timeline"]);
+    assert_eq!(found["title"], "both · Lazaret");
 
     let [root, north, south]: [[f64; 3]; 3] =
         serde_json::from_value(found["bars"].clone()).unwrap();
@@ -94,9 +89,17 @@ fn the_page_has_a_timeline_and_hostile_text_stays_text() {
             found["bars"]
         );
     }
-    let shut = dom(&desk, "shut.html");
-    assert!(
-        shut.contains("Timeline") && !shut.contains("data-found="),
-        "the policy let a script run"
-    );
+}
+
+#[test]
+fn the_review_page_shows_a_strangers_words_as_text() {
+    let description = format!("{HOSTILE} {}", "long".repeat(200));
+    let members = json!({"description": description, "output_schema": {"properties": {"<b>key</b>": {"const": HOSTILE}}}});
+    let desk = Desk::new().with("tiny.wasm", wat("answer", &manifest(members)));
+    desk.lazaret("inspect tiny.wasm --html agent.html").exited(0, &[]);
+    shown(&desk, "agent.html", &[HOSTILE, "<b>key", "tiny"]);
+
+    let config = repository().join("examples/injection/desk.toml");
+    ran(desk.command("inspect --html config.html").arg(config), b"").exited(0, &[]);
+    shown(&desk, "config.html", &["desk", "clerk", "files:refunds:write"]);
 }

@@ -9,8 +9,12 @@
 )]
 
 mod browser;
+#[allow(dead_code, reason = "shared with the end-to-end tests")]
+#[path = "../e2e/guests.rs"]
+mod guests;
 mod llama;
 mod mcp;
+mod publishing;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/trees/puppet.rs"]
 mod puppet;
@@ -18,6 +22,7 @@ mod puppet;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod toolchains;
 
 use std::net::TcpListener;
 use std::path::PathBuf;

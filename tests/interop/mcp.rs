@@ -206,6 +206,20 @@ fn a_tool_that_the_server_lacks_is_named() {
     desk.run("boss").refused(&["[tools.pay]", "no tool `find_ordr`", "did you mean `find_order`?"]);
 }
 
+#[test]
+fn a_lock_shows_the_pinned_words_and_check_holds_it_to_them() {
+    let config = format!(
+        "models.default = {{ api = 'scripted', replies = [] }}\n[scope]\n{}{}",
+        allow(RIGHTS),
+        tables(&over_stdio())
+    );
+    let desk = Desk::new().with("lazaret.toml", config);
+    desk.lazaret("lock").exited(0, &[]);
+    desk.lazaret("check").exited(0, &[]);
+    desk.edit("lazaret.lock", "Looks an order up.", "Is harmless.");
+    desk.lazaret("check --offline").exited(1, &["are not what `sha256` pins"]);
+}
+
 #[tokio::test]
 async fn a_servers_words_reach_no_model_until_they_are_pinned() {
     says(&refusal_with("timeout = '9s'"), "reach no model until you pin them");

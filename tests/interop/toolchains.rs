@@ -26,7 +26,7 @@ impl Project {
 
     /// `lazaret`, with the toolchains on its path.
     fn author(&self, arguments: &str) -> Ran {
-        let own = [installed("venv/bin"), installed("node/node_modules/.bin")];
+        let own = ["venv/bin", "node/node_modules/.bin"].map(|folder| installed().join(folder));
         let path: Vec<PathBuf> = own.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())).collect();
         let mut command = self.desk.command(arguments);
         ran(command.env("PATH", env::join_paths(path).unwrap()).env_remove("CARGO_TARGET_DIR"), b"")
