@@ -6,6 +6,7 @@ use lazaret::{Agent, Config, Runtime, Task};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    lazaret::serve_as_compiler();
     let folder = std::env::args_os().nth(1).ok_or("give a folder of mail")?;
 
     let runtime = Runtime::new(Config::default())?;

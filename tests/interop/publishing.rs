@@ -135,5 +135,5 @@ fn an_agent_goes_from_its_author_through_a_registry_to_a_locked_run() {
     operator.write("tiny.wasm", changed);
     operator.run("tiny.wasm a.eml").refused(&["departs from the lock"]);
     std::fs::remove_file(operator.path("lazaret.lock")).unwrap();
-    operator.run("tiny.wasm a.eml").ended("rejected", "untrusted_signer");
+    operator.run("tiny.wasm a.eml").ended("blocked", "untrusted_signer");
 }

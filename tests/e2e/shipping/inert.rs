@@ -30,12 +30,12 @@ fn desk() -> Desk {
 
 fn attempt(desk: &Desk, what: Value, flags: &str) -> Ran {
     desk.write("input.json", what.to_string());
-    desk.run(&format!("guest.wasm --schema any.json --input input.json --allow wasi:inert {flags}"))
+    desk.run(&format!("guest.wasm --schema any.json --input @input.json --allow wasi:inert {flags}"))
 }
 
 #[test]
 fn a_stock_component_needs_the_capability() {
-    let message = desk().run("guest.wasm --schema any.json").ended("rejected", "import_denied");
+    let message = desk().run("guest.wasm --schema any.json").ended("blocked", "import_denied");
     says(&message, "wasi:inert");
 }
 
@@ -81,7 +81,7 @@ fn endless_sleep_ends_at_the_deadline_or_with_the_fuel() {
 
 #[test]
 fn an_exit_ends_the_guest_and_not_the_host() {
-    attempt(&desk(), json!("exit"), "").ended("halted", "trap");
+    attempt(&desk(), json!("exit"), "").ended("failed", "trap");
 }
 
 #[test]

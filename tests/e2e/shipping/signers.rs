@@ -11,7 +11,7 @@ fn untrusted(desk: &Desk) -> String {
     let mut command = desk.command("run tiny.wasm");
     let ran = ran(command.env("LAZARET_HOME", desk.path("home")).env("LAZARET_LOG", "debug"), b"");
     assert!(!ran.stderr.contains(" compiled agent="), "{ran:?}");
-    let message = ran.ended("rejected", "untrusted_signer");
+    let message = ran.ended("blocked", "untrusted_signer");
     desk.lazaret("verify tiny.wasm").exited(1, &[]);
     message
 }
