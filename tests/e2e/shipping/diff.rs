@@ -47,7 +47,7 @@ fn a_higher_limit_or_none_is_more() {
 #[test]
 fn an_output_that_carries_more_is_more() {
     let closed = answering(json!({"enum": ["a", "b"]}));
-    widens(&closed, &answering(json!({"enum": ["a", "b", "c"]})), "can tell a parent");
+    widens(&closed, &answering(json!({"enum": ["a", "b", "c"]})), "a closed value of 1.6 bits");
     let text = |length: u32| answering(json!({"type": "string", "maxLength": length}));
     diff(&closed, &text(100), "").exited(1, &["in its output at `/a`"]);
     widens(&text(100), &text(101), "`/a`");

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::lock::locked_desk;
 use super::{CLOCK, tiny};
 use crate::guests::{desk_with, manifest, wat};
-use crate::support::{Desk, column, ran, says};
+use crate::support::{Desk, ran, says};
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
@@ -36,7 +36,7 @@ fn it_sets_what_is_asked_against_what_is_imported_and_granted() {
     rows.sort_by_key(Value::to_string);
     assert_eq!(
         Value::from(rows),
-        json!([["clock", false, true, true], ["log", true, false, true], ["random", true, false, false]])
+        json!([["clock", false, true, false], ["log", true, false, true], ["random", true, false, false]])
     );
     says(&found["refusal"].to_string(), "clock");
     let fuel = list(&found["limits"]).iter().find(|it| it["name"] == "fuel").unwrap();
@@ -64,8 +64,8 @@ fn a_config_is_drawn_as_a_tree_of_effective_scopes() {
     let desk = locked_desk();
     desk.edit("lazaret.toml", "allow = [\"tool:orders\"", "allow = [\"clock\", \"tool:orders\"");
     let found = desk.lazaret("inspect lazaret.toml --json").line();
-    assert_eq!(column(list(&found["roots"]), "/agent"), ["desk"]);
-    let [clerk] = list(&found["roots"][0]["children"]) else { panic!("{found}") };
+    assert_eq!(found["roots"], json!(["desk"]));
+    let [clerk] = list(&found["agents"][1]["tree"]["children"]) else { panic!("{found}") };
     assert_eq!(clerk["agent"], "clerk");
     assert_eq!(clerk["scope"], json!(["effect:read", "model:default", "tool:orders"]));
 }
@@ -73,9 +73,12 @@ fn a_config_is_drawn_as_a_tree_of_effective_scopes() {
 #[test]
 fn every_way_from_untrusted_content_to_a_sink_is_marked() {
     let desk = locked_desk();
-    assert_eq!(ways(&desk), ["?"]);
+    assert_eq!(ways(&desk), ["[desk] closed_values write"]);
+    desk.edit("lazaret.toml", "url = ", "sends_data_out = true\nsealed_arguments = ['/note']\nurl = ");
+    let sealed = ["[desk,clerk] text data_out", "[desk] closed_values write", "[desk] handles data_out"];
+    assert_eq!(ways(&desk), sealed);
     desk.edit("lazaret.toml", "content = \"sealed\"", "");
-    assert_eq!(ways(&desk), ["?"]);
+    assert_eq!(ways(&desk), ["[desk,clerk] text data_out", "[desk] text data_out", "[desk] text write"]);
 }
 
 #[test]
@@ -85,7 +88,7 @@ fn a_strangers_words_stay_text_in_the_page() {
     let desk = desk_with(wat("answer", &manifest(members)));
     desk.lazaret("inspect guest.wasm --html page.html").exited(0, &[]);
     let page = desk.read("page.html");
-    says(&page, "&lt;script&gt;");
+    says(&page, "&#60;script&#62;");
     says(&page, "default-src 'none'");
     assert!(!page.contains("<script") && !page.contains("<img"), "{page}");
 }

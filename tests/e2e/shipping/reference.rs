@@ -101,7 +101,7 @@ fn the_python_and_js_sdks_call_every_function_that_rusts_does() {
         let (python, js) = (source(format!("python/lazaret/{name}.py")), source(format!("js/lazaret/{name}.js")));
         for function in interface.functions.values().filter(|it| !matches!(it.kind, FunctionKind::Constructor(_))) {
             let item = function.item_name();
-            let is_in_python = ["(", "_("].iter().any(|end| python.contains(&format!(".{}{end}", item.replace('-', "_"))));
+            let is_in_python = ["(", ",", ")"].iter().any(|end| python.contains(&format!(".{}{end}", item.replace('-', "_"))));
             assert!(is_in_python, "Python lacks {name}.{item}");
             assert!(js.contains(&format!(".{}(", camel(item))), "JavaScript lacks {name}.{item}");
         }

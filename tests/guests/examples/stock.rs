@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 use std::{env, fs, io, thread};
 
-use lazaret_guest::{Failure, agent};
+use lazaret_guest::{Failure, File, agent};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ enum Attempt {
 }
 
 #[agent]
-fn stock(attempt: Attempt) -> Result<Value, Failure> {
+fn stock(attempt: Attempt, _: Vec<File>) -> Result<Value, Failure> {
     println!("GUEST TEXT");
     Ok(match attempt {
         Attempt::Files(path) => json!({
