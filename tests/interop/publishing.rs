@@ -106,7 +106,7 @@ fn an_agent_goes_from_its_author_through_a_registry_to_a_locked_run() {
         shell(desk, &login, "secret").exited(0, &[]);
     }
     let pinned = publish(json!({}), "acme", "1").exited(0, &[]).stdout;
-    assert_eq!(publish(json!({}), "acme", "1").stdout, pinned);
+    assert_eq!(shell(&author, &format!("lazaret push tiny.wasm {place}:1"), "").stdout, pinned);
 
     // What another tool copies is the same artifact, signature and all.
     let copy = format!("{}/mirror/tiny:1", registry.host);

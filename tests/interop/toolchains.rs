@@ -53,7 +53,7 @@ impl Project {
         assert_eq!(imports.as_array().unwrap().len(), 2, "{imports}");
 
         self.desk.write("scripted.toml", SCRIPTED);
-        let [first, second] = [(); 2].map(|()| self.desk.run("dice.wasm a.eml --config scripted.toml"));
+        let [first, second] = [(); 2].map(|()| self.desk.run("dice.wasm a.eml --config scripted.toml --record"));
         assert!(!format!("{first:?}").contains("GUEST"), "{first:?}");
         let run = first.line()["run"].take();
         self.desk.lazaret(&format!("replay {}", run.as_str().unwrap())).exited(0, &[]);

@@ -33,9 +33,13 @@ export const agent = {
     try {
       return await declared.run(input, documents);
     } catch (error) {
-      // The bindings take a string as the error's code, and trap on an `Error`.
       if (error instanceof Failure) throw error.code;
-      throw error instanceof Error ? error : new Error(String(error));
+      // The bindings read `payload` for the error's code. This way the engine shows the error, and traps.
+      throw {
+        get payload() {
+          throw error;
+        },
+      };
     }
   },
 };

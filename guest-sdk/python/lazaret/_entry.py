@@ -36,11 +36,13 @@ if len(declared) != 1:
 IMPORTS = _host.used | _host.asked_for(declared[0].manifest["capabilities"])
 OUT.write_text(json.dumps({"manifest": declared[0].manifest, "imports": sorted(IMPORTS)}))
 _library.keep_for_later(PROJECT)
+# The bindings are files that exist only now.
+BINDINGS = {name: importlib.import_module(f"wit_world.imports.{name}") for name in IMPORTS}
 
 
 class Agent:
     def run(self, given: str, documents: Sequence[Any]) -> str:
-        _host.linked.update(IMPORTS)
+        _host.linked.update(BINDINGS)
         if "random" in IMPORTS:
             random.seed(urandom(32))
         try:

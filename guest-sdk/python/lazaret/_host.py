@@ -17,7 +17,7 @@ CAPABILITIES = {
 }
 
 used: set[str] = set()
-linked: set[str] = set()
+linked: dict[str, Any] = {}
 
 
 class Failure(Exception):
@@ -41,7 +41,7 @@ def bindings(interface: str, caller: str) -> Any:
         raise PermissionError(
             f"{caller} needs the capability `{capability}`, and works only while the agent runs"
         )
-    return importlib.import_module(f"wit_world.imports.{interface}")
+    return linked[interface]
 
 
 class Interface:

@@ -50,7 +50,9 @@ fn an_output_that_carries_more_is_more() {
     widens(&closed, &answering(json!({"enum": ["a", "b", "c"]})), "a closed value of 1.6 bits");
     let text = |length: u32| answering(json!({"type": "string", "maxLength": length}));
     diff(&closed, &text(100), "").exited(1, &["in its output at `/a`"]);
-    widens(&text(100), &text(101), "`/a`");
+    widens(&text(100), &text(101), "text of 101 characters in its output at `/a`");
+    widens(&text(100), &answering(json!({"type": ["string", "null"]})), "against text of 100");
+    widens(&text(100), &answering(json!({"type": "array"})), "`/a`");
     widens(&tiny(json!({}), ""), &tiny(json!({"failure_codes": ["late"]}), ""), "can fail with `late`");
 }
 

@@ -87,7 +87,7 @@ fn an_exit_ends_the_guest_and_not_the_host() {
 #[test]
 fn every_run_is_the_same_and_replays() {
     let desk = desk();
-    let [first, second] = [(); 2].map(|()| attempt(&desk, json!("random"), "").line());
+    let [first, second] = [(); 2].map(|()| attempt(&desk, json!("random"), "--record").line());
     assert!(first["output"].is_string(), "{first}");
     assert_eq!((&first["output"], &first["spend"]["fuel"]), (&second["output"], &second["spend"]["fuel"]));
     desk.lazaret(&format!("replay {}", first["run"].as_str().unwrap())).exited(0, &[]);

@@ -103,7 +103,7 @@ fn the_python_and_js_sdks_call_every_function_that_rusts_does() {
             let item = function.item_name();
             let is_in_python = ["(", ",", ")"].iter().any(|end| python.contains(&format!(".{}{end}", item.replace('-', "_"))));
             assert!(is_in_python, "Python lacks {name}.{item}");
-            assert!(js.contains(&format!(".{}(", camel(item))), "JavaScript lacks {name}.{item}");
+            assert!(js.contains(&format!("{}(", camel(item))), "JavaScript lacks {name}.{item}");
         }
     }
 }

@@ -158,10 +158,11 @@ fn has_only_text(side: &Side<'_>) -> bool {
 }
 
 fn is_covered(field: &Field, held: &BTreeMap<&str, Vec<&Field>>) -> bool {
-    let holds_anything = |it: &&Field| it.class == Class::Text && it.bits.is_none();
+    let holds_anything = |it: &&Field| it.bits.is_none() && it.longest.is_infinite();
     let holds_it = |it: &&Field| {
         let has_room = field.bits.zip(it.bits).is_some_and(|(new, old)| new <= old + ROUNDING);
-        (has_room || it.bits.is_none())
+        let is_no_longer = field.class == Class::Closed || field.longest <= it.longest;
+        (has_room || it.bits.is_none() && is_no_longer)
             && (it.class == Class::Text || field.class == Class::Closed)
             && field.copies <= it.copies
     };
@@ -193,7 +194,11 @@ fn has_members(pointer: &str, held: &BTreeMap<&str, Vec<&Field>>) -> bool {
 
 fn capacity(field: &Field) -> String {
     let kind = if field.class == Class::Text { "text" } else { "a closed value" };
-    let bits = field.bits.map(|bits| format!(" of {bits:.1} bits")).unwrap_or_default();
+    let bits = match field.bits {
+        Some(bits) => format!(" of {bits:.1} bits"),
+        None if field.longest.is_finite() => format!(" of {} characters", field.longest),
+        None => String::new(),
+    };
     let copies =
         if field.copies > 1.0 { format!(" up to {} times", field.copies) } else { String::new() };
     format!("{kind}{bits}{copies}")

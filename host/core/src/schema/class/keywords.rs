@@ -166,7 +166,8 @@ impl Reader<'_> {
             shape.numbers = numbers(keywords).both(Numbers::multiples_of(step));
         }
         if has("string") {
-            shape.strings = self.strings(keywords);
+            shape.longest = number(keywords, "maxLength").unwrap_or(f64::INFINITY);
+            shape.strings = self.strings(keywords, shape.longest);
         }
         if has("array") {
             shape.arrays = Some(self.arrays(keywords, resolver)?);
@@ -178,9 +179,8 @@ impl Reader<'_> {
     }
 
     /// A length alone closes nothing: two characters can be a command.
-    fn strings(&self, keywords: &Map<String, Value>) -> Bits {
+    fn strings(&self, keywords: &Map<String, Value>, max_length: f64) -> Bits {
         let text = |key| keywords.get(key).and_then(Value::as_str);
-        let max_length = number(keywords, "maxLength").unwrap_or(f64::INFINITY);
         let format = text("format").filter(|format| self.formats.iter().any(|it| it == format));
         let bounds = text("pattern").map(|pattern| strings::matching(pattern, max_length));
         bounds.into_iter().chain(format.map(strings::in_format)).fold(Bits::UNBOUNDED, Bits::min)

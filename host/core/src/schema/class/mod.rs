@@ -50,6 +50,10 @@ pub struct Field {
     #[doc(hidden)]
     #[serde(skip)]
     pub copies: f64,
+    /// The most characters that it can hold.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub longest: f64,
 }
 
 /// What a field can carry.
@@ -105,6 +109,7 @@ impl Classes {
                     bits: Some(place.capacity).filter(|bits| bits.is_finite()),
                     remedy: remedy.clone(),
                     copies,
+                    longest: place.longest,
                 });
             }
             if place.is_demoted {
@@ -113,7 +118,8 @@ impl Classes {
             if members.as_ref().is_some_and(|members| members.is_open) {
                 let remedy = Some("for other keys, set `additionalProperties` to false".to_owned());
                 let pointer = format!("{pointer}/*");
-                fields.push(Field { pointer, class: Class::Text, bits: None, remedy, copies });
+                let (class, longest) = (Class::Text, f64::INFINITY);
+fields.push(Field { pointer, class, bits: None, remedy, copies, longest });
             }
             let named = members.iter().flat_map(|it| it.named.values().map(|(place, _)| place));
             let items = items.iter().flat_map(|it| it.leading.iter().chain(&it.rest));

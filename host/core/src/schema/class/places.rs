@@ -27,6 +27,8 @@ pub(super) struct Place {
     pub(super) remedy: Option<String>,
     /// The bits of all that it can hold, if it has nothing inside it.
     pub(super) capacity: f64,
+    /// The most characters that it can hold.
+    pub(super) longest: f64,
     /// The bits that a parent can tell apart here, leaving out `items` and `members`.
     seen: f64,
     /// How often it can occur in one value.
@@ -217,6 +219,7 @@ impl Layout {
             closes_strings,
             remedy: remedy.map(|usual| shape.doubt.as_deref().map_or(usual, str::to_owned)),
             capacity: if is_scalar { plain.or(numbers).or(strings) } else { Bits::UNBOUNDED }.0,
+            longest: if is_scalar && closes_numbers { shape.longest } else { f64::INFINITY },
             seen: seen.into_iter().fold(plain, Bits::or).0,
             ..place
         }

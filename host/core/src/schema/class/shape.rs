@@ -25,6 +25,8 @@ pub(super) struct Shape {
     pub(super) booleans: [bool; 2],
     pub(super) numbers: Numbers,
     pub(super) strings: Bits,
+    /// The most characters in a string. It closes nothing, and only tells more text from less.
+    pub(super) longest: f64,
     pub(super) arrays: Option<Arrays>,
     pub(super) objects: Option<Objects>,
     /// Why a part of the schema was not relied on, and what would mend that.
@@ -59,6 +61,7 @@ impl Shape {
         booleans: [false; 2],
         numbers: Numbers::NONE,
         strings: Bits::NONE,
+        longest: 0.0,
         arrays: None,
         objects: None,
         doubt: None,
@@ -70,6 +73,7 @@ impl Shape {
         booleans: [true; 2],
         numbers: Numbers::ALL,
         strings: Bits::UNBOUNDED,
+        longest: f64::INFINITY,
         arrays: Some(Arrays::ALL),
         objects: Some(Objects::ALL),
         doubt: None,
@@ -86,7 +90,9 @@ impl Shape {
             Value::Null => shape.null = true,
             Value::Bool(truth) => shape.booleans = [!truth, *truth],
             Value::Number(_) => shape.numbers = Numbers::ONE,
-            Value::String(_) => shape.strings = Bits::ONE,
+            Value::String(text) => {
+(shape.strings, shape.longest) = (Bits::ONE, text.chars().count() as f64)
+}
             Value::Array(items) => {
                 let (leading, length) = (items.iter().map(inner).collect(), items.len() as f64);
                 shape.arrays = Some(Arrays { leading, rest: None, least: length, most: length });
@@ -153,6 +159,7 @@ impl Algebra {
             booleans: [a.booleans[0] && b.booleans[0], a.booleans[1] && b.booleans[1]],
             numbers: a.numbers.both(b.numbers),
             strings: a.strings.min(b.strings),
+            longest: a.longest.min(b.longest),
             doubt: a.doubt.clone().or_else(|| b.doubt.clone()),
             ..Shape::NOTHING
         };
@@ -179,6 +186,7 @@ impl Algebra {
             booleans: [a.booleans[0] || b.booleans[0], a.booleans[1] || b.booleans[1]],
             numbers: a.numbers.either(b.numbers),
             strings: a.strings.or(b.strings),
+            longest: a.longest.max(b.longest),
             doubt: a.doubt.clone().or_else(|| b.doubt.clone()),
             ..Shape::NOTHING
         };
