@@ -5,15 +5,17 @@ NODE := $(TOOLS)/node/node_modules
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build demo test containment test-interop lint bench wasm-target tools toolchains programs
+.PHONY: build debug-build demo test containment test-interop lint bench wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
 	cargo build --locked --release --package lazaret-cli
 
-# A debug build, which is much quicker to make than a release.
-demo: wasm-target
+# Much quicker to make than a release.
+debug-build: wasm-target
 	cargo build --locked --package lazaret-cli
+
+demo: debug-build
 	@$(SCRATCH_HOME) sh examples/demo.sh $(TARGET)
 
 test: wasm-target

@@ -77,6 +77,7 @@ fn microseconds_a_run(started: Instant) -> f64 {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    lazaret::serve_as_compiler();
     let frame = include_str!("../tests/guests/wat/frame.wat");
     let guest =
         wat::parse_str(frame.replace("(;guest;)", include_str!("../tests/guests/wat/answer.wat")))?;

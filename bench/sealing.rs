@@ -47,6 +47,7 @@ async fn round(job: &Job, is_sealed: bool) -> Result<f64> {
 /// On one thread, so that waking another does not hide the difference.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
+    lazaret::serve_as_compiler();
     let output = json!({"ok": true, "note": "word ".repeat(200)}).to_string();
     let child = format!(
         "(data (i32.const 64) {output:?})

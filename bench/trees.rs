@@ -72,6 +72,7 @@ fn runtime(capabilities: &str, agent: &str) -> Result<Runtime> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    lazaret::serve_as_compiler();
     let folder = tempfile::tempdir()?;
     let wasm = folder.path().join("tiny.wasm");
     let frame = include_str!("../tests/guests/wat/frame.wat");

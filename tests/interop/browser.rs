@@ -45,14 +45,24 @@ fn shown(desk: &Desk, name: &str, words: &[&str]) -> Value {
     assert!(shut.contains("<h1") && !shut.contains("data-found="), "the policy let a script run");
 
     // Without its policy, the page has to be safe by its escaping alone.
-    let open = Vec::from_iter(page.lines().filter(|line| !line.contains("Content-Security-Policy")));
+    let open =
+        Vec::from_iter(page.lines().filter(|line| !line.contains("Content-Security-Policy")));
     desk.write("open.html", open.join("\n"));
     let open = dom(desk, "open.html");
-    let bytes = Vec::from_iter(open.split('"').nth(3).unwrap().split(' ').map(|it| it.parse::<u8>().unwrap()));
+    let bytes = Vec::from_iter(
+        open.split('"').nth(3).unwrap().split(' ').map(|it| it.parse::<u8>().unwrap()),
+    );
     let found: Value = serde_json::from_slice(&bytes).unwrap();
     words.iter().for_each(|words| says(found["text"].as_str().unwrap(), words));
-    assert_eq!((&found["scripts"], &found["loaded"], &found["overflows"]), (&json!(1), &json!(0), &json!(false)));
-    assert!(!["img", "b"].iter().any(|name| found["elements"].as_array().unwrap().contains(&json!(name))));
+    assert_eq!(
+        (&found["scripts"], &found["loaded"], &found["overflows"]),
+        (&json!(1), &json!(0), &json!(false))
+    );
+    assert!(
+        !["img", "b"]
+            .iter()
+            .any(|name| found["elements"].as_array().unwrap().contains(&json!(name)))
+    );
     found
 }
 

@@ -26,7 +26,11 @@ impl Registry {
         });
         desk.write("registry.yml", config.to_string());
         let mut command = desk.program("docker-registry");
-        let process = command.args(["serve", "registry.yml"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let process = command
+            .args(["serve", "registry.yml"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
         let registry = Self { process: process.unwrap(), host };
         let is_up = |_| {
             std::thread::sleep(Duration::from_millis(100));
@@ -67,7 +71,8 @@ fn tiny(members: Value) -> Vec<u8> {
 #[test]
 fn minisign_and_lazaret_accept_each_others_keys_and_signatures() {
     let desk = Desk::new().with("tiny.wasm", tiny(json!({})));
-    let lazaret = |line: &str| ran(desk.command(line).env("LAZARET_KEY_PASSWORD", "pass word"), b"");
+    let lazaret =
+        |line: &str| ran(desk.command(line).env("LAZARET_KEY_PASSWORD", "pass word"), b"");
     let minisign = |line: &str| shell(&desk, &format!("minisign {line}"), "pass word\npass word\n");
 
     lazaret("keygen ours").exited(0, &[]);
@@ -98,11 +103,13 @@ fn an_agent_goes_from_its_author_through_a_registry_to_a_locked_run() {
         author.lazaret(&format!("sign tiny.wasm --key {key}.key")).exited(0, &[]);
         shell(&author, &format!("lazaret push tiny.wasm {place}:{tag}"), "")
     };
-    let [key, _] = ["acme", "other"].map(|name| author.lazaret(&format!("keygen {name} --no-password")).stdout);
+    let [key, _] = ["acme", "other"]
+        .map(|name| author.lazaret(&format!("keygen {name} --no-password")).stdout);
 
     publish(json!({}), "acme", "1").refused(&["log in with"]);
     for desk in [&author, &operator] {
-        let login = format!("skopeo login --tls-verify=false -u ana --password-stdin {}", registry.host);
+        let login =
+            format!("skopeo login --tls-verify=false -u ana --password-stdin {}", registry.host);
         shell(desk, &login, "secret").exited(0, &[]);
     }
     let pinned = publish(json!({}), "acme", "1").exited(0, &[]).stdout;
@@ -113,8 +120,12 @@ fn an_agent_goes_from_its_author_through_a_registry_to_a_locked_run() {
     let skopeo = "skopeo --insecure-policy copy --src-tls-verify=false --dest-tls-verify=false";
     shell(&operator, &format!("{skopeo} docker://{place}:1 oci:layout:1"), "").exited(0, &[]);
     shell(&operator, &format!("{skopeo} oci:layout:1 docker://{copy}"), "").exited(0, &[]);
-    operator.write("lazaret.toml", format!("[signers.acme]\nkey = '{}'\nagents = ['tiny']", key.trim()));
-    let pull = |from: &str, to: &str| shell(&operator, &format!("lazaret pull {from} --out {to}"), "");
+    operator.write(
+        "lazaret.toml",
+        format!("[signers.acme]\nkey = '{}'\nagents = ['tiny']", key.trim()),
+    );
+    let pull =
+        |from: &str, to: &str| shell(&operator, &format!("lazaret pull {from} --out {to}"), "");
     pull(&copy, "tiny.wasm").exited(0, &[pinned.rsplit('@').next().unwrap()]);
     pull(&pinned, "tiny.wasm").exited(0, &[]);
     shell(&operator, &format!("minisign -V -m tiny.wasm -P {key}"), "").exited(0, &["verified"]);

@@ -27,7 +27,8 @@ impl Project {
     /// `lazaret`, with the toolchains on its path.
     fn author(&self, arguments: &str) -> Ran {
         let own = ["venv/bin", "node/node_modules/.bin"].map(|folder| installed().join(folder));
-        let path: Vec<PathBuf> = own.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())).collect();
+        let path: Vec<PathBuf> =
+            own.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())).collect();
         let mut command = self.desk.command(arguments);
         ran(command.env("PATH", env::join_paths(path).unwrap()).env_remove("CARGO_TARGET_DIR"), b"")
     }
@@ -35,7 +36,8 @@ impl Project {
     /// Takes its source from `tests/guests/GUEST`.
     fn rewrite_as(&self, guest: &str) {
         let file = Path::new(self.source).file_name().unwrap();
-        let source = std::fs::read(repository().join("tests/guests").join(guest).join(file)).unwrap();
+        let source =
+            std::fs::read(repository().join("tests/guests").join(guest).join(file)).unwrap();
         self.desk.write(&format!("sorter/{}", self.source), source);
     }
 
@@ -53,19 +55,27 @@ impl Project {
         assert_eq!(imports.as_array().unwrap().len(), 2, "{imports}");
 
         self.desk.write("scripted.toml", SCRIPTED);
-        let [first, second] = [(); 2].map(|()| self.desk.run("dice.wasm a.eml --config scripted.toml --record"));
+        let [first, second] =
+            [(); 2].map(|()| self.desk.run("dice.wasm a.eml --config scripted.toml --record"));
         assert!(!format!("{first:?}").contains("GUEST"), "{first:?}");
         let run = first.line()["run"].take();
         self.desk.lazaret(&format!("replay {}", run.as_str().unwrap())).exited(0, &[]);
         let [first, second] = [first, second].map(|ran| ran.output().as_array().unwrap().clone());
         assert_eq!(first[0], "Noted.");
-        assert!(first.iter().zip(&second).skip(1).all(|(one, other)| one != other), "{first:?} {second:?}");
+        assert!(
+            first.iter().zip(&second).skip(1).all(|(one, other)| one != other),
+            "{first:?} {second:?}"
+        );
     }
 
     fn uses_every_import_and_shows_its_author_a_crash(&self) {
         self.rewrite_as("tour");
-        self.desk.write("sorter/cases.toml", std::fs::read(repository().join("tests/guests/tour/cases.toml")).unwrap());
-        self.author("test sorter").exited(0, &["7 of 7 passed", "| logged", "| printed", "GUEST TEXT", "crash"]);
+        self.desk.write(
+            "sorter/cases.toml",
+            std::fs::read(repository().join("tests/guests/tour/cases.toml")).unwrap(),
+        );
+        self.author("test sorter")
+            .exited(0, &["7 of 7 passed", "| logged", "| printed", "GUEST TEXT", "crash"]);
     }
 }
 
@@ -77,12 +87,15 @@ fn rust() {
     let twin = Project::new("rust", "src/lib.rs");
     twin.desk.write("sorter/Cargo.lock", project.desk.read("sorter/Cargo.lock"));
     twin.author("build sorter --out sorter.wasm").exited(0, &[]);
-    let [own, other] = [&project, &twin].map(|it| std::fs::read(it.desk.path("sorter.wasm")).unwrap());
+    let [own, other] =
+        [&project, &twin].map(|it| std::fs::read(it.desk.path("sorter.wasm")).unwrap());
     assert!(own == other, "two folders gave two files");
 
     project.calls_a_model_and_draws_anew_in_each_run();
     project.desk.write("sorter/cases.toml", "[[case]]\nname = 'it'\ntext = 'crash'\noutput = []");
-    project.author("test sorter").exited(1, &["| GUEST TEXT", "GUEST PANIC", "src/lib.rs:8", "dice"]);
+    project
+        .author("test sorter")
+        .exited(1, &["| GUEST TEXT", "GUEST PANIC", "src/lib.rs:8", "dice"]);
 
     project.desk.edit("sorter/src/lib.rs", ", \"random\"]", "]");
     let refused = project.author("build sorter --out greedy.wasm").exited(2, &[]);

@@ -20,7 +20,8 @@ fn a_new_project_names_nothing_outside_itself() {
         desk.lazaret(&format!("new sorter --lang {language}")).exited(0, &[]);
         says(&desk.read(&format!("sorter/{source}")), "\"sorter\"");
         let mut grep = desk.program("grep");
-        ran(grep.args(["-rlF", "-e", "my-agent", "-e"]).arg(&checkout).arg("sorter"), b"").exited(1, &[]);
+        ran(grep.args(["-rlF", "-e", "my-agent", "-e"]).arg(&checkout).arg("sorter"), b"")
+            .exited(1, &[]);
     }
 }
 
@@ -33,13 +34,16 @@ fn new_writes_over_nothing() {
 
 #[test]
 fn a_missing_toolchain_gives_the_command_that_installs_it() {
-    for (language, remedy) in [("rust", "rustup"), ("python", "pip install"), ("js", "npm install")] {
+    for (language, remedy) in [("rust", "rustup"), ("python", "pip install"), ("js", "npm install")]
+    {
         let desk = Desk::new();
         desk.lazaret(&format!("new sorter --lang {language}")).exited(0, &[]);
         let mut build = desk.command("build sorter --out a.wasm");
         ran(build.env("PATH", desk.path("none")).env_remove("CARGO"), b"").refused(&[remedy]);
     }
-    Desk::new().lazaret("build . --out a.wasm").refused(&["there is no Cargo.toml, agent.py or agent.js"]);
+    Desk::new()
+        .lazaret("build . --out a.wasm")
+        .refused(&["there is no Cargo.toml, agent.py or agent.js"]);
 }
 
 #[test]
@@ -60,7 +64,9 @@ fn a_difference_is_shown_at_its_place() {
 #[test]
 fn tools_are_scripted_and_their_calls_are_checked() {
     let script = "input = 'orders'\ntools.orders = [{ when.note = 'bye', result = 1 }, { result = 2 }]\noutput = 2";
-    let calling = |note| case(&format!("{script}\ncalls = [{{ tool = 'orders', arguments.note = '{note}' }}]"));
+    let calling = |note| {
+        case(&format!("{script}\ncalls = [{{ tool = 'orders', arguments.note = '{note}' }}]"))
+    };
     test("call_tool", &calling("hello")).exited(0, &[]);
     test("call_tool", &calling("bye")).exited(1, &["note", "\"bye\""]);
 }
@@ -68,7 +74,8 @@ fn tools_are_scripted_and_their_calls_are_checked() {
 #[test]
 fn children_are_scripted() {
     let calling = "input = ['call', [1]]\ntext = 'Hello'";
-    test("start_children", &case(&format!("{calling}\nchildren.worker.output = 7\noutput = [7]"))).exited(0, &[]);
+    test("start_children", &case(&format!("{calling}\nchildren.worker.output = 7\noutput = [7]")))
+        .exited(0, &[]);
 }
 
 #[test]

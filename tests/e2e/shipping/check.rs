@@ -6,7 +6,8 @@ use super::lock::locked_desk;
 use crate::support::{Desk, column, says};
 
 fn results(desk: &Desk, code: i32) -> Vec<Value> {
-    let sarif: Value = serde_json::from_str(&desk.lazaret("check --sarif").exited(code, &[]).stdout).unwrap();
+    let sarif: Value =
+        serde_json::from_str(&desk.lazaret("check --sarif").exited(code, &[]).stdout).unwrap();
     assert_eq!(sarif["version"], "2.1.0");
     let rules = column(sarif["runs"][0]["tool"]["driver"]["rules"].as_array().unwrap(), "/id");
     let results = sarif["runs"][0]["results"].as_array().unwrap();
@@ -39,9 +40,14 @@ fn a_departure_is_reported_at_its_line() {
 fn grants_that_nothing_uses_are_warnings() {
     let desk = locked_desk();
     desk.edit("lazaret.toml", "[\n  \"model", "[\"clock\", \"random\", \"model");
-    desk.edit("lazaret.toml", "allow = [\"agent:delegate\"", "allow = [\"random\", \"agent:delegate\"");
+    desk.edit(
+        "lazaret.toml",
+        "allow = [\"agent:delegate\"",
+        "allow = [\"random\", \"agent:delegate\"",
+    );
     desk.lazaret("lock").exited(0, &[]);
-    desk.lazaret("check").exited(0, &["has `clock`, which no agent can use", "[agents.desk] holds `random`"]);
+    desk.lazaret("check")
+        .exited(0, &["has `clock`, which no agent can use", "[agents.desk] holds `random`"]);
     let results = results(&desk, 0);
     assert_eq!(column(&results, "/ruleId"), ["unused-grant"; 3]);
     assert_eq!(column(&results, "/level"), ["warning"; 3]);

@@ -7,7 +7,10 @@ use crate::guests::wat;
 use crate::support::{Desk, Ran};
 
 fn diff(old: &[u8], new: &[u8], flags: &str) -> Ran {
-    Desk::new().with("old.wasm", old).with("new.wasm", new).lazaret(&format!("diff old.wasm new.wasm {flags}"))
+    Desk::new()
+        .with("old.wasm", old)
+        .with("new.wasm", new)
+        .lazaret(&format!("diff old.wasm new.wasm {flags}"))
 }
 
 #[track_caller]
@@ -53,7 +56,11 @@ fn an_output_that_carries_more_is_more() {
     widens(&text(100), &text(101), "text of 101 characters in its output at `/a`");
     widens(&text(100), &answering(json!({"type": ["string", "null"]})), "against text of 100");
     widens(&text(100), &answering(json!({"type": "array"})), "`/a`");
-    widens(&tiny(json!({}), ""), &tiny(json!({"failure_codes": ["late"]}), ""), "can fail with `late`");
+    widens(
+        &tiny(json!({}), ""),
+        &tiny(json!({"failure_codes": ["late"]}), ""),
+        "can fail with `late`",
+    );
 }
 
 #[test]
@@ -65,7 +72,8 @@ fn dropping_the_manifest_is_more() {
 fn less_of_one_thing_does_not_pay_for_more_of_another() {
     let asking = |capability| tiny(json!({"capabilities": [capability]}), "");
     let found = diff(&asking("clock"), &asking("random"), "--json").exited(1, &[]).line();
-    let wider = Vec::from_iter(found["changes"].as_array().unwrap().iter().map(|it| &it["is_wider"]));
+    let wider =
+        Vec::from_iter(found["changes"].as_array().unwrap().iter().map(|it| &it["is_wider"]));
     assert!(wider.contains(&&json!(true)) && wider.contains(&&json!(false)), "{found}");
 }
 

@@ -30,7 +30,9 @@ fn desk() -> Desk {
 
 fn attempt(desk: &Desk, what: Value, flags: &str) -> Ran {
     desk.write("input.json", what.to_string());
-    desk.run(&format!("guest.wasm --schema any.json --input @input.json --allow wasi:inert {flags}"))
+    desk.run(&format!(
+        "guest.wasm --schema any.json --input @input.json --allow wasi:inert {flags}"
+    ))
 }
 
 #[test]
@@ -89,7 +91,10 @@ fn every_run_is_the_same_and_replays() {
     let desk = desk();
     let [first, second] = [(); 2].map(|()| attempt(&desk, json!("random"), "--record").line());
     assert!(first["output"].is_string(), "{first}");
-    assert_eq!((&first["output"], &first["spend"]["fuel"]), (&second["output"], &second["spend"]["fuel"]));
+    assert_eq!(
+        (&first["output"], &first["spend"]["fuel"]),
+        (&second["output"], &second["spend"]["fuel"])
+    );
     desk.lazaret(&format!("replay {}", first["run"].as_str().unwrap())).exited(0, &[]);
 }
 

@@ -16,7 +16,9 @@ fn list(value: &Value) -> &[Value] {
 fn it_shows_the_digest_and_each_import_and_compiles_nothing() {
     let guest = tiny(json!({"capabilities": ["clock"]}), CLOCK);
     let desk = desk_with(&guest);
-    let found = ran(desk.command("inspect guest.wasm --json").env("LAZARET_HOME", desk.path("home")), b"").line();
+    let found =
+        ran(desk.command("inspect guest.wasm --json").env("LAZARET_HOME", desk.path("home")), b"")
+            .line();
     assert_eq!(found["sha256"], lazaret::hex(&Sha256::digest(guest)));
     let import = json!({
         "name": "lazaret:agent/clock@0.1.0", "capability": "clock",
@@ -28,15 +30,23 @@ fn it_shows_the_digest_and_each_import_and_compiles_nothing() {
 
 #[test]
 fn it_sets_what_is_asked_against_what_is_imported_and_granted() {
-    let desk = desk_with(tiny(json!({"capabilities": ["log", "random"], "limits": {"fuel": 1000}}), CLOCK))
-        .with("lazaret.toml", "scope.allow = ['log', 'clock']");
+    let desk = desk_with(tiny(
+        json!({"capabilities": ["log", "random"], "limits": {"fuel": 1000}}),
+        CLOCK,
+    ))
+    .with("lazaret.toml", "scope.allow = ['log', 'clock']");
     let found = desk.lazaret("inspect guest.wasm --json").line();
-    let row = |it: &Value| json!([it["capability"], it["is_asked"], it["is_imported"], it["is_granted"]]);
+    let row =
+        |it: &Value| json!([it["capability"], it["is_asked"], it["is_imported"], it["is_granted"]]);
     let mut rows = Vec::from_iter(list(&found["capabilities"]).iter().map(row));
     rows.sort_by_key(Value::to_string);
     assert_eq!(
         Value::from(rows),
-        json!([["clock", false, true, false], ["log", true, false, true], ["random", true, false, false]])
+        json!([
+            ["clock", false, true, false],
+            ["log", true, false, true],
+            ["random", true, false, false]
+        ])
     );
     says(&found["refusal"].to_string(), "clock");
     let fuel = list(&found["limits"]).iter().find(|it| it["name"] == "fuel").unwrap();
@@ -47,14 +57,23 @@ fn it_sets_what_is_asked_against_what_is_imported_and_granted() {
 fn it_reads_a_component_that_is_no_agent() {
     let http = r#"(component (import "wasi:http/outgoing-handler@0.2.0" (instance (export "handle" (func)))))"#;
     let desk = desk_with(wat::parse_str(http).unwrap());
-    let phrases = ["It has no manifest", "wasi:http/outgoing-handler", "handle", "nothing can grant it", "does not export"];
+    let phrases = [
+        "It has no manifest",
+        "wasi:http/outgoing-handler",
+        "handle",
+        "nothing can grant it",
+        "does not export",
+    ];
     desk.lazaret("inspect guest.wasm").exited(0, &phrases);
 }
 
 /// Each way's path, what it carries and its sink.
 fn ways(desk: &Desk) -> Vec<String> {
-    let way = |it: &Value| format!("{} {} {}", it["path"], it["carries"], it["sink"]).replace('"', "");
-    let mut ways = Vec::from_iter(list(&desk.lazaret("inspect lazaret.toml --json").line()["ways"]).iter().map(way));
+    let way =
+        |it: &Value| format!("{} {} {}", it["path"], it["carries"], it["sink"]).replace('"', "");
+    let mut ways = Vec::from_iter(
+        list(&desk.lazaret("inspect lazaret.toml --json").line()["ways"]).iter().map(way),
+    );
     ways.sort();
     ways
 }
@@ -74,11 +93,19 @@ fn a_config_is_drawn_as_a_tree_of_effective_scopes() {
 fn every_way_from_untrusted_content_to_a_sink_is_marked() {
     let desk = locked_desk();
     assert_eq!(ways(&desk), ["[desk] closed_values write"]);
-    desk.edit("lazaret.toml", "url = ", "sends_data_out = true\nsealed_arguments = ['/note']\nurl = ");
-    let sealed = ["[desk,clerk] text data_out", "[desk] closed_values write", "[desk] handles data_out"];
+    desk.edit(
+        "lazaret.toml",
+        "url = ",
+        "sends_data_out = true\nsealed_arguments = ['/note']\nurl = ",
+    );
+    let sealed =
+        ["[desk,clerk] text data_out", "[desk] closed_values write", "[desk] handles data_out"];
     assert_eq!(ways(&desk), sealed);
     desk.edit("lazaret.toml", "content = \"sealed\"", "");
-    assert_eq!(ways(&desk), ["[desk,clerk] text data_out", "[desk] text data_out", "[desk] text write"]);
+    assert_eq!(
+        ways(&desk),
+        ["[desk,clerk] text data_out", "[desk] text data_out", "[desk] text write"]
+    );
 }
 
 #[test]

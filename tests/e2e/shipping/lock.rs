@@ -42,7 +42,11 @@ fn each_departure_is_refused_by_name_until_it_is_locked() {
         ("/orders", "/refunds", "[tools.orders]"),
         ("Say what", "Do what", "[agents.clerk] `instructions`"),
         ("\"refund\"]", "\"refund\", \"x\"]", "[agents.desk] `output_schema` has changed"),
-        ("allow = [\"tool:orders\"", "allow = [\"effect:write\", \"tool:orders\"", "[agents.clerk] `granted` gains"),
+        (
+            "allow = [\"tool:orders\"",
+            "allow = [\"effect:write\", \"tool:orders\"",
+            "[agents.clerk] `granted` gains",
+        ),
         ("content = \"sealed\"", "", "[agents.desk] `sealed`"),
         ("[limits]", "[documents]\ntrusted = true\n[limits]", "[documents] `trusted`"),
         ("[limits]", "[security]\nstring_bits = 200\n[limits]", "[security] `string_bits`"),

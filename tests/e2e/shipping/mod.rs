@@ -16,7 +16,8 @@ use serde_json::Value;
 use crate::guests::{manifest, wat};
 use crate::support::Desk;
 
-const CLOCK: &str = r#"(import "lazaret:agent/clock@0.1.0" (instance (export "now" (func (result u64)))))"#;
+const CLOCK: &str =
+    r#"(import "lazaret:agent/clock@0.1.0" (instance (export "now" (func (result u64)))))"#;
 
 /// The agent `tiny`, which answers `{"ok":true}`.
 fn tiny(members: Value, imports: &str) -> Vec<u8> {

@@ -21,7 +21,8 @@ fn package() -> Resolve {
 }
 
 fn named(resolve: &Resolve) -> Vec<(&str, &Interface)> {
-    let mut all = Vec::from_iter(resolve.interfaces.iter().map(|(_, it)| (it.name.as_deref().unwrap(), it)));
+    let mut all =
+        Vec::from_iter(resolve.interfaces.iter().map(|(_, it)| (it.name.as_deref().unwrap(), it)));
     all.sort_by_key(|(name, _)| *name);
     all
 }
@@ -47,7 +48,8 @@ fn spelt(resolve: &Resolve, ty: &Type) -> String {
 fn signature(resolve: &Resolve, function: &Function) -> String {
     let name = function.name.rsplit(']').next().unwrap();
     let parameters = function.params.iter().filter(|it| it.name != "self");
-    let parameters = Vec::from_iter(parameters.map(|it| format!("{}: {}", it.name, spelt(resolve, &it.ty))));
+    let parameters =
+        Vec::from_iter(parameters.map(|it| format!("{}: {}", it.name, spelt(resolve, &it.ty))));
     let new = if matches!(function.kind, FunctionKind::Constructor(_)) { ".new" } else { "" };
     let result = function.result.map(|ty| format!(" -> {}", spelt(resolve, &ty)));
     format!("{name}{new}({}){}", parameters.join(", "), result.unwrap_or_default())
@@ -63,7 +65,10 @@ fn reference(resolve: &Resolve) -> String {
         let types = interface.types.iter().map(|(name, id)| {
             let shape = match &resolve.types[*id].kind {
                 TypeDefKind::Record(record) => {
-                    let fields = record.fields.iter().map(|it| format!("{}: {}", it.name, spelt(resolve, &it.ty)));
+                    let fields = record
+                        .fields
+                        .iter()
+                        .map(|it| format!("{}: {}", it.name, spelt(resolve, &it.ty)));
                     format!("record {name} {{ {} }}", Vec::from_iter(fields).join(", "))
                 }
                 TypeDefKind::Resource => format!("resource {name}"),
@@ -96,12 +101,22 @@ fn the_python_and_js_sdks_call_every_function_that_rusts_does() {
         words.fold(first, |all, word| all + &word[..1].to_uppercase() + &word[1..])
     };
     let resolve = package();
-    let source = |path: String| fs::read_to_string(repository().join("guest-sdk").join(path)).unwrap();
-    for (name, interface) in named(&resolve).into_iter().filter(|(name, _)| !["agent", "parts"].contains(name)) {
-        let (python, js) = (source(format!("python/lazaret/{name}.py")), source(format!("js/lazaret/{name}.js")));
-        for function in interface.functions.values().filter(|it| !matches!(it.kind, FunctionKind::Constructor(_))) {
+    let source =
+        |path: String| fs::read_to_string(repository().join("guest-sdk").join(path)).unwrap();
+    for (name, interface) in
+        named(&resolve).into_iter().filter(|(name, _)| !["agent", "parts"].contains(name))
+    {
+        let (python, js) =
+            (source(format!("python/lazaret/{name}.py")), source(format!("js/lazaret/{name}.js")));
+        for function in interface
+            .functions
+            .values()
+            .filter(|it| !matches!(it.kind, FunctionKind::Constructor(_)))
+        {
             let item = function.item_name();
-            let is_in_python = ["(", ",", ")"].iter().any(|end| python.contains(&format!(".{}{end}", item.replace('-', "_"))));
+            let is_in_python = ["(", ",", ")"]
+                .iter()
+                .any(|end| python.contains(&format!(".{}{end}", item.replace('-', "_"))));
             assert!(is_in_python, "Python lacks {name}.{item}");
             assert!(js.contains(&format!("{}(", camel(item))), "JavaScript lacks {name}.{item}");
         }

@@ -23,7 +23,8 @@ impl Registry {
     /// `answer` gives the bytes of a whole response.
     fn start(answer: impl Fn(&Seen) -> Vec<u8> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let registry = Self { host: listener.local_addr().unwrap().to_string(), seen: Arc::default() };
+        let registry =
+            Self { host: listener.local_addr().unwrap().to_string(), seen: Arc::default() };
         let seen = registry.seen.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
@@ -39,23 +40,38 @@ impl Registry {
 
     fn holding(manifest: &Value, blob: Vec<u8>) -> Self {
         let manifest = ok(manifest.to_string());
-        Self::start(move |seen| if seen.path.contains("/manifests/") { &manifest } else { &blob }.clone())
+        Self::start(move |seen| {
+            if seen.path.contains("/manifests/") { &manifest } else { &blob }.clone()
+        })
     }
 
     fn pull(&self, desk: &Desk, pin: &str) -> Ran {
-        let mut command = desk.command(&format!("pull {}/acme/tiny{pin} --out got/tiny.wasm", self.host));
+        let mut command =
+            desk.command(&format!("pull {}/acme/tiny{pin} --out got/tiny.wasm", self.host));
         std::fs::create_dir_all(desk.path("got")).unwrap();
-        ran(command.env("DOCKER_CONFIG", desk.path("docker")).env("REGISTRY_AUTH_FILE", desk.path("none")), b"")
+        ran(
+            command
+                .env("DOCKER_CONFIG", desk.path("docker"))
+                .env("REGISTRY_AUTH_FILE", desk.path("none")),
+            b"",
+        )
     }
 
     fn authorizations(&self) -> Vec<Option<String>> {
-        self.seen.lock().unwrap().iter().map(|seen| seen.headers.get("authorization").cloned()).collect()
+        self.seen
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|seen| seen.headers.get("authorization").cloned())
+            .collect()
     }
 }
 
 fn response(status: &str, headers: &str, body: &[u8]) -> Vec<u8> {
     let length = body.len();
-    let head = format!("HTTP/1.1 {status}\r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n");
+    let head = format!(
+        "HTTP/1.1 {status}\r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n"
+    );
     [head.as_bytes(), body].concat()
 }
 
@@ -74,8 +90,12 @@ fn digest(bytes: impl AsRef<[u8]>) -> String {
 /// The OCI manifest and the layer of the desk's `tiny.wasm`.
 fn artifact(desk: &Desk) -> (Value, Vec<u8>) {
     let bytes = std::fs::read(desk.path("tiny.wasm")).unwrap();
-    let layer = json!({"mediaType": "application/wasm", "digest": digest(&bytes), "size": bytes.len()});
-    (json!({"layers": [layer], "annotations": {"lazaret.minisig": desk.read("tiny.wasm.minisig")}}), bytes)
+    let layer =
+        json!({"mediaType": "application/wasm", "digest": digest(&bytes), "size": bytes.len()});
+    (
+        json!({"layers": [layer], "annotations": {"lazaret.minisig": desk.read("tiny.wasm.minisig")}}),
+        bytes,
+    )
 }
 
 fn installed(desk: &Desk) -> usize {
@@ -137,7 +157,9 @@ fn a_failed_update_leaves_the_installed_agent_whole() {
     keygen(&desk, "other");
     sign(&desk, "tiny.wasm", "other");
     let (manifest, new) = artifact(&desk);
-    Registry::holding(&manifest, ok(&new)[..200].to_vec()).pull(&desk, ":2").refused(&["broke off"]);
+    Registry::holding(&manifest, ok(&new)[..200].to_vec())
+        .pull(&desk, ":2")
+        .refused(&["broke off"]);
     Registry::holding(&manifest, ok(&new)).pull(&desk, ":2").exited(1, &["not a trusted one"]);
 
     assert_eq!((std::fs::read(desk.path("got/tiny.wasm")).unwrap(), installed(&desk)), (old, 2));
@@ -156,7 +178,9 @@ fn a_login_buys_a_token_and_neither_follows_a_redirect() {
             seen.headers["host"]
         );
         match (seen.path.as_str(), seen.headers.get("authorization").map(String::as_str)) {
-            ("/token?service=shop&scope=repository%3Aacme%2Ftiny%3Apull", Some(login)) if login.ends_with(LOGIN) => {
+            ("/token?service=shop&scope=repository%3Aacme%2Ftiny%3Apull", Some(login))
+                if login.ends_with(LOGIN) =>
+            {
                 ok(r#"{"token": "T"}"#)
             }
             ("/v2/acme/tiny/manifests/1", Some("Bearer T")) => ok(manifest.to_string()),
@@ -166,7 +190,10 @@ fn a_login_buys_a_token_and_neither_follows_a_redirect() {
     });
     registry.pull(&desk, ":1").refused(&["log in with `docker login`"]);
 
-    desk.write("docker/config.json", json!({"auths": {&registry.host: {"auth": LOGIN}}}).to_string());
+    desk.write(
+        "docker/config.json",
+        json!({"auths": {&registry.host: {"auth": LOGIN}}}).to_string(),
+    );
     registry.pull(&desk, ":1").exited(0, &[]);
     assert_eq!(storage.authorizations(), [None]);
 }

@@ -66,8 +66,10 @@ fn a_damaged_signature_is_not_taken_for_none() {
 
 #[test]
 fn keys_and_signatures_survive_an_editor_on_windows() {
-    let desk = signed_desk().with("lazaret.toml", "[signers.acme]\nkey_file = 'acme.pub'\nagents = ['tiny']");
-    let resave = |name| desk.write(name, format!("\u{feff}{}", desk.read(name).replace('\n', "\r\n")));
+    let desk = signed_desk()
+        .with("lazaret.toml", "[signers.acme]\nkey_file = 'acme.pub'\nagents = ['tiny']");
+    let resave =
+        |name| desk.write(name, format!("\u{feff}{}", desk.read(name).replace('\n', "\r\n")));
     ["acme.key", "acme.pub"].into_iter().for_each(resave);
     sign(&desk, "tiny.wasm", "acme");
     resave("tiny.wasm.minisig");

@@ -10,7 +10,10 @@ use crate::support::{ran, says};
 #[test]
 fn the_compiler_is_killed_at_its_limits_and_leaves_nothing_in_the_cache() {
     let step = "(local.set 0 (i64.mul (local.get 0) (i64.load (i32.wrap_i64 (local.get 0)))))";
-    let costly = format!("(core module (memory 1) (func (export \"f\") (param i64) {}))", step.repeat(200_000));
+    let costly = format!(
+        "(core module (memory 1) (func (export \"f\") (param i64) {}))",
+        step.repeat(200_000)
+    );
     let desk = desk_with(wat("answer", &costly));
     for (key, limit) in [("compile_timeout", "50ms"), ("compile_memory", "64MiB")] {
         desk.write("lazaret.toml", format!("security.{key} = '{limit}'"));
@@ -25,7 +28,10 @@ fn the_compiler_is_killed_at_its_limits_and_leaves_nothing_in_the_cache() {
 fn too_many_of_anything_is_refused_before_it_is_compiled() {
     let imports = String::from_iter((0..513).map(|index| format!("(import \"f{index}\" (func))")));
     for (extra, cause) in [
-        (format!("(core module {})", "(func)".repeat(250_001)).repeat(2), "more than 500,000 functions"),
+        (
+            format!("(core module {})", "(func)".repeat(250_001)).repeat(2),
+            "more than 500,000 functions",
+        ),
         ("(core module)".repeat(513), "more than 512 modules"),
         (imports, "more than 512 imports"),
     ] {
@@ -44,7 +50,9 @@ fn what_is_sent_in_place_of_a_component_is_named() {
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
     ] {
         for command in ["run", "inspect"] {
-            desk_with(bytes).lazaret(&format!("{command} guest.wasm")).refused(&["guest.wasm", cause]);
+            desk_with(bytes)
+                .lazaret(&format!("{command} guest.wasm"))
+                .refused(&["guest.wasm", cause]);
         }
     }
 }
@@ -82,12 +90,26 @@ fn the_import_reader_survives_spliced_components() {
 
 fn any_json(random: &mut fastrand::Rng, depth: u8) -> Value {
     const WORDS: [&str; 14] = [
-        "", "\u{1b}[2J", "a\u{202e}", "model:default", "files::", "bytes", "1MiB", "fuel", "memory", "type", "$ref", "#",
-        "pattern", "properties",
+        "",
+        "\u{1b}[2J",
+        "a\u{202e}",
+        "model:default",
+        "files::",
+        "bytes",
+        "1MiB",
+        "fuel",
+        "memory",
+        "type",
+        "$ref",
+        "#",
+        "pattern",
+        "properties",
     ];
     let word = |random: &mut fastrand::Rng| WORDS[random.usize(..WORDS.len())];
     match random.u8(..if depth == 0 { 5 } else { 7 }) {
-        0 => json!([json!(null), json!(true), json!(-1), json!(1e308), json!(u64::MAX)][random.usize(..5)]),
+        0 => json!(
+            [json!(null), json!(true), json!(-1), json!(1e308), json!(u64::MAX)][random.usize(..5)]
+        ),
         1 => json!(random.u8(..3)),
         2 => json!(word(random).repeat(random.usize(..2_000))),
         3 | 4 => json!(word(random)),
@@ -99,8 +121,17 @@ fn any_json(random: &mut fastrand::Rng, depth: u8) -> Value {
 #[test]
 fn the_manifest_reader_survives_any_members() {
     const KEYS: [&str; 11] = [
-        "manifest_version", "name", "version", "description", "capabilities", "content", "input_schema",
-        "output_schema", "failure_codes", "limits", "\u{1b}",
+        "manifest_version",
+        "name",
+        "version",
+        "description",
+        "capabilities",
+        "content",
+        "input_schema",
+        "output_schema",
+        "failure_codes",
+        "limits",
+        "\u{1b}",
     ];
     let (plain, mut random) = (wat("answer", ""), fastrand::Rng::with_seed(7));
     let read = (0..3_000).filter(|_| {
@@ -108,7 +139,8 @@ fn the_manifest_reader_survives_any_members() {
         manifest[KEYS[random.usize(..KEYS.len())]] = any_json(&mut random, 3);
         let content = format!("\x10lazaret:manifest{manifest}");
         // A length may be padded, so three bytes always do.
-        let [low, middle, high] = [0, 7, 14].map(|shift| u8::try_from(content.len() >> shift & 0x7f).unwrap());
+        let [low, middle, high] =
+            [0, 7, 14].map(|shift| u8::try_from(content.len() >> shift & 0x7f).unwrap());
         is_read([&plain, &[0, low | 0x80, middle | 0x80, high][..], content.as_bytes()].concat())
     });
     assert!((300..3_000).contains(&read.count()));

@@ -119,7 +119,7 @@ impl Classes {
                 let remedy = Some("for other keys, set `additionalProperties` to false".to_owned());
                 let pointer = format!("{pointer}/*");
                 let (class, longest) = (Class::Text, f64::INFINITY);
-fields.push(Field { pointer, class, bits: None, remedy, copies, longest });
+                fields.push(Field { pointer, class, bits: None, remedy, copies, longest });
             }
             let named = members.iter().flat_map(|it| it.named.values().map(|(place, _)| place));
             let items = items.iter().flat_map(|it| it.leading.iter().chain(&it.rest));

@@ -91,8 +91,8 @@ impl Shape {
             Value::Bool(truth) => shape.booleans = [!truth, *truth],
             Value::Number(_) => shape.numbers = Numbers::ONE,
             Value::String(text) => {
-(shape.strings, shape.longest) = (Bits::ONE, text.chars().count() as f64)
-}
+                (shape.strings, shape.longest) = (Bits::ONE, text.chars().count() as f64)
+            }
             Value::Array(items) => {
                 let (leading, length) = (items.iter().map(inner).collect(), items.len() as f64);
                 shape.arrays = Some(Arrays { leading, rest: None, least: length, most: length });
