@@ -123,12 +123,14 @@ pub(super) fn of(
     Ok((tree, ways))
 }
 
+/// The agent, its scope, its parent's taint and the generations left.
+type Visit = (String, String, bool, u64);
+
 struct Walk<'a> {
     runtime: &'a Runtime,
     task: &'a Task,
     sources: BTreeSet<String>,
-    /// By the agent, its scope, its parent's taint and the generations left.
-    seen: HashMap<(String, String, bool, u64), (BTreeSet<Capability>, bool)>,
+    seen: HashMap<Visit, (BTreeSet<Capability>, bool)>,
     path: Vec<String>,
     ways: Vec<Way>,
 }
