@@ -20,6 +20,7 @@ mod providers;
 mod resume;
 mod sdk;
 mod security;
+mod service;
 mod shipping;
 #[path = "../support/mod.rs"]
 mod support;

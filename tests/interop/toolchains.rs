@@ -106,7 +106,10 @@ fn rust() {
 #[test]
 fn python() {
     let project = Project::new("python", "agent.py");
+    project.desk.write("sorter/deploy_script.py", "TOKEN = 'not for shipping'");
     project.builds_tests_and_runs();
+    let built = std::fs::read(project.desk.path("sorter.wasm")).unwrap();
+    assert!(!String::from_utf8_lossy(&built).contains("/deploy_script.py"));
     project.calls_a_model_and_draws_anew_in_each_run();
     project.uses_every_import_and_shows_its_author_a_crash();
 }

@@ -1,8 +1,11 @@
 //! Runs the real binary in a folder of its own.
 
+pub mod service;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::Once;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -19,7 +22,10 @@ pub fn repository() -> PathBuf {
 }
 
 /// A working folder that holds `a.eml`.
-pub struct Desk(TempDir);
+pub struct Desk {
+    folder: TempDir,
+    home: PathBuf,
+}
 
 /// What a command did.
 #[derive(Debug)]
@@ -31,7 +37,18 @@ pub struct Ran {
 
 impl Desk {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap()).with("a.eml", MAIL)
+        Self { folder: TempDir::new().unwrap(), home: shared_home() }.with("a.eml", MAIL)
+    }
+
+    /// With a journal of its own in `home`, and the compiled code that all tests share.
+    pub fn at_home(self) -> Self {
+        static KEY_IS_MADE: Once = Once::new();
+        KEY_IS_MADE.call_once(|| _ = Desk::new().run("read a.eml").output());
+        let home = self.path("home");
+        std::fs::create_dir(&home).unwrap();
+        std::fs::copy(shared_home().join("cache.key"), home.join("cache.key")).unwrap();
+        std::os::unix::fs::symlink(shared_home().join("cache"), home.join("cache")).unwrap();
+        Self { home, ..self }
     }
 
     pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
@@ -40,15 +57,16 @@ impl Desk {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     /// `program`, started in this folder with the tests' environment.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command
-            .current_dir(self.0.path())
-            .env("LAZARET_HOME", shared_home())
+            .current_dir(self.folder.path())
+            .env("LAZARET_HOME", &self.home)
+            .env_remove("LAZARET_TOKEN")
             .env_remove("LAZARET_LOG");
         command.env("LAZARET", env!("CARGO_BIN_EXE_lazaret"));
         command

@@ -24,6 +24,15 @@ def urandom(size: int, /) -> bytes:
     return bytes(_host.bindings("random", "os.urandom").bytes(size))
 
 
+def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
+    """With no argument the real one reads WASI's fixed stream."""
+    seed_with(self, urandom(32) if a is None and "random" in _host.linked else a, version)
+
+
+seed_with = random.Random.seed
+setattr(random.Random, "seed", seed)  # noqa: B010
+random.seed = vars(random)["_inst"].seed
+
 # Before the agent is imported, so that it cannot keep the real one, or a secret made by that.
 os.urandom = posix.urandom = vars(random)["_urandom"] = urandom
 random.seed(0)
@@ -44,7 +53,7 @@ class Agent:
     def run(self, given: str, documents: Sequence[Any]) -> str:
         _host.linked.update(BINDINGS)
         if "random" in IMPORTS:
-            random.seed(urandom(32))
+            random.seed()
         try:
             return declared[0].run(given, documents)
         except Failure as failure:

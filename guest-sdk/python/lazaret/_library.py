@@ -1,5 +1,6 @@
 """Keeps modules in memory. The sandbox has no files, and much code imports at its first use."""
 
+import ast
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +22,7 @@ class Library(MetaPathFinder, SourceLoader):
     def keep(self, entries: Iterable[Path], package: str = "") -> None:
         for entry in entries:
             name = package + entry.name.removesuffix(".py")
-            if name in LEFT_OUT or not name.rpartition(".")[2].isidentifier():
+            if name in LEFT_OUT or not name.rpartition(".")[2].replace("-", "_").isidentifier():
                 continue
             source = entry if entry.suffix == ".py" else entry / "__init__.py"
             if name not in self.paths and entry.name != "__init__.py" and source.is_file():
@@ -45,9 +46,9 @@ class Library(MetaPathFinder, SourceLoader):
 
 
 def keep_for_later(project: Path) -> None:
-    """Takes the project, the standard library, and each package that has been imported."""
+    """Takes what the agent uses of the project, the standard library, and each package that has been imported."""
     library = Library()
-    library.keep(project.iterdir())
+    library.keep(_used_by_the_agent(project))
     library.keep(Path(str(sys.modules["random"].__file__)).parent.iterdir())
     library.keep(_imported_packages())
     sys.meta_path.append(library)
@@ -55,6 +56,30 @@ def keep_for_later(project: Path) -> None:
     for name, module in sys.modules.items():
         if module.__dict__.get("__file__") == library.paths.get(name, "") and module.__spec__:
             module.__spec__.loader = module.__loader__ = library
+
+
+def _used_by_the_agent(project: Path) -> Iterator[Path]:
+    """Any other script beside the agent is not the author's to ship, and may hold a secret."""
+    unused = {entry.name.removesuffix(".py"): entry for entry in project.iterdir() if _sources(entry)}
+    names = [name for name in unused if name in sys.modules]
+    while names:
+        if entry := unused.pop(names.pop(), None):
+            yield entry
+            names += (name.partition(".")[0] for source in _sources(entry) for name in _imports(source))
+
+
+def _sources(entry: Path) -> list[Path]:
+    if (entry / "__init__.py").is_file():
+        return list(entry.rglob("*.py"))
+    return [entry] if entry.suffix == ".py" else []
+
+
+def _imports(source: Path) -> Iterator[str]:
+    for node in ast.walk(ast.parse(source.read_bytes(), source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
 
 
 def _imported_packages() -> Iterator[Path]:

@@ -39,6 +39,8 @@ pub(crate) enum Command {
     #[command(after_help = EXAMPLES)]
     Run(Box<RunArgs>),
     #[command(flatten)]
+    Serve(crate::serve::Command),
+    #[command(flatten)]
     Review(crate::review::Command),
     #[command(flatten)]
     Author(crate::author::Command),
@@ -80,9 +82,12 @@ pub(crate) struct RunArgs {
     /// Keep no audit of these runs
     #[arg(long, conflicts_with = "record")]
     pub(crate) no_journal: bool,
-    /// The most inputs in progress at once [default: twice the cores, and at least 8 with a model]
+    /// The most inputs in progress at once [default: twice the cores, at least 8 with a model, 64 with --nats]
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<NonZeroUsize>,
+    /// Have the workers on this NATS server run them
+    #[arg(long, value_name = "URL", conflicts_with_all = ["trace", "no_journal"])]
+    pub(crate) nats: Option<String>,
 
     #[command(flatten)]
     pub(crate) grants: Grants,

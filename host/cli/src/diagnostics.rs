@@ -51,18 +51,21 @@ pub(crate) fn without_progress<T>(talk: impl FnOnce() -> T) -> T {
     said
 }
 
-/// Shows warnings, or spans down to the level in `LAZARET_LOG`.
-pub(crate) fn install() -> anyhow::Result<()> {
+/// Shows warnings, or spans down to the level in `LAZARET_LOG`. A service logs JSON, and its runs too.
+pub(crate) fn install(is_service: bool) -> anyhow::Result<()> {
     let level = std::env::var("LAZARET_LOG").ok().filter(|level| !level.is_empty());
     let level: Option<LevelFilter> =
         level.map(|level| level.parse()).transpose().context("LAZARET_LOG")?;
     let format = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false);
     let format = match level {
+        _ if is_service => format.json().flatten_event(true).with_span_list(false).boxed(),
         Some(_) => format.with_span_events(FmtSpan::CLOSE).boxed(),
         None => format.without_time().boxed(),
     };
     // Libraries underneath may trace headers and bodies, so only Lazaret's own events pass.
     let ours = Targets::new().with_target("lazaret", level.unwrap_or(LevelFilter::WARN));
+    let usual = if is_service { LevelFilter::INFO } else { LevelFilter::WARN };
+    let ours = ours.with_target("lazaret_service", level.unwrap_or(usual));
     Ok(tracing_subscriber::registry().with(format).with(ours).try_init()?)
 }
 

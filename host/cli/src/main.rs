@@ -8,9 +8,12 @@ mod diagnostics;
 mod journal;
 mod output;
 mod publish;
+mod remote;
 mod resume;
 mod review;
 mod run;
+mod serve;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -24,13 +27,15 @@ const USAGE_ERROR: u8 = 2;
 fn main() -> ExitCode {
     lazaret::serve_as_compiler();
     let command = Cli::parse().command;
-    let done = diagnostics::install().and_then(|()| match command {
-        Command::Run(args) => run::run(*args),
-        Command::Review(command) => review::run(command),
-        Command::Author(command) => author::run(command),
-        Command::Publish(command) => publish::run(command),
-        Command::Journal(command) => journal::run(command),
-    });
+    let done =
+        diagnostics::install(matches!(command, Command::Serve(_))).and_then(|()| match command {
+            Command::Run(args) => run::run(*args),
+            Command::Serve(command) => serve::run(command),
+            Command::Review(command) => review::run(command),
+            Command::Author(command) => author::run(command),
+            Command::Publish(command) => publish::run(command),
+            Command::Journal(command) => journal::run(command),
+        });
     done.unwrap_or_else(|error| {
         diagnostics::say(format_args!("error: {error:#}"));
         ExitCode::from(USAGE_ERROR)

@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use lazaret::{Agent, Config, Runtime, Task};
+use lazaret_service::Settings;
 
 use crate::approve;
 use crate::args::{Grants, RunArgs};
-use crate::batch::{self, STDIN};
+use crate::batch::{self, Local, STDIN};
 use crate::diagnostics::say;
 use crate::output::shown;
+use crate::remote::Remote;
 use crate::resume;
 
 const DEFAULT_CONFIG: &str = "lazaret.toml";
@@ -27,11 +29,24 @@ pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
     if args.trace {
         config = config.keep_transcripts();
     }
+    let settings = args.nats.as_ref().map(|_| Settings::of(&config)).transpose()?;
     let runtime = Runtime::new(if args.no_journal { config.without_journal() } else { config })?;
     let task = task(&runtime, &args)?;
     check_paths(&args)?;
     args.out.as_deref().map(|out| resume::check(out, args.resume)).transpose()?;
-    execute(&runtime, batch::run(&runtime, task, &args))?
+    execute(&runtime, async {
+        match args.nats.as_ref().zip(settings) {
+            None => batch::run(Local::new(&runtime, task.clone()).await?, &task, &args).await,
+            Some((urls, settings)) => {
+                batch::run(
+                    Remote::new(&runtime, &task, &args, urls, &settings).await?,
+                    &task,
+                    &args,
+                )
+                .await
+            }
+        }
+    })?
 }
 
 /// Does `work`, and then leaves no tool server running and no entry unwritten.

@@ -10,6 +10,7 @@ pub mod bound;
 pub mod capability;
 pub mod family;
 pub mod json;
+pub mod json_line;
 pub mod ledger;
 pub mod limits;
 pub mod manifest;

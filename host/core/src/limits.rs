@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::ledger::Budget;
 use crate::units::{Count, Size, Timeout, Usd};
@@ -72,7 +72,7 @@ impl Default for Limits {
 }
 
 /// A count with a ceiling that no operator can raise.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Count")]
 pub struct AtMost<const MOST: u64>(Count);
 
@@ -147,16 +147,25 @@ impl Level {
 macro_rules! stated_limits {
     ($($name:ident: $written:ty),*) => {
         /// The limits that a config file, a manifest or a parent states.
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields)]
         #[non_exhaustive]
         pub struct StatedLimits {
-            $(#[doc = concat!("See [`Limits::", stringify!($name), "`].")] pub $name: Option<$written>,)*
+            $(#[doc = concat!("See [`Limits::", stringify!($name), "`].")]
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub $name: Option<$written>,)*
             /// See [`Limits::cost`].
+            #[serde(skip_serializing_if = "Option::is_none")]
             pub cost_usd: Option<Usd>,
         }
 
         impl Limits {
+            /// Each of them as a statement, less any count that is above its ceiling.
+            #[doc(hidden)]
+            pub fn stated(&self) -> StatedLimits {
+                StatedLimits { $($name: <$written>::try_from(self.$name).ok(),)* cost_usd: self.cost }
+            }
+
             /// All of them, in the order of [`StatedLimits::levels`].
             #[doc(hidden)]
             pub fn levels(&self) -> Levels {
@@ -216,6 +225,20 @@ impl From<&Limits> for Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn limits_are_read_back_as_they_were_written() {
+        let timeout = Timeout(Duration::from_millis(1_501));
+        let limits = Limits {
+            cost: Some(Usd(1_000_001)),
+            timeout,
+            memory: Size(65_537),
+            ..Limits::default()
+        };
+        let written = serde_json::to_string(&limits.stated()).unwrap();
+        let read: StatedLimits = serde_json::from_str(&written).unwrap();
+        assert_eq!(read.replacing(Limits::default()), limits);
+    }
 
     #[test]
     fn an_agent_lowers_limits_and_an_operator_sets_them() {

@@ -213,6 +213,24 @@ macro_rules! deserialize_as_text {
 }
 deserialize_as_text!(Size, Timeout, Usd, Count);
 
+/// Each is written in a form that it is read from.
+macro_rules! serialize_as {
+    ($($amount:ty: $it:ident => $written:expr),*) => {$(
+        impl serde::Serialize for $amount {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let $it = self;
+                $written.serialize(serializer)
+            }
+        }
+    )*};
+}
+serialize_as!(
+    Size: it => it.0,
+    Count: it => it.0,
+    Usd: it => it.to_string(),
+    Timeout: it => format!("{}ms", it.0.as_millis().max(1))
+);
+
 #[cfg(test)]
 mod tests {
     use super::*;

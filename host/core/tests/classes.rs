@@ -323,6 +323,11 @@ proptest! {
             prop_assert_eq!(untrusted(&contract, value).is_empty(), !view.contains("HANDLE"));
             seen.insert(view);
         }
+        let advertised = classes.sealed_schema(&schemas[0], &json!({"const": "HANDLE"}));
+        let advertised = [Schema::new(advertised).unwrap()];
+        for view in &seen {
+            prop_assert!(schema::check(view, &advertised, &|| false).is_ok(), "{} {}", view, advertised[0].as_json());
+        }
         prop_assert!(seen.len() as f64 <= classes.bits().exp2() + 1e-6, "{:?}", seen);
         prop_assert!(classes.bits() <= f64::from(limit) + 1e-9);
     }

@@ -130,6 +130,7 @@ async fn see_through<T>(
     work: impl Future<Output = Result<T, Mishap>>,
 ) -> Result<Result<T, Mishap>, Failure> {
     let node = &turn.node;
+    node.within(node.tree().clear_write(&turn.target)).await??;
     turn.begin_write().await?;
     node.may_go_on_in_time()?;
     node.tree().begin_write()?;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -15,6 +16,7 @@ use tracing::field::Empty;
 use crate::admission::Grant;
 use crate::children::RunHandle;
 use crate::document::Held;
+use crate::front::Order;
 use crate::input::{Body, too_large};
 use crate::journal::Sha;
 use crate::journal::kept::Batch;
@@ -95,7 +97,10 @@ impl Job {
         steps: Result<Steps, Failure>,
     ) -> Self {
         task.batch = task.batch.or_else(|| Batch::of(&task));
+        let (scope, limits) = runtime.config().narrowed(&task.narrowings);
         let terms = Arc::new(Terms {
+            limits,
+            account: task.only_account(&scope),
             runtime: runtime.clone(),
             agent: task.definition.name.clone(),
             total: Total::new(&task),
@@ -122,7 +127,22 @@ impl Job {
     ///
     /// It is not called for `read`, or for an input that fails before then.
     pub async fn run_with(&self, input: Input, on_start: impl FnOnce(RunHandle)) -> Report {
-        self.report(input, |root, node| async move {
+        self.run_under(input, None, on_start).await
+    }
+
+    /// Like [`run`](Self::run), with a front end's say in it.
+    #[doc(hidden)]
+    pub async fn run_ordered(&self, input: Input, order: Arc<Order>) -> Report {
+        self.run_under(input, Some(order), drop).await
+    }
+
+    pub(crate) async fn run_under(
+        &self,
+        input: Input,
+        order: Option<Arc<Order>>,
+        on_start: impl FnOnce(RunHandle),
+    ) -> Report {
+        self.report(input, order, |root, node| async move {
             on_start(RunHandle::new(node.clone()));
             perform(&node, root.sandbox.as_deref(), &root.input).await
         })
@@ -137,7 +157,7 @@ impl Job {
     where
         Led: Future<Output = Result<Value, Failure>>,
     {
-        self.report(input, |_, node| async move {
+        self.report(input, None, |_, node| async move {
             let output = node.within(lead(RunHandle::new(node.clone()))).await??;
             check_output(&node, output.to_string()).await
         })
@@ -149,7 +169,9 @@ impl Job {
         matches!(&self.0.steps, Ok(Steps::Run(root)) if root.needs.model)
     }
 
-    pub(crate) fn input_size(&self) -> Size {
+    /// The most that one input can be.
+    #[doc(hidden)]
+    pub fn input_size(&self) -> Size {
         match &self.0.steps {
             Ok(Steps::Run(root)) => root.grant.limits.input_size,
             _ => self.limits().input_size,
@@ -162,19 +184,20 @@ impl Job {
     }
 
     fn limits(&self) -> &Limits {
-        &self.0.terms.runtime.config().limits
+        &self.0.terms.limits
     }
 
     async fn report<'a, Work>(
         &'a self,
         input: Input,
+        order: Option<Arc<Order>>,
         work: impl FnOnce(&'a Root, Arc<Node>) -> Work,
     ) -> Report
     where
         Work: Future<Output = Outcome>,
     {
         let Input { source, body } = input;
-        let tree = Tree::new(&self.0.terms, &self.0.task, source);
+        let tree = Tree::new(&self.0.terms, &self.0.task, source, order);
         let agent = &*self.0.terms.agent;
         let span = tracing::info_span!("run", id = %tree.id, agent, status = Empty, code = Empty, fuel = Empty, cost_micros = Empty);
 
@@ -185,17 +208,20 @@ impl Job {
             let opening =
                 tree.open_trail((&self.0.task, &self.0.grant), self.0.input_sha256, &documents);
             opening.await?;
+            tree.take_turn().await?;
             let documents = documents?;
             let root = match self.0.steps.as_ref().map_err(Failure::clone)? {
                 Steps::Run(root) => root,
                 Steps::Read(readers, schema) => {
                     let [document] =
                         documents.try_into().map_err(|_| readers.needs_one_document())?;
-                    return Box::pin(readers.answer(&tree, document, schema.as_ref())).await;
+                    let reading = Box::pin(readers.answer(&tree, document, schema.as_ref()));
+                    return tree.unless_cancelled(reading).await;
                 }
             };
-            let node = &underway.root.insert(root.start(&tree, documents).await?).node;
-            to_the_end(node, work(root, node.clone())).await
+            let started = tree.unless_cancelled(pin!(root.start(&tree, documents))).await?;
+            let node = &underway.root.insert(started).node;
+            tree.overseen(node, pin!(to_the_end(node, work(root, node.clone())))).await
         };
         let attempt = AssertUnwindSafe(attempt).catch_unwind();
         let outcome = attempt.instrument(span.clone()).await.unwrap_or_else(|_| Err(host_failed()));
@@ -259,7 +285,7 @@ impl Root {
                 ladder.insert(tree.clock.stopped_for(reserving).await.ok_or_else(host_failed)?);
             tree.brood.get_or_init(|| Brood::new(&self.grant, reserved));
         }
-        let node = Node::root(tree, &self.grant, Share::all(&runtime.config().limits), held)?;
+        let node = Node::root(tree, &self.grant, Share::all(&tree.terms.limits), held)?;
         node.take_up_past();
         runtime.remember(&node);
         Ok(Started { node, _ladder: ladder })
@@ -274,6 +300,9 @@ impl Root {
     ) -> Result<Held, Failure> {
         if file.marking == Marking::default() {
             file.marking = tree.runtime().config().marking.clone();
+        }
+        if file.marking.is_unowned() {
+            file.marking.account = tree.terms.account.clone();
         }
         file.is_trusted |= tree.runtime().config().trusts_documents;
         // The operator hands the root its input, so only a label can put that out of its reach.

@@ -30,6 +30,8 @@ mod effect;
 mod engine;
 mod error;
 mod folder;
+#[doc(hidden)]
+pub mod front;
 mod gate;
 #[doc(hidden)]
 pub mod http;

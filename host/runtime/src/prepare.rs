@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lazaret_core::capability::{Kind, UNSEAL};
 use lazaret_core::manifest::Content;
 use lazaret_core::schema::{self, Rejection};
+use lazaret_core::taint::{Provenance, Taint};
 use lazaret_core::text::excerpt;
 use serde_json::Value;
 
@@ -46,14 +47,9 @@ pub(crate) async fn steps(
     task: &Task,
 ) -> Result<(Arc<Grant>, Result<Steps, Failure>), Error> {
     let (config, definition) = (runtime.config(), &task.definition);
-    let name = &definition.name;
-    if task.output_schema.is_none() && definition.lacks_output_schema() {
-        return Err(Error::new(format_args!(
-            "`{name}` has no output schema of its own; give one with --schema FILE"
-        )));
-    }
-    let has_budget =
-        config.limits.cost.or(task.total_cost).or(definition.limits.cost_usd).is_some();
+    let input = if task.is_rehearsal { String::new() } else { checked_task(task)? };
+    let (_, limits) = config.narrowed(&task.narrowings);
+    let has_budget = limits.cost.or(task.total_cost).or(definition.limits.cost_usd).is_some();
     if config.fuel_price.is_some_and(|price| price.0 > 0) && !has_budget {
         let remedy = "set `cost_usd` under [limits], or --max-cost";
         return Err(
@@ -61,14 +57,10 @@ pub(crate) async fn steps(
         );
     }
     if definition.is_reader() {
-        if task.input.as_object().is_none_or(|input| !input.is_empty()) {
-            return Err(Error::new(format_args!("invalid_input: `{name}` takes no --input")));
-        }
         let rules = task.output_schema.as_ref().map(|_| root_grant(runtime, task)).transpose()?;
-        let readers = Readers::new(runtime).await?;
+        let readers = Readers::new(runtime, &limits).await?;
         return Ok((readers.grant(), Ok(Steps::Read(readers, rules.map(|grant| grant.output)))));
     }
-    let input = checked_input(&task.input, definition, "--input")?;
     task.model.as_deref().map(|model| config.model_named(model)).transpose()?;
 
     let grant = Arc::new(root_grant(runtime, task)?);
@@ -85,32 +77,50 @@ pub(crate) async fn steps(
     let needs = preparing.needs;
     // A document's handle opens to its text, unless the agents of the tree all work on bytes.
     let readers = if needs.text || needs.reading || needs.handles && !needs.bytes {
-        Some(Readers::new(runtime).await?)
+        Some(Readers::new(runtime, &limits).await?)
     } else {
         None
     };
     Ok((grant.clone(), Ok(Steps::Run(Root { grant, sandbox, input, readers, needs }))))
 }
 
+/// The faults that are the caller's own. It gives the input as the agent is handed it.
+pub(crate) fn checked_task(task: &Task) -> Result<String, Error> {
+    let (definition, name) = (&task.definition, &task.definition.name);
+    if task.output_schema.is_none() && definition.lacks_output_schema() {
+        return Err(Error::new(format_args!(
+            "`{name}` has no output schema of its own; give one with --schema FILE"
+        )));
+    }
+    if !definition.is_reader() {
+        return checked_input(&task.input, definition, "--input");
+    }
+    match task.input.as_object() {
+        Some(input) if input.is_empty() => Ok(String::new()),
+        _ => Err(Error::new(format_args!("invalid_input: `{name}` takes no --input"))),
+    }
+}
+
 /// What the operator's scope gives a task's agent.
 pub(crate) fn root_grant(runtime: &Runtime, task: &Task) -> Result<Grant, Error> {
     let (config, definition) = (runtime.config(), &task.definition);
-    let had = task.resumes.as_ref().map(|resumed| config.scope.narrow(&resumed.scope).scope);
+    let (scope, limits) = config.narrowed(&task.narrowings);
+    let had = task.resumes.as_ref().map(|resumed| scope.narrow(&resumed.scope).scope);
     let source = Source {
-        scope: &had.unwrap_or_else(|| config.scope.whole()),
-        limits: &config.limits,
+        scope: &had.unwrap_or(scope),
+        limits: &limits,
+        ceiling: &config.limits,
         model: task.model.as_deref(),
     };
     let output = OutputRules::new(definition, task.output_schema.as_ref(), config.closed)?;
-    Grant::new(source, definition, &Child::new(&definition.name), Arc::new(output)).map_err(
-        |excess| {
-            config.error_under(
-                Kind::Agent,
-                &definition.name,
-                format_args!("{excess} under [limits]"),
-            )
-        },
-    )
+    let grant = Grant::new(source, definition, &Child::new(&definition.name), Arc::new(output));
+    let mut grant = grant.map_err(|excess| {
+        config.error_under(Kind::Agent, &definition.name, format_args!("{excess} under [limits]"))
+    })?;
+    if task.narrowings.iter().any(|narrowing| narrowing.distrusts_input) {
+        grant.provenance.absorb(&Provenance::new(Some(Taint::Input), None));
+    }
+    Ok(grant)
 }
 
 /// What a parent's request gives a child, in a task's tree.

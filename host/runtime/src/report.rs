@@ -38,7 +38,9 @@ pub struct Report {
 pub struct RunId(Uuid);
 
 impl RunId {
-    pub(crate) fn new() -> Self {
+    /// One that no run has had.
+    #[doc(hidden)]
+    pub fn fresh() -> Self {
         Self(Uuid::now_v7())
     }
 

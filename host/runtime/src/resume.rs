@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
+use crate::front::{Narrowing, Order};
 use crate::input::Body;
 use crate::journal::kept::{self, Job};
-use crate::journal::{CallId, Journal, Past};
+use crate::journal::{CallId, Journal};
 use crate::task::Resumption;
 use crate::{Agent, Document, Error, Input, Report, RunId, Runtime, Schema, Task, Usd};
 
@@ -17,27 +18,44 @@ impl Runtime {
     ///
     /// It is an error if the run has ended, or is being run right now.
     pub async fn resume(&self, run: RunId) -> Result<Report, Error> {
-        self.go_on(run, |_, _| Ok(())).await
+        self.go_on(run, None, None).await
     }
 
     /// Approves or refuses a call that [waits](Journal::approvals), and resumes its run.
     pub async fn answer(&self, call: CallId, is_approved: bool) -> Result<Report, Error> {
-        self.go_on(call.run(), move |journal, past| journal.answer(past, call, is_approved)).await
+        self.go_on(call.run(), Some((call, is_approved)), None).await
+    }
+
+    /// Resumes the order's run, after giving any answer, within what its caller now holds.
+    #[doc(hidden)]
+    pub async fn resume_ordered(
+        &self,
+        order: Arc<Order>,
+        answer: Option<(CallId, bool)>,
+        narrowing: Narrowing,
+    ) -> Result<Report, Error> {
+        self.go_on(order.id, answer, Some((order, narrowing))).await
     }
 
     async fn go_on(
         &self,
         run: RunId,
-        first: impl FnOnce(&Journal, &mut Past) -> Result<(), Error> + Send + 'static,
+        answer: Option<(CallId, bool)>,
+        front: Option<(Arc<Order>, Narrowing)>,
     ) -> Result<Report, Error> {
         let runtime = self.clone();
         let claiming = self.with_journal(move |journal| {
             let (job, mut past) = journal.claim(run)?;
             let task = runtime.recorded_task(journal, &job)?;
-            first(journal, &mut past).map(|()| (task, job, past))
+            if let Some((call, is_approved)) = answer {
+                journal.answer(&mut past, call, is_approved)?;
+            }
+            Ok((task, job, past))
         });
         let (mut task, Job { source, documents, scope, .. }, past) = claiming.await?;
         task.resumes = Some(Resumption { past: Arc::new(past), scope });
+        let (order, narrowing) = front.unzip();
+        task.narrowings.extend(narrowing);
         let restored = |it: kept::Document| Document {
             name: it.name,
             bytes: it.bytes.0,
@@ -48,7 +66,7 @@ impl Runtime {
         let job = self.prepare(task).await.map_err(|error| {
             Error::new(format_args!("{error}; any answer is kept, so put that right and go on with `lazaret resume {run}`"))
         })?;
-        Ok(job.run(Input { source, body }).await)
+        Ok(job.run_under(Input { source, body }, order, drop).await)
     }
 
     fn recorded_task(&self, journal: &Journal, job: &Job) -> Result<Task, Error> {
@@ -63,6 +81,7 @@ impl Runtime {
         task.output_schema =
             job.output_schema.clone().map(Schema::new).transpose().map_err(Error::new)?;
         (task.model, task.batch) = (job.model.clone(), job.batch);
+        task.narrowings = job.narrowings.clone();
         if let Some(batch) = job.batch {
             let spent = journal.read(|database| batch.spent(database))?;
             task = task.total_cost(Usd(batch.limit_micros)).already_spent(spent);

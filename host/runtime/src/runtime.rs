@@ -75,9 +75,7 @@ impl Runtime {
     /// An agent that is refused for its imports or its signer still gives a job. Each of its runs is
     /// `blocked`. To depart from the config's lock is an error.
     pub async fn prepare(&self, task: Task) -> Result<Job, Error> {
-        let lock =
-            self.0.lock.get_or_init(|| Lock::enforce(self)).as_ref().map_err(Error::clone)?;
-        lock.iter().try_for_each(|lock| lock.admit(self, &task))?;
+        self.hold_to_lock(&task)?;
         let span = tracing::info_span!("admit", agent = &*task.definition.name);
         let (grant, steps) = prepare::steps(self, &task).instrument(span).await?;
         if self.0.writer.get().is_none() {
@@ -88,6 +86,14 @@ impl Runtime {
             self.writer().cloned().unwrap_or_else(|| Err(no_journal()))?;
         }
         Ok(Job::new(self, task, grant, steps))
+    }
+
+    /// Refuses a config or a task that departs from the lock.
+    #[doc(hidden)]
+    pub fn hold_to_lock(&self, task: &Task) -> Result<(), Error> {
+        let lock =
+            self.0.lock.get_or_init(|| Lock::enforce(self)).as_ref().map_err(Error::clone)?;
+        lock.iter().try_for_each(|lock| lock.admit(self, task))
     }
 
     /// Opens the journal, once it holds all that this runtime has done. This blocks.

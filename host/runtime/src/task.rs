@@ -9,6 +9,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::agent::Definition;
+use crate::front::Narrowing;
 use crate::journal::Past;
 use crate::journal::kept::Batch;
 use crate::tree::SpendHook;
@@ -34,11 +35,14 @@ pub struct Task {
     pub(crate) before_write: Option<WriteHook>,
     pub(crate) is_recorded: bool,
     pub(crate) note: Value,
+    pub(crate) narrowings: Vec<Narrowing>,
     /// A recorded job with a `total_cost` has one.
     pub(crate) batch: Option<Batch>,
     pub(crate) resumes: Option<Resumption>,
     /// Whether its agent was given as a component, and not by a name.
     pub(crate) is_loose: bool,
+    /// Its job is never run.
+    pub(crate) is_rehearsal: bool,
 }
 
 /// The one tree that a task goes on with.
@@ -69,9 +73,11 @@ impl Task {
             before_write: None,
             is_recorded: false,
             note: Value::Null,
+            narrowings: Vec::new(),
             batch: None,
             resumes: None,
             is_loose: false,
+            is_rehearsal: false,
         }
     }
 
@@ -118,7 +124,15 @@ impl Task {
         self
     }
 
-    pub(crate) fn loose_component(&self) -> Option<&Agent> {
+    /// The choices that a front end has to send along with its agent: the input and the output schema.
+    #[doc(hidden)]
+    pub fn choices(&self) -> (&Value, Option<&Schema>) {
+        (&self.input, self.output_schema.as_ref())
+    }
+
+    /// Its agent, if that was given as a component and not by a name.
+    #[doc(hidden)]
+    pub fn loose_component(&self) -> Option<&Agent> {
         self.definition.component().filter(|_| self.is_loose)
     }
 

@@ -30,7 +30,23 @@ impl Job {
     /// filled a folder is not trusted to point elsewhere, so a link inside it is not followed. Like
     /// anything else that cannot be read, it is an input that fails.
     pub fn walk(&self, path: impl Into<PathBuf>) -> impl Iterator<Item = Input> + Send + 'static {
-        let (path, limit) = (path.into(), self.input_size());
+        Input::walk(path.into(), self.input_size())
+    }
+
+    /// The inputs in a stream, such as standard input: all of it, or each message if it is an mbox.
+    pub fn split(
+        &self,
+        source: &str,
+        stream: impl Read + Send + 'static,
+    ) -> impl Iterator<Item = Input> + Send + 'static {
+        Input::split(source.to_owned(), stream, self.input_size())
+    }
+}
+
+impl Input {
+    /// As [`Job::walk`], for a job that runs elsewhere.
+    #[doc(hidden)]
+    pub fn walk(path: PathBuf, limit: Size) -> impl Iterator<Item = Input> + Send + 'static {
         // A path that the operator names may be a link, or a pipe as `<(command)` is.
         once(path).flat_map(move |path| match fs::metadata(&path) {
             Ok(metadata) if metadata.is_dir() => in_folder(path, limit),
@@ -44,14 +60,14 @@ impl Job {
         })
     }
 
-    /// The inputs in a stream, such as standard input: all of it, or each message if it is an mbox.
+    /// As [`Job::split`], for a job that runs elsewhere.
+    #[doc(hidden)]
     pub fn split(
-        &self,
-        source: &str,
+        source: String,
         stream: impl Read + Send + 'static,
+        limit: Size,
     ) -> impl Iterator<Item = Input> + Send + 'static {
-        let limit = self.input_size();
-        once((source.to_owned(), stream))
+        once((source, stream))
             .flat_map(move |(source, stream)| in_stream(source.clone(), source, Ok(stream), limit))
     }
 }

@@ -8,17 +8,16 @@ mod looking_back;
 mod replay;
 mod resume;
 mod retention;
-mod shop;
+pub mod shop;
 mod suspend;
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Once;
 
 use serde_json::{Value, json};
 
 use self::shop::Shop;
-use crate::support::{Desk, Ran, ran, shared_home};
+use crate::support::{Desk, Ran, ran};
 
 const KEY: &str = "sk-THE-KEY";
 
@@ -27,12 +26,7 @@ struct Office(Desk);
 
 impl Office {
     fn new(desk: Desk) -> Self {
-        static KEY_IS_MADE: Once = Once::new();
-        KEY_IS_MADE.call_once(|| _ = Desk::new().run("read a.eml").output());
-        std::fs::create_dir(desk.path("home")).unwrap();
-        std::fs::copy(shared_home().join("cache.key"), desk.path("home/cache.key")).unwrap();
-        std::os::unix::fs::symlink(shared_home().join("cache"), desk.path("home/cache")).unwrap();
-        Self(desk)
+        Self(desk.at_home())
     }
 
     /// With the shop's config, and `script.json` for its agents. `more` goes into `[tools.pay]`.
@@ -46,7 +40,7 @@ impl Office {
 
     fn command(&self, arguments: &str) -> Command {
         let mut command = self.0.command(arguments);
-        command.env("LAZARET_HOME", self.0.path("home")).env("SHOP_KEY", KEY);
+        command.env("SHOP_KEY", KEY);
         command
     }
 

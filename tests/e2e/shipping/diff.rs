@@ -64,6 +64,33 @@ fn an_output_that_carries_more_is_more() {
 }
 
 #[test]
+fn text_that_no_bits_bound_is_still_compared() {
+    let list = |items| answering(json!({"type": "array", "items": items}));
+    let (text, digits) =
+        (json!({"type": "string"}), json!({"type": "string", "pattern": "^[0-9]+$"}));
+    let object =
+        |members| json!({"type": "object", "properties": members, "additionalProperties": false});
+    let free = answering(text.clone());
+    widens(&answering(json!({"type": "integer"})), &free, "more room for text at `/a`");
+    widens(&answering(digits.clone()), &free, "`pattern` at `/a`");
+    widens(&list(json!({"type": "boolean"})), &list(text.clone()), "text at `/a/*`");
+    widens(
+        &list(object(json!({"x": digits}))),
+        &list(object(json!({"x": digits, "y": text}))),
+        "`/a/*/y`",
+    );
+    let quote = json!({"type": "string", "x-quote": true});
+    let pair = |second| answering(object(json!({"x": quote, "y": second})));
+    widens(&pair(&quote), &pair(&text), "need not quote the documents at `/a/y`");
+    let short = json!({"type": "string", "maxLength": 100});
+    widens(
+        &answering(json!({"type": "array", "items": short, "maxItems": 3})),
+        &list(short),
+        "`/a`",
+    );
+}
+
+#[test]
 fn dropping_the_manifest_is_more() {
     diff(&tiny(json!({}), ""), &wat("answer", ""), "").exited(1, &["has no manifest"]);
 }

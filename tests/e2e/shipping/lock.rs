@@ -143,3 +143,11 @@ fn a_lock_holds_no_secret_and_hides_nothing() {
     desk.edit("lazaret.toml", "SECRET", "ANOTHER");
     desk.lazaret("check").exited(1, &["[tools.orders]"]);
 }
+
+#[test]
+fn a_higher_limit_on_compiling_departs_from_the_lock() {
+    let desk = Desk::new().with("lazaret.toml", "");
+    desk.lazaret("lock").exited(0, &[]);
+    desk.write("lazaret.toml", "security.compile_timeout = '10h'");
+    desk.lazaret("check").exited(1, &["`compile_timeout`"]);
+}

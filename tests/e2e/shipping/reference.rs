@@ -28,7 +28,7 @@ fn named(resolve: &Resolve) -> Vec<(&str, &Interface)> {
 }
 
 fn prose(docs: &Docs) -> &str {
-    docs.contents.as_deref().expect("everything in the WIT has a comment")
+    docs.contents.as_deref().unwrap_or_else(|| panic!("something in the WIT has no comment"))
 }
 
 fn spelt(resolve: &Resolve, ty: &Type) -> String {

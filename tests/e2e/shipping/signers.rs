@@ -26,6 +26,17 @@ fn a_trusted_signers_agent_verifies_and_runs() {
 }
 
 #[test]
+fn verify_goes_by_the_name_that_the_config_gives_the_file_and_forgives_stray_spaces() {
+    let desk = signed_desk();
+    desk.edit("lazaret.toml", "[signers", "agents.sorter.wasm = './tiny.wasm'\n[signers");
+    desk.lazaret("verify tiny.wasm").exited(1, &["`sorter`"]);
+    desk.edit("lazaret.toml", "['tiny']", "['sorter']");
+    desk.write("tiny.wasm.minisig", desk.read("tiny.wasm.minisig").replacen('\n', " \n", 2));
+    desk.lazaret("verify tiny.wasm").exited(0, &["acme"]);
+    assert_eq!(desk.run("sorter a.eml").output(), json!({"ok": true}));
+}
+
+#[test]
 fn the_signature_covers_the_manifest() {
     let desk = signed_desk().with("tiny.wasm", tiny(json!({"version": "2"}), ""));
     says(&untrusted(&desk), "is not the file that `acme` signed");

@@ -12,5 +12,6 @@ from lazaret.random import random_bytes
 @agent(version="1", capabilities=["model:default", "random"])
 def dice(mail: Document) -> list[str]:
     drawn = [random_bytes(8).hex(), os.urandom(8).hex(), str(uuid.uuid4()), str(random.random())]
+    drawn.append(str(random.Random().random()))
     print("GUEST TEXT")
     return [Request().user(mail).send().text, *drawn]

@@ -4,7 +4,6 @@ mod columns;
 mod csv;
 mod drawing;
 pub(crate) mod html;
-pub(crate) mod json_line;
 mod table;
 mod totals;
 mod trace;
@@ -14,8 +13,10 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use lazaret::{Report, Task};
+use lazaret::Task;
+pub(crate) use lazaret_core::json_line;
 use lazaret_core::text::Escaped;
+use lazaret_service::Line;
 use serde::Serialize;
 
 pub(crate) use self::columns::columns;
@@ -111,12 +112,12 @@ impl Output {
         })
     }
 
-    pub(crate) fn write(&mut self, report: &Report) -> io::Result<()> {
+    pub(crate) fn write(&mut self, result: impl Serialize + Into<Line>) -> io::Result<()> {
         let is_terminal = self.is_terminal;
-        let mut write = || {
+        let write = || {
             match &mut self.format {
-                Format::Table(table) => self.sink.write_all(table.row(report).as_bytes()),
-                _ => self.write_line(report),
+                Format::Table(table) => self.sink.write_all(table.row(&result.into()).as_bytes()),
+                _ => self.write_line(&result),
             }?;
             if is_terminal { self.sink.flush() } else { Ok(()) }
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Instant;
 
-use lazaret::{Count, Report, Spend, Status, Usd};
+use lazaret::{Count, Spend, Status, Usd};
 
 pub(crate) struct Totals {
     started: Instant,
@@ -31,9 +31,9 @@ impl Totals {
         self.earlier_unanswered += u64::from(!is_answered);
     }
 
-    pub(crate) fn add(&mut self, report: &Report) {
-        *self.by_status.entry(report.status()).or_default() += 1;
-        self.spend += report.spend;
+    pub(crate) fn add(&mut self, status: Status, spend: Spend) {
+        *self.by_status.entry(status).or_default() += 1;
+        self.spend += spend;
     }
 
     pub(crate) fn is_empty(&self) -> bool {

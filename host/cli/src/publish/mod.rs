@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
-use lazaret::{Agent, Config, Failure, text_file};
+use lazaret::{Agent, Code, Config, Failure, text_file};
 
 use self::reference::Reference;
 use crate::args::ConfigArg;
@@ -45,7 +45,7 @@ struct Trust {
     /// A public key, or its file, to trust instead of the config's signers
     #[arg(long, value_name = "KEY", conflicts_with = "config")]
     key: Option<String>,
-    /// The name that it will run under [default: that in its manifest]
+    /// The name that it will run under [default: the config's for this file, or else its manifest's]
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
     #[command(flatten)]
@@ -91,21 +91,37 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 impl Trust {
     /// The signer that vouches for an agent. It is `None` if no key is trusted and none is required.
-    fn signer(&self, agent: &Agent) -> anyhow::Result<Result<Option<String>, Failure>> {
-        let name = self.name.as_deref().unwrap_or(agent.name());
+    fn signer(
+        &self,
+        agent: &Agent,
+        file: &Path,
+    ) -> anyhow::Result<Result<Option<String>, Failure>> {
+        let (name, mut names) = (self.name.as_deref().unwrap_or(agent.name()), Vec::new());
         let config = match self.key.as_deref() {
             Some(key) if Path::new(key).exists() || !key.starts_with("RW") => {
                 let text = text_file::read(Path::new(key))?;
                 Config::default().signer(&shown(Path::new(key)), &text, &[name]).context("--key")?
             }
             Some(key) => Config::default().signer(key.trim(), key, &[name]).context("--key")?,
-            None => crate::run::config_file(self.config.config.as_deref())
-                .map(Config::load_signers)
-                .transpose()?
-                .unwrap_or_default(),
+            None => {
+                let path = crate::run::config_file(self.config.config.as_deref());
+                let config;
+                (config, names) =
+                    path.map(|it| Config::load_signers(&it, file)).transpose()?.unwrap_or_default();
+                config
+            }
         };
-        let config = if config.has_signers() { config.require_signatures() } else { config };
-        Ok(config.signer_of(agent, name).map(|signer| signer.map(str::to_owned)))
+        if config.has_signers() && agent.signature_text().is_none() {
+            let message = format!(
+                "the agent `{name}` has no .minisig file, and there is a key to hold it to"
+            );
+            return Ok(Err(Failure::new(Code::UntrustedSigner, message)));
+        }
+        if self.name.is_some() || names.is_empty() {
+            names = vec![name.to_owned()];
+        }
+        let mut signers = names.iter().map(|name| config.signer_of(agent, name));
+        Ok(signers.try_fold(None, |_, signer| Ok(signer?.map(str::to_owned))))
     }
 }
 
@@ -115,7 +131,7 @@ fn refused(failure: &Failure) -> ExitCode {
 }
 
 fn verify(args: &Verify) -> anyhow::Result<ExitCode> {
-    match args.trust.signer(&Agent::load(&args.file)?)? {
+    match args.trust.signer(&Agent::load(&args.file)?, &args.file)? {
         Ok(signer) => {
             let signer = signer
                 .context("no key is trusted; give --key, or define [signers.NAME] in the config")?;
@@ -146,7 +162,7 @@ fn pull(args: &Pull) -> anyhow::Result<ExitCode> {
     let name = out.file_stem().unwrap_or_default().to_string_lossy();
     let (agent, pinned) = online(artifact::pull(&args.reference, &name))
         .with_context(|| args.reference.to_string())?;
-    let standing = match (args.trust.signer(&agent)?, agent.signature_text()) {
+    let standing = match (args.trust.signer(&agent, &out)?, agent.signature_text()) {
         (Err(failure), _) => return Ok(refused(&failure)),
         (Ok(Some(signer)), _) => format!("signed by {signer}"),
         (Ok(None), Some(_)) => {

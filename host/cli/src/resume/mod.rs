@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, ensure};
-use lazaret::{Input, Task};
+use lazaret::{Input, RunId, Task};
 use serde_json::Value;
 
 pub(crate) use self::earlier::Earlier;
@@ -89,28 +89,37 @@ impl Turns {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The inputs that still have to run.
+    /// The inputs that still have to run, each with its run if it is with the workers already.
     pub(crate) fn pending(
         self,
         inputs: impl Iterator<Item = Input>,
         mut earlier: Earlier,
-    ) -> impl Iterator<Item = Input> {
-        let mut inputs = inputs.fuse();
+    ) -> impl Iterator<Item = (Input, Option<RunId>)> {
+        let (mut inputs, mut gone) = (inputs.fuse(), None);
         std::iter::from_fn(move || {
             for input in inputs.by_ref() {
                 if !earlier.take_written(input.source()) {
                     let kept = earlier.take_kept(input.source());
-                    let must_run = kept.is_none();
-                    self.lock().push_back(kept);
-                    if must_run {
-                        return Some(input);
+                    if let Some(sent) = self.take_turn(kept) {
+                        return Some((input, sent));
                     }
                 }
             }
             // What was paid for is written even if its file has gone since.
-            self.lock().extend(earlier.take_all_kept().map(Some));
-            None
+            gone.get_or_insert_with(|| earlier.take_all_kept()).find_map(|kept| {
+                let input = Input::file(kept["source"].as_str().unwrap_or_default());
+                Some((input, self.take_turn(Some(kept))?))
+            })
         })
+    }
+
+    /// It is `None` if what was kept is the input's result.
+    fn take_turn(&self, kept: Option<Value>) -> Option<Option<RunId>> {
+        let sent = kept.as_ref().and_then(sidecar::sent_as);
+        let result = kept.filter(|_| sent.is_none());
+        let must_run = result.is_none();
+        self.lock().push_back(result);
+        must_run.then_some(sent)
     }
 
     /// The kept results that come before the next fresh one.

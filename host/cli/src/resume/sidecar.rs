@@ -2,33 +2,41 @@
 //!
 //! It is JSON lines. The first names the task. Each later one is the money spent so far, an mbox, or a result
 //! that took a model or a tool, which may have to wait long for its turn in the result file. A later
-//! result for the same run replaces an earlier one.
+//! result for the same run replaces an earlier one. With workers there is the batch's id, and each input
+//! that has been sent has a result whose status is `sent`.
 
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, bail, ensure};
-use lazaret::{Report, Usd};
+use lazaret::{Report, RunId, Usd};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::output::shown;
 
 const FORMAT: u64 = 1;
+const SENT: &str = "sent";
 
 pub(crate) struct Sidecar {
     path: PathBuf,
     task: String,
     file: Mutex<(File, Usd)>,
+    remote_batch: OnceLock<RunId>,
     /// Each mbox as it was when its messages were numbered.
     mailboxes: Mutex<BTreeMap<String, Value>>,
 }
 
 pub(crate) fn sidecar_path(results: &Path) -> PathBuf {
     results.with_added_extension("resume")
+}
+
+/// The run that a kept result stands in for, if its input is with the workers.
+pub(super) fn sent_as(kept: &Value) -> Option<RunId> {
+    kept["run"].as_str().filter(|_| kept["status"] == SENT)?.parse().ok()
 }
 
 impl Sidecar {
@@ -54,7 +62,7 @@ impl Sidecar {
             })?;
 
         let (mut spent, mut kept, mut whole) = (Usd(0), BTreeMap::new(), 0);
-        let mut mailboxes = BTreeMap::new();
+        let (mut mailboxes, remote_batch) = (BTreeMap::new(), OnceLock::new());
         let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
         while resume && reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
             let mut entry: Value = serde_json::from_slice(&line)
@@ -71,6 +79,9 @@ impl Sidecar {
                 );
             }
             spent = entry["spent_micros"].as_u64().map_or(spent, Usd);
+            _ = entry["remote_batch"]
+                .as_str()
+                .and_then(|id| remote_batch.set(id.parse().ok()?).ok());
             mailboxes.extend(entry["mbox"].as_str().map(|path| (path.to_owned(), entry.clone())));
             kept.extend(
                 entry.get_mut("result").map(|result| (result["run"].to_string(), result.take())),
@@ -97,6 +108,7 @@ impl Sidecar {
                 path,
                 task: task.to_owned(),
                 file: Mutex::new((file, spent)),
+                remote_batch,
                 mailboxes: Mutex::new(mailboxes),
             },
             kept.into_values().collect(),
@@ -116,6 +128,23 @@ impl Sidecar {
 
     pub(crate) fn record_spend(&self, total: Usd) -> io::Result<()> {
         self.add(&json!({"spent_micros": total.0}), Some(total))
+    }
+
+    /// The id under which workers add up the batch's spend, once it has been sent to any.
+    pub(crate) fn remote_batch(&self) -> Option<RunId> {
+        self.remote_batch.get().copied()
+    }
+
+    pub(crate) fn become_remote(&self) -> io::Result<RunId> {
+        let id = *self.remote_batch.get_or_init(RunId::fresh);
+        self.add(&json!({"remote_batch": id}), None)?;
+        self.sync().map(|()| id)
+    }
+
+    /// Comes before the input is sent, so that a resume asks for this run and starts no other.
+    pub(crate) fn note_sent(&self, source: &str, run: RunId, may_write: bool) -> io::Result<()> {
+        self.add(&json!({"result": {"source": source, "run": run, "status": SENT}}), None)?;
+        if may_write { self.sync() } else { Ok(()) }
     }
 
     /// Notes the mbox that `source` is the first message of, if it is one.
@@ -142,6 +171,10 @@ impl Sidecar {
     /// Keeps a result where not even a power cut loses it.
     pub(crate) fn keep_for_certain(&self, report: &Report) -> io::Result<()> {
         self.add(&json!({"result": report}), None)?;
+        self.sync()
+    }
+
+    fn sync(&self) -> io::Result<()> {
         self.file.lock().unwrap_or_else(PoisonError::into_inner).0.sync_data()
     }
 
@@ -154,6 +187,10 @@ impl Sidecar {
             "{}",
             json!({"format": FORMAT, "task": self.task, "spent_micros": self.spent().0})
         )?;
+        self.remote_batch
+            .get()
+            .iter()
+            .try_for_each(|id| writeln!(file, "{}", json!({"remote_batch": id})))?;
         self.mailboxes
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

@@ -21,7 +21,7 @@ use self::meter::{Meter, metered};
 use crate::json;
 use crate::outcome::{Code, Failure};
 
-pub use self::class::{Class, Classes, ClosedUpTo, Field, REST};
+pub use self::class::{Class, Classes, ClosedUpTo, Field, Opening, REST, openings};
 pub use self::compile::BadSchema;
 pub use self::contract::Contract;
 pub use self::quotes::Quote;

@@ -19,6 +19,8 @@ pub(crate) struct Grant {
     pub(crate) scope: Scope,
     pub(crate) dropped: Dropped,
     pub(crate) limits: Limits,
+    /// Its limits had no caller lowered them. What is stated for a child is held against these.
+    ceiling: Limits,
     pub(crate) output: Arc<OutputRules>,
     /// Of its own code.
     pub(crate) provenance: Provenance,
@@ -32,19 +34,24 @@ pub(crate) struct Grant {
 pub(crate) struct Source<'a> {
     pub(crate) scope: &'a Scope,
     pub(crate) limits: &'a Limits,
+    pub(crate) ceiling: &'a Limits,
     /// The operator's choice for every model slot.
     pub(crate) model: Option<&'a str>,
 }
 
 impl Grant {
     /// Narrows `source` to what the definition, and then the request, ask for.
+    ///
+    /// A limit that the operator or a parent states too high is an error. A manifest's is only a wish.
     pub(crate) fn new(
         source: Source<'_>,
         definition: &Arc<Definition>,
         request: &Child,
         output: Arc<OutputRules>,
     ) -> Result<Self, Excess> {
-        let limits = limits(source.limits, definition, request)?;
+        for stated in [&definition.limits, &request.limits] {
+            stated.above(source.ceiling).map_or(Ok(()), Err)?;
+        }
         let chosen = |capability: Capability| {
             let model = source.model.filter(|_| capability.name_of(Kind::Model).is_some());
             model.and_then(|model| capability.renamed(model)).unwrap_or(capability)
@@ -88,7 +95,8 @@ impl Grant {
             delegates: scope.allows(DELEGATE),
             scope,
             dropped,
-            limits,
+            limits: limits(source.limits, definition, request),
+            ceiling: limits(source.ceiling, definition, request),
             output,
             provenance: Provenance::new(taint, None),
             slots,
@@ -109,7 +117,7 @@ impl Grant {
     }
 
     pub(crate) fn for_children<'a>(&'a self, model: Option<&'a str>) -> Source<'a> {
-        Source { scope: &self.scope, limits: &self.limits, model }
+        Source { scope: &self.scope, limits: &self.limits, ceiling: &self.ceiling, model }
     }
 
     /// Each slot of a kind, with the name of what it stands for.
@@ -150,16 +158,12 @@ fn narrow(
     Narrowed { scope: second.scope, dropped }
 }
 
-/// A limit that the operator or a parent states too high is an error. A manifest's is only a wish.
-fn limits(parent: &Limits, definition: &Definition, request: &Child) -> Result<Limits, Excess> {
+fn limits(parent: &Limits, definition: &Definition, request: &Child) -> Limits {
     let mut limits = *parent;
     if definition.is_reader() {
         // What the reader returns is a document, and is held to the limit on those.
         limits.output_size = limits.input_size;
     }
-    for stated in [&definition.limits, &request.limits] {
-        stated.above(parent).map_or(Ok(()), Err)?;
-        limits = stated.within(limits);
-    }
-    Ok(definition.manifest().map_or(limits, |manifest| manifest.limits.within(limits)))
+    limits = request.limits.within(definition.limits.within(limits));
+    definition.manifest().map_or(limits, |manifest| manifest.limits.within(limits))
 }

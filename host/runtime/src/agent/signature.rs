@@ -30,13 +30,18 @@ impl Signature {
     }
 
     pub(crate) fn new(text: &str) -> Self {
-        let parsed = minisign_verify::Signature::decode(text).ok();
+        // The third line is a comment that is signed, so its spaces count.
+        let lines = text
+            .lines()
+            .zip(1..)
+            .map(|(line, number)| if number == 3 { line } else { line.trim() });
+        let parsed = minisign_verify::Signature::decode(&Vec::from_iter(lines).join("\n")).ok();
         Self { text: text.to_owned(), parsed, good_for: OnceLock::new() }
     }
 
     /// The key that it claims to be from. It is `None` if the signature is damaged.
     pub(crate) fn key_id(&self) -> Option<String> {
-        self.parsed.as_ref().and_then(|_| key_id(self.text.lines().nth(1)?))
+        self.parsed.as_ref().and_then(|_| key_id(self.text.lines().nth(1)?.trim()))
     }
 
     pub(super) fn covers(&self, bytes: &[u8], key: &Key) -> bool {

@@ -45,7 +45,9 @@ pub(crate) use self::race::{check_harmless, check_race, speculate};
 pub use self::request::Child;
 pub(crate) use self::request::Place;
 pub(crate) use self::supervisor::start_one;
-pub(crate) use self::wording::{branches_as_json, race_as_json, seen_by, told_of};
+pub(crate) use self::wording::{
+    branches_as_json, code_for_a_parent, race_as_json, seen_by, told_of,
+};
 pub use crate::tree::{Denial, Record, Step, Verdict, Way};
 
 /// What becomes of a background child's call that needs approval. It is denied either way.

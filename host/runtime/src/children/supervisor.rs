@@ -178,7 +178,7 @@ pub(super) fn start(
             withheld: child.handover.withheld.len(),
             is_repeatable: parent.is_repeatable() && child.place != Place::Anywhere,
         };
-        let id = child.recalled.map_or_else(RunId::new, |it| it.id);
+        let id = child.recalled.map_or_else(RunId::fresh, |it| it.id);
         let node = parent.child((id, origin), child.grant, account, until, child.handover.start);
         match child.recalled {
             None => node.open_trail(child.place, &child.handover.input.text),

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::branches::Ended;
 use super::race::Raced;
+use crate::agent::Definition;
 use crate::told::Told;
 use crate::tree::Node;
 
@@ -28,7 +29,11 @@ fn words_for(child: &Node, failure: &Failure) -> String {
 }
 
 fn host_code<'a>(child: &Node, code: &'a Code) -> &'a str {
-    let is_vouched = child.grant.definition.vouched_manifest().is_some();
+    code_for_a_parent(&child.grant.definition, code)
+}
+
+pub(crate) fn code_for_a_parent<'a>(child: &Definition, code: &'a Code) -> &'a str {
+    let is_vouched = child.vouched_manifest().is_some();
     match code {
         Code::Declared(name) if !is_vouched && !WELL_KNOWN_CODES.contains(&name.as_str()) => {
             Code::GuestFailed.as_str()

@@ -21,7 +21,7 @@ const DEFAULT_STEPS: u32 = 10;
 #[serde(deny_unknown_fields, default)]
 pub(super) struct AgentTable {
     instructions: Option<String>,
-    wasm: Option<PathBuf>,
+    pub(super) wasm: Option<PathBuf>,
     sha256: Option<String>,
     trusted: Option<bool>,
     unseal: bool,

@@ -11,7 +11,7 @@ use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Labels, Marking, RootScope};
 use lazaret_core::text::{Escaped, NAME_RULE, excerpt, is_name, nearest};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use toml::Spanned;
 use toml::de::DeTable;
 
@@ -41,6 +41,15 @@ struct File {
     servers: Named<ServerTable>,
     files: Named<Folder>,
     signers: Named<SignerTable>,
+    // The front ends read these.
+    #[serde(rename = "serve")]
+    _serve: IgnoredAny,
+    #[serde(rename = "tokens")]
+    _tokens: IgnoredAny,
+    #[serde(rename = "mcp")]
+    _mcp: IgnoredAny,
+    #[serde(rename = "nats")]
+    _nats: IgnoredAny,
 }
 
 #[derive(Default, Deserialize)]
@@ -126,10 +135,33 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
     })
 }
 
-pub(super) fn parse_signers(text: &str, path: &Path) -> Result<Config, Error> {
+pub(super) fn parse_signers(
+    text: &str,
+    path: &Path,
+    wasm: &Path,
+) -> Result<(Config, Vec<String>), Error> {
     let source = Source { text, path: Some(path) };
     let file: File = source.parse()?;
-    Ok(Config { signers: source.signers(file.signers, &file.security)?, ..Config::default() })
+    let place = |file: &Path| {
+        Some(std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?.join(file.file_name()?))
+    };
+    let is_it = |table: &AgentTable| {
+        table
+            .wasm
+            .as_ref()
+            .and_then(|it| place(&source.folder().join(it)))
+            .is_some_and(|it| Some(it) == place(wasm))
+    };
+    let names = file
+        .agents
+        .iter()
+        .filter(|(_, table)| is_it(table))
+        .map(|(name, _)| name.get_ref().clone())
+        .collect();
+    Ok((
+        Config { signers: source.signers(file.signers, &file.security)?, ..Config::default() },
+        names,
+    ))
 }
 
 impl Source<'_> {

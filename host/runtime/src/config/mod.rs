@@ -112,11 +112,10 @@ impl Config {
         file::parse(&text_file::read(path)?, Some(path))
     }
 
-    /// Reads only whom a file trusts. The agents that it names need not be there yet.
+    /// Reads only whom a file trusts, and the names that it gives to `wasm`, which need not be there yet.
     #[doc(hidden)]
-    pub fn load_signers(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        file::parse_signers(&text_file::read(path)?, path)
+    pub fn load_signers(path: &Path, wasm: &Path) -> Result<(Self, Vec<String>), Error> {
+        file::parse_signers(&text_file::read(path)?, path, wasm)
     }
 
     /// Adds a capability, such as `model:default`, to the root scope.

@@ -134,7 +134,6 @@ impl Engine {
         self.slots.clone().acquire_many_owned(slots).await.ok()
     }
 
-    #[cfg(test)]
     pub(crate) fn free_slots(&self) -> usize {
         self.slots.available_permits()
     }

@@ -96,7 +96,7 @@ impl Operation for Write {
         quota.claim(self.0.len() as u64)?;
         let parent = Path::new(".").join(parent);
         dir.create_dir_all(&parent)?;
-        let (dir, draft) = (dir.open_dir(parent)?, format!(".lazaret-{}", RunId::new()));
+        let (dir, draft) = (dir.open_dir(parent)?, format!(".lazaret-{}", RunId::fresh()));
         let mut file = dir.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
         let kept = dir.symlink_metadata(name).ok().filter(|old| old.is_file());
         let placed = (kept.map_or(Ok(()), |old| file.set_permissions(old.permissions())))

@@ -31,12 +31,15 @@ impl Tree {
             let digests: Vec<_> =
                 documents.iter().flatten().map(|it| Sha::of(&[&it.bytes])).collect();
             page = digests.iter().fold(page, |page, digest| page.with_document(*digest));
+            let others = self.order.iter().flat_map(|order| &order.digests);
+            page = others.fold(page, |page, digest| page.with_document(Sha(*digest)));
             page = task
                 .loose_component()
                 .into_iter()
                 .fold(page, |page, agent| page.with_component(agent));
             let start = Start {
                 documents_sha256: digests,
+                caller: self.order.as_ref().and_then(|order| order.caller.as_deref()),
                 ..Start::of(grant, input_sha256, task.is_recorded)
             };
             page = page
@@ -49,7 +52,12 @@ impl Tree {
                 format!("it could not be recorded, so it was not run: {error}"),
             )
         };
-        trail.secure(page).await.map_err(unrecorded)?;
+        // A front end is about to say that it has accepted the run, and a power cut must not undo that.
+        match self.order.is_some() && task.is_recorded {
+            true => trail.sync(page).await,
+            false => trail.secure(page).await,
+        }
+        .map_err(unrecorded)?;
         if !task.is_recorded {
             return Ok(());
         }
@@ -88,6 +96,7 @@ impl Tree {
             model: task.model.clone(),
             batch: task.batch,
             scope: Ask::from(&grant.scope),
+            narrowings: task.narrowings.clone(),
             source: self.source.clone(),
             documents: documents
                 .as_ref()
@@ -108,8 +117,9 @@ impl Tree {
         let Some(recording) = self.recording() else { return trail.add(page) };
         let was_resumed = recording.past.tree.is_some();
         // Whatever keeps a resumed root from starting again can be put right.
-        let is_final = (report.outcome.as_ref().err())
-            .is_none_or(|it| recording.is_final(it) && (root.is_some() || !was_resumed));
+        let is_final = report.outcome.as_ref().err().is_none_or(|it| {
+            self.was_called_off(it) || recording.is_final(it) && (root.is_some() || !was_resumed)
+        });
         let kept = trail
             .sync(page.keep(self.id, 0, || Concluded {
                 line: json!(report),

@@ -72,6 +72,9 @@ pub(crate) struct Start<'a> {
     pub(crate) way: Way,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) name: Option<&'a str>,
+    /// The token that a service was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) caller: Option<&'a str>,
     pub(crate) parent: Option<RunId>,
     pub(crate) component_sha256: Option<Sha>,
     pub(crate) scope: &'a Scope,
@@ -103,6 +106,7 @@ impl<'a> Start<'a> {
             agent: grant.name(),
             way: Way::Root,
             name: None,
+            caller: None,
             parent: None,
             component_sha256: code_for(grant).ok().flatten().map(|agent| Sha(agent.digest())),
             scope: &grant.scope,

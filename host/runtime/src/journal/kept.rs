@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::{Sha, Trouble};
 use crate::agent::Standing;
 use crate::children::Place;
+use crate::front::Narrowing;
 use crate::tape::Bytes;
 use crate::told::Told;
 use crate::{Caveat, Failure, RunId, Spend, Task, Usd};
@@ -64,6 +65,8 @@ pub(crate) struct Job {
     pub(crate) model: Option<String>,
     pub(crate) batch: Option<Batch>,
     pub(crate) scope: Ask,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) narrowings: Vec<Narrowing>,
     pub(crate) source: String,
     pub(crate) documents: Result<Vec<Document>, Failure>,
     /// Its handles are derived from this, so that they come out the same again.
@@ -212,7 +215,10 @@ pub(crate) fn component(database: &Connection, digest: Sha) -> Result<Vec<u8>, T
 impl Batch {
     pub(crate) fn of(task: &Task) -> Option<Self> {
         let limit = task.total_cost.filter(|_| task.is_recorded)?;
-        Some(Self { id: RunId::new(), limit_micros: limit.0.saturating_sub(task.already_spent.0) })
+        Some(Self {
+            id: RunId::fresh(),
+            limit_micros: limit.0.saturating_sub(task.already_spent.0),
+        })
     }
 
     pub(crate) fn spent(self, database: &Connection) -> Result<Usd, Trouble> {

@@ -19,6 +19,7 @@
 
 mod audit;
 mod bookends;
+mod callers;
 mod charge;
 mod claim;
 mod database;
@@ -42,6 +43,8 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 
 pub use self::audit::{Head, Verified};
+#[doc(hidden)]
+pub use self::callers::Standing;
 pub(crate) use self::charge::ModelCharge;
 pub(crate) use self::database::Trouble;
 pub(crate) use self::digest::Sha;
@@ -102,11 +105,15 @@ impl Journal {
 }
 
 /// The root of the tree that a run belongs to.
-fn root_of(database: &Connection, run: RunId) -> Result<RunId, Trouble> {
+fn find_root(database: &Connection, run: RunId) -> Result<Option<RunId>, Trouble> {
     let query =
         "SELECT tree FROM trees WHERE tree = ?1 UNION ALL SELECT tree FROM children WHERE run = ?1";
     let tree = database.query_row(query, [run.bytes()], |row| row.get(0)).optional()?;
-    tree.map(RunId::from_bytes).ok_or_else(|| {
+    Ok(tree.map(RunId::from_bytes))
+}
+
+fn root_of(database: &Connection, run: RunId) -> Result<RunId, Trouble> {
+    find_root(database, run)?.ok_or_else(|| {
         Trouble::refusal(format_args!("the journal has no run {run}; `lazaret runs` lists them"))
     })
 }

@@ -47,9 +47,9 @@ enum Text {
 }
 
 impl Readers {
-    pub(crate) async fn new(runtime: &Runtime) -> Result<Self, Error> {
+    pub(crate) async fn new(runtime: &Runtime, limits: &Limits) -> Result<Self, Error> {
         Ok(Self {
-            general: Admitted::new(runtime, Reader::General).await?,
+            general: Admitted::new(runtime, limits, Reader::General).await?,
             pdf: OnceCell::new(),
             office: OnceCell::new(),
         })
@@ -162,10 +162,12 @@ impl Reading<'_> {
             _ => None,
         };
         if let Some((cell, which)) = specialist {
-            let loaded = tree
-                .clock
-                .stopped_for(cell.get_or_try_init(|| Admitted::new(tree.runtime(), which)))
-                .await;
+            let loaded =
+                tree.clock
+                    .stopped_for(cell.get_or_try_init(|| {
+                        Admitted::new(tree.runtime(), &tree.terms.limits, which)
+                    }))
+                    .await;
             let sandbox =
                 loaded.map_err(|error| Failure::new(Code::HostFailed, error.to_string()))?;
             outcome = sandbox.run(tree, share, &request, &handed, &mut self.tray).await;

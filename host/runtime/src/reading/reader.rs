@@ -11,7 +11,7 @@ use crate::children::Child;
 use crate::gate::Tray;
 use crate::sandbox::{Handed, Sandbox};
 use crate::tree::{Node, Share, Tree};
-use crate::{Agent, Error, Runtime};
+use crate::{Agent, Error, Limits, Runtime};
 
 pub(super) struct Admitted {
     pub(super) grant: Arc<Grant>,
@@ -20,10 +20,14 @@ pub(super) struct Admitted {
 
 impl Admitted {
     /// A reader gets `parts` and nothing else, whatever the operator's scope.
-    pub(super) async fn new(runtime: &Runtime, which: Reader) -> Result<Self, Error> {
+    pub(super) async fn new(
+        runtime: &Runtime,
+        limits: &Limits,
+        which: Reader,
+    ) -> Result<Self, Error> {
         let capabilities = "parts".parse().into_iter().collect();
         let scope = RootScope { capabilities, ..RootScope::default() }.whole();
-        let source = Source { scope: &scope, limits: &runtime.config().limits, model: None };
+        let source = Source { scope: &scope, limits, ceiling: limits, model: None };
         let definition = Arc::new(Definition::of(&Agent::reader(which)?));
         let (request, output) = (Child::new(&definition.name), runtime.output_rules(&definition)?);
         let grant = Grant::new(source, &definition, &request, output).map_err(Error::new)?;

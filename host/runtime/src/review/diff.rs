@@ -5,12 +5,13 @@ use std::ops::Bound::{Included, Unbounded};
 
 use lazaret_core::limits::Level;
 use lazaret_core::manifest::Content;
+use lazaret_core::schema::{Opening, openings};
 use lazaret_core::text::excerpt;
 use serde::Serialize;
 
 use crate::admission::import_named;
 use crate::agent::Definition;
-use crate::{Class, Error, Field, Inspection, Runtime, Task};
+use crate::{Class, Error, Field, Inspection, Runtime, Schema, Task};
 
 /// Bits are sums of logarithms, so two equal amounts can differ by this much.
 const ROUNDING: f64 = 1e-9;
@@ -127,23 +128,17 @@ fn output(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
         })
         .collect();
 
-    // To close a text field adds closed bits, and is no widening.
-    let text = |side: &Side<'_>| {
-        side.inspection.fields.iter().filter(|it| it.class == Class::Text).count()
-    };
+    found.extend(roomier_text(other, this, &held));
+
+    // To close a text field, or to bound a list of them, adds closed bits and is no widening.
     let (bits, before) = (this.inspection.closed_bits, other.inspection.closed_bits);
     if found.is_empty()
-        && text(this) == text(other)
+        && text_places(this) == text_places(other)
         && bits > before + ROUNDING
         && !has_only_text(other)
     {
         found.push(format!("can tell a parent {bits:.1} bits, against {before:.1}"));
     }
-    let quotes =
-        |side: &Side<'_>| side.definition.output_schemas().any(crate::Schema::has_quotations);
-    found.extend(
-        (quotes(other) && !quotes(this)).then(|| "need not quote the documents".to_owned()),
-    );
     let codes = |side: &Side<'_>| {
         side.definition.manifest().map(|it| it.failure_codes.clone()).unwrap_or_default()
     };
@@ -151,6 +146,45 @@ fn output(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
         codes(this).difference(&codes(other)).map(|code| format!("can fail with `{code}`")),
     );
     found
+}
+
+fn text_places<'a>(side: &'a Side<'_>) -> BTreeSet<&'a str> {
+    let text = side.inspection.fields.iter().filter(|it| it.class == Class::Text);
+    text.map(|it| it.pointer.as_str()).collect()
+}
+
+/// Looks inside the text fields that their bits alone let pass.
+fn roomier_text(
+    other: &Side<'_>,
+    this: &Side<'_>,
+    held: &BTreeMap<&str, Vec<&Field>>,
+) -> Vec<String> {
+    let schemas = |side: &Side<'_>| Vec::from_iter(side.definition.output_schemas().cloned());
+    let Ok(openings) = openings(&schemas(other), &schemas(this)) else {
+        let is_same = schemas(other)
+            .iter()
+            .map(Schema::as_json)
+            .eq(schemas(this).iter().map(Schema::as_json));
+        return Vec::from_iter(
+            (!is_same).then(|| "has an output schema too intricate to compare".to_owned()),
+        );
+    };
+    let passed =
+        this.inspection.fields.iter().filter(|it| it.class == Class::Text && is_covered(it, held));
+    let passed = BTreeSet::from_iter(passed.map(|it| it.pointer.as_str()));
+    let said = |Opening { pointer, keyword }| {
+        let mut ends = pointer.match_indices('/').map(|(end, _)| end).chain([pointer.len()]);
+        let is_in_text = ends.any(|end| passed.contains(&pointer[..end]));
+        let place = excerpt(if pointer.is_empty() { "the whole" } else { &pointer });
+        match keyword {
+            Some("x-quote") => Some(format!("need not quote the documents at `{place}`")),
+            Some(keyword) => {
+                is_in_text.then(|| format!("is not held to the other's `{keyword}` at `{place}`"))
+            }
+            None => is_in_text.then(|| format!("has more room for text at `{place}`")),
+        }
+    };
+    openings.into_iter().filter_map(said).collect()
 }
 
 fn has_only_text(side: &Side<'_>) -> bool {

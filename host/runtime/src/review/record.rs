@@ -22,6 +22,7 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
     let RootScope { capabilities, accounts, classifications } = &config.scope;
     let Marking { account, classification, shared } = &config.marking;
     let ClosedUpTo { string, value } = config.closed;
+    let (compiling, usual) = (config.compile_limits, crate::engine::CompileLimits::default());
     let agents = config.agents.keys().map(|name| Ok((name, agent(runtime, &runtime.task(name)?)?)));
     Ok(pruned(json!({
         "scope": {
@@ -32,6 +33,8 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
         "security": {
             "string_bits": string, "value_bits": value,
             "require_signatures": config.signers.are_required,
+            "compile_timeout": (compiling.time != usual.time).then(|| compiling.time.to_string()),
+            "compile_memory": (compiling.memory != usual.memory).then(|| compiling.memory.to_string()),
         },
         "documents": {
             "account": account, "classification": classification,

@@ -37,6 +37,7 @@ pub(crate) struct Hold {
     reservation: Option<Reservation>,
     worst_case: u64,
     cost: Cost,
+    is_in_order: bool,
 }
 
 impl Total {
@@ -114,14 +115,14 @@ impl Account {
         loop {
             let settled = self.tree.terms.total.settled.notified();
             match self.try_reserve(call, &worst_case)? {
-                Some(hold) => return Ok(hold),
+                Some(hold) => return hold.cleared(call).await,
                 None => settled.await,
             }
         }
     }
 
     fn out_of_calls(&self, call: Call, limit: u64) -> Failure {
-        let limits = &self.tree.runtime().config().limits;
+        let limits = &self.tree.terms.limits;
         let (kind, all) = if call == Call::Tool {
             ("tool", limits.tool_calls)
         } else {
@@ -165,7 +166,13 @@ impl Account {
         let told = total.tell(worst_case, purse.committed());
         drop(purse);
 
-        let hold = Hold { tree: self.tree.clone(), reservation, worst_case, cost: Cost::Unknown };
+        let hold = Hold {
+            tree: self.tree.clone(),
+            reservation,
+            worst_case,
+            cost: Cost::Unknown,
+            is_in_order: false,
+        };
         let Err(error) = told else { return Ok(Some(hold)) };
         hold.settle(Cost::Known(0));
         let message = format!("the spend could not be recorded, so nothing was sent: {error}");
@@ -180,6 +187,16 @@ impl Drop for Account {
 }
 
 impl Hold {
+    /// Lets the front end, which may have a budget of its own, refuse the call.
+    async fn cleared(mut self, call: Call) -> Result<Self, Failure> {
+        if let Some(order) = &self.tree.order {
+            self.cost = Cost::Known(0);
+            Box::pin(order.reserve(call, self.worst_case, &mut self.is_in_order)).await?;
+            self.cost = Cost::Unknown;
+        }
+        Ok(self)
+    }
+
     pub(super) fn worst_case(&self) -> u64 {
         self.worst_case
     }
@@ -193,6 +210,9 @@ impl Drop for Hold {
     fn drop(&mut self) {
         if let Some(reservation) = self.reservation.take() {
             lock(&self.tree.ledger).settle(reservation, self.cost);
+        }
+        if let Some(order) = self.tree.order.as_ref().filter(|_| self.is_in_order) {
+            order.settle(self.worst_case, self.cost);
         }
         let total = &self.tree.terms.total;
         let mut purse = lock(&total.purse);

@@ -23,6 +23,7 @@ pub use self::record::{Denial, Record, Step, Verdict, Way};
 pub(crate) use self::tank::Tank;
 use crate::effect::unrecorded_write;
 use crate::folder::Usage;
+use crate::front::Order;
 use crate::journal::{Recalled, Recording, Trail};
 use crate::task::WriteHook;
 use crate::{Limits, Report, RunId, Runtime, Task};
@@ -32,6 +33,10 @@ pub(crate) struct Terms {
     pub(crate) runtime: Runtime,
     pub(crate) agent: Arc<str>,
     pub(crate) total: Total,
+    /// The operator's, less what the caller gave up.
+    pub(crate) limits: Limits,
+    /// Whose the documents are that have no owner.
+    pub(crate) account: Option<String>,
     /// Where the journal adds up the total, for the trees that are resumed later.
     pub(crate) batch: Option<RunId>,
     pub(crate) before_write: Option<WriteHook>,
@@ -45,6 +50,7 @@ pub(crate) struct Tree {
     pub(crate) clock: Clock,
     pub(crate) ledger: Mutex<Ledger>,
     pub(crate) terms: Arc<Terms>,
+    pub(crate) order: Option<Arc<Order>>,
     /// It is `None` where the operator keeps no journal.
     pub(crate) trail: Option<Trail>,
     /// Only a tree whose root may delegate has one.
@@ -73,9 +79,17 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Tree {
-    pub(crate) fn new(terms: &Arc<Terms>, task: &Task, source: String) -> Arc<Self> {
+    pub(crate) fn new(
+        terms: &Arc<Terms>,
+        task: &Task,
+        source: String,
+        order: Option<Arc<Order>>,
+    ) -> Arc<Self> {
         let past = task.resumes.as_ref().map(|resumed| &resumed.past);
-        let id = past.and_then(|past| past.tree).unwrap_or_else(RunId::new);
+        let id = past
+            .and_then(|past| past.tree)
+            .or(order.as_ref().map(|it| it.id))
+            .unwrap_or_else(RunId::fresh);
         let trail = terms.runtime.writer().map(|writer| Trail::new(id, writer));
         let mut tree = Self {
             id,
@@ -85,8 +99,9 @@ impl Tree {
                 trail
             },
             source,
-            ledger: Mutex::new(Ledger::new((&terms.runtime.config().limits).into())),
+            ledger: Mutex::new(Ledger::new((&terms.limits).into())),
             terms: terms.clone(),
+            order,
             brood: OnceLock::new(),
             file_usage: Mutex::default(),
             has_begun_writing: Mutex::default(),
@@ -96,7 +111,12 @@ impl Tree {
             caveats: Mutex::default(),
         };
         past.into_iter().for_each(|past| tree.take_up(&past.rows));
-        Arc::new(tree)
+        let tree = Arc::new(tree);
+        if let Some(order) = &tree.order {
+            lock(&tree.ledger).carry(Ledger::ROOT, order.carried);
+            order.attach(&tree);
+        }
+        tree
     }
 
     /// What had been spent and written counts from the start, whether or not the tree comes to it again.

@@ -137,6 +137,9 @@ impl Node {
 
     /// Gives a resumed run its spend, and the denials that it had been sent.
     pub(crate) fn take_up_past(&self) {
+        if let Some(order) = self.tree().order.as_ref().filter(|_| self.origin.is_none()) {
+            lock(&self.tree().ledger).carry(self.account.id, order.carried);
+        }
         if let Some(past) = self.past() {
             lock(&self.tree().ledger).carry(self.account.id, past.rows.spend(self.id));
             let mut state = self.state();
@@ -303,7 +306,7 @@ impl Node {
             Way::Verifier => format!("its `verifier_timeout`, or its part of {limit}"),
             _ => format!("its part of {limit}"),
         };
-        let remedy = match limit == self.tree().runtime().config().limits.timeout {
+        let remedy = match limit == self.tree().terms.limits.timeout {
             true => "raise it with --timeout",
             false => "that is the `timeout` in an agent's own `limits`",
         };

@@ -7,6 +7,8 @@ mod bits;
 mod keywords;
 mod numbers;
 mod places;
+mod room;
+mod sealed_schema;
 mod shape;
 mod strings;
 
@@ -14,6 +16,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use self::places::{Items, Members, Place, Places};
+pub use self::room::{Opening, openings};
 use self::shape::{Algebra, Shape};
 use super::meter::Meter;
 use super::{BadSchema, Schema, push_key};
@@ -83,12 +86,7 @@ impl Default for ClosedUpTo {
 impl Classes {
     /// For values that fit every one of `schemas`. With none, everything that can be is text.
     pub fn new(schemas: &[Schema], limits: ClosedUpTo) -> Result<Self, BadSchema> {
-        let (mut algebra, mut all) = (Algebra::default(), Shape::ANYTHING.finish()?);
-        for schema in schemas {
-            let shape = keywords::shape_of(&schema.0, &mut algebra)?;
-            all = algebra.both(&all, &shape)?;
-        }
-        Places::of(&all, limits).map(Self)
+        Places::of(&*shape_of_all(schemas)?, limits).map(Self)
     }
 
     /// The most that one value can say once its text is sealed.
@@ -239,6 +237,15 @@ impl Members {
     fn at(&self, key: &str) -> Option<usize> {
         self.named.get(key).filter(|_| key != REST).map(|(place, _)| *place)
     }
+}
+
+fn shape_of_all(schemas: &[Schema]) -> Result<std::rc::Rc<Shape>, BadSchema> {
+    let (mut algebra, mut all) = (Algebra::default(), Shape::ANYTHING.finish()?);
+    for schema in schemas {
+        let shape = keywords::shape_of(&schema.0, &mut algebra)?;
+        all = algebra.both(&all, &shape)?;
+    }
+    Ok(all)
 }
 
 fn too_much(limit: usize, things: &str) -> BadSchema {

@@ -2,11 +2,12 @@
 
 use std::io::{self, Write};
 
-use lazaret_core::text::steers_terminal;
+use crate::text::steers_terminal;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-pub(crate) fn write(sink: &mut impl Write, result: &impl Serialize) -> io::Result<()> {
+/// Writes `result` and a line break.
+pub fn write(sink: &mut impl Write, result: &impl Serialize) -> io::Result<()> {
     result.serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, TerminalSafe))?;
     sink.write_all(b"\n")
 }
@@ -26,8 +27,9 @@ impl Formatter for TerminalSafe {
         while let Some((at, character)) =
             text.char_indices().find(|(_, character)| steers_terminal(*character))
         {
-            write!(sink, "{}\\u{:04x}", &text[..at], u32::from(character))?;
-            text = &text[at + character.len_utf8()..];
+            let (before, rest) = text.split_at(at);
+            write!(sink, "{before}\\u{:04x}", u32::from(character))?;
+            text = rest.strip_prefix(character).unwrap_or_default();
         }
         sink.write_all(text.as_bytes())
     }

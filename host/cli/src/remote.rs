@@ -1,0 +1,205 @@
+//! `lazaret run --nats`: a batch whose inputs are sent to workers.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lazaret::front::Outline;
+use lazaret::{Input, RunId, Runtime, Size, Spend, Status, Task, Usd};
+use lazaret_service::nats::{Link, Submission};
+use lazaret_service::{Budget, Component, Line, Settings, Spec, Upload};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::args::RunArgs;
+use crate::batch::{Results, Runner};
+use crate::output::Twig;
+use crate::resume::Sidecar;
+
+const AT_ONCE: usize = 64;
+
+/// How many results may wait behind a slow one, for each input in progress.
+const WAITING: usize = 16;
+
+/// How long an interrupted batch waits for its jobs to be cancelled.
+const LAST_WORDS: Duration = Duration::from_secs(3);
+
+pub(crate) struct Remote {
+    link: Link,
+    spec: Spec,
+    outline: Outline,
+    budget: Option<Budget>,
+    sidecar: Option<Arc<Sidecar>>,
+    cancellation: CancellationToken,
+}
+
+type Sending = JoinHandle<anyhow::Result<Line>>;
+
+pub(crate) struct Lines {
+    remote: Arc<Remote>,
+    started: mpsc::Receiver<Sending>,
+    current: Option<Sending>,
+    feeder: Option<std::thread::JoinHandle<()>>,
+}
+
+impl Remote {
+    /// Nothing is compiled here, and no model's key is needed.
+    pub(crate) async fn new(
+        runtime: &Runtime,
+        task: &Task,
+        args: &RunArgs,
+        urls: &str,
+        settings: &Settings,
+    ) -> anyhow::Result<Self> {
+        runtime.vet(task)?;
+        runtime.hold_to_lock(task)?;
+        let (outline, link) = (runtime.outline(task)?, Link::connect(urls, settings).await?);
+        let mut component = None;
+        if let Some(agent) = task.loose_component() {
+            let signature = agent.signature_text().map(str::to_owned);
+            component = Some(Component { sha256: link.put(agent.bytes()).await?, signature });
+        }
+        let mut narrowing = runtime.as_narrowing();
+        narrowing.limits.cost_usd =
+            narrowing.limits.cost_usd.into_iter().chain(args.total_cost).min();
+        let (input, schema) = task.choices();
+        let spec = Spec {
+            agent: outline.name().to_owned(),
+            component,
+            input: input.clone(),
+            output_schema: schema.map(|schema| schema.as_json().clone()),
+            model: args.grants.model.clone(),
+            narrowings: vec![narrowing],
+            record: args.record,
+        };
+        link.check_size(&spec)?;
+        let budget = args.total_cost.map(|limit| budget(RunId::fresh(), limit));
+        Ok(Self {
+            link,
+            spec,
+            outline,
+            budget,
+            sidecar: None,
+            cancellation: CancellationToken::new(),
+        })
+    }
+
+    async fn submit(&self, run: RunId, upload: Upload) -> anyhow::Result<()> {
+        let (spec, budget) = (self.spec.clone(), self.budget.clone());
+        self.link
+            .submit(Submission { run, spec, caller: None, budget, keeps_tree: false }, upload)
+            .await
+    }
+}
+
+fn budget(batch: RunId, limit_usd: Usd) -> Budget {
+    Budget {
+        purse: format!("batch-{batch}"),
+        limit_usd,
+        period: String::new(),
+        setting: "--total-cost".to_owned(),
+    }
+}
+
+impl Runner for Remote {
+    type Results = Lines;
+
+    fn input_size(&self) -> Size {
+        self.outline.input_size()
+    }
+
+    async fn keep_notes(&mut self, sidecar: &Arc<Sidecar>) -> anyhow::Result<()> {
+        let batch = sidecar.become_remote()?;
+        // The sidecar's own total is what was spent here, before any worker had the batch.
+        let left = |total: &Budget| Usd(total.limit_usd.0.saturating_sub(sidecar.spent().0));
+        self.budget = self.budget.as_ref().map(|total| budget(batch, left(total)));
+        self.sidecar = Some(sidecar.clone());
+        Ok(())
+    }
+
+    fn start(
+        self,
+        inputs: impl Iterator<Item = (Input, Option<RunId>)> + Send + 'static,
+        args: &RunArgs,
+    ) -> Lines {
+        let at_once = args.jobs.map_or(AT_ONCE, NonZeroUsize::get).min(u16::MAX.into());
+        let ((sender, started), remote) = (mpsc::channel(at_once * WAITING), Arc::new(self));
+        let (ours, executor, room) =
+            (remote.clone(), Handle::current(), Arc::new(Semaphore::new(at_once)));
+        // Listing and reading files blocks.
+        let feeder = std::thread::spawn(move || {
+            for (input, sent) in inputs {
+                let ready = async {
+                    Some((sender.reserve().await.ok()?, room.clone().acquire_owned().await.ok()?))
+                };
+                let Some((place, permit)) =
+                    executor.block_on(ready).filter(|_| !sender.is_closed())
+                else {
+                    return;
+                };
+                let (remote, source) = (ours.clone(), input.source().to_owned());
+                let (run, documents) =
+                    (sent.unwrap_or_else(RunId::fresh), input.into_documents(ours.input_size()));
+                let sidecar = ours.sidecar.as_ref().filter(|_| documents.is_ok());
+                let noted = sidecar
+                    .map(|it| it.note_sent(&source, run, ours.outline.may_write()))
+                    .transpose();
+                place.send(executor.spawn(async move {
+                    let _in_progress = permit;
+                    noted?;
+                    match documents {
+                        Ok(documents) => remote.submit(run, Upload { source, documents }).await?,
+                        // Its file has gone since it was sent.
+                        Err(_) if sent.is_some() && remote.link.has(run).await? => {}
+                        Err(failure) => {
+                            return Ok(Line::failed(run, &remote.spec.agent, &source, failure));
+                        }
+                    }
+                    remote.link.result(run, &remote.cancellation).await
+                }));
+            }
+        });
+        Lines { remote, started, current: None, feeder: Some(feeder) }
+    }
+}
+
+impl Results for Lines {
+    type Result = Line;
+
+    async fn next(&mut self) -> io::Result<Option<Line>> {
+        if self.current.is_none() {
+            self.current = self.started.recv().await;
+        }
+        let Some(sending) = &mut self.current else {
+            let fed = self.feeder.take().map(std::thread::JoinHandle::join).transpose();
+            return fed
+                .map(|_| None)
+                .map_err(|_| io::Error::other("not all inputs could be listed"));
+        };
+        let sent = sending.await;
+        self.current = None;
+        sent?.map(Some).map_err(|error| io::Error::other(format!("{error:#}")))
+    }
+
+    fn sum_up(line: &Line) -> (Status, Spend) {
+        (line.status(), line.spend)
+    }
+
+    fn trace(_: &Line) -> Option<Twig> {
+        None
+    }
+
+    /// With a result file its jobs go on, and a resume collects them.
+    async fn abandon(mut self) {
+        self.started.close();
+        if self.remote.sidecar.is_none() {
+            self.remote.cancellation.cancel();
+            let all =
+                std::iter::from_fn(|| self.current.take().or_else(|| self.started.try_recv().ok()));
+            _ = tokio::time::timeout(LAST_WORDS, futures_util::future::join_all(all)).await;
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! `lazaret serve`, `lazaret mcp` and `lazaret worker`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::Subcommand;
+use lazaret::Runtime;
+use lazaret_service::nats::{Link, Worker};
+use lazaret_service::{Service, Settings, Setup, http, mcp};
+
+use crate::args::Grants;
+use crate::batch::default_jobs;
+use crate::run::{config, config_file, execute};
+use crate::signals::{stop_signals, told_to_stop};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Serve agents over HTTP, and as MCP tools at /mcp
+    Serve {
+        /// Anything but loopback needs LAZARET_TOKEN, or tokens in the config
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8750", value_parser = address)]
+        listen: SocketAddr,
+        /// Have the workers on this NATS server do the runs
+        #[arg(long, value_name = "URL")]
+        nats: Option<String>,
+        #[command(flatten)]
+        grants: Grants,
+    },
+    /// Serve agents as MCP tools on standard input and output
+    Mcp {
+        /// A folder whose files the tools may read
+        #[arg(long, value_name = "DIR")]
+        folder: Vec<PathBuf>,
+        #[command(flatten)]
+        grants: Grants,
+    },
+    /// Run the jobs that are queued on NATS JetStream
+    Worker {
+        /// The server, or several with commas
+        #[arg(long, value_name = "URL")]
+        nats: String,
+        /// The most jobs at once [default: twice the cores, and at least 8]
+        #[arg(long, value_name = "N")]
+        jobs: Option<NonZeroUsize>,
+        /// What results call this worker [default: the host's name and the process's id]
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        grants: Grants,
+    },
+}
+
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.context("write a host and a port, as in 127.0.0.1:8750")
+}
+
+pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
+    let (Command::Serve { grants, .. }
+    | Command::Mcp { grants, .. }
+    | Command::Worker { grants, .. }) = &mut command;
+    grants.config = config_file(grants.config.as_deref());
+    // What an agent logs can be a customer's text.
+    let config = config(grants, false)?.on_log(|_| {});
+    let (settings, note, model) = (Settings::of(&config)?, grants.as_note()?, grants.model.clone());
+    let at_once = match &command {
+        Command::Worker { jobs, .. } => {
+            jobs.unwrap_or_else(|| default_jobs(true)).get().min(u16::MAX.into())
+        }
+        _ => settings.running(),
+    };
+    let runtime = Runtime::new(config.sandboxes(at_once))?;
+    raise_the_limit_on_files();
+    let setup = |settings, link, takes_tokens| Setup {
+        runtime: runtime.clone(),
+        settings,
+        model,
+        note: note.clone(),
+        link,
+        takes_tokens,
+    };
+    execute(&runtime, async {
+        match command {
+            Command::Serve { listen, nats, .. } => {
+                let mut link = None;
+                if let Some(urls) = nats {
+                    link = Some(Link::connect(&urls, &settings).await?);
+                }
+                http::check_address(&settings, listen)?;
+                http::serve(
+                    Service::new(setup(settings, link, true)).await?,
+                    listen,
+                    stop_signals()?,
+                )
+                .await
+            }
+            Command::Mcp { folder, .. } => {
+                let service =
+                    Service::new(setup(settings.with_folders(&folder), None, false)).await?;
+                mcp::over_stdio(service, told_to_stop()?).await
+            }
+            Command::Worker { nats, name, .. } => {
+                let (link, name) =
+                    (Link::connect(&nats, &settings).await?, name.unwrap_or_else(own_name));
+                let worker =
+                    Worker::new(link, runtime.clone(), &settings, name, note.clone()).await?;
+                worker.work(at_once, stop_signals()?).await;
+                Ok(())
+            }
+        }
+    })??;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn own_name() -> String {
+    #[cfg(unix)]
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    #[cfg(not(unix))]
+    let host = std::env::var("COMPUTERNAME").unwrap_or_default();
+    format!("{host}:{}", std::process::id())
+}
+
+/// Each connection takes one, and so does each recorded run.
+fn raise_the_limit_on_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let wanted = maximum.unwrap_or(u64::MAX).min(1 << 16);
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: current.map(|it| it.max(wanted)), maximum },
+        );
+    }
+}

@@ -1,0 +1,71 @@
+//! What a front end with many callers needs, beyond the stable API.
+
+mod narrowing;
+mod order;
+mod outline;
+
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+pub use self::narrowing::Narrowing;
+pub use self::order::{Order, Overseer, Progress};
+pub use self::outline::Outline;
+use crate::input::too_large;
+use crate::{Agent, Config, Error, Failure, Input, Limits, RunId, Runtime, Size, text_file};
+
+impl Config {
+    /// Reads the front ends' own tables from the file that this came from. Gives its folder too.
+    #[doc(hidden)]
+    pub fn front_tables<T: DeserializeOwned + Default>(&self) -> Result<(T, PathBuf), Error> {
+        let Some(file) = &self.origin else { return Ok((T::default(), PathBuf::new())) };
+        Ok((text_file::read_toml(file)?, file.parent().unwrap_or(Path::new("")).to_owned()))
+    }
+}
+
+impl Runtime {
+    /// The config's agents, and the built-ins, each with whether it is one of those.
+    #[doc(hidden)]
+    pub fn agent_names(&self) -> Vec<(&str, bool)> {
+        let own = self.config().agents.keys().map(|name| (name.as_str(), false));
+        own.chain(Agent::builtin_names().map(|name| (name, true))).collect()
+    }
+
+    /// The operator's limits.
+    #[doc(hidden)]
+    pub fn limits(&self) -> &Limits {
+        &self.config().limits
+    }
+
+    /// Where state is kept.
+    #[doc(hidden)]
+    pub fn home(&self) -> Option<PathBuf> {
+        self.config().find_home().map(|home| home.data)
+    }
+
+    /// How many of the pool's places are taken.
+    #[doc(hidden)]
+    pub fn live_sandboxes(&self) -> usize {
+        self.engine().capacity - self.engine().free_slots()
+    }
+}
+
+impl Input {
+    /// Its documents, each with its name. This blocks.
+    #[doc(hidden)]
+    pub fn into_documents(self, limit: Size) -> Result<Vec<(String, Vec<u8>)>, Failure> {
+        let documents = self.body.load(limit)?;
+        if documents.iter().map(|it| it.bytes.len()).sum::<usize>() > limit.bytes() {
+            return Err(too_large(limit));
+        }
+        Ok(documents.into_iter().map(|it| (it.name, it.bytes)).collect())
+    }
+}
+
+impl RunId {
+    /// When it was made.
+    #[doc(hidden)]
+    pub fn time(self) -> std::time::SystemTime {
+        std::time::UNIX_EPOCH + std::time::Duration::from_millis(self.unix_ms())
+    }
+}

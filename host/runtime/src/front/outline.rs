@@ -1,0 +1,152 @@
+//! What a front end has to know of a task to offer it. Nothing is compiled, started or connected.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+
+use lazaret_core::capability::{Effect, Kind};
+use serde_json::Value;
+
+use crate::admission::{self, Grant};
+use crate::approval::Approval;
+use crate::children::code_for_a_parent;
+use crate::{Code, Config, Error, Runtime, Schema, Size, Task, prepare};
+
+/// A task's agent, as its callers are told of it.
+#[derive(Clone)]
+pub struct Outline {
+    grant: Arc<Grant>,
+    /// Whether each of its runs would be `blocked`.
+    pub is_refused: bool,
+    /// Whether a call in its tree could need a person's approval.
+    pub may_ask: bool,
+}
+
+impl Runtime {
+    /// Outlines a task, whatever its input.
+    #[doc(hidden)]
+    pub fn outline(&self, task: &Task) -> Result<Outline, Error> {
+        let (config, grant) = (self.config(), Arc::new(prepare::root_grant(self, task)?));
+        let is_refused = !grant.definition.is_reader()
+            && admission::refusal(config, &grant, admission::by_flag).is_some();
+        Ok(Outline { is_refused, may_ask: may_ask(config, &grant), grant })
+    }
+
+    /// Finds the faults of a task that need no agent to be compiled. This blocks.
+    #[doc(hidden)]
+    pub fn vet(&self, task: &Task) -> Result<(), Error> {
+        if let Some(name) =
+            task.model.as_deref().filter(|name| !self.config().models.contains_key(*name))
+        {
+            return Err(Error::new(format_args!(
+                "there is no model `{}`",
+                lazaret_core::text::excerpt(name)
+            )));
+        }
+        prepare::checked_task(task).map(drop)
+    }
+
+    /// Makes all ready that a task needs, though its callers have yet to give its input and its schema.
+    #[doc(hidden)]
+    pub async fn rehearse(&self, mut task: Task) -> Result<(), Error> {
+        task.is_rehearsal = true;
+        self.prepare(task).await.map(drop)
+    }
+}
+
+/// Scopes only narrow, so the root holds all that its tree can call.
+fn may_ask(config: &Config, root: &Grant) -> bool {
+    root.scope.capabilities().iter().filter_map(|held| Some((held, held.subject()?))).any(
+        |(held, subject)| {
+            let (approval, is_risky) = match subject {
+                (Kind::Tool, name) if let Some(tool) = config.tools.get(name) => {
+                    (tool.approval, tool.effect.changes_things() || tool.sends_data_out)
+                }
+                (Kind::Files, name)
+                    if let Some(folder) = config.folders.get(name)
+                        && held.as_str().ends_with(":write") =>
+                {
+                    (folder.approval, true)
+                }
+                _ => return false,
+            };
+            approval == Approval::Always || is_risky && approval == Approval::WhenTainted
+        },
+    )
+}
+
+impl Outline {
+    /// The agent's.
+    pub fn name(&self) -> &str {
+        self.grant.name()
+    }
+
+    /// It holds no words from a manifest that is not pinned.
+    pub fn description(&self) -> &str {
+        self.grant.definition.description()
+    }
+
+    /// The operator's, or else the manifest's.
+    pub fn input_schema(&self) -> Option<&Schema> {
+        self.grant.definition.input_schemas().next()
+    }
+
+    /// The same, if a model may be shown it.
+    pub fn vouched_input_schema(&self) -> Option<&Schema> {
+        self.grant.definition.vouched_input_schemas().next()
+    }
+
+    /// The operator's, or else the manifest's.
+    pub fn output_schema(&self) -> Option<&Schema> {
+        self.grant.definition.output_schemas().next()
+    }
+
+    /// Whether it has a manifest whose words a model may not be shown.
+    pub fn has_unvouched_words(&self) -> bool {
+        self.grant.definition.unvouched_manifest().is_some()
+    }
+
+    /// Whether its caller has to give an output schema.
+    pub fn needs_schema(&self) -> bool {
+        self.grant.definition.lacks_output_schema()
+    }
+
+    /// Whether its tree can change anything.
+    pub fn may_write(&self) -> bool {
+        [Effect::Write, Effect::Host].iter().any(|it| self.grant.scope.allows(it.capability()))
+    }
+
+    /// The most that its documents may come to.
+    pub fn input_size(&self) -> Size {
+        self.grant.limits.input_size
+    }
+
+    /// An output as a parent is handed it, with what `handle` makes of each text field.
+    pub fn seal(&self, output: &Value, handle: impl Fn(&Value) -> Value) -> Value {
+        let sealed = self
+            .grant
+            .output
+            .for_parent()
+            .seal(output, &mut |text| Ok::<_, Infallible>(handle(text)));
+        sealed.unwrap_or_else(|never| match never {})
+    }
+
+    /// The schema of that, given the schema of a handle.
+    pub fn sealed_schema(&self, handle: &Value) -> Value {
+        let definition = &self.grant.definition;
+        let vouched = definition.vouched_manifest().and_then(|it| it.output_schema.as_ref());
+        let original = definition.output_schema.as_ref().or(vouched).map(Schema::as_json);
+        self.grant.output.for_parent().sealed_schema(original.unwrap_or(&Value::Bool(true)), handle)
+    }
+
+    /// A failure's code as a parent is told it.
+    pub fn told<'a>(&self, code: &'a Code) -> &'a str {
+        code_for_a_parent(&self.grant.definition, code)
+    }
+}
+
+impl fmt::Debug for Outline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Outline").field(self.grant.name()).finish()
+    }
+}

@@ -1,0 +1,257 @@
+//! Money that many runs share, and that outlasts a process: a token's, or a batch's on workers.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use lazaret::front::Order;
+use lazaret::{Code, Failure, Usd};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+
+/// A limit on what is drawn from one purse.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    /// The purse's name.
+    pub purse: String,
+    /// The most that may be spent.
+    pub limit_usd: Usd,
+    /// What was spent is forgotten when a period comes that sorts after the last.
+    #[serde(default)]
+    pub period: String,
+    /// The setting to raise, for messages.
+    pub setting: String,
+}
+
+/// The stored format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Purse {
+    format: u32,
+    period: String,
+    spent_micros: u64,
+    /// By attempt. Each is set and never added to, so a change that is made twice counts once.
+    open: BTreeMap<String, Draw>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Draw {
+    settled_micros: u64,
+    held_micros: u64,
+}
+
+#[derive(Debug, PartialEq)]
+enum Verdict {
+    Granted,
+    /// Only calls in flight are in the way, and they mostly cost less than they hold.
+    Wait,
+    Short(Usd),
+}
+
+/// Where a purse is kept.
+pub(crate) trait Safe: Sync {
+    /// The change is stored before this returns. It may be tried more than once.
+    fn change<T: Send>(
+        &self,
+        change: impl Fn(&mut Purse) -> T + Send + Sync,
+    ) -> impl Future<Output = anyhow::Result<T>> + Send;
+}
+
+/// A purse in the home, which one process has to itself.
+pub(crate) struct PurseFile {
+    path: PathBuf,
+    purse: tokio::sync::Mutex<Purse>,
+    _lock: File,
+}
+
+impl Default for Purse {
+    fn default() -> Self {
+        Self { format: FORMAT, period: String::new(), spent_micros: 0, open: BTreeMap::new() }
+    }
+}
+
+impl Purse {
+    pub(crate) fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
+        let purse: Self =
+            serde_json::from_slice(bytes).context("the record of its spend is damaged")?;
+        ensure!(
+            purse.format == FORMAT,
+            "the record of its spend is from a newer version of Lazaret"
+        );
+        Ok(purse)
+    }
+
+    /// `own` already holds `worst_case`, which is taken out again unless it is granted.
+    fn draw(&mut self, budget: &Budget, attempt: &str, own: Draw, worst_case: u64) -> Verdict {
+        if budget.period > self.period {
+            (self.period, self.spent_micros) = (budget.period.clone(), 0);
+        }
+        let without = Draw { held_micros: own.held_micros.saturating_sub(worst_case), ..own };
+        self.open.insert(attempt.to_owned(), without);
+        let sum =
+            |part: fn(&Draw) -> u64| self.open.values().map(part).fold(0, u64::saturating_add);
+        let settled = self.spent_micros.saturating_add(sum(|it| it.settled_micros));
+        let unspent = budget.limit_usd.0.saturating_sub(settled);
+        if worst_case > unspent {
+            Verdict::Short(Usd(unspent))
+        } else if worst_case > unspent.saturating_sub(sum(|it| it.held_micros)) {
+            Verdict::Wait
+        } else {
+            self.open.insert(attempt.to_owned(), own);
+            Verdict::Granted
+        }
+    }
+
+    fn close(&mut self, attempt: &str, cost: u64) {
+        if self.open.remove(attempt).is_some() {
+            self.spent_micros = self.spent_micros.saturating_add(cost);
+        }
+    }
+
+    /// Counts all that lost attempts held as spent, since their calls may have been made.
+    pub(crate) fn write_off(&mut self, is_lost: impl Fn(&str) -> bool) {
+        for (_, draw) in self.open.extract_if(.., |attempt, _| is_lost(attempt)) {
+            let all = draw.settled_micros.saturating_add(draw.held_micros);
+            self.spent_micros = self.spent_micros.saturating_add(all);
+        }
+    }
+}
+
+impl Budget {
+    /// Stores a call's worst case in the purse, or refuses the call.
+    pub(crate) async fn draw(
+        &self,
+        safe: &impl Safe,
+        attempt: &str,
+        order: &Order,
+        worst_case: u64,
+    ) -> Result<(), Failure> {
+        if worst_case == 0 {
+            return Ok(());
+        }
+        loop {
+            let purse = order.purse();
+            let own = Draw {
+                settled_micros: purse.committed() - purse.held(),
+                held_micros: purse.held(),
+            };
+            let verdict = safe.change(|purse| purse.draw(self, attempt, own, worst_case)).await;
+            match verdict.map_err(unrecorded)? {
+                Verdict::Granted => return Ok(()),
+                Verdict::Wait => {
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(25..100))).await
+                }
+                Verdict::Short(left) => {
+                    let message = format!(
+                        "the next call could cost {}, and {left} is left, so it was not sent; raise {}",
+                        Usd(worst_case),
+                        self.setting
+                    );
+                    return Err(Failure::new(Code::BudgetExceeded, message));
+                }
+            }
+        }
+    }
+}
+
+/// Gives back what an attempt held and did not spend. If this is lost, the purse errs on the safe side.
+pub(crate) async fn close(safe: &impl Safe, attempt: &str, order: &Order) {
+    let cost = order.purse().committed();
+    if let Err(error) = safe.change(|purse| purse.close(attempt, cost)).await {
+        tracing::warn!(cause = format!("{error:#}"), "unspent money could not be given back");
+    }
+}
+
+pub(crate) fn unrecorded(error: anyhow::Error) -> Failure {
+    tracing::error!(cause = format!("{error:#}"), "a call could not be recorded");
+    Failure::new(Code::HostFailed, "a call could not be recorded, so it was not made")
+}
+
+impl PurseFile {
+    pub(crate) fn open(folder: &Path, name: &str) -> anyhow::Result<Self> {
+        fs::create_dir_all(folder)?;
+        let lock = File::create(folder.join(format!("{name}.lock")))?;
+        lock.try_lock().context("another service with the same home has this budget")?;
+        let path = folder.join(format!("{name}.json"));
+        let mut purse = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Purse::default(),
+            read => Purse::parse(&read?).with_context(|| path.display().to_string())?,
+        };
+        purse.write_off(|_| true);
+        Ok(Self { path, purse: purse.into(), _lock: lock })
+    }
+}
+
+impl Safe for PurseFile {
+    async fn change<T: Send>(
+        &self,
+        change: impl Fn(&mut Purse) -> T + Send + Sync,
+    ) -> anyhow::Result<T> {
+        let mut purse = self.purse.lock().await;
+        let mut changed = purse.clone();
+        let answer = change(&mut changed);
+        if changed != *purse {
+            // Not a task of its own, which could outlive its caller and overwrite a later change.
+            tokio::task::block_in_place(|| replace(&self.path, &changed))?;
+            *purse = changed;
+        }
+        Ok(answer)
+    }
+}
+
+fn replace(path: &Path, purse: &Purse) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(&serde_json::to_vec(purse)?)?;
+    file.as_file().sync_data()?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn budget(period: &str) -> Budget {
+        Budget {
+            purse: "p".into(),
+            limit_usd: Usd(10),
+            period: period.into(),
+            setting: String::new(),
+        }
+    }
+
+    fn ask(purse: &mut Purse, period: &str, attempt: &str, amount: u64) -> Verdict {
+        purse.draw(
+            &budget(period),
+            attempt,
+            Draw { settled_micros: 0, held_micros: amount },
+            amount,
+        )
+    }
+
+    #[test]
+    fn a_call_waits_for_those_in_flight_and_is_refused_once_they_have_spent_it() {
+        let purse = &mut Purse::default();
+        assert_eq!(ask(purse, "", "a", 6), Verdict::Granted);
+        assert_eq!(ask(purse, "", "a", 6), Verdict::Granted, "a repeat counts once");
+        assert_eq!(ask(purse, "", "b", 6), Verdict::Wait);
+        purse.close("a", 3);
+        purse.close("a", 3);
+        assert_eq!(ask(purse, "", "b", 6), Verdict::Granted);
+        purse.write_off(|attempt| attempt == "b");
+        assert_eq!(ask(purse, "", "c", 2), Verdict::Short(Usd(1)));
+    }
+
+    #[test]
+    fn only_a_later_period_forgets_the_spend() {
+        let purse =
+            &mut Purse::parse(br#"{"format":1,"period":"2026-03","spent_micros":9,"open":{}}"#)
+                .unwrap();
+        assert_eq!(ask(purse, "2026-02", "a", 2), Verdict::Short(Usd(1)));
+        assert_eq!(ask(purse, "2026-03", "a", 2), Verdict::Short(Usd(1)));
+        assert_eq!(ask(purse, "2026-04", "a", 10), Verdict::Granted);
+    }
+}

@@ -1,0 +1,71 @@
+//! JSON bodies, and refusals as those.
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use lazaret_core::json_line;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::line::Cause;
+use crate::refusal::{Kind, Refusal};
+
+/// It is escaped as the command's results are, since `curl` prints it to a terminal.
+pub(super) struct Json<T>(pub(super) T);
+
+/// A request that led to no result.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Refusal)]
+pub(super) struct Refused {
+    error: Cause,
+}
+
+/// The one variable part of a route's path.
+pub(super) struct Segment(pub(super) String);
+
+pub(super) fn json_text(value: &impl Serialize) -> String {
+    let mut text = Vec::new();
+    // No value here has a key that is not a string.
+    _ = json_line::write(&mut text, value);
+    String::from_utf8(text).unwrap_or_default()
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        ([(CONTENT_TYPE, "application/json")], json_text(&self.0)).into_response()
+    }
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self { error: refusal.into() }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let kind = self.kind;
+        let status = StatusCode::from_u16(kind.http_status()).unwrap_or(StatusCode::BAD_REQUEST);
+        let mut response = (status, Json(Refused::from(self))).into_response();
+        let header = match kind {
+            Kind::Busy | Kind::Unavailable => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            Kind::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            _ => None,
+        };
+        response.headers_mut().extend(header);
+        response.extensions_mut().insert(kind);
+        response
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Segment {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(text)| Self(text))
+            .map_err(|_| Kind::NotFound.because("the path is not UTF-8"))
+    }
+}

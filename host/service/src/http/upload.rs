@@ -1,0 +1,129 @@
+//! A request's body: read within its limits, and taken apart if it is a form.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use futures_util::StreamExt;
+use lazaret::{Size, Timeout};
+use lazaret_core::text::excerpt;
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use crate::refusal::{Kind, Refusal};
+use crate::tenant::Place;
+
+const MAX_DOCUMENTS: usize = 256;
+const MAX_JSON: Size = Size::mib(1);
+const MAX_NAME: usize = 255;
+
+/// A client that is slower than this, after its first `client_timeout`, is cut off.
+const SLOWEST_BYTES_A_SECOND: f64 = 16_384.0;
+
+#[derive(Default)]
+pub(super) struct Form {
+    pub(super) documents: Vec<(String, Vec<u8>)>,
+    pub(super) input: Option<Value>,
+    pub(super) schema: Option<Value>,
+}
+
+pub(super) fn too_large(limit: Size) -> Refusal {
+    Kind::TooLarge.because(format_args!("the body is larger than the limit of {limit}"))
+}
+
+/// A length that is declared is refused before a byte is read.
+pub(crate) async fn read_body(
+    body: Body,
+    limit: Size,
+    patience: Duration,
+    mut place: Option<&mut Place>,
+) -> Result<Vec<u8>, Refusal> {
+    let mut make_room = |bytes: u64| match bytes <= limit.0 {
+        true => place.as_mut().map_or(Ok(()), |place| place.hold(bytes as usize)),
+        false => Err(too_large(limit)),
+    };
+    let declared = body.size_hint().lower();
+    make_room(declared)?;
+    let (mut bytes, mut chunks) = (Vec::with_capacity(declared as usize), body.into_data_stream());
+    let started = Instant::now();
+    loop {
+        let earned = Duration::from_secs_f64(bytes.len() as f64 / SLOWEST_BYTES_A_SECOND);
+        let next = timeout_at(Instant::now().min(started + earned) + patience, chunks.next()).await;
+        let next = next.map_err(|_| {
+            Kind::TooSlow.because(format_args!(
+                "the body stalled for {}, or came slower than 16 KiB a second",
+                Timeout(patience)
+            ))
+        })?;
+        let Some(chunk) = next else { return Ok(bytes) };
+        let chunk = chunk.map_err(|_| Kind::BadRequest.because("the body is cut short"))?;
+        make_room((bytes.len() + chunk.len()) as u64)?;
+        bytes.extend_from_slice(&chunk);
+    }
+}
+
+/// A name is only ever a label. An agent is not told of folders, here as on the command line.
+pub(super) fn document_name(sent: Option<&str>) -> String {
+    let last =
+        sent.and_then(|name| name.rsplit(['/', '\\']).next()).filter(|name| !name.is_empty());
+    let last = last.unwrap_or("-");
+    // The end has the extension.
+    last[last.ceil_char_boundary(last.len().saturating_sub(MAX_NAME))..].to_owned()
+}
+
+pub(super) fn parse_json(what: &str, bytes: &[u8]) -> Result<Value, Refusal> {
+    if bytes.len() > MAX_JSON.bytes() {
+        return Err(
+            Kind::TooLarge.because(format_args!("{what} is larger than the limit of {MAX_JSON}"))
+        );
+    }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        return Err(Kind::InvalidInput.because(format_args!("{what} is not UTF-8")));
+    }
+    lazaret_core::json::parse(&text)
+        .map_err(|error| Kind::InvalidInput.because(format_args!("{what} is not JSON: {error}")))
+}
+
+impl Form {
+    pub(super) async fn parse(content_type: &str, body: Vec<u8>) -> Result<Self, Refusal> {
+        let malformed = |error: multer::Error| {
+            Kind::BadRequest
+                .because(format_args!("the form is malformed: {}", excerpt(&error.to_string())))
+        };
+        let boundary = multer::parse_boundary(content_type).map_err(malformed)?;
+        let whole = futures_util::stream::iter([Ok::<_, std::convert::Infallible>(body)]);
+        let (mut parts, mut form) = (multer::Multipart::new(whole, boundary), Self::default());
+        while let Some(part) = parts.next_field().await.map_err(malformed)? {
+            let (name, file) =
+                (part.name().unwrap_or_default().to_owned(), part.file_name().map(str::to_owned));
+            let bytes = part.bytes().await.map_err(malformed)?;
+            match name.as_str() {
+                "input" | "schema" => {
+                    let slot = if name == "input" { &mut form.input } else { &mut form.schema };
+                    if slot.replace(parse_json(&format!("`{name}`"), &bytes)?).is_some() {
+                        return Err(
+                            Kind::BadRequest.because(format_args!("the form has `{name}` twice"))
+                        );
+                    }
+                }
+                _ if form.documents.len() == MAX_DOCUMENTS => {
+                    return Err(Kind::TooLarge.because(format_args!(
+                        "a form can have {MAX_DOCUMENTS} documents at most"
+                    )));
+                }
+                // This is what a browser sends where no file was chosen.
+                _ if file.as_deref() == Some("") && bytes.is_empty() => {}
+                _ if file.is_some() || name == "document" => {
+                    form.documents.push((document_name(file.as_deref()), bytes.to_vec()));
+                }
+                other => {
+                    return Err(Kind::BadRequest.because(format_args!(
+                        "the form has a field `{}`; it takes files, `input` and `schema`, and the rest goes in the query",
+                        excerpt(other)
+                    )));
+                }
+            }
+        }
+        Ok(form)
+    }
+}

@@ -1,0 +1,50 @@
+//! Lazaret's fronts: HTTP, MCP, and workers on NATS JetStream.
+//!
+//! Each turns a request into a [`Spec`] and some documents, and runs that as `lazaret run` would.
+//! This crate serves the `lazaret` command, and is no stable API.
+
+mod budget;
+pub mod http;
+mod line;
+pub mod mcp;
+mod metrics;
+pub mod nats;
+mod refusal;
+mod service;
+mod settings;
+mod spec;
+mod tenant;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use sha2::{Digest, Sha256};
+
+pub use self::budget::Budget;
+pub use self::line::Line;
+pub use self::service::{Service, Setup};
+pub use self::settings::Settings;
+pub use self::spec::{Component, Spec, Upload};
+
+/// Nothing that holds these locks can panic, so a poisoned one still guards a sound value.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Each part is preceded by its length, so no two lists have the same digest.
+fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
+    let add = |sum: Sha256, part: &[u8]| {
+        sum.chain_update((part.len() as u64).to_le_bytes()).chain_update(part)
+    };
+    parts.into_iter().fold(Sha256::new(), add).finalize().into()
+}
+
+/// Reads a secret. An empty one is a mistake, and never a way to go without.
+fn secret_in(variable: &str) -> anyhow::Result<String> {
+    let secret = std::env::var(variable).unwrap_or_default().trim().to_owned();
+    anyhow::ensure!(
+        !secret.is_empty(),
+        "the variable {} is not set, or is empty",
+        lazaret_core::text::excerpt(variable)
+    );
+    Ok(secret)
+}

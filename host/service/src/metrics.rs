@@ -1,0 +1,110 @@
+//! What `/metrics` counts. No label holds content, or names a token.
+
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::Line;
+
+type Labelled<const N: usize> = Family<[(&'static str, String); N], Counter>;
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    runs: Labelled<2>,
+    refusals: Labelled<1>,
+    seconds: Histogram,
+    fuel: Counter,
+    cost: Counter,
+    model_calls: Counter,
+    tool_calls: Counter,
+    levels: [Gauge; 3],
+}
+
+/// How things stand at one moment.
+pub(crate) struct Levels {
+    pub(crate) running: usize,
+    pub(crate) queued: usize,
+    pub(crate) sandboxes: usize,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("lazaret");
+        let all = &mut registry;
+        let buckets = exponential_buckets(0.001, 2.0, 18);
+        Self {
+            runs: add(all, "runs", "Results, by agent and status", Family::default()),
+            refusals: add(
+                all,
+                "refusals",
+                "Requests that were refused, by code",
+                Family::default(),
+            ),
+            seconds: add(
+                all,
+                "run_duration_seconds",
+                "From acceptance to result",
+                Histogram::new(buckets),
+            ),
+            fuel: add(all, "fuel", "Fuel burnt", Counter::default()),
+            cost: add(
+                all,
+                "cost_micros",
+                "Money spent, in millionths of a dollar",
+                Counter::default(),
+            ),
+            model_calls: add(all, "model_calls", "Requests sent to models", Counter::default()),
+            tool_calls: add(all, "tool_calls", "Calls to tools", Counter::default()),
+            levels: [
+                add(
+                    all,
+                    "runs_running",
+                    "Runs that have their turn, or are with the workers",
+                    Gauge::default(),
+                ),
+                add(all, "runs_queued", "Runs that wait for their turn", Gauge::default()),
+                add(
+                    all,
+                    "live_instances",
+                    "Places in the pool of sandboxes that are taken",
+                    Gauge::default(),
+                ),
+            ],
+            registry,
+        }
+    }
+
+    /// `before` is what a resumed run had been counted with already.
+    pub(crate) fn count_result(&self, line: &Line, before: lazaret::Spend, took: Duration) {
+        self.runs
+            .get_or_create(&[("agent", line.agent.clone()), ("status", line.status.clone())])
+            .inc();
+        self.seconds.observe(took.as_secs_f64());
+        self.fuel.inc_by(line.spend.fuel);
+        self.cost.inc_by(line.spend.cost_micros.saturating_sub(before.cost_micros));
+        self.model_calls.inc_by(line.spend.model_calls.saturating_sub(before.model_calls));
+        self.tool_calls.inc_by(line.spend.tool_calls.saturating_sub(before.tool_calls));
+    }
+
+    pub(crate) fn count_refusal(&self, code: &str) {
+        self.refusals.get_or_create(&[("code", code.to_owned())]).inc();
+    }
+
+    pub(crate) fn text(&self, Levels { running, queued, sandboxes }: Levels) -> String {
+        for (gauge, level) in self.levels.iter().zip([running, queued, sandboxes]) {
+            gauge.set(level as i64);
+        }
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

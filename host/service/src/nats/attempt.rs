@@ -1,0 +1,256 @@
+//! One worker's try at one job. Nothing is spent or written before the job's record says so.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt};
+use lazaret::front::{Order, Overseer};
+use lazaret::{Agent, Caveat, Code, Failure, RunId, Size, Status};
+use tokio::time::timeout;
+
+use super::job::Job;
+use super::objects::Lack;
+use super::record::{Bid, Claim, Outcome, Stored, redelivered};
+use super::{Link, Record, Worker};
+use crate::budget::{self, Budget};
+use crate::line::audit_only;
+use crate::{Line, Upload};
+
+/// A larger result goes in the object store.
+const MAX_IN_RECORD: usize = 32 << 10;
+
+struct Attempt {
+    link: Link,
+    run: RunId,
+    id: RunId,
+    budget: Option<Budget>,
+}
+
+/// Why a job gives no report: a fault of its own, which is its result, or an outage, which is not.
+enum Setback {
+    Failed(Failure),
+    Outage(anyhow::Error),
+}
+
+impl Worker {
+    /// If this passes, the job has its result or is another's, and its message can go.
+    pub(super) async fn see_to(
+        &self,
+        job: Job,
+        sequence: u64,
+        was_delivered: bool,
+    ) -> anyhow::Result<()> {
+        let (link, run, started) = (&self.link, job.run, Instant::now());
+        let _alone = if was_delivered { Some(self.suspects.lock().await) } else { None };
+        let mut cancellations =
+            link.0.client.subscribe(link.subject(&format!("cancelled.{run}"))).await?;
+        let attempt = Arc::new(Attempt {
+            link: link.clone(),
+            run,
+            id: RunId::fresh(),
+            budget: job.budget.clone(),
+        });
+        let bid = Bid {
+            attempt: attempt.id,
+            worker: &self.name,
+            sequence,
+            most_attempts: self.most_attempts,
+            expired: link.has_outlived_its_record(run).then_some(was_delivered),
+        };
+        let claim = link
+            .edit_record(run, |record| record.get_or_insert_with(|| Record::of(&job)).claim(&bid))
+            .await?;
+        if let Some(budget) = job.budget.as_ref().filter(|_| was_delivered && claim != Claim::Copy)
+        {
+            link.write_off(budget, run).await;
+        }
+        let Claim::Granted { carried, lost } = claim else {
+            tracing::info!(%run, "not run, since it has ended or is a copy");
+            link.notify("ended", run).await;
+            return Ok(());
+        };
+
+        // This journal may have the lost attempt under the job's own id.
+        let mut order = Order::new(if lost == 0 { run } else { attempt.id }, attempt.clone());
+        (order.caller, order.carried) = (job.caller.clone(), carried);
+        let order = Arc::new(order);
+        let watching = async {
+            loop {
+                _ = timeout(link.claim_timeout() / 2, cancellations.next()).await;
+                if link.record(run).await.is_ok_and(|it| it.is_none_or(|it| attempt.must_stop(&it)))
+                {
+                    order.cancellation.cancel();
+                }
+            }
+        };
+        let ran = tokio::select! {
+            ran = self.run(&job, &order) => ran,
+            never = watching => never,
+        };
+        if let Some(budget) = job.budget.as_ref() {
+            budget::close(&link.purse(budget), &attempt.in_purse(), &order).await;
+        }
+        let mut outcome = match ran {
+            Ok(outcome) => outcome,
+            Err(Setback::Outage(error)) => return Err(error),
+            Err(Setback::Failed(failure)) => Outcome {
+                line: Line {
+                    spend: carried,
+                    ..Line::failed(run, &job.spec.agent, &job.source, failure)
+                },
+                tree: None,
+            },
+        };
+        outcome.line.run = run;
+        outcome.line.caveats.extend((lost > 0).then(|| redelivered(lost, &self.name, attempt.id)));
+        if outcome.line.status() == Status::Suspended {
+            outcome.line.caveats.push(Caveat::new(
+                "on_worker",
+                format!("it waits in the journal of `{}`", self.name),
+            ));
+        }
+        attempt.conclude(&outcome).await?;
+        outcome.line.log(job.caller.as_deref(), started.elapsed());
+        Ok(())
+    }
+
+    async fn run(&self, job: &Job, order: &Arc<Order>) -> Result<Outcome, Setback> {
+        let prepared = self.prepare(job).await?;
+        let (limit, mut upload) =
+            (prepared.input_size(), Upload { source: job.source.clone(), documents: Vec::new() });
+        let mut left = limit;
+        for document in &job.documents {
+            let bytes = self.fetch("a document", &document.sha256, left, limit).await?;
+            left.0 -= bytes.len() as u64;
+            upload.documents.push((document.name.clone(), bytes));
+        }
+        let line = prepared.run_ordered(upload.into(), order.clone()).await.into();
+        let (runtime, run) = (self.prepared.runtime.clone(), order.id);
+        let tree = match job.keeps_tree {
+            true => tokio::task::spawn_blocking(move || runtime.journal().ok()?.history(run).ok())
+                .await
+                .ok()
+                .flatten(),
+            false => None,
+        };
+        Ok(Outcome { line, tree: tree.map(audit_only) })
+    }
+
+    async fn prepare(&self, Job { spec, .. }: &Job) -> Result<lazaret::Job, Setback> {
+        if let Some(prepared) = self.prepared.known(spec) {
+            return Ok(prepared);
+        }
+        let code = match &spec.component {
+            Some(it) => Some(
+                self.fetch("its component", &it.sha256, Agent::MAX_SIZE, Agent::MAX_SIZE).await?,
+            ),
+            None => None,
+        };
+        let refused = |code, cause: String| {
+            Setback::Failed(Failure::new(
+                code,
+                format!("the worker `{}` cannot run it: {cause}", self.name),
+            ))
+        };
+        let (runtime, ours) = (self.prepared.runtime.clone(), spec.clone());
+        let vetting = tokio::task::spawn_blocking(move || {
+            let task = ours.task(&runtime, code)?;
+            runtime.vet(&task).map(|()| task).map_err(anyhow::Error::from)
+        });
+        let task = vetting.await.map_err(|error| Setback::Outage(error.into()))?;
+        let task = task.map_err(|error| refused(Code::InvalidInput, format!("{error:#}")))?;
+        self.prepared
+            .prepare(spec, task)
+            .await
+            .map_err(|error| refused(Code::PermissionDenied, error.to_string()))
+    }
+
+    async fn fetch(
+        &self,
+        what: &str,
+        sha256: &str,
+        left: Size,
+        limit: Size,
+    ) -> Result<Vec<u8>, Setback> {
+        self.link.get(sha256, left).await.map_err(Setback::Outage)?.map_err(|lack| {
+            let (code, cause) = match lack {
+                Lack::Missing => {
+                    (Code::InvalidInput, "is not in the object store, or has expired".to_owned())
+                }
+                Lack::Changed => (
+                    Code::InvalidInput,
+                    "does not have the digest that it is stored under".to_owned(),
+                ),
+                Lack::TooLarge => {
+                    (Code::LimitExceeded, format!("is larger than the worker's limit of {limit}"))
+                }
+            };
+            Setback::Failed(Failure::new(code, format!("{what} {cause}")))
+        })
+    }
+}
+
+impl Attempt {
+    fn in_purse(&self) -> String {
+        format!("{}.{}", self.run, self.id)
+    }
+
+    fn must_stop(&self, record: &Record) -> bool {
+        record.is_cancelled || !record.is_held_by(self.id)
+    }
+
+    /// Changes the record, provided that the job is still this attempt's to go on with.
+    async fn commit(&self, edit: impl Fn(&mut Record) + Sync) -> Result<(), Failure> {
+        let edited = self.link.edit_record(self.run, |record| {
+            record.as_mut().filter(|it| !self.must_stop(it)).map(&edit)
+        });
+        edited
+            .await
+            .map_err(budget::unrecorded)?
+            .ok_or_else(|| Failure::new(Code::Cancelled, "it was cancelled"))
+    }
+
+    /// Stores the job's one result. It is an error if the job has gone to another attempt.
+    async fn conclude(&self, outcome: &Outcome) -> anyhow::Result<()> {
+        let bytes = serde_json::to_vec(outcome)?;
+        let stored = match bytes.len() <= MAX_IN_RECORD {
+            true => Stored::Here(Box::new(outcome.clone())),
+            false => Stored::Object(self.link.put(&bytes).await?),
+        };
+        let has_ended = self.link.edit_record(self.run, |record| {
+            if let Some(record) = record.as_mut().filter(|record| record.is_held_by(self.id)) {
+                (record.spend, record.result) = (outcome.line.spend, Some(stored.clone()));
+            }
+            record.as_ref().is_some_and(|record| record.result.is_some())
+        });
+        anyhow::ensure!(has_ended.await?, "the claim on the job {} was lost", self.run);
+        self.link.notify("ended", self.run).await;
+        Ok(())
+    }
+}
+
+impl Overseer for Attempt {
+    /// A worker takes no job that it has no room for.
+    fn take_turn(&self) -> BoxFuture<'_, ()> {
+        async {}.boxed()
+    }
+
+    fn before_call<'a>(
+        &'a self,
+        order: &'a Order,
+        worst_case: u64,
+    ) -> BoxFuture<'a, Result<(), Failure>> {
+        async move {
+            if let Some(budget) = &self.budget {
+                budget.draw(&self.link.purse(budget), &self.in_purse(), order, worst_case).await?;
+            }
+            self.commit(|record| record.note(order.progress())).await
+        }
+        .boxed()
+    }
+
+    fn before_write<'a>(&'a self, target: &'a str) -> BoxFuture<'a, Result<(), Failure>> {
+        self.commit(move |record| _ = record.writes.insert(target.to_owned())).boxed()
+    }
+}

@@ -1,0 +1,102 @@
+//! A job as it lies in the queue.
+
+use anyhow::{Context, ensure};
+use lazaret::{RunId, Size};
+use lazaret_core::text::excerpt;
+use serde::{Deserialize, Serialize};
+
+use super::objects::is_digest;
+use crate::{Budget, Spec};
+
+const FORMAT: u64 = 1;
+
+/// What a sender says of a job, besides its documents.
+#[derive(Debug, Clone)]
+pub struct Submission {
+    /// Its id. To send the same one again does no harm.
+    pub run: RunId,
+    /// What to run.
+    pub spec: Spec,
+    /// The token that asked for it.
+    pub caller: Option<String>,
+    /// Money that it shares with other jobs.
+    pub budget: Option<Budget>,
+    /// Whether its tree is to come back too.
+    pub keeps_tree: bool,
+}
+
+/// The stored format. An unknown key could be a restriction, so a job that has one is not run.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Job {
+    format: u64,
+    pub(super) run: RunId,
+    pub(super) source: String,
+    pub(super) documents: Vec<Document>,
+    pub(super) spec: Spec,
+    #[serde(default)]
+    pub(super) caller: Option<String>,
+    #[serde(default)]
+    pub(super) budget: Option<Budget>,
+    #[serde(default)]
+    pub(super) keeps_tree: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Document {
+    pub(super) name: String,
+    pub(super) sha256: String,
+}
+
+/// What can be made out of a job that cannot be run, so that its sender still gets a result.
+#[derive(Deserialize)]
+pub(super) struct Label {
+    pub(super) run: RunId,
+}
+
+impl Job {
+    /// A record has to hold the source, and the result beside it.
+    const MAX_SOURCE: Size = Size::kib(16);
+    const MAX_DOCUMENTS: usize = 256;
+
+    pub(super) fn new(submission: Submission, source: String, documents: Vec<Document>) -> Self {
+        let Submission { run, spec, caller, budget, keeps_tree } = submission;
+        Self { format: FORMAT, run, source, documents, spec, caller, budget, keeps_tree }
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
+        let value: serde_json::Value = serde_json::from_slice(bytes).context("it is not JSON")?;
+        let format = value["format"].as_u64().context("it has no `format`")?;
+        ensure!(format == FORMAT, "it has format {format}, and this worker reads {FORMAT}");
+        let job = Self::deserialize(value)
+            .map_err(|error| anyhow::anyhow!(excerpt(&error.to_string())))?;
+        let component = job.spec.component.iter().map(|it| &it.sha256);
+        let mut digests = job.documents.iter().map(|it| &it.sha256).chain(component);
+        ensure!(
+            digests.all(|it| is_digest(it)),
+            "a `sha256` is not 64 hexadecimal digits in lower case"
+        );
+        ensure!(
+            job.documents.len() <= Self::MAX_DOCUMENTS,
+            "it has more than {} documents",
+            Self::MAX_DOCUMENTS
+        );
+        ensure!(
+            job.source.len() <= Self::MAX_SOURCE.bytes(),
+            "its `source` is longer than {}",
+            Self::MAX_SOURCE
+        );
+        let names = [&job.spec.agent].into_iter().chain(&job.caller);
+        ensure!(names.into_iter().all(|name| name.len() <= 255), "a name is longer than 255 bytes");
+        let is_key = |name: &str| {
+            (1..=255).contains(&name.len())
+                && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-')
+        };
+        ensure!(
+            job.budget.iter().all(|it| is_key(&it.purse)),
+            "its `purse` is not letters, digits and `-`"
+        );
+        Ok(job)
+    }
+}

@@ -1,0 +1,180 @@
+//! Jobs on NATS JetStream: a work queue, an object store and two key-value buckets.
+
+mod attempt;
+mod connect;
+mod job;
+mod objects;
+mod record;
+mod store;
+mod submit;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use async_nats::connection::State;
+use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::stream::RetentionPolicy;
+use async_nats::jetstream::{self, kv, object_store, stream};
+use tokio::time::{Instant, sleep, timeout};
+
+pub use self::job::Submission;
+pub(crate) use self::record::Record;
+pub use self::worker::Worker;
+use crate::Settings;
+use crate::settings::Nats;
+
+/// How long a server may be away, as in a restart, before a step fails.
+const PATIENCE: Duration = Duration::from_secs(60);
+const ONE_TRY: Duration = Duration::from_secs(5);
+
+/// A connection, with all that Lazaret keeps there. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Link(Arc<Shared>);
+
+struct Shared {
+    client: async_nats::Client,
+    jetstream: jetstream::Context,
+    namespace: String,
+    queue: PullConsumer,
+    /// Each job's record, and idempotency keys.
+    runs: kv::Store,
+    /// These never expire.
+    purses: kv::Store,
+    objects: object_store::ObjectStore,
+    /// Changes to a purse from one process would only collide.
+    purse_turn: tokio::sync::Mutex<()>,
+    has_warned_of_no_workers: std::sync::atomic::AtomicBool,
+}
+
+impl Link {
+    /// Connects, and makes whatever is not there yet. What is there keeps its settings.
+    pub async fn connect(urls: &str, settings: &Settings) -> anyhow::Result<Self> {
+        let nats @ Nats { namespace, .. } = &settings.nats;
+        let is_plain = |it: char| it.is_ascii_alphanumeric() || it == '-' || it == '_';
+        ensure!(
+            (1..=32).contains(&namespace.len()) && namespace.chars().all(is_plain),
+            "`namespace` under [nats] is up to 32 letters, digits, `-` or `_`"
+        );
+        let client = connect::client(urls, nats).await?;
+        let shared = Shared::set_up(client, nats).await;
+        let remedy = "cannot set up JetStream; is the server started with -js, and may this user make streams?";
+        Ok(Self(Arc::new(shared.context(remedy)?)))
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.0.client.connection_state() == State::Connected
+    }
+
+    fn subject(&self, rest: &str) -> String {
+        format!("{}.{rest}", self.0.namespace)
+    }
+
+    /// How long records and objects stay.
+    fn retention(&self) -> Duration {
+        Some(self.0.runs.stream.cached_info().config.max_age)
+            .filter(|age| !age.is_zero())
+            .unwrap_or(Duration::MAX)
+    }
+
+    fn has_outlived_its_record(&self, run: lazaret::RunId) -> bool {
+        run.time().elapsed().is_ok_and(|age| age >= self.retention())
+    }
+
+    /// How long a job may go without a sign of life before another worker gets it.
+    fn claim_timeout(&self) -> Duration {
+        self.0.queue.cached_info().config.ack_wait
+    }
+}
+
+impl Shared {
+    async fn set_up(client: async_nats::Client, nats: &Nats) -> anyhow::Result<Self> {
+        let (jetstream, namespace) = (jetstream::new(client.clone()), nats.namespace.clone());
+        let (num_replicas, max_age) = (nats.replicas.get().into(), nats.retention.0);
+        let stream = |name: &str| stream::Config {
+            name: format!("{namespace}_{name}"),
+            subjects: vec![format!("{namespace}.{name}")],
+            num_replicas,
+            ..Default::default()
+        };
+        let jobs = jetstream
+            .get_or_create_stream(stream::Config {
+                retention: RetentionPolicy::WorkQueue,
+                ..stream("jobs")
+            })
+            .await?;
+        jetstream.get_or_create_stream(stream::Config { max_age, ..stream("set_aside") }).await?;
+        // Attempts are counted in a job's record, so that the last one can leave a result.
+        let workers = pull::Config {
+            durable_name: Some("workers".to_owned()),
+            ack_wait: nats.claim_timeout.0,
+            max_ack_pending: 100_000,
+            ..Default::default()
+        };
+        let bucket = async |name: &str, max_age| {
+            let bucket = format!("{namespace}_{name}");
+            anyhow::Ok(match jetstream.get_key_value(&bucket).await {
+                Ok(store) => store,
+                Err(_) => {
+                    jetstream
+                        .create_key_value(kv::Config {
+                            bucket,
+                            history: 1,
+                            max_age,
+                            num_replicas,
+                            ..Default::default()
+                        })
+                        .await?
+                }
+            })
+        };
+        let (runs, purses) =
+            (bucket("runs", max_age).await?, bucket("purses", Duration::ZERO).await?);
+        let bucket = format!("{namespace}_objects");
+        let objects = match jetstream.get_object_store(&bucket).await {
+            Ok(store) => store,
+            Err(_) => {
+                jetstream
+                    .create_object_store(object_store::Config {
+                        bucket,
+                        max_age,
+                        num_replicas,
+                        ..Default::default()
+                    })
+                    .await?
+            }
+        };
+        Ok(Self {
+            queue: jobs.get_or_create_consumer("workers", workers).await?,
+            client,
+            jetstream,
+            namespace,
+            runs,
+            purses,
+            objects,
+            purse_turn: Default::default(),
+            has_warned_of_no_workers: Default::default(),
+        })
+    }
+}
+
+/// Tries a step until it works. It may have taken effect though it failed, so it must bear repeating.
+async fn persist<T, Step>(one_try: Duration, step: impl Fn() -> Step) -> anyhow::Result<T>
+where
+    Step: Future<Output = anyhow::Result<T>>,
+{
+    let (started, mut pause) = (Instant::now(), 2);
+    loop {
+        let error = match timeout(one_try, step()).await {
+            Ok(Ok(done)) => return Ok(done),
+            Ok(Err(error)) => error,
+            Err(_) => anyhow!("the server did not answer"),
+        };
+        if started.elapsed() >= PATIENCE {
+            return Err(error);
+        }
+        sleep(Duration::from_millis(fastrand::u64(1..=pause))).await;
+        pause = (2 * pause).min(1_000);
+    }
+}

@@ -1,0 +1,84 @@
+//! Documents, components and large results, by their SHA-256.
+
+use std::time::{Duration, SystemTime};
+
+use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind};
+use lazaret::Size;
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncReadExt;
+
+use super::{Link, ONE_TRY, persist};
+
+/// A transfer that is slower than this is begun again.
+const SLOWEST_BYTES_A_SECOND: u64 = 1 << 20;
+
+/// Why an object cannot be had, though the server answers.
+#[derive(Debug, PartialEq)]
+pub(super) enum Lack {
+    Missing,
+    TooLarge,
+    Changed,
+}
+
+pub(super) fn is_digest(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    lazaret::hex(&Sha256::digest(bytes))
+}
+
+fn time_for(bytes: u64) -> Duration {
+    ONE_TRY + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND)
+}
+
+impl Link {
+    /// Stores bytes, unless they are there and will be for long enough. Gives their digest.
+    pub async fn put(&self, bytes: &[u8]) -> anyhow::Result<String> {
+        let name = sha256(bytes);
+        persist(time_for(bytes.len() as u64), || async {
+            let stored = match self.0.objects.info(&name).await {
+                Err(error) if error.kind() == InfoErrorKind::NotFound => None,
+                info => Some(info?).filter(|info| !info.deleted).and_then(|info| info.modified),
+            };
+            let age = stored.map(|time| SystemTime::from(time).elapsed().unwrap_or_default());
+            if age.is_none_or(|age| age > self.retention() / 10) {
+                self.0.objects.put(name.as_str(), &mut &*bytes).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(name)
+    }
+
+    pub(super) async fn get(
+        &self,
+        name: &str,
+        limit: Size,
+    ) -> anyhow::Result<Result<Vec<u8>, Lack>> {
+        persist(time_for(limit.0) + ONE_TRY, || async {
+            let object = match tokio::time::timeout(ONE_TRY, self.0.objects.get(name)).await? {
+                Err(error) if error.kind() == GetErrorKind::NotFound => {
+                    return Ok(Err(Lack::Missing));
+                }
+                object => object?,
+            };
+            let size = object.info.size as u64;
+            if size > limit.0 {
+                return Ok(Err(Lack::TooLarge));
+            }
+            // The client waits for ever for the chunks of an empty object.
+            let mut bytes = Vec::with_capacity(size as usize);
+            match tokio::time::timeout(time_for(size), object.take(size).read_to_end(&mut bytes))
+                .await?
+            {
+                Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                    return Ok(Err(Lack::Changed));
+                }
+                read => read?,
+            };
+            Ok(if sha256(&bytes) == name { Ok(bytes) } else { Err(Lack::Changed) })
+        })
+        .await
+    }
+}

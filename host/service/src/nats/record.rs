@@ -1,0 +1,253 @@
+//! A job's durable record: who has it, what it has spent and begun to write, and its one result.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, ensure};
+use lazaret::front::Progress;
+use lazaret::{Caveat, Code, Failure, RunId, Spend};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::job::Job;
+use crate::Line;
+
+const FORMAT: u64 = 1;
+
+/// The stored format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    format: u64,
+    pub(super) run: RunId,
+    pub(crate) agent: String,
+    source: String,
+    pub(crate) caller: Option<String>,
+    /// Of the message that it is run from. Any other is a copy that was sent again.
+    sequence: Option<u64>,
+    /// The worker of each attempt.
+    pub(crate) workers: Vec<String>,
+    /// The latest attempt. No other can change the record.
+    holder: Option<RunId>,
+    /// Of all attempts. A call is here, at its worst case, before it is made.
+    pub(super) spend: Spend,
+    children_started: u64,
+    children_ended: u64,
+    /// What a write is to, before it begins.
+    pub(super) writes: BTreeSet<String>,
+    pub(super) is_cancelled: bool,
+    pub(super) result: Option<Stored>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stored {
+    Here(Box<Outcome>),
+    /// The digest of an object.
+    Object(String),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Outcome {
+    pub(crate) line: Line,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tree: Option<Value>,
+}
+
+/// A worker's bid for a job.
+pub(super) struct Bid<'a> {
+    pub(super) attempt: RunId,
+    pub(super) worker: &'a str,
+    pub(super) sequence: u64,
+    pub(super) most_attempts: usize,
+    /// Whether it is older than a record lasts, and whether it had been delivered before.
+    pub(super) expired: Option<bool>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Claim {
+    /// With what earlier attempts had used, and how many they were.
+    Granted { carried: Spend, lost: usize },
+    /// It has its result, now or from before.
+    Ended,
+    /// The message is a copy of one that is still in hand.
+    Copy,
+}
+
+impl Record {
+    pub(super) fn of(job: &Job) -> Self {
+        Self::new(job.run, &job.spec.agent, &job.source, job.caller.clone())
+    }
+
+    pub(super) fn new(run: RunId, agent: &str, source: &str, caller: Option<String>) -> Self {
+        Self {
+            format: FORMAT,
+            run,
+            agent: agent.to_owned(),
+            source: source.to_owned(),
+            caller,
+            sequence: None,
+            workers: Vec::new(),
+            holder: None,
+            spend: Spend::default(),
+            children_started: 0,
+            children_ended: 0,
+            writes: BTreeSet::new(),
+            is_cancelled: false,
+            result: None,
+        }
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
+        let record: Self = serde_json::from_slice(bytes).context("a job's record is damaged")?;
+        ensure!(record.format == FORMAT, "a job's record is from a newer version of Lazaret");
+        Ok(record)
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        Progress {
+            spend: self.spend,
+            children_started: self.children_started,
+            children_ended: self.children_ended,
+        }
+    }
+
+    pub(super) fn note(&mut self, progress: Progress) {
+        Progress {
+            spend: self.spend,
+            children_started: self.children_started,
+            children_ended: self.children_ended,
+        } = progress;
+    }
+
+    pub(super) fn is_held_by(&self, attempt: RunId) -> bool {
+        self.holder == Some(attempt) && self.result.is_none()
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.holder.is_none() && self.result.is_none()
+    }
+
+    /// Decides what becomes of a job that has been delivered.
+    pub(super) fn claim(&mut self, bid: &Bid<'_>) -> Claim {
+        if self.result.is_some() {
+            return Claim::Ended;
+        }
+        if self.sequence.is_some_and(|sequence| sequence != bid.sequence) {
+            return Claim::Copy;
+        }
+        if self.holder != Some(bid.attempt) {
+            if let Some(failure) = self.reason_not_to_run(bid) {
+                self.fail(failure);
+                return Claim::Ended;
+            }
+            (self.holder, self.sequence) = (Some(bid.attempt), Some(bid.sequence));
+            self.workers.push(bid.worker.to_owned());
+        }
+        Claim::Granted { carried: self.spend, lost: self.workers.len() - 1 }
+    }
+
+    fn reason_not_to_run(&self, bid: &Bid<'_>) -> Option<Failure> {
+        let listed = |names: &mut dyn Iterator<Item = &String>| {
+            Vec::from_iter(names.map(|it| format!("`{it}`"))).join(", ")
+        };
+        let (code, message) = if !self.writes.is_empty() {
+            let (worker, targets) =
+                (listed(&mut self.workers.last().into_iter()), listed(&mut self.writes.iter()));
+            let message = format!(
+                "the worker {worker} was lost after it had begun to write to {targets}, so the job was not run again; \
+                 find out what took effect, beginning with that worker's journal"
+            );
+            (Code::OutcomeUnknown, message)
+        } else if self.is_cancelled {
+            (Code::Cancelled, "it was cancelled".to_owned())
+        } else if self.workers.len() >= bid.most_attempts {
+            let (count, workers) = (self.workers.len(), listed(&mut self.workers.iter()));
+            (
+                Code::HostFailed,
+                format!(
+                    "{count} workers were lost while they ran it ({workers}), so it is not tried again"
+                ),
+            )
+        } else if bid.expired? {
+            return Some(forgotten());
+        } else {
+            (
+                Code::Deadline,
+                "it waited for a worker for longer than `retention` under [nats]".to_owned(),
+            )
+        };
+        Some(Failure::new(code, message))
+    }
+
+    /// Gives it a result that no run reported, unless it has one.
+    pub(super) fn fail(&mut self, failure: Failure) {
+        let line = Line {
+            spend: self.spend,
+            ..Line::failed(self.run, &self.agent, &self.source, failure)
+        };
+        self.result.get_or_insert_with(|| Stored::Here(Box::new(Outcome { line, tree: None })));
+    }
+}
+
+pub(super) fn forgotten() -> Failure {
+    Failure::new(
+        Code::OutcomeUnknown,
+        "it is older than `retention` under [nats], and the record of what became of it is gone",
+    )
+}
+
+pub(super) fn redelivered(lost: usize, worker: &str, attempt: RunId) -> Caveat {
+    let message = format!(
+        "it was run again after {lost} lost worker{}, whose calls are in its spend; `{worker}` has this attempt as the run {attempt}",
+        if lost == 1 { "" } else { "s" }
+    );
+    Caveat::new("redelivered", message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bid(sequence: u64) -> Bid<'static> {
+        Bid { attempt: RunId::fresh(), worker: "w", sequence, most_attempts: 2, expired: None }
+    }
+
+    fn fresh() -> Record {
+        Record::new(RunId::fresh(), "desk", "a.eml", None)
+    }
+
+    fn code(record: &Record) -> Option<&str> {
+        let Stored::Here(outcome) = record.result.as_ref()? else { return None };
+        Some(outcome.line.error.as_ref()?.code.as_str())
+    }
+
+    #[test]
+    fn a_redelivery_carries_the_spend_and_shuts_the_first_attempt_out() {
+        let (mut record, first, second) = (fresh(), bid(7), bid(7));
+        let granted = Claim::Granted { carried: Spend::default(), lost: 0 };
+        assert_eq!([&record.claim(&first), &record.claim(&first)], [&granted; 2]);
+        assert_eq!(record.claim(&bid(8)), Claim::Copy);
+        record.spend.cost_micros = 40;
+        assert_eq!(record.claim(&second), Claim::Granted { carried: record.spend, lost: 1 });
+        assert_eq!(
+            (record.is_held_by(first.attempt), record.is_held_by(second.attempt)),
+            (false, true)
+        );
+
+        assert_eq!((record.claim(&bid(7)), code(&record)), (Claim::Ended, Some("host_failed")));
+        assert!(!record.is_held_by(second.attempt));
+    }
+
+    #[test]
+    fn a_job_that_may_have_written_is_never_run_again() {
+        let mut record = fresh();
+        record.claim(&bid(1));
+        (record.writes, record.is_cancelled) = (["tool:refund".to_owned()].into(), true);
+        assert_eq!((record.claim(&bid(1)), code(&record)), (Claim::Ended, Some("outcome_unknown")));
+
+        for (was_delivered, expected) in [(true, "outcome_unknown"), (false, "deadline")] {
+            let mut record = fresh();
+            record.claim(&Bid { expired: Some(was_delivered), ..bid(1) });
+            assert_eq!(code(&record), Some(expected));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Values that several processes change: each change is made to the latest, or made again.
+
+use anyhow::Context;
+use async_nats::jetstream::kv::{Operation, Store};
+use bytes::Bytes;
+use lazaret::RunId;
+use serde::{Deserialize, Serialize};
+
+use super::{Link, ONE_TRY, Record, persist};
+use crate::budget::{Budget, Purse, Safe};
+
+/// A purse that workers share.
+pub(crate) struct SharedPurse<'a> {
+    link: &'a Link,
+    name: &'a str,
+}
+
+/// The run that an idempotency key stands for.
+#[derive(Serialize, Deserialize)]
+struct Binding {
+    run: RunId,
+    request_sha256: String,
+}
+
+/// Its value, and the revision that a change has to name.
+async fn latest(store: &Store, key: &str) -> anyhow::Result<(Option<Bytes>, u64)> {
+    let entry = store.entry(key).await?;
+    let revision = entry.as_ref().map_or(0, |entry| entry.revision);
+    Ok((entry.filter(|entry| entry.operation == Operation::Put).map(|entry| entry.value), revision))
+}
+
+/// `change` gives the new value, if there is to be one. An error of its own is not tried again.
+async fn change<T>(
+    store: &Store,
+    key: &str,
+    change: impl Fn(Option<&[u8]>) -> anyhow::Result<(Option<Vec<u8>>, T)>,
+) -> anyhow::Result<T> {
+    persist(ONE_TRY, || async {
+        let (old, revision) = latest(store, key).await?;
+        let (new, answer) = match change(old.as_deref()) {
+            Ok(changed) => changed,
+            Err(error) => return Ok(Err(error)),
+        };
+        if let Some(new) = new.filter(|new| Some(&new[..]) != old.as_deref()) {
+            store.update(key, new.into(), revision).await?;
+        }
+        Ok(Ok(answer))
+    })
+    .await?
+}
+
+impl Link {
+    pub(crate) async fn record(&self, run: RunId) -> anyhow::Result<Option<Record>> {
+        let key = run.to_string();
+        let (value, _) = persist(ONE_TRY, || latest(&self.0.runs, &key)).await?;
+        value.as_deref().map(Record::parse).transpose()
+    }
+
+    /// `edit` is given `None` where there is no record, and may be tried more than once.
+    pub(super) async fn edit_record<T>(
+        &self,
+        run: RunId,
+        edit: impl Fn(&mut Option<Record>) -> T,
+    ) -> anyhow::Result<T> {
+        change(&self.0.runs, &run.to_string(), |old| {
+            let mut record = old.map(Record::parse).transpose()?;
+            let answer = edit(&mut record);
+            Ok((record.as_ref().map(serde_json::to_vec).transpose()?, answer))
+        })
+        .await
+    }
+
+    /// Gives the run that has the key, which is `run` if none had, and whether its request was the same.
+    pub(crate) async fn bind_key(
+        &self,
+        key: [u8; 32],
+        request: [u8; 32],
+        run: RunId,
+    ) -> anyhow::Result<(RunId, bool)> {
+        let ours = Binding { run, request_sha256: lazaret::hex(&request) };
+        change(&self.0.runs, &format!("key.{}", lazaret::hex(&key)), |old| match old {
+            None => Ok((Some(serde_json::to_vec(&ours)?), (run, true))),
+            Some(old) => {
+                let Binding { run, request_sha256 } =
+                    serde_json::from_slice(old).context("the record of a key is damaged")?;
+                Ok((None, (run, request_sha256 == ours.request_sha256)))
+            }
+        })
+        .await
+    }
+
+    pub(crate) fn purse<'a>(&'a self, budget: &'a Budget) -> SharedPurse<'a> {
+        SharedPurse { link: self, name: &budget.purse }
+    }
+
+    /// Counts what a run's lost attempts held as spent. Until then it is held, which is as safe.
+    pub(crate) async fn write_off(&self, budget: &Budget, run: RunId) {
+        let prefix = format!("{run}.");
+        if let Err(error) =
+            self.purse(budget).change(|purse| purse.write_off(|it| it.starts_with(&prefix))).await
+        {
+            tracing::warn!(%run, cause = format!("{error:#}"), "what it held could not be written off");
+        }
+    }
+}
+
+impl Safe for SharedPurse<'_> {
+    async fn change<T: Send>(
+        &self,
+        edit: impl Fn(&mut Purse) -> T + Send + Sync,
+    ) -> anyhow::Result<T> {
+        let _turn = self.link.0.purse_turn.lock().await;
+        change(&self.link.0.purses, self.name, |old| {
+            let mut purse = old.map(Purse::parse).transpose()?.unwrap_or_default();
+            let answer = edit(&mut purse);
+            Ok((Some(serde_json::to_vec(&purse)?), answer))
+        })
+        .await
+    }
+}

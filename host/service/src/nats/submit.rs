@@ -1,0 +1,161 @@
+//! The sender's side: queue a job, wait for its result, or cancel it.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use async_nats::HeaderMap;
+use async_nats::header::NATS_MESSAGE_ID;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use lazaret::{Code, Failure, RunId, Size};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::job::{Document, Job};
+use super::record::{Outcome, Stored, forgotten};
+use super::{Link, ONE_TRY, Record, Submission, persist};
+use crate::{Line, Spec, Upload};
+
+/// A notice can be lost, so the record is also looked at this often.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+
+/// For a job's source, and its documents' names and digests.
+const ROOM_FOR_NAMES: usize = 128 << 10;
+
+impl Link {
+    /// Refuses a job whose input and schema do not fit in a message.
+    pub fn check_size(&self, spec: &Spec) -> anyhow::Result<()> {
+        let most = self.0.client.server_info().max_payload;
+        let most = most - ROOM_FOR_NAMES.min(most / 2);
+        let size = serde_json::to_vec(spec)?.len();
+        ensure!(
+            size <= most,
+            "the input and the schema come to more than the {} that fit in a job",
+            Size(most as u64)
+        );
+        Ok(())
+    }
+
+    /// Queues a job, unless a worker has had it already.
+    pub async fn submit(&self, submission: Submission, upload: Upload) -> anyhow::Result<()> {
+        let mut documents = Vec::new();
+        for (name, bytes) in upload.documents {
+            documents.push(Document { name, sha256: self.put(&bytes).await? });
+        }
+        let job = Job::new(submission, upload.source, documents);
+        let new = || {
+            let mut record = Record::of(&job);
+            if self.has_outlived_its_record(job.run) {
+                record.fail(forgotten());
+            }
+            record
+        };
+        if !self.edit_record(job.run, |record| record.get_or_insert_with(new).is_waiting()).await? {
+            return Ok(());
+        }
+        let (mut headers, payload) = (HeaderMap::new(), Bytes::from(serde_json::to_vec(&job)?));
+        headers.insert(NATS_MESSAGE_ID, job.run.to_string());
+        persist(ONE_TRY, || async {
+            self.0
+                .jetstream
+                .publish_with_headers(self.subject("jobs"), headers.clone(), payload.clone())
+                .await?
+                .await?;
+            Ok(())
+        })
+        .await
+    }
+
+    /// Whether a job was sent, and has not been forgotten.
+    pub async fn has(&self, run: RunId) -> anyhow::Result<bool> {
+        Ok(self.record(run).await?.is_some())
+    }
+
+    /// Waits for a job's result, through any outage. On `cancellation` it cancels the job first.
+    pub async fn result(
+        &self,
+        run: RunId,
+        cancellation: &CancellationToken,
+    ) -> anyhow::Result<Line> {
+        let mut notices = self.0.client.subscribe(self.subject(&format!("ended.{run}"))).await?;
+        let (started, mut has_cancelled) = (Instant::now(), false);
+        loop {
+            if cancellation.is_cancelled() && !has_cancelled {
+                self.cancel(run).await?;
+                has_cancelled = true;
+            }
+            match self.record(run).await {
+                Ok(None) => bail!(
+                    "the record of the job {run} is gone; it may have outlived `retention` under [nats]"
+                ),
+                Ok(Some(record)) => match self.outcome(&record).await? {
+                    Some(outcome) => return Ok(outcome.line),
+                    None if record.is_waiting() && started.elapsed() > BETWEEN_LOOKS => {
+                        self.warn_if_nobody_works().await
+                    }
+                    None => {}
+                },
+                Err(error) if self.is_connected() => return Err(error),
+                Err(_) => {}
+            }
+            tokio::select! {
+                _ = timeout(BETWEEN_LOOKS, notices.next()) => {}
+                () = cancellation.cancelled(), if !has_cancelled => {}
+            }
+        }
+    }
+
+    pub(crate) async fn outcome(&self, record: &Record) -> anyhow::Result<Option<Outcome>> {
+        match &record.result {
+            None => Ok(None),
+            Some(Stored::Here(outcome)) => Ok(Some((**outcome).clone())),
+            Some(Stored::Object(name)) => {
+                let bytes = self.get(name, Size::mib(1024)).await?.ok();
+                Ok(Some(serde_json::from_slice(
+                    &bytes.context("the result's object is gone or damaged")?,
+                )?))
+            }
+        }
+    }
+
+    /// One that no worker has had ends at once. Any other is told to stop.
+    pub(crate) async fn cancel(&self, run: RunId) -> anyhow::Result<()> {
+        self.edit_record(run, |record| {
+            let Some(record) = record.as_mut().filter(|record| record.result.is_none()) else {
+                return;
+            };
+            record.is_cancelled = true;
+            if record.is_waiting() {
+                record.fail(Failure::new(Code::Cancelled, "it was cancelled"));
+            }
+        })
+        .await?;
+        self.notify("cancelled", run).await;
+        Ok(())
+    }
+
+    /// Tells whoever listens to look at a record. They look anyway, so this need not arrive.
+    pub(super) async fn notify(&self, what: &str, run: RunId) {
+        _ = timeout(
+            ONE_TRY,
+            self.0.client.publish(self.subject(&format!("{what}.{run}")), Bytes::new()),
+        )
+        .await;
+    }
+
+    async fn warn_if_nobody_works(&self) {
+        if !self.0.has_warned_of_no_workers.swap(true, Ordering::Relaxed)
+            && self
+                .0
+                .queue
+                .get_info()
+                .await
+                .is_ok_and(|info| info.num_waiting == 0 && info.num_ack_pending == 0)
+        {
+            tracing::warn!(
+                "no worker is taking jobs, so they wait; start one with `lazaret worker`"
+            );
+        }
+    }
+}

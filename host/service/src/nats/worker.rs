@@ -1,0 +1,210 @@
+//! `lazaret worker`: takes jobs from the queue while it has room, and keeps its claims alive.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use async_nats::jetstream::{AckKind, Message};
+use futures_util::StreamExt;
+use lazaret::{Code, Failure, RunId, Runtime, Usd};
+use lazaret_core::text::Escaped;
+use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use super::job::{Job, Label};
+use super::{Link, ONE_TRY, Record, persist};
+use crate::spec::Prepared;
+use crate::{Settings, lock};
+
+/// How long one request for jobs waits. It bounds how soon a worker notices that it should stop.
+const ONE_FETCH: Duration = Duration::from_secs(1);
+
+/// A process that runs jobs.
+pub struct Worker {
+    pub(super) link: Link,
+    pub(super) name: String,
+    pub(super) prepared: Prepared,
+    pub(super) most_attempts: usize,
+    /// Jobs that have lost a worker run one at a time, so that only the one that did it does it again.
+    pub(super) suspects: tokio::sync::Mutex<()>,
+    drain_timeout: Duration,
+    /// The message that each job in hand came in.
+    in_hand: Mutex<HashMap<RunId, u64>>,
+}
+
+impl Worker {
+    /// `runtime` bounds every job. `note` is kept with those that are recorded.
+    pub async fn new(
+        link: Link,
+        runtime: Runtime,
+        settings: &Settings,
+        name: String,
+        note: Value,
+    ) -> anyhow::Result<Arc<Self>> {
+        // A worker whose config is at fault would fail every job that it took.
+        for (agent, _) in runtime
+            .agent_names()
+            .into_iter()
+            .filter(|&(name, is_builtin)| !is_builtin || name == "read")
+        {
+            let task = runtime.task(agent)?;
+            if let Err(error) = runtime.rehearse(task.clone()).await {
+                // A job can bring its own budget, which a priced model needs.
+                runtime.rehearse(task.total_cost(Usd(1))).await.map_err(|_| error)?;
+            }
+        }
+        Ok(Arc::new(Self {
+            link,
+            name,
+            prepared: Prepared::new(runtime, note),
+            most_attempts: settings.nats.attempts.get() as usize,
+            suspects: Default::default(),
+            drain_timeout: settings.serve.drain_timeout.0,
+            in_hand: Mutex::default(),
+        }))
+    }
+
+    /// Works until the first `signal`, and then ends its jobs, unless there is a second.
+    pub async fn work(self: Arc<Self>, at_once: usize, mut signal: impl AsyncFnMut()) {
+        let (room, tasks) = (Arc::new(Semaphore::new(at_once)), TaskTracker::new());
+        tracing::info!(worker = self.name, "ready");
+        let fetching = tasks.spawn({
+            let (worker, room, tasks) = (self.clone(), room.clone(), tasks.clone());
+            async move { worker.take_jobs(&room, &tasks).await }
+        });
+        signal().await;
+        tracing::info!("draining");
+        room.close();
+        tasks.close();
+        tokio::select! {
+            () = tasks.wait() => {}
+            () = sleep(self.drain_timeout) => {}
+            () = signal() => {}
+        }
+        fetching.abort();
+        tracing::info!(abandoned = lock(&self.in_hand).len(), "stopped");
+    }
+
+    /// It asks for no more than it can start, since a job that is delivered is nobody else's.
+    async fn take_jobs(self: Arc<Self>, room: &Arc<Semaphore>, tasks: &TaskTracker) {
+        while let Ok(mut places) = room.clone().acquire_owned().await {
+            if let Ok(more) = room.clone().try_acquire_many_owned(room.available_permits() as u32) {
+                places.merge(more);
+            }
+            let fetch = async {
+                let batch =
+                    self.link.0.queue.batch().max_messages(places.num_permits()).expires(ONE_FETCH);
+                let mut messages = batch.messages().await?;
+                while let Some(message) = messages.next().await {
+                    tasks.spawn(self.clone().handle(message?, places.split(1)));
+                }
+                Ok::<_, async_nats::Error>(())
+            };
+            if let Ok(Err(error)) = timeout(3 * ONE_FETCH, fetch).await {
+                tracing::warn!(cause = %error, "jobs cannot be fetched");
+                sleep(ONE_FETCH).await;
+            }
+        }
+    }
+
+    async fn handle(self: Arc<Self>, message: Message, _place: Option<OwnedSemaphorePermit>) {
+        let Ok((sequence, delivered)) =
+            message.info().map(|info| (info.stream_sequence, info.delivered))
+        else {
+            return;
+        };
+        let handled = match Job::parse(&message.payload) {
+            Err(reason) => self.set_aside(&message, sequence, &format!("{reason:#}")).await,
+            Ok(job) => {
+                let (run, earlier) = (job.run, self.take_in_hand(job.run, sequence));
+                // After an outage a job can come again to the worker that is still running it.
+                if earlier == Some(sequence) {
+                    return;
+                }
+                let mut handled = Ok(());
+                if earlier.is_none() {
+                    tokio::select! {
+                        done = self.see_to(job, sequence, delivered > 1) => handled = done,
+                        () = self.keep_alive(&message) => {}
+                    }
+                    lock(&self.in_hand).remove(&run);
+                }
+                handled
+            }
+        };
+        match handled {
+            // If this is lost, the job comes again and is found to have its result.
+            Ok(()) => _ = timeout(ONE_TRY, message.double_ack()).await,
+            Err(error) => tracing::error!(
+                sequence,
+                cause = format!("{error:#}"),
+                "a job is left for another worker"
+            ),
+        }
+    }
+
+    fn take_in_hand(&self, run: RunId, sequence: u64) -> Option<u64> {
+        match lock(&self.in_hand).entry(run) {
+            Entry::Occupied(earlier) => Some(*earlier.get()),
+            Entry::Vacant(entry) => {
+                entry.insert(sequence);
+                None
+            }
+        }
+    }
+
+    async fn keep_alive(&self, message: &Message) {
+        loop {
+            sleep(self.link.claim_timeout() / 4).await;
+            _ = message.ack_with(AckKind::Progress).await;
+        }
+    }
+
+    /// The reason can quote the job, so it goes with the job and not into the log.
+    async fn set_aside(
+        &self,
+        message: &Message,
+        sequence: u64,
+        reason: &str,
+    ) -> anyhow::Result<()> {
+        let mut headers = HeaderMap::new();
+        headers.insert("Lazaret-Reason", Escaped(reason).to_string().replace(['\r', '\n'], " "));
+        let most = self.link.0.client.server_info().max_payload.saturating_sub(4 << 10);
+        let payload = message.payload.slice(..message.payload.len().min(most));
+        let stream = &self.link.0.jetstream;
+        persist(ONE_TRY, || async {
+            stream
+                .publish_with_headers(
+                    self.link.subject("set_aside"),
+                    headers.clone(),
+                    payload.clone(),
+                )
+                .await?
+                .await?;
+            Ok(())
+        })
+        .await?;
+        tracing::warn!(
+            sequence,
+            stream = format!("{}_set_aside", self.link.0.namespace),
+            "a malformed job is set aside"
+        );
+        if let Ok(Label { run }) = serde_json::from_slice(&message.payload) {
+            let failure =
+                Failure::new(Code::InvalidInput, format!("the job is malformed: {reason}"));
+            let fail = |record: &mut Option<Record>| {
+                let record = record.get_or_insert_with(|| Record::new(run, "", "", None));
+                if record.is_waiting() {
+                    record.fail(failure.clone());
+                }
+            };
+            self.link.edit_record(run, fail).await?;
+            self.link.notify("ended", run).await;
+        }
+        Ok(())
+    }
+}

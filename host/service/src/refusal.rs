@@ -1,0 +1,76 @@
+//! Why a request led to no result. A run that fails is a result, and never one of these.
+
+use std::fmt::Display;
+
+use crate::line::Cause;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Refusal {
+    pub(crate) kind: Kind,
+    pub(crate) message: String,
+}
+
+macro_rules! kinds {
+    ($($variant:ident = $code:literal, $status:literal;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub(crate) enum Kind { $($variant,)* }
+
+        impl Kind {
+            pub(crate) fn code(self) -> &'static str {
+                match self { $(Self::$variant => $code,)* }
+            }
+
+            pub(crate) fn http_status(self) -> u16 {
+                match self { $(Self::$variant => $status,)* }
+            }
+        }
+    };
+}
+
+kinds! {
+    BadRequest = "bad_request", 400;
+    Unauthorized = "unauthorized", 401;
+    Forbidden = "forbidden", 403;
+    ScopeExceeded = "scope_exceeded", 403;
+    NotFound = "not_found", 404;
+    MethodNotAllowed = "method_not_allowed", 405;
+    TooSlow = "too_slow", 408;
+    Conflict = "conflict", 409;
+    TooLarge = "too_large", 413;
+    InvalidInput = "invalid_input", 422;
+    KeyReused = "key_reused", 422;
+    Busy = "busy", 429;
+    Unavailable = "unavailable", 503;
+}
+
+impl Kind {
+    pub(crate) fn because(self, message: impl Display) -> Refusal {
+        Refusal { kind: self, message: message.to_string() }
+    }
+}
+
+impl Refusal {
+    /// The cause can name the machine's files and servers, so only the log has it.
+    pub(crate) fn outage(what: &str, cause: impl Display) -> Self {
+        tracing::error!(cause = format!("{cause:#}"), "{what} cannot be used");
+        Kind::Unavailable
+            .because(format_args!("{what} cannot be used; the service's log has the cause"))
+    }
+
+    pub(crate) fn stopping() -> Self {
+        Kind::Unavailable.because("the service is stopping")
+    }
+
+    /// The same whether there is no such run or it is someone else's.
+    pub(crate) fn no_run() -> Self {
+        Kind::NotFound.because(
+            "there is no such run, or nothing was kept of it; one that was given an id or an Idempotency-Key is kept",
+        )
+    }
+}
+
+impl From<Refusal> for Cause {
+    fn from(Refusal { kind, message }: Refusal) -> Self {
+        Self { code: kind.code(), message }
+    }
+}

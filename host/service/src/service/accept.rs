@@ -1,0 +1,206 @@
+//! From a request to a run, here or on a worker.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use lazaret::RunId;
+use lazaret::front::Narrowing;
+use serde_json::{Value, json};
+
+use super::live::End;
+use super::{Live, Service, Stage, nats_is_down};
+use crate::nats::{Link, Submission};
+use crate::refusal::{Kind, Refusal};
+use crate::tenant::{Place, Tenant};
+use crate::{Spec, Upload, digest, lock};
+
+/// What a caller asks for.
+pub(crate) struct Request {
+    pub(crate) agent: String,
+    pub(crate) upload: Upload,
+    pub(crate) input: Value,
+    pub(crate) output_schema: Option<Value>,
+    pub(crate) model: Option<String>,
+    pub(crate) narrowing: Narrowing,
+    pub(crate) key: Option<Vec<u8>>,
+    /// Whether the caller will come back for the result.
+    pub(crate) wants_id: bool,
+}
+
+/// The digests of an `Idempotency-Key`: with its tenant, and with all of its request too.
+#[derive(Clone, Copy)]
+struct Key {
+    alone: [u8; 32],
+    in_full: [u8; 32],
+}
+
+impl Request {
+    fn key(&self, tenant: &Tenant) -> Option<Key> {
+        let alone = digest([&b"key"[..], tenant.name.as_bytes(), self.key.as_deref()?]);
+        let choices =
+            json!([self.agent, self.input, self.output_schema, self.model, self.narrowing])
+                .to_string();
+        let documents =
+            self.upload.documents.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]);
+        Some(Key {
+            alone,
+            in_full: digest([&alone, choices.as_bytes()].into_iter().chain(documents)),
+        })
+    }
+}
+
+impl Service {
+    /// Starts a run. Whether it is accepted, and what comes of it, is told through what this gives.
+    pub(crate) fn start(
+        self: &Arc<Self>,
+        tenant: &Arc<Tenant>,
+        place: Place,
+        request: Request,
+    ) -> Result<Arc<Live>, Refusal> {
+        let may_ask = tenant.agent(&request.agent)?.may_ask;
+        let held = std::slice::from_ref(&tenant.narrowing);
+        self.runtime().check_within(held, &request.narrowing).map_err(|excess| {
+            Kind::ScopeExceeded
+                .because(format_args!("{excess}, and a request can only narrow what its token has"))
+        })?;
+        let is_kept = may_ask || request.wants_id || request.key.is_some();
+        self.launch(
+            Live::new(RunId::fresh(), tenant, &request.agent, is_kept),
+            move |service, live| async move {
+                let _place = place;
+                // A question waits in this journal, where the approver's requests come.
+                let link = service.link.as_ref().filter(|_| !may_ask);
+                let Some(key) = request.key(&live.tenant) else {
+                    return service.carry_out(&live, request, None, link).await;
+                };
+                let alone = lock(&service.keys).entry(key.alone).or_default().clone();
+                let mut guard = Some(alone.lock_owned().await);
+                let mut work = pin!(service.carry_out(&live, request, Some(key), link));
+                let early = tokio::select! {
+                    end = &mut work => Some(end),
+                    _ = live.accepted() => None,
+                };
+                guard.take();
+                lock(&service.keys).retain(|_, lock| Arc::strong_count(lock) > 1);
+                match early {
+                    Some(end) => end,
+                    None => work.await,
+                }
+            },
+        )
+    }
+
+    async fn carry_out(
+        &self,
+        live: &Live,
+        request: Request,
+        key: Option<Key>,
+        link: Option<&Link>,
+    ) -> Result<End, Refusal> {
+        let Request { agent, upload, input, output_schema, model, narrowing, .. } = request;
+        let mut narrowings = vec![live.tenant.narrowing.clone(), narrowing];
+        narrowings.extend(link.map(|_| self.runtime().as_narrowing()));
+        let record = live.is_kept && link.is_none();
+        let spec = Spec {
+            input,
+            output_schema,
+            record,
+            ..Spec::named(&agent, model.or(self.model.clone()), narrowings)
+        };
+        match link {
+            None => self.run_here(live, spec, upload, key).await,
+            Some(link) => self.send(link, live, spec, upload, key).await,
+        }
+    }
+
+    /// Checks what the caller chose, which can take long.
+    async fn vetted(&self, spec: &Spec) -> Result<lazaret::Task, Refusal> {
+        let (runtime, spec) = (self.runtime().clone(), spec.clone());
+        let vetting = tokio::task::spawn_blocking(move || {
+            let task = spec.task(&runtime, None)?;
+            runtime.vet(&task)?;
+            anyhow::Ok(task)
+        });
+        vetting.await.map_err(|_| Refusal::stopping())?.map_err(|error| {
+            let message = format!("{error:#}")
+                .replace("--input", "input")
+                .replace("--schema FILE", "a form's `schema`");
+            Kind::InvalidInput.because(message.trim_start_matches("invalid_input: "))
+        })
+    }
+
+    async fn run_here(
+        &self,
+        live: &Live,
+        spec: Spec,
+        upload: Upload,
+        key: Option<Key>,
+    ) -> Result<End, Refusal> {
+        if let Some(Key { alone, in_full }) = key {
+            let found = self
+                .journal(move |journal| Ok((journal.found_by(alone)?, journal.found_by(in_full)?)))
+                .await?;
+            if let (Some(earlier), with_same_request) = found {
+                return repeats(earlier, with_same_request == Some(earlier));
+            }
+        }
+        let job = match self.prepared.known(&spec) {
+            Some(job) => job,
+            None => {
+                let prepared = self.prepared.prepare(&spec, self.vetted(&spec).await?).await;
+                prepared
+                    .map_err(|error| Refusal::outage("the agent, as it is asked for,", error))?
+            }
+        };
+        let digests = key.iter().flat_map(|key| [key.alone, key.in_full]).collect();
+        let run = |order| async move { job.run_ordered(upload.into(), order).await }.boxed();
+        let report = self.under_order(live, digests, run).await;
+        match (&report.outcome, live.stage()) {
+            (Err(failure), Stage::Arriving)
+                if live.is_kept && !live.cancellation.is_cancelled() =>
+            {
+                Err(Refusal::outage("the journal", failure))
+            }
+            _ => Ok(End::Result(Arc::new(report.into()))),
+        }
+    }
+
+    async fn send(
+        &self,
+        link: &Link,
+        live: &Live,
+        spec: Spec,
+        upload: Upload,
+        key: Option<Key>,
+    ) -> Result<End, Refusal> {
+        self.check_health()?;
+        drop(self.vetted(&spec).await?);
+        link.check_size(&spec).map_err(|error| Kind::TooLarge.because(error))?;
+        let mut run = live.id;
+        if let Some(Key { alone, in_full }) = key {
+            let is_same;
+            (run, is_same) = link.bind_key(alone, in_full, run).await.map_err(nats_is_down)?;
+            if !is_same {
+                return repeats(run, false);
+            }
+        }
+        let (caller, budget) = (Some(live.tenant.name.clone()), live.tenant.budget());
+        let submission = Submission { run, spec, caller, budget, keeps_tree: live.is_kept };
+        // A repeat is sent too, in case the first sender died before its job was queued.
+        link.submit(submission, upload).await.map_err(nats_is_down)?;
+        if run != live.id {
+            return repeats(run, true);
+        }
+        live.stage.send_replace(Stage::Sent);
+        let line = link.result(run, &live.cancellation).await.map_err(nats_is_down)?;
+        Ok(End::Result(Arc::new(line)))
+    }
+}
+
+fn repeats(earlier: RunId, is_same_request: bool) -> Result<End, Refusal> {
+    match is_same_request {
+        true => Ok(End::Repeats(earlier)),
+        false => Err(Kind::KeyReused.because("this Idempotency-Key was used for another request")),
+    }
+}

@@ -1,0 +1,141 @@
+//! A run for as long as this process has it in hand.
+
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use lazaret::front::Order;
+use lazaret::{RunId, Spend};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::Service;
+use crate::refusal::{Kind, Refusal};
+use crate::tenant::Tenant;
+use crate::{Line, lock};
+
+pub(crate) struct Live {
+    pub(crate) id: RunId,
+    pub(crate) tenant: Arc<Tenant>,
+    pub(crate) agent: String,
+    pub(crate) cancellation: CancellationToken,
+    /// Whether it is stored, and so can go on after this process.
+    pub(super) is_kept: bool,
+    /// What it had used before it was resumed.
+    pub(super) spent_before: Spend,
+    pub(super) stage: watch::Sender<Stage>,
+    /// One that runs on a worker has none.
+    pub(super) order: OnceLock<Arc<Order>>,
+    abandonment: CancellationToken,
+}
+
+#[derive(Clone)]
+pub(crate) enum Stage {
+    /// Nothing has been promised yet.
+    Arriving,
+    Queued,
+    Running,
+    /// The workers have it.
+    Sent,
+    Over(End),
+}
+
+#[derive(Clone)]
+pub(crate) enum End {
+    Result(Arc<Line>),
+    /// Its key is that of an earlier run.
+    Repeats(RunId),
+    Refused(Refusal),
+}
+
+impl Live {
+    pub(super) fn new(id: RunId, tenant: &Arc<Tenant>, agent: &str, is_kept: bool) -> Self {
+        Self {
+            id,
+            tenant: tenant.clone(),
+            agent: agent.to_owned(),
+            cancellation: CancellationToken::new(),
+            is_kept,
+            spent_before: Spend::default(),
+            stage: watch::Sender::new(Stage::Arriving),
+            order: OnceLock::new(),
+            abandonment: CancellationToken::new(),
+        }
+    }
+
+    pub(crate) fn stage(&self) -> Stage {
+        self.stage.borrow().clone()
+    }
+
+    async fn reaches<T>(&self, found: impl Fn(&Stage) -> Option<T>) -> T {
+        let mut stages = self.stage.subscribe();
+        loop {
+            if let Some(found) = found(&stages.borrow_and_update()) {
+                return found;
+            }
+            // The sender is `self`'s, so it is never gone.
+            _ = stages.changed().await;
+        }
+    }
+
+    /// Waits until it is stored, if it is to be. Gives the run that answers the request.
+    pub(crate) async fn accepted(&self) -> Result<RunId, Refusal> {
+        self.reaches(|stage| match stage {
+            Stage::Arriving => None,
+            Stage::Over(End::Refused(refusal)) => Some(Err(refusal.clone())),
+            Stage::Over(End::Repeats(earlier)) => Some(Ok(*earlier)),
+            _ => Some(Ok(self.id)),
+        })
+        .await
+    }
+
+    pub(super) async fn end(&self) -> End {
+        self.reaches(|stage| if let Stage::Over(end) = stage { Some(end.clone()) } else { None })
+            .await
+    }
+
+    pub(super) fn cut_short(&self) {
+        if self.is_kept { self.abandonment.cancel() } else { self.cancellation.cancel() }
+    }
+}
+
+impl Service {
+    /// Does `work` on its tenant's threads, whatever becomes of the request.
+    pub(super) fn launch<Work>(
+        self: &Arc<Self>,
+        live: Live,
+        work: impl FnOnce(Arc<Self>, Arc<Live>) -> Work,
+    ) -> Result<Arc<Live>, Refusal>
+    where
+        Work: Future<Output = Result<End, Refusal>> + Send + 'static,
+    {
+        let (live, counted) = (Arc::new(live), self.tasks.token());
+        match lock(&self.lives).entry(live.id) {
+            _ if self.draining.is_cancelled() => return Err(Refusal::stopping()),
+            Entry::Occupied(_) => {
+                return Err(
+                    Kind::Conflict.because("the run is under way; try again when it has stopped")
+                );
+            }
+            Entry::Vacant(entry) => entry.insert(live.clone()),
+        };
+        let (service, ours, started) = (self.clone(), live.clone(), Instant::now());
+        let work = Box::pin(work(self.clone(), live.clone()));
+        live.tenant.capacity.executor().spawn(async move {
+            let end = ours.abandonment.run_until_cancelled(work).await.unwrap_or_else(|| {
+                Err(Kind::Unavailable.because(format_args!(
+                    "the service is stopping; the run {} is kept, and will go on",
+                    ours.id
+                )))
+            });
+            if let Ok(End::Result(line)) = &end {
+                service.metrics.count_result(line, ours.spent_before, started.elapsed());
+                line.log(Some(&ours.tenant.name), started.elapsed());
+            }
+            lock(&service.lives).remove(&ours.id);
+            ours.stage.send_replace(Stage::Over(end.unwrap_or_else(End::Refused)));
+            drop(counted);
+        });
+        Ok(live)
+    }
+}

@@ -1,0 +1,202 @@
+//! A tenant's run, found by its id: in this process, with the workers, or in the journal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lazaret::front::Progress;
+use lazaret::journal::Standing;
+use lazaret::{RunId, Status};
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::going_on::Resumption;
+use super::live::End;
+use super::{Live, Service, Stage, nats_is_down};
+use crate::line::{Used, audit_only};
+use crate::nats::{Link, Record};
+use crate::refusal::{Kind, Refusal};
+use crate::tenant::Tenant;
+use crate::{Line, lock};
+
+/// How often progress is looked at.
+const GLANCE: Duration = Duration::from_millis(250);
+
+pub(crate) enum State {
+    Pending(Pending),
+    Ended(Arc<Line>),
+}
+
+/// A run that has no result yet.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub(crate) struct Pending {
+    #[schema(value_type = String, format = "uuid")]
+    pub(crate) run: RunId,
+    pub(crate) agent: String,
+    pub(crate) status: Phase,
+    /// So far, with each call in flight at its worst case.
+    pub(crate) spend: Used,
+    pub(crate) children_started: u64,
+    pub(crate) children_ended: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Queued,
+    Running,
+}
+
+impl Pending {
+    pub(crate) fn accepted(live: &Live) -> Self {
+        Self::new(live.id, &live.agent, Phase::Queued, Progress::default())
+    }
+
+    fn new(run: RunId, agent: &str, status: Phase, progress: Progress) -> Self {
+        let Progress { spend, children_started, children_ended } = progress;
+        Self {
+            run,
+            agent: agent.to_owned(),
+            status,
+            spend: spend.into(),
+            children_started,
+            children_ended,
+        }
+    }
+}
+
+impl Service {
+    fn live(&self, tenant: &Tenant, run: RunId) -> Option<Arc<Live>> {
+        lock(&self.lives).get(&run).filter(|live| live.tenant.name == tenant.name).cloned()
+    }
+
+    async fn with_workers(
+        &self,
+        tenant: &Tenant,
+        run: RunId,
+    ) -> Result<Option<(&Link, Record)>, Refusal> {
+        let Some(link) = &self.link else { return Ok(None) };
+        let record = link.record(run).await.map_err(nats_is_down)?;
+        Ok(record
+            .filter(|record| record.caller.as_ref() == Some(&tenant.name))
+            .map(|record| (link, record)))
+    }
+
+    async fn in_journal(&self, tenant: &Tenant, run: RunId) -> Result<Standing, Refusal> {
+        let standing = self.journal(move |journal| journal.standing(run)).await?;
+        standing
+            .filter(|it| it.run == run && it.caller.as_ref() == Some(&tenant.name))
+            .ok_or_else(Refusal::no_run)
+    }
+
+    pub(crate) async fn state(&self, tenant: &Tenant, run: RunId) -> Result<State, Refusal> {
+        if let Some(live) = self.live(tenant, run) {
+            let pending = |phase| {
+                let progress = live.order.get().map(|order| order.progress());
+                Ok(State::Pending(Pending::new(
+                    run,
+                    &live.agent,
+                    phase,
+                    progress.unwrap_or_default(),
+                )))
+            };
+            match live.stage() {
+                Stage::Arriving | Stage::Queued => return pending(Phase::Queued),
+                Stage::Running => return pending(Phase::Running),
+                Stage::Over(End::Result(line)) => return Ok(State::Ended(line)),
+                Stage::Sent | Stage::Over(_) => {}
+            }
+        }
+        if let Some((link, record)) = self.with_workers(tenant, run).await? {
+            return Ok(match link.outcome(&record).await.map_err(nats_is_down)? {
+                Some(outcome) => State::Ended(Arc::new(outcome.line)),
+                None => {
+                    let phase =
+                        if record.workers.is_empty() { Phase::Queued } else { Phase::Running };
+                    State::Pending(Pending::new(run, &record.agent, phase, record.progress()))
+                }
+            });
+        }
+        match self.in_journal(tenant, run).await? {
+            Standing { is_recorded: false, .. } => Err(Refusal::no_run()),
+            Standing { result: Some(line), .. } => {
+                let line = serde_json::from_value(line)
+                    .map_err(|error| Refusal::outage("the journal", error))?;
+                Ok(State::Ended(Arc::new(line)))
+            }
+            // Another process has it, such as `lazaret approve`.
+            Standing { agent, .. } => {
+                Ok(State::Pending(Pending::new(run, &agent, Phase::Running, Progress::default())))
+            }
+        }
+    }
+
+    /// Its state a moment later, or as soon as it has ended.
+    pub(crate) async fn next_state(&self, tenant: &Tenant, run: RunId) -> Result<State, Refusal> {
+        match self.live(tenant, run) {
+            Some(live) => match tokio::time::timeout(GLANCE, live.end()).await {
+                Ok(End::Result(line)) => return Ok(State::Ended(line)),
+                Ok(End::Refused(refusal)) if !live.is_kept => return Err(refusal),
+                _ => {}
+            },
+            None if self.draining.is_cancelled() => return Err(Refusal::stopping()),
+            None => tokio::time::sleep(GLANCE).await,
+        }
+        self.state(tenant, run).await
+    }
+
+    async fn result(&self, tenant: &Tenant, run: RunId) -> Result<Arc<Line>, Refusal> {
+        let mut state = self.state(tenant, run).await?;
+        loop {
+            match state {
+                State::Ended(line) => return Ok(line),
+                State::Pending(_) => state = self.next_state(tenant, run).await?,
+            }
+        }
+    }
+
+    /// The result that answers a request.
+    pub(crate) async fn result_of(&self, live: &Live) -> Result<Arc<Line>, Refusal> {
+        match live.end().await {
+            End::Result(line) => Ok(line),
+            End::Repeats(earlier) => self.result(&live.tenant, earlier).await,
+            End::Refused(refusal) => Err(refusal),
+        }
+    }
+
+    /// Stops a run, and gives its result. One that had ended keeps the result that it had.
+    pub(crate) async fn cancel(
+        self: &Arc<Self>,
+        tenant: &Arc<Tenant>,
+        run: RunId,
+    ) -> Result<Arc<Line>, Refusal> {
+        if let Some(live) = self.live(tenant, run) {
+            live.cancellation.cancel();
+            return self.result_of(&live).await;
+        }
+        if let Some((link, _)) = self.with_workers(tenant, run).await? {
+            link.cancel(run).await.map_err(nats_is_down)?;
+            return self.result(tenant, run).await;
+        }
+        match self.state(tenant, run).await? {
+            State::Ended(line) if line.status() != Status::Suspended => Ok(line),
+            _ => {
+                let standing = self.in_journal(tenant, run).await?;
+                self.result_of(&*self.resume(tenant, &standing, Resumption::ToCancel)?).await
+            }
+        }
+    }
+
+    /// The audit of a run's tree.
+    pub(crate) async fn tree(&self, tenant: &Tenant, run: RunId) -> Result<Value, Refusal> {
+        if let Some((link, record)) = self.with_workers(tenant, run).await? {
+            let outcome = link.outcome(&record).await.map_err(nats_is_down)?;
+            let outcome = outcome.ok_or_else(|| {
+                Kind::Conflict.because("a worker sends the tree when the run ends")
+            })?;
+            return outcome.tree.ok_or_else(Refusal::no_run);
+        }
+        self.in_journal(tenant, run).await?;
+        self.journal(move |journal| journal.history(run).map(audit_only)).await
+    }
+}

@@ -1,0 +1,171 @@
+//! What the HTTP and MCP fronts share: tenants, the queue, and the runs in progress.
+
+mod accept;
+mod going_on;
+mod live;
+mod look_up;
+mod steward;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use lazaret::journal::Journal;
+use lazaret::{RunId, Runtime};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::accept::Request;
+pub(crate) use self::live::{Live, Stage};
+pub(crate) use self::look_up::{Pending, Phase, State};
+use crate::metrics::{Levels, Metrics};
+use crate::nats::Link;
+use crate::refusal::Refusal;
+use crate::spec::Prepared;
+use crate::tenant::{Ground, Tenant, holders};
+use crate::{Settings, lock};
+
+/// How long the runs that a drain cuts short have to say so.
+const LAST_WORDS: Duration = Duration::from_secs(5);
+
+/// What a service is made from.
+pub struct Setup {
+    /// It has the operator's scope, which each tenant narrows.
+    pub runtime: Runtime,
+    /// From the same config.
+    pub settings: Settings,
+    /// The model for every slot, unless a request names another.
+    pub model: Option<String>,
+    /// What is kept with each recorded run, for the commands that go on with one.
+    pub note: Value,
+    /// The queue, if workers do the work.
+    pub link: Option<Link>,
+    /// Whether callers come with tokens. Otherwise the one caller is whoever started the process.
+    pub takes_tokens: bool,
+}
+
+/// Agents, served to tenants.
+pub struct Service {
+    pub(crate) settings: Settings,
+    pub(crate) tenants: Vec<Arc<Tenant>>,
+    pub(crate) metrics: Metrics,
+    /// From then on nothing new is accepted.
+    pub(crate) draining: CancellationToken,
+    model: Option<String>,
+    prepared: Prepared,
+    link: Option<Link>,
+    lives: Mutex<HashMap<RunId, Arc<Live>>>,
+    tasks: TaskTracker,
+    /// Requests with the same key are accepted one at a time.
+    keys: Mutex<HashMap<[u8; 32], Arc<tokio::sync::Mutex<()>>>>,
+}
+
+impl Service {
+    /// Checks the tokens, and makes each agent that will run in this process ready.
+    pub async fn new(setup: Setup) -> anyhow::Result<Arc<Self>> {
+        let Setup { runtime, settings, model, note, link, takes_tokens } = setup;
+        for name in &settings.mcp.text {
+            drop(runtime.task(name).context("`text` under [mcp]")?);
+        }
+        let (prepared, holders) = (Prepared::new(runtime, note), holders(&settings, takes_tokens)?);
+        let ground = Ground {
+            prepared: &prepared,
+            settings: &settings,
+            model: model.as_deref(),
+            has_workers: link.is_some(),
+            all_shares: holders.iter().map(|holder| holder.token.weight()).sum(),
+        };
+        let mut tenants = Vec::new();
+        for holder in holders {
+            let table = settings
+                .tokens
+                .contains_key(&holder.name)
+                .then(|| format!("[tokens.{}]", holder.name));
+            let tenant = Tenant::new(holder, &ground).await;
+            tenants.push(Arc::new(
+                tenant.map_err(|error| table.into_iter().fold(error, anyhow::Error::context))?,
+            ));
+        }
+        ensure!(
+            tenants.iter().any(|tenant| !tenant.agents.is_empty()),
+            "there is no agent to serve"
+        );
+        Ok(Arc::new(Self {
+            settings,
+            tenants,
+            metrics: Metrics::new(),
+            draining: CancellationToken::new(),
+            model,
+            prepared,
+            link,
+            lives: Mutex::default(),
+            tasks: TaskTracker::new(),
+            keys: Mutex::default(),
+        }))
+    }
+
+    /// Accepts no more, and lets the runs in progress end. Any that are left at `drain_timeout`, or
+    /// once there is a `hurry`, are cancelled, but for those that are kept and can go on later.
+    pub(crate) async fn drain(&self, hurry: impl Future) {
+        self.draining.cancel();
+        self.tasks.close();
+        tokio::select! {
+            () = self.tasks.wait() => return,
+            () = tokio::time::sleep(self.settings.serve.drain_timeout.0) => {}
+            _ = hurry => {}
+        }
+        lock(&self.lives).values().for_each(|live| live.cut_short());
+        _ = tokio::time::timeout(LAST_WORDS, self.tasks.wait()).await;
+    }
+
+    /// For when the one caller has gone.
+    pub(crate) async fn cancel_all(&self) {
+        lock(&self.lives).values().for_each(|live| live.cancellation.cancel());
+        self.drain(tokio::time::sleep(LAST_WORDS)).await;
+    }
+
+    pub(crate) fn levels(&self) -> Levels {
+        let lives = lock(&self.lives);
+        let running = lives
+            .values()
+            .filter(|live| matches!(live.stage(), Stage::Running | Stage::Sent))
+            .count();
+        Levels {
+            running,
+            queued: lives.len() - running,
+            sandboxes: self.runtime().live_sandboxes(),
+        }
+    }
+
+    /// Why it could not take a run now, if it could not.
+    pub(crate) fn check_health(&self) -> Result<(), Refusal> {
+        match &self.link {
+            _ if self.draining.is_cancelled() => Err(Refusal::stopping()),
+            Some(link) if !link.is_connected() => {
+                Err(crate::refusal::Kind::Unavailable.because("NATS cannot be reached"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn runtime(&self) -> &Runtime {
+        &self.prepared.runtime
+    }
+
+    async fn journal<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Journal) -> Result<T, lazaret::Error> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let runtime = self.runtime().clone();
+        let looking = tokio::task::spawn_blocking(move || look(&runtime.journal()?)).await;
+        looking
+            .map_err(|_| Refusal::stopping())?
+            .map_err(|error| Refusal::outage("the journal", error))
+    }
+}
+
+fn nats_is_down(error: anyhow::Error) -> Refusal {
+    Refusal::outage("NATS", error)
+}

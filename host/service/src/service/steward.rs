@@ -1,0 +1,109 @@
+//! The service's say in a run of its own process: its turn, and its tenant's money.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use lazaret::front::{Order, Overseer};
+use lazaret::{Failure, RunId};
+use tokio::sync::{OwnedSemaphorePermit, watch};
+
+use super::{Live, Service, Stage};
+use crate::budget::{self, Budget};
+use crate::lock;
+use crate::nats::Link;
+use crate::tenant::Tenant;
+
+struct Steward {
+    tenant: Arc<Tenant>,
+    /// Where there are workers, the budget is one that they share.
+    link: Option<Link>,
+    stage: watch::Sender<Stage>,
+    turn: Mutex<Option<OwnedSemaphorePermit>>,
+    budget: Option<Budget>,
+    attempt: String,
+    has_drawn: AtomicBool,
+}
+
+impl Service {
+    /// Gives `work` the order for a live run, and afterwards gives back what that held.
+    pub(super) async fn under_order<T>(
+        &self,
+        live: &Live,
+        digests: Vec<[u8; 32]>,
+        work: impl FnOnce(Arc<Order>) -> BoxFuture<'static, T>,
+    ) -> T {
+        let steward = Arc::new(Steward {
+            tenant: live.tenant.clone(),
+            link: self.link.clone(),
+            stage: live.stage.clone(),
+            turn: Mutex::default(),
+            budget: live.tenant.budget(),
+            attempt: format!("{}.{}", live.id, RunId::fresh()),
+            has_drawn: AtomicBool::new(false),
+        });
+        let mut order = Order::new(live.id, steward.clone());
+        (order.caller, order.digests) = (Some(live.tenant.name.clone()), digests);
+        order.cancellation = live.cancellation.clone();
+        let order = live.order.get_or_init(|| Arc::new(order));
+
+        steward.write_off_lost_attempts(live).await;
+        let done = work(order.clone()).await;
+        lock(&steward.turn).take();
+        match (&steward.tenant.purse, steward.link.as_ref().zip(steward.budget.as_ref())) {
+            _ if !steward.has_drawn.load(Ordering::SeqCst) => {}
+            (Some(file), _) => budget::close(file, &steward.attempt, order).await,
+            (None, Some((link, budget))) => {
+                budget::close(&link.purse(budget), &steward.attempt, order).await
+            }
+            (None, None) => {}
+        }
+        done
+    }
+}
+
+impl Steward {
+    /// A purse in a file has done this as it was opened.
+    async fn write_off_lost_attempts(&self, live: &Live) {
+        if let Some((link, budget)) = self.link.as_ref().zip(self.budget.as_ref()) {
+            link.write_off(budget, live.id).await;
+        }
+    }
+}
+
+impl Overseer for Steward {
+    fn take_turn(&self) -> BoxFuture<'_, ()> {
+        async {
+            self.stage.send_replace(Stage::Queued);
+            let turn = self.tenant.capacity.turns.clone().acquire_owned().await;
+            *lock(&self.turn) = turn.ok();
+            self.stage.send_replace(Stage::Running);
+        }
+        .boxed()
+    }
+
+    fn before_call<'a>(
+        &'a self,
+        order: &'a Order,
+        worst_case: u64,
+    ) -> BoxFuture<'a, Result<(), Failure>> {
+        async move {
+            let Some(budget) = &self.budget else { return Ok(()) };
+            self.has_drawn.fetch_or(worst_case > 0, Ordering::SeqCst);
+            match (&self.tenant.purse, &self.link) {
+                (Some(file), _) => budget.draw(file, &self.attempt, order, worst_case).await,
+                (None, Some(link)) => {
+                    budget.draw(&link.purse(budget), &self.attempt, order, worst_case).await
+                }
+                (None, None) => Err(budget::unrecorded(anyhow::anyhow!("the budget has no purse"))),
+            }
+        }
+        .boxed()
+    }
+
+    /// The journal is the record of a run's writes here.
+    fn before_write<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<(), Failure>> {
+        async { Ok(()) }.boxed()
+    }
+}

@@ -1,0 +1,150 @@
+//! The fronts' tables of `lazaret.toml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use lazaret::{Config, Size, StatedLimits, Timeout, Usd};
+use lazaret_core::capability::Capability;
+use lazaret_core::scope::Labels;
+use serde::Deserialize;
+
+/// `[serve]`, `[tokens]`, `[mcp]` and `[nats]`. The library reads the rest of the file.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub(crate) serve: Serve,
+    pub(crate) tokens: BTreeMap<String, Token>,
+    pub(crate) mcp: Mcp,
+    pub(crate) nats: Nats,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Serve {
+    pub(crate) agents: Option<BTreeSet<String>>,
+    pub(crate) running: NonZeroU16,
+    pub(crate) queue: u16,
+    pub(crate) buffer: Size,
+    pub(crate) client_timeout: Timeout,
+    pub(crate) drain_timeout: Timeout,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Token {
+    pub(crate) token_env: Option<String>,
+    pub(crate) sha256: Option<String>,
+    pub(crate) agents: Option<BTreeSet<String>>,
+    pub(crate) allow: Option<BTreeSet<Capability>>,
+    pub(crate) accounts: Option<Labels>,
+    pub(crate) classifications: Option<Labels>,
+    pub(crate) limits: StatedLimits,
+    pub(crate) total_cost_usd: Option<Usd>,
+    pub(crate) resets: Option<Resets>,
+    pub(crate) share: Option<NonZeroU16>,
+    pub(crate) approves: BTreeSet<String>,
+    pub(crate) folders: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Resets {
+    Daily,
+    Monthly,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Mcp {
+    pub(crate) folders: Vec<PathBuf>,
+    pub(crate) text: BTreeSet<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Nats {
+    pub(crate) namespace: String,
+    pub(crate) credentials_file: Option<PathBuf>,
+    pub(crate) nkey_env: Option<String>,
+    pub(crate) token_env: Option<String>,
+    pub(crate) user: Option<String>,
+    pub(crate) password_env: Option<String>,
+    pub(crate) require_tls: bool,
+    pub(crate) ca_file: Option<PathBuf>,
+    pub(crate) cert_file: Option<PathBuf>,
+    pub(crate) key_file: Option<PathBuf>,
+    pub(crate) replicas: NonZeroU16,
+    pub(crate) retention: Timeout,
+    pub(crate) claim_timeout: Timeout,
+    pub(crate) attempts: NonZeroU32,
+}
+
+const fn seconds(count: u64) -> Timeout {
+    Timeout(Duration::from_secs(count))
+}
+
+impl Default for Serve {
+    fn default() -> Self {
+        Self {
+            agents: None,
+            running: NonZeroU16::MIN.saturating_add(63),
+            queue: 256,
+            buffer: Size::mib(1024),
+            client_timeout: seconds(10),
+            drain_timeout: seconds(60),
+        }
+    }
+}
+
+impl Default for Nats {
+    fn default() -> Self {
+        Self {
+            namespace: "lazaret".to_owned(),
+            credentials_file: None,
+            nkey_env: None,
+            token_env: None,
+            user: None,
+            password_env: None,
+            require_tls: false,
+            ca_file: None,
+            cert_file: None,
+            key_file: None,
+            replicas: NonZeroU16::MIN,
+            retention: seconds(24 * 3_600),
+            claim_timeout: seconds(30),
+            attempts: NonZeroU32::MIN.saturating_add(2),
+        }
+    }
+}
+
+impl Settings {
+    /// Reads them from the file that `config` came from, to which their paths are relative.
+    pub fn of(config: &Config) -> anyhow::Result<Self> {
+        let (mut settings, folder) = config.front_tables::<Self>()?;
+        let Self { tokens, mcp, nats, .. } = &mut settings;
+        let files = [
+            &mut nats.credentials_file,
+            &mut nats.ca_file,
+            &mut nats.cert_file,
+            &mut nats.key_file,
+        ];
+        let folders =
+            tokens.values_mut().flat_map(|token| &mut token.folders).chain(&mut mcp.folders);
+        folders.chain(files.into_iter().flatten()).for_each(|path| *path = folder.join(&path));
+        Ok(settings)
+    }
+
+    /// Adds folders that MCP tools may read.
+    #[must_use]
+    pub fn with_folders(mut self, folders: &[PathBuf]) -> Self {
+        self.mcp.folders.extend_from_slice(folders);
+        self
+    }
+
+    /// The most runs at once.
+    pub fn running(&self) -> usize {
+        self.serve.running.get().into()
+    }
+}

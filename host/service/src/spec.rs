@@ -1,0 +1,141 @@
+//! What is to be run, in a form that can be compared, stored and sent.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use anyhow::Context;
+use lazaret::front::Narrowing;
+use lazaret::{Agent, Input, Job, Runtime, Schema, Task};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{digest, lock};
+
+/// Callers choose their specs, so there is no bound on how many there are.
+const MAX_PREPARED: usize = 256;
+
+/// A [`Task`]. It is part of a queued job, so a field can be added with a default, and none renamed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    /// A built-in or an agent of the config, unless there is a component.
+    pub agent: String,
+    /// A third party's agent that no config names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub component: Option<Component>,
+    /// The agent's JSON input.
+    #[serde(default = "no_input")]
+    pub input: Value,
+    /// The caller's own schema for the output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    /// The model for every slot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Each takes away from what the one before left, beginning with the config of whoever runs it.
+    #[serde(default)]
+    pub narrowings: Vec<Narrowing>,
+    /// Whether the journal keeps its content.
+    #[serde(default)]
+    pub record: bool,
+}
+
+/// An agent that travels by its digest.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Component {
+    /// In hexadecimal.
+    pub sha256: String,
+    /// The text of its `.minisig`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
+}
+
+/// One input's documents.
+#[derive(Debug, Default)]
+pub struct Upload {
+    /// The `source` of its result.
+    pub source: String,
+    /// Each with its name.
+    pub documents: Vec<(String, Vec<u8>)>,
+}
+
+/// The jobs of the specs that were last run.
+pub(crate) struct Prepared {
+    pub(crate) runtime: Runtime,
+    /// What `lazaret approve` and `lazaret resume` need to go on with a recorded run.
+    pub(crate) note: Value,
+    jobs: Mutex<HashMap<[u8; 32], Job>>,
+}
+
+pub(crate) fn no_input() -> Value {
+    Value::Object(Default::default())
+}
+
+impl Spec {
+    pub(crate) fn named(agent: &str, model: Option<String>, narrowings: Vec<Narrowing>) -> Self {
+        let (agent, input) = (agent.to_owned(), no_input());
+        Self {
+            agent,
+            component: None,
+            input,
+            output_schema: None,
+            model,
+            narrowings,
+            record: false,
+        }
+    }
+
+    /// `code` is the component's, if it has one.
+    pub(crate) fn task(&self, runtime: &Runtime, code: Option<Vec<u8>>) -> anyhow::Result<Task> {
+        let mut task = match &self.component {
+            None => runtime.task(&self.agent)?,
+            Some(Component { signature, .. }) => {
+                let agent =
+                    Agent::from_bytes(&self.agent, code.context("its component is missing")?)?;
+                Task::new(signature.as_deref().into_iter().fold(agent, Agent::signed))
+            }
+        };
+        if let Some(schema) = &self.output_schema {
+            task =
+                task.output_schema(Schema::new(schema.clone()).context("the schema is refused")?);
+        }
+        task = self.model.as_deref().into_iter().fold(task, Task::model);
+        Ok(self.narrowings.iter().cloned().fold(task.input(self.input.clone()), Task::within))
+    }
+
+    fn digest(&self) -> [u8; 32] {
+        digest([serde_json::json!(self).to_string().as_bytes()])
+    }
+}
+
+impl From<Upload> for Input {
+    fn from(Upload { source, documents }: Upload) -> Self {
+        Self::documents(&source, documents)
+    }
+}
+
+impl Prepared {
+    pub(crate) fn new(runtime: Runtime, note: Value) -> Self {
+        Self { runtime, note, jobs: Mutex::default() }
+    }
+
+    pub(crate) fn known(&self, spec: &Spec) -> Option<Job> {
+        let digest = spec.digest();
+        lock(&self.jobs).get(&digest).cloned()
+    }
+
+    pub(crate) async fn prepare(&self, spec: &Spec, task: Task) -> Result<Job, lazaret::Error> {
+        let task = if spec.record { task.record().noting(self.note.clone()) } else { task };
+        let job = self.runtime.prepare(task).await?;
+        // A job holds its input, which is the caller's content and may be large.
+        if spec.input == no_input() {
+            let mut jobs = lock(&self.jobs);
+            if jobs.len() >= MAX_PREPARED {
+                jobs.clear();
+            }
+            jobs.insert(spec.digest(), job.clone());
+        }
+        Ok(job)
+    }
+}

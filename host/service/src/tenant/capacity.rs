@@ -1,0 +1,97 @@
+//! A tenant's part of the turns, the queue, the memory for bodies and the cores.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use lazaret::Size;
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Ground;
+use crate::refusal::{Kind, Refusal};
+
+const KIB: usize = 1_024;
+
+pub(crate) struct Capacity {
+    /// Runs that are being sent, that wait, or that run.
+    places: Arc<Semaphore>,
+    pub(crate) turns: Arc<Semaphore>,
+    /// In KiB.
+    buffer: Arc<Semaphore>,
+    /// Guests yield only every few milliseconds, so it takes the system's scheduler to keep one
+    /// tenant's from holding up another's.
+    threads: Option<Runtime>,
+}
+
+/// One request's room, from before its body is read until its run has ended.
+pub(crate) struct Place {
+    _place: OwnedSemaphorePermit,
+    bytes: OwnedSemaphorePermit,
+}
+
+impl Capacity {
+    /// What a form may hold besides its documents.
+    pub(crate) const FORM_ALLOWANCE: usize = 2 << 20;
+
+    pub(super) fn new(
+        name: &str,
+        weight: usize,
+        runs_here: bool,
+        largest: Size,
+        ground: &Ground<'_>,
+    ) -> std::io::Result<Self> {
+        let serve = &ground.settings.serve;
+        let part = |whole: usize| {
+            (whole as u128 * weight as u128 / ground.all_shares.max(1) as u128) as usize
+        };
+        let turns = part(serve.running.get().into()).max(1);
+        let buffer =
+            part(serve.buffer.bytes()).max(largest.bytes().saturating_add(Self::FORM_ALLOWANCE));
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let threads = (runs_here && (1..ground.all_shares).contains(&weight)).then(|| {
+            Builder::new_multi_thread()
+                .worker_threads(part(cores).max(1))
+                .thread_name(name)
+                .enable_all()
+                .build()
+        });
+        Ok(Self {
+            places: Arc::new(Semaphore::new(turns + part(serve.queue.into()))),
+            turns: Arc::new(Semaphore::new(turns)),
+            buffer: Arc::new(Semaphore::new(buffer.div_ceil(KIB))),
+            threads: threads.transpose()?,
+        })
+    }
+
+    pub(crate) fn place(&self) -> Result<Place, Refusal> {
+        let full = |_| Kind::Busy.because("the queue is full; try again shortly");
+        Ok(Place {
+            _place: self.places.clone().try_acquire_owned().map_err(full)?,
+            bytes: self.buffer.clone().try_acquire_many_owned(0).map_err(full)?,
+        })
+    }
+
+    pub(crate) fn executor(&self) -> Handle {
+        self.threads.as_ref().map_or_else(Handle::current, |threads| threads.handle().clone())
+    }
+}
+
+impl Drop for Capacity {
+    fn drop(&mut self) {
+        self.threads.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+impl Place {
+    /// Makes room for this many bytes in all.
+    pub(crate) fn hold(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let more = bytes.div_ceil(KIB).saturating_sub(self.bytes.num_permits());
+        let taken = u32::try_from(more)
+            .ok()
+            .and_then(|more| self.bytes.semaphore().clone().try_acquire_many_owned(more).ok());
+        self.bytes.merge(taken.ok_or_else(|| {
+            Kind::Busy.because("too many large documents are in progress; try again shortly")
+        })?);
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! One token's holder: what it may run, with what money, and on how much of the machine.
+
+mod capacity;
+mod tokens;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, ensure};
+use lazaret::Usd;
+use lazaret::front::{Narrowing, Outline};
+use lazaret_core::text::excerpt;
+
+pub(crate) use self::capacity::{Capacity, Place};
+pub(crate) use self::tokens::{Holder, has_tokens, holders};
+use crate::budget::{Budget, PurseFile};
+use crate::mcp::Folders;
+use crate::refusal::{Kind, Refusal};
+use crate::settings::{Resets, Token};
+use crate::spec::Prepared;
+use crate::{Settings, Spec};
+
+pub(crate) struct Tenant {
+    pub(crate) name: String,
+    /// The digest of its token. The one tenant of a service with no tokens has none.
+    pub(crate) secret: Option<[u8; 32]>,
+    pub(crate) narrowing: Narrowing,
+    pub(crate) agents: BTreeMap<String, Outline>,
+    /// The tenants whose calls it may see and answer.
+    pub(crate) approves: BTreeSet<String>,
+    pub(crate) folders: Folders,
+    pub(crate) capacity: Capacity,
+    /// For what runs in this process.
+    pub(crate) purse: Option<PurseFile>,
+    total: Option<(Usd, Option<Resets>)>,
+}
+
+/// What the tenants of a service are made with.
+pub(crate) struct Ground<'a> {
+    pub(crate) prepared: &'a Prepared,
+    pub(crate) settings: &'a Settings,
+    pub(crate) model: Option<&'a str>,
+    pub(crate) has_workers: bool,
+    pub(crate) all_shares: usize,
+}
+
+impl Tenant {
+    pub(crate) async fn new(
+        Holder { name, secret, token }: Holder,
+        ground: &Ground<'_>,
+    ) -> anyhow::Result<Self> {
+        let runtime = &ground.prepared.runtime;
+        let mut narrowing = Narrowing {
+            allow: token.allow.clone(),
+            accounts: token.accounts.clone(),
+            classifications: token.classifications.clone(),
+            limits: token.limits,
+            distrusts_input: false,
+        };
+        runtime
+            .check_within(&[], &narrowing)
+            .context("a token can only narrow [scope] and [limits]")?;
+        ensure!(
+            token.resets.is_none() || token.total_cost_usd.is_some(),
+            "`resets` needs `total_cost_usd`"
+        );
+        // No run can cost more than all of them may, and so each has a budget, as a priced model needs.
+        let caps = [narrowing.limits.cost_usd, token.total_cost_usd, runtime.limits().cost];
+        narrowing.limits.cost_usd = caps.into_iter().flatten().min();
+
+        let agents = offered(&token, &narrowing, ground).await?;
+        let runs_here = !ground.has_workers || agents.values().any(|agent| agent.may_ask);
+        let purse = token.total_cost_usd.filter(|_| !ground.has_workers).map(|_| {
+            PurseFile::open(
+                &runtime.home().context("a budget needs a home; set LAZARET_HOME")?.join("budgets"),
+                &name,
+            )
+        });
+        Ok(Self {
+            capacity: Capacity::new(
+                &name,
+                token.weight(),
+                runs_here,
+                runtime.limits().input_size,
+                ground,
+            )?,
+            folders: Folders::open(&token.folders)?,
+            purse: purse.transpose()?,
+            total: token.total_cost_usd.map(|total| (total, token.resets)),
+            approves: token.approves,
+            name,
+            secret,
+            narrowing,
+            agents,
+        })
+    }
+
+    pub(crate) fn agent(&self, name: &str) -> Result<&Outline, Refusal> {
+        self.agents.get(name).ok_or_else(|| {
+            let all = Vec::from_iter(self.agents.keys().map(String::as_str)).join(", ");
+            Kind::NotFound.because(format_args!(
+                "there is no agent `{}`; these are served: {all}",
+                excerpt(name)
+            ))
+        })
+    }
+
+    /// Its budget as of now.
+    pub(crate) fn budget(&self) -> Option<Budget> {
+        let (limit_usd, resets) = self.total?;
+        let period = |format| jiff::Timestamp::now().strftime(format).to_string();
+        Some(Budget {
+            purse: format!("token-{}", lazaret::hex(self.name.as_bytes())),
+            limit_usd,
+            period: match resets {
+                None => String::new(),
+                Some(Resets::Daily) => period("%Y-%m-%d"),
+                Some(Resets::Monthly) => period("%Y-%m"),
+            },
+            setting: format!("`total_cost_usd` under [tokens.{}]", self.name),
+        })
+    }
+}
+
+/// The agents that a token may run, each made ready now so that no caller meets a fault of the config.
+async fn offered(
+    token: &Token,
+    narrowing: &Narrowing,
+    ground: &Ground<'_>,
+) -> anyhow::Result<BTreeMap<String, Outline>> {
+    let (runtime, served) = (&ground.prepared.runtime, ground.settings.serve.agents.as_ref());
+    for name in token.agents.iter().chain(served).flatten() {
+        drop(runtime.task(name)?);
+        ensure!(
+            served.is_none_or(|all| all.contains(name)),
+            "`{name}` is not among the `agents` under [serve]"
+        );
+    }
+    let (listed, mut agents) = (token.agents.as_ref().or(served), BTreeMap::new());
+    for (name, is_builtin) in runtime.agent_names() {
+        if listed.is_some_and(|listed| !listed.contains(name)) {
+            continue;
+        }
+        let spec = Spec::named(name, ground.model.map(str::to_owned), vec![narrowing.clone()]);
+        let task = spec.task(runtime, None)?;
+        let (outline, is_optional) = (runtime.outline(&task)?, is_builtin && listed.is_none());
+        if is_optional && outline.is_refused {
+            continue;
+        }
+        let ready = match !ground.has_workers || outline.may_ask {
+            true => runtime.rehearse(task).await,
+            false => runtime.hold_to_lock(&task),
+        };
+        match ready {
+            Err(error) if is_optional && name != "read" => {
+                tracing::warn!(cause = %error, "`{name}` is not served")
+            }
+            ready => _ = agents.insert(name.to_owned(), ready.map(|()| outline)?),
+        }
+    }
+    Ok(agents)
+}

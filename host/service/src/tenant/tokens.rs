@@ -1,0 +1,104 @@
+//! Who may call: the config's tokens, `LAZARET_TOKEN`, or else anyone on this machine.
+
+use anyhow::{Context, bail, ensure};
+use lazaret_core::text::{NAME_RULE, excerpt, is_name};
+use sha2::{Digest, Sha256};
+
+use crate::settings::Token;
+use crate::{Settings, secret_in};
+
+const VARIABLE: &str = "LAZARET_TOKEN";
+
+/// The tenant of `LAZARET_TOKEN`, and of a service that has no token.
+const DEFAULT: &str = "default";
+
+pub(crate) struct Holder {
+    pub(crate) name: String,
+    pub(crate) secret: Option<[u8; 32]>,
+    pub(crate) token: Token,
+}
+
+impl Token {
+    /// One that runs nothing takes no share.
+    pub(crate) fn weight(&self) -> usize {
+        match &self.agents {
+            Some(agents) if agents.is_empty() => 0,
+            _ => self.share.map_or(1, |share| share.get().into()),
+        }
+    }
+
+    fn secret(&self) -> anyhow::Result<[u8; 32]> {
+        match (&self.token_env, &self.sha256) {
+            (Some(variable), None) => digest_of_variable(variable),
+            (None, Some(hex)) => {
+                let hex = hex.trim().trim_start_matches("sha256:");
+                let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+                let bytes: Option<Vec<_>> = (0..hex.len()).step_by(2).map(byte).collect();
+                let digest: [u8; 32] = bytes
+                    .and_then(|it| it.try_into().ok())
+                    .context("`sha256` is not 64 hexadecimal digits")?;
+                ensure!(
+                    digest != <[u8; 32]>::from(Sha256::digest("")),
+                    "`sha256` is that of an empty token"
+                );
+                Ok(digest)
+            }
+            _ => bail!("give either `token_env`, the variable that holds it, or its `sha256`"),
+        }
+    }
+}
+
+fn digest_of_variable(variable: &str) -> anyhow::Result<[u8; 32]> {
+    let secret = secret_in(variable)?;
+    let name = excerpt(variable);
+    ensure!(
+        secret.chars().all(|it| it.is_ascii_graphic()),
+        "the token in {name} has a space, or a character that a header cannot hold"
+    );
+    if secret.len() < 16 {
+        tracing::warn!(
+            "the token in {name} is short enough to be guessed; make one with `openssl rand -hex 32`"
+        );
+    }
+    Ok(Sha256::digest(secret).into())
+}
+
+pub(crate) fn has_tokens(settings: &Settings) -> bool {
+    !settings.tokens.is_empty() || std::env::var_os(VARIABLE).is_some()
+}
+
+/// Without `takes_tokens` there is only the caller who started the process.
+pub(crate) fn holders(settings: &Settings, takes_tokens: bool) -> anyhow::Result<Vec<Holder>> {
+    let mut all = Vec::<Holder>::new();
+    for (name, token) in settings.tokens.iter().filter(|_| takes_tokens) {
+        let table = || format!("[tokens.{}]", excerpt(name));
+        ensure!(is_name(name), "{}: {NAME_RULE}", table());
+        let secret = Some(token.secret().with_context(table)?);
+        if let Some(other) = all.iter().find(|other| other.secret == secret) {
+            bail!("{}: it has the same token as [tokens.{}]", table(), other.name);
+        }
+        all.push(Holder { name: name.clone(), secret, token: token.clone() });
+    }
+
+    let is_set = takes_tokens && std::env::var_os(VARIABLE).is_some();
+    let secret = is_set.then(|| digest_of_variable(VARIABLE)).transpose()?;
+    if all.is_empty() || is_set && all.iter().all(|it| it.secret != secret) {
+        ensure!(
+            all.iter().all(|it| it.name != DEFAULT),
+            "{VARIABLE} is set, and [tokens.{DEFAULT}] has another token"
+        );
+        let token = Token { folders: settings.mcp.folders.clone(), ..Token::default() };
+        all.push(Holder { name: DEFAULT.to_owned(), secret, token });
+    }
+    for Holder { name, token, .. } in &all {
+        if let Some(other) =
+            token.approves.iter().find(|other| all.iter().all(|it| it.name != **other))
+        {
+            bail!(
+                "[tokens.{name}]: `approves` names `{}`, and there is no such token",
+                excerpt(other)
+            );
+        }
+    }
+    Ok(all)
+}
