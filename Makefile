@@ -2,6 +2,8 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 TOOLS := $(TARGET)/tools
 VENV := $(TOOLS)/venv/bin
 NODE := $(TOOLS)/node/node_modules
+# Debian puts nats-server here.
+export PATH := $(PATH):/usr/sbin
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
@@ -39,7 +41,7 @@ lint: wasm-target toolchains
 	NODE_PATH=$(NODE) $(NODE)/.bin/eslint --max-warnings 0
 	$(NODE)/.bin/tsc --project guest-sdk/js
 
-bench: wasm-target toolchains
+bench: wasm-target toolchains programs
 	cargo build --locked --release --package lazaret-cli --package lazaret-bench
 	PATH="$$PATH:$(VENV):$(NODE)/.bin" python3 -B bench/run.py $(TARGET)/release
 
@@ -53,7 +55,7 @@ toolchains: $(VENV)/installed $(NODE)/installed
 
 # Each program, with its Debian package. Set CHROMIUM to use a browser that has another name.
 programs: NEEDED := $(or $(CHROMIUM),chromium):chromium docker-registry:docker-registry htpasswd:apache2-utils \
-	minisign:minisign skopeo:skopeo
+	minisign:minisign nats-server:nats-server openssl:openssl skopeo:skopeo
 programs: MISSING = $(foreach it,$(NEEDED),$(shell command -v $(word 1,$(subst :, ,$(it))) >/dev/null || echo $(word 2,$(subst :, ,$(it)))))
 programs: SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 programs:

@@ -15,6 +15,7 @@ import journal
 import languages
 import samples
 import scaling
+import service
 from measure import report, run
 from scaling import check_mail
 
@@ -101,6 +102,9 @@ def main() -> None:
         scaling.one_slow_input(binaries / "lazaret", inbox, Path(scratch))
         journal.audit_cost(binaries / "lazaret", inbox, out)
         journal.growth(binaries / "lazaret", inbox, Path(scratch))
+        service.throughput_and_memory(binaries, inbox, Path(scratch))
+        service.neighbours(binaries, inbox, Path(scratch))
+        service.workers(binaries / "lazaret", inbox, Path(scratch))
         languages.compare(binaries / "lazaret", Path(scratch))
 
 

@@ -14,15 +14,28 @@ mod browser;
 mod guests;
 mod llama;
 mod mcp;
+#[allow(dead_code, reason = "shared with the end-to-end tests")]
+#[path = "../e2e/mock.rs"]
+mod mock;
+mod nats;
 mod publishing;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/trees/puppet.rs"]
 mod puppet;
+mod service;
+#[allow(dead_code, reason = "shared with the end-to-end tests")]
+#[path = "../e2e/journal/shop.rs"]
+mod shop;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
 mod toolchains;
+
+/// Where the end-to-end tests have it.
+mod trees {
+    pub(crate) use crate::puppet;
+}
 
 use std::net::TcpListener;
 use std::path::PathBuf;

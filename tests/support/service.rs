@@ -89,7 +89,7 @@ impl Drop for Running {
         _ = self.process.wait();
         if std::thread::panicking() {
             let log = self.log();
-            eprintln!("{}", &log[log.ceil_char_boundary(log.len().saturating_sub(3_000))..]);
+            eprintln!("{}", &log[log.ceil_char_boundary(log.len().saturating_sub(1_500))..]);
         }
     }
 }

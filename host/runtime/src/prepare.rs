@@ -217,7 +217,11 @@ impl Preparing<'_> {
     ) -> Result<(), Error> {
         let (runtime, config, definition) =
             (self.runtime, self.runtime.config(), &grant.definition);
-        for capability in grant.dropped.capabilities.iter().filter(|_| definition.allow.is_some()) {
+        // What a caller gave up is no fault of the config's.
+        let is_whole = self.task.narrowings.iter().all(|it| it.allow.is_none());
+        for capability in
+            grant.dropped.capabilities.iter().filter(|_| is_whole && definition.allow.is_some())
+        {
             tracing::warn!(
                 "`{}` does not get `{capability}`, which {parent} does not hold",
                 grant.name()
@@ -256,7 +260,7 @@ impl Preparing<'_> {
             let tool = config.tool_named(name)?;
             self.needs.reading |= tool.is_bound_to_sender();
             let effect = tool.effect.capability();
-            if !grant.scope.allows(effect) {
+            if is_whole && !grant.scope.allows(effect) {
                 tracing::warn!("`{}` cannot call `{name}` without `{effect}`", grant.name());
             }
             if grant.scope.accounts().is_some() && tool.is_for_nobody_in_particular() {

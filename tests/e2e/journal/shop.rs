@@ -1,6 +1,7 @@
 //! A model and two tools on loopback, which outlive the process that calls them.
 //!
-//! The model plays the script in its agent's input, as the puppets do.
+//! The model plays the script in its agent's input, as the puppets do. An argument
+//! `"$prompt"` stands for all that the model was first told.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -23,6 +24,7 @@ struct State {
     stalled: Option<&'static str>,
     /// Nor does the request with this number, from 1.
     stalled_at: Option<usize>,
+    unanswered: Vec<(TcpStream, String)>,
 }
 
 impl Shop {
@@ -37,15 +39,15 @@ impl Shop {
                 let is_stalled = held.stalled.is_some_and(|paths| paths.contains(&request.path))
                     || held.stalled_at == Some(held.seen.len() + 1);
                 held.seen.push(request);
+                let length = body.len();
+                let reply = format!(
+                    "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
+                );
+                match is_stalled {
+                    true => held.unanswered.push((stream, reply)),
+                    false => drop(std::thread::spawn(move || stream.write_all(reply.as_bytes()))),
+                }
                 state.1.notify_all();
-                std::thread::spawn(move || match is_stalled {
-                    true => stream.read_to_end(&mut Vec::new()).map(drop),
-                    false => write!(
-                        stream,
-                        "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-                        body.len()
-                    ),
-                });
             }
         });
         shop
@@ -53,6 +55,13 @@ impl Shop {
 
     pub fn stall(&self, path: Option<&'static str>) {
         self.state.0.lock().unwrap().stalled = path;
+    }
+
+    #[allow(dead_code, reason = "an interop test uses it")]
+    pub fn answer_the_stalled(&self) {
+        for (mut stream, reply) in self.state.0.lock().unwrap().unanswered.drain(..) {
+            stream.write_all(reply.as_bytes()).unwrap();
+        }
     }
 
     /// The requests whose path starts so, with all that a dead process had sent.
@@ -126,8 +135,9 @@ fn reply(request: &Seen) -> Value {
         .map(|it| serde_json::from_str(it.as_str().unwrap()).unwrap_or(it.clone()))
         .collect();
     let call = |(index, call): (usize, &Value)| {
-        let function =
-            json!({"name": call[0], "arguments": filled(&call[1], &results).to_string()});
+        let prompt = of("user").next().unwrap().to_string();
+        let arguments = filled(&call[1], &results).to_string().replace(r#""$prompt""#, &prompt);
+        let function = json!({"name": call[0], "arguments": arguments});
         json!({"id": format!("call{index}"), "type": "function", "function": function})
     };
     let (message, reason) = match script["turns"][of("assistant").count()].as_array() {

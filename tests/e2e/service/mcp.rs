@@ -67,8 +67,8 @@ fn closed_fields_come_back_and_text_only_where_the_operator_lets_it() {
     let mut session = Session::open(&desk, "--folder inbox");
     assert_eq!(column(&session.tools(), "/name"), ["read", "triage"]);
     let sorted = session.call("triage", json!({"paths": ["a.eml"]}));
-    assert_eq!(sorted["structuredContent"]["output"]["topic"], "refund");
-    says(&session.tools()[1]["outputSchema"].to_string(), r#""refund""#);
+    assert_eq!(sorted["structuredContent"]["output"]["kind"], "customer");
+    says(&session.tools()[1]["outputSchema"].to_string(), r#""customer""#);
     let read = session.call("read", json!({"paths": [desk.path("inbox/a.eml")]}));
     assert_eq!(read["structuredContent"]["output"]["text"], "[untrusted text withheld]");
     assert!(

@@ -15,9 +15,10 @@ use crate::support::Desk;
 use crate::support::service::{Client, Running};
 
 const TRIAGE: &str = "/v1/agents/triage/runs";
-const SPIN: &str = "/v1/agents/spin/runs";
+const SPIN: &str = "/v1/agents/spin/runs?input=true";
+const CALM: &str = "/v1/agents/spin/runs";
 
-/// It spins on a document that starts with `!`, until it is stopped.
+/// On the input `true` it spins until it is stopped.
 const SPINNER: &str =
     "limits = { fuel = '100000G', timeout = '10m' }\nagents.spin.wasm = 'spin.wasm'\n";
 

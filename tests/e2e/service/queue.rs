@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{SPIN, SPINNER, Shop, desk, paying, serve, shop_desk};
+use super::{CALM, SPIN, SPINNER, Shop, desk, paying, serve, shop_desk};
 use crate::support::service::{Reply, ending, eventually, path_of, runs_of};
 use crate::support::{MAIL, says};
 
@@ -12,17 +12,17 @@ fn past_the_queue_it_says_when_to_retry_and_a_caller_that_hangs_up_frees_its_pla
     let (_service, client) = serve(&desk);
     let reaches =
         |name: &str, level: f64| eventually(name, || (client.metric(name) == level).then_some(()));
-    let running = client.send(SPIN, "!");
+    let running = client.send(SPIN, "");
     reaches("live_instances", 1.0);
-    let queued = client.send(SPIN, "!");
+    let queued = client.send(SPIN, "");
     reaches("runs_queued", 1.0);
-    let refused = client.post(SPIN, "a");
+    let refused = client.post(CALM, "a");
     refused.refused(429, "busy");
     says(&refused.head, "retry-after: 1");
 
     drop(queued);
     reaches("runs_queued", 0.0);
-    let next = client.send(SPIN, "a");
+    let next = client.send(CALM, "a");
     drop(running);
     assert_eq!(Reply::of(next).ending(), "answered");
     assert_eq!(client.metric(r#"runs_total{agent="spin",status="cancelled"}"#), 2.0);
@@ -33,13 +33,13 @@ fn past_the_queue_it_says_when_to_retry_and_a_caller_that_hangs_up_frees_its_pla
 fn a_run_with_an_id_is_polled_followed_and_cancelled() {
     let desk = desk(&format!("{SPINNER}serve.running = 1"));
     let (_service, client) = serve(&desk);
-    let accepted = client.for_an_id().post(SPIN, "!");
+    let accepted = client.for_an_id().post(SPIN, "");
     let first = accepted.json(202);
     says(&accepted.head, &format!("location: {}", path_of(&first)));
     eventually("it ran", || {
         (client.get(&path_of(&first)).json(202)["status"] == "running").then_some(())
     });
-    let [second, third] = ["a", "!"].map(|body| client.for_an_id().post(SPIN, body).json(202));
+    let [second, third] = [CALM, SPIN].map(|route| client.for_an_id().post(route, "").json(202));
     assert_eq!(client.get(&path_of(&second)).json(202)["status"], "queued");
     let events = client.begin("GET", &format!("{}/events", path_of(&second)), Some(0));
     events.peek(&mut [0]).unwrap();
@@ -57,10 +57,8 @@ fn a_run_with_an_id_is_polled_followed_and_cancelled() {
 fn sigterm_lets_the_runs_in_progress_end() {
     let desk = desk(SPINNER);
     let (mut service, client) = serve(&desk);
-    let waiting = client.send(&format!("{SPIN}?timeout_ms=2000"), "!");
-    eventually("it ran", || {
-        (client.metric("fuel_total") + client.metric("runs_running") > 0.0).then_some(())
-    });
+    let waiting = client.send(&format!("{SPIN}&timeout_ms=2000"), "");
+    eventually("it ran", || (client.metric("runs_running") > 0.0).then_some(()));
     service.signal("TERM");
     assert_eq!(
         (Reply::of(waiting).ending(), service.exit_code()),

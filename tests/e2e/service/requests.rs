@@ -83,8 +83,8 @@ fn a_request_narrows_its_scope_and_limits_and_never_widens_them() {
     let desk = shop_desk(&shop, "approval = 'never'");
     let (_service, client) = serve(&desk);
     let with = |query: &str| client.post(&format!("{}&{query}", runs_of("desk", &paying())), MAIL);
-    let line = with("allow=model:default,tool:pay").json(200);
-    assert_eq!((&line["caveats"][0]["code"], shop.payments().len()), (&json!("call_denied"), 0));
+    assert_eq!(with("allow=model:default,tool:pay").ending(), "answered");
+    assert_eq!(shop.payments().len(), 0);
     assert_eq!(with("max_cost_micros=5").ending(), "budget_exceeded");
     assert_eq!(with("fuel=1000").ending(), "out_of_fuel");
 
@@ -105,7 +105,7 @@ fn a_request_narrows_its_scope_and_limits_and_never_widens_them() {
 fn a_lower_limit_is_no_fault_where_an_agent_states_a_higher_one() {
     let desk = desk(&format!("{SPINNER}agents.spin.limits.timeout = '5m'"));
     let (_service, client) = serve(&desk);
-    assert_eq!(client.post(&format!("{SPIN}?timeout_ms=200"), "!").ending(), "deadline");
+    assert_eq!(client.post(&format!("{SPIN}&timeout_ms=200"), "").ending(), "deadline");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{SPIN, SPINNER, Shop, TRIAGE, desk, paying, serve, shop_desk};
+use super::{CALM, SPIN, SPINNER, Shop, TRIAGE, desk, paying, serve, shop_desk};
 use crate::mock::COST;
 use crate::support::service::{Reply, Running, path_of, runs_of};
 use crate::support::{MAIL, says};
@@ -46,9 +46,9 @@ fn a_tenant_has_its_own_runs_keys_and_room() {
         desk(&format!("{SPINNER}serve = {{ running = 2, queue = 0 }}\n{TWO}agents = ['triage']"));
     let (_service, client) = serve(&desk);
     let [a, b] = ["a", "b"].map(|token| client.bearing(token).with("idempotency-key", "k"));
-    let spinning = a.for_an_id().post(SPIN, "!").json(202);
+    let spinning = a.for_an_id().post(SPIN, "").json(202);
     a.with("idempotency-key", "l").post(TRIAGE, MAIL).refused(429, "busy");
-    b.post(SPIN, "a").refused(404, "not_found");
+    b.post(CALM, "a").refused(404, "not_found");
     let ended = b.post(TRIAGE, MAIL).json(200);
     assert_eq!(ended["status"], "answered");
 

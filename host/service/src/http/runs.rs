@@ -64,7 +64,8 @@ pub(super) struct Options {
 }
 
 /// Several documents, with JSON.
-#[derive(ToSchema)]
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 #[allow(dead_code, reason = "it describes what `Form::parse` reads")]
 struct RunForm {
     /// Any part that has a file name is a document too.
@@ -79,7 +80,7 @@ struct RunForm {
 }
 
 /// A file of any kind that Lazaret reads.
-#[derive(ToSchema)]
+#[derive(Deserialize, ToSchema)]
 #[schema(value_type = String, format = Binary)]
 #[allow(dead_code, reason = "it describes a body")]
 struct Document(Vec<u8>);

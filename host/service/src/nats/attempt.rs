@@ -218,13 +218,12 @@ impl Attempt {
             true => Stored::Here(Box::new(outcome.clone())),
             false => Stored::Object(self.link.put(&bytes).await?),
         };
-        let has_ended = self.link.edit_record(self.run, |record| {
-            if let Some(record) = record.as_mut().filter(|record| record.is_held_by(self.id)) {
-                (record.spend, record.result) = (outcome.line.spend, Some(stored.clone()));
-            }
-            record.as_ref().is_some_and(|record| record.result.is_some())
+        let is_ours = self.link.edit_record(self.run, |record| {
+            record
+                .as_mut()
+                .is_some_and(|record| record.conclude(self.id, outcome.line.spend, &stored))
         });
-        anyhow::ensure!(has_ended.await?, "the claim on the job {} was lost", self.run);
+        anyhow::ensure!(is_ours.await?, "the claim on the job {} was lost", self.run);
         self.link.notify("ended", self.run).await;
         Ok(())
     }

@@ -12,10 +12,10 @@ mod worker;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use async_nats::connection::State;
 use async_nats::jetstream::consumer::{PullConsumer, pull};
-use async_nats::jetstream::stream::RetentionPolicy;
+use async_nats::jetstream::stream::{DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{self, kv, object_store, stream};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -60,7 +60,7 @@ impl Link {
         let client = connect::client(urls, nats).await?;
         let shared = Shared::set_up(client, nats).await;
         let remedy = "cannot set up JetStream; is the server started with -js, and may this user make streams?";
-        Ok(Self(Arc::new(shared.context(remedy)?)))
+        Ok(Self(Arc::new(shared.map_err(|error| anyhow!("{remedy} ({error})"))?)))
     }
 
     pub(crate) fn is_connected(&self) -> bool {
@@ -112,22 +112,23 @@ impl Shared {
             max_ack_pending: 100_000,
             ..Default::default()
         };
+        // A bucket is a stream of this shape. The client's own way to make one fails on a server of
+        // version 2.9, and lets a replica that lags answer a read.
         let bucket = async |name: &str, max_age| {
             let bucket = format!("{namespace}_{name}");
-            anyhow::Ok(match jetstream.get_key_value(&bucket).await {
-                Ok(store) => store,
-                Err(_) => {
-                    jetstream
-                        .create_key_value(kv::Config {
-                            bucket,
-                            history: 1,
-                            max_age,
-                            num_replicas,
-                            ..Default::default()
-                        })
-                        .await?
-                }
-            })
+            let shape = stream::Config {
+                name: format!("KV_{bucket}"),
+                subjects: vec![format!("$KV.{bucket}.>")],
+                max_messages_per_subject: 1,
+                discard: DiscardPolicy::New,
+                allow_rollup: true,
+                deny_delete: true,
+                max_age,
+                num_replicas,
+                ..Default::default()
+            };
+            jetstream.get_or_create_stream(shape).await?;
+            anyhow::Ok(jetstream.get_key_value(bucket).await?)
         };
         let (runs, purses) =
             (bucket("runs", max_age).await?, bucket("purses", Duration::ZERO).await?);

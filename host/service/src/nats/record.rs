@@ -122,6 +122,14 @@ impl Record {
         self.holder == Some(attempt) && self.result.is_none()
     }
 
+    /// Stores an attempt's result, if the job is still its own. Says whether that is now the job's result.
+    pub(super) fn conclude(&mut self, attempt: RunId, spend: Spend, result: &Stored) -> bool {
+        if self.is_held_by(attempt) {
+            (self.spend, self.result) = (spend, Some(result.clone()));
+        }
+        self.holder == Some(attempt)
+    }
+
     pub(super) fn is_waiting(&self) -> bool {
         self.holder.is_none() && self.result.is_none()
     }
@@ -136,6 +144,7 @@ impl Record {
         }
         if self.holder != Some(bid.attempt) {
             if let Some(failure) = self.reason_not_to_run(bid) {
+                self.holder = None;
                 self.fail(failure);
                 return Claim::Ended;
             }

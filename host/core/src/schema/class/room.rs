@@ -112,8 +112,12 @@ impl Search {
             let dropped = marks.into_iter().filter(|mark| !self.new_marks.contains(*mark));
             self.found.extend(dropped.map(|mark| opening(Some(mark.1))));
         }
-        let has_more = new.strings > old.strings
-            || new.strings == Bits::UNBOUNDED && new.longest > old.longest
+        let held_anything =
+            old.arrays.as_ref().is_some_and(|it| it.most.is_infinite() && it.rest.is_none())
+                || old.objects.as_ref().is_some_and(|it| it.is_open);
+        let is_longer = new.strings > old.strings
+            || new.strings == Bits::UNBOUNDED && new.longest > old.longest;
+        let has_more = is_longer && !held_anything
             || new.numbers.count() > old.numbers.count().or(old.strings)
             || new
                 .arrays

@@ -1,0 +1,130 @@
+"""The service on loopback: its throughput, its memory, one tenant beside another, and the workers' overhead."""
+
+import contextlib
+import http.client
+import json
+import os
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from measure import report, require, run
+from scaling import check_mail
+
+ROUNDS = 5
+CLIENTS = 32
+
+TENANTS = """limits = { fuel = "1000000G", timeout = "10m" }
+agents.spin.wasm = "spin.wasm"
+tokens.quiet.token_env = "QUIET"
+tokens.noisy.token_env = "NOISY"
+"""
+TOKENS = {"QUIET": "q" * 32, "NOISY": "n" * 32}
+
+
+@contextlib.contextmanager
+def started(command: list[str | Path], ready: str, log: Path) -> Iterator[tuple[int, re.Match[str]]]:
+    """Gives its process's id, and the part of its log that says it is ready."""
+    with log.open("wb") as sink, subprocess.Popen(command, stderr=sink, env=os.environ | TOKENS) as process:
+        try:
+            while not (found := re.search(ready, log.read_text())):
+                require(process.poll() is None, f"{command[0]} did not start: {log.read_text()}")
+                time.sleep(0.05)
+            yield process.pid, found
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def serving(lazaret: Path, scratch: Path, *flags: str | Path) -> Iterator[tuple[int, str]]:
+    command: list[str | Path] = [lazaret, "serve", "--listen", "127.0.0.1:0", *flags]
+    with started(command, r'"address":"([^"]+)"', scratch / "serve.log") as (pid, found):
+        yield pid, found[1]
+
+
+def load(binaries: Path, address: str, inbox: Path, clients: int, requests: int) -> dict[str, Any]:
+    command = [binaries / "load", address, inbox, clients, requests, TOKENS["QUIET"]]
+    figures: dict[str, Any] = json.loads(subprocess.check_output([str(part) for part in command]))
+    require(figures["answered"] == requests, f"only {figures['answered']} of {requests} were answered")
+    return figures
+
+
+def call(address: str, path: str, method: str = "GET") -> str:
+    with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+        headers = {"Authorization": f"Bearer {TOKENS['NOISY']}", "Prefer": "respond-async"}
+        connection.request(method, path, headers=headers)
+        return connection.getresponse().read().decode()
+
+
+def level(address: str, name: str) -> int:
+    return int(call(address, "/metrics").partition(f"\nlazaret_{name} ")[2].split()[0])
+
+
+def resident_mebibytes(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
+
+
+def throughput_and_memory(binaries: Path, inbox: Path, scratch: Path) -> None:
+    lazaret, mails, out = binaries / "lazaret", len(list(inbox.iterdir())), scratch / "out.jsonl"
+    with serving(lazaret, scratch) as (_, address):
+        load(binaries, address, inbox, CLIENTS, 1_000)
+        print(f"{CLIENTS} clients, with default settings\n  1,000 answers and no refusal: met")
+        rates: tuple[list[float], list[float]] = ([], [])
+        for _ in range(ROUNDS):
+            rates[0].append(mails / load(binaries, address, inbox, CLIENTS, mails)["seconds"])
+            rates[1].append(mails / run([lazaret, "run", "read", inbox], out).wall_seconds)
+            check_mail(out, mails)
+        report("the service / the batch command, on the same mail", rates, "a second", at_least=0.5)
+    with serving(lazaret, scratch) as (pid, address):
+        sizes = []
+        for requests in (10_000, 90_000):
+            load(binaries, address, inbox, CLIENTS, requests)
+            sizes.append([resident_mebibytes(pid)])
+        report("its memory after 100,000 requests / 10,000", (sizes[1], sizes[0]), "MiB", at_most=1.2)
+        left = level(address, "live_instances")
+        print(f"  live instances afterwards {left}; target 0: {'MISSED' if left else 'met'}")
+
+
+def neighbours(binaries: Path, inbox: Path, scratch: Path) -> None:
+    (scratch / "tenants.toml").write_text(TENANTS)
+    (scratch / "spin.wasm").write_bytes(subprocess.check_output([binaries / "load", "spinner"]))
+    times: tuple[list[float], list[float]] = ([], [])
+    with serving(binaries / "lazaret", scratch, "--config", scratch / "tenants.toml") as (_, address):
+        for _ in range(ROUNDS):
+            times[1].append(load(binaries, address, inbox, 1, 2_000)["p99_ms"])
+            spinning = [json.loads(call(address, "/v1/agents/spin/runs?input=true", "POST")) for _ in range(16)]
+            times[0].append(load(binaries, address, inbox, 1, 2_000)["p99_ms"])
+            require(level(address, "live_instances") == len(spinning), "the guests did not keep spinning")
+            for accepted in spinning:
+                call(address, f"/v1/runs/{accepted['run']}/cancel", "POST")
+    report("a tenant's p99 beside 16 spinning guests of another / alone", times, "ms", at_most=3)
+
+
+def workers(lazaret: Path, inbox: Path, scratch: Path) -> None:
+    if not shutil.which("nats-server"):
+        print("workers\n  not measured: nats-server is not installed")
+        return
+    mails, out = len(list(inbox.iterdir())), scratch / "out.jsonl"
+    times: tuple[list[float], list[float]] = ([], [])
+    for number in range(3):
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            port = str(unused.getsockname()[1])
+        # A new store each time, so that every document has to be sent.
+        server: list[str | Path] = ["nats-server", "-js", "-a", "127.0.0.1", "-p", port]
+        url = f"nats://127.0.0.1:{port}"
+        with (
+            started([*server, "-sd", scratch / f"nats-{number}"], "Server is ready", scratch / "nats.log"),
+            started([lazaret, "worker", "--nats", url], "ready", scratch / "worker.log"),
+        ):
+            for flags, side in zip((["--nats", url], []), times, strict=True):
+                side.append(run([lazaret, "run", "read", inbox, *flags], out).wall_seconds * 1e3 / mails)
+                check_mail(out, mails)
+    report("the mail through NATS and a worker, all on these cores / a local run", times, "ms a mail")
+    stored = [sum(it.stat().st_size for it in store.rglob("*.blk")) for store in scratch.glob("nats-*")]
+    print(f"  NATS stores {statistics.median(stored) / mails:,.0f} bytes a mail", flush=True)
