@@ -4,10 +4,11 @@ VENV := $(TOOLS)/venv/bin
 NODE := $(TOOLS)/node/node_modules
 # Debian puts nats-server here.
 export PATH := $(PATH):/usr/sbin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build debug-build demo test containment test-interop lint bench wasm-target tools toolchains programs
+.PHONY: build debug-build demo test containment test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -35,6 +36,7 @@ test-interop: wasm-target tools
 lint: wasm-target toolchains
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test interop -- --deny warnings
+	cargo clippy --locked --package lazaret --no-default-features -- --deny warnings
 	$(VENV)/ruff check --no-cache
 	$(VENV)/ruff format --no-cache --check
 	$(VENV)/mypy --cache-dir $(TOOLS)/mypy
@@ -43,7 +45,26 @@ lint: wasm-target toolchains
 
 bench: wasm-target toolchains programs
 	cargo build --locked --release --package lazaret-cli --package lazaret-bench
-	PATH="$$PATH:$(VENV):$(NODE)/.bin" python3 -B bench/run.py $(TARGET)/release
+	cargo build --locked --release --package lazaret-agent-read --bin native-read
+	@command -v bwrap >/dev/null || $(SUDO) apt-get install -qq --yes bubblewrap || true
+	PATH="$$PATH:$(VENV):$(NODE)/.bin" python3 -B bench/run.py $(TARGET)/release $(PARTS)
+
+package: wasm-target
+	python3 -B package/build.py $(TARGET)/dist
+
+test-install: package
+	bash package/test_install.sh $(TARGET)/dist $(TARGET)
+
+# Advisories need their database, and it says so if that cannot be reached.
+check-dependencies: export PATH := $(TOOLS)/audit/bin:$(PATH)
+check-dependencies: $(TOOLS)/audit/bin/cargo-deny
+	cargo-machete host guest-sdk/macros guests bench examples
+	cargo-deny --locked check --hide-inclusion-graph licenses bans sources
+	@if timeout 60 cargo-deny fetch db 2>/dev/null; then cargo-deny --locked check advisories; \
+		else echo "advisories NOT CHECKED: their database cannot be reached"; fi
+
+$(TOOLS)/audit/bin/cargo-deny:
+	micromamba create --yes --quiet --prefix $(TOOLS)/audit --override-channels --channel conda-forge cargo-deny cargo-machete
 
 wasm-target:
 	@for target in wasm32-wasip1 wasm32-wasip2; do \
@@ -57,7 +78,6 @@ toolchains: $(VENV)/installed $(NODE)/installed
 programs: NEEDED := $(or $(CHROMIUM),chromium):chromium docker-registry:docker-registry htpasswd:apache2-utils \
 	minisign:minisign nats-server:nats-server openssl:openssl skopeo:skopeo
 programs: MISSING = $(foreach it,$(NEEDED),$(shell command -v $(word 1,$(subst :, ,$(it))) >/dev/null || echo $(word 2,$(subst :, ,$(it)))))
-programs: SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 programs:
 	@test -z "$(strip $(MISSING))" || { $(SUDO) apt-get update -qq && \
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $(MISSING); }

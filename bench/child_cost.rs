@@ -1,7 +1,7 @@
 //! What governing a fresh child costs, beside a bare, tuned wasmtime instance and call.
 //!
 //! Both sides run the same tiny component on the same document. It prints one JSON object with the
-//! microseconds that a run took in each round.
+//! microseconds that a run took on each side.
 
 use std::time::Instant;
 
@@ -13,7 +13,6 @@ use wasmtime::component::{
 use wasmtime::error::Context;
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig, Result, Store, ensure};
 
-const ROUNDS: usize = 15;
 const RUNS: u32 = 4_000;
 const DOCUMENT: &[u8] = &[b'x'; 1_024];
 const SCHEMA: &str = r#"{"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"], "additionalProperties": false}"#;
@@ -87,17 +86,12 @@ async fn main() -> Result<()> {
     let auditing = Runtime::new(Config::default())?;
     let audited = auditing.prepare(task).await?;
 
-    // The sides take turns, so that a busy machine slows both alike.
-    let [mut bare_times, mut governed_times, mut audited_times] = [const { Vec::new() }; 3];
-    for _ in 0..ROUNDS {
-        bare_times.push(bare.round()?);
-        governed_times.push(governed_round(&job).await?);
-        audited_times.push(governed_round(&audited).await?);
+    // The first round warms both pools.
+    let mut times = json!({});
+    for _ in 0..2 {
+        times = json!({"bare": bare.round()?, "governed": governed_round(&job).await?, "audited": governed_round(&audited).await?});
         auditing.flush_journal();
     }
-    println!(
-        "{}",
-        json!({"bare": bare_times, "governed": governed_times, "audited": audited_times})
-    );
+    println!("{times}");
     Ok(())
 }

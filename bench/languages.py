@@ -34,7 +34,9 @@ def measure(lazaret: Path, agent: Path, mail: Path, scratch: Path) -> None:
 
     def compilations(file: Path) -> int:
         command: list[str | Path] = [lazaret, "run", file, inbox]
-        log = subprocess.run(command, env=os.environ | {"LAZARET_LOG": "debug"}, capture_output=True, check=True)
+        log = subprocess.run(
+            command, env=os.environ | {"LAZARET_LOG": "debug"}, capture_output=True, check=True
+        )
         return log.stderr.count(b" compiled agent=")
 
     counts = [compilations(agent), compilations(Path(shutil.copy(agent, scratch / "renamed.wasm")))]

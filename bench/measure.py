@@ -19,6 +19,24 @@ class Used:
     peak_mebibytes: float
 
 
+@dataclass(frozen=True)
+class Ratio:
+    what: str
+    lowest: float
+    median: float
+    highest: float
+    target: float
+    is_ceiling: bool
+
+    def margin(self, value: float) -> float:
+        """How many times better than the target it is."""
+        return self.target / value if self.is_ceiling else value / self.target
+
+
+# Each that has been reported with a target.
+RATIOS: list[Ratio] = []
+
+
 def run(command: Sequence[str | Path], out: Path) -> Used:
     """Runs to the end with standard output in `out`. CPU time is user plus system, on all threads."""
     with out.open("wb") as sink:
@@ -49,6 +67,10 @@ def require(condition: bool, otherwise: str) -> None:
         raise SystemExit(f"bench: {otherwise}")
 
 
+def not_measured(what: str, cause: str) -> None:
+    print(f"{what}\n  not measured: {cause}", flush=True)
+
+
 def report(
     what: str,
     sides: tuple[Sequence[float], Sequence[float]],
@@ -66,5 +88,7 @@ def report(
         verdict = f"; target at most {at_most:g}x: {'met' if ratio <= at_most else 'MISSED'}"
     if at_least is not None:
         verdict = f"; target at least {at_least:g}x: {'met' if ratio >= at_least else 'MISSED'}"
+    if target := at_most or at_least:
+        RATIOS.append(Ratio(what, ratios[0], ratio, ratios[-1], target, is_ceiling=at_most is not None))
     spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
     print(f"{what}\n  {first:,.1f} / {second:,.1f} {unit} = {ratio:.2f}x ({spread}){verdict}", flush=True)

@@ -1,6 +1,6 @@
 """`make bench`: each pair of sides on the same inputs, in one run, with both answers checked.
 
-usage: run.py FOLDER_WITH_THE_RELEASE_BINARIES
+usage: run.py FOLDER_WITH_THE_RELEASE_BINARIES [PART]...
 """
 
 import json
@@ -9,29 +9,20 @@ import platform
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+import beside_peers
+import chart
 import journal
 import languages
 import samples
 import scaling
 import service
-from measure import report, run
-from scaling import check_mail
+import waiting
+from measure import RATIOS, report
 
 MAILS = 3_000
-ROUNDS = 5
-
-
-def child_cost(binaries: Path) -> None:
-    times = json.loads(subprocess.check_output([binaries / "child-cost"]))
-    report(
-        "a governed fresh child / a bare tuned instance and call",
-        (times["governed"], times["bare"]),
-        "µs",
-        at_most=3,
-    )
-    report("the same child with the audit / without", (times["audited"], times["governed"]), "µs")
 
 
 def trees(binaries: Path) -> None:
@@ -48,22 +39,6 @@ def trees(binaries: Path) -> None:
 def sealing(binaries: Path) -> None:
     times = json.loads(subprocess.check_output([binaries / "sealing"]))
     report("a child that returns 1 KB, sealed / not", (times["sealed"], times["plain"]), "µs", at_most=1.1)
-
-
-def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
-    peer = Path(__file__).with_name("python_email.py")
-    commands: list[list[str | Path]] = [[sys.executable, peer, inbox], [lazaret, "run", "read", inbox]]
-    times: tuple[list[float], list[float]] = ([], [])
-    for _ in range(ROUNDS):
-        for command, side in zip(commands, times, strict=True):
-            side.append(run(command, out).cpu_seconds * 1e6 / MAILS)
-            check_mail(out, MAILS)
-    report(
-        f"{MAILS:,} small mails, CPU time with start-up: Python's email / lazaret run read",
-        times,
-        "µs a mail",
-        at_least=5,
-    )
 
 
 def starts(lazaret: Path, mail: Path) -> None:
@@ -83,29 +58,52 @@ def starts(lazaret: Path, mail: Path) -> None:
 
 
 def main() -> None:
-    binaries = Path(sys.argv[1])
+    binaries, chosen = Path(sys.argv[1]), sys.argv[2:]
+    lazaret, peers = binaries / "lazaret", binaries.with_name("tools") / "peers"
+    versions = beside_peers.install(peers)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    print(", ".join(f"{name} {version}" for name, version in sorted(versions.items())))
     print("Medians, with the range of the ratio over the rounds.\n")
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["LAZARET_HOME"] = str(Path(scratch, "home"))
-        inbox, out = Path(scratch, "inbox"), Path(scratch, "out.jsonl")
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, python = Path(folder), peers / "bin/python"
+        os.environ["LAZARET_HOME"] = str(scratch / "home")
+        inbox, out = scratch / "inbox", scratch / "out.jsonl"
         inbox.mkdir()
         for number in range(MAILS):
             (inbox / f"{number:06}.eml").write_bytes(samples.small_mail(number))
-        starts(binaries / "lazaret", inbox / "000000.eml")
-        child_cost(binaries)
-        trees(binaries)
-        sealing(binaries)
-        small_mail(binaries / "lazaret", inbox, out)
-        scaling.many_messages(binaries / "lazaret", Path(scratch))
-        scaling.large_documents(binaries / "lazaret", Path(scratch))
-        scaling.one_slow_input(binaries / "lazaret", inbox, Path(scratch))
-        journal.audit_cost(binaries / "lazaret", inbox, out)
-        journal.growth(binaries / "lazaret", inbox, Path(scratch))
-        service.throughput_and_memory(binaries, inbox, Path(scratch))
-        service.neighbours(binaries, inbox, Path(scratch))
-        service.workers(binaries / "lazaret", inbox, Path(scratch))
-        languages.compare(binaries / "lazaret", Path(scratch))
+        starts(lazaret, inbox / "000000.eml")
+
+        def run_chosen(parts: dict[str, Callable[[], None]]) -> None:
+            for name, part in parts.items():
+                if name in chosen or not chosen:
+                    part()
+
+        run_chosen(
+            {
+                "child": lambda: beside_peers.fresh_child(binaries, python, versions),
+                "parsing": lambda: beside_peers.parsing(binaries, scratch),
+                "mail": lambda: beside_peers.small_mail(lazaret, inbox, out),
+                "documents": lambda: beside_peers.documents(lazaret, python, versions, scratch),
+                "cores": lambda: beside_peers.cores(lazaret, inbox, out),
+                "waiting": lambda: waiting.memory(lazaret, inbox, scratch),
+            }
+        )
+        (binaries / "performance.svg").write_text(chart.svg(RATIOS))
+        run_chosen(
+            {
+                "trees": lambda: trees(binaries),
+                "sealing": lambda: sealing(binaries),
+                "messages": lambda: scaling.many_messages(lazaret, scratch),
+                "large": lambda: scaling.large_documents(lazaret, scratch),
+                "slow": lambda: scaling.one_slow_input(lazaret, inbox, scratch),
+                "audit": lambda: journal.audit_cost(lazaret, inbox, out),
+                "growth": lambda: journal.growth(lazaret, inbox, scratch),
+                "service": lambda: service.throughput_and_memory(binaries, inbox, scratch),
+                "tenants": lambda: service.neighbours(binaries, inbox, scratch),
+                "workers": lambda: service.workers(lazaret, inbox, scratch),
+                "languages": lambda: languages.compare(lazaret, scratch),
+            }
+        )
 
 
 if __name__ == "__main__":

@@ -50,6 +50,25 @@ def small_mail(number: int) -> bytes:
     return mail.as_bytes()
 
 
+def html_mail() -> bytes:
+    """About 100 KB of nested tables and inline styles, as a shop's newsletter has."""
+    rng, mail = random.Random(0), EmailMessage(SMTP)
+    mail["From"], mail["Subject"] = "Shop <news@shop.example>", subject(0)
+    style = "font-family:Helvetica,Arial,sans-serif;font-size:14px;line-height:20px;color:#333333;padding:8px"
+    rows = (
+        f'<tr><td class="item" style="{style}"><table width="100%"><tr><td>'
+        f'<img src="https://shop.example/{number}.png" '
+        f'alt="Chair {number}" width="120"></td><td style="{style}">'
+        f'<p>{" ".join(rng.choices(SENTENCES, k=2))}</p>'
+        f'<a href="https://shop.example/items/{number}?from=mail">See it</a></td></tr></table></td></tr>\n'
+        for number in range(172)
+    )
+    head = "<style>.item{border:0}@media(max-width:600px){.item{display:block}}</style>"
+    html = f"<html><head>{head}</head><body><table>{''.join(rows)}</table><p>{closing(0)}</p></body></html>"
+    mail.set_content(html, subtype="html", cte="quoted-printable")
+    return mail.as_bytes()
+
+
 def pdf(pages: int) -> bytes:
     """Fifty lines a page. The last line of all is `closing(pages)`."""
     objects = [

@@ -1,4 +1,4 @@
-"""The service on loopback: its throughput, its memory, one tenant beside another, and the workers' overhead."""
+"""The service on loopback: throughput, memory, one tenant beside another, and the workers' overhead."""
 
 import contextlib
 import http.client
@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from measure import report, require, run
+from measure import not_measured, report, require, run
 from scaling import check_mail
 
 ROUNDS = 5
@@ -98,7 +98,9 @@ def neighbours(binaries: Path, inbox: Path, scratch: Path) -> None:
     with serving(binaries / "lazaret", scratch, "--config", scratch / "tenants.toml") as (_, address):
         for _ in range(ROUNDS):
             times[1].append(load(binaries, address, inbox, 1, 2_000)["p99_ms"])
-            spinning = [json.loads(call(address, "/v1/agents/spin/runs?input=true", "POST")) for _ in range(16)]
+            spinning = [
+                json.loads(call(address, "/v1/agents/spin/runs?input=true", "POST")) for _ in range(16)
+            ]
             times[0].append(load(binaries, address, inbox, 1, 2_000)["p99_ms"])
             require(level(address, "live_instances") == len(spinning), "the guests did not keep spinning")
             for accepted in spinning:
@@ -108,7 +110,7 @@ def neighbours(binaries: Path, inbox: Path, scratch: Path) -> None:
 
 def workers(lazaret: Path, inbox: Path, scratch: Path) -> None:
     if not shutil.which("nats-server"):
-        print("workers\n  not measured: nats-server is not installed")
+        not_measured("workers", "nats-server is not installed")
         return
     mails, out = len(list(inbox.iterdir())), scratch / "out.jsonl"
     times: tuple[list[float], list[float]] = ([], [])

@@ -6,7 +6,16 @@ use std::process::ExitCode;
 const AGENTS: [&str; 7] =
     ["read", "read-pdf", "read-office", "triage", "extract", "summarize", "prompt"];
 
+/// A crate package has them here, ready built, and so needs no wasm target.
+const PACKAGED: &str = "built";
+
 fn main() -> ExitCode {
+    if Path::new(PACKAGED).is_dir() {
+        println!("cargo::rerun-if-changed={PACKAGED}");
+        println!("cargo::rustc-env=LAZARET_AGENTS={}/{PACKAGED}", env!("CARGO_MANIFEST_DIR"));
+        return ExitCode::SUCCESS;
+    }
+    println!("cargo::rustc-env=LAZARET_AGENTS={}", std::env::var("OUT_DIR").unwrap_or_default());
     for source in ["guests", "guest-sdk/src", "guest-sdk/macros", "wit", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../../{source}");
     }

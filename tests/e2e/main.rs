@@ -17,10 +17,12 @@ mod mock;
 mod model_agents;
 mod parts;
 mod providers;
+mod released;
 mod resume;
 mod sdk;
 mod security;
 mod service;
+mod setup;
 mod shipping;
 #[path = "../support/mod.rs"]
 mod support;

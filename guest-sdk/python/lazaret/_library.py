@@ -14,7 +14,7 @@ from types import ModuleType
 LEFT_OUT = {"_pyrepl", "curses", "ensurepip", "idlelib", "pydoc_data", "tkinter", "turtledemo", "venv"}
 
 
-class Library(MetaPathFinder, SourceLoader):
+class Library(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # Its bases' own stubs disagree.
     def __init__(self) -> None:
         self.paths: dict[str, str] = {}
         self.sources: dict[str, bytes] = {}
@@ -46,7 +46,7 @@ class Library(MetaPathFinder, SourceLoader):
 
 
 def keep_for_later(project: Path) -> None:
-    """Takes what the agent uses of the project, the standard library, and each package that has been imported."""
+    """Takes what the agent uses of the project, the standard library, and each imported package."""
     library = Library()
     library.keep(_used_by_the_agent(project))
     library.keep(Path(str(sys.modules["random"].__file__)).parent.iterdir())

@@ -5,6 +5,7 @@
 
 mod archive;
 mod calendar;
+mod file;
 mod html;
 mod image;
 mod mail;
@@ -14,9 +15,9 @@ mod sniff;
 mod text;
 
 use lazaret_guest::{Failure, File, agent};
-use lazaret_reading::{Host, Kind, Part, Parts, Request, Unread, Warnings};
+use lazaret_reading::{Host, Part, Request};
 
-use crate::sniff::{Binary, Textual};
+use crate::file::read_file;
 
 /// Reads mail, documents, tables and archives as the text that a person would see.
 #[agent(
@@ -25,44 +26,6 @@ use crate::sniff::{Binary, Textual};
 )]
 fn read(request: Request, file: File) -> Result<Part, Failure> {
     Ok(read_file(&request, &file.name, file.bytes, &mut Host)?)
-}
-
-fn read_file(
-    request: &Request,
-    name: &str,
-    mut bytes: Vec<u8>,
-    parts: &mut dyn Parts,
-) -> Result<Part, Unread> {
-    match sniff::binary(&bytes) {
-        Some(Binary::Pdf) => return Err(Unread::ForPdfReader),
-        Some(Binary::Zip) => return archive::zip(&bytes, parts),
-        Some(Binary::Gzip) => return archive::gzip(name, &bytes, parts),
-        Some(Binary::Compound) => return outlook::compound_file(&bytes, request, parts),
-        Some(Binary::Tnef) => return outlook::winmail(&bytes, parts),
-        Some(Binary::Signed) => return archive::signed(name, &bytes, parts),
-        Some(Binary::Rtf) => return rtf::read(&bytes),
-        None => {}
-    }
-    let had_mark = text::drop_byte_order_mark(&mut bytes);
-    let format = match sniff::textual(&mut bytes, name, &request.content_type) {
-        Err(Unread::Unsupported) => return image::describe(&bytes),
-        format => format?,
-    };
-    let own_charset = sniff::own_charset(&bytes)
-        .filter(|_| matches!(format, Textual::Html | Textual::Plain(Kind::Xml)));
-    let charset = request.charset.as_deref().or(own_charset.as_deref()).filter(|_| !had_mark);
-    let mut warnings = Warnings::default();
-    let (kind, text) = match format {
-        Textual::Mail => return mail::read(&bytes, request, parts),
-        Textual::Mailbox => return Ok(archive::mailbox(&bytes, parts)),
-        Textual::Html => (Kind::Html, html::to_text(&text::decode(&bytes, charset), &mut warnings)),
-        Textual::Calendar => (Kind::Calendar, calendar::to_text(&bytes, charset)),
-        Textual::Plain(_) if bytes.trim_ascii_start().starts_with(mail::PGP_ARMOUR.as_bytes()) => {
-            return Err(Unread::Encrypted);
-        }
-        Textual::Plain(kind) => (kind, text::into_decoded(bytes, charset)),
-    };
-    Part::new(kind, text, warnings).with_text_or(Unread::Empty)
 }
 
 #[cfg(test)]

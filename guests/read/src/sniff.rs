@@ -36,7 +36,7 @@ pub(crate) fn binary(bytes: &[u8]) -> Option<Binary> {
     let has_pdf_header =
         || start_of(bytes).windows(7).any(|window| matches!(window, b"%PDF-1." | b"%PDF-2."));
     let ends_as_pdf = || {
-        bytes[bytes.len().saturating_sub(WINDOW)..].windows(9).any(|window| window == b"startxref")
+        memchr::memmem::find(&bytes[bytes.len().saturating_sub(WINDOW)..], b"startxref").is_some()
     };
     Some(match bytes {
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Binary::Zip,
@@ -67,12 +67,12 @@ pub(crate) fn textual(bytes: &mut [u8], name: &str, content_type: &str) -> Resul
     let is_control =
         |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && **byte != 0x1b;
     let start = start_of(bytes);
-    let is_binary = start.iter().filter(is_control).count() * 32 > start.len().max(32);
+    let is_binary = || start.iter().filter(is_control).count() * 32 > start.len().max(32);
     let is_picture = [&b"\xff\xd8\xff"[..], b"\x89PNG", b"GIF87a", b"GIF89a", b"%!PS"]
         .iter()
         .any(|magic| start.starts_with(magic));
     // A mail's parts may be binary, and its headers never are.
-    if (is_binary || is_picture) && !mail::is_mail(start, false) {
+    if !mail::is_mail(start, false) && (is_picture || is_binary()) {
         return Err(Unread::Unsupported);
     }
     text::use_line_feeds(bytes);
@@ -138,7 +138,7 @@ fn is_html(opening: &[u8], claims_html: bool, claims_other_markup: bool) -> bool
 
 /// The charset that HTML or XML declares within itself. Having been readable as ASCII, it is not UTF-16.
 pub(crate) fn own_charset(bytes: &[u8]) -> Option<String> {
-    let opening = String::from_utf8_lossy(start_of(bytes)).to_lowercase();
+    let opening = String::from_utf8_lossy(start_of(bytes)).to_ascii_lowercase();
     let (_, rest) = opening.split_once("charset=").or_else(|| opening.split_once("encoding="))?;
     let name =
         rest.trim_start_matches(['"', '\'']).split(['"', '\'', ' ', '>', ';', '/']).next()?;

@@ -2,16 +2,17 @@ use crate::{Warning, Warnings};
 
 /// Makes line ends `\n`, trims the ends, and drops characters that spell out text invisibly.
 pub(crate) fn tidy(text: &mut String, warnings: &mut Warnings) {
-    if text.contains('\r') {
+    if memchr::memchr(b'\r', text.as_bytes()).is_some() {
         // In place, since a second copy of a large text may not fit.
         let mut bytes = std::mem::take(text).into_bytes();
-        let mut after_return = false;
-        bytes.retain_mut(|byte| {
-            let is_kept = !(after_return && *byte == b'\n');
-            after_return = *byte == b'\r';
-            *byte = if after_return { b'\n' } else { *byte };
-            is_kept
-        });
+        let (mut read, mut written) = (0, 0);
+        while let Some(length) = memchr::memchr(b'\r', &bytes[read..]) {
+            bytes.copy_within(read..read + length, written);
+            bytes[written + length] = b'\n';
+            (read, written) = (read + length + 1, written + length + 1);
+            read += usize::from(bytes.get(read) == Some(&b'\n'));
+        }
+        bytes.drain(written..read);
         *text = String::from_utf8(bytes).unwrap_or_default();
     }
     drop_invisible(text, warnings);
@@ -24,7 +25,7 @@ pub(crate) fn tidy(text: &mut String, warnings: &mut Warnings) {
 /// honest use is a few of them after a black flag, for the flags of regions.
 pub fn drop_invisible(text: &mut String, warnings: &mut Warnings) {
     const FIRST_BYTE_OF_A_TAG: u8 = 0xf3;
-    if !text.as_bytes().contains(&FIRST_BYTE_OF_A_TAG) {
+    if memchr::memchr(FIRST_BYTE_OF_A_TAG, text.as_bytes()).is_none() {
         return;
     }
     let mut allowed = 0_u8;

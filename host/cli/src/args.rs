@@ -48,6 +48,8 @@ pub(crate) enum Command {
     Publish(crate::publish::Command),
     #[command(flatten)]
     Journal(crate::journal::Command),
+    #[command(flatten)]
+    Setup(crate::setup::Command),
 }
 
 #[derive(Args)]

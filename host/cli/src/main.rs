@@ -13,6 +13,7 @@ mod resume;
 mod review;
 mod run;
 mod serve;
+mod setup;
 mod signals;
 
 use std::process::ExitCode;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         diagnostics::install(matches!(command, Command::Serve(_))).and_then(|()| match command {
             Command::Run(args) => run::run(*args),
             Command::Serve(command) => serve::run(command),
+            Command::Setup(command) => setup::run(command),
             Command::Review(command) => review::run(command),
             Command::Author(command) => author::run(command),
             Command::Publish(command) => publish::run(command),

@@ -31,7 +31,7 @@ pub(crate) enum Command {
     },
     /// Serve agents as MCP tools on standard input and output
     Mcp {
-        /// A folder whose files the tools may read
+        /// A folder whose files the tools may read. With this, a config is read only if --config names it
         #[arg(long, value_name = "DIR")]
         folder: Vec<PathBuf>,
         #[command(flatten)]
@@ -59,10 +59,14 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
 }
 
 pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
+    // An assistant starts its servers in the project at hand, whose config may be a stranger's.
+    let looks_here = !matches!(&command, Command::Mcp { folder, .. } if !folder.is_empty());
     let (Command::Serve { grants, .. }
     | Command::Mcp { grants, .. }
     | Command::Worker { grants, .. }) = &mut command;
-    grants.config = config_file(grants.config.as_deref());
+    if looks_here {
+        grants.config = config_file(grants.config.as_deref());
+    }
     // What an agent logs can be a customer's text.
     let config = config(grants, false)?.on_log(|_| {});
     let (settings, note, model) = (Settings::of(&config)?, grants.as_note()?, grants.model.clone());
@@ -77,7 +81,7 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
     let setup = |settings, link, takes_tokens| Setup {
         runtime: runtime.clone(),
         settings,
-        model,
+        model: model.clone(),
         note: note.clone(),
         link,
         takes_tokens,
@@ -105,8 +109,15 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
             Command::Worker { nats, name, .. } => {
                 let (link, name) =
                     (Link::connect(&nats, &settings).await?, name.unwrap_or_else(own_name));
-                let worker =
-                    Worker::new(link, runtime.clone(), &settings, name, note.clone()).await?;
+                let worker = Worker::new(
+                    link,
+                    runtime.clone(),
+                    &settings,
+                    name,
+                    model.clone(),
+                    note.clone(),
+                )
+                .await?;
                 worker.work(at_once, stop_signals()?).await;
                 Ok(())
             }

@@ -21,7 +21,11 @@ impl Formatter for TerminalSafe {
         sink: &mut W,
         mut text: &str,
     ) -> io::Result<()> {
-        if text.is_ascii() && !text.contains('\u{7f}') {
+        // Each character that steers a terminal, beyond those first 32, starts with one of these bytes.
+        if !text
+            .bytes()
+            .fold(false, |found, byte| found | matches!(byte, 0x7f | 0xc2 | 0xd8 | 0xe2))
+        {
             return sink.write_all(text.as_bytes());
         }
         while let Some((at, character)) =
@@ -32,5 +36,19 @@ impl Formatter for TerminalSafe {
             text = rest.strip_prefix(character).unwrap_or_default();
         }
         sink.write_all(text.as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_character_that_steers_a_terminal_is_escaped() {
+        for character in (char::MIN..=char::MAX).filter(|it| steers_terminal(*it)) {
+            let mut line = Vec::new();
+            write(&mut line, &character).unwrap();
+            assert!(line.trim_ascii_end().iter().all(u8::is_ascii_graphic), "{character:?}");
+        }
     }
 }

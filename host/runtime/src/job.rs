@@ -97,10 +97,10 @@ impl Job {
         steps: Result<Steps, Failure>,
     ) -> Self {
         task.batch = task.batch.or_else(|| Batch::of(&task));
-        let (scope, limits) = runtime.config().narrowed(&task.narrowings);
+        let (_, limits) = runtime.config().narrowed(&task.narrowings);
         let terms = Arc::new(Terms {
             limits,
-            account: task.only_account(&scope),
+            narrowings: task.narrowings.clone(),
             runtime: runtime.clone(),
             agent: task.definition.name.clone(),
             total: Total::new(&task),
@@ -301,10 +301,8 @@ impl Root {
         if file.marking == Marking::default() {
             file.marking = tree.runtime().config().marking.clone();
         }
-        if file.marking.is_unowned() {
-            file.marking.account = tree.terms.account.clone();
-        }
         file.is_trusted |= tree.runtime().config().trusts_documents;
+        tree.terms.narrowings.iter().try_for_each(|narrowing| narrowing.mark(&mut file))?;
         // The operator hands the root its input, so only a label can put that out of its reach.
         if !self.grant.scope.may_see(&Marking { shared: true, ..file.marking.clone() }) {
             let message = "a document's account or classification is outside the agent's scope";

@@ -15,11 +15,15 @@
 //! assert_eq!(report.outcome?.output()["topic"], "refund");
 //! # Ok(()) }
 //! ```
+//!
+//! The feature `mcp`, which is on by default, brings tools on MCP servers. The HTTP and MCP servers
+//! and NATS are the command's, and are never built with this crate.
 
 mod admission;
 mod agent;
 mod approval;
 mod batch;
+mod checkup;
 pub mod children;
 mod config;
 #[cfg(test)]
@@ -64,6 +68,8 @@ mod walk;
 pub use agent::Agent;
 pub use approval::Question;
 pub use batch::Reports;
+#[doc(hidden)]
+pub use checkup::Finding;
 pub use config::{Config, LogLine};
 pub use document::Document;
 pub use engine::serve_as_compiler;

@@ -43,9 +43,14 @@ impl Runtime {
         answer: Option<(CallId, bool)>,
         front: Option<(Arc<Order>, Narrowing)>,
     ) -> Result<Report, Error> {
-        let runtime = self.clone();
+        let (runtime, has_front) = (self.clone(), front.is_some());
         let claiming = self.with_journal(move |journal| {
             let (job, mut past) = journal.claim(run)?;
+            if !has_front && job.narrowings.iter().any(|it| it.needs_its_front) {
+                return Err(Error::new(
+                    "its token has a budget, which only the service keeps; answer it there, with a token that has `approves`",
+                ));
+            }
             let task = runtime.recorded_task(journal, &job)?;
             if let Some((call, is_approved)) = answer {
                 journal.answer(&mut past, call, is_approved)?;

@@ -143,6 +143,12 @@ impl Settings {
         self
     }
 
+    /// Says how many tokens there are, if there are any, or why one cannot be used.
+    pub fn check_tokens(&self) -> anyhow::Result<Option<String>> {
+        let all = crate::tenant::holders(self, true)?;
+        Ok(crate::tenant::has_tokens(self).then(|| format!("{} can be read", all.len())))
+    }
+
     /// The most runs at once.
     pub fn running(&self) -> usize {
         self.serve.running.get().into()

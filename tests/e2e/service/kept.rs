@@ -137,3 +137,32 @@ fn a_suspended_run_can_be_denied_cancelled_or_approved_from_the_command_line() {
     eventually("the service saw it", || (owner.result(&approved) == line).then_some(()));
     assert_eq!(line["output"], json!({"paid": true}));
 }
+
+#[test]
+fn a_run_that_cannot_go_on_after_a_restart_says_why() {
+    let shop = Shop::open();
+    let desk = shop_desk(&shop, "approval = 'never'");
+    let (service, client) = serve(&desk);
+    shop.stall_at(Some(1));
+    let run = client.for_an_id().post(&runs_of("desk", &paying()), MAIL).json(202);
+    drop(service);
+    desk.edit("lazaret.toml", "desk", "counter");
+    let (_service, client) = serve(&desk);
+    let reply = eventually("it was given up", || {
+        Some(client.get(&path_of(&run))).filter(|it| it.status != 202)
+    });
+    let cause = reply.refused(409, "conflict");
+    assert!(cause.contains("`desk`") && !cause.contains("lazaret.toml"), "{cause}");
+}
+
+#[test]
+fn the_command_line_cannot_approve_its_way_round_a_tokens_budget() {
+    let shop = Shop::open();
+    let desk =
+        shop_desk(&shop, "approval = 'always'\n[tokens.a]\ntoken_env = 'A'\ntotal_cost_usd = 1");
+    let (_service, client) = serve(&desk);
+    let line = client.bearing("a").post(&runs_of("desk", &paying()), MAIL).json(200);
+    desk.lazaret(&format!("approve {}", line["run"].as_str().unwrap()))
+        .refused(&["only the service keeps"]);
+    assert_eq!(desk.lazaret("approvals --json").lines().len(), 1);
+}

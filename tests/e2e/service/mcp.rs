@@ -63,7 +63,8 @@ impl Session {
 
 #[test]
 fn closed_fields_come_back_and_text_only_where_the_operator_lets_it() {
-    let desk = desk("").with("inbox/a.eml", MAIL);
+    // With `--folder`, a config that happens to be here is not the operator's.
+    let desk = desk("mcp.text = ['read']").with("inbox/a.eml", MAIL);
     let mut session = Session::open(&desk, "--folder inbox");
     assert_eq!(column(&session.tools(), "/name"), ["read", "triage"]);
     let sorted = session.call("triage", json!({"paths": ["a.eml"]}));

@@ -140,3 +140,13 @@ fn the_examples_of_the_guide_run_as_they_are_written() {
     run("sh\n#!", "sh").exited(75, &[]);
     assert_eq!(desk.read("results.jsonl").lines().count(), 1);
 }
+
+#[test]
+fn a_request_that_can_never_run_is_not_told_to_retry() {
+    let model =
+        "models.default = { api = 'openai-chat', base_url = 'http://127.0.0.1:1/v1', model = 'm' }";
+    let desk = desk(&format!("scope.allow = ['model:default']\n{model}"));
+    let (_service, client) = serve(&desk);
+    let refused = client.post("/v1/agents/summarize/runs?max_cost_micros=5", MAIL);
+    says(&refused.refused(422, "invalid_input"), "states no price");
+}

@@ -140,3 +140,28 @@ fn a_run_that_may_wait_for_approval_stays_with_the_front() {
         .json(202);
     assert_eq!(client.result(&line)["output"], json!({"paid": true}));
 }
+
+#[test]
+fn documents_are_marked_as_their_sender_would_mark_them() {
+    let shop = Shop::open();
+    let cluster = Cluster::of(&shop, "");
+    cluster
+        .desk
+        .write("asking.json", json!({"turns": [[["clerk", {"say": {}}]]], "say": {}}).to_string());
+    let config = cluster
+        .desk
+        .read("lazaret.toml")
+        .replace("[agents.clerk]", "[agents.clerk]\nclassifications = []");
+    let config = config.replace("[scope]", "[scope]\nclassifications = ['hr']");
+    cluster.desk.write("lazaret.toml", &config);
+    cluster.desk.write("classified.toml", format!("documents.classification = 'hr'\n{config}"));
+    cluster
+        .desk
+        .write("one_account.toml", config.replace("[scope]", "[scope]\naccounts = ['acme']"));
+    let _worker = cluster.worker("");
+    for (config, withheld) in [("lazaret", 0), ("classified", 1), ("one_account", 1)] {
+        let line =
+            cluster.run(&format!("desk a.eml --input @asking.json --config {config}.toml")).line();
+        assert_eq!(line["children"][0]["withheld"], withheld, "{line}");
+    }
+}

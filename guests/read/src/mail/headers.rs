@@ -19,8 +19,11 @@ const PERSONAL: [&str; 6] = ["from", "to", "cc", "subject", "date", "reply-to"];
 
 const THREADING: [&str; 6] = ["bcc", "sender", "references", "precedence", "importance", "status"];
 
-fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.split_inclusive(|&byte| byte == b'\n')
+fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1);
+        rest.split_off(..length).filter(|line| !line.is_empty())
+    })
 }
 
 /// The lines up to the first empty one.
@@ -29,7 +32,7 @@ fn block(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn name(line: &[u8]) -> Option<&[u8]> {
-    let name = line[..line.iter().take(200).position(|&byte| byte == b':')?].trim_ascii_end();
+    let name = line[..memchr::memchr(b':', &line[..line.len().min(200)])?].trim_ascii_end();
     (!name.is_empty() && name.iter().all(u8::is_ascii_graphic)).then_some(name)
 }
 

@@ -42,7 +42,8 @@ pub(super) fn decoded<'a>(
 /// Quoted-printable as clients read it: whatever is not a valid escape stands for itself.
 fn unquoted(raw: &[u8]) -> Vec<u8> {
     let digit = |byte: &u8| char::from(*byte).to_digit(16);
-    let mut pieces = raw.split(|&byte| byte == b'=');
+    let ends = memchr::memchr_iter(b'=', raw).chain([raw.len()]);
+    let mut pieces = ends.scan(0, |start, end| Some(&raw[std::mem::replace(start, end + 1)..end]));
     let mut bytes = Vec::with_capacity(raw.len());
     bytes.extend(pieces.next().unwrap_or_default());
     for piece in pieces {

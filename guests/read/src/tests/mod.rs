@@ -5,7 +5,7 @@ mod rtf;
 
 use std::io::Read;
 
-use lazaret_reading::Label;
+use lazaret_reading::{Label, Parts, Unread};
 use serde_json::{Value, json};
 
 use super::*;

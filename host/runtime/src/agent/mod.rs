@@ -30,7 +30,7 @@ macro_rules! builtins {
     ($($name:literal),*) => {
         [$(Builtin {
             name: $name,
-            bytes: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
+            bytes: include_bytes!(concat!(env!("LAZARET_AGENTS"), "/", $name, ".wasm")),
             parsed: OnceLock::new(),
         }),*]
     };

@@ -73,13 +73,23 @@ impl Cache {
         unsafe { Component::deserialize(&self.compiler.engine, &artifact.0) }
     }
 
+    pub(super) fn check(&self) -> io::Result<&Path> {
+        let home = self.home()?;
+        key::read_or_make(&home.data)?;
+        key::create_private_folder(&home.cache)?;
+        NamedTempFile::new_in(&home.cache).map(|_| &*home.cache)
+    }
+
+    fn home(&self) -> io::Result<&Home> {
+        self.home
+            .as_ref()
+            .ok_or_else(|| io::Error::other("there is no home folder; set LAZARET_HOME"))
+    }
+
     fn entry(&self, agent: &Agent) -> Option<Entry> {
         let key = self.key.get_or_init(|| {
-            let home = self
-                .home
-                .as_ref()
-                .ok_or_else(|| io::Error::other("there is no home folder; set LAZARET_HOME"));
-            home.and_then(|home| key::read_or_make(&home.data))
+            self.home()
+                .and_then(|home| key::read_or_make(&home.data))
                 .inspect_err(|error| self.warn(error))
                 .ok()
         });

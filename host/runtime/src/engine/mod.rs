@@ -51,6 +51,7 @@ pub(crate) struct Engine {
     /// A full pool fails instead of waiting, so runs wait here.
     slots: Arc<Semaphore>,
     pub(crate) capacity: usize,
+    pub(crate) is_pooled: bool,
     loaded: Mutex<HashMap<[u8; 32], Arc<OnceCell<Loaded>>>>,
 }
 
@@ -96,6 +97,7 @@ impl Engine {
             wasm,
             slots: Arc::new(Semaphore::new(slots)),
             capacity: slots,
+            is_pooled: matches!(layout, Layout::Pooled),
             loaded: Mutex::default(),
         })
     }
@@ -127,6 +129,11 @@ impl Engine {
             }
         };
         cell.get_or_try_init(lasting).await?.clone()
+    }
+
+    /// Gives the cache's folder, if code can be kept there.
+    pub(crate) fn check_cache(&self) -> std::io::Result<&std::path::Path> {
+        self.cache.check()
     }
 
     /// Waits until the pool has room for a component that takes this many slots.

@@ -37,6 +37,12 @@ impl Runtime {
         &self.config().limits
     }
 
+    /// An error's message, for a caller who has no business with this machine's files.
+    #[doc(hidden)]
+    pub fn without_config_path(&self, error: &Error) -> String {
+        error.to_string().replace(&self.config().error("").to_string(), "")
+    }
+
     /// Where state is kept.
     #[doc(hidden)]
     pub fn home(&self) -> Option<PathBuf> {

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use lazaret_core::capability::Capability;
-use lazaret_core::scope::{Ask, Labels, Narrowed, Scope};
+use lazaret_core::scope::{Ask, Labels, Marking, Narrowed, Scope};
 use lazaret_core::text::excerpt;
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, Error, Limits, Runtime, StatedLimits, Task};
+use crate::{Code, Config, Document, Error, Failure, Limits, Runtime, StatedLimits, Task};
 
 /// It can only take away, so anyone may write one. What it leaves unsaid stays as it was.
 ///
@@ -17,7 +17,7 @@ use crate::{Config, Error, Limits, Runtime, StatedLimits, Task};
 pub struct Narrowing {
     /// The capabilities to keep.
     pub allow: Option<BTreeSet<Capability>>,
-    /// The accounts to keep. If that leaves one, documents that have no owner are taken to be its.
+    /// The accounts to keep.
     pub accounts: Option<Labels>,
     /// The classifications to keep.
     pub classifications: Option<Labels>,
@@ -25,9 +25,32 @@ pub struct Narrowing {
     pub limits: StatedLimits,
     /// Whether the JSON input taints the agent, as a document does.
     pub distrusts_input: bool,
+    /// Whether the documents do, even where the config trusts them.
+    pub distrusts_documents: bool,
+    /// What the documents are marked with, as far as they have no marking yet.
+    pub documents: Marking,
+    /// Whether its calls are paid from a budget that only its front end keeps.
+    pub needs_its_front: bool,
 }
 
 impl Narrowing {
+    /// It never replaces an owner or a classification, since that could show a document to more agents.
+    pub(crate) fn mark(&self, document: &mut Document) -> Result<(), Failure> {
+        let (own, marking) = (&self.documents, &mut document.marking);
+        marking.shared |= own.shared && marking.is_unowned();
+        marking.account = marking.account.take().or(own.account.clone());
+        marking.classification = marking.classification.take().or(own.classification.clone());
+        document.is_trusted &= !self.distrusts_documents;
+        let differs = |own: &Option<String>, now| own.is_some() && own != now;
+        if differs(&own.account, &marking.account)
+            || differs(&own.classification, &marking.classification)
+        {
+            let message = "the caller and [documents] in the config give a document different accounts or classifications";
+            return Err(Failure::new(Code::PermissionDenied, message));
+        }
+        Ok(())
+    }
+
     fn of(&self, scope: &Scope) -> Narrowed {
         scope.narrow(&Ask {
             capabilities: self.allow.clone().unwrap_or_else(|| scope.capabilities().clone()),
@@ -52,12 +75,6 @@ impl Task {
         self.narrowings.push(narrowing);
         self
     }
-
-    /// The account that a caller has narrowed it to, if that is just one.
-    pub(crate) fn only_account(&self, scope: &Scope) -> Option<String> {
-        let is_narrowed = self.narrowings.iter().any(|it| it.accounts.is_some());
-        scope.accounts().filter(|all| is_narrowed && all.len() == 1)?.first().cloned()
-    }
 }
 
 impl Runtime {
@@ -72,7 +89,9 @@ impl Runtime {
             accounts,
             classifications,
             limits,
-            distrusts_input: false,
+            distrusts_documents: !self.config().trusts_documents,
+            documents: self.config().marking.clone(),
+            ..Narrowing::default()
         }
     }
 

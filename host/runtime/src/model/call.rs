@@ -53,6 +53,14 @@ impl Connection {
         Ok(Self { name: name.to_owned(), backend, price, max_output_tokens, max_input_size })
     }
 
+    /// Says how it stands with the server, without a call that costs anything.
+    pub(crate) async fn probe(&self) -> Result<&'static str, String> {
+        match &self.backend {
+            Backend::Http(client) => client.probe().await,
+            Backend::Scripted(_) => Ok("it is scripted"),
+        }
+    }
+
     /// A `model_failed` is for the guest to handle. Any other failure ends its run.
     pub(crate) async fn call(
         self: &Arc<Self>,

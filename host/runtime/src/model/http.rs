@@ -138,6 +138,35 @@ impl Client {
             .to_string()
     }
 
+    /// Asks for the list of models, which all three APIs keep in the same place.
+    pub(super) async fn probe(&self) -> Result<&'static str, String> {
+        let (Endpoint { url, api, model, .. }, mut list) =
+            (&self.endpoint, self.endpoint.url.clone());
+        list.set_path(&format!("{}models", url.path().trim_end_matches(api.path())));
+        let mut response = self.http.get(list).send().await.map_err(|error| {
+            format!(
+                "its server cannot be reached ({}); start it, or correct `base_url`",
+                http::root_cause(&error)
+            )
+        })?;
+        let listed =
+            http::body_within(&mut response, MAX_REPLY).await.ok().flatten().unwrap_or_default();
+        let listed: Value = serde_json::from_slice(&listed).unwrap_or_default();
+        let has_it =
+            listed["data"].as_array().is_some_and(|all| all.iter().any(|it| it["id"] == **model));
+        match response.status().as_u16() {
+            401 | 403 => {
+                Err("its server refuses the key; check the variable that `key_env` names"
+                    .to_owned())
+            }
+            200 if has_it => Ok("its server lists it"),
+            200 => Ok("its server answers, and does not list that `model`, which may be an alias"),
+            _ => Ok(
+                "its server answers, and has no list of models to check the key and the name against",
+            ),
+        }
+    }
+
     /// It has no timeout of its own: the run's deadline drops it.
     pub(super) async fn post(&self, body: String) -> Result<Completion, Setback> {
         let sent = self.http.post(self.endpoint.url.clone()).body(body).send().await;

@@ -2,7 +2,7 @@
 
 use lazaret_core::json;
 use lazaret_core::text::{Escaped, excerpt, suggestion};
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Tool;
@@ -13,11 +13,7 @@ pub(crate) fn are_pinned_by(words: &Value, pin: &str) -> bool {
 }
 
 /// What the server says of a tool, if `pin` stands for that.
-pub(super) fn pinned_words(
-    listing: &[rmcp::model::Tool],
-    name: &str,
-    pin: &str,
-) -> Result<Value, Error> {
+pub(super) fn pinned_words(listing: &[Value], name: &str, pin: &str) -> Result<Value, Error> {
     match words(listing, name)? {
         words if are_pinned_by(&words, pin) => Ok(words),
         words => Err(to_review(
@@ -27,15 +23,12 @@ pub(super) fn pinned_words(
     }
 }
 
-fn words(listing: &[rmcp::model::Tool], name: &str) -> Result<Value, Error> {
-    let listed = listing.iter().find(|listed| listed.name == name).ok_or_else(|| {
-        let near = excerpt(&suggestion(name, listing.iter().map(|listed| &*listed.name)));
+fn words(listing: &[Value], name: &str) -> Result<Value, Error> {
+    listing.iter().find(|listed| listed["name"] == name).cloned().ok_or_else(|| {
+        let near =
+            excerpt(&suggestion(name, listing.iter().filter_map(|listed| listed["name"].as_str())));
         Error::new(format_args!("its server has no tool `{}`{near}", excerpt(name)))
-    })?;
-    Ok(json!({
-        "name": name, "description": listed.description,
-        "inputSchema": *listed.input_schema, "outputSchema": listed.output_schema.as_deref(),
-    }))
+    })
 }
 
 fn to_review(cause: &str, words: &Value) -> Error {
@@ -47,7 +40,7 @@ fn to_review(cause: &str, words: &Value) -> Error {
 /// The operator's description and schemas stand. A pinned server's fill in for those not given.
 pub(super) fn fill_in(
     tool: &mut Tool,
-    listing: &[rmcp::model::Tool],
+    listing: &[Value],
     name: &str,
     pin: Option<&str>,
 ) -> Result<(), Error> {

@@ -2,10 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
 
 use lazaret_core::text::excerpt;
-use reqwest::Url;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, ProtocolVersion,
 };
@@ -16,31 +14,19 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransportConfig, StreamableHttpError,
 };
 use rmcp::{RoleClient, ServiceError};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Tool;
 use super::call::{too_large, too_slow};
 use super::endpoint::{Key, json_or_text};
-use super::process::{Process, Program};
+use super::process::Process;
+use super::server::{Place, Server};
 use crate::effect::{self, Mishap};
 use crate::journal::Turn;
 use crate::tree::{Node, lock};
 use crate::{Size, Timeout, http};
 
 const MAX_LISTING_PAGES: usize = 100;
-
-/// A server, as the operator declares it.
-#[derive(Clone)]
-pub(crate) struct Server {
-    pub(super) place: Place,
-    pub(super) start_timeout: Duration,
-}
-
-#[derive(Clone)]
-pub(super) enum Place {
-    Program(Program),
-    Remote { url: Url, key: Option<Key> },
-}
 
 /// The connection to one server. It is made on first use, and again after it breaks.
 pub(super) struct Link {
@@ -49,7 +35,7 @@ pub(super) struct Link {
     shared: Slot,
     /// Where a read is tried alone, after the server died with several calls under way.
     spare: Slot,
-    listing: tokio::sync::OnceCell<Arc<[rmcp::model::Tool]>>,
+    listing: tokio::sync::OnceCell<Arc<[Value]>>,
     sessions: Mutex<Vec<Weak<Session>>>,
 }
 
@@ -74,6 +60,13 @@ impl Drop for Doubt<'_> {
     }
 }
 
+fn words(tool: &rmcp::model::Tool) -> Value {
+    json!({
+        "name": tool.name, "description": tool.description,
+        "inputSchema": *tool.input_schema, "outputSchema": tool.output_schema.as_deref(),
+    })
+}
+
 impl Link {
     pub(super) fn new(server: &Server, largest_result: Size) -> Self {
         Self {
@@ -92,12 +85,13 @@ impl Link {
         self.session_in(&mut *self.shared.lock().await).await
     }
 
-    pub(super) async fn listing(&self) -> Result<Arc<[rmcp::model::Tool]>, String> {
+    /// What the server says of each tool, in the form that a pin stands for.
+    pub(super) async fn listing(&self) -> Result<Arc<[Value]>, String> {
         let list = || async {
             let session = self.session().await?;
             let listing = session.service.list_all_tools_with_max_pages(MAX_LISTING_PAGES);
             match tokio::time::timeout(self.server.start_timeout, listing).await {
-                Ok(Ok(listing)) => Ok(listing.items.into()),
+                Ok(Ok(listing)) => Ok(listing.items.iter().map(words).collect()),
                 Ok(Err(error)) => {
                     Err(format!("it does not list its tools: {}", excerpt(&error.to_string())))
                 }

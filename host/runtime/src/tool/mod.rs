@@ -24,9 +24,16 @@ mod arguments;
 mod call;
 mod endpoint;
 mod listing;
+#[cfg_attr(not(feature = "mcp"), path = "without_mcp.rs")]
 mod mcp;
+#[cfg(feature = "mcp")]
 mod process;
 mod reviewed;
+#[cfg_attr(
+    not(feature = "mcp"),
+    allow(dead_code, reason = "a config that has a server is still read")
+)]
+mod server;
 mod table;
 mod toolbox;
 
@@ -45,7 +52,7 @@ use serde_json::Value;
 pub(crate) use self::call::{Fetched, begin, offers};
 use self::endpoint::Endpoint;
 pub(crate) use self::listing::are_pinned_by;
-pub(crate) use self::mcp::Server;
+pub(crate) use self::server::Server;
 pub(crate) use self::table::{ServerTable, ToolTable};
 pub(crate) use self::toolbox::Toolbox;
 pub use crate::approval::Approval;

@@ -1,6 +1,6 @@
 //! A tool server's process: started with a cleared environment, and killed with all that it started.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Mutex;
@@ -10,20 +10,11 @@ use lazaret_core::text::excerpt;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
+use super::server::Program;
 use crate::owned::Owned;
 use crate::tree::lock;
 
 const STDERR_KEPT: usize = 2_048;
-
-#[derive(Clone)]
-pub(crate) struct Program {
-    pub(super) command: String,
-    pub(super) args: Vec<String>,
-    pub(super) env: BTreeMap<String, String>,
-    pub(super) pass_env: Vec<String>,
-    /// Where it runs, and what a relative `command` is relative to.
-    pub(super) folder: PathBuf,
-}
 
 pub(super) struct Process {
     child: Mutex<Option<Child>>,

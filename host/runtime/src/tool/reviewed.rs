@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::endpoint::Key;
-use super::mcp::Place;
-use super::process::Program;
+use super::server::{Place, Program};
 use super::{Backend, Server, Tool};
 use crate::Timeout;
 use crate::review::{readable, schema_text, unless_empty, without_secrets};

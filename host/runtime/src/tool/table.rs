@@ -8,8 +8,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::endpoint::{Endpoint, Key};
-use super::mcp::Place;
-use super::process::Program;
+use super::server::{Place, Program};
 use super::{Approval, Backend, Bound, Effect, Server, Tool};
 use crate::config::{SchemaKey, refuse_keys};
 use crate::{Error, Size, Timeout, http};

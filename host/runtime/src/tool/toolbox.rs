@@ -97,7 +97,7 @@ impl Toolbox {
         &self,
         config: &Config,
         server: &str,
-    ) -> Result<(&Arc<Link>, Arc<[rmcp::model::Tool]>), Error> {
+    ) -> Result<(&Arc<Link>, Arc<[Value]>), Error> {
         let fault = |cause: &dyn std::fmt::Display| {
             config.error(format_args!("[servers.{server}]: {cause}"))
         };

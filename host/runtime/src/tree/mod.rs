@@ -23,7 +23,7 @@ pub use self::record::{Denial, Record, Step, Verdict, Way};
 pub(crate) use self::tank::Tank;
 use crate::effect::unrecorded_write;
 use crate::folder::Usage;
-use crate::front::Order;
+use crate::front::{Narrowing, Order};
 use crate::journal::{Recalled, Recording, Trail};
 use crate::task::WriteHook;
 use crate::{Limits, Report, RunId, Runtime, Task};
@@ -35,8 +35,7 @@ pub(crate) struct Terms {
     pub(crate) total: Total,
     /// The operator's, less what the caller gave up.
     pub(crate) limits: Limits,
-    /// Whose the documents are that have no owner.
-    pub(crate) account: Option<String>,
+    pub(crate) narrowings: Vec<Narrowing>,
     /// Where the journal adds up the total, for the trees that are resumed later.
     pub(crate) batch: Option<RunId>,
     pub(crate) before_write: Option<WriteHook>,

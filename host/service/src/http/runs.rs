@@ -148,6 +148,7 @@ fn prefers_an_id(headers: &HeaderMap) -> bool {
         (status = 400, description = "The query or the form is malformed", body = Refused),
         (status = 404, description = "This token has no such agent", body = Refused),
         (status = 408, description = "The body came too slowly", body = Refused),
+        (status = 409, description = "The run cannot go on under the service's config", body = Refused),
         (status = 413, description = "The body is too large", body = Refused),
         (status = 422, description = "The input, the schema or the key cannot be used", body = Refused),
         (status = 429, description = "The queue is full", body = Refused, headers(("Retry-After" = u32))),
@@ -243,6 +244,7 @@ fn run_id(Segment(text): Segment) -> Result<RunId, Refusal> {
     responses(
         (status = 200, description = "The result. One that is `suspended` changes after an answer.", body = Line),
         (status = 202, description = "It has none yet", body = Pending),
+        (status = 409, description = "The run cannot go on under the service's config", body = Refused),
         (status = 404, description = "This token has no such run", body = Refused),
     ),
 )]
@@ -263,6 +265,7 @@ pub(super) async fn state(
     params(("run" = String, Path, format = "uuid")),
     responses(
         (status = 200, description = "Server-sent events", content_type = "text/event-stream"),
+        (status = 409, description = "The run cannot go on under the service's config", body = Refused),
         (status = 404, description = "This token has no such run", body = Refused),
     ),
 )]

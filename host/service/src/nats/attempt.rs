@@ -6,7 +6,7 @@ use std::time::Instant;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use lazaret::front::{Order, Overseer};
-use lazaret::{Agent, Caveat, Code, Failure, RunId, Size, Status};
+use lazaret::{Agent, Caveat, Code, Failure, RunId, Size, Spend, Status};
 use tokio::time::timeout;
 
 use super::job::Job;
@@ -88,9 +88,22 @@ impl Worker {
             ran = self.run(&job, &order) => ran,
             never = watching => never,
         };
-        if let Some(budget) = job.budget.as_ref() {
+        let concluded = self.conclude(&job, &attempt, ran, (carried, lost)).await;
+        // After the result, so that the purse never has less than the record.
+        if let Some(budget) = &job.budget {
             budget::close(&link.purse(budget), &attempt.in_purse(), &order).await;
         }
+        concluded.map(|line| line.log(job.caller.as_deref(), started.elapsed()))
+    }
+
+    async fn conclude(
+        &self,
+        job: &Job,
+        attempt: &Attempt,
+        ran: Result<Outcome, Setback>,
+        (carried, lost): (Spend, usize),
+    ) -> anyhow::Result<Line> {
+        let run = job.run;
         let mut outcome = match ran {
             Ok(outcome) => outcome,
             Err(Setback::Outage(error)) => return Err(error),
@@ -110,9 +123,7 @@ impl Worker {
                 format!("it waits in the journal of `{}`", self.name),
             ));
         }
-        attempt.conclude(&outcome).await?;
-        outcome.line.log(job.caller.as_deref(), started.elapsed());
-        Ok(())
+        attempt.store(&outcome).await.map(|()| outcome.line)
     }
 
     async fn run(&self, job: &Job, order: &Arc<Order>) -> Result<Outcome, Setback> {
@@ -212,7 +223,7 @@ impl Attempt {
     }
 
     /// Stores the job's one result. It is an error if the job has gone to another attempt.
-    async fn conclude(&self, outcome: &Outcome) -> anyhow::Result<()> {
+    async fn store(&self, outcome: &Outcome) -> anyhow::Result<()> {
         let bytes = serde_json::to_vec(outcome)?;
         let stored = match bytes.len() <= MAX_IN_RECORD {
             true => Stored::Here(Box::new(outcome.clone())),
@@ -242,6 +253,16 @@ impl Overseer for Attempt {
     ) -> BoxFuture<'a, Result<(), Failure>> {
         async move {
             if let Some(budget) = &self.budget {
+                // The purse is about to learn that earlier calls cost less than their worst case, and
+                // must never have less than the record.
+                if order.purse().committed() > worst_case {
+                    self.commit(|record| {
+                        record.lower_cost(
+                            order.progress().spend.cost_micros.saturating_sub(worst_case),
+                        )
+                    })
+                    .await?;
+                }
                 budget.draw(&self.link.purse(budget), &self.in_purse(), order, worst_case).await?;
             }
             self.commit(|record| record.note(order.progress())).await

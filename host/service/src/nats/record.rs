@@ -118,6 +118,10 @@ impl Record {
         } = progress;
     }
 
+    pub(super) fn lower_cost(&mut self, cost_micros: u64) {
+        self.spend.cost_micros = self.spend.cost_micros.min(cost_micros);
+    }
+
     pub(super) fn is_held_by(&self, attempt: RunId) -> bool {
         self.holder == Some(attempt) && self.result.is_none()
     }

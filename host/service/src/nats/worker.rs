@@ -27,6 +27,8 @@ const ONE_FETCH: Duration = Duration::from_secs(1);
 pub struct Worker {
     pub(super) link: Link,
     pub(super) name: String,
+    /// For each job that names none.
+    model: Option<String>,
     pub(super) prepared: Prepared,
     pub(super) most_attempts: usize,
     /// Jobs that have lost a worker run one at a time, so that only the one that did it does it again.
@@ -43,6 +45,7 @@ impl Worker {
         runtime: Runtime,
         settings: &Settings,
         name: String,
+        model: Option<String>,
         note: Value,
     ) -> anyhow::Result<Arc<Self>> {
         // A worker whose config is at fault would fail every job that it took.
@@ -60,6 +63,7 @@ impl Worker {
         Ok(Arc::new(Self {
             link,
             name,
+            model,
             prepared: Prepared::new(runtime, note),
             most_attempts: settings.nats.attempts.get() as usize,
             suspects: Default::default(),
@@ -119,7 +123,8 @@ impl Worker {
         };
         let handled = match Job::parse(&message.payload) {
             Err(reason) => self.set_aside(&message, sequence, &format!("{reason:#}")).await,
-            Ok(job) => {
+            Ok(mut job) => {
+                job.spec.model = job.spec.model.take().or(self.model.clone());
                 let (run, earlier) = (job.run, self.take_in_hand(job.run, sequence));
                 // After an outage a job can come again to the worker that is still running it.
                 if earlier == Some(sequence) {

@@ -98,9 +98,12 @@ impl Service {
         key: Option<Key>,
         link: Option<&Link>,
     ) -> Result<End, Refusal> {
-        let Request { agent, upload, input, output_schema, model, narrowing, .. } = request;
-        let mut narrowings = vec![live.tenant.narrowing.clone(), narrowing];
-        narrowings.extend(link.map(|_| self.runtime().as_narrowing()));
+        let Request { agent, upload, input, output_schema, model, mut narrowing, .. } = request;
+        let accounts = narrowing.accounts.as_ref().or(live.tenant.narrowing.accounts.as_ref());
+        narrowing.documents.account =
+            accounts.filter(|all| all.len() == 1).and_then(|all| all.first().cloned());
+        let mut narrowings = Vec::from_iter(link.map(|_| self.runtime().as_narrowing()));
+        narrowings.extend([live.tenant.narrowing.clone(), narrowing]);
         let record = live.is_kept && link.is_none();
         let spec = Spec {
             input,
@@ -147,11 +150,10 @@ impl Service {
         }
         let job = match self.prepared.known(&spec) {
             Some(job) => job,
-            None => {
-                let prepared = self.prepared.prepare(&spec, self.vetted(&spec).await?).await;
-                prepared
-                    .map_err(|error| Refusal::outage("the agent, as it is asked for,", error))?
-            }
+            None => match self.prepared.prepare(&spec, self.vetted(&spec).await?).await {
+                Ok(job) => job,
+                Err(error) => return Err(self.cannot_prepare(&spec, &error).await),
+            },
         };
         let digests = key.iter().flat_map(|key| [key.alone, key.in_full]).collect();
         let run = |order| async move { job.run_ordered(upload.into(), order).await }.boxed();
@@ -163,6 +165,14 @@ impl Service {
                 Err(Refusal::outage("the journal", failure))
             }
             _ => Ok(End::Result(Arc::new(report.into()))),
+        }
+    }
+
+    /// The agent was made ready at the start, so either the journal or the request is at fault.
+    async fn cannot_prepare(&self, spec: &Spec, error: &lazaret::Error) -> Refusal {
+        match spec.record {
+            true if let Err(outage) = self.journal(|_| Ok(())).await => outage,
+            _ => Kind::InvalidInput.because(self.runtime().without_config_path(error)),
         }
     }
 

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use lazaret::journal::{CallId, Filter, Standing, Waiting};
 
+use serde_json::Value;
+
 use super::live::End;
 use super::{Live, Service};
+use crate::lock;
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
 
@@ -77,8 +80,12 @@ impl Service {
                     .standing(summary.run)?
                     .filter(|it| it.is_recorded && it.caller.is_some());
                 // A home can have other services, whose runs are not this one's to take.
-                if standing.is_some() && journal.note(summary.run)?["config"] == config {
-                    all.extend(standing);
+                let Some(standing) = standing else { continue };
+                let theirs = &journal.note(summary.run)?["config"];
+                let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
+                match *theirs == config || real(theirs).is_some_and(|it| Some(it) == real(&config)) {
+                    true => all.push(standing),
+                    false => tracing::warn!(run = %summary.run, "it was begun under another config file, so it is left unfinished"),
                 }
             }
             Ok(all)
@@ -107,6 +114,7 @@ impl Service {
             .as_ref()
             .and_then(|line| serde_json::from_value(line["spend"].clone()).ok());
         live.spent_before = spend.unwrap_or_default();
+        let is_after_restart = matches!(why, Resumption::AfterRestart);
         let answer = match why {
             Resumption::AfterRestart => None,
             Resumption::WithAnswer(call, is_approved) => Some((call, is_approved)),
@@ -124,7 +132,13 @@ impl Service {
                 Ok(report) => Ok(End::Result(Arc::new(report.into()))),
                 Err(error) => {
                     tracing::warn!(run = %live.id, cause = %error, "it cannot go on");
-                    Err(Kind::Conflict.because(error))
+                    let cause = service.runtime().without_config_path(&error);
+                    let refusal =
+                        Kind::Conflict.because(format_args!("the run cannot go on: {cause}"));
+                    if is_after_restart {
+                        lock(&service.stuck).insert(live.id, refusal.clone());
+                    }
+                    Err(refusal)
                 }
             }
         })

@@ -124,6 +124,7 @@ impl Service {
                     .map_err(|error| Refusal::outage("the journal", error))?;
                 Ok(State::Ended(Arc::new(line)))
             }
+            _ if let Some(why) = lock(&self.stuck).get(&run) => Err(why.clone()),
             // Another process has it, such as `lazaret approve`.
             Standing { agent, .. } => {
                 Ok(State::Pending(Pending::new(run, &agent, Phase::Running, Progress::default())))

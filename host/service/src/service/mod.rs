@@ -58,6 +58,8 @@ pub struct Service {
     link: Option<Link>,
     lives: Mutex<HashMap<RunId, Arc<Live>>>,
     tasks: TaskTracker,
+    /// The recorded runs that could not go on at the start, each with why.
+    stuck: Mutex<HashMap<RunId, Refusal>>,
     /// Requests with the same key are accepted one at a time.
     keys: Mutex<HashMap<[u8; 32], Arc<tokio::sync::Mutex<()>>>>,
 }
@@ -102,6 +104,7 @@ impl Service {
             link,
             lives: Mutex::default(),
             tasks: TaskTracker::new(),
+            stuck: Mutex::default(),
             keys: Mutex::default(),
         }))
     }

@@ -54,7 +54,8 @@ impl Tenant {
             accounts: token.accounts.clone(),
             classifications: token.classifications.clone(),
             limits: token.limits,
-            distrusts_input: false,
+            needs_its_front: token.total_cost_usd.is_some(),
+            ..Narrowing::default()
         };
         runtime
             .check_within(&[], &narrowing)

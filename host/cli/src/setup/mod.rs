@@ -1,0 +1,101 @@
+//! The commands that set Lazaret up: `init`, `doctor`, `completions` and `manual`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use clap::{CommandFactory, Subcommand};
+use console::style;
+use lazaret::{Config, Finding, Runtime};
+use lazaret_core::text::Escaped;
+use lazaret_service::Settings;
+
+use crate::args::{Cli, ConfigArg};
+use crate::output::{print, shown};
+use crate::run::{config_file, execute};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Write a commented config to start from
+    Init {
+        /// Where to write it
+        #[arg(default_value = "lazaret.toml")]
+        file: PathBuf,
+    },
+    /// Check the config, keys, models, cache and address space, and say what to change
+    #[command(after_help = "No model is paid. Exit status: 0 all is well, 1 something is not.")]
+    Doctor(ConfigArg),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual's pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
+}
+
+pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Init { file } => init(&file),
+        Command::Doctor(config) => doctor(&config),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lazaret", &mut script);
+            print(|out| out.write_all(&script))
+        }
+        Command::Manual { folder } => {
+            clap_mangen::generate_to(Cli::command(), &folder).with_context(|| shown(&folder))?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn init(file: &Path) -> anyhow::Result<ExitCode> {
+    let file = if file.is_dir() { file.join("lazaret.toml") } else { file.to_owned() };
+    match File::create_new(&file).and_then(|mut new| new.write_all(include_bytes!("starter.toml")))
+    {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{}: it exists, and is left as it is", shown(&file))
+        }
+        written => written.with_context(|| format!("{}: cannot write it", shown(&file)))?,
+    }
+    print(|out| writeln!(out, "Wrote {}. Edit it, and then run `lazaret doctor`.", shown(&file)))
+}
+
+fn doctor(args: &ConfigArg) -> anyhow::Result<ExitCode> {
+    let found = |subject: &str, state: anyhow::Result<String>| Finding {
+        subject: subject.to_owned(),
+        state: state.map_err(|error| format!("{error:#}")),
+    };
+    let file = config_file(args.config.as_deref()).map(|file| shown(&file));
+    let loaded = args.load().and_then(|config| Ok((Settings::of(&config)?, Runtime::new(config)?)));
+    // The machine is worth looking at whatever is wrong with the config.
+    let (runtime, mut findings) = match loaded {
+        Err(error) => (Runtime::new(Config::default())?, vec![found("config", Err(error))]),
+        Ok((settings, runtime)) => {
+            let config = found(
+                "config",
+                Ok(file.unwrap_or("there is none here; `lazaret init` writes one".to_owned())),
+            );
+            let tokens = settings.check_tokens().transpose().map(|state| found("tokens", state));
+            (runtime, [config].into_iter().chain(tokens).collect())
+        }
+    };
+    findings.extend(execute(&runtime, runtime.check_config())?);
+    findings.extend(runtime.check_machine());
+
+    print(|out| {
+        findings.iter().try_for_each(|Finding { subject, state }| {
+            let (mark, words) = match state {
+                Ok(words) => (style("ok ").green(), words),
+                Err(words) => (style("FIX").red(), words),
+            };
+            writeln!(out, "{mark}  {subject}: {}", Escaped(words))
+        })
+    })?;
+    Ok(if findings.iter().all(|it| it.state.is_ok()) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}

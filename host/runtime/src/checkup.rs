@@ -1,0 +1,81 @@
+//! What `lazaret doctor` looks at. Nothing here costs money or runs a tool.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use lazaret_core::capability::Kind;
+
+use crate::{Error, Runtime, Task};
+
+const MODEL_PATIENCE: Duration = Duration::from_secs(10);
+
+/// One thing that was looked at.
+#[derive(Debug)]
+pub struct Finding {
+    /// What it is.
+    pub subject: String,
+    /// What is so, or what is wrong and how to change that.
+    pub state: Result<String, String>,
+}
+
+fn finding(subject: impl Display, state: Result<impl Display, impl Display>) -> Finding {
+    Finding {
+        subject: subject.to_string(),
+        state: state.map(|it| it.to_string()).map_err(|it| it.to_string()),
+    }
+}
+
+impl Runtime {
+    /// Looks at the home and the address space.
+    #[doc(hidden)]
+    pub fn check_machine(&self) -> Vec<Finding> {
+        let cache = self.engine().check_cache().map(|folder| folder.display().to_string());
+        let pool = match self.engine().is_pooled {
+            true => Ok(format!("there is room for a pool of {} sandboxes", self.engine().capacity)),
+            false => Err(
+                "there is too little for a pool of sandboxes, so runs are slower; lift `ulimit -v` or `LimitAS`",
+            ),
+        };
+        let journal = self.journal().and_then(|_| self.config().find_journal().transpose());
+        vec![
+            finding("cache", cache.map_err(|error| format!("{error}; every start compiles until LAZARET_HOME names a folder that you own"))),
+            finding("journal", journal.map(|file| file.unwrap_or_default().display().to_string())),
+            finding("address space", pool),
+        ]
+    }
+
+    /// Looks at each model's key and server, and makes each agent ready.
+    #[doc(hidden)]
+    pub async fn check_config(&self) -> Vec<Finding> {
+        let (config, mut found) = (self.config(), Vec::new());
+        for (name, model) in &config.models {
+            let reached = async {
+                let connection = self.model(name)?;
+                let answer = tokio::time::timeout(MODEL_PATIENCE, connection.probe()).await;
+                let answer = answer.unwrap_or(Err(
+                    "its server did not answer in 10s; check `base_url`".to_owned(),
+                ));
+                let answer =
+                    answer.map_err(|cause| config.error_under(Kind::Model, name, cause))?;
+                model
+                    .suits_budget(config.limits.cost.is_some())
+                    .map_err(|it| config.error_under(Kind::Model, name, it))?;
+                Ok::<_, Error>(answer)
+            };
+            let reached = reached.await;
+            found.push(finding(format_args!("model `{name}`"), reached));
+        }
+        for name in config.agents.keys().map(String::as_str).chain(["read"]) {
+            let ready = async { self.check_agent(self.task(name)?).await }.await;
+            found.push(finding(format_args!("agent `{name}`"), ready.map(|()| "it is ready")));
+        }
+        found
+    }
+
+    async fn check_agent(&self, task: Task) -> Result<(), Error> {
+        match self.inspect(&task)?.refusal {
+            Some(refusal) => Err(Error::new(refusal)),
+            None => self.rehearse(task).await,
+        }
+    }
+}

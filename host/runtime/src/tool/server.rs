@@ -1,0 +1,31 @@
+//! An MCP server, as the operator declares it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reqwest::Url;
+
+use super::endpoint::Key;
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    pub(super) place: Place,
+    pub(super) start_timeout: Duration,
+}
+
+#[derive(Clone)]
+pub(super) enum Place {
+    Program(Program),
+    Remote { url: Url, key: Option<Key> },
+}
+
+#[derive(Clone)]
+pub(crate) struct Program {
+    pub(super) command: String,
+    pub(super) args: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) pass_env: Vec<String>,
+    /// Where it runs, and what a relative `command` is relative to.
+    pub(super) folder: PathBuf,
+}

@@ -1,0 +1,42 @@
+//! What stands in for MCP servers in a build without the `mcp` feature.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::{Server, Tool};
+use crate::Size;
+use crate::effect::Mishap;
+use crate::journal::Turn;
+
+const LEFT_OUT: &str = "this program is built without Lazaret's `mcp` feature";
+
+pub(super) struct Link;
+
+impl Link {
+    pub(super) fn new(_: &Server, _: Size) -> Self {
+        Self
+    }
+
+    pub(super) async fn session(&self) -> Result<Arc<Infallible>, String> {
+        Err(LEFT_OUT.to_owned())
+    }
+
+    pub(super) async fn listing(&self) -> Result<Arc<[Value]>, String> {
+        Err(LEFT_OUT.to_owned())
+    }
+
+    pub(super) async fn call(
+        &self,
+        session: Arc<Infallible>,
+        _: &Turn,
+        _: &Tool,
+        _: &str,
+        _: Map<String, Value>,
+    ) -> Result<Value, Mishap> {
+        match *session {}
+    }
+
+    pub(super) fn stop(&self) {}
+}
