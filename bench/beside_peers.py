@@ -44,7 +44,7 @@ def install(folder: Path) -> dict[str, str]:
 
 def bubblewrapped(runs: int) -> float | None:
     """The least that it can be: a small program, with no /proc or /dev, which is handed the document."""
-    command = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "/bin/echo"] + ['{"ok":true}']
+    command = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "/bin/echo", '{"ok":true}']
     started = time.perf_counter()
     for _ in range(runs):
         done = subprocess.run(command, input=b"x" * 1_024, capture_output=True, check=False)

@@ -59,7 +59,7 @@ def html_mail() -> bytes:
         f'<tr><td class="item" style="{style}"><table width="100%"><tr><td>'
         f'<img src="https://shop.example/{number}.png" '
         f'alt="Chair {number}" width="120"></td><td style="{style}">'
-        f'<p>{" ".join(rng.choices(SENTENCES, k=2))}</p>'
+        f"<p>{' '.join(rng.choices(SENTENCES, k=2))}</p>"
         f'<a href="https://shop.example/items/{number}?from=mail">See it</a></td></tr></table></td></tr>\n'
         for number in range(172)
     )

@@ -34,7 +34,7 @@ class Declared:
         self.content = get_args(content)[0] if self.takes_many else content
         if self.content not in MODES:
             raise TypeError("an agent's content is a Document, a File, a Sealed, or a list of one of them")
-        self.manifest = stated | {
+        self.manifest: dict[str, Any] = stated | {
             "manifest_version": 1,
             "name": stated["name"] or function.__name__.replace("_", "-"),
             "description": " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split()),

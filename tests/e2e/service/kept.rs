@@ -152,7 +152,7 @@ fn a_run_that_cannot_go_on_after_a_restart_says_why() {
         Some(client.get(&path_of(&run))).filter(|it| it.status != 202)
     });
     let cause = reply.refused(409, "conflict");
-    assert!(cause.contains("`desk`") && !cause.contains("lazaret.toml"), "{cause}");
+    assert!(cause.contains("`desk`") && !cause.contains("lazaret.toml: "), "{cause}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod connection;
 mod errors;
 mod openapi;
 mod operations;
+mod options;
 mod runs;
 mod upload;
 
