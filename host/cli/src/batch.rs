@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use lazaret::{Input, Job, Report, Reports, RunId, Runtime, Size, Spend, Status, Task};
@@ -18,6 +19,10 @@ use crate::resume::{self, Earlier, ResultFile, Sidecar, Turns};
 use crate::signals::{INTERRUPTED, told_to_stop};
 
 pub(crate) const STDIN: &str = "-";
+
+/// Waking for each result is costly beside a short mail, so after the first few they get a moment to gather.
+const FEW: u64 = 16;
+const GATHERING: Duration = Duration::from_millis(2);
 
 /// What runs a batch's inputs.
 pub(crate) trait Runner {
@@ -194,11 +199,15 @@ async fn write_all<R: Results>(
     totals: &mut Totals,
     is_traced: bool,
 ) -> io::Result<()> {
+    let mut written = 0;
     loop {
-        // Results are buffered only while more are ready, so a reader never waits for one.
+        // Results are buffered only while more are ready, so a reader hardly waits for one.
         let next = match reports.next().now_or_never() {
             Some(next) => next,
             None => {
+                if written > FEW {
+                    tokio::time::sleep(GATHERING).await;
+                }
                 output.flush()?;
                 reports.next().await
             }
@@ -211,6 +220,7 @@ async fn write_all<R: Results>(
         let (status, spend) = R::sum_up(&report);
         totals.add(status, spend);
         PROGRESS.inc(1);
+        written += 1;
         if let Some(trace) = is_traced.then(|| R::trace(&report)).flatten() {
             output.flush()?;
             say(format_args!("{trace:#}"));

@@ -8,6 +8,15 @@ use syn::{Attribute, Fields, FnArg, ImplItem, Item, Signature, Type, UseTree, Vi
 
 use crate::support::repository;
 
+/// Types that are not exported, and have the name of one that is.
+const NAMESAKES: [(&str, &str); 5] = [
+    ("core/src/family.rs", "Bound"),
+    ("core/src/ledger.rs", "Call"),
+    ("review/check.rs", "Finding"),
+    ("review/reach.rs", "Way"),
+    ("checkup.rs", "Finding"),
+];
+
 /// The first folder is the crate's. The others have what it exports from other crates.
 pub fn of(folders: &[&str]) -> BTreeSet<String> {
     let sources =
@@ -23,15 +32,16 @@ pub fn of(folders: &[&str]) -> BTreeSet<String> {
             pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
         } else if path.extension().is_some_and(|it| it == "rs") {
             let items = items_in(&path);
-            // A type that is private here can have the name of one that is exported from elsewhere.
-            let private =
-                Vec::from_iter(items.iter().filter_map(declared).filter(|it| !it.1).map(|it| it.0));
+            let namesakes =
+                NAMESAKES.iter().filter(|(file, _)| path.ends_with(file)).map(|it| it.1.to_owned());
+            let private = items.iter().filter_map(declared).filter(|it| !it.1).map(|it| it.0);
+            let inner = Vec::from_iter(private.chain(namesakes));
             let described = items.iter().filter_map(describe);
-            lines.extend(
-                described
-                    .filter(|(name, _)| names.contains(&**name) && !private.contains(name))
-                    .flat_map(|it| it.1),
-            );
+            let described =
+                described.filter(|(name, _)| names.contains(&**name) && !inner.contains(name));
+            let is_inner =
+                |line: &String| inner.iter().any(|name| line.ends_with(&format!(": From<{name}>")));
+            lines.extend(described.flat_map(|it| it.1).filter(|line| !is_inner(line)));
         }
     }
     lines
@@ -164,6 +174,23 @@ fn describe(item: &Item) -> Option<(String, Vec<String>)> {
         let name = owner.path.segments.last()?.ident.to_string();
         let rests = traits.filter(|it| it != ": Drop").chain(block.items.iter().filter_map(member));
         return Some((name.clone(), rests.map(|rest| format!("{name}{rest}")).collect()));
+    }
+    // Two types get their members from a macro's list.
+    if let Item::Macro(list) = item {
+        let (name, separator) = match &*text(&list.mac.path) {
+            "codes" => ("Code", ';'),
+            "stated_limits" => ("StatedLimits", ','),
+            _ => return None,
+        };
+        let members = list.mac.tokens.to_string();
+        let members =
+            members.lines().filter(|line| !line.trim().starts_with("///")).collect::<String>();
+        let rests =
+            members.split(separator).filter_map(|it| it.rsplit("\"]").next()).map(str::trim);
+        let rests = rests
+            .filter(|rest| !rest.is_empty())
+            .map(|rest| Vec::from_iter(rest.split_whitespace()).join(" "));
+        return Some((name.to_owned(), rests.map(|rest| format!("{name} has {rest}")).collect()));
     }
     let (name, _) = declared(item).filter(|it| it.1)?;
     let rests = match item {
