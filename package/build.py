@@ -55,6 +55,11 @@ def notices(packages: list[dict[str, Any]], host: str) -> str:
     return "".join(f"{'=' * 80}\n{chr(10).join(names)}\n\n{text}\n\n" for text, names in users.items())
 
 
+def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+    return entry
+
+
 def archive(program: Path, third_party: str, file: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
@@ -70,8 +75,7 @@ def archive(program: Path, third_party: str, file: Path) -> None:
         output(program, "manual", root / "man")
         root.chmod(0o755)
         with tarfile.open(file, "w:gz") as packed:
-            nobodys = {"uid": 0, "gid": 0, "uname": "", "gname": ""}
-            packed.add(root, file.name.removesuffix(".tar.gz"), filter=lambda it: it.replace(**nobodys))  # type: ignore[arg-type]
+            packed.add(root, file.name.removesuffix(".tar.gz"), filter=without_owner)
 
 
 def redirect(file: Path, old: str, new: str) -> None:
