@@ -111,7 +111,9 @@ pub fn ran(command: &mut Command, stdin: &[u8]) -> Ran {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    child.stdin.take().unwrap().write_all(stdin).unwrap();
+    // A program that needs no input may have ended already.
+    let written = child.stdin.take().unwrap().write_all(stdin);
+    assert!(written.err().is_none_or(|error| error.kind() == std::io::ErrorKind::BrokenPipe));
     let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
     let (stdout, stderr) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
     assert!(!stderr.contains("panicked"), "{stderr}");
