@@ -75,7 +75,7 @@ tools: toolchains programs $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
 toolchains: $(VENV)/installed $(NODE)/installed
 
 # Each program, with its Debian package. Set CHROMIUM to use a browser that has another name.
-programs: NEEDED := $(or $(CHROMIUM),chromium):chromium docker-registry:docker-registry htpasswd:apache2-utils \
+programs: NEEDED := $(or $(CHROMIUM),chromium):chromium curl:curl docker-registry:docker-registry htpasswd:apache2-utils \
 	minisign:minisign nats-server:nats-server openssl:openssl skopeo:skopeo
 programs: MISSING = $(foreach it,$(NEEDED),$(shell command -v $(word 1,$(subst :, ,$(it))) >/dev/null || echo $(word 2,$(subst :, ,$(it)))))
 programs:

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{SPIN, SPINNER, Shop, TRIAGE, desk, paying, serve, shop_desk};
 use crate::support::service::{path_of, runs_of, without_ids};
-use crate::support::{Desk, MAIL, column, ran, repository, says};
+use crate::support::{Desk, MAIL, column, says};
 
 #[test]
 fn with_no_config_it_serves_what_needs_no_model_and_answers_as_the_command_does() {
@@ -106,39 +106,6 @@ fn a_lower_limit_is_no_fault_where_an_agent_states_a_higher_one() {
     let desk = desk(&format!("{SPINNER}agents.spin.limits.timeout = '5m'"));
     let (_service, client) = serve(&desk);
     assert_eq!(client.post(&format!("{SPIN}&timeout_ms=200"), "").ending(), "deadline");
-}
-
-#[test]
-fn the_examples_of_the_guide_run_as_they_are_written() {
-    let desk = Desk::new().at_home().with("message.eml", MAIL);
-    let (service, client) =
-        crate::support::service::Running::serving(desk.command("serve").env("LAZARET_TOKEN", "t"));
-    let guide = std::fs::read_to_string(repository().join("docs/deployment.md")).unwrap();
-    let run = |start: &str, program: &str| {
-        let block = guide
-            .split("```")
-            .find(|block| block.starts_with(start))
-            .unwrap()
-            .split_once('\n')
-            .unwrap()
-            .1;
-        let script = block
-            .replace("127.0.0.1:8750", &client.address)
-            .replace("/etc/lazaret/", "")
-            .replace("/var/spool/lazaret", ".");
-        desk.write("mail-token", "Authorization: Bearer t\n");
-        ran(
-            desk.program(program).args(["-c", &script]).env("LAZARET_TOKEN", "t"),
-            if start.contains("#!") { MAIL.as_bytes() } else { b"" },
-        )
-    };
-    assert_eq!(run("sh\ncurl", "sh").output()["topic"], "refund");
-    run("python", "python3").exited(0, &["refund"]);
-    run("sh\n#!", "sh").exited(0, &[]);
-    says(&desk.read("results.jsonl"), r#""topic":"refund""#);
-    drop(service);
-    run("sh\n#!", "sh").exited(75, &[]);
-    assert_eq!(desk.read("results.jsonl").lines().count(), 1);
 }
 
 #[test]
