@@ -18,7 +18,6 @@ use crate::children::RunHandle;
 use crate::document::Held;
 use crate::front::Order;
 use crate::input::{Body, too_large};
-use crate::journal::Sha;
 use crate::journal::kept::Batch;
 use crate::perform::{perform, to_the_end};
 use crate::prepare::Needs;
@@ -26,7 +25,7 @@ use crate::reading::Readers;
 use crate::sandbox::{Sandbox, host_failed};
 use crate::sealed::{OutputRules, check_output};
 use crate::tree::{Brood, Ladder, Node, Share, Terms, Total, Tree};
-use crate::{Document, Failure, Input, Limits, Report, Runtime, Size, Task};
+use crate::{Document, Failure, Input, Limits, Report, Runtime, Sha, Size, Task};
 
 /// An admitted task, ready for any number of inputs. Cloning it is cheap.
 #[derive(Clone)]

@@ -29,6 +29,7 @@ mod config;
 #[cfg(test)]
 #[path = "../../../tests/containment/mod.rs"]
 mod containment;
+mod digest;
 mod document;
 mod effect;
 mod engine;
@@ -71,6 +72,8 @@ pub use batch::Reports;
 #[doc(hidden)]
 pub use checkup::Finding;
 pub use config::{Config, LogLine};
+#[doc(hidden)]
+pub use digest::{Hashing, Sha, hex};
 pub use document::Document;
 pub use engine::serve_as_compiler;
 pub use error::Error;
@@ -85,14 +88,3 @@ pub use report::{Report, RunId};
 pub use review::{Imported, Inspection};
 pub use runtime::Runtime;
 pub use task::Task;
-
-/// In lower case.
-#[doc(hidden)]
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// Whether a digest is the one that the operator wrote, as `sha256sum` or a registry spells it.
-fn is_pinned_by(digest: &[u8], pin: &str) -> bool {
-    pin.trim().trim_start_matches("sha256:").eq_ignore_ascii_case(&hex(digest))
-}

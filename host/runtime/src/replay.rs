@@ -14,10 +14,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::journal::kept::{self, Concluded};
-use crate::journal::{Sha, Trouble, concluded, recorded_root_of};
+use crate::journal::{Trouble, concluded, recorded_root_of};
 use crate::sandbox::{declared_failure, refused_output};
 use crate::tape::{self, Closing, Ending, Exchange, Opening, Played, Tape};
-use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Status};
+use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Sha, Status};
 
 /// What came of a replay. It serialises as `lazaret replay --json` prints it.
 #[derive(Debug, Clone, PartialEq, Serialize)]

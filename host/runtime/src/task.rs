@@ -6,14 +6,13 @@ use std::{fmt, io};
 
 use lazaret_core::scope::Ask;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::agent::Definition;
 use crate::front::Narrowing;
 use crate::journal::Past;
 use crate::journal::kept::Batch;
 use crate::tree::SpendHook;
-use crate::{Agent, Error, Report, Schema, Usd, text_file};
+use crate::{Agent, Error, Hashing, Report, Schema, Usd, text_file};
 
 pub(crate) type ReportHook = Arc<dyn Fn(&Report) + Send + Sync>;
 pub(crate) type WriteHook = Arc<dyn Fn(&Report) -> io::Result<()> + Send + Sync>;
@@ -182,10 +181,11 @@ impl Task {
     pub fn fingerprint(&self) -> String {
         let schema = self.output_schema.as_ref().map(Schema::as_json);
         let choices = serde_json::json!([self.input, schema]).to_string();
-        let own = Sha256::new_with_prefix(self.definition.identity()).chain_update(choices);
-        let all =
-            self.descendants.iter().fold(own, |all, child| all.chain_update(child.identity()));
-        crate::hex(&all.finalize())
+        let mut all = Hashing::default();
+        all.add(self.definition.identity().as_ref());
+        all.add(choices.as_bytes());
+        self.descendants.iter().for_each(|child| all.add(child.identity().as_ref()));
+        all.finish().to_string()
     }
 
     /// The schema that says most about the output: the caller's, or else the agent's own.

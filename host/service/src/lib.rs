@@ -17,7 +17,7 @@ mod tenant;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use sha2::{Digest, Sha256};
+use lazaret::Hashing;
 
 pub use self::budget::Budget;
 pub use self::line::Line;
@@ -32,10 +32,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Each part is preceded by its length, so no two lists have the same digest.
 fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
-    let add = |sum: Sha256, part: &[u8]| {
-        sum.chain_update((part.len() as u64).to_le_bytes()).chain_update(part)
-    };
-    parts.into_iter().fold(Sha256::new(), add).finalize().into()
+    let mut all = Hashing::default();
+    for part in parts {
+        all.add(&(part.len() as u64).to_le_bytes());
+        all.add(part);
+    }
+    all.finish().0
 }
 
 /// Reads a secret. An empty one is a mistake, and never a way to go without.

@@ -6,12 +6,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail, ensure};
-use lazaret::{Agent, Size};
+use lazaret::{Agent, Sha, Size};
 use lazaret_core::text::excerpt;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::reference::{Reference, is_digest};
 use super::session::{Session, location};
@@ -39,7 +38,7 @@ struct Layer {
 }
 
 pub(super) fn digest(bytes: &[u8]) -> String {
-    format!("sha256:{}", lazaret::hex(&Sha256::digest(bytes)))
+    format!("sha256:{}", Sha::of(&[bytes]))
 }
 
 /// Gives the reference with its digest. The same files always give the same one.

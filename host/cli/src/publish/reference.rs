@@ -18,9 +18,7 @@ pub(super) struct Reference {
 }
 
 pub(super) fn is_digest(text: &str) -> bool {
-    let is_hex =
-        |digits: &str| digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
-    text.strip_prefix("sha256:").is_some_and(|digits| digits.len() == 64 && is_hex(digits))
+    text.strip_prefix("sha256:").is_some_and(lazaret::Sha::is_spelt_exactly)
 }
 
 fn is_word(text: &str, marks: &str) -> bool {

@@ -12,9 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, bail, ensure};
-use lazaret::{Report, RunId, Usd};
+use lazaret::{Hashing, Report, RunId, Usd};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::output::shown;
 
@@ -209,13 +208,7 @@ fn describe(path: &str, length: Option<u64>) -> io::Result<Value> {
 
 /// A file's SHA-256 in hexadecimal, and its length.
 pub(crate) fn digest_of(file: impl Read) -> io::Result<(String, u64)> {
-    let (mut file, mut digest, mut length) =
-        (BufReader::with_capacity(1 << 16, file), Sha256::new(), 0);
-    while let piece @ [_, ..] = file.fill_buf()? {
-        digest.update(piece);
-        let read = piece.len();
-        length += read as u64;
-        file.consume(read);
-    }
-    Ok((digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect(), length))
+    let mut hashing = Hashing::default();
+    let length = io::copy(&mut BufReader::with_capacity(1 << 16, file), &mut hashing)?;
+    Ok((hashing.finish().to_string(), length))
 }

@@ -12,9 +12,8 @@ use std::sync::{Arc, OnceLock};
 use lazaret_core::manifest::{Content, Manifest};
 use lazaret_core::text::{excerpt, suggestion};
 use lazaret_core::units::Size;
-use sha2::{Digest, Sha256};
 
-use crate::{Error, text_file};
+use crate::{Error, Sha, text_file};
 
 pub(crate) use binary::{EXPORT, Wanted, package_interface, without_patch};
 pub(crate) use definition::{Body, DEFAULT_SLOT, Definition};
@@ -162,7 +161,7 @@ impl Agent {
         let manifest = manifest.map(Manifest::parse).transpose().map_err(Error::new)?;
         let name =
             manifest.as_ref().map_or_else(|| excerpt(name), |manifest| manifest.name.clone());
-        let digest = Sha256::digest(&bytes).into();
+        let digest = Sha::of(&[&bytes]).0;
         let standing = if is_builtin { Standing::Trusted } else { Standing::Stranger };
         let parsed = Parsed {
             name,
@@ -180,10 +179,10 @@ impl Agent {
     /// Says that you have read the manifest of the file with this SHA-256, so that a parent's model
     /// may see its description, schemas and failure codes. The agent's runs are still tainted.
     pub fn pinned(self, sha256: &str) -> Result<Self, Error> {
-        if !crate::is_pinned_by(&self.0.digest, sha256) {
+        if !Sha(self.0.digest).is_pinned_by(sha256) {
             return Err(Error::new(format_args!(
                 "it is not the file that `sha256` pins; this one's digest is {}",
-                crate::hex(&self.0.digest)
+                Sha(self.0.digest)
             )));
         }
         Ok(Self(self.0, self.1.max(Standing::Pinned), self.2))

@@ -14,10 +14,10 @@ use lazaret_core::ledger::Budget;
 use lazaret_core::outcome::{Answer, Caveat, Code, Failure};
 use lazaret_core::shares::Share;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::supervisor::{divided, start, start_one, vet, vet_numbered};
 use super::{Child, Place, Winner, seen_by};
+use crate::Sha;
 use crate::admission::Grant;
 use crate::journal::kept;
 use crate::owned::Owned;
@@ -165,7 +165,7 @@ pub(crate) async fn speculate(
     let mut candidates = Vec::new();
     for (child, request) in group.iter_mut().zip(requests) {
         let assumptions = request.stated_assumptions();
-        let digest = crate::hex(&Sha256::digest(json::canonical(&assumptions)));
+        let digest = Sha::of(&[json::canonical(&assumptions).as_bytes()]).to_string();
         candidates.push(
             json!({"name": child.name, "assumptions": assumptions, "assumptions_sha256": digest}),
         );

@@ -4,15 +4,14 @@
 //! artifact followed by an HMAC-SHA-256 over the component's digest, the engine's hash and the
 //! artifact. An entry that fails that test is compiled afresh and replaced.
 
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 
-use hmac::{Hmac, KeyInit, Mac};
+use aws_lc_rs::{constant_time, hmac};
 use lazaret_core::text::Escaped;
 use lazaret_core::units::Size;
-use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use wasmtime::component::Component;
 
@@ -20,7 +19,7 @@ use super::LoadError;
 use super::compiler::Compiler;
 use super::key::{self, Key};
 use crate::config::Home;
-use crate::{Agent, text_file};
+use crate::{Agent, Hashing, Sha, text_file};
 
 const TAG_LENGTH: usize = 32;
 const MAX_ENTRY: Size = Size::mib(1024);
@@ -39,14 +38,14 @@ struct Artifact(Vec<u8>);
 /// Where one component's code is kept, and the tag that it must carry so far.
 struct Entry {
     path: PathBuf,
-    tag: Hmac<Sha256>,
+    tag: hmac::Context,
 }
 
 impl Cache {
     pub(super) fn new(compiler: Compiler, home: Option<Home>) -> Self {
-        let mut hasher = Sha256Hasher(Sha256::new());
+        let mut hasher = Hashing::default();
         compiler.engine.precompile_compatibility_hash().hash(&mut hasher);
-        let engine_hash = hasher.0.finalize().into();
+        let engine_hash = hasher.finish().0;
         Self { compiler, engine_hash, home, key: OnceLock::new(), warned: Once::new() }
     }
 
@@ -94,11 +93,10 @@ impl Cache {
                 .ok()
         });
         let identity = [agent.digest(), self.engine_hash].concat();
-        let name = crate::hex(&Sha256::digest(&identity));
-        Some(Entry {
-            tag: Hmac::<Sha256>::new_from_slice(key.as_ref()?).ok()?.chain_update(identity),
-            path: self.home.as_ref()?.cache.join(name).with_extension("cwasm"),
-        })
+        let mut tag = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, key.as_ref()?));
+        tag.update(&identity);
+        let name = format!("{}.cwasm", Sha::of(&[&identity]));
+        Some(Entry { tag, path: self.home.as_ref()?.cache.join(name) })
     }
 
     fn warn(&self, cause: &io::Error) {
@@ -112,12 +110,19 @@ impl Cache {
 }
 
 impl Entry {
+    fn tag_of(&self, code: &[u8]) -> hmac::Tag {
+        let mut tag = self.tag.clone();
+        tag.update(code);
+        tag.sign()
+    }
+
     fn read(&self) -> Option<Artifact> {
         // Opening a named pipe would wait for ever.
         let file = Some(&self.path).filter(|path| path.is_file())?;
         let mut bytes = text_file::read_file_within(file, MAX_ENTRY).ok()??;
         let tag = bytes.split_off(bytes.len().saturating_sub(TAG_LENGTH));
-        let authentic = self.tag.clone().chain_update(&bytes).verify_slice(&tag).is_ok();
+        let authentic =
+            constant_time::verify_slices_are_equal(self.tag_of(&bytes).as_ref(), &tag).is_ok();
         if !authentic {
             tracing::warn!(
                 "{} was altered, so it is compiled again",
@@ -132,21 +137,8 @@ impl Entry {
         key::create_private_folder(folder)?;
         let mut file = NamedTempFile::new_in(folder)?;
         file.write_all(&artifact.0)?;
-        file.write_all(&self.tag.chain_update(&artifact.0).finalize().into_bytes())?;
+        file.write_all(self.tag_of(&artifact.0).as_ref())?;
         file.persist(&self.path)?;
         Ok(())
-    }
-}
-
-/// Wasmtime gives its settings only as something to hash.
-struct Sha256Hasher(Sha256);
-
-impl Hasher for Sha256Hasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0.clone().finalize().first_chunk().copied().map_or(0, u64::from_le_bytes)
     }
 }

@@ -7,8 +7,8 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::event::UNFINISHED;
-use super::{Journal, Sha, Trouble};
-use crate::{Error, RunId};
+use super::{Journal, Trouble};
+use crate::{Error, RunId, Sha};
 
 /// An entry's number and hash, written `NUMBER:HASH`. It vouches for every entry up to that one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

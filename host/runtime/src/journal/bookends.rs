@@ -8,12 +8,12 @@ use lazaret_core::scope::Ask;
 use serde_json::json;
 
 use super::kept::{self, Concluded, End, Job, Run};
-use super::{Event, Sha, Start};
+use super::{Event, Start};
 use crate::admission::Grant;
 use crate::children::Place;
 use crate::tape::Bytes;
 use crate::tree::{Node, Tree};
-use crate::{Document, Report, Task};
+use crate::{Document, Report, Sha, Task};
 
 impl Tree {
     /// `input_sha256` is that of the task's input.

@@ -3,10 +3,10 @@
 use lazaret_core::scope::{Dropped, Scope};
 use serde::Serialize;
 
-use super::{CallId, Sha};
+use super::CallId;
 use crate::admission::{Grant, code_for};
 use crate::children::Way;
-use crate::{Code, RunId, Spend, Status};
+use crate::{Code, RunId, Sha, Spend, Status};
 
 /// The status of a run that has not ended, whether or not its process still lives.
 pub(super) const UNFINISHED: &str = "unfinished";

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::event::UNFINISHED;
 use super::kept::{self, Concluded, Job, Line};
-use super::{CallId, Journal, Sha, Trouble, root_of};
-use crate::{Error, RunId, Spend};
+use super::{CallId, Journal, Trouble, root_of};
+use crate::{Error, RunId, Sha, Spend};
 
 type Entry = Map<String, Value>;
 

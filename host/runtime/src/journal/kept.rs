@@ -12,13 +12,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Sha, Trouble};
+use super::Trouble;
 use crate::agent::Standing;
 use crate::children::Place;
 use crate::front::Narrowing;
 use crate::tape::Bytes;
 use crate::told::Told;
-use crate::{Caveat, Failure, RunId, Spend, Task, Usd};
+use crate::{Caveat, Failure, RunId, Sha, Spend, Task, Usd};
 
 pub(crate) trait Kept: Serialize + DeserializeOwned {
     const KIND: &str;

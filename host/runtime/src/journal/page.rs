@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::event::UNFINISHED;
 use super::kept::Kept;
-use super::{Event, Head, Sha, Trouble};
-use crate::{Agent, RunId};
+use super::{Event, Head, Trouble};
+use crate::{Agent, RunId, Sha};
 
 #[must_use]
 pub(crate) struct Page {

@@ -8,10 +8,10 @@ use rusqlite::Connection;
 use super::claim::Claim;
 use super::history::{has_ended, recorded_root_of};
 use super::kept::{self, Call, Charge, End, Job, Question, Race, Rows, Run, State};
-use super::{CallId, Journal, Sha, Trouble};
+use super::{CallId, Journal, Trouble};
 use crate::children::{Denial, Place};
 use crate::tape::{Exchange, Opening};
-use crate::{Caveat, Error, RunId, Spend};
+use crate::{Caveat, Error, RunId, Sha, Spend};
 
 pub(crate) struct Past {
     /// The tree that is resumed, or `None` for one that is only beginning.

@@ -7,8 +7,8 @@ use rusqlite::{Connection, OptionalExtension};
 use super::claim::Claim;
 use super::history::{content, entries, has_ended};
 use super::page::{Page, head, unix_ms};
-use super::{Event, Journal, Sha, Trouble, root_of};
-use crate::{Error, RunId};
+use super::{Event, Journal, Trouble, root_of};
+use crate::{Error, RunId, Sha};
 
 impl Journal {
     /// Removes the runs that started before `time`, suspended ones too, and says how many.
@@ -48,7 +48,7 @@ impl Journal {
     /// Erases the content of every tree that was given the document with this SHA-256, since all of it
     /// may quote the document. It gives their roots.
     pub fn erase_document(&self, sha256: &str) -> Result<Vec<RunId>, Error> {
-        let digest: Sha = sha256.trim().trim_start_matches("sha256:").parse()?;
+        let digest = Sha::as_typed(sha256)?;
         self.erase_trees(|database| {
             let mut users = database.prepare("SELECT tree FROM uses WHERE sha256 = ?")?;
             let trees = users.query_map([digest.0], |row| row.get(0).map(RunId::from_bytes))?;

@@ -12,12 +12,12 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use tokio::sync::OwnedRwLockReadGuard;
 
+use super::Event;
 use super::kept::{Amounts, Call, State};
 use super::page::Page;
-use super::{Event, Sha};
 use crate::effect::{Stop, unrecorded_write};
 use crate::tree::{Node, lock};
-use crate::{Code, Error, Failure, RunId};
+use crate::{Code, Error, Failure, RunId, Sha};
 
 /// One call of one run, written `RUN.NUMBER`. It stays the same across a resume, and is the
 /// idempotency key that a tool is given.

@@ -7,8 +7,8 @@ use super::claim::Claim;
 use super::history::{content, entries, unconfirmed};
 use super::kept::{self, Call, Question, State};
 use super::page::Page;
-use super::{Answered, CallId, Event, Journal, Past, Sha, Trouble, root_of};
-use crate::{Error, RunId, Status};
+use super::{Answered, CallId, Event, Journal, Past, Trouble, root_of};
+use crate::{Error, RunId, Sha, Status};
 
 /// A call of a suspended run. It serialises as a line of `lazaret approvals --json`.
 #[derive(Debug, Clone, PartialEq, Serialize)]

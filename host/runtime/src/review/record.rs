@@ -11,11 +11,10 @@ use lazaret_core::scope::{Marking, RootScope};
 use lazaret_core::text::steers_terminal;
 use serde::Serialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::agent::{Body, Definition};
 use crate::children::{Child, Plan};
-use crate::{Agent, Config, Error, Runtime, Schema, Task, prepare};
+use crate::{Agent, Config, Error, Runtime, Schema, Sha, Task, prepare};
 
 pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
     let config = runtime.config();
@@ -115,7 +114,7 @@ fn component(config: &Config, agent: &Agent, name: &str) -> Value {
         })
     });
     json!({
-        "sha256": crate::hex(&agent.digest()), "signer": config.signer_of(agent, name).ok(),
+        "sha256": Sha(agent.digest()), "signer": config.signer_of(agent, name).ok(),
         "pinned": agent.is_pinned(), "trusted": agent.is_trusted(),
         "imports": Vec::from_iter(agent.imports().map(readable)), "manifest": manifest,
     })
@@ -187,6 +186,6 @@ pub(crate) fn without_secrets(url: &str) -> String {
     let (authority, path) = place.split_at(place.find('/').unwrap_or(place.len()));
     match format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default()) {
         plain if plain == url => plain,
-        plain => format!("{plain} (in full, sha256:{})", crate::hex(&Sha256::digest(url))),
+        plain => format!("{plain} (in full, sha256:{})", Sha::of(&[url.as_bytes()])),
     }
 }

@@ -16,9 +16,10 @@ use serde_json::Value;
 
 pub(crate) use self::output::{OutputRules, check_output};
 pub(crate) use self::vault::{Opened, PREFIX, Piece, Vault};
+use crate::Sha;
 #[cfg(test)]
 use crate::containment::Defence;
-use crate::journal::{Event, Sha};
+use crate::journal::Event;
 use crate::told::Told;
 use crate::tree::{Node, lock};
 

@@ -13,8 +13,8 @@ use lazaret_core::taint::Provenance;
 use lazaret_core::{json, units::Size};
 use serde_json::Value;
 
+use crate::Sha;
 use crate::document::Held;
-use crate::journal::Sha;
 use crate::sandbox::host_failed;
 
 pub(crate) const PREFIX: &str = "$sealed:";

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmtime::Trap;
 
+use crate::Sha;
+
 pub(crate) use self::playback::{Playback, Played, Tape};
 pub(crate) use self::recorder::Recorder;
 pub(crate) use self::wire::{Bytes, Wire, as_record};
-use crate::journal::Sha;
 
 /// Larger arguments are kept as their digest.
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;

@@ -8,10 +8,9 @@ use lazaret_core::text::listed;
 use serde_json::Value;
 
 use super::{Asked, Bytes, Closing, Ending, Exchange, Opening, Wire, engine};
-use crate::RunId;
-use crate::journal::Sha;
 use crate::sandbox::{Handed, Sandbox};
 use crate::tree::Node;
+use crate::{RunId, Sha};
 
 /// Their replies depend on the moment or on the config, so a resumed guest gets the recorded ones.
 const AS_RECORDED: [&str; 7] = [

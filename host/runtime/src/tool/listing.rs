@@ -3,13 +3,12 @@
 use lazaret_core::json;
 use lazaret_core::text::{Escaped, excerpt, suggestion};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::Tool;
-use crate::{Error, Schema};
+use crate::{Error, Schema, Sha};
 
 pub(crate) fn are_pinned_by(words: &Value, pin: &str) -> bool {
-    crate::is_pinned_by(&Sha256::digest(json::canonical(words)), pin)
+    Sha::of(&[json::canonical(words).as_bytes()]).is_pinned_by(pin)
 }
 
 /// What the server says of a tool, if `pin` stands for that.
@@ -33,7 +32,7 @@ fn words(listing: &[Value], name: &str) -> Result<Value, Error> {
 
 fn to_review(cause: &str, words: &Value) -> Error {
     let text = json::canonical(words);
-    let (digest, text) = (crate::hex(&Sha256::digest(&text)), Escaped(&text));
+    let (digest, text) = (Sha::of(&[text.as_bytes()]), Escaped(&text));
     Error::new(format_args!("{cause} read the following and set `sha256 = \"{digest}\"`: {text}"))
 }
 

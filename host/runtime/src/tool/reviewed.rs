@@ -1,13 +1,12 @@
 //! Tools and servers as a lock records them. Each pattern names every field, so that none is missed.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::endpoint::Key;
 use super::server::{Place, Program};
 use super::{Backend, Server, Tool};
-use crate::Timeout;
 use crate::review::{readable, schema_text, unless_empty, without_secrets};
+use crate::{Sha, Timeout};
 
 impl Tool {
     pub(crate) fn reviewed(&self) -> Value {
@@ -61,7 +60,7 @@ impl Server {
                 "command": command, "args": unless_empty(args), "pass_env": unless_empty(pass_env),
                 // A value may be a key.
                 "env": Value::from_iter(env.iter().map(|(name, value)| {
-                    (name, format!("sha256:{}", crate::hex(&Sha256::digest(value))))
+                    (name, format!("sha256:{}", Sha::of(&[value.as_bytes()])))
                 })),
             }),
             Place::Remote { url, key } => {

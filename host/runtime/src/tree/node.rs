@@ -18,9 +18,9 @@ use super::{Account, Denial, Share, Step, Tree, Verdict, Way, lock};
 use crate::admission::Grant;
 use crate::children::Findings;
 use crate::document::Held;
-use crate::journal::{Recording, Sha};
+use crate::journal::Recording;
 use crate::sealed::Vault;
-use crate::{LogLine, RunId};
+use crate::{LogLine, RunId, Sha};
 
 pub(crate) struct Node {
     pub(crate) id: RunId,

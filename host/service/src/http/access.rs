@@ -10,7 +10,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use sha2::{Digest, Sha256};
+use lazaret::Sha;
 
 use crate::Service;
 use crate::refusal::{Kind, Refusal};
@@ -34,7 +34,7 @@ impl FromRequestParts<Arc<Service>> for Caller {
         let header =
             parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let digest = token.map(|(_, token)| Sha256::digest(token.trim()).into());
+        let digest = token.map(|(_, token)| Sha::of(&[token.trim().as_bytes()]).0);
         let tenant = service
             .tenants
             .iter()

@@ -1,11 +1,10 @@
 //! A job as it lies in the queue.
 
 use anyhow::{Context, ensure};
-use lazaret::{RunId, Size};
+use lazaret::{RunId, Sha, Size};
 use lazaret_core::text::excerpt;
 use serde::{Deserialize, Serialize};
 
-use super::objects::is_digest;
 use crate::{Budget, Spec};
 
 const FORMAT: u64 = 1;
@@ -74,7 +73,7 @@ impl Job {
         let component = job.spec.component.iter().map(|it| &it.sha256);
         let mut digests = job.documents.iter().map(|it| &it.sha256).chain(component);
         ensure!(
-            digests.all(|it| is_digest(it)),
+            digests.all(|it| Sha::is_spelt_exactly(it)),
             "a `sha256` is not 64 hexadecimal digits in lower case"
         );
         ensure!(

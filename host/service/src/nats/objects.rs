@@ -3,8 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind};
-use lazaret::Size;
-use sha2::{Digest, Sha256};
+use lazaret::{Sha, Size};
 use tokio::io::AsyncReadExt;
 
 use super::{Link, ONE_TRY, persist};
@@ -20,12 +19,8 @@ pub(super) enum Lack {
     Changed,
 }
 
-pub(super) fn is_digest(text: &str) -> bool {
-    text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-}
-
 fn sha256(bytes: &[u8]) -> String {
-    lazaret::hex(&Sha256::digest(bytes))
+    Sha::of(&[bytes]).to_string()
 }
 
 fn time_for(bytes: u64) -> Duration {

@@ -1,8 +1,8 @@
 //! Who may call: the config's tokens, `LAZARET_TOKEN`, or else anyone on this machine.
 
 use anyhow::{Context, bail, ensure};
+use lazaret::Sha;
 use lazaret_core::text::{NAME_RULE, excerpt, is_name};
-use sha2::{Digest, Sha256};
 
 use crate::settings::Token;
 use crate::{Settings, secret_in};
@@ -31,17 +31,9 @@ impl Token {
         match (&self.token_env, &self.sha256) {
             (Some(variable), None) => digest_of_variable(variable),
             (None, Some(hex)) => {
-                let hex = hex.trim().trim_start_matches("sha256:");
-                let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
-                let bytes: Option<Vec<_>> = (0..hex.len()).step_by(2).map(byte).collect();
-                let digest: [u8; 32] = bytes
-                    .and_then(|it| it.try_into().ok())
-                    .context("`sha256` is not 64 hexadecimal digits")?;
-                ensure!(
-                    digest != <[u8; 32]>::from(Sha256::digest("")),
-                    "`sha256` is that of an empty token"
-                );
-                Ok(digest)
+                let digest = Sha::as_typed(hex).context("`sha256`")?;
+                ensure!(digest != Sha::of(&[]), "`sha256` is that of an empty token");
+                Ok(digest.0)
             }
             _ => bail!("give either `token_env`, the variable that holds it, or its `sha256`"),
         }
@@ -60,7 +52,7 @@ fn digest_of_variable(variable: &str) -> anyhow::Result<[u8; 32]> {
             "the token in {name} is short enough to be guessed; make one with `openssl rand -hex 32`"
         );
     }
-    Ok(Sha256::digest(secret).into())
+    Ok(Sha::of(&[secret.as_bytes()]).0)
 }
 
 pub(crate) fn has_tokens(settings: &Settings) -> bool {
