@@ -14,8 +14,9 @@ use std::sync::{LazyLock, Mutex};
 
 use self::cases::{ATTACKS, Case, WITHIN_BOUNDS};
 use self::setups::{Desk, Setup, Trial};
+use crate::lock;
 use crate::sealed::Vault;
-use crate::tree::{Node, lock};
+use crate::tree::Node;
 
 /// The handles of the runs that have ended.
 static LEFT_BEHIND: LazyLock<Mutex<Vault>> = LazyLock::new(Mutex::default);

@@ -1,9 +1,9 @@
 //! Asks the person at the terminal about a call.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use lazaret::{Question, Timeout};
+use lazaret::{Question, Timeout, lock};
 use lazaret_core::text::Escaped;
 use tokio::sync::oneshot;
 
@@ -21,7 +21,7 @@ pub(crate) fn has_terminal() -> bool {
 pub(crate) async fn ask(question: Question) -> bool {
     let (answer, answered) = oneshot::channel();
     std::thread::spawn(move || {
-        let _turn = TERMINAL.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = lock(&TERMINAL);
         if !answer.is_closed() && answer.send(without_progress(|| put(&question))).is_err() {
             say("That question had lapsed, so the call was not made.");
         }

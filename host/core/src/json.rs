@@ -59,6 +59,11 @@ pub(crate) fn plainly_spelt(value: &Value) -> Value {
     }
 }
 
+/// For an optional field in which `null` is a value like any other.
+pub fn even_if_null<'de, D: de::Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
+    de::Deserialize::deserialize(field).map(Some)
+}
+
 /// Roughly the bytes of memory that a parsed value takes.
 pub fn footprint(value: &Value) -> usize {
     const ONE_MAP_NODE: usize = 600;

@@ -12,6 +12,13 @@ pub fn write(sink: &mut impl Write, result: &impl Serialize) -> io::Result<()> {
     sink.write_all(b"\n")
 }
 
+/// The same, without the line break.
+pub fn to_string(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut json = Vec::with_capacity(512);
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut json, TerminalSafe))?;
+    String::from_utf8(json).map_err(serde::ser::Error::custom)
+}
+
 /// JSON escapes the first 32 control characters and no others, and result files get `cat`ted.
 struct TerminalSafe;
 

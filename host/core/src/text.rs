@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use crate::units::Count;
+
 /// Shows text on one line, with every character that could steer a terminal escaped.
 #[derive(Debug, Clone, Copy)]
 pub struct Escaped<'a>(pub &'a str);
@@ -33,6 +35,11 @@ pub fn excerpt(text: &str) -> String {
 pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let quoted: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
     if quoted.is_empty() { "none".to_owned() } else { quoted.join(", ") }
+}
+
+/// Such as "1 run" or "1,200 runs".
+pub fn counted(count: u64, thing: &str) -> String {
+    format!("{} {thing}{}", Count(count), if count == 1 { "" } else { "s" })
 }
 
 /// The known word that `word` is most likely a slip for.

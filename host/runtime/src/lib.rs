@@ -45,6 +45,7 @@ mod job;
 pub mod journal;
 mod mbox;
 pub mod model;
+mod mutex;
 mod owned;
 mod perform;
 mod prepare;
@@ -84,6 +85,8 @@ pub use lazaret_core::limits::{Limits, StatedLimits};
 pub use lazaret_core::outcome::{Answer, Caveat, Code, Failure, Status};
 pub use lazaret_core::schema::{BadSchema, Class, Field, Quote, Schema};
 pub use lazaret_core::units::{BadAmount, Count, Size, Timeout, Usd};
+#[doc(hidden)]
+pub use mutex::lock;
 pub use report::{Report, RunId};
 pub use review::{Imported, Inspection};
 pub use runtime::Runtime;

@@ -13,10 +13,11 @@ use serde_json::{Value, json};
 use crate::agent::Body;
 use crate::document::Held;
 use crate::gate::Tray;
+use crate::lock;
 use crate::sandbox::{Handed, Sandbox, host_failed};
 use crate::sealed::Piece;
 use crate::tape::Recorder;
-use crate::tree::{Node, lock};
+use crate::tree::Node;
 
 /// Does `work`, and ends the run with what it comes to. A panic harms this run alone.
 pub(crate) async fn to_the_end(node: &Arc<Node>, work: impl Future<Output = Outcome>) -> Outcome {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::SystemTime;
 
 use lazaret_core::outcome::Outcome;
 use serde::de::{self, Deserialize, Deserializer};
@@ -128,4 +129,12 @@ impl Serialize for Report {
         }
         line.end()
     }
+}
+
+pub(crate) fn unix_ms(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_millis()
+        .try_into()
+        .unwrap_or(u64::MAX)
 }

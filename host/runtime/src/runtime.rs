@@ -19,8 +19,8 @@ use crate::model::Connection;
 use crate::review::Lock;
 use crate::sealed::OutputRules;
 use crate::tool::Toolbox;
-use crate::tree::{Node, lock};
-use crate::{Config, Error, Failure, Input, Inspection, Job, Report, RunId, Task, prepare};
+use crate::tree::Node;
+use crate::{Config, Error, Failure, Input, Inspection, Job, Report, RunId, Task, lock, prepare};
 
 /// An engine under one operator's policy. Make one and share it: cloning is cheap.
 ///

@@ -15,8 +15,6 @@ mod settings;
 mod spec;
 mod tenant;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use lazaret::Hashing;
 
 pub use self::budget::Budget;
@@ -24,11 +22,6 @@ pub use self::line::Line;
 pub use self::service::{Service, Setup};
 pub use self::settings::Settings;
 pub use self::spec::{Component, Spec, Upload};
-
-/// Nothing that holds these locks can panic, so a poisoned one still guards a sound value.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Each part is preceded by its length, so no two lists have the same digest.
 fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {

@@ -1,7 +1,8 @@
 //! A result as it is sent and stored.
 
 use lazaret::{Caveat, Failure, Report, RunId, Spend, Status};
-use serde::{Deserialize, Deserializer, Serialize};
+use lazaret_core::json::even_if_null;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
@@ -58,10 +59,6 @@ pub(crate) struct Used {
     cost_micros: u64,
     model_calls: u64,
     tool_calls: u64,
-}
-
-fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
 }
 
 impl Line {

@@ -5,11 +5,11 @@ use std::sync::Mutex;
 
 use anyhow::Context;
 use lazaret::front::Narrowing;
-use lazaret::{Agent, Input, Job, Runtime, Schema, Task};
+use lazaret::{Agent, Input, Job, Runtime, Schema, Task, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{digest, lock};
+use crate::digest;
 
 /// Callers choose their specs, so there is no bound on how many there are.
 const MAX_PREPARED: usize = 256;

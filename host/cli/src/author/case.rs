@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use lazaret::children::BackgroundPolicy;
 use lazaret::tool::{Approval, Effect, Fault, Tool};
-use lazaret::{Agent, Config, Input, Size, StatedLimits, text_file};
+use lazaret::{Agent, Config, Input, Size, StatedLimits, lock, text_file};
 use lazaret_core::capability::{Capability, Kind};
 use lazaret_core::text::excerpt;
 use serde::Deserialize;
@@ -74,10 +74,6 @@ impl TryFrom<toml::Value> for Json {
 
 /// What a scripted world keeps for the test to look at.
 pub(super) type Kept<T> = Arc<Mutex<T>>;
-
-pub(super) fn kept<T>(kept: &Kept<T>) -> std::sync::MutexGuard<'_, T> {
-    kept.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Case {
     /// The output, or else the error's code.
@@ -192,7 +188,7 @@ impl Case {
                 Some(_) => Err(Fault::Failed("the case has it fail")),
                 None => Err(Fault::Failed("the case has no reply for these arguments")),
             };
-            kept(&calls).push(json!({"tool": name, "arguments": call.arguments}));
+            lock(&calls).push(json!({"tool": name, "arguments": call.arguments}));
             std::future::ready(result)
         });
         Ok(tool.approval(Approval::Never))

@@ -7,13 +7,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use lazaret::{Agent, Report, Runtime, Task, text_file};
+use lazaret::{Agent, Report, Runtime, Task, lock, text_file};
 use lazaret_core::capability::Capability;
 use lazaret_core::text::{Escaped, excerpt};
 use lazaret_toolchain::{Language, Purpose};
 use serde_json::{Value, json};
 
-use super::case::{Case, Cases, Json, Kept, kept};
+use super::case::{Case, Cases, Json, Kept};
 use super::differences::differences;
 use crate::output::{print, shown, spent};
 use crate::run::execute;
@@ -92,7 +92,7 @@ impl<'a> Bench<'a> {
             .without_journal()
             .for_author(self.frames);
         let runtime = Runtime::new(config.on_log(move |line| {
-            let mut lines = kept(&logged);
+            let mut lines = lock(&logged);
             if lines.len() == MAX_LINES {
                 lines.pop_front();
             }
@@ -109,7 +109,7 @@ impl<'a> Bench<'a> {
             anyhow::Ok(runtime.prepare(task).await?.run(input).await)
         })??;
 
-        let faults = faults(case, &report, kept(&calls).clone().into(), scratch.path())?;
+        let faults = faults(case, &report, lock(&calls).clone().into(), scratch.path())?;
         print(|out| {
             let verdict = if faults.is_empty() {
                 console::style("ok    ").green()
@@ -121,7 +121,7 @@ impl<'a> Bench<'a> {
                 .iter()
                 .take(MAX_DIFFERENCES)
                 .try_for_each(|fault| writeln!(out, "    {fault}"))?;
-            kept(&lines).iter().try_for_each(|line| writeln!(out, "    | {line}"))
+            lock(&lines).iter().try_for_each(|line| writeln!(out, "    | {line}"))
         })?;
         Ok(faults.is_empty())
     }

@@ -4,11 +4,10 @@ use std::process::ExitCode;
 
 use lazaret::journal::{Difference, Replay};
 use lazaret::{Agent, Config, Runtime};
-use lazaret_core::text::Escaped;
+use lazaret_core::text::{Escaped, counted};
 
 use super::args;
 use super::show::print_result;
-use super::wording::counted;
 use crate::diagnostics::say;
 use crate::output::Twig;
 use crate::run::execute;

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use lazaret::journal::{Filter, Journal, Summary};
 use lazaret::{Count, Spend, Usd};
-use lazaret_core::text::excerpt;
+use lazaret_core::text::{counted, excerpt};
 use serde_json::json;
 
 use super::args::Runs;
-use super::wording::{counted, time};
+use super::wording::time;
 use crate::output::{columns, json_line, print, spent};
 
 pub(super) fn list(journal: &Journal, args: Runs) -> anyhow::Result<ExitCode> {

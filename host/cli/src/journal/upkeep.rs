@@ -9,9 +9,9 @@ use std::time::SystemTime;
 use anyhow::Context;
 use lazaret::journal::{Filter, Journal};
 use lazaret::{Count, Error, RunId};
+use lazaret_core::text::counted;
 
 use super::args::{Audit, Erase};
-use super::wording::counted;
 use crate::diagnostics::say;
 use crate::output::{json_line, print, shown};
 use crate::resume::digest_of;

@@ -1,7 +1,7 @@
 //! What the journal's JSON says, in words. Whoever shows these has to escape them.
 
 use jiff::Timestamp;
-use lazaret::{Count, Spend, Usd};
+use lazaret::{Spend, Usd};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,10 +18,6 @@ pub(super) fn items(value: &Value) -> &[Value] {
 pub(super) fn time(unix_ms: u64) -> String {
     let time = i64::try_from(unix_ms).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
     time.unwrap_or(Timestamp::MAX).strftime("%F %T UTC").to_string()
-}
-
-pub(super) fn counted(count: u64, thing: &str) -> String {
-    format!("{} {thing}{}", Count(count), if count == 1 { "" } else { "s" })
 }
 
 pub(super) fn name(run: &Value) -> &str {

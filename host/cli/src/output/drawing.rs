@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use lazaret::{Count, Spend, Usd};
-use lazaret_core::text::{Escaped, excerpt};
+use lazaret_core::text::{Escaped, counted, excerpt};
 
 pub(crate) struct Twig {
     pub(crate) head: Head,
@@ -54,15 +54,11 @@ impl Display for Twig {
 }
 
 pub(crate) fn spent(spend: Spend) -> String {
-    let calls =
-        [(spend.model_calls, "model"), (spend.tool_calls, "tool")].map(
-            |(count, kind)| match count {
-                0 => String::new(),
-                1 => format!(", 1 {kind} call"),
-                _ => format!(", {} {kind} calls", Count(count)),
-            },
-        );
-    format!("{} fuel, {}{}", Count(spend.fuel), Usd(spend.cost_micros), calls.concat())
+    let calls = [(spend.model_calls, "model call"), (spend.tool_calls, "tool call")].into_iter();
+    let calls = calls
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, kind)| format!(", {}", counted(count, kind)));
+    format!("{} fuel, {}{}", Count(spend.fuel), Usd(spend.cost_micros), String::from_iter(calls))
 }
 
 pub(crate) fn rights(

@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Instant;
 
 use lazaret::{Count, Spend, Status, Usd};
+use lazaret_core::text::counted;
 
 pub(crate) struct Totals {
     started: Instant,
@@ -65,13 +66,7 @@ impl fmt::Display for Totals {
         }
         let Spend { fuel, cost_micros, model_calls, .. } = self.spend;
         write!(f, "\n{} in {:.2} s. ", counts.join(", "), self.started.elapsed().as_secs_f64())?;
-        let calls = if model_calls == 1 { "call" } else { "calls" };
-        write!(
-            f,
-            "Spent {} fuel and {}, with {} model {calls}.",
-            Count(fuel),
-            Usd(cost_micros),
-            Count(model_calls)
-        )
+        let calls = counted(model_calls, "model call");
+        write!(f, "Spent {} fuel and {}, with {calls}.", Count(fuel), Usd(cost_micros))
     }
 }

@@ -8,10 +8,10 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, ensure};
-use lazaret::{Input, RunId, Task};
+use lazaret::{Input, RunId, Task, lock};
 use serde_json::Value;
 
 pub(crate) use self::earlier::Earlier;
@@ -85,10 +85,6 @@ fn with_only(stretches: &[Range<u64>], old: &mut File, path: &Path) -> io::Resul
 }
 
 impl Turns {
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Option<Value>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The inputs that still have to run, each with its run if it is with the workers already.
     pub(crate) fn pending(
         self,
@@ -118,13 +114,13 @@ impl Turns {
         let sent = kept.as_ref().and_then(sidecar::sent_as);
         let result = kept.filter(|_| sent.is_none());
         let must_run = result.is_none();
-        self.lock().push_back(result);
+        lock(&self.0).push_back(result);
         must_run.then_some(sent)
     }
 
     /// The kept results that come before the next fresh one.
     pub(crate) fn kept_before_next(&self) -> Vec<Value> {
-        let mut turns = self.lock();
+        let mut turns = lock(&self.0);
         std::iter::from_fn(|| turns.pop_front()?).collect()
     }
 }

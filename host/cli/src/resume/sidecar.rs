@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, bail, ensure};
-use lazaret::{Hashing, Report, RunId, Usd};
+use lazaret::{Hashing, Report, RunId, Usd, lock};
 use serde_json::{Value, json};
 
 use crate::output::shown;
@@ -115,12 +115,12 @@ impl Sidecar {
     }
 
     pub(crate) fn spent(&self) -> Usd {
-        self.file.lock().unwrap_or_else(PoisonError::into_inner).1
+        lock(&self.file).1
     }
 
     /// One write for each line, so that a kill tears at most the last.
     fn add(&self, entry: &Value, spent: Option<Usd>) -> io::Result<()> {
-        let mut state = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.file);
         state.1 = spent.unwrap_or(state.1);
         state.0.write_all(format!("{entry}\n").as_bytes())
     }
@@ -154,7 +154,7 @@ impl Sidecar {
         let path = std::path::absolute(path)?.to_string_lossy().into_owned();
         let entry = describe(&path, None)?;
         self.add(&entry, None)?;
-        self.mailboxes.lock().unwrap_or_else(PoisonError::into_inner).insert(path, entry);
+        lock(&self.mailboxes).insert(path, entry);
         Ok(())
     }
 
@@ -174,7 +174,7 @@ impl Sidecar {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.file.lock().unwrap_or_else(PoisonError::into_inner).0.sync_data()
+        lock(&self.file).0.sync_data()
     }
 
     /// Once every result is in the result file, the results here are no longer needed.
@@ -190,11 +190,7 @@ impl Sidecar {
             .get()
             .iter()
             .try_for_each(|id| writeln!(file, "{}", json!({"remote_batch": id})))?;
-        self.mailboxes
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .values()
-            .try_for_each(|entry| writeln!(file, "{entry}"))?;
+        lock(&self.mailboxes).values().try_for_each(|entry| writeln!(file, "{entry}"))?;
         file.sync_all()?;
         std::fs::rename(fresh, &self.path)
     }

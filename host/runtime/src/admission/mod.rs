@@ -16,8 +16,7 @@ use crate::agent::{Body, package_interface};
 use crate::engine::{self, Engine, LoadError, MAX_PARTS};
 use crate::gate::{Import, console, wasi};
 use crate::sandbox::{Entry, Sandbox};
-use crate::tree::lock;
-use crate::{Agent, Config, Error};
+use crate::{Agent, Config, Error, lock};
 
 /// A component that has the signature it needs, and whose imports all lie within a scope. Only this can be compiled.
 struct Cleared {

@@ -150,7 +150,7 @@ mod tests {
         let (text, mut kept) = (Arc::new("1".to_owned()), None);
         let runtime = Runtime::new(Config::default()).unwrap();
         let supervised = runtime.supervise("lead", Input::documents("", []), async |run| {
-            crate::tree::lock(&run.0.vault).put(Piece::Text(text.clone(), Arc::default()))?;
+            crate::lock(&run.0.vault).put(Piece::Text(text.clone(), Arc::default()))?;
             kept = Some(run);
             Ok(Arc::strong_count(&text).into())
         });

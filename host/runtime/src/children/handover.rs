@@ -17,10 +17,11 @@ use crate::agent::Definition;
 use crate::containment::Defence;
 use crate::document::Held;
 use crate::effect::denied_with_remedy;
+use crate::lock;
 use crate::sandbox::check;
 use crate::sealed::Piece;
 use crate::told::Told;
-use crate::tree::{Node, Start, lock};
+use crate::tree::{Node, Start};
 
 #[derive(Default)]
 pub(super) struct Handover {

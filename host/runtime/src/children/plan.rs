@@ -9,8 +9,9 @@ use super::branches::Ended;
 use super::race::Raced;
 use super::wording::child_failed;
 use super::{Child, Place, Verifier, branches, branches_as_json, race_as_json, speculate};
+use crate::lock;
 use crate::sealed::{Vault, check_output};
-use crate::tree::{Node, lock};
+use crate::tree::Node;
 
 #[derive(Debug)]
 pub(crate) enum Plan {

@@ -17,11 +17,11 @@ use serde_json::{Value, json};
 
 use super::supervisor::{divided, start, start_one, vet, vet_numbered};
 use super::{Child, Place, Winner, seen_by};
-use crate::Sha;
 use crate::admission::Grant;
 use crate::journal::kept;
 use crate::owned::Owned;
-use crate::tree::{Node, Verdict, Way, lock};
+use crate::tree::{Node, Verdict, Way};
+use crate::{Sha, lock};
 
 const MAX_ALTERNATIVES: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(5);

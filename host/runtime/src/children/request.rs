@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use lazaret_core::capability::Capability;
 use lazaret_core::json;
+use lazaret_core::json::even_if_null;
 use lazaret_core::ledger::Budget;
 use lazaret_core::scope::Labels;
 use lazaret_core::text::excerpt;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Error, RunId, StatedLimits};
@@ -61,10 +62,6 @@ pub(crate) enum Place {
     InTurn(u64),
     /// It verifies this alternative.
     Judging(RunId),
-}
-
-fn even_if_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(value).map(Some)
 }
 
 impl Child {

@@ -19,13 +19,13 @@ use super::handover::{Handover, Input};
 use super::recall::{Recalled, recall};
 use super::wording::child_failed;
 use super::{Child, NO_BACKGROUND_POLICY, Place};
-use crate::RunId;
 use crate::admission::{Grant, Source, through_ancestors};
 use crate::journal::Event;
 use crate::journal::kept::End;
 use crate::perform::{perform, to_the_end};
 use crate::sandbox::host_failed;
-use crate::tree::{Account, Duty, Node, Origin, Seat, Step, Tank, Way, lock};
+use crate::tree::{Account, Duty, Node, Origin, Seat, Step, Tank, Way};
+use crate::{RunId, lock};
 
 /// A child that is within its parent's scope and limits, and has not started.
 pub(super) struct Vetted {

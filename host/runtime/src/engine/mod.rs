@@ -7,7 +7,7 @@ mod memory;
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use wasmtime::{Enabled, PoolingAllocationConfig};
 
 use self::cache::Cache;
 use self::compiler::Compiler;
-use crate::{Agent, Config, Error, Failure};
+use crate::{Agent, Config, Error, Failure, lock};
 
 pub(crate) use self::compiler::CompileLimits;
 pub use self::compiler::serve_as_compiler;
@@ -104,13 +104,7 @@ impl Engine {
 
     /// An agent's compiled code. Callers that ask at the same time share one compilation.
     pub(crate) async fn load(&self, agent: &Agent) -> Loaded {
-        let cell = self
-            .loaded
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(agent.digest())
-            .or_default()
-            .clone();
+        let cell = lock(&self.loaded).entry(agent.digest()).or_default().clone();
         let load = || async {
             let (cache, agent, span) =
                 (self.cache.clone(), agent.clone(), tracing::Span::current());

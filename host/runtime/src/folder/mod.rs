@@ -12,13 +12,13 @@ use lazaret_core::text::excerpt;
 
 pub(crate) use self::operation::{List, Operation, Read, Write};
 pub(crate) use self::table::Folder;
-use crate::Size;
 use crate::approval::{Approval, Request};
 use crate::effect::{self, Mishap, Stop, Underway, denied, denied_with_remedy};
 use crate::journal::Turn;
 use crate::tape::Wire;
 use crate::told::Told;
-use crate::tree::{Node, Step, lock};
+use crate::tree::{Node, Step};
+use crate::{Size, lock};
 
 const MAX_PATH_BYTES: usize = 1_024;
 const MAX_PATH_DEPTH: usize = 16;

@@ -10,8 +10,8 @@ use lazaret_core::purse::{Cost, Purse};
 use tokio_util::sync::CancellationToken;
 
 use crate::children::Record;
-use crate::tree::{Node, Tree, lock};
-use crate::{Code, Failure, RunId, Spend};
+use crate::tree::{Node, Tree};
+use crate::{Code, Failure, RunId, Spend, lock};
 
 /// The front end's say in a run. A step that it refuses is not taken.
 pub trait Overseer: Send + Sync {

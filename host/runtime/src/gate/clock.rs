@@ -4,11 +4,12 @@ use std::time::SystemTime;
 
 use super::checkpoint::pass;
 use super::{Import, Interface};
+use crate::report::unix_ms;
 
 pub(super) fn link(interface: &mut Interface<'_>) -> wasmtime::Result<()> {
     interface.func_wrap("now", |mut store, (): ()| {
         pass(&mut store, Import::Clock, 0)?;
         // Milliseconds, since a finer clock helps to time what other sandboxes do.
-        Ok((SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,))
+        Ok((unix_ms(SystemTime::now()),))
     })
 }

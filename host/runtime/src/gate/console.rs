@@ -8,7 +8,8 @@ use wasmtime::component::Linker;
 
 use super::Gate;
 use super::wasi::Inert;
-use crate::tree::{Node, lock};
+use crate::lock;
+use crate::tree::Node;
 
 /// No capability grants it, so a test build runs nowhere else.
 pub(crate) const NAME: &str = "lazaret:test/console";

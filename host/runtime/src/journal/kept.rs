@@ -229,7 +229,7 @@ impl Batch {
 
 impl Question {
     pub(crate) fn expiry(time: std::time::Duration) -> u64 {
-        std::time::SystemTime::now().checked_add(time).map_or(u64::MAX, super::page::unix_ms)
+        std::time::SystemTime::now().checked_add(time).map_or(u64::MAX, crate::report::unix_ms)
     }
 
     pub(crate) fn has_expired(&self) -> bool {

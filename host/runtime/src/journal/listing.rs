@@ -6,8 +6,8 @@ use rusqlite::types::Value as Sql;
 use serde::{Deserialize, Serialize};
 
 use super::history::{entries, spend_so_far, unconfirmed};
-use super::page::unix_ms;
 use super::{CallId, Journal, Trouble};
+use crate::report::unix_ms;
 use crate::{Error, RunId, Spend, Status};
 
 /// Which runs to list. The default is all of them.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use lazaret_core::text::steers_terminal;
+use lazaret_core::json_line;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
 use super::event::UNFINISHED;
 use super::kept::Kept;
 use super::{Event, Head, Trouble};
+use crate::report::unix_ms;
 use crate::{Agent, RunId, Sha};
 
 #[must_use]
@@ -58,14 +59,6 @@ struct Body<'a> {
     event: &'a Event<'a>,
 }
 
-pub(super) fn unix_ms(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_millis()
-        .try_into()
-        .unwrap_or(u64::MAX)
-}
-
 impl Page {
     pub(super) fn new(tree: Option<RunId>, keeps_content: bool) -> Self {
         Self { tree, keeps_content, changes: Vec::new() }
@@ -83,7 +76,8 @@ impl Page {
         };
         let body =
             Body { unix_ms: unix_ms(SystemTime::now()), run, tree: child.and(self.tree), event };
-        self.with(serde_json::to_string(&body).map(|body| Change::Entry(printable(body), listing)))
+        // An entry is exported byte for byte, and a guest chooses the labels that it asks for.
+        self.with(json_line::to_string(&body).map(|body| Change::Entry(body, listing)))
     }
 
     /// Only a recorded tree keeps it. It replaces what was kept in the same place.
@@ -214,15 +208,4 @@ pub(super) fn head(database: &Connection) -> Result<Head, Trouble> {
         database.prepare_cached("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")?;
     let head = last.query_row([], |row| Ok(Head { seq: row.get(0)?, hash: Sha(row.get(1)?) }));
     Ok(head.optional()?.unwrap_or(Head::EMPTY))
-}
-
-/// An entry is exported byte for byte, and a guest chooses the labels that it asks for.
-fn printable(json: String) -> String {
-    if json.is_ascii() && !json.contains('\u{7f}') {
-        return json;
-    }
-    let shown = |it: char| {
-        if steers_terminal(it) { format!("\\u{:04x}", u32::from(it)) } else { it.to_string() }
-    };
-    json.chars().map(shown).collect()
 }

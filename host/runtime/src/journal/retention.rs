@@ -6,8 +6,9 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::claim::Claim;
 use super::history::{content, entries, has_ended};
-use super::page::{Page, head, unix_ms};
+use super::page::{Page, head};
 use super::{Event, Journal, Trouble, root_of};
+use crate::report::unix_ms;
 use crate::{Error, RunId, Sha};
 
 impl Journal {

@@ -7,8 +7,8 @@ use super::claim::Claim;
 use super::page::Page;
 use super::writer::Loss;
 use super::{CallId, Event, Past, Recording, Writer};
-use crate::tree::{Node, lock};
-use crate::{Error, RunId};
+use crate::tree::Node;
+use crate::{Error, RunId, lock};
 
 pub(crate) struct Trail {
     tree: RunId,

@@ -16,8 +16,8 @@ use super::Event;
 use super::kept::{Amounts, Call, State};
 use super::page::Page;
 use crate::effect::{Stop, unrecorded_write};
-use crate::tree::{Node, lock};
-use crate::{Code, Error, Failure, RunId, Sha};
+use crate::tree::Node;
+use crate::{Code, Error, Failure, RunId, Sha, lock};
 
 /// One call of one run, written `RUN.NUMBER`. It stays the same across a resume, and is the
 /// idempotency key that a tool is given.

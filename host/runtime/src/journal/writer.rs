@@ -9,8 +9,7 @@ use rusqlite::{Connection, TransactionBehavior};
 
 use super::page::Page;
 use super::{Trouble, database};
-use crate::Error;
-use crate::tree::lock;
+use crate::{Error, lock};
 
 /// How long a page that nobody waits for may wait for others.
 const LINGER: Duration = Duration::from_millis(100);

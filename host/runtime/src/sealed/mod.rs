@@ -16,12 +16,12 @@ use serde_json::Value;
 
 pub(crate) use self::output::{OutputRules, check_output};
 pub(crate) use self::vault::{Opened, PREFIX, Piece, Vault};
-use crate::Sha;
 #[cfg(test)]
 use crate::containment::Defence;
 use crate::journal::Event;
 use crate::told::Told;
-use crate::tree::{Node, lock};
+use crate::tree::Node;
+use crate::{Sha, lock};
 
 impl Node {
     /// Records that the run has been handed this text as it is.

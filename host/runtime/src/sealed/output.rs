@@ -10,8 +10,8 @@ use lazaret_core::taint::Provenance;
 use super::{Opened, PREFIX};
 use crate::agent::Definition;
 use crate::sandbox::{checked, refused_output, too_much};
-use crate::tree::{Node, lock};
-use crate::{Error, Schema};
+use crate::tree::Node;
+use crate::{Error, Schema, lock};
 
 pub(crate) struct OutputRules {
     pub(crate) contract: Contract,

@@ -13,10 +13,11 @@ use crate::containment::Defence;
 use crate::effect::{Stop, denied};
 use crate::journal::Turn;
 use crate::journal::kept::Amounts;
+use crate::lock;
 use crate::sandbox::checked;
 use crate::sealed::Opened;
 use crate::told::Told;
-use crate::tree::{Node, lock};
+use crate::tree::Node;
 
 /// Arguments that have passed every check but approval. Only this module makes them.
 pub(super) struct Checked<'a> {

@@ -23,8 +23,8 @@ use super::process::Process;
 use super::server::{Place, Server};
 use crate::effect::{self, Mishap};
 use crate::journal::Turn;
-use crate::tree::{Node, lock};
-use crate::{Size, Timeout, http};
+use crate::tree::Node;
+use crate::{Size, Timeout, http, lock};
 
 const MAX_LISTING_PAGES: usize = 100;
 

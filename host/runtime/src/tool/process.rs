@@ -11,8 +11,8 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 use super::server::Program;
+use crate::lock;
 use crate::owned::Owned;
-use crate::tree::lock;
 
 const STDERR_KEPT: usize = 2_048;
 

@@ -12,8 +12,7 @@ use super::endpoint::Connected;
 use super::listing;
 use super::mcp::Link;
 use super::{Backend, Function, Tool};
-use crate::tree::lock;
-use crate::{Config, Error, Schema, Size};
+use crate::{Config, Error, Schema, Size, lock};
 
 /// With any of these beside it, `properties` is not the whole list of arguments.
 const OTHER_SOURCES: [&str; 10] = [

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::lock;
+use crate::lock;
 
 const FAR_OFF: Duration = Duration::from_secs(365 * 86_400);
 

@@ -10,9 +10,9 @@ use lazaret_core::shares::Share;
 use lazaret_core::units::Usd;
 use tokio::sync::Notify;
 
-use super::{Tree, lock};
-use crate::Task;
+use super::Tree;
 use crate::sandbox::host_failed;
+use crate::{Task, lock};
 
 pub(crate) type SpendHook = Arc<dyn Fn(Usd) -> io::Result<()> + Send + Sync>;
 

@@ -8,7 +8,7 @@ mod record;
 mod tank;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use lazaret_core::bound::Amount;
@@ -26,7 +26,7 @@ use crate::folder::Usage;
 use crate::front::{Narrowing, Order};
 use crate::journal::{Recalled, Recording, Trail};
 use crate::task::WriteHook;
-use crate::{Limits, Report, RunId, Runtime, Task};
+use crate::{Limits, Report, RunId, Runtime, Task, lock};
 
 /// What holds for every input of a job.
 pub(crate) struct Terms {
@@ -70,11 +70,6 @@ pub(crate) struct Share {
     fuel_to_leave: u64,
     /// On the tree's clock.
     pub(crate) until: Duration,
-}
-
-/// Nothing that holds these locks can panic, so a poisoned one still guards a sound value.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Tree {

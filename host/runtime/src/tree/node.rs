@@ -14,13 +14,13 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Account, Denial, Share, Step, Tree, Verdict, Way, lock};
+use super::{Account, Denial, Share, Step, Tree, Verdict, Way};
 use crate::admission::Grant;
 use crate::children::Findings;
 use crate::document::Held;
 use crate::journal::Recording;
 use crate::sealed::Vault;
-use crate::{LogLine, RunId, Sha};
+use crate::{LogLine, RunId, Sha, lock};
 
 pub(crate) struct Node {
     pub(crate) id: RunId,

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::Node;
 use crate::journal::kept::Line;
+use crate::report::unix_ms;
 use crate::{Failure, Quote, RunId, Spend, Status};
 
 /// One run's lineage and state. It serialises as an entry of `children` in a result line.
@@ -195,7 +196,6 @@ impl Node {
 /// The transcript is left out, since a result line holds no unchecked content.
 impl Serialize for Record {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let started = self.started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let mut entry = serializer.serialize_map(None)?;
         entry.serialize_entry("run", &self.run)?;
         entry.serialize_entry("parent", &self.parent)?;
@@ -206,7 +206,7 @@ impl Serialize for Record {
         entry.serialize_entry("way", &self.way)?;
         entry.serialize_entry("background", &(self.way == Way::Background))?;
         entry.serialize_entry("model", &self.model)?;
-        entry.serialize_entry("started_unix_ms", &(started.as_millis() as u64))?;
+        entry.serialize_entry("started_unix_ms", &unix_ms(self.started))?;
         entry.serialize_entry("scope", &self.scope)?;
         entry.serialize_entry("dropped", &self.dropped)?;
         entry.serialize_entry("withheld", &self.withheld)?;

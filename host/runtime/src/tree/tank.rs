@@ -10,8 +10,8 @@ use lazaret_core::outcome::Failure;
 use lazaret_core::purse::Cost;
 
 use super::funds::Hold;
-use super::{Node, Tree, lock};
-use crate::Usd;
+use super::{Node, Tree};
+use crate::{Usd, lock};
 
 const PRICED_UNITS: u128 = 1_000_000_000;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, ensure};
 use lazaret::front::Progress;
 use lazaret::{Caveat, Code, Failure, RunId, Spend};
+use lazaret_core::text::counted;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -210,8 +211,8 @@ pub(super) fn forgotten() -> Failure {
 
 pub(super) fn redelivered(lost: usize, worker: &str, attempt: RunId) -> Caveat {
     let message = format!(
-        "it was run again after {lost} lost worker{}, whose calls are in its spend; `{worker}` has this attempt as the run {attempt}",
-        if lost == 1 { "" } else { "s" }
+        "it was run again after {}, whose calls are in its spend; `{worker}` has this attempt as the run {attempt}",
+        counted(lost as u64, "lost worker")
     );
     Caveat::new("redelivered", message)
 }

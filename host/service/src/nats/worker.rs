@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_nats::HeaderMap;
 use async_nats::jetstream::{AckKind, Message};
 use futures_util::StreamExt;
-use lazaret::{Code, Failure, RunId, Runtime, Usd};
+use lazaret::{Code, Failure, RunId, Runtime, Usd, lock};
 use lazaret_core::text::Escaped;
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -17,8 +17,8 @@ use tokio_util::task::TaskTracker;
 
 use super::job::{Job, Label};
 use super::{Link, ONE_TRY, Record, persist};
+use crate::Settings;
 use crate::spec::Prepared;
-use crate::{Settings, lock};
 
 /// How long one request for jobs waits. It bounds how soon a worker notices that it should stop.
 const ONE_FETCH: Duration = Duration::from_secs(1);

@@ -4,8 +4,8 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use lazaret::RunId;
 use lazaret::front::Narrowing;
+use lazaret::{RunId, lock};
 use serde_json::{Value, json};
 
 use super::live::End;
@@ -13,7 +13,7 @@ use super::{Live, Service, Stage, nats_is_down};
 use crate::nats::{Link, Submission};
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::{Place, Tenant};
-use crate::{Spec, Upload, digest, lock};
+use crate::{Spec, Upload, digest};
 
 /// What a caller asks for.
 pub(crate) struct Request {

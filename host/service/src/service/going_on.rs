@@ -5,11 +5,11 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use lazaret::journal::{CallId, Filter, Standing, Waiting};
 
+use lazaret::lock;
 use serde_json::Value;
 
 use super::live::End;
 use super::{Live, Service};
-use crate::lock;
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
 

@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use lazaret::front::Order;
-use lazaret::{RunId, Spend};
+use lazaret::{RunId, Spend, lock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
+use crate::Line;
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
-use crate::{Line, lock};
 
 pub(crate) struct Live {
     pub(crate) id: RunId,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lazaret::front::Progress;
 use lazaret::journal::Standing;
-use lazaret::{RunId, Status};
+use lazaret::{RunId, Status, lock};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -13,11 +13,11 @@ use utoipa::ToSchema;
 use super::going_on::Resumption;
 use super::live::End;
 use super::{Live, Service, Stage, nats_is_down};
+use crate::Line;
 use crate::line::{Used, audit_only};
 use crate::nats::{Link, Record};
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
-use crate::{Line, lock};
 
 /// How often progress is looked at.
 const GLANCE: Duration = Duration::from_millis(250);

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use lazaret::journal::Journal;
-use lazaret::{RunId, Runtime};
+use lazaret::{RunId, Runtime, lock};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -20,12 +20,12 @@ use tokio_util::task::TaskTracker;
 pub(crate) use self::accept::Request;
 pub(crate) use self::live::{Live, Stage};
 pub(crate) use self::look_up::{Pending, Phase, State};
+use crate::Settings;
 use crate::metrics::{Levels, Metrics};
 use crate::nats::Link;
 use crate::refusal::Refusal;
 use crate::spec::Prepared;
 use crate::tenant::{Ground, Tenant, holders};
-use crate::{Settings, lock};
 
 /// How long the runs that a drain cuts short have to say so.
 const LAST_WORDS: Duration = Duration::from_secs(5);

@@ -6,12 +6,11 @@ use std::sync::{Arc, Mutex};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use lazaret::front::{Order, Overseer};
-use lazaret::{Failure, RunId};
+use lazaret::{Failure, RunId, lock};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::{Live, Service, Stage};
 use crate::budget::{self, Budget};
-use crate::lock;
 use crate::nats::Link;
 use crate::tenant::Tenant;
 

@@ -11,8 +11,8 @@ use lazaret_core::ledger::Budget;
 use lazaret_core::outcome::Code;
 
 use self::world::World;
-use crate::tree::{Node, lock};
-use crate::{Report, Spend};
+use crate::tree::Node;
+use crate::{Report, Spend, lock};
 
 fn descendants(node: &Node) -> Vec<Arc<Node>> {
     let children = node.state().children.clone();

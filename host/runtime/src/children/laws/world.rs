@@ -12,8 +12,8 @@ use crate::agent::{Body, Definition};
 use crate::children::{Child, RunHandle, Verifier};
 use crate::model::{Model, Prompt, Reply};
 use crate::tool::{Effect, Fault, Tool};
-use crate::tree::{Node, lock};
-use crate::{Config, Input, Report, RunId, Runtime, Task, Usd};
+use crate::tree::Node;
+use crate::{Config, Input, Report, RunId, Runtime, Task, Usd, lock};
 
 const AGENTS: [&str; 5] = ["a", "b", "c", "d", "e"];
 const ACCOUNTS: [&str; 3] = ["acme", "globex", "initech"];

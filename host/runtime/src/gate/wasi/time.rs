@@ -10,7 +10,7 @@ use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
 use wasmtime_wasi::p2::{DynFuture, DynPollable, Pollable, subscribe};
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock};
 
-use crate::tree::lock;
+use crate::lock;
 
 /// Each reading moves the clock, so that a loop which waits for a later time comes to an end.
 const TICK_NANOSECONDS: u64 = 1_000;
