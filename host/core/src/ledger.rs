@@ -272,6 +272,7 @@ impl Ledger {
     }
 
     /// Whether every child's account is closed, and all fuel and money is either spent or back.
+    /// The tests of random trees ask this after each.
     pub fn is_balanced(&self) -> bool {
         self.accounts.split_first().is_some_and(|(root, rest)| {
             root.fuel_left.saturating_add(root.fuel_burnt) == root.budget.fuel

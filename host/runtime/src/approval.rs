@@ -104,7 +104,7 @@ impl Request<'_> {
     /// The inner error says why there is no approval.
     async fn ask(&self, arguments: Value) -> Result<Result<(), String>, Stop> {
         let node = &self.turn.node;
-        if let Some(in_background) = node.line().find(|run| run.way() == Way::Background) {
+        if let Some(in_background) = node.lineage().find(|run| run.way() == Way::Background) {
             self.queue_denial(&in_background, arguments);
             return Ok(Err("a run in the background cannot ask".to_owned()));
         }
@@ -176,7 +176,7 @@ impl Request<'_> {
 
     /// It is a record for the parent to read. Nobody can answer it.
     fn queue_denial(&self, in_background: &Arc<Node>, arguments: Value) {
-        if let Some(parent) = in_background.line().nth(1)
+        if let Some(parent) = in_background.lineage().nth(1)
             && parent.tree().runtime().config().background == Some(BackgroundPolicy::Parent)
             && let state = &mut *parent.state()
             && state.denials.len() < MAX_QUEUED_DENIALS

@@ -9,9 +9,9 @@ use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
 use tracing::Instrument;
 
+use crate::failures::host_failed;
 use crate::journal::{Event, Turn};
 use crate::owned::Owned;
-use crate::sandbox::host_failed;
 use crate::told::Told;
 use crate::tree::Node;
 

@@ -7,7 +7,7 @@ use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::units::Size;
 
 use crate::Document;
-use crate::text_file::read_file_within;
+use crate::capped::read_file_within;
 
 /// What one run is given to read.
 pub struct Input {

@@ -23,6 +23,8 @@ mod admission;
 mod agent;
 mod approval;
 mod batch;
+mod capped;
+mod checking;
 mod checkup;
 pub mod children;
 mod config;
@@ -34,6 +36,7 @@ mod document;
 mod effect;
 mod engine;
 mod error;
+mod failures;
 mod folder;
 #[doc(hidden)]
 pub mod front;

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use crate::agent::Body;
 use crate::document::Held;
+use crate::failures::host_failed;
 use crate::gate::Tray;
 use crate::lock;
-use crate::sandbox::{Handed, Sandbox, host_failed};
+use crate::sandbox::{Handed, Sandbox};
 use crate::sealed::Piece;
 use crate::tape::Recorder;
 use crate::tree::Node;

@@ -13,9 +13,9 @@ use rusqlite::Connection;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::failures::{declared_failure, refused_output};
 use crate::journal::kept::{self, Concluded};
 use crate::journal::{Trouble, concluded, recorded_root_of};
-use crate::sandbox::{declared_failure, refused_output};
 use crate::tape::{self, Closing, Ending, Exchange, Opening, Played, Tape};
 use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Sha, Status};
 

@@ -2,25 +2,22 @@
 
 use std::sync::Arc;
 
-use lazaret_core::manifest::Manifest;
 use lazaret_core::outcome::{Code, Failure, Outcome};
-use lazaret_core::schema::{self, Rejection};
 use lazaret_core::text::excerpt;
-use serde_json::Value;
-use tokio::time::Instant;
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentType, InstancePre, Linker, Lower,
 };
-use wasmtime::{Store, Trap, UpdateDeadline};
+use wasmtime::{Store, UpdateDeadline};
 
 use crate::agent::EXPORT;
 use crate::engine::MemoryMeter;
+use crate::failures::{declared_failure, host_failed, why_stopped};
 use crate::gate::wasi::{self, Inert};
 use crate::gate::{Gate, Tray, console};
 use crate::sealed::check_output;
 use crate::tape::Recorder;
 use crate::tree::Node;
-use crate::{Agent, Count, Schema, Size};
+use crate::{Agent, Size};
 
 pub(crate) const MAX_HANDLES: usize = 2_000;
 
@@ -161,113 +158,4 @@ impl<Host: AsMut<MemoryMeter> + AsMut<Inert> + Send + 'static> Entry<Host> {
         })?;
         Ok(run.call_async(store, arguments).await?.0)
     }
-}
-
-pub(crate) fn refused_output(rejection: Rejection) -> Failure {
-    rejection.into_failure(Code::InvalidOutput, "the output")
-}
-
-/// Holds JSON against schemas. A guest's fiber has too small a stack to await this.
-pub(crate) async fn check(
-    text: String,
-    schemas: Arc<[Schema]>,
-    deadline: Instant,
-) -> Result<Result<Value, Rejection>, Failure> {
-    let is_quick = schema::is_quick(text.len(), &schemas);
-    checked(is_quick, deadline, move |out_of_time| schema::check(&text, &schemas, out_of_time))
-        .await
-}
-
-/// Wasmtime's messages can hold the guest's names and bytes, so none of them is passed on.
-fn why_stopped(node: &Node, error: &wasmtime::Error, was_short_of_money: bool) -> Failure {
-    if let Some(failure) = error.downcast_ref::<Failure>() {
-        return failure.clone();
-    }
-    let crashed =
-        |how: &str| Failure::new(Code::Trap, format!("the agent `{}` {how}", node.grant.name()));
-    match error.downcast_ref::<Trap>() {
-        Some(Trap::OutOfFuel) if was_short_of_money => Failure::new(
-            Code::BudgetExceeded,
-            "all the fuel that its money buys is used; raise --max-cost or --total-cost",
-        ),
-        Some(Trap::OutOfFuel) => {
-            let amount = match (&node.origin, node.grant.delegates()) {
-                (None, false) => format!("all {} units of fuel are used", node.grant.limits.fuel),
-                (Some(_), false) => {
-                    format!("its {} units of fuel are used", Count(node.account.budget.fuel))
-                }
-                (_, true) => "the fuel that it did not keep for children is used".to_owned(),
-            };
-            Failure::new(Code::OutOfFuel, format!("{amount}; raise it with --fuel"))
-        }
-        Some(Trap::StackOverflow) => crashed("overflowed its stack"),
-        Some(Trap::UnreachableCodeReached) => crashed("panicked or aborted"),
-        Some(trap) => crashed(&format!("crashed ({trap})")),
-        // Wasmtime keeps this error's type private.
-        None if error.root_cause().to_string().starts_with("too much data is being copied") => {
-            too_much(node, "the agent handed over more at once")
-        }
-        None if error.is::<wasmtime_wasi::I32Exit>() => {
-            crashed("called `exit` instead of returning")
-        }
-        None if error.is::<wasmtime::OutOfMemory>() => {
-            Failure::new(Code::OutOfMemory, "the system is out of memory")
-        }
-        None if let Some(cause) = error.root_cause().downcast_ref::<std::io::Error>() => {
-            Failure::new(
-                Code::HostFailed,
-                format!("the system could not set up its sandbox: {}", cause.kind()),
-            )
-        }
-        None => crashed("broke the rules of the component model"),
-    }
-}
-
-pub(crate) fn too_much(node: &Node, subject: &str) -> Failure {
-    let key = if node.grant.definition.is_reader() { "input_size" } else { "output_size" };
-    let message = format!(
-        "{subject} than the limit of {}; raise `{key}` under [limits]",
-        node.grant.limits.output_size
-    );
-    Failure::new(Code::LimitExceeded, message)
-}
-
-pub(crate) fn host_failed() -> Failure {
-    Failure::new(Code::HostFailed, "Lazaret itself failed on this input; please report it")
-}
-
-/// Runs a check. One that may take long gets a thread, so that it holds up no other run and
-/// the deadline holds even within a pattern's match.
-pub(crate) async fn checked<T: Send + 'static>(
-    is_quick: bool,
-    deadline: Instant,
-    check: impl FnOnce(&dyn Fn() -> bool) -> Result<T, Rejection> + Send + 'static,
-) -> Result<Result<T, Rejection>, Failure> {
-    let check = move || check(&|| Instant::now() >= deadline);
-    if is_quick {
-        return Ok(check());
-    }
-    match tokio::time::timeout_at(deadline, tokio::task::spawn_blocking(check)).await {
-        Ok(finished) => finished.map_err(|_| host_failed()),
-        Err(_) => Ok(Err(Rejection::OutOfTime)),
-    }
-}
-
-pub(crate) fn declared_failure(manifest: Option<&Manifest>, code: String) -> Failure {
-    if !manifest.is_some_and(|manifest| manifest.failure_codes.contains(&code)) {
-        return Failure::new(
-            Code::GuestFailed,
-            "the agent failed with an error that its manifest does not declare",
-        );
-    }
-    let message = match code.as_str() {
-        "empty" => "the file is empty, or has no text in it",
-        "unsupported" => "this kind of file cannot be read",
-        "corrupt" => "the file is damaged or cut short",
-        "encrypted" => "the file is encrypted, or needs a password",
-        "needs_ocr" => "the file is a scan or a picture, and its text cannot be read without OCR",
-        "needs_one_document" => "the agent takes exactly one document",
-        _ => "the agent failed with a code that its manifest declares",
-    };
-    Failure::new(Code::Declared(code), message)
 }

@@ -1,7 +1,5 @@
 //! Reads the files that an operator writes by hand.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use lazaret_core::json;
@@ -10,6 +8,7 @@ use lazaret_core::units::Size;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::capped::read_file_within;
 use crate::config::Toml;
 pub use crate::config::as_json as toml_as_json;
 use crate::{Error, Schema};
@@ -71,16 +70,4 @@ pub fn read_bytes(path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
         }
         Err(error) => Err(Error::in_file(path, format_args!("cannot read it: {error}"))),
     }
-}
-
-/// A whole file, or `None` if it is larger than `limit`.
-pub(crate) fn read_file_within(path: &Path, limit: Size) -> io::Result<Option<Vec<u8>>> {
-    let file = File::open(path)?;
-    let length = file.metadata()?.len();
-    if length > limit.0 {
-        return Ok(None);
-    }
-    let mut bytes = Vec::with_capacity(Size(length).bytes());
-    file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes)?;
-    Ok((bytes.len() <= limit.bytes()).then_some(bytes))
 }

@@ -19,7 +19,8 @@ pub(crate) struct Grant {
     pub(crate) scope: Scope,
     pub(crate) dropped: Dropped,
     pub(crate) limits: Limits,
-    /// Its limits had no caller lowered them. What is stated for a child is held against these.
+    /// What its limits would be if no caller had lowered them. What is stated for a child is held
+    /// against these.
     ceiling: Limits,
     pub(crate) output: Arc<OutputRules>,
     /// Of its own code.
@@ -128,7 +129,7 @@ impl Grant {
     }
 
     /// The name behind a slot, which is written as a capability.
-    pub(crate) fn behind(&self, slot: &str) -> Option<&str> {
+    pub(crate) fn bound_name(&self, slot: &str) -> Option<&str> {
         Some(self.slots.get(slot)?.subject()?.1)
     }
 

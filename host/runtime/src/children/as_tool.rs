@@ -9,7 +9,7 @@ use lazaret_core::shares::Share;
 use super::Child;
 use super::supervisor::{Vetted, divided, start, vet};
 use super::wording::told_of;
-use crate::sandbox::host_failed;
+use crate::failures::host_failed;
 use crate::told::{Offer, Told};
 use crate::tree::{Node, Way};
 

@@ -13,12 +13,12 @@ use tokio::time::Instant;
 use super::Child;
 use crate::admission::Grant;
 use crate::agent::Definition;
+use crate::checking::check;
 #[cfg(test)]
 use crate::containment::Defence;
 use crate::document::Held;
 use crate::effect::denied_with_remedy;
 use crate::lock;
-use crate::sandbox::check;
 use crate::sealed::Piece;
 use crate::told::Told;
 use crate::tree::{Node, Start};

@@ -78,7 +78,7 @@ impl Findings {
     /// Ends an agent that has nothing but its plan. Each child's fields keep their own classes.
     pub(crate) async fn into_output_of(self, supervisor: &Arc<Node>) -> Outcome {
         for (_, child, _) in self.answers() {
-            let said = child.said();
+            let said = child.output_provenance();
             supervisor.state().passed_on.absorb(&said);
         }
         // The text is in place already, and none of it is to be taken for a handle.

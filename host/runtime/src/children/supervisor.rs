@@ -20,10 +20,10 @@ use super::recall::{Recalled, recall};
 use super::wording::child_failed;
 use super::{Child, NO_BACKGROUND_POLICY, Place};
 use crate::admission::{Grant, Source, through_ancestors};
+use crate::failures::host_failed;
 use crate::journal::Event;
 use crate::journal::kept::End;
 use crate::perform::{perform, to_the_end};
-use crate::sandbox::host_failed;
 use crate::tree::{Account, Duty, Node, Origin, Seat, Step, Tank, Way};
 use crate::{RunId, lock};
 
@@ -62,7 +62,7 @@ pub(super) fn vet_within(
         )));
     }
     // The name may be a guest's text, so a refusal does not repeat it.
-    let name = parent.grant.behind(&format!("agent:{}", request.agent)).ok_or_else(|| {
+    let name = parent.grant.bound_name(&format!("agent:{}", request.agent)).ok_or_else(|| {
         let given = listed(parent.grant.slots(Kind::Agent).map(|(_, name)| name));
         denied(format!(
             "`{}` asked for an agent that it was not given; it has {given}",

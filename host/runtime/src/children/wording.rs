@@ -47,7 +47,11 @@ pub(crate) fn seen_by(reader: &Node, child: &Node, answer: &Answer) -> Result<Va
     let findings = child.state().findings.clone();
     match findings {
         Some(findings) => findings.seen_by(reader),
-        None => reader.receive(answer.output(), child.grant.output.for_parent(), &child.said()),
+        None => reader.receive(
+            answer.output(),
+            child.grant.output.for_parent(),
+            &child.output_provenance(),
+        ),
     }
 }
 

@@ -18,8 +18,9 @@ use wasmtime::component::Component;
 use super::LoadError;
 use super::compiler::Compiler;
 use super::key::{self, Key};
+use crate::capped::read_file_within;
 use crate::config::Home;
-use crate::{Agent, Hashing, Sha, text_file};
+use crate::{Agent, Hashing, Sha};
 
 const TAG_LENGTH: usize = 32;
 const MAX_ENTRY: Size = Size::mib(1024);
@@ -119,7 +120,7 @@ impl Entry {
     fn read(&self) -> Option<Artifact> {
         // Opening a named pipe would wait for ever.
         let file = Some(&self.path).filter(|path| path.is_file())?;
-        let mut bytes = text_file::read_file_within(file, MAX_ENTRY).ok()??;
+        let mut bytes = read_file_within(file, MAX_ENTRY).ok()??;
         let tag = bytes.split_off(bytes.len().saturating_sub(TAG_LENGTH));
         let authentic =
             constant_time::verify_slices_are_equal(self.tag_of(&bytes).as_ref(), &tag).is_ok();

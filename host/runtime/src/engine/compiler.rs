@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use super::{Layout, LoadError};
 use crate::{Agent, Error, Size, Timeout};
 
-/// It holds an [`Order`] in the compiler's process.
+/// It holds a [`Request`] in the compiler's process.
 const VARIABLE: &str = "LAZARET_COMPILE";
 /// The exit status that says the component is at fault. Its standard error says why.
 const INVALID: i32 = 3;
@@ -43,7 +43,7 @@ impl Default for CompileLimits {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct Request {
     layout: Layout,
     memory: u64,
 }
@@ -54,13 +54,13 @@ struct Order {
 /// The child is this same program. There, this compiles one component and exits. A program that
 /// does not call it compiles within its own process, with no limit.
 pub fn serve_as_compiler() {
-    let Some(order) = std::env::var_os(VARIABLE) else {
+    let Some(request) = std::env::var_os(VARIABLE) else {
         // This stays the same file when an upgrade replaces the program.
         let own = Some(PathBuf::from("/proc/self/exe")).filter(|file| file.exists());
         own.or_else(|| std::env::current_exe().ok()).map(|program| PROGRAM.set(program));
         return;
     };
-    let (status, cause) = match serve(order.as_encoded_bytes()) {
+    let (status, cause) = match serve(request.as_encoded_bytes()) {
         Ok(Ok(())) => (0, String::new()),
         Ok(Err(invalid)) => (INVALID, invalid),
         Err(error) => (1, error.to_string()),
@@ -69,8 +69,8 @@ pub fn serve_as_compiler() {
     std::process::exit(status);
 }
 
-fn serve(order: &[u8]) -> io::Result<Result<(), String>> {
-    let Order { layout, memory } = serde_json::from_slice(order)?;
+fn serve(request: &[u8]) -> io::Result<Result<(), String>> {
+    let Request { layout, memory } = serde_json::from_slice(request)?;
     confine(memory)?;
     let mut component = Vec::new();
     io::stdin().read_to_end(&mut component)?;
@@ -158,9 +158,9 @@ impl Compiler {
     }
 
     async fn run(&self, program: &Path, component: &[u8]) -> io::Result<Output> {
-        let order = Order { layout: self.layout, memory: self.limits.memory.0 };
+        let request = Request { layout: self.layout, memory: self.limits.memory.0 };
         let mut child = Command::new(program)
-            .env(VARIABLE, serde_json::to_string(&order)?)
+            .env(VARIABLE, serde_json::to_string(&request)?)
             .env("RUST_BACKTRACE", "0")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -62,7 +62,7 @@ fn access<Op: Operation>() -> &'static str {
 /// The folder that a run knows as `slot`, if it may do `Op` there.
 pub(crate) fn reach<Op: Operation>(node: &Node, slot: &str) -> Result<Arc<Opened>, String> {
     let (scope, access) = (&node.grant.scope, access::<Op>());
-    let name = node.grant.behind(&format!("files:{slot}:{access}"));
+    let name = node.grant.bound_name(&format!("files:{slot}:{access}"));
     let folder = name.and_then(|name| node.tree().runtime().folder(name).ok());
     let folder = folder.ok_or_else(|| format!("it was not given that folder to {access}"))?;
     if Op::EFFECT.changes_things() && !scope.allows(Op::EFFECT.capability()) {
@@ -109,7 +109,7 @@ pub(crate) async fn carry_out<Op: Operation>(
     };
     let done = Underway::begin(node, Op::EFFECT, work)?.end().await?;
     if done.is_ok() && !Op::EFFECT.changes_things() {
-        node.read(&provenance);
+        node.note_read(&provenance);
     }
     Ok(done)
 }

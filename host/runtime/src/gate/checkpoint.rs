@@ -1,4 +1,4 @@
-//! What every call from a guest goes through.
+//! What every call to a `lazaret:agent` import goes through.
 //!
 //! A run's state is private to this module, and [`pass`] is the only way for an import to reach it.
 //! A refusal here ends the run: the guest never sees it.
@@ -17,8 +17,8 @@ use super::console::Console;
 use super::wasi::Inert;
 use super::{Import, Tray, Use};
 use crate::engine::MemoryMeter;
+use crate::failures::host_failed;
 use crate::owned::Owned;
-use crate::sandbox::host_failed;
 use crate::tape::{Recorder, Wire, as_record};
 use crate::told::Told;
 use crate::tree::{Node, Tank};

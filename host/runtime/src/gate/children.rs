@@ -13,7 +13,7 @@ use super::checkpoint::{
 };
 use super::{Import, Interface};
 use crate::children::{self, Child, Verifier, Way, seen_by};
-use crate::sandbox::too_much;
+use crate::failures::too_much;
 use crate::tree::Node;
 
 struct Running {

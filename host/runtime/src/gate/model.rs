@@ -111,7 +111,7 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
 
 /// The name is the guest's text, so a refusal does not repeat it.
 fn bound_model(node: &Node, slot: &str) -> Result<Arc<Connection>, Failure> {
-    let name = node.grant.behind(&format!("model:{slot}")).ok_or_else(|| {
+    let name = node.grant.bound_name(&format!("model:{slot}")).ok_or_else(|| {
         let given: BTreeSet<_> = node.grant.slots(Kind::Model).map(|(_, name)| name).collect();
         let message =
             format!("the agent called a model that it was not given; it has {}", listed(given));

@@ -6,7 +6,7 @@ use wasmtime::{Result, StoreContextMut};
 
 use super::checkpoint::pass;
 use super::{Gate, Import, Interface};
-use crate::sandbox::declared_failure;
+use crate::failures::declared_failure;
 use crate::{Limits, input};
 
 /// A file that a reader found inside its document. All but `size` is the sender's claim.

@@ -186,7 +186,7 @@ impl Node {
                 // The tree's own deadline ends the tree, unless a resume gives it a new one.
                 Some((_, failure))
                     if failure.code == Code::Deadline
-                        && self.line().all(|it| it.until <= self.until) =>
+                        && self.lineage().all(|it| it.until <= self.until) =>
                 {
                     page
                 }

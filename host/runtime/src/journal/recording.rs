@@ -135,7 +135,7 @@ impl Node {
         let Some(recording) = self.recording() else { return cause };
         recording.interrupt();
         let cause = recording.halt.get_or_init(|| cause);
-        self.line().last().into_iter().for_each(|root| root.stop(cause.clone()));
+        self.lineage().last().into_iter().for_each(|root| root.stop(cause.clone()));
         cause.clone()
     }
 }

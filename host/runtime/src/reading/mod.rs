@@ -19,8 +19,10 @@ use tokio::sync::OnceCell;
 use self::reader::Admitted;
 use crate::admission::Grant;
 use crate::agent::Reader;
+use crate::checking::checked;
+use crate::failures::{declared_failure, host_failed};
 use crate::gate::{Part, Tray};
-use crate::sandbox::{Handed, checked, declared_failure, host_failed};
+use crate::sandbox::Handed;
 use crate::sealed::OutputRules;
 use crate::tree::{Share, Tree};
 use crate::{Document, Error, Limits, Runtime};
@@ -81,7 +83,7 @@ impl Readers {
             rules.contract.accept(value, length, || Vec::from_iter(document), out_of_time)
         })
         .await?
-        .map_err(crate::sandbox::refused_output)
+        .map_err(crate::failures::refused_output)
     }
 
     /// Makes a file into what an agent that takes text is given.

@@ -317,7 +317,7 @@ impl Walk<'_> {
 fn requests(means: &Means<'_>) -> Vec<Child> {
     let grant = means.grant;
     let planned: Vec<_> = grant.definition.plan.iter().flat_map(|plan| plan.children()).collect();
-    let is_given = |child: &&Child| grant.behind(&format!("agent:{}", child.agent)).is_some();
+    let is_given = |child: &&Child| grant.bound_name(&format!("agent:{}", child.agent)).is_some();
     // The loop guest offers a model no agent that its plan starts.
     let free = means.slots(Kind::Agent, Import::Children).into_iter();
     let free = free.filter(|name| planned.iter().all(|child| child.agent != *name)).map(Child::new);

@@ -25,7 +25,7 @@ use crate::{Sha, lock};
 
 impl Node {
     /// Records that the run has been handed this text as it is.
-    pub(crate) fn read(&self, provenance: &Provenance) {
+    pub(crate) fn note_read(&self, provenance: &Provenance) {
         self.state().provenance.absorb(provenance);
     }
 
@@ -39,7 +39,7 @@ impl Node {
     }
 
     /// Where the text in its output came from.
-    pub(crate) fn said(&self) -> Provenance {
+    pub(crate) fn output_provenance(&self) -> Provenance {
         let state = self.state();
         let mut said = state.provenance.clone();
         said.absorb(&state.passed_on);
@@ -62,7 +62,7 @@ impl Node {
             if needs_sealing {
                 self.audit(|| Event::Unsealed { sha256: Sha::of_json(value) });
             }
-            self.read(provenance);
+            self.note_read(provenance);
             return Ok(value.clone());
         }
         let (mut vault, mut shared) = (lock(&self.vault), None);
@@ -88,7 +88,7 @@ impl Node {
         let piece = lock(&self.vault).get(handle).map_err(refused)?.clone();
         let json = piece.json().map_err(refused)?;
         self.audit(|| Event::Unsealed { sha256: Sha::of(&[json.as_bytes()]) });
-        self.read(piece.provenance());
+        self.note_read(piece.provenance());
         Ok(json.to_owned())
     }
 }

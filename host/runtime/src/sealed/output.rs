@@ -9,7 +9,8 @@ use lazaret_core::taint::Provenance;
 
 use super::{Opened, PREFIX};
 use crate::agent::Definition;
-use crate::sandbox::{checked, refused_output, too_much};
+use crate::checking::checked;
+use crate::failures::{refused_output, too_much};
 use crate::tree::Node;
 use crate::{Error, Schema, lock};
 

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::Sha;
 use crate::document::Held;
-use crate::sandbox::host_failed;
+use crate::failures::host_failed;
 
 pub(crate) const PREFIX: &str = "$sealed:";
 const HANDLE_LENGTH: usize = PREFIX.len() + 2 * size_of::<Token>();

@@ -55,7 +55,7 @@ impl Recorder {
         let own = usize::from(agent.manifest().is_some_and(|it| it.output_schema.is_some()));
         // Whatever the config says now, a resumed guest has read what it had read.
         if let Some(earlier) = recording.past.rows.openings.get(&(tape, 0)) {
-            node.read(&earlier.provenance);
+            node.note_read(&earlier.provenance);
         }
         let provenance = node.state().provenance.clone();
         let opening = || Opening {
@@ -166,7 +166,7 @@ impl Recorder {
             json = earlier.clone();
         }
         if let Some(earlier) = self.recalled().and_then(|earlier| earlier.provenance.as_ref()) {
-            self.node.read(earlier);
+            self.node.note_read(earlier);
         }
         let provenance =
             Some(&self.node.state().provenance).filter(|now| **now != self.provenance).cloned();

@@ -8,13 +8,13 @@ use lazaret_core::text::listed;
 use serde_json::{Map, Value};
 
 use super::toolbox::Ready;
+use crate::checking::checked;
 #[cfg(test)]
 use crate::containment::Defence;
 use crate::effect::{Stop, denied};
 use crate::journal::Turn;
 use crate::journal::kept::Amounts;
 use crate::lock;
-use crate::sandbox::checked;
 use crate::sealed::Opened;
 use crate::told::Told;
 use crate::tree::Node;

@@ -15,13 +15,13 @@ use tracing::Instrument;
 use super::toolbox::{Ready, Route};
 use super::{Call, Fault, Function};
 use crate::approval::Request;
+use crate::checking::check;
 #[cfg(test)]
 use crate::containment::Defence;
 use crate::document::Held;
 use crate::effect::{self, Mishap, Stop, Underway, denied};
 use crate::journal::Turn;
 use crate::owned::Owned;
-use crate::sandbox::check;
 use crate::told::{Offer, Told};
 use crate::tree::{Node, Step};
 use crate::{Size, Timeout};
@@ -59,7 +59,7 @@ pub(crate) fn begin(
     slot: &str,
     arguments: String,
 ) -> Result<Underway<Fetched>, Failure> {
-    let (id, name) = (node.next_call(), node.grant.behind(&format!("tool:{slot}")));
+    let (id, name) = (node.next_call(), node.grant.bound_name(&format!("tool:{slot}")));
     let Some(ready) = name.and_then(|name| node.tree().runtime().toolbox().get(name)) else {
         // The name is the guest's text, so the refusal does not repeat it.
         let given = listed(node.grant.slots(Kind::Tool).map(|(_, name)| name));

@@ -11,7 +11,7 @@ use lazaret_core::units::Usd;
 use tokio::sync::Notify;
 
 use super::Tree;
-use crate::sandbox::host_failed;
+use crate::failures::host_failed;
 use crate::{Task, lock};
 
 pub(crate) type SpendHook = Arc<dyn Fn(Usd) -> io::Result<()> + Send + Sync>;

@@ -211,7 +211,7 @@ impl Node {
     }
 
     /// This run, and then its ancestors.
-    pub(crate) fn line(self: &Arc<Self>) -> impl Iterator<Item = Arc<Self>> {
+    pub(crate) fn lineage(self: &Arc<Self>) -> impl Iterator<Item = Arc<Self>> {
         std::iter::successors(Some(self.clone()), |node| node.origin.as_ref()?.parent.upgrade())
     }
 
@@ -253,7 +253,7 @@ impl Node {
     /// Stops this run, and settles how it and every ancestor will end.
     pub(crate) fn lose_track_of_write(self: &Arc<Self>, failure: &Failure) {
         self.recording().into_iter().for_each(Recording::interrupt);
-        for node in self.line() {
+        for node in self.lineage() {
             node.state().unconfirmed_write.get_or_insert_with(|| failure.clone());
         }
         self.stop(failure.clone());
