@@ -50,15 +50,18 @@ pub(crate) fn check_key_env(variable: &str) -> Result<(), Error> {
     ))
 }
 
-pub(crate) fn key_from_environment(variable: &str) -> Result<String, Error> {
-    std::env::var(variable).ok().filter(|key| !key.trim().is_empty()).ok_or_else(|| {
-        // What is not written as a variable's name may be a key that was pasted by mistake.
-        let is_a_name = !variable.contains(char::is_lowercase);
-        let name = if is_a_name { excerpt(variable) } else { "in `key_env`".to_owned() };
-        Error::new(format_args!(
-            "the environment variable {name} is not set; set it to the API key"
-        ))
-    })
+/// The secret in the variable that `setting` names. An empty one is a mistake, and never a way to go without.
+pub fn secret_in(variable: &str, setting: &str) -> Result<String, Error> {
+    let secret = std::env::var(variable).unwrap_or_default().trim().to_owned();
+    if !secret.is_empty() {
+        return Ok(secret);
+    }
+    // What is not written as a variable's name may be a secret that was pasted by mistake.
+    let is_a_name = variable.len() < 32 && !variable.contains(char::is_lowercase);
+    let name = if is_a_name { excerpt(variable) } else { format!("in `{setting}`") };
+    Err(Error::new(format_args!(
+        "the environment variable {name} is not set, or is empty; set it to the secret"
+    )))
 }
 
 /// A header's value that no log shows. `scheme` is `"Bearer "`, or empty.

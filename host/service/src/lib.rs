@@ -32,14 +32,3 @@ fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
     }
     all.finish().0
 }
-
-/// Reads a secret. An empty one is a mistake, and never a way to go without.
-fn secret_in(variable: &str) -> anyhow::Result<String> {
-    let secret = std::env::var(variable).unwrap_or_default().trim().to_owned();
-    anyhow::ensure!(
-        !secret.is_empty(),
-        "the variable {} is not set, or is empty",
-        lazaret_core::text::excerpt(variable)
-    );
-    Ok(secret)
-}

@@ -94,6 +94,11 @@ fn a_fault_in_the_services_tables_stops_it_from_starting() {
         ("[serve]\nqueu = 1", "did you mean `queue`"),
         ("[serve]\nagents = ['triag']", "triag"),
         ("[tokens.a]\ntoken_env = 'UNSET_HERE'", "UNSET_HERE is not set"),
+        ("[tokens.a]\ntoken_env = 'pasted-secret'", "variable in `token_env` is not set"),
+        (
+            "[tokens.a]\ntoken_env = '0123456789ABCDEF0123456789ABCDEF'",
+            "variable in `token_env` is not set",
+        ),
         ("[tokens.a]\nsha256 = 'ab'", "64 hexadecimal"),
         ("[tokens.a]\ntoken_env = 'A'\nallow = ['clock']", "can only narrow"),
         ("[tokens.a]\ntoken_env = 'A'\napproves = ['b']", "no such token"),

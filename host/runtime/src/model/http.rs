@@ -94,7 +94,7 @@ impl Endpoint {
         let key = match &self.key {
             Key::None => return Ok(headers),
             Key::Given(key) => key.clone(),
-            Key::InEnvironment(variable) => http::key_from_environment(variable)?,
+            Key::InEnvironment(variable) => http::secret_in(variable, "key_env")?,
         };
         let (name, scheme) = match self.api {
             Api::Anthropic => (HeaderName::from_static("x-api-key"), ""),

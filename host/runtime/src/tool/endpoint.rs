@@ -63,7 +63,7 @@ impl Key {
     pub(super) fn headers(key: Option<&Self>) -> Result<HeaderMap, Error> {
         let Some(Self { variable, header }) = key else { return Ok(HeaderMap::new()) };
         let scheme = if header.is_some() { "" } else { "Bearer " };
-        let value = http::secret(scheme, &http::key_from_environment(variable)?)?;
+        let value = http::secret(scheme, &http::secret_in(variable, "key_env")?)?;
         Ok(HeaderMap::from_iter([(header.clone().unwrap_or(AUTHORIZATION), value)]))
     }
 }

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, bail};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use lazaret::http::secret_in;
 use percent_encoding::percent_decode_str;
 
-use crate::secret_in;
 use crate::settings::Nats;
 
 /// `urls` are separated by commas. They can hold a password, so no message repeats them.
@@ -49,14 +49,14 @@ async fn options(nats: &Nats) -> anyhow::Result<ConnectOptions> {
             options.credentials(&lazaret::text_file::read(file)?).context("`credentials_file`")?;
     }
     if let Some(variable) = &nats.nkey_env {
-        options = options.nkey(secret_in(variable)?);
+        options = options.nkey(secret_in(variable, "nkey_env")?);
     }
     if let Some(variable) = &nats.token_env {
-        options = options.token(secret_in(variable)?);
+        options = options.token(secret_in(variable, "token_env")?);
     }
     match (&nats.user, &nats.password_env) {
         (Some(user), Some(variable)) => {
-            options = options.user_and_password(user.clone(), secret_in(variable)?)
+            options = options.user_and_password(user.clone(), secret_in(variable, "password_env")?)
         }
         (None, None) => {}
         _ => bail!("`user` and `password_env` go together"),

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, bail, ensure};
 use lazaret::Sha;
+use lazaret::http::secret_in;
 use lazaret_core::text::{NAME_RULE, excerpt, is_name};
 
+use crate::Settings;
 use crate::settings::Token;
-use crate::{Settings, secret_in};
 
 const VARIABLE: &str = "LAZARET_TOKEN";
 
@@ -41,7 +42,7 @@ impl Token {
 }
 
 fn digest_of_variable(variable: &str) -> anyhow::Result<[u8; 32]> {
-    let secret = secret_in(variable)?;
+    let secret = secret_in(variable, "token_env")?;
     let name = excerpt(variable);
     ensure!(
         secret.chars().all(|it| it.is_ascii_graphic()),
