@@ -26,7 +26,7 @@ pub(crate) use self::drawing::{Twig, brief, rights, spent};
 use self::table::Table;
 pub(crate) use self::totals::Totals;
 pub(crate) use self::trace::trace;
-pub(crate) use self::whole_file::{Staged, write_whole};
+pub(crate) use self::whole_file::{Staged, replace, write_whole};
 use crate::args::RunArgs;
 use crate::diagnostics::PROGRESS;
 

@@ -1,5 +1,6 @@
 //! Files that appear whole or not at all.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -16,21 +17,9 @@ pub(crate) struct Staged<'a> {
 
 impl<'a> Staged<'a> {
     pub(crate) fn new(path: &'a Path, content: &[u8]) -> anyhow::Result<Self> {
-        let write = || -> io::Result<_> {
-            let mut builder = Builder::new();
-            // As for any new file, and not as for a temporary one.
-            #[cfg(unix)]
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-            let mut file = builder.tempfile_in(path.parent().unwrap_or(Path::new("")))?;
-            file.write_all(content)?;
-            file.as_file().sync_all().map(|()| file)
-        };
-        Ok(Self {
-            file: write()
-                .map_err(|error| io::Error::from(error.kind()))
-                .with_context(|| unwritable(path))?,
-            path,
-        })
+        let file = beside(path, |file| file.write_all(content));
+        let file = file.map_err(|error| io::Error::from(error.kind()));
+        Ok(Self { file: file.with_context(|| unwritable(path))?, path })
     }
 
     pub(crate) fn commit(self) -> anyhow::Result<()> {
@@ -48,6 +37,27 @@ pub(crate) fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> anyhow::Res
         return std::fs::write(path, content).with_context(|| unwritable(path));
     }
     Staged::new(path, content.as_ref())?.commit()
+}
+
+/// Replaces a file in one step, so that a kill leaves the old one or the new. It gives the new, open.
+pub(crate) fn replace(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<File> {
+    Ok(beside(path, fill)?.persist(path)?)
+}
+
+fn beside(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<NamedTempFile> {
+    let mut builder = Builder::new();
+    // As for any new file, and not as for a temporary one.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let mut file = builder.tempfile_in(path.parent().unwrap_or(Path::new("")))?;
+    fill(file.as_file_mut())?;
+    file.as_file().sync_all().map(|()| file)
 }
 
 fn unwritable(path: &Path) -> String {

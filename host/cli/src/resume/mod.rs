@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub(crate) use self::earlier::Earlier;
 pub(crate) use self::sidecar::{Sidecar, digest_of, sidecar_path};
-use crate::output::{Format, shown};
+use crate::output::{Format, replace, shown};
 
 /// An open result file, and what the run that left it had got done.
 pub(crate) struct ResultFile {
@@ -70,18 +70,16 @@ pub(crate) fn open(
     Ok(ResultFile { file, sidecar: Arc::new(sidecar), earlier })
 }
 
-/// Replaces the file in one step, so that a kill leaves the old one or the new.
 fn with_only(stretches: &[Range<u64>], old: &mut File, path: &Path) -> io::Result<File> {
-    let fresh = path.with_added_extension("new");
-    let mut new = File::create(&fresh)?;
-    new.set_permissions(old.metadata()?.permissions())?;
-    new.lock()?;
-    for stretch in stretches {
-        old.seek(SeekFrom::Start(stretch.start))?;
-        io::copy(&mut Read::take(&*old, stretch.end - stretch.start), &mut new)?;
-    }
-    new.sync_all()?;
-    std::fs::rename(fresh, path).map(|()| new)
+    replace(path, |new| {
+        new.set_permissions(old.metadata()?.permissions())?;
+        new.lock()?;
+        for stretch in stretches {
+            old.seek(SeekFrom::Start(stretch.start))?;
+            io::copy(&mut Read::take(&*old, stretch.end - stretch.start), new)?;
+        }
+        Ok(())
+    })
 }
 
 impl Turns {

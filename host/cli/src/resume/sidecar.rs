@@ -15,7 +15,7 @@ use anyhow::{Context, bail, ensure};
 use lazaret::{Hashing, Report, RunId, Usd, lock};
 use serde_json::{Value, json};
 
-use crate::output::shown;
+use crate::output::{replace, shown};
 
 const FORMAT: u64 = 1;
 const SENT: &str = "sent";
@@ -179,20 +179,12 @@ impl Sidecar {
 
     /// Once every result is in the result file, the results here are no longer needed.
     pub(crate) fn shrink(&self) -> io::Result<()> {
-        let fresh = self.path.with_added_extension("new");
-        let mut file = File::create(&fresh)?;
-        writeln!(
-            file,
-            "{}",
-            json!({"format": FORMAT, "task": self.task, "spent_micros": self.spent().0})
-        )?;
-        self.remote_batch
-            .get()
-            .iter()
-            .try_for_each(|id| writeln!(file, "{}", json!({"remote_batch": id})))?;
-        lock(&self.mailboxes).values().try_for_each(|entry| writeln!(file, "{entry}"))?;
-        file.sync_all()?;
-        std::fs::rename(fresh, &self.path)
+        let mut entries =
+            vec![json!({"format": FORMAT, "task": self.task, "spent_micros": self.spent().0})];
+        entries.extend(self.remote_batch.get().map(|id| json!({"remote_batch": id})));
+        entries.extend(lock(&self.mailboxes).values().cloned());
+        replace(&self.path, |file| entries.iter().try_for_each(|entry| writeln!(file, "{entry}")))
+            .map(drop)
     }
 }
 
