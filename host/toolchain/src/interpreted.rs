@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Purpose, plug};
+use crate::{Language, Purpose, plug};
 
 /// A component that still imports WASI, and every interface of the host.
 pub(crate) struct Unsealed {
@@ -58,11 +58,7 @@ pub(crate) fn python(folder: &Path) -> anyhow::Result<Unsealed> {
     ]);
     command.arg("--python-path").arg(scratch.path()).args(["--python-path", ".", "--output"]);
     command.arg(scratch.path().join("agent.wasm"));
-    run(
-        command,
-        "componentize-py",
-        "python3 -m venv .venv && .venv/bin/pip install 'componentize-py~=0.25.1'",
-    )?;
+    run(command, "componentize-py", Language::Python)?;
     Unsealed::read(
         &scratch,
         &fs::read_to_string(scratch.path().join("agent.json")).unwrap_or_default(),
@@ -90,7 +86,7 @@ pub(crate) fn javascript(folder: &Path) -> anyhow::Result<Unsealed> {
         "--out",
     ]);
     command.arg(scratch.path().join("agent.wasm"));
-    let printed = run(command, "jco", "npm install --save-dev @bytecodealliance/jco@1.42")?;
+    let printed = run(command, "jco", Language::JavaScript)?;
     let report = printed.lines().rev().find_map(|line| line.strip_prefix("lazaret:agent "));
     Unsealed::read(&scratch, report.unwrap_or_default())
 }
@@ -112,10 +108,10 @@ fn tool(folder: &Path, local: &str, name: &str) -> Command {
 }
 
 /// Gives its standard output. What it says is shown only if it fails.
-fn run(mut command: Command, name: &str, install: &str) -> anyhow::Result<String> {
+fn run(mut command: Command, name: &str, language: Language) -> anyhow::Result<String> {
     let done = match command.output() {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            bail!("{name} is not installed; in that folder, run: {install}")
+            bail!("{name} is not installed; in that folder, run: {}", language.install_command())
         }
         done => done.with_context(|| format!("cannot run {name}"))?,
     };

@@ -46,6 +46,15 @@ impl Language {
         }
     }
 
+    /// What installs its toolchain, when it is run in a project's folder.
+    pub fn install_command(self) -> &'static str {
+        match self {
+            Self::Rust => "rustup target add wasm32-wasip1",
+            Self::Python => "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",
+            Self::JavaScript => "npm install",
+        }
+    }
+
     /// Builds the project in `folder` into a component that has a manifest and imports no WASI.
     pub fn build(self, folder: &Path, purpose: Purpose) -> anyhow::Result<Vec<u8>> {
         match self {

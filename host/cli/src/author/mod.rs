@@ -66,13 +66,12 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn new(args: &New) -> anyhow::Result<ExitCode> {
-    let (language, install) = match args.lang {
-        Lang::Rust => (Language::Rust, "rustup target add wasm32-wasip1"),
-        Lang::Python => {
-            (Language::Python, "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt")
-        }
-        Lang::Js => (Language::JavaScript, "npm install"),
+    let language = match args.lang {
+        Lang::Rust => Language::Rust,
+        Lang::Python => Language::Python,
+        Lang::Js => Language::JavaScript,
     };
+    let install = language.install_command();
     let folder = shown(&args.folder);
     let name = lazaret_toolchain::create(&args.folder, language).context(folder.clone())?;
     say(format_args!(
