@@ -68,7 +68,7 @@ def archive(program: Path, third_party: str, file: Path) -> None:
         for source in (program, "LICENSE", "README.md", "SECURITY.md"):
             shutil.copy(source, root)
         shutil.copytree("docs", root / "docs")
-        shutil.copytree("examples/inbox", root / "examples/inbox")
+        shutil.copytree("examples", root / "examples")
         (root / "THIRD-PARTY-LICENSES").write_text(third_party)
         for shell, name in SHELLS.items():
             (root / "completions" / name).write_text(output(program, "completions", shell))

@@ -31,6 +31,8 @@ runs_the_main_job() (
 mkdir archive
 tar --extract --file "$packages"/lazaret-*.tar.gz --directory archive --strip-components 1
 runs_the_main_job archive "$scratch/archive/lazaret"
+(cd archive && env -i HOME="$PWD/home" ./lazaret run desk examples/inbox/01-refund.eml --config examples/trees/desk.toml > tree.json)
+expect '"action":"refund"' archive/tree.json
 expect 'lazaret\-run' archive/man/lazaret.1
 expect wasmtime archive/THIRD-PARTY-LICENSES
 bash -c 'source archive/completions/lazaret.bash && complete -p lazaret' > /dev/null

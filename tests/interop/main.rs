@@ -9,6 +9,7 @@
 )]
 
 mod browser;
+mod docs;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/guests.rs"]
 mod guests;

@@ -11,13 +11,13 @@ use crate::guests::{manifest, wat};
 use crate::support::{Desk, Ran, ran};
 
 /// It wants a login, and stops when this is dropped.
-struct Registry {
+pub struct Registry {
     process: Child,
-    host: String,
+    pub host: String,
 }
 
 impl Registry {
-    fn start(desk: &Desk) -> Self {
+    pub fn start(desk: &Desk) -> Self {
         let host = format!("127.0.0.1:{}", free_port());
         shell(desk, "htpasswd -Bbc users ana secret", "").exited(0, &[]);
         let config = json!({
@@ -38,6 +38,12 @@ impl Registry {
         };
         assert!((0..300).any(is_up), "the registry did not start");
         registry
+    }
+
+    pub fn log_in(&self, desk: &Desk) {
+        let login =
+            format!("skopeo login --tls-verify=false -u ana --password-stdin {}", self.host);
+        shell(desk, &login, "secret").exited(0, &[]);
     }
 }
 
@@ -108,9 +114,7 @@ fn an_agent_goes_from_its_author_through_a_registry_to_a_locked_run() {
 
     publish(json!({}), "acme", "1").refused(&["log in with"]);
     for desk in [&author, &operator] {
-        let login =
-            format!("skopeo login --tls-verify=false -u ana --password-stdin {}", registry.host);
-        shell(desk, &login, "secret").exited(0, &[]);
+        registry.log_in(desk);
     }
     let pinned = publish(json!({}), "acme", "1").exited(0, &[]).stdout;
     assert_eq!(shell(&author, &format!("lazaret push tiny.wasm {place}:1"), "").stdout, pinned);

@@ -59,35 +59,3 @@ fn the_mcp_client_lists_calls_and_cancels_over_both_transports_in_both_eras() {
         ["2025-11-25", "2025-11-25", "2026-07-28", "2026-07-28"]
     );
 }
-
-#[test]
-fn the_examples_of_the_guide_run_as_they_are_written() {
-    let desk = Desk::new().at_home().with("message.eml", MAIL);
-    let (service, client) = Running::serving(desk.command("serve").env("LAZARET_TOKEN", "t"));
-    let guide = std::fs::read_to_string(repository().join("docs/deployment.md")).unwrap();
-    let run = |start: &str, program: &str| {
-        let block = guide
-            .split("```")
-            .find(|block| block.starts_with(start))
-            .unwrap()
-            .split_once('\n')
-            .unwrap()
-            .1;
-        let script = block
-            .replace("127.0.0.1:8750", &client.address)
-            .replace("/etc/lazaret/", "")
-            .replace("/var/spool/lazaret", ".");
-        desk.write("mail-token", "Authorization: Bearer t\n");
-        ran(
-            desk.program(program).args(["-c", &script]).env("LAZARET_TOKEN", "t"),
-            if start.contains("#!") { MAIL.as_bytes() } else { b"" },
-        )
-    };
-    assert_eq!(run("sh\ncurl", "sh").output()["topic"], "refund");
-    run("python", "python3").exited(0, &["refund"]);
-    run("sh\n#!", "sh").exited(0, &[]);
-    says(&desk.read("results.jsonl"), r#""topic":"refund""#);
-    drop(service);
-    run("sh\n#!", "sh").exited(75, &[]);
-    assert_eq!(desk.read("results.jsonl").lines().count(), 1);
-}

@@ -1,0 +1,192 @@
+//! The commands in the docs, run from the pages' own text.
+
+use std::collections::VecDeque;
+use std::env;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use crate::publishing::Registry;
+use crate::shop::Shop;
+use crate::support::service::Running;
+use crate::support::{Desk, MAIL, Ran, ran, repository, says};
+
+/// Each has a test below.
+const WITH_COMMANDS: [&str; 10] = [
+    "README.md",
+    "agents.md",
+    "children.md",
+    "deployment.md",
+    "guests.md",
+    "install.md",
+    "journal.md",
+    "publishing.md",
+    "review.md",
+    "untrusted.md",
+];
+
+/// A page's blocks of commands. A test has to take every one, in order.
+struct Page<'a> {
+    desk: &'a Desk,
+    blocks: VecDeque<String>,
+}
+
+fn blocks(name: &str, languages: &[&str]) -> VecDeque<String> {
+    let folder = if name == "README.md" { "" } else { "docs" };
+    let text = std::fs::read_to_string(repository().join(folder).join(name)).unwrap();
+    let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    let commands = |(language, block): (&str, &str)| match language {
+        "console" => block.lines().filter_map(|line| line.strip_prefix("$ ")).collect(),
+        _ => block.to_owned(),
+    };
+    fenced.filter(|(language, _)| languages.contains(language)).map(commands).collect()
+}
+
+/// With the examples, as at the top of the checkout.
+fn desk() -> Desk {
+    let desk = Desk::new().at_home();
+    std::os::unix::fs::symlink(repository().join("examples"), desk.path("examples")).unwrap();
+    desk
+}
+
+fn shell(desk: &Desk, script: &str) -> Command {
+    let own = Path::new(env!("CARGO_BIN_EXE_lazaret")).parent().unwrap().to_owned();
+    let path =
+        Vec::from_iter([own].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())));
+    let mut command = desk.program("sh");
+    command.args(["-ec", script]).env("PATH", env::join_paths(path).unwrap());
+    command.env("CARGO_TARGET_DIR", env!("LAZARET_GUEST_TARGET_DIR"));
+    command.env("DOCKER_CONFIG", desk.path("docker")).env("LAZARET_KEY_PASSWORD", "pass word");
+    command.env("LAZARET_TOKEN", "a-token-for-the-guide").env("SHOP_KEY", "key");
+    command
+}
+
+impl<'a> Page<'a> {
+    fn open(desk: &'a Desk, name: &str) -> Self {
+        Self { desk, blocks: blocks(name, &["sh", "console"]) }
+    }
+
+    /// The next block, with what a reader would put in place of its stand-ins.
+    fn next(&mut self, filled: &[(&str, &str)]) -> String {
+        filled.iter().fold(self.blocks.pop_front().unwrap(), |block, (stand_in, value)| {
+            says(&block, stand_in);
+            block.replace(stand_in, value)
+        })
+    }
+
+    fn run(&mut self, filled: &[(&str, &str)]) -> Ran {
+        ran(&mut shell(self.desk, &self.next(filled)), b"")
+    }
+}
+
+impl Drop for Page<'_> {
+    fn drop(&mut self) {
+        assert!(self.blocks.is_empty() || std::thread::panicking(), "not run: {:?}", self.blocks);
+    }
+}
+
+#[test]
+fn no_other_page_has_commands() {
+    for entry in std::fs::read_dir(repository().join("docs")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        assert_eq!(
+            !blocks(&name, &["sh", "console"]).is_empty(),
+            WITH_COMMANDS.contains(&&*name),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn the_first_steps() {
+    let desk = desk();
+    let mut readme = Page::open(&desk, "README.md");
+    // CI runs these two itself.
+    says(&readme.next(&[]), "make demo");
+    assert_eq!(readme.run(&[]).exited(0, &["55107"]).lines().len(), 8);
+    readme.run(&[]).exited(0, &["Two chairs arrived cracked."]);
+    Page::open(&desk, "agents.md").run(&[]).exited(0, &[r#""topic":"other""#]);
+    Page::open(&desk, "untrusted.md").run(&[]).exited(0, &["/order", "16.6"]);
+    assert_eq!(Page::open(&desk, "children.md").run(&[]).output()["action"], "refund");
+}
+
+#[test]
+fn writing_publishing_and_reviewing_an_agent() {
+    let desk = desk();
+    let mut guests = Page::open(&desk, "guests.md");
+    guests.run(&[]).exited(0, &["3 of 3 passed", r#""topic":"refund""#]);
+    guests.run(&[]).exited(0, &[r#""cents":18420"#]);
+
+    let (mut publishing, registry) = (Page::open(&desk, "publishing.md"), Registry::start(&desk));
+    publishing.run(&[]).exited(0, &["signed by"]);
+    registry.log_in(&desk);
+    let both = publishing.next(&[("registry.example", &registry.host)]);
+    let (push, pull) = both.split_once('\n').unwrap();
+    let pinned = ran(&mut shell(&desk, push), b"").exited(0, &[]).stdout;
+    std::fs::remove_file(desk.path("sorter.wasm")).unwrap();
+    let digest = pinned.trim().rsplit(':').next().unwrap();
+    ran(&mut shell(&desk, &pull.replace("DIGEST", digest)), b"").exited(0, &[]);
+
+    Page::open(&desk, "install.md").run(&[]).exited(0, &[]);
+    Page::open(&desk, "review.md").run(&[]).exited(1, &["model:default"]);
+    says(&desk.read("findings.sarif"), "2.1.0");
+}
+
+#[test]
+fn the_journal() {
+    let (shop, desk) = (Shop::open(), desk());
+    let paying = json!({"turns": [[["pay", {"amount": 20}]]], "say": {"paid": "@/0"}});
+    desk.write("paying.json", paying.to_string());
+    let lazaret = |arguments: &str| shell(&desk, &format!("exec lazaret {arguments}"));
+    let record = "run desk examples/inbox/01-refund.eml --input @paying.json --record";
+    let mut page = Page::open(&desk, "journal.md");
+
+    desk.write("new-build.wasm", crate::guests::wat("answer", ""));
+    desk.write("any.json", "true");
+    let first = desk.run("new-build.wasm a.eml --schema any.json --record").line()["run"].take();
+    let first = first.as_str().unwrap();
+    page.run(&[("RUN", first)]).exited(0, &["answered"]);
+    page.run(&[("RUN", first)]).exited(0, &[r#""ok":true"#]);
+
+    desk.write("lazaret.toml", shop.config("approval = 'always'"));
+    ran(&mut lazaret(record), b"").ended("suspended", "suspended");
+    let call = desk.lazaret("approvals --json").line()["call"].take();
+    page.run(&[("CALL", call.as_str().unwrap())]).exited(0, &[r#""paid":true"#]);
+
+    desk.write("lazaret.toml", shop.config("").replace("output_schema.type = 'boolean'", ""));
+    shop.stall(Some("/pay"));
+    let mut stuck = lazaret(record).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    shop.wait_for(2, "/pay");
+    stuck.kill().unwrap();
+    stuck.wait().unwrap();
+    let run = desk.lazaret("runs --json --status unfinished").line()["runs"][0]["run"].take();
+    let call = &shop.seen("/pay")[1].headers["idempotency-key"];
+    page.run(&[("CALL", call), ("RUN", run.as_str().unwrap())]).exited(0, &["answered"]);
+    assert_eq!(shop.payments().len(), 2);
+
+    page.run(&[("RUN", first)]).exited(0, &["Removed 0 runs"]);
+}
+
+#[test]
+fn the_service() {
+    let desk = desk().with("mail-token", "Authorization: Bearer a-token-for-the-guide\n");
+    let (service, client) =
+        Running::serving(desk.command("serve").env("LAZARET_TOKEN", "a-token-for-the-guide"));
+    let (mut page, address) =
+        (Page::open(&desk, "deployment.md"), ("127.0.0.1:8750", &*client.address));
+    assert_eq!(page.run(&[address]).output()["topic"], "refund");
+
+    desk.write("poll.py", blocks("deployment.md", &["python"])[0].replace(address.0, address.1));
+    ran(&mut shell(&desk, "python3 poll.py"), b"").exited(0, &["refund"]);
+    // These take a terminal each, and `nats` has their tests.
+    says(&page.next(&[]), "nats-server -js");
+
+    let delivery = page.next(&[address, ("/etc/lazaret/", ""), ("/var/spool/lazaret", ".")]);
+    let deliver = || ran(&mut shell(&desk, &delivery), MAIL.as_bytes());
+    deliver().exited(0, &[]);
+    says(&desk.read("results.jsonl"), r#""topic":"refund""#);
+    drop(service);
+    deliver().exited(75, &[]);
+    assert_eq!(desk.read("results.jsonl").lines().count(), 1);
+}
