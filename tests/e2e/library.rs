@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use lazaret::model::{Model, Reply};
-use lazaret::{Agent, Code, Config, Count, Input, Job, Runtime, Schema, Status, Task, Timeout};
+use lazaret::{
+    Agent, Code, Config, Count, Input, Job, Runtime, Schema, Size, Status, Task, Timeout,
+};
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -139,4 +141,27 @@ fn mutated(mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {
         bytes.splice(span, replacement);
     }
     bytes
+}
+
+#[tokio::test]
+async fn a_prompt_above_the_models_size_is_not_sent() {
+    let model = Model::scripted(|_| Reply::text(SUMMARY)).max_input_size(Size::kib(4));
+    let job = summarizer(model).await;
+    assert_eq!(job.run(Input::document("a", MAIL)).await.status(), Status::Answered);
+    let long = job.run(Input::document("b", "word ".repeat(1_000))).await;
+    assert_eq!((long.outcome.unwrap_err().code, long.spend.model_calls), (Code::LimitExceeded, 0));
+}
+
+#[tokio::test]
+async fn a_program_can_require_signatures_and_say_what_counts_as_closed() {
+    let schema: Schema = r#"{"type": "string", "pattern": "^[0-9]{5}$"}"#.parse().unwrap();
+    let task =
+        Task::new(Agent::from_bytes("tiny", wat("answer", "")).unwrap()).output_schema(schema);
+    let usual = || Config::default().home(shared_home());
+    let bits = |config| Runtime::new(config).unwrap().inspect(&task).unwrap().closed_bits;
+    assert!(bits(usual()) > 16.0 && bits(usual().closed_up_to(16, 256)) < 1.0);
+
+    let strict = Runtime::new(usual().require_signatures()).unwrap();
+    let report = strict.prepare(task).await.unwrap().run(Input::documents("", [])).await;
+    assert_eq!(report.outcome.unwrap_err().code, Code::UntrustedSigner);
 }

@@ -71,6 +71,15 @@ async fn a_question_expires_and_three_refusals_end_the_asking() {
 }
 
 #[tokio::test]
+async fn a_program_can_say_when_a_question_expires() {
+    let (config, _, paid) = asking("", FOR_EVER);
+    let report =
+        boss(config.approvals_expire_after(Duration::from_millis(20)), &[pay(1, "")]).await;
+    says(&caveats(&report)[0], "nobody answered in 20ms");
+    assert!(made(&paid).is_empty());
+}
+
+#[tokio::test]
 async fn the_clock_stops_while_a_person_decides() {
     let (config, _, paid) = asking("[limits]\ntimeout = '5s'", Duration::from_secs(6));
     assert_eq!(refusals(output(&boss(config, &[pay(1, "")]).await)), ["-"]);
