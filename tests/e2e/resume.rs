@@ -197,7 +197,10 @@ fn a_batch_that_ran_out_of_money_goes_on_with_more() {
             let results = fs::read_to_string(desk.path(name)).unwrap();
             ["answered", "halted", "failed"].map(|status| results.matches(status).count())
         };
+        let neighbours = [format!("{name}.new"), format!("{name}.resume.new")];
+        neighbours.iter().for_each(|file| desk.write(file, "mine"));
         assert_eq!([run(0), run(0), run(3)], [[1, 3, 1], [1, 3, 1], [4, 0, 1]], "{name}");
+        assert_eq!(neighbours.map(|file| desk.read(&file)), ["mine"; 2]);
         assert_eq!(provider.seen().len(), 1 + 4);
     }
 }
