@@ -57,53 +57,55 @@ def starts(lazaret: Path, mail: Path) -> None:
     print(f"  first start {first}, second start {second}; target none in the second: {verdict}")
 
 
+def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, Callable[[], None]]:
+    lazaret, python = binaries / "lazaret", binaries.with_name("tools") / "peers/bin/python"
+    inbox, out = scratch / "inbox", scratch / "out.jsonl"
+    return {
+        "child": lambda: beside_peers.fresh_child(binaries, python, versions),
+        "parsing": lambda: beside_peers.parsing(binaries, scratch),
+        "mail": lambda: beside_peers.small_mail(lazaret, inbox, out),
+        "documents": lambda: beside_peers.documents(lazaret, python, versions, scratch),
+        "cores": lambda: beside_peers.cores(lazaret, inbox, out),
+        "waiting": lambda: waiting.memory(lazaret, inbox, scratch),
+        "chart": lambda: draw(binaries / "performance.svg"),
+        "trees": lambda: trees(binaries),
+        "sealing": lambda: sealing(binaries),
+        "messages": lambda: scaling.many_messages(lazaret, scratch),
+        "large": lambda: scaling.large_documents(lazaret, scratch),
+        "slow": lambda: scaling.one_slow_input(lazaret, inbox, scratch),
+        "audit": lambda: journal.audit_cost(lazaret, inbox, out),
+        "growth": lambda: journal.growth(lazaret, inbox, scratch),
+        "service": lambda: service.throughput_and_memory(binaries, inbox, scratch),
+        "tenants": lambda: service.neighbours(binaries, inbox, scratch),
+        "workers": lambda: service.workers(lazaret, inbox, scratch),
+        "languages": lambda: languages.compare(lazaret, scratch),
+    }
+
+
+def draw(file: Path) -> None:
+    file.write_text(chart.svg(RATIOS))
+    print(f"the chart of these, for docs/performance.svg, is {file}")
+
+
 def main() -> None:
     binaries, chosen = Path(sys.argv[1]), sys.argv[2:]
-    lazaret, peers = binaries / "lazaret", binaries.with_name("tools") / "peers"
-    versions = beside_peers.install(peers)
-    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    print(", ".join(f"{name} {version}" for name, version in sorted(versions.items())))
-    print("Medians, with the range of the ratio over the rounds.\n")
+    versions = beside_peers.install(binaries.with_name("tools") / "peers")
     with tempfile.TemporaryDirectory() as folder:
-        scratch, python = Path(folder), peers / "bin/python"
+        scratch = Path(folder)
+        known = parts(binaries, scratch, versions)
+        if unknown := [name for name in chosen if name not in known]:
+            raise SystemExit(f"there is no part `{unknown[0]}`; they are: {' '.join(known)}")
+        print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+        print(", ".join(f"{name} {version}" for name, version in sorted(versions.items())))
+        print("Medians, with the range of the ratio over the rounds.\n")
         os.environ["LAZARET_HOME"] = str(scratch / "home")
-        inbox, out = scratch / "inbox", scratch / "out.jsonl"
-        inbox.mkdir()
+        (inbox := scratch / "inbox").mkdir()
         for number in range(MAILS):
             (inbox / f"{number:06}.eml").write_bytes(samples.small_mail(number))
-        starts(lazaret, inbox / "000000.eml")
-
-        def run_chosen(parts: dict[str, Callable[[], None]]) -> None:
-            for name, part in parts.items():
-                if name in chosen or not chosen:
-                    part()
-
-        run_chosen(
-            {
-                "child": lambda: beside_peers.fresh_child(binaries, python, versions),
-                "parsing": lambda: beside_peers.parsing(binaries, scratch),
-                "mail": lambda: beside_peers.small_mail(lazaret, inbox, out),
-                "documents": lambda: beside_peers.documents(lazaret, python, versions, scratch),
-                "cores": lambda: beside_peers.cores(lazaret, inbox, out),
-                "waiting": lambda: waiting.memory(lazaret, inbox, scratch),
-            }
-        )
-        (binaries / "performance.svg").write_text(chart.svg(RATIOS))
-        run_chosen(
-            {
-                "trees": lambda: trees(binaries),
-                "sealing": lambda: sealing(binaries),
-                "messages": lambda: scaling.many_messages(lazaret, scratch),
-                "large": lambda: scaling.large_documents(lazaret, scratch),
-                "slow": lambda: scaling.one_slow_input(lazaret, inbox, scratch),
-                "audit": lambda: journal.audit_cost(lazaret, inbox, out),
-                "growth": lambda: journal.growth(lazaret, inbox, scratch),
-                "service": lambda: service.throughput_and_memory(binaries, inbox, scratch),
-                "tenants": lambda: service.neighbours(binaries, inbox, scratch),
-                "workers": lambda: service.workers(lazaret, inbox, scratch),
-                "languages": lambda: languages.compare(lazaret, scratch),
-            }
-        )
+        starts(binaries / "lazaret", inbox / "000000.eml")
+        for name, part in known.items():
+            if name in chosen or not chosen:
+                part()
 
 
 if __name__ == "__main__":

@@ -74,9 +74,16 @@ def large_documents(lazaret: Path, scratch: Path) -> None:
 
 
 def one_slow_input(lazaret: Path, inbox: Path, scratch: Path) -> None:
-    """The mail is about as much work as the PDF before it, so a second core should stay busy."""
-    slow = scratch / "large.pdf"
-    rounds = [run([lazaret, "run", "read", slow, inbox], scratch / "out.jsonl") for _ in range(ROUNDS)]
-    require(len(results(scratch / "out.jsonl")) == 1 + len(list(inbox.iterdir())), "a result is missing")
+    """The PDF is cut to take as long as the mail after it, so a second core should stay busy."""
+    slow, out = scratch / "slow.pdf", scratch / "out.jsonl"
+
+    def seconds(path: Path) -> float:
+        return min(run([lazaret, "run", "read", path], out).cpu_seconds for _ in range(3))
+
+    slow.write_bytes(samples.pdf(200))
+    pages = round(200 * seconds(inbox) / seconds(slow))
+    slow.write_bytes(samples.pdf(pages))
+    rounds = [run([lazaret, "run", "read", slow, inbox], out) for _ in range(ROUNDS)]
+    require(len(results(out)) == 1 + len(list(inbox.iterdir())), "a result is missing")
     times = [used.cpu_seconds * 1e3 for used in rounds], [used.wall_seconds * 1e3 for used in rounds]
-    report("a 200-page PDF ahead of the small mail: CPU time / time on the clock", times, "ms", at_least=1.5)
+    report(f"a PDF of {pages} pages ahead of the mail: CPU time / time on the clock", times, "ms", at_least=1.5)

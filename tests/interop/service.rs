@@ -1,4 +1,4 @@
-//! The service, against schemathesis, the official MCP client, and the programs in its guide.
+//! The service, against schemathesis and the official MCP client.
 
 use serde_json::json;
 
