@@ -57,6 +57,30 @@ async fn jobs_bounds_the_inputs_in_progress_those_waiting_on_a_model_included() 
 }
 
 #[tokio::test]
+async fn small_inputs_are_read_ahead_by_their_count_and_large_ones_by_their_size() {
+    for (padding, taken_at_rest) in [(0, 8), (600 << 10, 2)] {
+        let (called, mut calls) = mpsc::unbounded_channel();
+        let job = summarizer(Model::scripted(move |_| {
+            called.send(()).unwrap();
+            Reply::text(SUMMARY).after(Duration::from_secs(50))
+        }))
+        .await;
+        let (took, mut taken) = mpsc::unbounded_channel();
+        let endless = std::iter::repeat_with(move || {
+            _ = took.send(());
+            Input::document("a", format!("{MAIL}{}", " ".repeat(padding)))
+        });
+        let _reports =
+            job.run_reading_ahead(endless, NonZeroUsize::MIN, NonZeroUsize::new(8).unwrap());
+        calls.recv().await.unwrap();
+        for _ in 0..taken_at_rest {
+            taken.recv().await.unwrap();
+        }
+        assert!(tokio::time::timeout(Duration::from_millis(300), taken.recv()).await.is_err());
+    }
+}
+
+#[tokio::test]
 async fn a_panic_in_the_host_fails_one_input() {
     let job = summarizer(Model::scripted(|prompt| {
         if prompt.last_turn() == "boom" { panic!("on purpose") } else { Reply::text(SUMMARY) }

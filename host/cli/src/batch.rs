@@ -24,6 +24,9 @@ pub(crate) const STDIN: &str = "-";
 const FEW: u64 = 16;
 const GATHERING: Duration = Duration::from_millis(2);
 
+/// How many small inputs are read before their turn.
+const AHEAD: NonZeroUsize = NonZeroUsize::new(128).unwrap();
+
 /// What runs a batch's inputs.
 pub(crate) trait Runner {
     type Results: Results;
@@ -99,7 +102,7 @@ impl Runner for Local {
         args: &RunArgs,
     ) -> Reports {
         let at_once = args.jobs.unwrap_or_else(|| default_jobs(self.job.calls_a_model()));
-        self.job.run_all(inputs.map(|(input, _)| input), at_once)
+        self.job.run_reading_ahead(inputs.map(|(input, _)| input), at_once, AHEAD)
     }
 }
 
@@ -252,7 +255,7 @@ fn inputs(limit: Size, args: &RunArgs) -> impl Iterator<Item = Input> + Send + u
     alone.into_iter().chain(named.filter(move |input| !input.path().is_some_and(&is_ours)))
 }
 
-/// Twice the cores, so that the next file is read while this one runs.
+/// Twice the cores, so that one which waits for a moment idles none.
 pub(crate) fn default_jobs(calls_a_model: bool) -> NonZeroUsize {
     let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).get();
     NonZeroUsize::new((2 * cores).max(if calls_a_model { 8 } else { 0 }))

@@ -56,6 +56,13 @@ impl Input {
         }
     }
 
+    pub(crate) fn bytes_in_memory(&self) -> usize {
+        match &self.body {
+            Body::Loaded(Ok(documents)) => documents.iter().map(|it| it.bytes.len()).sum(),
+            _ => 0,
+        }
+    }
+
     /// An input that still gets its line among the results.
     pub(crate) fn unreadable(path: &Path, cause: impl fmt::Display) -> Self {
         Self {

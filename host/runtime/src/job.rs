@@ -179,8 +179,10 @@ impl Job {
     }
 
     /// Reads an input into memory, unless the job is refused anyway. This blocks.
-    pub(crate) fn load(&self, body: Body) -> Body {
-        if self.0.steps.is_ok() { Body::Loaded(body.load(self.input_size())) } else { body }
+    pub(crate) fn load(&self, Input { source, body }: Input) -> Input {
+        let body =
+            if self.0.steps.is_ok() { Body::Loaded(body.load(self.input_size())) } else { body };
+        Input { source, body }
     }
 
     fn limits(&self) -> &Limits {
