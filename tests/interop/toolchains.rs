@@ -91,6 +91,7 @@ fn rust() {
         [&project, &twin].map(|it| std::fs::read(it.desk.path("sorter.wasm")).unwrap());
     assert!(own == other, "two folders gave two files");
 
+    project.desk.write("sorter/src/bin/helper.rs", "fn main() {}");
     project.calls_a_model_and_draws_anew_in_each_run();
     project.desk.write("sorter/cases.toml", "[[case]]\nname = 'it'\ntext = 'crash'\noutput = []");
     project

@@ -54,7 +54,7 @@ impl Build {
         self
     }
 
-    /// Builds and seals every module that Cargo makes.
+    /// Builds, and seals every agent that Cargo makes.
     pub fn run(mut self) -> Result<Vec<Sealed>, Error> {
         require_target()?;
         let built = self.0.output().map_err(|error| Error::Toolchain("cargo".into(), error))?;
@@ -62,14 +62,17 @@ impl Build {
             return Err(Error::Cargo);
         }
         let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-        let sealed =
-            messages.flatten().filter_map(|message| module_in(&message)).map(|(name, path)| {
-                let module = fs::read(&path)
-                    .map_err(|error| Error::Read(path.display().to_string(), error))?;
-                Ok(Sealed { name, bytes: crate::seal(&module, self.1)? })
-            });
-        let sealed = sealed.collect::<Result<Vec<_>, Error>>()?;
-        if sealed.is_empty() { Err(Error::NoModule) } else { Ok(sealed) }
+        let (mut sealed, mut lack) = (Vec::new(), Error::NoModule);
+        for (name, path) in messages.flatten().filter_map(|message| module_in(&message)) {
+            let module =
+                fs::read(&path).map_err(|error| Error::Read(path.display().to_string(), error))?;
+            match crate::seal(&module, self.1) {
+                // A crate can have a program beside its agent.
+                Err(Error::NoAgent) => lack = Error::NoAgent,
+                bytes => sealed.push(Sealed { name, bytes: bytes? }),
+            }
+        }
+        if sealed.is_empty() { Err(lack) } else { Ok(sealed) }
     }
 
     /// For a build script: builds with the lock file and leaves each `NAME.wasm` in `OUT_DIR`.
