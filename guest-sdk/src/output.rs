@@ -21,7 +21,7 @@ impl<T: Serialize + JsonSchema> Output for T {
 
     fn into_json(self) -> Result<String, Failure> {
         // A buffer that doubles can take three times its text, so a large answer is measured first.
-        let mut json = Measured { kept: Vec::new(), length: 0, room: 1 << 20 };
+        let mut json = Measured { kept: Vec::with_capacity(2 << 10), length: 0, room: 1 << 20 };
         let mut written = serde_json::to_writer(&mut json, &self);
         if json.length > json.room {
             json = Measured { kept: Vec::with_capacity(json.length), length: 0, room: usize::MAX };
@@ -48,6 +48,10 @@ impl io::Write for Measured {
             self.kept.extend_from_slice(bytes);
         }
         Ok(bytes.len())
+    }
+
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.write(bytes).map(drop)
     }
 
     fn flush(&mut self) -> io::Result<()> {

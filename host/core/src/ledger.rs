@@ -143,7 +143,10 @@ impl Ledger {
 
     /// A ledger whose root may spend `budget`.
     pub fn new(budget: Budget) -> Self {
-        Self { accounts: vec![Account::new(None, budget)] }
+        // Even the smallest tree opens one more.
+        let mut accounts = Vec::with_capacity(2);
+        accounts.push(Account::new(None, budget));
+        Self { accounts }
     }
 
     /// Opens a child's account. Asking for more than the parent has is an error, not a clamp.

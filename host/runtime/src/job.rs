@@ -223,10 +223,11 @@ impl Job {
             };
             let started = tree.unless_cancelled(pin!(root.start(&tree, documents))).await?;
             let node = &underway.root.insert(started).node;
-            tree.overseen(node, pin!(to_the_end(node, work(root, node.clone())))).await
+            tree.overseen(node, pin!(to_the_end(node, pin!(work(root, node.clone()))))).await
         };
-        let attempt = AssertUnwindSafe(attempt).catch_unwind();
-        let outcome = attempt.instrument(span.clone()).await.unwrap_or_else(|_| Err(host_failed()));
+        // These futures are large, so each is pinned where it is made and not copied into the next.
+        let outcome = AssertUnwindSafe(pin!(attempt)).catch_unwind().instrument(span.clone()).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
 
         let (mut children, mut transcript) = Default::default();
         if let Some(Started { node, .. }) = &underway.root {

@@ -1,5 +1,6 @@
 //! One run of one component, in a store that is made for it and thrown away after.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use lazaret_core::outcome::{Code, Failure, Outcome};
@@ -72,7 +73,8 @@ impl Sandbox {
             let gate = Gate::new(node, std::mem::take(tray));
             let mut store = Metered(Store::new(self.entry.code.engine(), gate));
             // Dropping the call ends the guest wherever it is: computing, or waiting in the host.
-            let returned = node.within(self.call(&mut store.0, node, (input, documents))).await;
+            let returned =
+                node.within(pin!(self.call(&mut store.0, node, (input, documents)))).await;
             let (fuel, gate) = (store.0.get_fuel().unwrap_or(0), store.0.data_mut());
             if let Some(recorder) = gate.recorder.take() {
                 recorder.end(returned.as_ref().ok(), fuel);

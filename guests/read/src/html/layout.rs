@@ -126,7 +126,9 @@ impl Layout {
             }
             return;
         }
-        for (index, word) in text.split([' ', '\n', '\t', '\r', '\u{c}', '\u{a0}']).enumerate() {
+        let is_space =
+            |character| matches!(character, ' ' | '\n' | '\t' | '\r' | '\u{c}' | '\u{a0}');
+        for (index, word) in text.split(is_space).enumerate() {
             self.space |= index > 0;
             // Newsletters pad their preview with runs of these.
             if !word.chars().all(|character| {

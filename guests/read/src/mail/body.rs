@@ -134,7 +134,8 @@ impl<'a> Walk<'a, '_> {
         let decode = || text::decode(&bytes, attribute("charset"));
         let text = match media_type.as_str() {
             "text/html" if is_shown => {
-                let own = sniff::own_charset(&bytes);
+                let own =
+                    attribute("charset").is_none().then(|| sniff::own_charset(&bytes)).flatten();
                 html::to_text(
                     &text::decode(&bytes, attribute("charset").or(own.as_deref())),
                     self.warnings,

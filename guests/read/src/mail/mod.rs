@@ -59,5 +59,5 @@ fn parse(bytes: &[u8]) -> Result<ManuallyDrop<Message<'_>>, Unread> {
 
 /// Trace headers are most of a mail's header block, and parsing them would be wasted.
 fn parser() -> MessageParser {
-    MessageParser::new().with_minimal_headers().with_message_ids().default_header_raw()
+    MessageParser::new().with_minimal_headers().with_message_ids().default_header_ignore()
 }

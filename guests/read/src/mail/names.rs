@@ -16,7 +16,8 @@ use crate::text;
 pub(super) fn with_words_joined(headers: &str) -> Cow<'_, str> {
     let (mut joined, mut copied, mut at) = (String::new(), 0, 0);
     let mut previous: Option<(&str, usize)> = None;
-    while let Some(start) = headers[at..].find("=?").map(|found| at + found) {
+    let openings = memchr::memmem::Finder::new("=?");
+    while let Some(start) = openings.find(&headers.as_bytes()[at..]).map(|found| at + found) {
         at = start + 2;
         let [charset, encoding, payload, rest] =
             headers[at..].splitn(4, '?').collect::<Vec<_>>()[..]
