@@ -35,7 +35,8 @@ test-interop: wasm-target tools
 
 lint: wasm-target toolchains
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --test interop -- --deny warnings
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo clippy --locked --workspace --test interop -- --deny warnings
 	cargo clippy --locked --package lazaret --no-default-features -- --deny warnings
 	$(VENV)/ruff check --no-cache
 	$(VENV)/ruff format --no-cache --check

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::guests::{manifest, wat};
 use crate::installed;
 use crate::support::service::Running;
-use crate::support::{Desk, MAIL, ran, repository, says};
+use crate::support::{Desk, MAIL, ran, repository};
 
 const CONFIG: &str = "limits = { fuel = '100000G', timeout = '10m' }
 agents.spin.wasm = 'spin.wasm'
