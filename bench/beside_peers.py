@@ -153,14 +153,26 @@ def documents(lazaret: Path, python: Path, versions: dict[str, str], scratch: Pa
 
 def cores(lazaret: Path, inbox: Path, out: Path) -> None:
     """The inbox is read five times over, so that start-up is a small part."""
-    what, usable = "a batch on two cores / on one", sorted(os.sched_getaffinity(0))
+    what, usable = "a batch on two cores / on one", [str(core) for core in sorted(os.sched_getaffinity(0))]
     if len(usable) < 2:
         return not_measured(what, "there is one core")
     mails = len(list(inbox.iterdir()))
-    rates: Sides = ([], [])
-    for _ in range(ROUNDS):
-        for count, side in zip((2, 1), rates, strict=True):
-            pinned = ["taskset", "--cpu-list", ",".join(map(str, usable[:count]))]
-            side.append(5 * mails / run([*pinned, lazaret, "run", "read", *[inbox] * 5], out).wall_seconds)
-            check_mail(out, 5 * mails, mails)
-    return report(what, rates, "mails a second", at_least=1.8)
+
+    def rate(*core_lists: str) -> float:
+        """One batch for each list, all at once. Nothing watches them, since that takes a core's time."""
+        outs = [out.with_suffix(f".{number}") for number in range(len(core_lists))]
+        started, batches = time.perf_counter(), []
+        for core_list, file in zip(core_lists, outs, strict=True):
+            with file.open("wb") as sink:
+                command = ["taskset", "--cpu-list", core_list, str(lazaret), "run", "read", *[str(inbox)] * 5]
+                batches.append(subprocess.Popen(command, stdout=sink))
+        require([batch.wait() for batch in batches] == [0] * len(batches), "a batch failed")
+        seconds = time.perf_counter() - started
+        for file in outs:
+            check_mail(file, 5 * mails, mails)
+        return 5 * mails * len(outs) / seconds
+
+    rounds = [(rate(",".join(usable[:2])), rate(usable[0]), rate(*usable[:2])) for _ in range(2 * ROUNDS)]
+    two, one, apart = zip(*rounds, strict=True)
+    report(what, (two, one), "mails a second", at_least=1.8)
+    return report("a separate batch on each core, which is the limit / one", (apart, one), "mails a second")

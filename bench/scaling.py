@@ -74,16 +74,15 @@ def large_documents(lazaret: Path, scratch: Path) -> None:
 
 
 def one_slow_input(lazaret: Path, inbox: Path, scratch: Path) -> None:
-    """The PDF is cut to take as long as the mail after it, so a second core should stay busy."""
+    """The PDF is a few times the work of all the mail after it, which should not wait for it."""
     slow, out = scratch / "slow.pdf", scratch / "out.jsonl"
-
-    def seconds(path: Path) -> float:
-        return min(run([lazaret, "run", "read", path], out).cpu_seconds for _ in range(3))
-
-    slow.write_bytes(samples.pdf(200))
-    pages = round(200 * seconds(inbox) / seconds(slow))
-    slow.write_bytes(samples.pdf(pages))
-    rounds = [run([lazaret, "run", "read", slow, inbox], out) for _ in range(ROUNDS)]
-    require(len(results(out)) == 1 + len(list(inbox.iterdir())), "a result is missing")
-    times = [used.cpu_seconds * 1e3 for used in rounds], [used.wall_seconds * 1e3 for used in rounds]
-    report(f"a PDF of {pages} pages ahead of the mail: CPU time / time on the clock", times, "ms", at_least=1.5)
+    slow.write_bytes(samples.pdf(600))
+    run([lazaret, "run", "read", slow, inbox], out)
+    pdf, *mails = [result["run"] for result in results(out)]
+    require(len(mails) == len(list(inbox.iterdir())), "a result is missing")
+    run([lazaret, "audit", "export"], out)
+    ends = [line["entry"]["run"] for line in results(out) if line["entry"]["event"] == "ended"]
+    sooner = len(set(ends[: ends.index(pdf)]) & set(mails))
+    verdict = "met" if sooner == len(mails) else "MISSED"
+    print("mail that is behind a 600-page PDF, and ends before it")
+    print(f"  {sooner:,} of {len(mails):,}; target all: {verdict}")
