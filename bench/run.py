@@ -94,7 +94,7 @@ def main() -> None:
         scratch = Path(folder)
         known = parts(binaries, scratch, versions)
         if unknown := [name for name in chosen if name not in known]:
-            raise SystemExit(f"there is no part `{unknown[0]}`; they are: {' '.join(known)}")
+            raise SystemExit(f"`{unknown[0]}` is not one of the parts: {' '.join(known)}")
         print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
         print(", ".join(f"{name} {version}" for name, version in sorted(versions.items())))
         print("Medians, with the range of the ratio over the rounds.\n")
