@@ -66,3 +66,33 @@ fn with_no_home_and_little_address_space_it_runs_and_says_why_once_and_the_docto
         &["FIX  cache", "LAZARET_HOME", "FIX  journal", "FIX  address space", "ulimit -v"],
     );
 }
+
+#[test]
+fn the_doctor_finds_fault_with_a_server_that_fails_or_redirects() {
+    for status in [301, 500, 503] {
+        let provider =
+            Provider::start("openai-chat", &[Act::Raw(status, String::new(), "{}".into())]);
+        provider.desk().lazaret("doctor").exited(1, &["FIX  model `default`", &status.to_string()]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn many_threads_leave_room_for_sandboxes_and_a_lack_of_it_is_not_the_agents_fault() {
+    let cramped = |desk: &Desk, arguments: &str| {
+        let script = format!(
+            "ulimit -v 800000 && exec $LAZARET run guest.wasm --schema ok.json {arguments}"
+        );
+        ran(desk.program("sh").args(["-c", &script]).env("TOKIO_WORKER_THREADS", "16"), b"")
+    };
+    let desk = crate::guests::desk_with(crate::guests::wat("answer", ""));
+    assert_eq!(
+        cramped(&desk, &format!("--jobs 16 {}", "a.eml ".repeat(200))).exited(0, &[]).lines().len(),
+        200
+    );
+
+    let gibibyte = "(core module $large (memory 16384)) (core instance (instantiate $large))";
+    let desk = crate::guests::desk_with(crate::guests::wat("answer", gibibyte));
+    let message = cramped(&desk, "--memory 2GiB").ended("failed", "host_failed");
+    crate::support::says(&message, "lift `ulimit -v`");
+}

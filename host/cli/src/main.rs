@@ -1,5 +1,7 @@
 //! The `lazaret` command: a thin front on the `lazaret` crate.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod address_space;
 mod approve;
 mod args;
 mod author;
@@ -27,6 +29,8 @@ const USAGE_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
     lazaret::serve_as_compiler();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    address_space::conserve();
     let command = Cli::parse().command;
     let done =
         diagnostics::install(matches!(command, Command::Serve(_))).and_then(|()| match command {

@@ -1,5 +1,7 @@
 //! The host's own words for how a sandbox's run went wrong.
 
+use std::io::ErrorKind;
+
 use lazaret_core::manifest::Manifest;
 use lazaret_core::schema::Rejection;
 use wasmtime::Trap;
@@ -46,14 +48,26 @@ pub(crate) fn why_stopped(
         None if error.is::<wasmtime::OutOfMemory>() => {
             Failure::new(Code::OutOfMemory, "the system is out of memory")
         }
-        None if let Some(cause) = error.root_cause().downcast_ref::<std::io::Error>() => {
+        None if let Some(kind) = system_fault(error.root_cause()) => {
+            let remedy = match kind {
+                ErrorKind::OutOfMemory => "; lower --jobs, or lift `ulimit -v` or `LimitAS`",
+                _ => "",
+            };
             Failure::new(
                 Code::HostFailed,
-                format!("the system could not set up its sandbox: {}", cause.kind()),
+                format!("the system could not set up its sandbox: {kind}{remedy}"),
             )
         }
         None => crashed("broke the rules of the component model"),
     }
+}
+
+fn system_fault(cause: &(dyn std::error::Error + 'static)) -> Option<ErrorKind> {
+    #[cfg(unix)]
+    if let Some(number) = cause.downcast_ref::<rustix::io::Errno>() {
+        return Some(number.kind());
+    }
+    cause.downcast_ref().map(std::io::Error::kind)
 }
 
 pub(crate) fn too_much(node: &Node, subject: &str) -> Failure {

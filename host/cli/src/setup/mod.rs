@@ -44,7 +44,9 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
             print(|out| out.write_all(&script))
         }
         Command::Manual { folder } => {
-            clap_mangen::generate_to(Cli::command(), &folder).with_context(|| shown(&folder))?;
+            std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+                .with_context(|| shown(&folder))?;
             Ok(ExitCode::SUCCESS)
         }
     }

@@ -73,7 +73,7 @@ pub(crate) fn code_for(grant: &Grant) -> Result<Option<Agent>, Error> {
 
 /// How the operator grants a capability to the agent that it runs.
 pub(crate) fn by_flag(capability: &str) -> String {
-    format!("grant it with `--allow {capability}`")
+    format!("grant it with `--allow {capability}`, or in `allow` under [scope]")
 }
 
 /// The same, for a child.

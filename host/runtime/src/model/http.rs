@@ -161,8 +161,14 @@ impl Client {
             }
             200 if has_it => Ok("its server lists it"),
             200 => Ok("its server answers, and does not list that `model`, which may be an alias"),
+            status @ 300..=399 => {
+                Err(format!("its server redirects ({status}); make `base_url` the final address"))
+            }
+            status @ (500 | 502..) => {
+                Err(format!("its server fails with {status}; mend it, or correct `base_url`"))
+            }
             _ => Ok(
-                "its server answers, and has no list of models to check the key and the name against",
+                "its server answers, and has no list of models to check the key and the name against; if calls fail, look at the path in `base_url`",
             ),
         }
     }
