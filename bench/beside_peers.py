@@ -83,12 +83,16 @@ def parsing(binaries: Path, scratch: Path) -> None:
     for what, mail, runs in (
         ("short mail", samples.small_mail(1), 4_000),
         ("HTML mail", samples.html_mail(), 100),
+        ("mail with attachments", samples.mail_with_attachments(), 50),
     ):
         (file := scratch / "one.eml").write_bytes(mail)
         times: Sides = ([], [])
         for _ in range(2 * ROUNDS):
             both = [printed(binaries / program, file, runs) for program in ("sandboxed-read", "native-read")]
-            is_right = both[0]["output"] == both[1]["output"] and "Regards" in both[0]["output"]["text"]
+            whole, (own, *parts) = both[0]["output"], both[1]["outputs"]
+            attached = [part["text"] for part in whole["attachments"]]
+            is_right = whole | {"attachments": []} == own and attached == [part["text"] for part in parts]
+            is_right &= "Regards" in own["text"]
             require(is_right, f"the two readers disagree on the {what}")
             for side, measured in zip(times, both, strict=True):
                 side.append(measured["microseconds"])
@@ -100,9 +104,9 @@ def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
     (alone := inbox.with_name("alone")).mkdir()
     shutil.copy(inbox / "000000.eml", alone)
 
-    def compare(folder: Path, count: int, rounds: int, measure: str) -> Sides:
+    def compare(folder: Path, count: int, rounds: int, measure: str, policy: str = "compat32") -> Sides:
         commands: list[list[str | Path]] = [
-            [sys.executable, "-I", "-S", PEERS / "python_email.py", folder],
+            [sys.executable, "-I", "-S", PEERS / "python_email.py", folder, policy],
             [lazaret, "run", "read", folder],
         ]
         times: Sides = ([], [])
@@ -112,9 +116,15 @@ def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
                 check_mail(out, count)
         return times
 
-    python, own = compare(inbox, mails, ROUNDS, "cpu_seconds")
-    times = ([1e3 * it for it in python], [1e3 * it for it in own])
-    report(f"Python's email / lazaret, {mails:,} mails by CPU time", times, "µs a mail", at_least=10)
+    for policy, target in (("compat32", 10), ("default", None)):
+        python, own = compare(inbox, mails, ROUNDS, "cpu_seconds", policy)
+        times = ([1e3 * it for it in python], [1e3 * it for it in own])
+        report(
+            f"Python's email ({policy}) / lazaret, {mails:,} mails by CPU time",
+            times,
+            "µs a mail",
+            at_least=target,
+        )
     report(
         "Python's email / lazaret, one mail with start-up",
         compare(alone, 1, 30, "wall_seconds"),

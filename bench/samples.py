@@ -3,6 +3,7 @@
 import io
 import random
 import zipfile
+from email import message_from_bytes
 from email.message import EmailMessage
 from email.policy import SMTP
 
@@ -66,6 +67,17 @@ def html_mail() -> bytes:
     head = "<style>.item{border:0}@media(max-width:600px){.item{display:block}}</style>"
     html = f"<html><head>{head}</head><body><table>{''.join(rows)}</table><p>{closing(0)}</p></body></html>"
     mail.set_content(html, subtype="html", cte="quoted-printable")
+    return mail.as_bytes()
+
+
+def mail_with_attachments() -> bytes:
+    """A short mail with an export of orders, a saved page and a note."""
+    mail = message_from_bytes(small_mail(1), policy=SMTP)
+    page = message_from_bytes(html_mail(), policy=SMTP).get_content()
+    orders = "".join(f"{100_000 + row},2026-03-03,Oak chair,2,184.20\n" for row in range(1_000))
+    mail.add_attachment(orders, subtype="csv", filename="orders.csv", cte="base64")
+    mail.add_attachment(page, subtype="html", filename="offer.html", cte="base64")
+    mail.add_attachment(" ".join(SENTENCES), filename="note.txt")
     return mail.as_bytes()
 
 
