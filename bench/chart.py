@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from measure import Ratio
 
-LEFT, WIDTH, ROW = 370, 330, 26
+LEFT, WIDTH, ROW = 430, 420, 26
 
 # How many times better than its target a figure is, at the two ends of the scale.
-LOWEST, HIGHEST = 0.25, 8.0
+LOWEST, HIGHEST = 0.125, 16.0
 
 
 def svg(ratios: Sequence[Ratio]) -> str:
@@ -18,12 +18,12 @@ def svg(ratios: Sequence[Ratio]) -> str:
 
     height = ROW * (len(ratios) + 2)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 {height}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {LEFT + WIDTH + 130} {height}" '
         'font-family="sans-serif" font-size="13">',
         "<title>Each measured ratio, with its range, against its target</title>",
         '<rect width="100%" height="100%" fill="#fff"/>',
     ]
-    for margin, label in ((0.5, "2x short"), (1, "target"), (2, "2x better"), (4, "4x better")):
+    for margin, label in ((0.25, "4x short"), (1, "target"), (4, "4x better")):
         x, colour = place(margin), "#222" if margin == 1 else "#ddd"
         parts.append(f'<path d="M{x} {ROW}V{height - 10}" stroke="{colour}"/>')
         parts.append(f'<text x="{x}" y="18" text-anchor="middle">{label}</text>')
