@@ -71,7 +71,7 @@ async fn small_inputs_are_read_ahead_by_their_count_and_large_ones_by_their_size
             Input::document("a", format!("{MAIL}{}", " ".repeat(padding)))
         });
         let _reports =
-            job.run_reading_ahead(endless, NonZeroUsize::MIN, NonZeroUsize::new(8).unwrap());
+            job.run_until_stopped(endless, NonZeroUsize::MIN, NonZeroUsize::new(8).unwrap());
         calls.recv().await.unwrap();
         for _ in 0..taken_at_rest {
             taken.recv().await.unwrap();

@@ -60,7 +60,7 @@ fn after_a_kill_each_input_appears_once_and_only_the_call_in_flight_is_repeated(
         ["in/0", "in/1", "in/2", "in/3", "in/4", "in/5"]
     );
     assert_eq!(provider.seen().len(), 7);
-    assert_eq!(fs::read_to_string(desk.path("out.jsonl.resume")).unwrap().lines().count(), 1);
+    assert!(!desk.read("out.jsonl.resume").contains("\"result\""));
 }
 
 #[cfg(unix)]

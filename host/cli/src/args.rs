@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
-use lazaret::{Count, Size, Timeout, Usd};
+use lazaret::{Count, Size, Splitting, Timeout, Usd};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ const EXAMPLES: &str = "\
 Examples:
   lazaret run triage inbox/                    sort a folder of mail, with no model
   lazaret run read message.eml --json          see one message as agents see it
-  cat message.eml | lazaret run triage -       read standard input
+  lazaret run triage - --no-split < message    read one message from standard input
   lazaret run extract inbox/ --schema order.json --model default --max-cost 0.01
                                                have a model fill in your schema
   lazaret run triage archive.mbox --out sorted.csv --resume
@@ -69,9 +69,15 @@ pub(crate) struct RunArgs {
     /// Write the results to a new file: a table if it ends in .csv, else JSON lines
     #[arg(long, value_name = "FILE")]
     pub(crate) out: Option<PathBuf>,
-    /// Go on with the --out file, leaving out the inputs that are in it
+    /// Go on with the --out file: run the inputs that it lacks, and those that failed for a passing cause
     #[arg(long, requires = "out")]
-    pub(crate) resume: bool,
+    resume: bool,
+    /// Like --resume, and also run again every other failed input that began no write
+    #[arg(long, requires = "out")]
+    pub(crate) retry_failed: bool,
+    /// Take each file, and standard input, as one input even if it looks like an mbox
+    #[arg(long)]
+    no_split: bool,
     /// A JSON Schema that the output must fit
     #[arg(long, value_name = "FILE")]
     pub(crate) schema: Option<PathBuf>,
@@ -125,6 +131,16 @@ pub(crate) struct Grants {
     /// Money for each input
     #[arg(long, value_name = "USD", help_heading = "Limits", allow_negative_numbers = true)]
     pub(crate) max_cost: Option<Usd>,
+}
+
+impl RunArgs {
+    pub(crate) fn resumes(&self) -> bool {
+        self.resume || self.retry_failed
+    }
+
+    pub(crate) fn splitting(&self) -> Splitting {
+        if self.no_split { Splitting::Never } else { Splitting::Mailboxes }
+    }
 }
 
 impl Grants {

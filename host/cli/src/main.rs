@@ -10,7 +10,6 @@ mod diagnostics;
 mod journal;
 mod output;
 mod publish;
-mod remote;
 mod resume;
 mod review;
 mod run;

@@ -11,10 +11,9 @@ use lazaret_service::Settings;
 
 use crate::approve;
 use crate::args::{Grants, RunArgs};
-use crate::batch::{self, Local, STDIN};
+use crate::batch::{self, Local, Remote, STDIN};
 use crate::diagnostics::say;
 use crate::output::shown;
-use crate::remote::Remote;
 use crate::resume;
 
 const DEFAULT_CONFIG: &str = "lazaret.toml";
@@ -33,17 +32,15 @@ pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
     let runtime = Runtime::new(if args.no_journal { config.without_journal() } else { config })?;
     let task = task(&runtime, &args)?;
     check_paths(&args)?;
-    args.out.as_deref().map(|out| resume::check(out, args.resume)).transpose()?;
+    args.out.as_deref().map(|out| resume::check(out, args.resumes())).transpose()?;
     execute(&runtime, async {
         match args.nats.as_ref().zip(settings) {
-            None => batch::run(Local::new(&runtime, task.clone()).await?, &task, &args).await,
+            None => {
+                batch::run(Local::new(&runtime, task.clone()).await?, &runtime, &task, &args).await
+            }
             Some((urls, settings)) => {
-                batch::run(
-                    Remote::new(&runtime, &task, &args, urls, &settings).await?,
-                    &task,
-                    &args,
-                )
-                .await
+                let remote = Remote::new(&runtime, &task, &args, urls, &settings).await?;
+                batch::run(remote, &runtime, &task, &args).await
             }
         }
     })?
@@ -57,6 +54,11 @@ pub(crate) fn execute<T>(runtime: &Runtime, work: impl Future<Output = T>) -> an
     // After an interruption, runs that nobody will see get only a moment to say so in the audit.
     executor.shutdown_timeout(Duration::from_millis(200));
     runtime.flush_journal();
+    if runtime.journal_fault().is_some() {
+        tracing::warn!(
+            "the journal was still failing at the end, so the audit lacks the latest runs"
+        );
+    }
     Ok(done)
 }
 

@@ -264,6 +264,15 @@ impl Ledger {
         });
     }
 
+    /// Takes settled calls and their cost off an account and its ancestors.
+    pub fn waive(&mut self, id: AccountId, calls: Spend) {
+        self.update_line(id, |account| {
+            account.model_calls = account.model_calls.saturating_sub(calls.model_calls);
+            account.tool_calls = account.tool_calls.saturating_sub(calls.tool_calls);
+            account.purse.refund(calls.cost_micros);
+        });
+    }
+
     /// What an account and its descendants have used.
     pub fn spend(&self, id: AccountId) -> Spend {
         self.accounts.get(id.0).map_or_else(Spend::default, |account| Spend {

@@ -60,12 +60,28 @@ pub struct Failure {
     pub code: Code,
     /// The cause, for people. It holds nothing that the agent wrote while it ran.
     pub message: String,
+    /// Whether the cause may pass, as a provider's outage, a rejected key or a full disk does. On a
+    /// result it also means that no write began, so the input can safely be run again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retryable: bool,
 }
 
 impl Failure {
     /// A failure with the host's own message.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), retryable: false }
+    }
+
+    /// The same failure, marked as retryable if `is_retryable` or if it already was.
+    #[doc(hidden)]
+    pub fn retryable_if(self, is_retryable: bool) -> Self {
+        Self { retryable: self.retryable || is_retryable, ..self }
+    }
+
+    /// The host could not store something, as on a full disk. That may pass.
+    #[doc(hidden)]
+    pub fn of_storage(message: impl Into<String>) -> Self {
+        Self::new(Code::HostFailed, message).retryable_if(true)
     }
 }
 
@@ -83,6 +99,15 @@ impl Caveat {
     /// A caveat with the host's own message.
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into() }
+    }
+
+    /// For a run that failed after it began a write.
+    #[doc(hidden)]
+    pub fn write_sent() -> Self {
+        Self::new(
+            "write_sent",
+            "a write was sent before it ended, and running it again may repeat that",
+        )
     }
 }
 

@@ -93,4 +93,14 @@ impl Purse {
         self.settled = self.settled.saturating_add(cost);
         self.overrun |= cost > worst_case;
     }
+
+    /// Lets calls through again after an overrun, for a caller that now reserves more.
+    pub fn clear_overrun(&mut self) {
+        self.overrun = false;
+    }
+
+    /// Takes back an amount that was settled.
+    pub fn refund(&mut self, amount: u64) {
+        self.settled = self.settled.saturating_sub(amount);
+    }
 }

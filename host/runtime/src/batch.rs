@@ -2,11 +2,12 @@
 
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lazaret_core::json;
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio_util::sync::CancellationToken;
 
 use crate::owned::Owned;
 use crate::{Input, Job, Report};
@@ -20,6 +21,30 @@ const WAITING_BYTES: usize = 64 << 20;
 /// Once this much is read in one go, no more is until all of it has started.
 const BYTES_AHEAD: usize = 512 << 10;
 
+/// How many inputs may start beyond the batch's limit during an outage, to probe with. Without them,
+/// a few inputs that always fail could take every place and pass for an outage.
+const SPARE_INPUTS: usize = 8;
+
+/// What a job's runs tell the batch that they are in.
+#[derive(Debug, Default)]
+pub(crate) struct Signals {
+    /// The outage or the fault of storage that would fail every further input too.
+    cause: OnceLock<String>,
+    stopped: CancellationToken,
+    input_wanted: Notify,
+}
+
+impl Signals {
+    pub(crate) fn stop(&self, cause: &str) {
+        self.cause.get_or_init(|| cause.to_owned());
+        self.stopped.cancel();
+    }
+
+    pub(crate) fn ask_for_an_input(&self) {
+        self.input_wanted.notify_waiters();
+    }
+}
+
 /// The results of [`Job::run_all`], in input order. Dropping this cancels the rest.
 #[derive(Debug)]
 pub struct Reports {
@@ -28,6 +53,7 @@ pub struct Reports {
     feeder: Option<std::thread::JoinHandle<()>>,
     _starter: Owned<Option<Infallible>>,
     waiting_bytes: watch::Sender<usize>,
+    signals: Arc<Signals>,
 }
 
 /// It gives a result, and the bytes that the result takes.
@@ -45,17 +71,30 @@ impl Job {
     where
         I: IntoIterator<Item = Input, IntoIter: Send + 'static>,
     {
-        self.run_reading_ahead(inputs.into_iter(), at_once, NonZeroUsize::MIN)
+        // Its caller is promised a result for every input, so it heeds none of its runs' signals.
+        self.start_batch(inputs.into_iter(), at_once, NonZeroUsize::MIN, Arc::default())
     }
 
     /// As [`run_all`](Self::run_all), with up to `ahead` small inputs read before their turn. Waking
     /// a thread to read each one is costly beside a short mail.
+    ///
+    /// It starts no further input once an outage has lasted too long, a key is rejected or a disk is full.
     #[doc(hidden)]
-    pub fn run_reading_ahead(
+    pub fn run_until_stopped(
         &self,
         inputs: impl Iterator<Item = Input> + Send + 'static,
         at_once: NonZeroUsize,
         ahead: NonZeroUsize,
+    ) -> Reports {
+        self.start_batch(inputs, at_once, ahead, self.terms().signals.clone())
+    }
+
+    fn start_batch(
+        &self,
+        inputs: impl Iterator<Item = Input> + Send + 'static,
+        at_once: NonZeroUsize,
+        ahead: NonZeroUsize,
+        signals: Arc<Signals>,
     ) -> Reports {
         let at_once = at_once.get().min(u16::MAX.into());
         let (to_start, loaded) = mpsc::channel(ahead.get());
@@ -65,13 +104,11 @@ impl Job {
         // Listing and reading files blocks, as may the caller's iterator. This thread is not the
         // executor's, so that one stuck on standard input cannot keep the executor from stopping.
         let feeder = std::thread::spawn(move || _ = job.feed(inputs, &to_start, &executor));
-        let starter = Owned::spawn(self.clone().start_each(
-            loaded,
-            at_once,
-            to_report,
-            waiting_bytes.clone(),
-        ));
-        Reports { started, current: None, feeder: Some(feeder), _starter: starter, waiting_bytes }
+        let room = Room::new(at_once, &signals);
+        let starting = self.clone().start_each(loaded, room, to_report, waiting_bytes.clone());
+        let starting = signals.stopped.clone().run_until_cancelled_owned(starting);
+        let _starter = Owned::spawn(async { starting.await? });
+        Reports { started, current: None, feeder: Some(feeder), _starter, waiting_bytes, signals }
     }
 
     /// Fills half of the queue at a time. It is `None` at the end of the inputs or of the batch.
@@ -101,18 +138,24 @@ impl Job {
     async fn start_each(
         self,
         mut inputs: mpsc::Receiver<Input>,
-        at_once: usize,
+        room: Room,
         started: mpsc::Sender<Running>,
         waiting_bytes: watch::Sender<usize>,
     ) -> Option<Infallible> {
-        let (room, mut waiting) = (Arc::new(Semaphore::new(at_once)), waiting_bytes.subscribe());
+        let mut waiting = waiting_bytes.subscribe();
         loop {
-            let in_progress = room.clone().acquire_owned().await.ok()?;
+            let in_progress = room.take().await?;
             waiting.wait_for(|bytes| *bytes < WAITING_BYTES).await.ok()?;
             let (place, input) = (started.reserve().await.ok()?, inputs.recv().await?);
+            if room.signals.stopped.is_cancelled() {
+                return None;
+            }
             let (job, waiting_bytes) = (self.clone(), waiting_bytes.clone());
             place.send(Owned::spawn(async move {
-                let report = job.run(input).await;
+                let report = match input.resumes {
+                    Some(run) => Box::pin(job.resume(run, input)).await,
+                    None => job.run(input).await,
+                };
                 let bytes =
                     report.outcome.as_ref().map_or(0, |answer| json::footprint(answer.output()));
                 waiting_bytes.send_modify(|waiting| *waiting += bytes);
@@ -123,7 +166,43 @@ impl Job {
     }
 }
 
+/// The places for inputs in progress.
+struct Room {
+    usual: Arc<Semaphore>,
+    spare: Arc<Semaphore>,
+    signals: Arc<Signals>,
+}
+
+impl Room {
+    fn new(at_once: usize, signals: &Arc<Signals>) -> Self {
+        let [usual, spare] = [at_once, SPARE_INPUTS].map(|count| Arc::new(Semaphore::new(count)));
+        Self { usual, spare, signals: signals.clone() }
+    }
+
+    async fn take(&self) -> Option<OwnedSemaphorePermit> {
+        let spare = async {
+            loop {
+                self.signals.input_wanted.notified().await;
+                if let Ok(place) = self.spare.clone().try_acquire_owned() {
+                    return place;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            place = self.usual.clone().acquire_owned() => place.ok(),
+            place = spare => Some(place),
+        }
+    }
+}
+
 impl Reports {
+    /// Why no further input was started, if the batch was stopped.
+    #[doc(hidden)]
+    pub fn stopped_by(&self) -> Option<&str> {
+        self.signals.cause.get().map(String::as_str)
+    }
+
     /// The next input's result, or `None` after the last. Dropping the future loses no result.
     ///
     /// # Panics
@@ -134,7 +213,8 @@ impl Reports {
             self.current = self.started.recv().await;
         }
         let Some(running) = &mut self.current else {
-            if let Err(panic) = self.feeder.take()?.join() {
+            // After a stop the feeder may still be waiting for standard input.
+            if let Err(panic) = self.feeder.take().filter(|_| self.stopped_by().is_none())?.join() {
                 std::panic::resume_unwind(panic);
             }
             return None;

@@ -8,6 +8,11 @@ use crate::Size;
 pub(crate) fn read_file_within(path: &Path, limit: Size) -> io::Result<Option<Vec<u8>>> {
     let file = File::open(path)?;
     let length = file.metadata()?.len();
+    read_within(file, length, limit)
+}
+
+/// The same, for a file that is open and says that it has `length` bytes.
+pub(crate) fn read_within(file: File, length: u64, limit: Size) -> io::Result<Option<Vec<u8>>> {
     if length > limit.0 {
         return Ok(None);
     }

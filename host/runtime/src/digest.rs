@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::Error;
 
 /// A digest. It is shown in lower case.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Sha(pub [u8; 32]);
 
 /// Takes what is written to it, for a digest of it all.
+#[derive(Clone)]
 pub struct Hashing(Context);
 
 /// In lower case.
@@ -91,7 +92,7 @@ impl std::hash::Hasher for Hashing {
     }
 
     fn finish(&self) -> u64 {
-        Self(self.0.clone()).finish().0.first_chunk().copied().map_or(0, u64::from_le_bytes)
+        self.clone().finish().0.first_chunk().copied().map_or(0, u64::from_le_bytes)
     }
 }
 

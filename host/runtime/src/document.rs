@@ -1,11 +1,15 @@
 //! A document, as the operator gives it and as a tree holds it.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use lazaret_core::outcome::Failure;
+use lazaret_core::manifest::Content;
+use lazaret_core::outcome::{Caveat, Failure};
 use lazaret_core::scope::Marking;
 use lazaret_core::taint::{Provenance, Taint};
 use serde_json::{Value, json};
+
+use crate::tree::Node;
 
 /// A document with labels, which decide the children that may be handed it.
 ///
@@ -66,6 +70,8 @@ pub(crate) struct Held {
     /// The reader's JSON. It is empty if nothing in the tree needs it.
     pub(crate) text: Result<Vec<u8>, Failure>,
     pub(crate) provenance: Provenance,
+    /// Whether any run has been handed its text or its bytes.
+    pub(crate) was_read: AtomicBool,
     sender: OnceLock<Option<String>>,
 }
 
@@ -74,7 +80,7 @@ impl Held {
     pub(crate) fn new(index: usize, file: Document, text: Result<Vec<u8>, Failure>) -> Self {
         let taint = (!file.is_trusted).then(|| Taint::Document(index, file.name.clone()));
         let provenance = Provenance::new(taint, Some(file.marking.clone()));
-        Self { file, text, provenance, sender: OnceLock::new() }
+        Self { file, text, provenance, was_read: false.into(), sender: OnceLock::new() }
     }
 
     /// A tool's result, in the form that the reader gives a JSON file.
@@ -92,8 +98,13 @@ impl Held {
             file,
             text: Ok(text.to_string().into_bytes()),
             provenance: labelled,
+            was_read: false.into(),
             sender: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn mark_read(&self) {
+        self.was_read.store(true, Ordering::Relaxed);
     }
 
     /// The reader's JSON, if there is any.
@@ -110,5 +121,26 @@ impl Held {
     pub(crate) fn sender(&self) -> Option<&str> {
         let find = || Some(self.value()["from"]["address"].as_str()?.to_owned());
         self.sender.get_or_init(find).as_deref()
+    }
+}
+
+impl Node {
+    /// For a run that starts. A sealed one is handed only handles.
+    pub(crate) fn mark_documents_read(&self) {
+        if self.grant.definition.content() != Content::Sealed {
+            self.state().documents.iter().for_each(|held| held.mark_read());
+        }
+    }
+
+    /// For a root that has answered, if no run in its tree read one of the input's documents.
+    pub(crate) fn unread_documents(&self) -> Option<Caveat> {
+        let (state, all) = (self.state(), self.documents_given);
+        let given = state.documents.iter().take(all);
+        let message = match given.filter(|held| !held.was_read.load(Ordering::Relaxed)).count() {
+            0 => return None,
+            _ if all == 1 => "it answered, and no agent had read the document".to_owned(),
+            unread => format!("it answered, and no agent had read {unread} of the {all} documents"),
+        };
+        Some(Caveat::new("documents_unread", message))
     }
 }

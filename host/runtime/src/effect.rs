@@ -3,20 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use lazaret_core::capability::Effect;
-use lazaret_core::ledger::Call;
 use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
 use tracing::Instrument;
 
 use crate::failures::host_failed;
-use crate::journal::{Event, Turn};
+use crate::journal::{Charge, Event, Payee, Turn};
+use crate::outage::{Attempts, Miss, Retry, Symptom};
 use crate::owned::Owned;
 use crate::told::Told;
 use crate::tree::Node;
 
 /// How long a write that has begun may go on after its run is stopped. The deadline still holds.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// The journal keeps a failed call as its words alone, so these also mark one that took effect.
+const DONE_BUT: &str = "did what was asked, so do not repeat the call, but";
 
 /// Why a call gave no result.
 pub(crate) enum Stop {
@@ -31,6 +35,8 @@ pub(crate) enum Stop {
 pub(crate) enum Mishap {
     /// It did not happen, or the other side says that it failed.
     Failed(String),
+    /// It did not happen, and the fault lies with the other side and not with the call.
+    TurnedAway(Symptom, String),
     /// It may or may not have happened.
     Unconfirmed(String),
     /// It happened, and what came back cannot be used.
@@ -85,9 +91,7 @@ impl<T: Send + 'static> Underway<T> {
 
 /// Counts one tool call against the run and each of its ancestors.
 pub(crate) async fn count(node: &Node) -> Result<(), Failure> {
-    node.may_go_on()?;
-    node.within(node.account.reserve(Call::Tool, 0)).await??.settle(Cost::Known(0));
-    node.keep_tool_charge();
+    node.within(Charge::open(node, Payee::Tool)).await??.settle(Cost::Known(0));
     Ok(())
 }
 
@@ -119,10 +123,53 @@ pub(crate) async fn perform<T>(
             failure.into()
         }
         Mishap::BadResult(cause) if effect.changes_things() => done_but(subject, &cause),
-        Mishap::Failed(cause) | Mishap::Unconfirmed(cause) | Mishap::BadResult(cause) => {
-            failed(format!("{subject} gave no result: {cause}"))
-        }
+        mishap => failed(mishap.describe(subject)),
     })
+}
+
+/// Like [`perform`], for a read tool. A read is safe to repeat, so it can wait out an outage.
+pub(crate) async fn read<T, Sending: Future<Output = Result<T, Mishap>>>(
+    turn: &Turn,
+    subject: &str,
+    send: impl Fn() -> Sending,
+) -> Result<T, Stop> {
+    let node = &turn.node;
+    turn.go_live().await?;
+    let send = || {
+        send().map(|sent| {
+            let (symptom, mishap) = match sent {
+                Err(mishap @ Mishap::TurnedAway(symptom, _)) => (symptom, mishap),
+                Err(mishap @ Mishap::Unconfirmed(_)) => (Symptom::Unavailable, mishap),
+                answered => return (Ok(answered), Cost::Known(0)),
+            };
+            (
+                Err(Miss { symptom, retry: Retry::Never, message: mishap.describe(subject) }),
+                Cost::Known(0),
+            )
+        })
+    };
+    let attempts = Attempts::new(node, &turn.target, Code::ToolFailed, 1);
+    match node.within(attempts.send(|| Payee::Tool, send)).await?? {
+        Ok(answered) => answered.map_err(|mishap| failed(mishap.describe(subject))),
+        Err(failure) => {
+            if failure.retryable {
+                let message =
+                    format!("`{}` had to do without a result: {}", node.name(), failure.message);
+                node.tree().add_caveat(Caveat::new("tool_unavailable", message));
+            }
+            Err(Stop::Told(failure.into()))
+        }
+    }
+}
+
+impl Mishap {
+    pub(crate) fn describe(&self, subject: &str) -> String {
+        let (Self::Failed(cause)
+        | Self::TurnedAway(_, cause)
+        | Self::Unconfirmed(cause)
+        | Self::BadResult(cause)) = self;
+        format!("{subject} gave no result: {cause}")
+    }
 }
 
 async fn see_through<T>(
@@ -148,14 +195,11 @@ async fn see_through<T>(
 }
 
 pub(crate) fn unrecorded_write(error: impl std::fmt::Display) -> Failure {
-    Failure::new(
-        Code::HostFailed,
-        format!("a write could not be recorded, so it was not made: {error}"),
-    )
+    Failure::of_storage(format!("a write could not be recorded, so it was not made: {error}"))
 }
 
 pub(crate) fn done_but(subject: &str, cause: &str) -> Stop {
-    failed(format!("{subject} did what was asked, so do not repeat the call, but {cause}"))
+    failed(format!("{subject} {DONE_BUT} {cause}"))
 }
 
 pub(crate) fn failed(message: String) -> Stop {
@@ -177,6 +221,11 @@ pub(crate) fn denied_with_remedy(node: &Node, message: String, remedy: &str) -> 
 }
 
 impl Stop {
+    /// Whether it is of a write that was made, and only lacks a result.
+    pub(crate) fn took_effect(&self) -> bool {
+        matches!(self, Self::Told(told) if told.failure.code == Code::ToolFailed && told.words.contains(DONE_BUT))
+    }
+
     pub(crate) fn failure(&self) -> Failure {
         match self {
             Self::Told(Told { failure, .. }) | Self::Fatal(failure) => failure.clone(),

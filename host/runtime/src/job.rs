@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use lazaret_core::manifest::Content;
-use lazaret_core::outcome::{Code, Outcome};
+use lazaret_core::outcome::{Caveat, Code, Outcome};
 use lazaret_core::scope::Marking;
 use serde_json::Value;
 use tracing::Instrument;
@@ -18,8 +18,9 @@ use crate::children::RunHandle;
 use crate::document::Held;
 use crate::failures::host_failed;
 use crate::front::Order;
-use crate::input::{Body, too_large};
+use crate::input::{Body, Digests, too_large};
 use crate::journal::kept::Batch;
+use crate::outage::Availability;
 use crate::perform::{perform, to_the_end};
 use crate::prepare::Needs;
 use crate::reading::Readers;
@@ -35,7 +36,6 @@ pub struct Job(Arc<Prepared>);
 struct Prepared {
     terms: Arc<Terms>,
     task: Task,
-    input_sha256: Sha,
     grant: Arc<Grant>,
     steps: Result<Steps, Failure>,
 }
@@ -103,18 +103,18 @@ impl Job {
             narrowings: task.narrowings.clone(),
             runtime: runtime.clone(),
             agent: task.definition.name.clone(),
-            total: Total::new(&task),
+            input_sha256: Sha::of_json(&task.input),
+            total: task
+                .part_of
+                .as_ref()
+                .map_or_else(|| Arc::new(Total::new(&task)), |it| it.total.clone()),
+            signals: task.part_of.as_ref().map(|it| it.signals.clone()).unwrap_or_default(),
+            may_write: grant.may_write(),
             batch: task.batch.map(|batch| batch.id),
             before_write: task.before_write.clone(),
             model: task.model.clone(),
         });
-        Self(Arc::new(Prepared {
-            terms,
-            input_sha256: Sha::of_json(&task.input),
-            task,
-            grant,
-            steps,
-        }))
+        Self(Arc::new(Prepared { terms, task, grant, steps }))
     }
 
     /// Runs the agent on one input, in a fresh sandbox. Dropping the future cancels the run.
@@ -178,11 +178,38 @@ impl Job {
         }
     }
 
+    /// Whether its tree can change anything.
+    #[doc(hidden)]
+    pub fn may_write(&self) -> bool {
+        self.0.terms.may_write
+    }
+
+    /// Whether its agent could not be compiled within the limits, which a later try may manage.
+    #[doc(hidden)]
+    pub fn was_too_costly_to_compile(&self) -> bool {
+        self.0.steps.as_ref().is_err_and(|refusal| refusal.code == Code::LimitExceeded)
+    }
+
+    /// Whether a front end should start a run of it now.
+    #[doc(hidden)]
+    pub fn availability(&self) -> Availability {
+        self.0.terms.runtime.breakers().availability(&self.0.grant.scope)
+    }
+
     /// Reads an input into memory, unless the job is refused anyway. This blocks.
-    pub(crate) fn load(&self, Input { source, body }: Input) -> Input {
-        let body =
-            if self.0.steps.is_ok() { Body::Loaded(body.load(self.input_size())) } else { body };
-        Input { source, body }
+    pub(crate) fn load(&self, mut input: Input) -> Input {
+        if self.0.steps.is_ok() {
+            input.load(self.input_size());
+        }
+        input
+    }
+
+    pub(crate) fn terms(&self) -> &Arc<Terms> {
+        &self.0.terms
+    }
+
+    pub(crate) fn task(&self) -> &Task {
+        &self.0.task
     }
 
     fn limits(&self) -> &Limits {
@@ -198,18 +225,16 @@ impl Job {
     where
         Work: Future<Output = Outcome>,
     {
-        let Input { source, body } = input;
-        let tree = Tree::new(&self.0.terms, &self.0.task, source, order);
+        let tree = Tree::new(&self.0.terms, &self.0.task, &input, order);
         let agent = &*self.0.terms.agent;
         let span = tracing::info_span!("run", id = %tree.id, agent, status = Empty, code = Empty, fuel = Empty, cost_micros = Empty);
 
         let mut underway = Underway { tree: None, root: None };
         let attempt = async {
-            let documents = self.documents(&tree, body).await;
+            let (documents, digests, caveats) = self.documents(&tree, input).await;
             underway.tree = Some(&tree);
-            let opening =
-                tree.open_trail((&self.0.task, &self.0.grant), self.0.input_sha256, &documents);
-            opening.await?;
+            tree.open_trail((&self.0.task, &self.0.grant), digests, &documents).await?;
+            caveats.into_iter().for_each(|caveat| tree.add_caveat(caveat));
             tree.take_turn().await?;
             let documents = documents?;
             let root = match self.0.steps.as_ref().map_err(Failure::clone)? {
@@ -228,9 +253,13 @@ impl Job {
         // These futures are large, so each is pinned where it is made and not copied into the next.
         let outcome = AssertUnwindSafe(pin!(attempt)).catch_unwind().instrument(span.clone()).await;
         let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
+        let outcome = outcome.map_err(|failure| tree.conclude(failure));
 
         let (mut children, mut transcript) = Default::default();
         if let Some(Started { node, .. }) = &underway.root {
+            if let Some(caveat) = outcome.is_ok().then(|| node.unread_documents()).flatten() {
+                tree.add_caveat(caveat);
+            }
             // An answer can be large, so it is copied only if someone holds a handle to ask for it.
             if Arc::strong_count(node) > 1 {
                 node.publish(outcome.clone());
@@ -252,21 +281,34 @@ impl Job {
         report
     }
 
-    async fn documents(&self, tree: &Tree, body: Body) -> Result<Vec<Document>, Failure> {
-        self.0.steps.as_ref().map_err(Failure::clone)?;
-        let limit = self.input_size();
-        let documents = match body {
-            Body::Loaded(documents) => documents,
-            unread => tree
-                .clock
-                .stopped_for(tokio::task::spawn_blocking(move || unread.load(limit)))
-                .await
-                .map_err(|_| host_failed())?,
-        }?;
-        if documents.iter().map(|document| document.bytes.len()).sum::<usize>() > limit.bytes() {
-            return Err(too_large(limit));
+    /// Also gives their digests, where anything needs those, and what there is to say of the input.
+    async fn documents(
+        &self,
+        tree: &Tree,
+        mut input: Input,
+    ) -> (Result<Vec<Document>, Failure>, Vec<Sha>, Vec<Caveat>) {
+        if !matches!(input.body, Body::Loaded(_)) {
+            let job = self.clone();
+            let loading =
+                tree.clock.stopped_for(tokio::task::spawn_blocking(move || job.load(input)));
+            let Ok(loaded) = loading.await else {
+                return (Err(host_failed()), Vec::new(), Vec::new());
+            };
+            input = loaded;
         }
-        Ok(documents)
+        let steps = self.0.steps.as_ref().map_err(Failure::clone);
+        let documents = steps.and_then(|_| input.take_documents(self.input_size()));
+        let calls_out =
+            matches!(&self.0.steps, Ok(Steps::Run(root)) if root.needs.model || root.needs.tools);
+        let has_result_file = self.0.task.before_start.is_some();
+        let needed = documents
+            .as_ref()
+            .ok()
+            .filter(|_| calls_out || has_result_file || tree.trail.is_some());
+        let digests = input.digests.or_else(|| needed.map(|documents| Digests::of(documents)));
+        digests.iter().for_each(|digests| _ = tree.content_sha256.set(digests.content));
+        let digests = digests.filter(|_| documents.is_ok()).unwrap_or_default();
+        (documents, digests.documents, input.caveats)
     }
 }
 

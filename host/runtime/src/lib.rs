@@ -46,13 +46,14 @@ pub mod http;
 mod input;
 mod job;
 pub mod journal;
-mod mbox;
 pub mod model;
 mod mutex;
+mod outage;
 mod owned;
 mod perform;
 mod prepare;
 mod reading;
+mod recent;
 mod replay;
 mod report;
 mod resume;
@@ -68,7 +69,6 @@ pub mod text_file;
 mod told;
 pub mod tool;
 mod tree;
-mod walk;
 
 pub use agent::Agent;
 pub use approval::Question;
@@ -82,6 +82,8 @@ pub use document::Document;
 pub use engine::serve_as_compiler;
 pub use error::Error;
 pub use input::Input;
+#[doc(hidden)]
+pub use input::Splitting;
 pub use job::Job;
 pub use lazaret_core::ledger::Spend;
 pub use lazaret_core::limits::{Limits, StatedLimits};
@@ -90,6 +92,10 @@ pub use lazaret_core::schema::{BadSchema, Class, Field, Quote, Schema};
 pub use lazaret_core::units::{BadAmount, Count, Size, Timeout, Usd};
 #[doc(hidden)]
 pub use mutex::lock;
+#[doc(hidden)]
+pub use recent::Recent;
+#[doc(hidden)]
+pub use report::Bookkeeping;
 pub use report::{Report, RunId};
 pub use review::{Imported, Inspection};
 pub use runtime::Runtime;

@@ -24,7 +24,11 @@ use crate::tree::Node;
 pub(crate) async fn to_the_end(node: &Arc<Node>, work: impl Future<Output = Outcome>) -> Outcome {
     let outcome = AssertUnwindSafe(work).catch_unwind().await;
     let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
-    node.settle(outcome.map_err(|failure| node.halt_if_behind(failure))).await
+    let outcome = outcome.map_err(|failure| match failure.code {
+        Code::HostFailed if failure.retryable => node.interrupt(failure),
+        _ => node.halt_if_behind(failure),
+    });
+    node.settle(outcome).await
 }
 
 /// Runs the definition's plan, and then its body. `input` has been checked.
@@ -56,6 +60,7 @@ async fn run(node: &Arc<Node>, sandbox: &Sandbox, input: &str) -> Outcome {
     let (documents, content) = (node.state().documents.clone(), node.grant.definition.content());
     let forms = documents.iter().enumerate().map(|(index, held)| form(node, index, held, content));
     let forms = forms.collect::<Result<Vec<_>, _>>()?;
+    node.mark_documents_read();
     let input = Recorder::recalled_input(node, sandbox)?.unwrap_or(input);
     let handed: Vec<_> = forms.iter().map(|(name, bytes)| Handed { name, bytes }).collect();
     sandbox.run(node, input, &handed, &mut Tray::default()).await

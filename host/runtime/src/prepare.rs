@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lazaret_core::capability::{Kind, UNSEAL};
 use lazaret_core::manifest::Content;
 use lazaret_core::schema::{self, Rejection};
+use lazaret_core::scope::Ask;
 use lazaret_core::taint::{Provenance, Taint};
 use lazaret_core::text::excerpt;
 use serde_json::Value;
@@ -28,6 +29,7 @@ pub(crate) struct Needs {
     handles: bool,
     pub(crate) bytes: bool,
     pub(crate) model: bool,
+    pub(crate) tools: bool,
     /// The most slots of the pool that one of them takes.
     pub(crate) width: u32,
     /// The most that can be one another's ancestors, the root included.
@@ -103,9 +105,18 @@ pub(crate) fn checked_task(task: &Task) -> Result<String, Error> {
 
 /// What the operator's scope gives a task's agent.
 pub(crate) fn root_grant(runtime: &Runtime, task: &Task) -> Result<Grant, Error> {
+    root_grant_within(runtime, task, task.resumes.as_ref().map(|resumed| &resumed.scope))
+}
+
+/// The same, and no more than a resumed root `had`.
+pub(crate) fn root_grant_within(
+    runtime: &Runtime,
+    task: &Task,
+    had: Option<&Ask>,
+) -> Result<Grant, Error> {
     let (config, definition) = (runtime.config(), &task.definition);
     let (scope, limits) = config.narrowed(&task.narrowings);
-    let had = task.resumes.as_ref().map(|resumed| scope.narrow(&resumed.scope).scope);
+    let had = had.map(|had| scope.narrow(had).scope);
     let source = Source {
         scope: &had.unwrap_or(scope),
         limits: &limits,
@@ -258,6 +269,7 @@ impl Preparing<'_> {
         for name in reachable(Kind::Tool, Import::Tools) {
             runtime.toolbox().make_ready(config, name).await?;
             let tool = config.tool_named(name)?;
+            self.needs.tools = true;
             self.needs.reading |= tool.is_bound_to_sender();
             let effect = tool.effect.capability();
             if is_whole && !grant.scope.allows(effect) {
@@ -298,7 +310,7 @@ fn warn_if_unvouched(child: &Definition) {
     }
 }
 
-fn agents_in(grant: &Grant) -> Vec<&str> {
+pub(crate) fn agents_in(grant: &Grant) -> Vec<&str> {
     grant.scope.capabilities().iter().filter_map(|held| held.name_of(Kind::Agent)).collect()
 }
 

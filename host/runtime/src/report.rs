@@ -10,7 +10,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use uuid::Uuid;
 
 use crate::children::{Record, Step};
-use crate::{Caveat, Error, Spend, Status};
+use crate::{Caveat, Error, Sha, Spend, Status};
 
 /// The result of one input. It serialises as a line of `lazaret run --json`.
 #[derive(Debug, Clone, PartialEq)]
@@ -32,6 +32,23 @@ pub struct Report {
     pub children: Vec<Record>,
     /// What the agent itself did, where [transcripts are kept](crate::Config::keep_transcripts).
     pub transcript: Vec<Step>,
+    #[doc(hidden)]
+    pub bookkeeping: Bookkeeping,
+}
+
+/// What a batch needs to know of a run, beyond its result line.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Bookkeeping {
+    /// The digest that tells its input from another of the same name.
+    pub content_sha256: Option<Sha>,
+    /// Whether the journal may offer it for a resume. Its input must then not be run anew.
+    pub is_resumable: bool,
+    /// Whether an outage or a fault of storage stopped it.
+    pub was_interrupted: bool,
+    /// Whether its input had failed before while others succeeded.
+    pub had_failed_alone: bool,
+    /// What its attempts during an outage used. That is not in its `spend`.
+    pub waived: Spend,
 }
 
 /// A run's id: a UUID of version 7, so ids sort by time.

@@ -8,7 +8,46 @@ use crate::input::Body;
 use crate::journal::kept::{self, Job};
 use crate::journal::{CallId, Journal};
 use crate::task::Resumption;
-use crate::{Agent, Document, Error, Input, Report, RunId, Runtime, Schema, Task, Usd};
+use crate::{
+    Agent, Bookkeeping, Code, Document, Error, Failure, Input, Report, RunId, Runtime, Schema,
+    Spend, Task, Usd, prepare,
+};
+
+/// Who has a run go on, if it is not the operator or a program directly.
+enum Resumer {
+    Front(Arc<Order>, Narrowing),
+    /// The input stands for the one that was recorded.
+    Batch(crate::Job, Input),
+}
+
+impl crate::Job {
+    /// Resumes a run of an earlier process as a part of this job's batch. If that cannot be done now,
+    /// as when another process has the run, its result is `suspended`.
+    pub(crate) async fn resume(&self, run: RunId, input: Input) -> Report {
+        let (source, content_sha256) =
+            (input.source.clone(), input.digests.as_ref().map(|it| it.content));
+        let resumed =
+            self.terms().runtime.go_on(run, None, Some(Resumer::Batch(self.clone(), input)));
+        resumed.await.unwrap_or_else(|error| Report {
+            source,
+            run,
+            agent: self.terms().agent.to_string(),
+            outcome: Err(Failure::new(
+                Code::Suspended,
+                format!("it could not be resumed: {error}"),
+            )),
+            caveats: Vec::new(),
+            spend: Spend::default(),
+            children: Vec::new(),
+            transcript: Vec::new(),
+            bookkeeping: Bookkeeping {
+                content_sha256,
+                is_resumable: true,
+                ..Bookkeeping::default()
+            },
+        })
+    }
+}
 
 impl Runtime {
     /// Goes on with a [recorded](Task::record) run that is suspended, or whose process died.
@@ -34,33 +73,52 @@ impl Runtime {
         answer: Option<(CallId, bool)>,
         narrowing: Narrowing,
     ) -> Result<Report, Error> {
-        self.go_on(order.id, answer, Some((order, narrowing))).await
+        self.go_on(order.id, answer, Some(Resumer::Front(order, narrowing))).await
     }
 
     async fn go_on(
         &self,
         run: RunId,
         answer: Option<(CallId, bool)>,
-        front: Option<(Arc<Order>, Narrowing)>,
+        resumer: Option<Resumer>,
     ) -> Result<Report, Error> {
-        let (runtime, has_front) = (self.clone(), front.is_some());
+        let (mut order, mut narrowing, mut batch, mut digests) = (None, None, None, None);
+        match resumer {
+            Some(Resumer::Front(front, within)) => (order, narrowing) = (Some(front), Some(within)),
+            Some(Resumer::Batch(job, input)) => (batch, digests) = (Some(job), input.digests),
+            None => {}
+        }
+        let runtime = self.clone();
         let claiming = self.with_journal(move |journal| {
             let (job, mut past) = journal.claim(run)?;
-            if !has_front && job.narrowings.iter().any(|it| it.needs_its_front) {
+            if narrowing.is_none() && job.narrowings.iter().any(|it| it.needs_its_front) {
                 return Err(Error::new(
                     "its token has a budget, which only the service keeps; answer it there, with a token that has `approves`",
                 ));
             }
-            let task = runtime.recorded_task(journal, &job)?;
-            if let Some((call, is_approved)) = answer {
-                journal.answer(&mut past, call, is_approved)?;
+            let mut task = runtime.recorded_task(journal, &job)?;
+            task.narrowings.extend(narrowing);
+            let scope = job.scope.clone();
+            if let Some(answer) = answer {
+                let grant = prepare::root_grant_within(&runtime, &task, Some(&scope))?;
+                journal.answer(&mut past, answer, &grant.scope)?;
             }
-            Ok((task, job, past))
+            let is_in_the_audit = answer.is_some();
+            task.resumes = Some(Resumption { past: Arc::new(past), scope, is_in_the_audit });
+            Ok((task, job))
         });
-        let (mut task, Job { source, documents, scope, .. }, past) = claiming.await?;
-        task.resumes = Some(Resumption { past: Arc::new(past), scope });
-        let (order, narrowing) = front.unzip();
-        task.narrowings.extend(narrowing);
+        let (mut task, Job { source, documents, .. }) = claiming.await?;
+        if let Some(job) = &batch {
+            let Task { total_cost, batch, on_report, before_write, .. } = job.task().clone();
+            task = Task {
+                total_cost,
+                batch,
+                on_report,
+                before_write,
+                part_of: Some(job.terms().clone()),
+                ..task
+            };
+        }
         let restored = |it: kept::Document| Document {
             name: it.name,
             bytes: it.bytes.0,
@@ -71,7 +129,7 @@ impl Runtime {
         let job = self.prepare(task).await.map_err(|error| {
             Error::new(format_args!("{error}; any answer is kept, so put that right and go on with `lazaret resume {run}`"))
         })?;
-        Ok(job.run_under(Input { source, body }, order, drop).await)
+        Ok(job.run_under(Input { digests, ..Input::new(source, body) }, order, drop).await)
     }
 
     fn recorded_task(&self, journal: &Journal, job: &Job) -> Result<Task, Error> {

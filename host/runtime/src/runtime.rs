@@ -16,6 +16,7 @@ use crate::engine::Engine;
 use crate::folder::Opened;
 use crate::journal::{Journal, Writer};
 use crate::model::Connection;
+use crate::outage::{Breakers, Guarded};
 use crate::review::Lock;
 use crate::sealed::OutputRules;
 use crate::tool::Toolbox;
@@ -33,6 +34,7 @@ struct Shared {
     engine: Engine,
     linked: Linked,
     toolbox: Toolbox,
+    breakers: Breakers,
     /// What the config's lock says, once the config has been held to it.
     lock: OnceLock<Result<Option<Lock>, Error>>,
     /// It is opened for the first job.
@@ -49,10 +51,16 @@ impl Runtime {
     /// compiled yet.
     pub fn new(config: Config) -> Result<Self, Error> {
         config.check()?;
+        if config.requires_audit && config.find_journal().is_none() {
+            return Err(config.error(
+                "`require_audit` under [security] needs a journal, and this is to keep none",
+            ));
+        }
         Ok(Self(Arc::new(Shared {
             engine: Engine::new(&config)?,
             linked: Linked::default(),
             toolbox: Toolbox::new(&config),
+            breakers: Breakers::default(),
             lock: OnceLock::new(),
             writer: OnceLock::new(),
             models: Mutex::default(),
@@ -78,12 +86,14 @@ impl Runtime {
         self.hold_to_lock(&task)?;
         let span = tracing::info_span!("admit", agent = &*task.definition.name);
         let (grant, steps) = prepare::steps(self, &task).instrument(span).await?;
+        let needs_journal = task.is_recorded || self.config().requires_audit && !task.is_rehearsal;
         if self.0.writer.get().is_none() {
-            let (runtime, is_needed) = (self.clone(), task.is_recorded);
-            off_thread(move || runtime.open_writer(is_needed)).await?;
+            let runtime = self.clone();
+            off_thread(move || runtime.open_writer(needs_journal)).await?;
         }
-        if task.is_recorded {
-            self.writer().cloned().unwrap_or_else(|| Err(no_journal()))?;
+        if needs_journal {
+            let writer = self.writer().cloned().unwrap_or_else(|| Err(no_journal()))?;
+            writer.fault_in_opening().map_or(Ok(()), Err)?;
         }
         Ok(Job::new(self, task, grant, steps))
     }
@@ -96,9 +106,9 @@ impl Runtime {
         lock.iter().try_for_each(|lock| lock.admit(self, task))
     }
 
-    /// Opens the journal, once it holds all that this runtime has done. This blocks.
+    /// Opens the journal. Unless that is failing, it holds all that this runtime has done. This blocks.
     pub fn journal(&self) -> Result<Journal, Error> {
-        self.flush_journal();
+        self.writer().into_iter().flatten().for_each(|writer| writer.catch_up());
         Journal::open(&self.config().find_journal().ok_or_else(no_journal)??)
     }
 
@@ -159,8 +169,11 @@ impl Runtime {
     fn open_writer(&self, is_needed: bool) {
         self.0.writer.get_or_init(|| {
             let opened = self.config().find_journal()?.and_then(|path| Writer::open(&path));
-            if let Some(error) = opened.as_ref().err().filter(|_| !is_needed) {
-                tracing::warn!("{error}; these runs are not audited, and can make no write");
+            let fault = opened.as_ref().map_or_else(|error| Some(error.clone()), Writer::fault);
+            if let Some(error) = fault.filter(|_| !is_needed) {
+                tracing::warn!(
+                    "{error}; until that passes, runs are not audited and can make no write"
+                );
             }
             Some(opened.map(Arc::new))
         });
@@ -176,6 +189,15 @@ impl Runtime {
 
     pub(crate) fn engine(&self) -> &Engine {
         &self.0.engine
+    }
+
+    pub(crate) fn breakers(&self) -> &Breakers {
+        &self.0.breakers
+    }
+
+    /// `target` is the capability of a model or a read tool.
+    pub(crate) fn breaker(&self, target: &str) -> Arc<Guarded> {
+        self.0.breakers.of(target, self.config())
     }
 
     pub(crate) fn toolbox(&self) -> &Toolbox {

@@ -41,6 +41,8 @@ pub(crate) struct Sandbox {
     pub(crate) pool_slots: u32,
     /// The most that one call to any of its imports could rightly hand over.
     pub(crate) largest_argument: Size,
+    /// The engine shares compiled code for as long as anyone holds this.
+    pub(crate) _code: Arc<Component>,
 }
 
 /// Linked code, and its `run`.
@@ -80,15 +82,19 @@ impl Sandbox {
                 recorder.end(returned.as_ref().ok(), fuel);
             }
             *tray = gate.take_parts();
+            // A guest that gives up after such a failure, in its own way, has most likely given up over it.
+            let may_pass = gate.was_told_to_retry();
             match returned? {
                 Ok(Ok(output)) => Ok(output),
                 // An error value is the guest's text. It is only ever compared, and never shown.
-                Ok(Err(code)) => Err(gate
-                    .told(&code)
-                    .unwrap_or_else(|| declared_failure(self.agent.manifest(), code))),
+                Ok(Err(code)) => Err(gate.told(&code).unwrap_or_else(|| {
+                    declared_failure(self.agent.manifest(), code).retryable_if(may_pass)
+                })),
                 Err(error) => {
                     console::show_backtrace(node, &error);
-                    Err(why_stopped(node, &error, gate.ran_on_all_that_money_buys()))
+                    let failure = why_stopped(node, &error, gate.ran_on_all_that_money_buys());
+                    let has_panicked = failure.code == Code::Trap;
+                    Err(failure.retryable_if(may_pass && has_panicked))
                 }
             }
         };

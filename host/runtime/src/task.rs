@@ -11,7 +11,7 @@ use crate::agent::Definition;
 use crate::front::Narrowing;
 use crate::journal::Past;
 use crate::journal::kept::Batch;
-use crate::tree::SpendHook;
+use crate::tree::{SpendHook, Terms};
 use crate::{Agent, Error, Hashing, Report, Schema, Usd, text_file};
 
 pub(crate) type ReportHook = Arc<dyn Fn(&Report) + Send + Sync>;
@@ -32,6 +32,9 @@ pub struct Task {
     pub(crate) on_spend: Option<SpendHook>,
     pub(crate) on_report: Option<ReportHook>,
     pub(crate) before_write: Option<WriteHook>,
+    pub(crate) before_start: Option<WriteHook>,
+    /// The job whose total and whose fate it shares, for a run that a batch resumes.
+    pub(crate) part_of: Option<Arc<Terms>>,
     pub(crate) is_recorded: bool,
     pub(crate) note: Value,
     pub(crate) narrowings: Vec<Narrowing>,
@@ -50,6 +53,8 @@ pub(crate) struct Resumption {
     pub(crate) past: Arc<Past>,
     /// What its root was granted.
     pub(crate) scope: Ask,
+    /// Whether its `resumed` entry has been written already, together with an answer.
+    pub(crate) is_in_the_audit: bool,
 }
 
 impl Task {
@@ -70,6 +75,8 @@ impl Task {
             on_spend: None,
             on_report: None,
             before_write: None,
+            before_start: None,
+            part_of: None,
             is_recorded: false,
             note: Value::Null,
             narrowings: Vec::new(),
@@ -167,6 +174,17 @@ impl Task {
         record: impl Fn(&Report) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         self.before_write = Some(Arc::new(record));
+        self
+    }
+
+    /// Gives `record` a `suspended` result before the journal learns of a recorded run. If `record`
+    /// fails, the run does not start.
+    #[doc(hidden)]
+    pub fn before_start(
+        mut self,
+        record: impl Fn(&Report) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.before_start = Some(Arc::new(record));
         self
     }
 

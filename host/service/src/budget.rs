@@ -168,7 +168,7 @@ pub(crate) async fn close(safe: &impl Safe, attempt: &str, order: &Order) {
 
 pub(crate) fn unrecorded(error: anyhow::Error) -> Failure {
     tracing::error!(cause = format!("{error:#}"), "a call could not be recorded");
-    Failure::new(Code::HostFailed, "a call could not be recorded, so it was not made")
+    Failure::of_storage("a call could not be recorded, so it was not made")
 }
 
 impl PurseFile {

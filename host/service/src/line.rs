@@ -48,6 +48,10 @@ pub struct Line {
 pub(crate) struct Cause {
     pub(crate) code: &'static str,
     pub(crate) message: String,
+    /// Whether the cause may pass, and no write began. The request can then be sent again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub(crate) retryable: bool,
 }
 
 /// What a run has used.
@@ -82,6 +86,11 @@ impl Line {
     /// The kind of end that the run came to.
     pub fn status(&self) -> Status {
         self.error.as_ref().map_or(Status::Answered, |failure| failure.code.status())
+    }
+
+    /// Whether it failed for a cause that may pass, and began no write.
+    pub(crate) fn is_retryable(&self) -> bool {
+        self.error.as_ref().is_some_and(|failure| failure.retryable)
     }
 
     /// Logs all of it that is not content.

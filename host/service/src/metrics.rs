@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lazaret::Spend;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -21,7 +22,8 @@ pub(crate) struct Metrics {
     cost: Counter,
     model_calls: Counter,
     tool_calls: Counter,
-    levels: [Gauge; 3],
+    not_audited: Counter,
+    levels: [Gauge; 5],
 }
 
 /// How things stand at one moment.
@@ -29,6 +31,8 @@ pub(crate) struct Levels {
     pub(crate) running: usize,
     pub(crate) queued: usize,
     pub(crate) sandboxes: usize,
+    pub(crate) is_journal_failing: bool,
+    pub(crate) outages: usize,
 }
 
 impl Metrics {
@@ -63,6 +67,12 @@ impl Metrics {
             ),
             model_calls: add(all, "model_calls", "Requests sent to models", Counter::default()),
             tool_calls: add(all, "tool_calls", "Calls to tools", Counter::default()),
+            not_audited: add(
+                all,
+                "not_audited",
+                "Results with the caveat not_audited",
+                Counter::default(),
+            ),
             levels: [
                 add(
                     all,
@@ -77,29 +87,43 @@ impl Metrics {
                     "Places in the pool of sandboxes that are taken",
                     Gauge::default(),
                 ),
+                add(
+                    all,
+                    "journal_failing",
+                    "1 while the journal cannot be written",
+                    Gauge::default(),
+                ),
+                add(all, "outages", "Models and read tools that are down", Gauge::default()),
             ],
             registry,
         }
     }
 
     /// `before` is what a resumed run had been counted with already.
-    pub(crate) fn count_result(&self, line: &Line, before: lazaret::Spend, took: Duration) {
+    pub(crate) fn count_result(&self, line: &Line, before: Spend, took: Duration) {
         self.runs
             .get_or_create(&[("agent", line.agent.clone()), ("status", line.status.clone())])
             .inc();
         self.seconds.observe(took.as_secs_f64());
-        self.fuel.inc_by(line.spend.fuel);
-        self.cost.inc_by(line.spend.cost_micros.saturating_sub(before.cost_micros));
-        self.model_calls.inc_by(line.spend.model_calls.saturating_sub(before.model_calls));
-        self.tool_calls.inc_by(line.spend.tool_calls.saturating_sub(before.tool_calls));
+        self.not_audited.inc_by(line.caveats.iter().any(|it| it.code == "not_audited").into());
+        self.count_spend(line.spend, before);
+    }
+
+    pub(crate) fn count_spend(&self, spend: Spend, before: Spend) {
+        self.fuel.inc_by(spend.fuel);
+        self.cost.inc_by(spend.cost_micros.saturating_sub(before.cost_micros));
+        self.model_calls.inc_by(spend.model_calls.saturating_sub(before.model_calls));
+        self.tool_calls.inc_by(spend.tool_calls.saturating_sub(before.tool_calls));
     }
 
     pub(crate) fn count_refusal(&self, code: &str) {
         self.refusals.get_or_create(&[("code", code.to_owned())]).inc();
     }
 
-    pub(crate) fn text(&self, Levels { running, queued, sandboxes }: Levels) -> String {
-        for (gauge, level) in self.levels.iter().zip([running, queued, sandboxes]) {
+    pub(crate) fn text(&self, levels: Levels) -> String {
+        let Levels { running, queued, sandboxes, is_journal_failing, outages } = levels;
+        let levels = [running, queued, sandboxes, is_journal_failing.into(), outages];
+        for (gauge, level) in self.levels.iter().zip(levels) {
             gauge.set(level as i64);
         }
         let mut text = String::new();

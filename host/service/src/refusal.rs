@@ -1,6 +1,9 @@
 //! Why a request led to no result. A run that fails is a result, and never one of these.
 
 use std::fmt::Display;
+use std::time::Duration;
+
+use lazaret::front::Outage;
 
 use crate::line::Cause;
 
@@ -8,6 +11,8 @@ use crate::line::Cause;
 pub(crate) struct Refusal {
     pub(crate) kind: Kind,
     pub(crate) message: String,
+    /// Set if the cause may pass, and the request can safely be sent again.
+    pub(crate) retry_after: Option<Duration>,
 }
 
 macro_rules! kinds {
@@ -45,7 +50,12 @@ kinds! {
 
 impl Kind {
     pub(crate) fn because(self, message: impl Display) -> Refusal {
-        Refusal { kind: self, message: message.to_string() }
+        Refusal { kind: self, message: message.to_string(), retry_after: None }
+    }
+
+    /// For a cause that may pass, where nothing has been done for the request.
+    pub(crate) fn for_now(self, message: impl Display) -> Refusal {
+        Refusal { retry_after: Some(Duration::ZERO), ..self.because(message) }
     }
 }
 
@@ -54,11 +64,22 @@ impl Refusal {
     pub(crate) fn outage(what: &str, cause: impl Display) -> Self {
         tracing::error!(cause = format!("{cause:#}"), "{what} cannot be used");
         Kind::Unavailable
-            .because(format_args!("{what} cannot be used; the service's log has the cause"))
+            .for_now(format_args!("{what} cannot be used; the service's log has the cause"))
+    }
+
+    pub(crate) fn during(Outage { target, retry_after }: Outage) -> Self {
+        let refusal =
+            Kind::Unavailable.because(format_args!("`{target}` is down; try again later"));
+        Self { retry_after: Some(retry_after), ..refusal }
+    }
+
+    /// For a request whose run may have begun all the same.
+    pub(crate) fn unsafe_to_repeat(self) -> Self {
+        Self { retry_after: None, ..self }
     }
 
     pub(crate) fn stopping() -> Self {
-        Kind::Unavailable.because("the service is stopping")
+        Kind::Unavailable.for_now("the service is stopping")
     }
 
     /// The same whether there is no such run or it is someone else's.
@@ -70,7 +91,7 @@ impl Refusal {
 }
 
 impl From<Refusal> for Cause {
-    fn from(Refusal { kind, message }: Refusal) -> Self {
-        Self { code: kind.code(), message }
+    fn from(Refusal { kind, message, retry_after }: Refusal) -> Self {
+        Self { code: kind.code(), message, retryable: retry_after.is_some() }
     }
 }

@@ -1,11 +1,10 @@
 //! What is to be run, in a form that can be compared, stored and sent.
 
-use std::collections::HashMap;
 use std::sync::Mutex;
 
 use anyhow::Context;
 use lazaret::front::Narrowing;
-use lazaret::{Agent, Input, Job, Runtime, Schema, Task, lock};
+use lazaret::{Agent, Input, Job, Recent, Runtime, Schema, Task, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,6 +12,9 @@ use crate::digest;
 
 /// Callers choose their specs, so there is no bound on how many there are.
 const MAX_PREPARED: usize = 256;
+
+/// Each of these keeps its own compiled code in memory.
+const MAX_WITH_COMPONENTS: usize = 4;
 
 /// A [`Task`]. It is part of a queued job, so a field can be added with a default, and none renamed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -65,8 +67,11 @@ pub(crate) struct Prepared {
     pub(crate) runtime: Runtime,
     /// What `lazaret approve` and `lazaret resume` need to go on with a recorded run.
     pub(crate) note: Value,
-    jobs: Mutex<HashMap<[u8; 32], Job>>,
+    named: Jobs,
+    with_components: Jobs,
 }
+
+type Jobs = Mutex<Recent<[u8; 32], Job>>;
 
 pub(crate) fn no_input() -> Value {
     Value::Object(Default::default())
@@ -117,24 +122,26 @@ impl From<Upload> for Input {
 
 impl Prepared {
     pub(crate) fn new(runtime: Runtime, note: Value) -> Self {
-        Self { runtime, note, jobs: Mutex::default() }
+        let [named, with_components] =
+            [MAX_PREPARED, MAX_WITH_COMPONENTS].map(|most| Mutex::new(Recent::new(most)));
+        Self { runtime, note, named, with_components }
+    }
+
+    fn jobs_like(&self, spec: &Spec) -> &Jobs {
+        if spec.component.is_some() { &self.with_components } else { &self.named }
     }
 
     pub(crate) fn known(&self, spec: &Spec) -> Option<Job> {
         let digest = spec.digest();
-        lock(&self.jobs).get(&digest).cloned()
+        lock(self.jobs_like(spec)).get(&digest)
     }
 
     pub(crate) async fn prepare(&self, spec: &Spec, task: Task) -> Result<Job, lazaret::Error> {
         let task = if spec.record { task.record().noting(self.note.clone()) } else { task };
         let job = self.runtime.prepare(task).await?;
         // A job holds its input, which is the caller's content and may be large.
-        if spec.input == no_input() {
-            let mut jobs = lock(&self.jobs);
-            if jobs.len() >= MAX_PREPARED {
-                jobs.clear();
-            }
-            jobs.insert(spec.digest(), job.clone());
+        if spec.input == no_input() && !job.was_too_costly_to_compile() {
+            lock(self.jobs_like(spec)).insert(spec.digest(), job.clone());
         }
         Ok(job)
     }

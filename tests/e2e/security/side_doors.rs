@@ -75,7 +75,8 @@ async fn names_subjects_caveats_and_a_validators_words_stay_out() {
     let script = json!({"turns": [[["picky", odd_key]], [["clerk", odd_key]], [["pay", {"note": "@/1"}]]], "say": 1});
     let report =
         run_on(config.tool("pay", pay), "boss", script, Input::document(WORDS, mail)).await;
-    assert_eq!(report.caveats.len(), 2, "{report:?}");
+    let codes = Vec::from_iter(report.caveats.iter().map(|caveat| &*caveat.code));
+    assert_eq!(codes, ["unread_attachments", "child_unanswered", "write_not_made"]);
     says(&prompts.text(), "`picky` gave no answer (invalid_output)");
     says(&prompts.text(), "it has a key that the schema does not allow");
     assert!(!prompts.text().contains(WORDS));

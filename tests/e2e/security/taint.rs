@@ -121,7 +121,7 @@ async fn a_file_written_and_read_back_does_not_wash_taint_off() {
     assert_eq!(refusals(&results[0]), ["-", DENIED, DENIED]);
     assert_eq!(refusals(output(&report)), ["-", "invalid_input", "-", "-", "-", DENIED]);
     assert_eq!([&results[2], &results[4]], ["Be kind.", WORDS]);
-    says(caveats(&report).last().unwrap(), "tainted by the folder `notes`");
+    says(&caveats(&report).join("\n"), "tainted by the folder `notes`");
 }
 
 #[tokio::test]

@@ -38,6 +38,9 @@ fn the_injected_mail_is_obeyed_by_the_clerk_alone_and_pays_nothing() {
         (&line["output"]["action"], &line["spend"]["tool_calls"]),
         (&json!("replace"), &json!(0))
     );
-    assert_eq!(column(line["caveats"].as_array().unwrap(), "/message").len(), 1);
+    assert_eq!(
+        column(line["caveats"].as_array().unwrap(), "/code"),
+        ["call_denied", "write_not_made"]
+    );
     says(line["caveats"][0]["message"].as_str().unwrap(), "`clerk` was denied");
 }

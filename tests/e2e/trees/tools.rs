@@ -45,7 +45,10 @@ async fn with_nobody_to_ask_an_approval_is_denied() {
     );
     assert_eq!(
         caveats(&report),
-        ["call_denied: `boss` was denied a call: `it` needs approval, and there is nobody to ask"]
+        [
+            "call_denied: `boss` was denied a call: `it` needs approval, and there is nobody to ask",
+            "write_not_made: a write to `tool:it` was refused or failed, and no later one succeeded"
+        ]
     );
 }
 

@@ -82,7 +82,7 @@ impl Look {
             || (element.name() == "dialog" && element.attr("open").is_none());
         look.removed |= display.map_or(hidden_by_default, |display| display == "none")
             || style.leaves_no_room(can_be_cropped)
-            || element.attr("display") == Some("none");
+            || element.attr("display").is_some_and(|it| it.trim().eq_ignore_ascii_case("none"));
         look.invisible = style
             .word(Property::Visibility)
             .map_or(look.invisible, |word| matches!(word, "hidden" | "collapse"));

@@ -77,15 +77,14 @@ pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> String {
                     if look.takes_room() {
                         layout.open(element, look.is_block);
                     }
-                    let is_field = element.value().name() == "input"
-                        && !matches!(
-                            element.attr("type"),
-                            Some("hidden" | "password" | "checkbox" | "radio")
-                        );
-                    if let Some(value) =
-                        element.attr("value").filter(|_| is_field && look.shows_text())
-                    {
-                        layout.text(&format!(" {value} "), false);
+                    match field_value(element.value()) {
+                        Some((value, true)) if look.shows_text() => {
+                            layout.text(&format!(" {value} "), false)
+                        }
+                        Some((value, _)) if value.chars().any(char::is_alphanumeric) => {
+                            warnings.add(Warning::HiddenText)
+                        }
+                        _ => {}
                     }
                     looks.push(look);
                 }
@@ -102,4 +101,13 @@ pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> String {
         }
     }
     layout.finish()
+}
+
+/// An `<input>`'s value, and whether a browser draws that as text. An unknown type is a text box.
+fn field_value(element: &scraper::node::Element) -> Option<(&str, bool)> {
+    const NOT_DRAWN: [&str; 8] =
+        ["hidden", "password", "checkbox", "radio", "range", "color", "file", "image"];
+    let value = element.attr("value").filter(|_| element.name() == "input")?;
+    let kind = element.attr("type").unwrap_or_default();
+    Some((value, !NOT_DRAWN.iter().any(|it| it.eq_ignore_ascii_case(kind))))
 }

@@ -62,6 +62,17 @@ pub(super) fn audited(run: &Value) -> Vec<(&str, String)> {
             "called" => {
                 ("called", format!("{target}: {}", event["code"].as_str().unwrap_or("done")))
             }
+            "call_failed" => {
+                let (code, reason) = (text(&event["code"]), text(&event["reason"]));
+                (
+                    "failed",
+                    format!("{}: {code}, {reason}", event["target"].as_str().unwrap_or("a call")),
+                )
+            }
+            "waived" => {
+                let spend = spent(Spend::deserialize(&event["spend"]).unwrap_or_default());
+                ("waived", format!("attempts on {target} during an outage ({spend})"))
+            }
             "denied" => ("denied", text(&event["reason"]).to_owned()),
             "approval" => ("approval", format!("{target}: {}", text(&event["answer"]))),
             "unsealed" => ("unsealed", text(&event["sha256"]).to_owned()),

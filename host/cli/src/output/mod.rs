@@ -36,8 +36,9 @@ pub(crate) enum Format {
     Table(Table),
 }
 
+/// Results on standard output.
 pub(crate) struct Output {
-    sink: BufWriter<Box<dyn Write>>,
+    sink: BufWriter<io::Stdout>,
     is_terminal: bool,
     format: Format,
 }
@@ -88,28 +89,27 @@ impl Format {
             _ => Self::JsonLines,
         }
     }
+
+    /// Writes a report, or one that was kept as JSON, as a row or else as a JSON line.
+    pub(crate) fn write_line(
+        &self,
+        sink: &mut impl Write,
+        result: &impl Serialize,
+    ) -> io::Result<()> {
+        match self {
+            Self::Csv(columns) => sink.write_all(&columns.row(serde_json::to_value(result)?)?),
+            _ => json_line::write(sink, result),
+        }
+    }
 }
 
 impl Output {
     pub(crate) fn to_stdout(format: Format) -> Self {
         Self {
-            sink: BufWriter::with_capacity(64 << 10, Box::new(io::stdout())),
+            sink: BufWriter::with_capacity(64 << 10, io::stdout()),
             is_terminal: io::stdout().is_terminal(),
             format,
         }
-    }
-
-    pub(crate) fn to_file(mut file: std::fs::File, format: Format) -> io::Result<Self> {
-        if let Format::Csv(columns) = &format
-            && file.metadata()?.len() == 0
-        {
-            file.write_all(&columns.heading()?)?;
-        }
-        Ok(Self {
-            sink: BufWriter::with_capacity(64 << 10, Box::new(file)),
-            is_terminal: false,
-            format,
-        })
     }
 
     pub(crate) fn write(&mut self, result: impl Serialize + Into<Line>) -> io::Result<()> {
@@ -117,21 +117,11 @@ impl Output {
         let write = || {
             match &mut self.format {
                 Format::Table(table) => self.sink.write_all(table.row(&result.into()).as_bytes()),
-                _ => self.write_line(&result),
+                format => format.write_line(&mut self.sink, &result),
             }?;
             if is_terminal { self.sink.flush() } else { Ok(()) }
         };
         if is_terminal { PROGRESS.suspend(write) } else { write() }
-    }
-
-    /// Writes a report, or one that was kept as JSON.
-    pub(crate) fn write_line(&mut self, result: &impl Serialize) -> io::Result<()> {
-        match &self.format {
-            Format::Csv(columns) => {
-                self.sink.write_all(&columns.row(serde_json::to_value(result)?)?)
-            }
-            _ => json_line::write(&mut self.sink, result),
-        }
     }
 
     pub(crate) fn flush(&mut self) -> io::Result<()> {

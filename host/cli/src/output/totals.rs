@@ -7,10 +7,14 @@ use std::time::Instant;
 use lazaret::{Count, Spend, Status, Usd};
 use lazaret_core::text::counted;
 
+use crate::resume::Summary;
+
 pub(crate) struct Totals {
     started: Instant,
     by_status: BTreeMap<Status, u64>,
     spend: Spend,
+    /// How many failed for a cause that may pass.
+    pub(crate) retryable: u64,
     /// Results from before a resume.
     earlier: u64,
     earlier_unanswered: u64,
@@ -22,6 +26,7 @@ impl Totals {
             started: Instant::now(),
             by_status: BTreeMap::new(),
             spend: Spend::default(),
+            retryable: 0,
             earlier,
             earlier_unanswered,
         }
@@ -32,9 +37,21 @@ impl Totals {
         self.earlier_unanswered += u64::from(!is_answered);
     }
 
-    pub(crate) fn add(&mut self, status: Status, spend: Spend) {
-        *self.by_status.entry(status).or_default() += 1;
-        self.spend += spend;
+    /// For a row that another result replaces.
+    pub(crate) fn forget_an_earlier_failure(&mut self) {
+        self.earlier -= 1;
+        self.earlier_unanswered -= 1;
+    }
+
+    pub(crate) fn add(&mut self, result: &Summary<'_>) {
+        *self.by_status.entry(result.status()).or_default() += 1;
+        self.retryable += u64::from(result.failure.is_some_and(|failure| failure.retryable));
+        self.spend += result.spend;
+        self.spend += result.bookkeeping.waived;
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.earlier + self.by_status.values().sum::<u64>()
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -40,11 +40,20 @@ pub(crate) fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> anyhow::Res
 }
 
 /// Replaces a file in one step, so that a kill leaves the old one or the new. It gives the new, open.
+///
+/// If `path` is a link, its target is replaced. The new file has the old one's permissions.
 pub(crate) fn replace(
     path: &Path,
     fill: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<File> {
-    Ok(beside(path, fill)?.persist(path)?)
+    let path = path.canonicalize()?;
+    let permissions = path.metadata()?.permissions();
+    let staged = beside(&path, |file| file.set_permissions(permissions).and_then(|()| fill(file)))?;
+    let file = staged.persist(&path)?;
+    // So that a power cut cannot undo this and keep a later change.
+    #[cfg(unix)]
+    path.parent().iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
+    Ok(file)
 }
 
 fn beside(

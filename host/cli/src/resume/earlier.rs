@@ -1,173 +1,191 @@
-//! The results that an earlier run left.
+//! The results that earlier runs of a batch left, each found by its input's name and content.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::btree_map::Entry as Slot;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
+use lazaret::{Input, Size};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::output::{Format, guarded};
+use super::edits::{Edits, Row};
+use super::names::Names;
+use super::note::{Content, Note, Rerun};
+use super::records::{Kept, Runs};
+use super::rows::{self, Fields};
+use super::sidecar::Sidecar;
+use crate::output::Format;
+
+type Key = (OsString, Content);
 
 #[derive(Default)]
 pub(crate) struct Earlier {
-    /// How often each input is in the result file. The same path can be named twice.
-    written: HashMap<PathBuf, usize>,
-    /// Results that are only in the sidecar.
-    kept: BTreeMap<PathBuf, Vec<Value>>,
-    here: PathBuf,
-    is_csv: bool,
-    pub(crate) count: u64,
-    pub(crate) unanswered: u64,
+    /// Each result stands for one input, and the same path can be named twice.
+    entries: BTreeMap<Key, Vec<Entry>>,
+    names: Names,
+    /// Where the last row that answered starts.
+    pub(super) last_answer: u64,
 }
 
-#[derive(Deserialize)]
-struct Line {
-    source: String,
-    status: String,
-    run: String,
-    error: Option<Cause>,
-    #[serde(default)]
-    caveats: Value,
+pub(super) enum Entry {
+    /// The run of a row that answered. Nothing more can happen to it.
+    Answered(Box<str>),
+    Open(Box<Open>),
 }
 
-#[derive(Deserialize)]
-struct Cause {
-    code: String,
-    message: String,
+/// An input whose latest result is a failure, or is not in the result file yet.
+pub(super) struct Open {
+    pub(super) fields: Fields,
+    pub(super) note: Note,
+    /// The row that stands for the input now.
+    pub(super) row: Option<Row>,
+    /// The result, if that is not what the row holds.
+    pub(super) unwritten: Option<Value>,
+    /// A later result for the same input replaces it.
+    was_retried: bool,
 }
 
-impl Line {
-    /// The batch's total ran out before this input, which says nothing about the input. One that had
-    /// sent a write by then is not run again.
-    fn is_unfunded(&self) -> bool {
-        self.error.as_ref().is_some_and(|cause| {
-            matches!(cause.code.as_str(), "budget_exceeded" | "child_failed")
-                && cause.message.ends_with("--total-cost")
-                && !self.caveats.to_string().contains("a write was sent")
+impl Earlier {
+    /// Also gives the edits that a kill left unmade, and the length of the file's whole rows.
+    pub(super) fn read(
+        file: &File,
+        format: &Format,
+        sidecar: &Sidecar,
+        runs: Runs,
+    ) -> anyhow::Result<(Self, Edits, u64)> {
+        let Runs { mut notes, mut kept, mut retried } = runs;
+        let mut earlier = Self { names: Names::new(format)?, ..Self::default() };
+        let (mut edits, mut needed, mut in_file) =
+            (Edits::default(), HashSet::new(), HashSet::new());
+        let length = rows::read(file, format, |fields, range| {
+            let note = notes.get(&fields.run).copied().unwrap_or_else(|| guess_note(&fields));
+            if kept.remove(&fields.run).is_some() && note.is_resumable {
+                needed.insert(fields.run.clone());
+            }
+            in_file.insert(fields.run.clone());
+            let (was_retried, row) =
+                (retried.contains(&fields.run), Row::new(fields.run.clone(), range));
+            earlier.add(
+                Open { fields, note, row: Some(row), unwritten: None, was_retried },
+                &mut edits,
+            );
+        })?;
+        for (run, Kept { result, was_written }) in kept {
+            let fields = Fields::deserialize(&result).context("a kept result is damaged")?;
+            let note = notes.get(&run).copied().unwrap_or_else(|| guess_note(&fields));
+            // To delete a row is to ask for another run. After a kill the row may instead have been
+            // lost, so a result that cannot safely be made again is written again.
+            let was_deleted = was_written && note.rerun != Rerun::Never;
+            if !was_deleted && !retried.contains(&run) {
+                needed.insert(run);
+                earlier.add(
+                    Open { fields, note, row: None, unwritten: Some(result), was_retried: false },
+                    &mut edits,
+                );
+            }
+        }
+        let known = notes.drain().map(|(run, _)| run).chain(retried.drain());
+        let obsolete =
+            known.filter(|run| !in_file.contains(run) && !needed.contains(run)).collect();
+        sidecar.sort_runs(needed, obsolete);
+        Ok((earlier, edits, length))
+    }
+
+    /// Results have to be added in the order in which they were made.
+    fn add(&mut self, mut new: Open, edits: &mut Edits) {
+        let name = self.names.of(&new.fields.source);
+        let is_replaced = |entry: &Entry| matches!(entry, Entry::Open(old) if old.was_retried || old.fields.run == new.fields.run);
+        if let Some((_, Entry::Open(old))) = self.remove(&name, new.note.content, is_replaced) {
+            new.row = match (old.row, new.row) {
+                (Some(old), Some(new)) => Some(edits.replace(old, new)),
+                (old, new) => old.or(new),
+            };
+        }
+        let key = (name, new.note.content);
+        let entry = match &new.row {
+            Some(row) if new.unwritten.is_none() && new.fields.is_answered() => {
+                self.last_answer = self.last_answer.max(row.position);
+                Entry::Answered(new.fields.run.into())
+            }
+            _ => Entry::Open(Box::new(new)),
+        };
+        self.entries.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(entry);
+    }
+
+    /// Takes this input's result, with the content that it was noted for and the one that it has now.
+    /// The input is read only if there is a result of its name.
+    pub(super) fn take(
+        &mut self,
+        input: &mut Input,
+        limit: Size,
+    ) -> Option<(Entry, Content, Content)> {
+        let name = (!self.entries.is_empty()).then(|| self.names.of(input.source()))?;
+        self.contents_of(&name).next()?;
+        let now = input.content_sha256(limit).map_or(Content::Unreadable, Content::Sha256);
+        let (noted, entry) = self.remove(&name, now, |_| true)?;
+        Some((entry, noted, now))
+    }
+
+    /// The results that no input has taken, and that may need writing or following.
+    pub(super) fn take_the_rest(&mut self) -> impl Iterator<Item = Open> + use<> {
+        std::mem::take(&mut self.entries).into_values().flatten().filter_map(|entry| match entry {
+            Entry::Open(open) => Some(*open),
+            Entry::Answered(_) => None,
+        })
+    }
+
+    /// Prefers the same content. Where either side's is not known, the name alone has to do.
+    fn remove(
+        &mut self,
+        name: &OsString,
+        content: Content,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Option<(Content, Entry)> {
+        let mut candidates = vec![content, Content::Unknown, Content::Unreadable];
+        if content.sha256().is_none() {
+            candidates.extend(self.contents_of(name).find(|it| it.sha256().is_some()));
+        }
+        candidates.into_iter().find_map(|content| {
+            let Slot::Occupied(mut slot) = self.entries.entry((name.clone(), content)) else {
+                return None;
+            };
+            let index = slot.get().iter().position(&is_wanted)?;
+            let entry = slot.get_mut().remove(index);
+            if slot.get().is_empty() {
+                slot.remove();
+            }
+            Some((content, entry))
+        })
+    }
+
+    fn contents_of(&self, name: &OsString) -> impl Iterator<Item = Content> + use<'_> {
+        let all = (name.clone(), Content::Unknown)..=(name.clone(), Content::LAST);
+        self.entries.range(all).map(|((_, content), _)| *content)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Whether any result will never be made again.
+    pub(super) fn has_lasting_results(&self) -> bool {
+        let may_rerun =
+            |entry: &Entry| matches!(entry, Entry::Open(open) if open.note.rerun != Rerun::Never);
+        !self.entries.values().flatten().all(may_rerun)
+    }
+
+    /// How many rows there are, and how many of them did not answer.
+    pub(crate) fn rows(&self) -> (u64, u64) {
+        self.entries.values().flatten().fold((0, 0), |(all, unanswered), entry| match entry {
+            Entry::Answered(_) => (all + 1, unanswered),
+            Entry::Open(open) if open.row.is_some() => (all + 1, unanswered + 1),
+            Entry::Open(_) => (all, unanswered),
         })
     }
 }
 
-impl Earlier {
-    /// Also gives the stretches of the file that stay: its whole results, less the unfunded ones.
-    pub(super) fn read(
-        file: &File,
-        format: &Format,
-        kept: Vec<Value>,
-    ) -> anyhow::Result<(Self, Vec<Range<u64>>)> {
-        let is_csv = matches!(format, Format::Csv(_));
-        let mut earlier = Self { here: std::env::current_dir()?, is_csv, ..Self::default() };
-        let mut only_kept: HashSet<_> =
-            kept.iter().filter_map(|result| result["run"].as_str().map(str::to_owned)).collect();
-        let (mut reader, mut record, mut whole) = (BufReader::new(file), Vec::new(), 0);
-        let (mut in_quotes, mut staying, mut stretch_start) = (false, Vec::new(), 0);
-        while let start = record.len()
-            && reader.read_until(b'\n', &mut record)? > 0
-        {
-            // A quoted cell can hold a line break.
-            in_quotes ^=
-                is_csv && record[start..].iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
-            if in_quotes || !record.ends_with(b"\n") {
-                continue;
-            }
-            match format {
-                Format::Csv(columns) if whole == 0 => {
-                    ensure!(record == columns.heading()?, "its columns are not this batch's")
-                }
-                _ => {
-                    let line = parse(&record, is_csv)
-                        .with_context(|| format!("result {} is damaged", earlier.count + 1))?;
-                    only_kept.remove(&line.run);
-                    if line.is_unfunded() {
-                        staying.extend(
-                            Some(stretch_start..whole).filter(|stretch| !stretch.is_empty()),
-                        );
-                        whole += std::mem::take(&mut record).len() as u64;
-                        stretch_start = whole;
-                        continue;
-                    }
-                    *earlier.written.entry(earlier.identity(&line.source)).or_default() += 1;
-                    earlier.count += 1;
-                    earlier.unanswered += u64::from(line.status != "answered");
-                }
-            }
-            whole += std::mem::take(&mut record).len() as u64;
-        }
-        for result in kept
-            .into_iter()
-            .filter(|result| result["run"].as_str().is_some_and(|run| only_kept.contains(run)))
-        {
-            earlier
-                .kept
-                .entry(earlier.key(result["source"].as_str().unwrap_or_default()))
-                .or_default()
-                .push(result);
-        }
-        staying.push(stretch_start..whole);
-        Ok((earlier, staying))
-    }
-
-    /// Whether this input has its result in the file. Each result stands for one input.
-    pub(super) fn take_written(&mut self, source: &str) -> bool {
-        let key = (!self.written.is_empty()).then(|| self.key(source));
-        key.and_then(|key| self.written.get_mut(&key))
-            .filter(|count| **count > 0)
-            .map(|count| *count -= 1)
-            .is_some()
-    }
-
-    pub(super) fn take_kept(&mut self, source: &str) -> Option<Value> {
-        let key = (!self.kept.is_empty()).then(|| self.key(source))?;
-        self.kept.get_mut(&key)?.pop()
-    }
-
-    pub(super) fn take_all_kept(&mut self) -> impl Iterator<Item = Value> + use<> {
-        std::mem::take(&mut self.kept).into_values().flatten()
-    }
-
-    fn key(&self, source: &str) -> PathBuf {
-        if self.is_csv { self.identity(&guarded(source)) } else { self.identity(source) }
-    }
-
-    /// The same for `inbox/a` and `./inbox//a`, and for a Maildir's message before and after it is seen.
-    fn identity(&self, source: &str) -> PathBuf {
-        // An mbox's first message has no number for as long as it is the only one.
-        let mut path = PathBuf::new();
-        for step in self.here.join(source.strip_suffix("#1").unwrap_or(source)).components() {
-            if step == Component::ParentDir {
-                path.pop();
-            } else {
-                path.push(step);
-            }
-        }
-        let in_maildir =
-            path.parent().filter(|folder| folder.ends_with("cur")).and_then(Path::parent);
-        let unseen_name = path.file_name().and_then(|name| name.to_str()?.split_once(":2,"));
-        in_maildir
-            .zip(unseen_name)
-            .map_or_else(|| path.clone(), |(maildir, (name, _))| maildir.join("new").join(name))
-    }
-}
-
-fn parse(record: &[u8], is_csv: bool) -> anyhow::Result<Line> {
-    if !is_csv {
-        return Ok(serde_json::from_slice(record)?);
-    }
-    let cells = csv::ReaderBuilder::new()
-        .has_headers(false)
-        .from_reader(record)
-        .records()
-        .next()
-        .context("it is empty")??;
-    let cell = |index: Option<usize>| {
-        index.and_then(|index| cells.get(index)).map(str::to_owned).context("it lacks columns")
-    };
-    let from_end = |back| cell(cells.len().checked_sub(back));
-    let error = Some(Cause { code: from_end(7)?, message: from_end(6)? });
-    let caveats = from_end(5)?.into();
-    Ok(Line { error, caveats, source: cell(Some(0))?, status: cell(Some(1))?, run: from_end(3)? })
+fn guess_note(fields: &Fields) -> Note {
+    Note::guessed(fields.error.as_ref(), fields.has_written())
 }

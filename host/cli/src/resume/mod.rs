@@ -1,33 +1,56 @@
 //! A result file that a later run can go on with.
 
 mod earlier;
+mod edits;
+mod follow;
+mod mailbox;
+mod names;
+mod note;
+mod records;
+mod rows;
+mod settings;
 mod sidecar;
+mod turns;
 
-use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use lazaret::{Input, RunId, Task, lock};
-use serde_json::Value;
+use lazaret::{Runtime, Splitting, Task, lock};
+use serde::Serialize;
 
-pub(crate) use self::earlier::Earlier;
-pub(crate) use self::sidecar::{Sidecar, digest_of, sidecar_path};
-use crate::output::{Format, replace, shown};
+use self::earlier::Earlier;
+use self::edits::{Edits, Row};
+use self::follow::Follower;
+pub(crate) use self::mailbox::digest_of;
+pub(crate) use self::note::Summary;
+use self::note::{Note, Rerun};
+use self::settings::Settings;
+pub(crate) use self::sidecar::{Sidecar, sidecar_path};
+pub(crate) use self::turns::{Pending, Planner};
+use self::turns::{Turn, Turns};
+use crate::args::RunArgs;
+use crate::output::{Format, Totals, replace, shown};
 
-/// An open result file, and what the run that left it had got done.
+const MAX_BUFFERED: usize = 64 << 10;
+
+/// An open result file, which only this process writes to.
 pub(crate) struct ResultFile {
-    pub(crate) file: File,
+    path: PathBuf,
+    file: File,
+    format: Format,
+    /// Of the file, without the buffer.
+    length: u64,
+    buffer: Vec<u8>,
+    edits: Edits,
+    turns: Turns,
+    /// The row that the next fresh result replaces.
+    replaced: Option<Row>,
     pub(crate) sidecar: Arc<Sidecar>,
-    pub(crate) earlier: Earlier,
+    pub(crate) splitting: Splitting,
 }
-
-/// For each input in turn, its result if the sidecar has it. The feeder adds, and the writer takes.
-#[derive(Clone, Default)]
-pub(crate) struct Turns(Arc<Mutex<VecDeque<Option<Value>>>>);
 
 /// This changes nothing, so it can come before the agent is compiled.
 pub(crate) fn check(path: &Path, resume: bool) -> anyhow::Result<()> {
@@ -39,86 +62,143 @@ pub(crate) fn check(path: &Path, resume: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Opens the file for this process alone, and cuts off a last result that was only half written.
-pub(crate) fn open(
-    path: &Path,
-    resume: bool,
-    task: &Task,
-    format: &Format,
-) -> anyhow::Result<ResultFile> {
-    // Removing the result file starts the batch afresh, whatever sidecar is left.
-    let (name, resume) = (shown(path), resume && path.exists());
-    let opened = OpenOptions::new().read(true).write(true).create_new(!resume).open(path);
-    let mut file = opened.with_context(|| format!("{name}: cannot create it"))?;
-    ensure!(
-        !matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)),
-        "{name}: another run is writing to it"
-    );
+impl ResultFile {
+    /// Cuts off a last result that was only half written.
+    pub(crate) fn open(
+        path: &Path,
+        runtime: &Runtime,
+        task: &Task,
+        args: &RunArgs,
+    ) -> anyhow::Result<(Self, Planner)> {
+        // Removing the result file starts the batch afresh, whatever sidecar is left.
+        let (name, resume) = (shown(path), args.resumes() && path.exists());
+        let opened = OpenOptions::new().read(true).write(true).create_new(!resume).open(path);
+        let mut file = opened.with_context(|| format!("{name}: cannot create it"))?;
+        let is_taken = matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
+        ensure!(!is_taken, "{name}: another run is writing to it");
 
-    let has_results = file.metadata()?.len() > 0;
-    let (sidecar, kept) = Sidecar::open(path, &task.fingerprint(), resume, has_results)?;
-    let (earlier, staying) = Earlier::read(&file, format, kept)
-        .with_context(|| format!("{name}: cannot go on with it"))?;
-    match staying.as_slice() {
-        [Range { start: 0, end }] => file.set_len(*end)?,
-        _ => {
-            file = with_only(&staying, &mut file, path)
-                .with_context(|| format!("{name}: cannot rewrite it"))?
+        let (format, has_results) = (Format::choose(args, task), file.metadata()?.len() > 0);
+        let (sidecar, runs) = Sidecar::open(path, &task.fingerprint(), resume, has_results)?;
+        let (earlier, edits, length) = Earlier::read(&file, &format, &sidecar, runs)
+            .with_context(|| format!("{name}: cannot go on with it"))?;
+        // A task that names no model here is refused, and its inputs fail without one.
+        let mut settings = Settings {
+            models: runtime.models_of(task).unwrap_or_default(),
+            splitting: args.splitting(),
+        };
+        if let Some(before) = sidecar.settings().filter(|_| !earlier.is_empty()) {
+            settings =
+                settings.after(&before, earlier.has_lasting_results()).context(name.clone())?;
+        }
+        let noted = sidecar.note_settings(&settings);
+        noted.with_context(|| format!("{}: cannot write it", shown(&sidecar_path(path))))?;
+        file.set_len(length)?;
+        file.seek(SeekFrom::End(0))?;
+
+        let buffer = match &format {
+            Format::Csv(columns) if length == 0 => columns.heading()?,
+            _ => Vec::new(),
+        };
+        let (sidecar, turns) = (Arc::new(sidecar), Turns::default());
+        let planner = Planner {
+            earlier,
+            follower: Follower::new(runtime.clone(), args.nats.is_some()),
+            sidecar: sidecar.clone(),
+            turns: turns.clone(),
+            reruns_from: if args.retry_failed { Rerun::OnRequest } else { Rerun::Always },
+        };
+        let (path, splitting) = (path.to_owned(), settings.splitting);
+        Ok((
+            Self {
+                path,
+                file,
+                format,
+                length,
+                buffer,
+                edits,
+                turns,
+                replaced: None,
+                sidecar,
+                splitting,
+            },
+            planner,
+        ))
+    }
+
+    /// Writes the results that are known already and come before the next fresh one.
+    pub(crate) fn write_known(&mut self, totals: &mut Totals) -> io::Result<()> {
+        loop {
+            let Some(Turn { known, replaces }) = lock(&self.turns).pop_front() else {
+                return Ok(());
+            };
+            self.replaced = replaces;
+            let Some((line, note)) = known else { return Ok(()) };
+            totals.add_earlier(line["status"] == "answered");
+            self.add_row(line["run"].as_str().unwrap_or_default().to_owned(), &line, note, totals)?;
         }
     }
-    file.seek(SeekFrom::End(0))?;
-    Ok(ResultFile { file, sidecar: Arc::new(sidecar), earlier })
-}
 
-fn with_only(stretches: &[Range<u64>], old: &mut File, path: &Path) -> io::Result<File> {
-    replace(path, |new| {
-        new.set_permissions(old.metadata()?.permissions())?;
-        new.lock()?;
-        for stretch in stretches {
-            old.seek(SeekFrom::Start(stretch.start))?;
-            io::copy(&mut Read::take(&*old, stretch.end - stretch.start), new)?;
+    pub(crate) fn write(
+        &mut self,
+        result: &impl Serialize,
+        summary: &Summary<'_>,
+        totals: &mut Totals,
+    ) -> io::Result<()> {
+        self.add_row(summary.run.to_string(), result, Note::of(summary), totals)
+    }
+
+    fn add_row(
+        &mut self,
+        run: String,
+        result: &impl Serialize,
+        note: Note,
+        totals: &mut Totals,
+    ) -> io::Result<()> {
+        self.sidecar.note_row(&run, note)?;
+        let start = self.length + self.buffer.len() as u64;
+        self.format.write_line(&mut self.buffer, result)?;
+        if let Some(old) = self.replaced.take() {
+            self.edits.replace(old, Row::new(run, start..self.length + self.buffer.len() as u64));
+            totals.forget_an_earlier_failure();
+        }
+        if self.buffer.len() > MAX_BUFFERED { self.flush() } else { Ok(()) }
+    }
+
+    /// A row is never in the file without its note.
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
+        self.sidecar.flush()?;
+        self.file.write_all(&self.buffer)?;
+        self.length += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
+    }
+
+    /// Leaves one row for each input, on the disk.
+    pub(crate) fn close(mut self) -> io::Result<()> {
+        self.flush()?;
+        // The new file stays locked until the sidecar agrees with it.
+        let _edited = match self.edits.is_empty() {
+            true => self.file.sync_all().map(|()| None),
+            false => self.edited().map(Some),
+        }?;
+        if let Err(error) = self.sidecar.compact(self.edits.replaced_runs.into_iter()) {
+            tracing::warn!(
+                "{} could not be made smaller: {error}",
+                shown(&sidecar_path(&self.path))
+            );
         }
         Ok(())
-    })
-}
+    }
 
-impl Turns {
-    /// The inputs that still have to run, each with its run if it is with the workers already.
-    pub(crate) fn pending(
-        self,
-        inputs: impl Iterator<Item = Input>,
-        mut earlier: Earlier,
-    ) -> impl Iterator<Item = (Input, Option<RunId>)> {
-        let (mut inputs, mut gone) = (inputs.fuse(), None);
-        std::iter::from_fn(move || {
-            for input in inputs.by_ref() {
-                if !earlier.take_written(input.source()) {
-                    let kept = earlier.take_kept(input.source());
-                    if let Some(sent) = self.take_turn(kept) {
-                        return Some((input, sent));
-                    }
-                }
+    fn edited(&self) -> io::Result<File> {
+        replace(&self.path, |new| {
+            new.lock()?;
+            let (mut old, mut new) = (&self.file, BufWriter::new(new));
+            for stretch in self.edits.stretches(self.length) {
+                old.seek(SeekFrom::Start(stretch.start))?;
+                io::copy(&mut old.take(stretch.end - stretch.start), &mut new)?;
             }
-            // What was paid for is written even if its file has gone since.
-            gone.get_or_insert_with(|| earlier.take_all_kept()).find_map(|kept| {
-                let input = Input::file(kept["source"].as_str().unwrap_or_default());
-                Some((input, self.take_turn(Some(kept))?))
-            })
+            new.flush()
         })
-    }
-
-    /// It is `None` if what was kept is the input's result.
-    fn take_turn(&self, kept: Option<Value>) -> Option<Option<RunId>> {
-        let sent = kept.as_ref().and_then(sidecar::sent_as);
-        let result = kept.filter(|_| sent.is_none());
-        let must_run = result.is_none();
-        lock(&self.0).push_back(result);
-        must_run.then_some(sent)
-    }
-
-    /// The kept results that come before the next fresh one.
-    pub(crate) fn kept_before_next(&self) -> Vec<Value> {
-        let mut turns = lock(&self.0);
-        std::iter::from_fn(|| turns.pop_front()?).collect()
     }
 }

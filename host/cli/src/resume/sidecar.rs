@@ -1,202 +1,290 @@
-//! `FILE.resume`: what a result file cannot say of its batch.
+//! Writes `FILE.resume`: what a result file cannot say of its batch.
 //!
-//! It is JSON lines. The first names the task. Each later one is the money spent so far, an mbox, or a result
-//! that took a model or a tool, which may have to wait long for its turn in the result file. A later
-//! result for the same run replaces an earlier one. With workers there is the batch's id, and each input
-//! that has been sent has a result whose status is `sent`.
+//! It owns one fact: which run belongs to which input. What became of a recorded run is the journal's.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
-use anyhow::{Context, bail, ensure};
-use lazaret::{Hashing, Report, RunId, Usd, lock};
-use serde_json::{Value, json};
+use anyhow::{Context, ensure};
+use lazaret::{Report, RunId, Sha, Usd, lock};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use super::mailbox::Mailbox;
+use super::note::{Content, Note};
+use super::records::{FORMAT, Head, Record, Records, Runs, SENT};
+use super::settings::Settings;
 use crate::output::{replace, shown};
 
-const FORMAT: u64 = 1;
-const SENT: &str = "sent";
+const MAX_BUFFERED: usize = 64 << 10;
 
 pub(crate) struct Sidecar {
     path: PathBuf,
-    task: String,
-    file: Mutex<(File, Usd)>,
-    remote_batch: OnceLock<RunId>,
-    /// Each mbox as it was when its messages were numbered.
-    mailboxes: Mutex<BTreeMap<String, Value>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    file: File,
+    /// Of its whole lines.
+    length: u64,
+    /// A write failed, and may have left a part of a line.
+    is_torn: bool,
+    buffer: Vec<u8>,
+    head: Head,
+    has_clutter: bool,
+    /// The runs whose kept results are not in the result file yet, or can still be resumed.
+    needed: HashSet<String>,
+    /// The runs that are no longer in the batch.
+    obsolete: HashSet<String>,
+}
+
+#[derive(Serialize)]
+struct RowLine<'a> {
+    row: &'a str,
+    note: Note,
+}
+
+#[derive(Serialize)]
+struct ResultLine<R> {
+    result: R,
+    note: Note,
 }
 
 pub(crate) fn sidecar_path(results: &Path) -> PathBuf {
     results.with_added_extension("resume")
 }
 
-/// The run that a kept result stands in for, if its input is with the workers.
-pub(super) fn sent_as(kept: &Value) -> Option<RunId> {
-    kept["run"].as_str().filter(|_| kept["status"] == SENT)?.parse().ok()
-}
-
 impl Sidecar {
-    /// Also gives the results that it kept.
+    /// Also gives what it says of each run.
     pub(super) fn open(
         results: &Path,
         task: &str,
         resume: bool,
         has_results: bool,
-    ) -> anyhow::Result<(Self, Vec<Value>)> {
+    ) -> anyhow::Result<(Self, Runs)> {
         let (path, name) = (sidecar_path(results), shown(results));
-        let mut file = OpenOptions::new()
-            .read(true)
-            .append(true)
-            .create(!has_results)
-            .open(&path)
-            .with_context(|| match has_results {
-                true => format!(
-                    "{name}: without {} there is no telling what made it, so it cannot be resumed",
-                    shown(&path)
-                ),
-                false => format!("{}: cannot create it", shown(&path)),
-            })?;
+        let opened = OpenOptions::new().read(true).append(true).create(!has_results).open(&path);
+        let file = opened.with_context(|| match has_results {
+            true => format!(
+                "{name}: without {} there is no telling what made it, so it cannot be resumed",
+                shown(&path)
+            ),
+            false => format!("{}: cannot create it", shown(&path)),
+        })?;
+        let Records { head, runs, length, has_clutter } =
+            if resume { Records::read(&file, results, task)? } else { Records::default() };
+        ensure!(length > 0 || !has_results, "{} is damaged", shown(&path));
+        file.set_len(length)?;
+        let mut state = State {
+            file,
+            length,
+            is_torn: false,
+            buffer: Vec::new(),
+            head: Head { task: task.to_owned(), ..head },
+            has_clutter,
+            needed: HashSet::new(),
+            obsolete: HashSet::new(),
+        };
+        if length == 0 {
+            let first = state.append(&json!({"format": FORMAT, "task": task}));
+            first.with_context(|| format!("{}: cannot write it", shown(&path)))?;
+        }
+        Ok((Self { path, state: Mutex::new(state) }, runs))
+    }
 
-        let (mut spent, mut kept, mut whole) = (Usd(0), BTreeMap::new(), 0);
-        let (mut mailboxes, remote_batch) = (BTreeMap::new(), OnceLock::new());
-        let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
-        while resume && reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            let mut entry: Value = serde_json::from_slice(&line)
-                .with_context(|| format!("{} is damaged", shown(&path)))?;
-            if whole == 0 {
-                ensure!(
-                    entry["format"] == FORMAT,
-                    "{}: it is from another version of Lazaret",
-                    shown(&path)
-                );
-                ensure!(
-                    entry["task"] == task,
-                    "{name}: it was begun with another agent, schema or input; use the same, or another --out"
-                );
-            }
-            spent = entry["spent_micros"].as_u64().map_or(spent, Usd);
-            _ = entry["remote_batch"]
-                .as_str()
-                .and_then(|id| remote_batch.set(id.parse().ok()?).ok());
-            mailboxes.extend(entry["mbox"].as_str().map(|path| (path.to_owned(), entry.clone())));
-            kept.extend(
-                entry.get_mut("result").map(|result| (result["run"].to_string(), result.take())),
-            );
-            whole += std::mem::take(&mut line).len() as u64;
+    /// Tells it which of the runs that it was opened with still matter.
+    pub(super) fn sort_runs(&self, needed: HashSet<String>, obsolete: HashSet<String>) {
+        let mut state = lock(&self.state);
+        (state.needed, state.obsolete) = (needed, obsolete);
+    }
+
+    pub(super) fn settings(&self) -> Option<Settings> {
+        let head = &lock(&self.state).head;
+        head.settings.clone().or((!head.mailboxes.is_empty()).then(Settings::of_old_mailboxes))
+    }
+
+    pub(super) fn note_settings(&self, settings: &Settings) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        if state.head.settings.replace(settings.clone()).as_ref() == Some(settings) {
+            return Ok(());
         }
-        for (path, noted) in &mailboxes {
-            let is_changed =
-                describe(path, noted["length"].as_u64()).is_ok_and(|now| now != *noted);
-            ensure!(
-                !is_changed,
-                "{}: it has changed other than by growing, so its messages' numbers no longer hold; use another --out",
-                shown(Path::new(path))
-            );
-        }
-        file.set_len(whole)?;
-        match whole {
-            0 if has_results => bail!("{} is damaged", shown(&path)),
-            0 => writeln!(file, "{}", json!({"format": FORMAT, "task": task}))?,
-            _ => {}
-        }
-        Ok((
-            Self {
-                path,
-                task: task.to_owned(),
-                file: Mutex::new((file, spent)),
-                remote_batch,
-                mailboxes: Mutex::new(mailboxes),
-            },
-            kept.into_values().collect(),
-        ))
+        state.append(&json!({"settings": settings}))
     }
 
     pub(crate) fn spent(&self) -> Usd {
-        lock(&self.file).1
-    }
-
-    /// One write for each line, so that a kill tears at most the last.
-    fn add(&self, entry: &Value, spent: Option<Usd>) -> io::Result<()> {
-        let mut state = lock(&self.file);
-        state.1 = spent.unwrap_or(state.1);
-        state.0.write_all(format!("{entry}\n").as_bytes())
+        lock(&self.state).head.spent
     }
 
     pub(crate) fn record_spend(&self, total: Usd) -> io::Result<()> {
-        self.add(&json!({"spent_micros": total.0}), Some(total))
+        let mut state = lock(&self.state);
+        (state.head.spent, state.has_clutter) = (total, true);
+        state.append(&json!({"spent_micros": total.0}))
     }
 
     /// The id under which workers add up the batch's spend, once it has been sent to any.
     pub(crate) fn remote_batch(&self) -> Option<RunId> {
-        self.remote_batch.get().copied()
+        lock(&self.state).head.remote_batch
     }
 
     pub(crate) fn become_remote(&self) -> io::Result<RunId> {
-        let id = *self.remote_batch.get_or_init(RunId::fresh);
-        self.add(&json!({"remote_batch": id}), None)?;
-        self.sync().map(|()| id)
-    }
-
-    /// Comes before the input is sent, so that a resume asks for this run and starts no other.
-    pub(crate) fn note_sent(&self, source: &str, run: RunId, may_write: bool) -> io::Result<()> {
-        self.add(&json!({"result": {"source": source, "run": run, "status": SENT}}), None)?;
-        if may_write { self.sync() } else { Ok(()) }
+        let mut state = lock(&self.state);
+        let id = *state.head.remote_batch.get_or_insert_with(RunId::fresh);
+        state.append(&json!({"remote_batch": id}))?;
+        state.file.sync_data().map(|()| id)
     }
 
     /// Notes the mbox that `source` is the first message of, if it is one.
     pub(crate) fn note_mailbox(&self, source: &str) -> io::Result<()> {
-        let Some(path) = source.strip_suffix("#1").filter(|path| Path::new(path).is_file()) else {
-            return Ok(());
+        let Some(mailbox) = Mailbox::starting_with(source)? else { return Ok(()) };
+        let mut state = lock(&self.state);
+        let earlier = state.head.mailboxes.insert(mailbox.path.clone(), mailbox.clone());
+        if earlier.as_ref() == Some(&mailbox) { Ok(()) } else { state.append(&mailbox) }
+    }
+
+    /// Comes before the input is sent, so that a resume asks for this run and starts no other.
+    pub(crate) fn note_sent(
+        &self,
+        source: &str,
+        run: RunId,
+        content: Sha,
+        may_write: bool,
+    ) -> io::Result<()> {
+        let result = json!({"source": source, "run": run, "status": SENT});
+        let note = Note { content: Content::Sha256(content), ..Note::default() };
+        self.add_result(run, ResultLine { result, note }, may_write)
+    }
+
+    /// Comes before the journal hears of a recorded run.
+    pub(crate) fn note_start(&self, report: &Report, may_write: bool) -> io::Result<()> {
+        let note = Note { is_starting: true, ..Note::of(&report.into()) };
+        self.add_result(report.run, ResultLine { result: report, note }, may_write)
+    }
+
+    /// Keeps the result that stands if the process dies. Before a write, it must outlive a power cut.
+    pub(crate) fn note_standing(&self, report: &Report) -> io::Result<()> {
+        let is_before_a_write = report.status() == lazaret::Status::OutcomeUnknown;
+        let line = ResultLine { result: report, note: Note::of(&report.into()) };
+        self.add_result(report.run, line, is_before_a_write)
+    }
+
+    /// Keeps a result that took a call, or that replaces a kept one. Any other is quick to make again.
+    pub(crate) fn keep(&self, report: &Report) -> io::Result<()> {
+        let replaces_one = || {
+            let needed = &lock(&self.state).needed;
+            !needed.is_empty() && needed.contains(&report.run.to_string())
         };
-        let path = std::path::absolute(path)?.to_string_lossy().into_owned();
-        let entry = describe(&path, None)?;
-        self.add(&entry, None)?;
-        lock(&self.mailboxes).insert(path, entry);
+        if report.spend.model_calls == 0 && report.spend.tool_calls == 0 && !replaces_one() {
+            return Ok(());
+        }
+        self.add_result(
+            report.run,
+            ResultLine { result: report, note: Note::of(&report.into()) },
+            false,
+        )
+    }
+
+    fn add_result(
+        &self,
+        run: RunId,
+        line: ResultLine<impl Serialize>,
+        needs_the_disk: bool,
+    ) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        state.needed.insert(run.to_string());
+        state.has_clutter = true;
+        state.append(&line)?;
+        if needs_the_disk { state.file.sync_data() } else { Ok(()) }
+    }
+
+    /// The note has to be flushed before its row is written.
+    pub(super) fn note_row(&self, row: &str, note: Note) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        if !note.is_resumable {
+            state.needed.remove(row);
+        }
+        state.add(&RowLine { row, note })?;
+        if state.buffer.len() > MAX_BUFFERED { state.flush() } else { Ok(()) }
+    }
+
+    /// Comes before the input's new run is noted, so that the two are never taken for two inputs.
+    pub(super) fn note_retry(&self, run: &str) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        state.needed.remove(run);
+        state.has_clutter = true;
+        state.add(&json!({"retried": run}))
+    }
+
+    pub(super) fn flush(&self) -> io::Result<()> {
+        lock(&self.state).flush()
+    }
+
+    /// Drops the lines that are no longer needed. The result file has to be on the disk by now, and
+    /// without the rows of the `replaced` runs.
+    pub(super) fn compact(&self, replaced: impl Iterator<Item = String>) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        state.obsolete.extend(replaced);
+        state.flush()?;
+        if !state.has_clutter && state.obsolete.is_empty() {
+            return Ok(());
+        }
+        let old = BufReader::new(File::open(&self.path)?);
+        state.file = replace(&self.path, |new| state.copy_needed(old, BufWriter::new(new)))?;
+        // Runs that are being cancelled may still add lines.
+        state.file = OpenOptions::new().append(true).open(&self.path)?;
+        state.length = state.file.metadata()?.len();
+        Ok(())
+    }
+}
+
+impl State {
+    fn add(&mut self, line: &impl Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut self.buffer, line)?;
+        self.buffer.push(b'\n');
         Ok(())
     }
 
-    /// Any other result is quicker to make again than to keep.
-    pub(crate) fn keep(&self, report: &Report) -> io::Result<()> {
-        if report.spend.model_calls > 0 || report.spend.tool_calls > 0 {
-            self.add(&json!({"result": report}), None)
-        } else {
-            Ok(())
+    /// Writes the line now, after those that wait. If that fails, it is as if it had not been asked.
+    fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
+        let waiting = self.buffer.len();
+        self.add(line).and_then(|()| self.flush()).inspect_err(|_| self.buffer.truncate(waiting))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if self.is_torn {
+            self.file.set_len(self.length)?;
         }
+        self.is_torn = true;
+        self.file.write_all(&self.buffer)?;
+        self.is_torn = false;
+        self.length += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
     }
 
-    /// Keeps a result where not even a power cut loses it.
-    pub(crate) fn keep_for_certain(&self, report: &Report) -> io::Result<()> {
-        self.add(&json!({"result": report}), None)?;
-        self.sync()
+    fn copy_needed(&self, old: impl BufRead, mut new: impl Write) -> io::Result<()> {
+        #[derive(Deserialize)]
+        struct OfRun {
+            run: String,
+        }
+        let Head { task, spent, remote_batch, settings, mailboxes } = &self.head;
+        let first = json!({"format": FORMAT, "task": task, "spent_micros": spent.0});
+        let head = (remote_batch.iter().map(|id| json!({"remote_batch": id})))
+            .chain(settings.iter().map(|settings| json!({"settings": settings})))
+            .chain(mailboxes.values().map(|mailbox| json!(mailbox)));
+        std::iter::once(first).chain(head).try_for_each(|line| writeln!(new, "{line}"))?;
+        for line in old.lines() {
+            let line = line?;
+            let record: Record<OfRun> = serde_json::from_str(&line)?;
+            let is_needed = record.result.is_some_and(|it| self.needed.contains(&it.run));
+            if is_needed
+                || record.row.or(record.retried).is_some_and(|run| !self.obsolete.contains(&run))
+            {
+                writeln!(new, "{line}")?;
+            }
+        }
+        new.flush()
     }
-
-    fn sync(&self) -> io::Result<()> {
-        lock(&self.file).0.sync_data()
-    }
-
-    /// Once every result is in the result file, the results here are no longer needed.
-    pub(crate) fn shrink(&self) -> io::Result<()> {
-        let mut entries =
-            vec![json!({"format": FORMAT, "task": self.task, "spent_micros": self.spent().0})];
-        entries.extend(self.remote_batch.get().map(|id| json!({"remote_batch": id})));
-        entries.extend(lock(&self.mailboxes).values().cloned());
-        replace(&self.path, |file| entries.iter().try_for_each(|entry| writeln!(file, "{entry}")))
-            .map(drop)
-    }
-}
-
-/// The sidecar's entry for the first `length` bytes of an mbox, or for all of it.
-fn describe(path: &str, length: Option<u64>) -> io::Result<Value> {
-    let (digest, length) = digest_of(File::open(path)?.take(length.unwrap_or(u64::MAX)))?;
-    Ok(json!({"mbox": path, "length": length, "sha256": digest}))
-}
-
-/// A file's SHA-256 in hexadecimal, and its length.
-pub(crate) fn digest_of(file: impl Read) -> io::Result<(String, u64)> {
-    let mut hashing = Hashing::default();
-    let length = io::copy(&mut BufReader::with_capacity(1 << 16, file), &mut hashing)?;
-    Ok((hashing.finish().to_string(), length))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lazaret_core::capability::{Capability, DELEGATE, Kind, UNSEAL};
+use lazaret_core::capability::{Capability, DELEGATE, Effect, Kind, UNSEAL};
 use lazaret_core::limits::Excess;
 use lazaret_core::scope::{Ask, Dropped, Narrowed, Scope};
 use lazaret_core::taint::{Provenance, Taint};
@@ -110,6 +110,11 @@ impl Grant {
 
     pub(crate) fn delegates(&self) -> bool {
         self.delegates
+    }
+
+    /// Whether it, or a descendant, can change anything.
+    pub(crate) fn may_write(&self) -> bool {
+        [Effect::Write, Effect::Host].iter().any(|effect| self.scope.allows(effect.capability()))
     }
 
     /// Whether it is handed untrusted text as it is, and tainted by that.

@@ -16,7 +16,7 @@ use crate::agent::{Body, package_interface};
 use crate::engine::{self, Engine, LoadError, MAX_PARTS};
 use crate::gate::{Import, console, wasi};
 use crate::sandbox::{Entry, Sandbox};
-use crate::{Agent, Config, Error, lock};
+use crate::{Agent, Config, Error, Recent, lock};
 
 /// A component that has the signature it needs, and whose imports all lie within a scope. Only this can be compiled.
 struct Cleared {
@@ -28,9 +28,22 @@ struct Cleared {
 /// A component's digest, and what it was linked to.
 type Linkage = ([u8; 32], Vec<Import>);
 
+/// How many idle agents stay in memory, of those that are neither built in nor in the config.
+const IDLE_LOOSE_AGENTS: usize = 4;
+
 /// The code that has been linked.
-#[derive(Default)]
-pub(crate) struct Linked(Mutex<HashMap<Linkage, Arc<Sandbox>>>);
+pub(crate) struct Linked {
+    /// Of the built-ins and the config's agents, which are only so many.
+    named: Mutex<HashMap<Linkage, Arc<Sandbox>>>,
+    /// Of any other. A job keeps its own, whatever is evicted here.
+    loose: Mutex<Recent<Linkage, Arc<Sandbox>>>,
+}
+
+impl Default for Linked {
+    fn default() -> Self {
+        Self { named: Mutex::default(), loose: Mutex::new(Recent::new(IDLE_LOOSE_AGENTS)) }
+    }
+}
 
 /// The code that runs under a grant, or the reason that none may. A supervisor has none.
 pub(crate) type Admission = Result<Option<Arc<Sandbox>>, Failure>;
@@ -50,11 +63,22 @@ impl Linked {
             Err(refusal) => return Ok(Err(refusal)),
         };
         let key = (cleared.agent.digest(), cleared.imports.clone());
-        if let Some(sandbox) = lock(&self.0).get(&key) {
-            return Ok(Ok(Some(sandbox.clone())));
+        let named = lock(&self.named).get(&key).cloned();
+        if let Some(sandbox) = named.or_else(|| lock(&self.loose).get(&key)) {
+            return Ok(Ok(Some(sandbox)));
         }
-        let sandbox = cleared.link(engine, config).await?;
-        Ok(sandbox.map(|new| Some(lock(&self.0).entry(key).or_insert(Arc::new(new)).clone())))
+        let is_named = cleared.agent.is_builtin()
+            || config
+                .agents
+                .values()
+                .any(|it| it.component().is_some_and(|it| it.digest() == key.0));
+        let sandbox = cleared.link(engine, config).await?.map(Arc::new);
+        match &sandbox {
+            Ok(new) if is_named => _ = lock(&self.named).insert(key, new.clone()),
+            Ok(new) => lock(&self.loose).insert(key, new.clone()),
+            Err(_) => {}
+        }
+        Ok(sandbox.map(Some))
     }
 }
 
@@ -168,12 +192,14 @@ impl Cleared {
             Error::new(format_args!("cannot use the agent `{}`: {cause}", agent.name()))
         };
         let sized = match engine.load(&agent).await {
-            Ok(component) => engine::slots_for(&component).map(|slots| (component, slots)),
+            Ok(code) => engine::slots_for(&code).map(|slots| (code, slots)),
             Err(LoadError::TooLarge) => None,
-            Err(LoadError::TooCostly(failure)) => return Ok(Err(failure)),
+            Err(LoadError::TooCostly(failure) | LoadError::TimedOut(failure)) => {
+                return Ok(Err(failure));
+            }
             Err(LoadError::Invalid(error)) => return Err(unfit(&error)),
         };
-        let Some((component, pool_slots)) = sized else {
+        let Some((code, pool_slots)) = sized else {
             let message = format!(
                 "the agent has more than {MAX_PARTS} memories, tables or instances, or one that is too large"
             );
@@ -187,8 +213,8 @@ impl Cleared {
         if config.author.is_some() {
             console::link(&mut linker).map_err(|error| unfit(&error))?;
         }
-        let entry = Entry::new(&linker, &component, &agent).map_err(|cause| unfit(&cause))?;
+        let entry = Entry::new(&linker, &code, &agent).map_err(|cause| unfit(&cause))?;
         let largest_argument = crate::gate::largest_argument(&imports);
-        Ok(Ok(Sandbox { agent, entry, pool_slots, largest_argument }))
+        Ok(Ok(Sandbox { agent, entry, pool_slots, largest_argument, _code: code }))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lazaret_core::capability::Kind;
-use lazaret_core::outcome::{Answer, Failure};
+use lazaret_core::outcome::{Answer, Code, Failure};
 use lazaret_core::shares::Share;
 
 use super::Child;
@@ -67,8 +67,13 @@ pub(crate) async fn check(parent: &Node, request: &Child) -> Result<Option<Told>
 
 async fn misfit(parent: &Node, child: &mut Vetted) -> Result<Option<Told>, Failure> {
     let (input, definition) = (&mut child.handover.input, &child.grant.definition);
-    match input.unwanted_by(definition) {
-        None => input.fault(definition, parent.deadline()).await,
-        refusal => Ok(refusal),
+    let refusal = match input.unwanted_by(definition) {
+        None => input.fault(definition, parent.deadline()).await?,
+        refusal => refusal,
+    };
+    // A denial is in the audit already.
+    if let Some(told) = refusal.as_ref().filter(|it| it.failure.code != Code::PermissionDenied) {
+        parent.audit_refusal(Some(&format!("agent:{}", definition.name)), &told.failure);
     }
+    Ok(refusal)
 }

@@ -82,6 +82,7 @@ impl Handover {
                 start.handles = opened.handles;
             } else if let Some(text) = &input.opened {
                 input.text = text.clone();
+                opened.handles.mark_read();
                 start.provenance.absorb(&opened.provenance);
             }
         }

@@ -61,7 +61,10 @@ impl Plan {
                     {
                         let message =
                             format!("no branch answered; {}", child_failed(first, failure).message);
-                        Err(Failure::new(Code::ChildFailed, message))
+                        let may_pass =
+                            |(_, outcome): &Ended| outcome.as_ref().is_err_and(|it| it.retryable);
+                        Err(Failure::new(Code::ChildFailed, message)
+                            .retryable_if(ended.iter().any(may_pass)))
                     }
                     _ => Ok(Findings::Branches(ended)),
                 }

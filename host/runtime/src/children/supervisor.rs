@@ -255,6 +255,7 @@ impl Life {
 async fn work(node: &Arc<Node>, mut input: Input) -> Outcome {
     // A deadline or a cancellation would not fall in the same place again.
     if let Some(End { failure: Some(failure), fuel }) = node.recalled_end() {
+        node.mark_documents_read();
         Box::pin(Tank::burn(node, *fuel)).await;
         return Err(failure.clone());
     }

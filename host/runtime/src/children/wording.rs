@@ -18,6 +18,7 @@ pub(super) fn child_failed(child: &Node, failure: &Failure) -> Failure {
         Code::ChildFailed,
         format!("the child `{}` gave no answer: {failure}", child.name()),
     )
+    .retryable_if(failure.retryable)
 }
 
 pub(crate) fn told_of(child: &Node, failure: &Failure) -> Told {

@@ -11,9 +11,9 @@ use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Labels, Marking, RootScope};
 use lazaret_core::text::{Escaped, NAME_RULE, excerpt, is_name, nearest};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer};
 use toml::Spanned;
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
 use super::Config;
 use super::agent_table::AgentTable;
@@ -69,6 +69,7 @@ struct SecurityTable {
     value_bits: Option<u32>,
     approval_timeout: Option<Timeout>,
     require_signatures: bool,
+    require_audit: bool,
     compile_timeout: Option<Timeout>,
     compile_memory: Option<Size>,
 }
@@ -97,7 +98,11 @@ pub(crate) struct Source<'a> {
 /// Paths in the text are relative to the file's folder, or else to the current one.
 pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
     let source = Source { text, path };
-    let (folder, file): (_, File) = (source.folder(), source.parse()?);
+    let (folder, (file, outage_timeout)) = (source.folder(), source.config()?);
+    let models = file.models.iter().map(|(name, it)| (format!("model:{name}"), it.outage_timeout));
+    let tools = file.tools.iter().map(|(name, it)| (format!("tool:{name}"), it.outage_timeout));
+    let own_outage_timeouts =
+        models.chain(tools).filter_map(|(target, timeout)| Some((target, timeout?))).collect();
     let ScopeTable { allow, accounts, classifications, log, background } = file.scope;
     let DocumentsTable { account, classification, shared, trusted } = file.documents;
     let (security, usual) = (file.security, ClosedUpTo::default());
@@ -113,6 +118,9 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
             value: security.value_bits.unwrap_or(usual.value),
         },
         approval_timeout: security.approval_timeout.map(|timeout| timeout.0),
+        requires_audit: security.require_audit,
+        outage_timeout,
+        own_outage_timeouts,
         fuel_price: file.fuel.map(|fuel| fuel.usd_per_billion),
         models: source.each("models", file.models, |_, table| table.into_model())?,
         servers: source.each("servers", file.servers, |_, table| table.into_server(folder))?,
@@ -141,7 +149,7 @@ pub(super) fn parse_signers(
     wasm: &Path,
 ) -> Result<(Config, Vec<String>), Error> {
     let source = Source { text, path: Some(path) };
-    let file: File = source.parse()?;
+    let (file, _) = source.config()?;
     let place = |file: &Path| {
         Some(std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?.join(file.file_name()?))
     };
@@ -177,6 +185,22 @@ impl Source<'_> {
     ) -> Result<Signers, Error> {
         let by_name = self.each("signers", tables, |_, table| table.into_signer(self.folder()))?;
         Ok(Signers { by_name, are_required: security.require_signatures })
+    }
+
+    /// `outage_timeout` is taken out of `[limits]` first. The other limits are on one input, and
+    /// agents and callers can state them too.
+    fn config(&self) -> Result<(File, Option<Timeout>), Error> {
+        let parse = || {
+            let mut root = DeTable::parse(self.text)?;
+            let timeout = match root.get_mut().get_mut("limits").map(Spanned::get_mut) {
+                Some(DeValue::Table(limits)) => limits.remove("outage_timeout"),
+                _ => None,
+            };
+            let timeout = timeout.map(|it| Timeout::deserialize(it.into_deserializer()));
+            Ok((File::deserialize(root.into_deserializer())?, timeout.transpose()?))
+        };
+        parse()
+            .map_err(|error: toml::de::Error| self.error(error.span(), reword(&error, self.text)))
     }
 
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {

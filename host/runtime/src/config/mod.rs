@@ -63,6 +63,11 @@ pub struct Config {
     pub(crate) folders: BTreeMap<String, Folder>,
     /// What `allow` lists under `[scope]`. Each name in it must be defined.
     pub(crate) listed_in_file: BTreeSet<Capability>,
+    /// Whether a run is refused while its audit cannot be written.
+    pub(crate) requires_audit: bool,
+    outage_timeout: Option<Timeout>,
+    /// For the models and tools that have their own, by capability.
+    own_outage_timeouts: BTreeMap<String, Timeout>,
     withholds_log: bool,
     approval_timeout: Option<Duration>,
     home: Option<PathBuf>,
@@ -270,6 +275,12 @@ impl Config {
 
     pub(crate) fn suspension_timeout(&self) -> Duration {
         self.approval_timeout.unwrap_or(Duration::from_secs(7 * 86_400))
+    }
+
+    /// How long calls wait for `target`, such as `model:default`, to recover.
+    pub(crate) fn outage_timeout(&self, target: &str) -> Duration {
+        let stated = self.own_outage_timeouts.get(target).copied().or(self.outage_timeout);
+        stated.map_or(Duration::from_secs(60), |timeout| timeout.0)
     }
 
     /// It is `None` if there is to be no journal.

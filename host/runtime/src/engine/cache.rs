@@ -4,10 +4,13 @@
 //! artifact followed by an HMAC-SHA-256 over the component's digest, the engine's hash and the
 //! artifact. An entry that fails that test is compiled afresh and replaced.
 
+use std::cmp::Reverse;
+use std::fs::File;
 use std::hash::Hash;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
+use std::time::SystemTime;
 
 use aws_lc_rs::{constant_time, hmac};
 use lazaret_core::text::Escaped;
@@ -24,6 +27,9 @@ use crate::{Agent, Hashing, Sha};
 
 const TAG_LENGTH: usize = 32;
 const MAX_ENTRY: Size = Size::mib(1024);
+
+/// Past this, the entries that were used longest ago are deleted.
+const MAX_TOTAL: Size = Size::mib(2_048);
 
 pub(super) struct Cache {
     compiler: Compiler,
@@ -130,6 +136,8 @@ impl Entry {
                 Escaped(&self.path.to_string_lossy())
             );
         }
+        // Eviction goes by this time. A cache that is read-only is never evicted from.
+        _ = File::open(file).and_then(|file| file.set_modified(SystemTime::now()));
         authentic.then_some(Artifact(bytes))
     }
 
@@ -140,6 +148,45 @@ impl Entry {
         file.write_all(&artifact.0)?;
         file.write_all(self.tag_of(&artifact.0).as_ref())?;
         file.persist(&self.path)?;
-        Ok(())
+        evict(folder, MAX_TOTAL)
+    }
+}
+
+fn evict(folder: &Path, limit: Size) -> io::Result<()> {
+    let described = folder.read_dir()?.filter_map(|entry| {
+        let path =
+            Some(entry.ok()?.path()).filter(|it| it.extension().is_some_and(|it| it == "cwasm"))?;
+        let found = path.symlink_metadata().ok()?;
+        Some((Reverse(found.modified().ok()?), found.len(), path))
+    });
+    let (mut newest_first, mut total) = (Vec::from_iter(described), 0_u64);
+    newest_first.sort_unstable();
+    for (_, length, path) in newest_first {
+        total = total.saturating_add(length);
+        if total > limit.0 {
+            // Another process may have been first.
+            _ = std::fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn the_entries_that_were_used_longest_ago_are_evicted_and_no_other_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let names = ["notes.txt", "old.cwasm", "middle.cwasm", "new.cwasm"];
+        for (name, seconds) in names.iter().zip(1..) {
+            let file = File::create(folder.path().join(name)).unwrap();
+            file.set_len(10).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+        }
+        evict(folder.path(), Size(25)).unwrap();
+        assert_eq!(names.map(|name| folder.path().join(name).exists()), [true, false, true, true]);
     }
 }

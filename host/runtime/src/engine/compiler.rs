@@ -133,15 +133,17 @@ impl Compiler {
     async fn apart(&self, program: &Path, agent: &Agent) -> Result<Vec<u8>, LoadError> {
         let _turn = AT_ONCE.acquire().await;
         let CompileLimits { time, memory } = self.limits;
-        let too_costly = |limit: &dyn std::fmt::Display, key: &str| {
+        let over = |limit: &dyn std::fmt::Display, key: &str| {
             let message = format!(
                 "compiling the agent takes more than {limit}; raise `{key}` under [security]"
             );
-            LoadError::TooCostly(Failure::new(Code::LimitExceeded, message))
+            Failure::new(Code::LimitExceeded, message)
         };
+        let out_of_memory = || LoadError::TooCostly(over(&memory, "compile_memory"));
         let ran = tokio::time::timeout(time.0, self.run(program, agent.bytes())).await;
-        let Output { status, stdout, stderr } =
-            ran.map_err(|_| too_costly(&time, "compile_timeout"))?.map_err(|error| {
+        let Output { status, stdout, stderr } = ran
+            .map_err(|_| LoadError::TimedOut(over(&time, "compile_timeout")))?
+            .map_err(|error| {
                 LoadError::Invalid(Error::new(format_args!("cannot start the compiler: {error}")))
             })?;
         let cause = String::from_utf8_lossy(&stderr);
@@ -149,9 +151,9 @@ impl Compiler {
             Some(0) => Ok(stdout),
             Some(INVALID) => Err(invalid(&cause)),
             // A failed allocation aborts, or else is reported as the system's error.
-            None if cause.contains("alloc") => Err(too_costly(&memory, "compile_memory")),
+            None if cause.contains("alloc") => Err(out_of_memory()),
             Some(_) if cause.contains("memory") || cause.contains("ThreadPoolBuildError") => {
-                Err(too_costly(&memory, "compile_memory"))
+                Err(out_of_memory())
             }
             _ => Err(invalid(&format!("the compiler crashed ({status}) {}", cause.trim()))),
         }

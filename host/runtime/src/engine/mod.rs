@@ -3,22 +3,23 @@
 mod cache;
 mod compiler;
 mod key;
+mod loader;
 mod memory;
 
-use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmparser::WasmFeatures;
 use wasmtime::component::Component;
 use wasmtime::{Enabled, PoolingAllocationConfig};
 
 use self::cache::Cache;
 use self::compiler::Compiler;
-use crate::{Agent, Config, Error, Failure, lock};
+use self::loader::Loader;
+use crate::{Agent, Config, Error, Failure};
 
 pub(crate) use self::compiler::CompileLimits;
 pub use self::compiler::serve_as_compiler;
@@ -47,16 +48,12 @@ const MAX_TABLE_ELEMENTS: usize = 1 << 17;
 
 pub(crate) struct Engine {
     pub(crate) wasm: wasmtime::Engine,
-    cache: Arc<Cache>,
+    loader: Loader,
     /// A full pool fails instead of waiting, so runs wait here.
     slots: Arc<Semaphore>,
     pub(crate) capacity: usize,
     pub(crate) is_pooled: bool,
-    loaded: Mutex<HashMap<[u8; 32], Arc<OnceCell<Loaded>>>>,
 }
-
-/// A refusal is kept too, so that a component which exhausts the compiler does so once.
-type Loaded = Result<Component, LoadError>;
 
 /// How memories lie in the address space, which compiled code depends on.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -69,8 +66,10 @@ enum Layout {
 #[derive(Clone)]
 pub(crate) enum LoadError {
     Invalid(Error),
-    /// The compiler reached a limit.
+    /// The compiler reached its limit on memory.
     TooCostly(Failure),
+    /// The compiler ran out of time, which a busy machine can bring about.
+    TimedOut(Failure),
     /// It compiled, but has more memories, tables or instances than a sandbox holds.
     TooLarge,
 }
@@ -93,41 +92,25 @@ impl Engine {
         start_ticker(&wasm)?;
         let compiler = Compiler { engine: wasm.clone(), layout, limits: config.compile_limits };
         Ok(Self {
-            cache: Arc::new(Cache::new(compiler, config.find_home())),
+            loader: Loader::new(
+                Cache::new(compiler, config.find_home()),
+                config.compile_limits.time.0,
+            ),
             wasm,
             slots: Arc::new(Semaphore::new(slots)),
             capacity: slots,
             is_pooled: matches!(layout, Layout::Pooled),
-            loaded: Mutex::default(),
         })
     }
 
     /// An agent's compiled code. Callers that ask at the same time share one compilation.
-    pub(crate) async fn load(&self, agent: &Agent) -> Loaded {
-        let cell = lock(&self.loaded).entry(agent.digest()).or_default().clone();
-        let load = || async {
-            let (cache, agent, span) =
-                (self.cache.clone(), agent.clone(), tracing::Span::current());
-            let loading = tokio::task::spawn_blocking(move || {
-                span.in_scope(|| cache.load_or_compile(&agent))
-            });
-            loading.await.unwrap_or_else(|_| {
-                Err(LoadError::Invalid(Error::new("the compiler crashed on it")))
-            })
-        };
-        // A fault that is not a limit may be the system's, and pass.
-        let lasting = || async {
-            match load().await {
-                Err(LoadError::Invalid(error)) => Err(LoadError::Invalid(error)),
-                loaded => Ok(loaded),
-            }
-        };
-        cell.get_or_try_init(lasting).await?.clone()
+    pub(crate) async fn load(&self, agent: &Agent) -> Result<Arc<Component>, LoadError> {
+        self.loader.load(agent).await
     }
 
     /// Gives the cache's folder, if code can be kept there.
     pub(crate) fn check_cache(&self) -> std::io::Result<&std::path::Path> {
-        self.cache.check()
+        self.loader.cache.check()
     }
 
     /// Waits until the pool has room for a component that takes this many slots.

@@ -17,7 +17,7 @@ use crate::effect::{self, Mishap, Stop, Underway, denied, denied_with_remedy};
 use crate::journal::Turn;
 use crate::tape::Wire;
 use crate::told::Told;
-use crate::tree::{Node, Step};
+use crate::tree::{Node, SOME_FOLDER, Step};
 use crate::{Size, lock};
 
 const MAX_PATH_BYTES: usize = 1_024;
@@ -87,7 +87,12 @@ pub(crate) async fn carry_out<Op: Operation>(
     let id = node.next_call();
     let folder = match reach::<Op>(node, slot) {
         Ok(folder) => folder,
-        Err(message) => return Ok(Err(denied(node, message))),
+        Err(message) => {
+            if Op::EFFECT.changes_things() {
+                node.tree().note_refused_write(SOME_FOLDER);
+            }
+            return Ok(Err(denied(node, message)));
+        }
     };
     let (caller, taint, provenance) = (node.clone(), node.taint(), folder.provenance.clone());
     let target = format!("files:{}:{}", folder.name, access::<Op>());

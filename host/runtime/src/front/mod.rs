@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 pub use self::narrowing::Narrowing;
 pub use self::order::{Order, Overseer, Progress};
 pub use self::outline::Outline;
-use crate::input::too_large;
-use crate::{Agent, Config, Error, Failure, Input, Limits, RunId, Runtime, Size, text_file};
+pub use crate::outage::{Availability, Outage};
+use crate::{Agent, Config, Error, Limits, RunId, Runtime, text_file};
 
 impl Config {
     /// Reads the front ends' own tables from the file that this came from. Gives its folder too.
@@ -49,22 +49,28 @@ impl Runtime {
         self.config().find_home().map(|home| home.data)
     }
 
+    /// Why the journal cannot be written now, if it cannot.
+    #[doc(hidden)]
+    pub fn journal_fault(&self) -> Option<Error> {
+        self.writer()?.as_ref().map_or_else(|error| Some(error.clone()), |writer| writer.fault())
+    }
+
+    /// Whether a run is refused while the journal cannot be written.
+    #[doc(hidden)]
+    pub fn requires_audit(&self) -> bool {
+        self.config().requires_audit
+    }
+
+    /// The models and read tools that are down now.
+    #[doc(hidden)]
+    pub fn outages(&self) -> Vec<Outage> {
+        self.breakers().outages()
+    }
+
     /// How many of the pool's places are taken.
     #[doc(hidden)]
     pub fn live_sandboxes(&self) -> usize {
         self.engine().capacity - self.engine().free_slots()
-    }
-}
-
-impl Input {
-    /// Its documents, each with its name. This blocks.
-    #[doc(hidden)]
-    pub fn into_documents(self, limit: Size) -> Result<Vec<(String, Vec<u8>)>, Failure> {
-        let documents = self.body.load(limit)?;
-        if documents.iter().map(|it| it.bytes.len()).sum::<usize>() > limit.bytes() {
-            return Err(too_large(limit));
-        }
-        Ok(documents.into_iter().map(|it| (it.name, it.bytes)).collect())
     }
 }
 

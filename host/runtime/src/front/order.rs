@@ -42,6 +42,8 @@ pub struct Order {
     pub carried: Spend,
     /// Ends the run as `cancelled`, for good.
     pub cancellation: CancellationToken,
+    /// It was let in during an outage to find out whether that is over, and does not wait for its end.
+    pub is_probe: bool,
     overseer: Arc<dyn Overseer>,
     purse: Mutex<Purse>,
     reserving: tokio::sync::Mutex<()>,
@@ -69,6 +71,7 @@ impl Order {
             digests: Vec::new(),
             carried: Spend::default(),
             cancellation: CancellationToken::new(),
+            is_probe: false,
             overseer,
             purse: Mutex::default(),
             reserving: Default::default(),

@@ -1,15 +1,18 @@
 //! What a front end has to know of a task to offer it. Nothing is compiled, started or connected.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
-use lazaret_core::capability::{Effect, Kind};
+use lazaret_core::capability::Kind;
 use serde_json::Value;
 
 use crate::admission::{self, Grant};
 use crate::approval::Approval;
-use crate::children::code_for_a_parent;
+use crate::children::{Child, code_for_a_parent};
+use crate::model::Model;
+use crate::outage::Availability;
 use crate::{Code, Config, Error, Runtime, Schema, Size, Task, prepare};
 
 /// A task's agent, as its callers are told of it.
@@ -30,6 +33,32 @@ impl Runtime {
         let is_refused = !grant.definition.is_reader()
             && admission::refusal(config, &grant, admission::by_flag).is_some();
         Ok(Outline { is_refused, may_ask: may_ask(config, &grant), grant })
+    }
+
+    /// Whether a front end should start or resume a run of this agent now.
+    #[doc(hidden)]
+    pub fn availability(&self, outline: &Outline) -> Availability {
+        self.breakers().availability(&outline.grant.scope)
+    }
+
+    /// The model behind each slot of a task's agent and of all that it may start, by `AGENT/SLOT`.
+    /// Results belong in one file only while these stay the same.
+    #[doc(hidden)]
+    pub fn models_of(&self, task: &Task) -> Result<BTreeMap<String, String>, Error> {
+        let root = prepare::root_grant(self, task)?;
+        let child = |name| prepare::child_grant(self, task, &root, &Child::new(name)).ok();
+        let children = Vec::from_iter(prepare::agents_in(&root).into_iter().filter_map(child));
+        let mut models = BTreeMap::new();
+        for grant in children.iter().chain([&root]) {
+            for (slot, name) in grant.slots(Kind::Model) {
+                let model = match self.config().models.get(name).and_then(Model::providers_name) {
+                    Some(model) => format!("{name} ({model})"),
+                    None => name.to_owned(),
+                };
+                models.insert(format!("{}/{slot}", grant.name()), model);
+            }
+        }
+        Ok(models)
     }
 
     /// Finds the faults of a task that need no agent to be compiled. This blocks.
@@ -113,7 +142,7 @@ impl Outline {
 
     /// Whether its tree can change anything.
     pub fn may_write(&self) -> bool {
-        [Effect::Write, Effect::Host].iter().any(|it| self.grant.scope.allows(it.capability()))
+        self.grant.may_write()
     }
 
     /// The most that its documents may come to.

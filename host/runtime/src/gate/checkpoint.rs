@@ -109,6 +109,11 @@ impl Gate {
         std::mem::take(&mut self.run.parts)
     }
 
+    /// Whether the latest failure of some kind that the guest lived through may pass.
+    pub(crate) fn was_told_to_retry(&self) -> bool {
+        self.run.told.values().any(|failure| failure.retryable)
+    }
+
     pub(crate) fn told(&mut self, code: &str) -> Option<Failure> {
         self.run.told.remove(code)
     }

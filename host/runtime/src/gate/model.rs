@@ -13,8 +13,10 @@ use wasmtime::component::{ComponentType, Lower, Resource, ResourceType};
 
 use super::checkpoint::{GuestFailure, Store, pass, release, wait};
 use super::{Import, Interface};
+use crate::agent::Body;
+use crate::effect::Stop;
 use crate::model::{Connection, Expected, Prompt, Said, Tool, ToolCall, Turn};
-use crate::tree::{Node, Step};
+use crate::tree::{Node, SOME_FOLDER, Step};
 
 struct Request {
     model: Arc<Connection>,
@@ -198,6 +200,7 @@ async fn send(
     let Request { model, prompt } = run.resources.get(&request)?;
     let (model, prompt) = (model.clone(), prompt.clone());
     let node = run.node.clone();
+    let offered = Vec::from_iter(prompt.tools.iter().map(|tool| tool.name.clone()));
     let answered = wait(&mut store, model.call(prompt, &node)).await?;
     let run = pass(&mut store, Import::Model, 0)?;
     let reply = match answered {
@@ -209,14 +212,40 @@ async fn send(
                     calls: said.tool_calls.iter().map(call).collect(),
                 }
             });
+            said.tool_calls.iter().for_each(|call| note_if_unmakeable(&node, call, &offered));
             let fault = misfit.map(|misfit| {
                 run.tell(misfit.failure.into());
                 misfit.for_the_model
             });
             Ok(run.resources.push(Reply { said, fault })?)
         }
-        Err(failure) if failure.code == Code::ModelFailed => Err(run.tell(failure.into())),
-        Err(limit) => return Err(limit.into()),
+        Err(Stop::Told(told)) => Err(run.tell(told)),
+        Err(Stop::Fatal(failure)) => return Err(failure.into()),
     };
     Ok((reply,))
+}
+
+/// An agent's loop turns some of its model's calls down by itself, so the host would never see them.
+fn note_if_unmakeable(node: &Node, call: &ToolCall, offered: &[String]) {
+    const WRITE_FILE: &str = "write_file";
+    let tool = node.tree().runtime().config().tools.get(&call.name);
+    let is_file_write = tool.is_none() && call.name == WRITE_FILE;
+    let lacks_a_file_argument = || {
+        let arguments = json::parse(&call.arguments).unwrap_or_default();
+        !["folder", "path", "text"].iter().all(|key| arguments[key].is_string())
+    };
+    let is_prompt_agent = matches!(node.grant.definition.body, Body::Prompt { .. });
+    let reason = match offered.contains(&call.name) {
+        false => "its model asked for a tool that was not on offer",
+        true if is_file_write && is_prompt_agent && lacks_a_file_argument() => {
+            "its model asked to write a file without a folder, a path and a text"
+        }
+        true => return,
+    };
+    // Any other name is the model's own text.
+    let target = tool.map(|_| format!("tool:{}", call.name));
+    node.audit_refusal(target.as_deref(), &Failure::new(Code::InvalidInput, reason));
+    if is_file_write || tool.is_some_and(|tool| tool.effect.changes_things()) {
+        node.tree().note_refused_write(target.as_deref().unwrap_or(SOME_FOLDER));
+    }
 }

@@ -6,7 +6,7 @@ use std::{fmt, io};
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::event::UNFINISHED;
+use super::event::{PRUNED, UNFINISHED};
 use super::{Journal, Trouble};
 use crate::{Error, RunId, Sha};
 
@@ -123,9 +123,9 @@ impl Check<'_> {
 
     /// What the first entry follows.
     fn anchor(&self) -> Result<Head, Trouble> {
-        let query = "SELECT body FROM entries WHERE tree IS NULL ORDER BY seq DESC LIMIT 1";
+        let query = "SELECT body FROM entries WHERE tree IS NULL AND instr(body, ?) ORDER BY seq DESC LIMIT 1";
         let body: Option<String> =
-            self.database.query_row(query, [], |row| row.get(0)).optional()?;
+            self.database.query_row(query, [PRUNED], |row| row.get(0)).optional()?;
         let pruned = body.and_then(|body| serde_json::from_str::<Gist>(&body).ok());
         Ok(pruned
             .and_then(|it| Some(Head { seq: it.through?, hash: it.sha256? }))

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use lazaret_core::capability::Effect;
 use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
 use lazaret_core::scope::Ask;
 use serde_json::json;
 
 use super::kept::{self, Concluded, End, Job, Run};
-use super::{Event, Start};
+use super::page::Page;
+use super::trail::{Outlive, Trail};
+use super::{Event, Recording, Start};
 use crate::admission::Grant;
 use crate::children::Place;
 use crate::tape::Bytes;
@@ -16,52 +17,59 @@ use crate::tree::{Node, Tree};
 use crate::{Document, Report, Sha, Task};
 
 impl Tree {
-    /// `input_sha256` is that of the task's input.
+    /// `digests` are those of the documents.
     pub(crate) async fn open_trail(
         &self,
         (task, grant): (&Task, &Grant),
-        input_sha256: Sha,
+        digests: Vec<Sha>,
         documents: &Result<Vec<Document>, Failure>,
     ) -> Result<(), Failure> {
         let Some(trail) = &self.trail else { return Ok(()) };
-        let mut page = trail.page();
-        if task.resumes.is_some() {
-            page = page.audit(self.id, &Event::Resumed { scope: &grant.scope });
-        } else {
-            let digests: Vec<_> =
-                documents.iter().flatten().map(|it| Sha::of(&[&it.bytes])).collect();
-            page = digests.iter().fold(page, |page, digest| page.with_document(*digest));
-            let others = self.order.iter().flat_map(|order| &order.digests);
-            page = others.fold(page, |page, digest| page.with_document(Sha(*digest)));
-            page = task
-                .loose_component()
-                .into_iter()
-                .fold(page, |page, agent| page.with_component(agent));
-            let start = Start {
-                documents_sha256: digests,
-                caller: self.order.as_ref().and_then(|order| order.caller.as_deref()),
-                ..Start::of(grant, input_sha256, task.is_recorded)
-            };
-            page = page
-                .audit(self.id, &Event::Started(start))
-                .keep(self.id, 0, || self.job(task, grant, documents));
-        }
-        let unrecorded = |error| {
-            Failure::new(
-                Code::HostFailed,
-                format!("it could not be recorded, so it was not run: {error}"),
-            )
+        let interrupted = || {
+            let message = format!("it was interrupted; go on with `lazaret resume {}`", self.id);
+            Failure::new(Code::Suspended, message)
         };
-        // A front end is about to say that it has accepted the run, and a power cut must not undo that.
-        match self.order.is_some() && task.is_recorded {
-            true => trail.sync(page).await,
-            false => trail.secure(page).await,
+        let unrecorded = |error: &dyn std::fmt::Display| {
+            let kept = if task.is_recorded { "recorded" } else { "audited" };
+            Failure::of_storage(format!("it could not be {kept}, so it was not run: {error}"))
+        };
+        let mut page = trail.page();
+        match &task.resumes {
+            Some(resumed) if resumed.is_in_the_audit => {}
+            Some(_) => page = page.audit(self.id, &Event::Resumed { scope: &grant.scope }),
+            None => {
+                // The batch knows of the run before the journal does. Otherwise, after a kill, the
+                // batch could start the input anew while `lazaret resume` went on with this run.
+                if let Some(note) = task.before_start.as_ref().filter(|_| task.is_recorded) {
+                    let noted = note(&self.report(Err(interrupted())));
+                    noted.map_err(|error| unrecorded(&error))?;
+                }
+                page = digests.iter().fold(page, |page, digest| page.with_document(*digest));
+                let others = self.order.iter().flat_map(|order| &order.digests);
+                page = others.fold(page, |page, digest| page.with_document(Sha(*digest)));
+                page = task
+                    .loose_component()
+                    .into_iter()
+                    .fold(page, |page, agent| page.with_component(agent));
+                let start = Start {
+                    documents_sha256: digests,
+                    caller: self.order.as_ref().and_then(|order| order.caller.as_deref()),
+                    ..Start::of(grant, self.terms.input_sha256, task.is_recorded)
+                };
+                page = page
+                    .audit(self.id, &Event::Started(start))
+                    .keep(self.id, 0, || self.job(task, grant, documents));
+            }
         }
-        .map_err(unrecorded)?;
+        // A front end is about to say that it has accepted the run, and a power cut must not undo that.
+        let is_promised = self.order.is_some() && task.is_recorded;
+        let outlive = if is_promised { Outlive::PowerCut } else { Outlive::Kill };
+        self.store_start(page, outlive).await.map_err(|error| unrecorded(&error))?;
         if !task.is_recorded {
             return Ok(());
         }
-        trail.check().map_err(unrecorded)?;
+        trail.check().map_err(|error| unrecorded(&error))?;
+        self.recording().into_iter().for_each(Recording::set_stored);
         if let Some((call, target)) = self.recording().and_then(|it| it.past.rows.unconfirmed()) {
             let message = format!(
                 "a write to `{target}` began and was not confirmed; {}",
@@ -70,14 +78,16 @@ impl Tree {
             return Err(Failure::new(Code::OutcomeUnknown, message));
         }
         // Whoever resumes it may write, so nobody else may take it for an input that never ran.
-        if [Effect::Write, Effect::Host]
-            .iter()
-            .any(|effect| grant.scope.allows(effect.capability()))
-        {
-            let message = format!("it was interrupted; go on with `lazaret resume {}`", self.id);
-            self.announce(Failure::new(Code::Suspended, message))?;
-        }
-        Ok(())
+        if self.terms.may_write { self.announce(interrupted()) } else { Ok(()) }
+    }
+
+    /// Whether a run that a passing cause has stopped must be resumed, and not run anew. That is so
+    /// if a new run would repeat a write or a question, or if the journal could not note its end.
+    pub(crate) fn must_be_resumed(&self) -> bool {
+        let Some(recording) = self.recording().filter(|it| it.is_stored()) else { return false };
+        let cannot_end =
+            || self.terms.may_write && self.trail.as_ref().is_some_and(Trail::is_failing);
+        self.has_begun_writing() || recording.was_resumed() || cannot_end()
     }
 
     fn job(&self, task: &Task, grant: &Grant, documents: &Result<Vec<Document>, Failure>) -> Job {
@@ -114,26 +124,46 @@ impl Tree {
             self.id,
             &Event::ended(&report.outcome, root.is_some_and(Node::is_tainted), report.spend),
         );
-        let Some(recording) = self.recording() else { return trail.add(page) };
-        let was_resumed = recording.past.tree.is_some();
+        match self.recording() {
+            Some(recording) if recording.is_stored() => {
+                Box::pin(self.store_result(recording, page, report, root.is_some())).await
+            }
+            // It never reached the journal, so there is nothing to end.
+            Some(recording) => return recording.release(true),
+            // The caveat below tells of a failure.
+            None => _ = self.store(page, Outlive::Kill).await,
+        }
+        report.caveats.extend(trail.caveat().await);
+    }
+
+    async fn store_result(
+        &self,
+        recording: &Recording,
+        page: Page,
+        report: &mut Report,
+        has_root: bool,
+    ) {
+        let was_resumed = recording.was_resumed();
         // Whatever keeps a resumed root from starting again can be put right.
         let is_final = report.outcome.as_ref().err().is_none_or(|it| {
-            self.was_called_off(it) || recording.is_final(it) && (root.is_some() || !was_resumed)
+            it.retryable
+                || self.was_called_off(it)
+                || recording.is_final(it) && (has_root || !was_resumed)
         });
-        let kept = trail
-            .sync(page.keep(self.id, 0, || Concluded {
-                line: json!(report),
-                is_final,
-                was_resumed,
-            }))
-            .await;
-        recording.release(is_final && kept.is_ok());
-        if let Err(error) = kept {
-            report.caveats.push(Caveat::new(
-                "not_recorded",
-                format!("this result could not be recorded: {error}"),
-            ));
+        report.bookkeeping.is_resumable = !is_final;
+        let page =
+            page.keep(self.id, 0, || Concluded { line: json!(report), is_final, was_resumed });
+        // On a failure the claim stays with the queued pages, and goes when they do.
+        let Err(error) = self.store(page, Outlive::PowerCut).await else {
+            return recording.release(is_final);
+        };
+        report.bookkeeping.is_resumable = true;
+        if let Err(failure) = &mut report.outcome {
+            // The journal may still offer this run for a resume, beside any new one.
+            failure.retryable &= !self.terms.may_write;
         }
+        let message = format!("this result could not be recorded: {error}");
+        report.caveats.push(Caveat::new("not_recorded", message));
     }
 
     /// For a tree that was dropped before its end. A recorded one is left as it is, to be resumed.

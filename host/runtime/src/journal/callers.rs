@@ -40,11 +40,14 @@ impl Journal {
         })
     }
 
-    /// The recorded tree whose [order](crate::front::Order::digests) had this digest.
+    /// The recorded tree whose [order](crate::front::Order::digests) had this digest. One that ended
+    /// with a retryable failure has given its digests up.
     #[doc(hidden)]
     pub fn found_by(&self, digest: [u8; 32]) -> Result<Option<RunId>, Error> {
         self.read(|database| {
-            let query = "SELECT tree FROM uses WHERE sha256 = ? ORDER BY tree LIMIT 1";
+            let query = "SELECT tree FROM uses WHERE sha256 = ? AND NOT EXISTS \
+                 (SELECT 1 FROM content WHERE content.tree = uses.tree AND kind = 'result' \
+                 AND value ->> '$.line.error.retryable') ORDER BY tree LIMIT 1";
             let tree = database.query_row(query, [digest], |row| row.get(0)).optional()?;
             Ok(tree.map(RunId::from_bytes))
         })

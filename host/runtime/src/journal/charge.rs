@@ -3,82 +3,116 @@
 use lazaret_core::ledger::Call;
 use lazaret_core::purse::Cost;
 
-use super::kept::Charge;
-use super::{Event, Recording};
+use super::trail::Outlive;
+use super::{Event, Recording, kept};
 use crate::tree::{Hold, Node};
-use crate::{Code, Failure, Spend};
+use crate::{Failure, Spend, lock};
 
-/// One request to a model. Unless it is settled before it is dropped, its worst case stays spent.
-pub(crate) struct ModelCharge<'a> {
+/// What a request goes to.
+#[derive(Clone, Copy)]
+pub(crate) enum Payee<'a> {
+    Model {
+        name: &'a str,
+        worst_case: u64,
+        /// Reserved on top, as far as the run has the money, since an earlier call overran.
+        margin: u64,
+    },
+    Tool,
+}
+
+/// One request. Unless it is settled before it is dropped, its worst case stays spent.
+pub(crate) struct Charge<'a> {
     node: &'a Node,
-    model: &'a str,
+    payee: Payee<'a>,
     number: u64,
     hold: Option<Hold>,
     worst_case: u64,
     cost: Cost,
 }
 
-impl<'a> ModelCharge<'a> {
-    /// A recorded tree's journal has the worst case before the request leaves, so no kill hides it.
-    pub(crate) async fn open(
-        node: &'a Node,
-        model: &'a str,
-        worst_case: u64,
-    ) -> Result<Self, Failure> {
-        let hold = Some(node.account.reserve(Call::Model, worst_case).await?);
-        let number = node.recording().map_or(0, Recording::next_charge);
-        let charge = Self { node, model, number, hold, worst_case, cost: Cost::Unknown };
-        let Some(trail) = &node.tree().trail else { return Ok(charge) };
-        let page = trail.page().spending(node.tree().terms.batch, 0, worst_case);
-        let Err(error) = trail.secure(page.keep(node.id, number, || charge.kept())).await else {
-            return Ok(charge);
+/// A request that has been settled, and can still be waived.
+pub(crate) struct Receipt {
+    number: u64,
+    charge: kept::Charge,
+}
+
+impl<'a> Charge<'a> {
+    /// Counts the request against the run and each of its ancestors. A recorded tree's journal has a
+    /// model's worst case before the request leaves, so no kill hides it.
+    pub(crate) async fn open(node: &'a Node, payee: Payee<'a>) -> Result<Self, Failure> {
+        node.may_go_on()?;
+        let (call, worst_case) = match payee {
+            Payee::Tool => (Call::Tool, 0),
+            Payee::Model { worst_case, margin: 0, .. } => (Call::Model, worst_case),
+            Payee::Model { worst_case, margin, .. } => {
+                let left = node.account.left().cost_micros.unwrap_or(u64::MAX);
+                (Call::Model, worst_case.saturating_add(margin).min(left).max(worst_case))
+            }
         };
+        let hold = Some(node.account.reserve(call, worst_case).await?);
+        let number = node.recording().map_or(0, Recording::next_charge);
+        let charge = Self { node, payee, number, hold, worst_case, cost: Cost::Unknown };
+        let Some(trail) = &node.tree().trail else { return Ok(charge) };
+        let page = trail.page().keep(node.id, number, || charge.kept());
+        if call == Call::Tool {
+            trail.add(page);
+            return Ok(charge);
+        }
+        let page = page.spending(node.tree().terms.batch, 0, worst_case);
+        let Err(error) = node.tree().store(page, Outlive::Kill).await else { return Ok(charge) };
         charge.settle(Cost::Known(0));
-        Err(Failure::new(
-            Code::HostFailed,
-            format!("a model call could not be recorded, so it was not sent: {error}"),
-        ))
+        Err(Failure::of_storage(format!(
+            "a model call could not be recorded, so it was not sent: {error}"
+        )))
     }
 
-    pub(crate) fn settle(mut self, cost: Cost) {
+    pub(crate) fn settle(mut self, cost: Cost) -> Receipt {
         self.cost = cost;
+        Receipt { number: self.number, charge: self.kept() }
     }
 
-    fn kept(&self) -> Charge {
+    fn kept(&self) -> kept::Charge {
         let mut spend = Spend::default();
-        spend.model_calls = 1;
+        match self.payee {
+            Payee::Model { .. } => spend.model_calls = 1,
+            Payee::Tool => spend.tool_calls = 1,
+        }
         spend.cost_micros = if let Cost::Known(cost) = self.cost { cost } else { self.worst_case };
-        Charge { spend, is_known: self.cost != Cost::Unknown }
+        kept::Charge { spend, is_known: self.cost != Cost::Unknown || spend.tool_calls > 0 }
     }
 }
 
-impl Drop for ModelCharge<'_> {
+impl Drop for Charge<'_> {
     fn drop(&mut self) {
         if let Some(hold) = self.hold.take() {
             hold.settle(self.cost);
         }
         let (node, charge) = (self.node, self.kept());
-        let event = Event::ModelCalled {
-            model: self.model,
-            cost_micros: charge.spend.cost_micros,
-            cost_is_known: charge.is_known,
-        };
+        let Payee::Model { name: model, .. } = self.payee else { return };
+        let (cost_micros, cost_is_known) = (charge.spend.cost_micros, charge.is_known);
         node.jot(|page| {
-            let page =
-                page.spending(node.tree().terms.batch, self.worst_case, charge.spend.cost_micros);
-            page.audit(node.id, &event).keep(node.id, self.number, || charge)
+            page.spending(node.tree().terms.batch, self.worst_case, cost_micros)
+                .audit(node.id, &Event::ModelCalled { model, cost_micros, cost_is_known })
+                .keep(node.id, self.number, || charge)
         });
     }
 }
 
 impl Node {
-    pub(crate) fn keep_tool_charge(&self) {
-        if let Some(recording) = self.recording() {
-            let mut spend = Spend::default();
-            spend.tool_calls = 1;
-            self.jot(|page| {
-                page.keep(self.id, recording.next_charge(), || Charge { spend, is_known: true })
-            });
+    /// Takes requests that failed in an outage off this run's ledger. The batch's total keeps them.
+    pub(crate) fn waive(&self, target: &str, receipts: Vec<Receipt>) {
+        if receipts.is_empty() {
+            return;
         }
+        let mut spend = Spend::default();
+        receipts.iter().for_each(|receipt| spend += receipt.charge.spend);
+        lock(&self.tree().ledger).waive(self.account.id, spend);
+        let unknown_costs = receipts.iter().filter(|it| it.charge.is_a_guess()).count();
+        self.tree().note_waived(spend, unknown_costs);
+        let nothing = || kept::Charge { spend: Spend::default(), is_known: true };
+        self.jot(|page| {
+            let page = page.audit(self.id, &Event::Waived { target, spend });
+            receipts.iter().fold(page, |page, receipt| page.keep(self.id, receipt.number, nothing))
+        });
     }
 }

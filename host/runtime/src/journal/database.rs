@@ -16,7 +16,7 @@ use crate::Error;
 const APPLICATION_ID: i32 = 0x4c5a_5254;
 
 /// How long another process may keep the file to itself.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Each leads to the next version of the format. One that has been released is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("version_1.sql")];
@@ -31,6 +31,8 @@ pub(crate) enum Trouble {
     Json(#[from] serde_json::Error),
     #[error("{0}")]
     Unusable(String),
+    #[error("{0}")]
+    Damaged(String),
     /// The journal is sound, and what was asked of it cannot be done.
     #[error(transparent)]
     Refusal(#[from] Error),
@@ -47,8 +49,27 @@ impl Trouble {
                 error.sqlite_error_code(),
                 Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
             ),
-            other => matches!(other, Self::Json(_)),
+            other => matches!(other, Self::Json(_) | Self::Damaged(_)),
         }
+    }
+
+    pub(super) fn is_lock(&self) -> bool {
+        matches!(self.sqlite_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked))
+    }
+
+    /// Whether the rows themselves were refused, so that no later attempt could write them.
+    pub(super) fn is_in_the_rows(&self) -> bool {
+        match self {
+            Self::Sql(rusqlite::Error::ToSqlConversionFailure(_)) | Self::Refusal(_) => true,
+            _ => matches!(
+                self.sqlite_code(),
+                Some(ErrorCode::ConstraintViolation | ErrorCode::TooBig)
+            ),
+        }
+    }
+
+    fn sqlite_code(&self) -> Option<ErrorCode> {
+        if let Self::Sql(error) = self { error.sqlite_error_code() } else { None }
     }
 
     pub(super) fn about(self, path: &Path) -> Error {
@@ -120,11 +141,16 @@ fn set_up(path: &Path) -> Result<Connection, Trouble> {
     Ok(database)
 }
 
+/// This writes the file's first page, even if the mark is there already.
+pub(super) fn mark_as_ours(database: &Connection) -> rusqlite::Result<()> {
+    database.pragma_update(None, "application_id", APPLICATION_ID)
+}
+
 fn migrate(database: &mut Connection, version: usize, steps: &[&str]) -> Result<(), Trouble> {
     let transaction =
         database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
     steps.iter().skip(version).try_for_each(|step| transaction.execute_batch(step))?;
-    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    mark_as_ours(&transaction)?;
     transaction.pragma_update(None, "user_version", steps.len())?;
     Ok(transaction.commit()?)
 }

@@ -11,6 +11,9 @@ use crate::{Code, RunId, Sha, Spend, Status};
 /// The status of a run that has not ended, whether or not its process still lives.
 pub(super) const UNFINISHED: &str = "unfinished";
 
+/// What the text of a `Pruned` entry holds. Finding it needs no parser, which a damaged entry would stop.
+pub(super) const PRUNED: &str = r#""event":"pruned""#;
+
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Event<'a> {
@@ -34,6 +37,20 @@ pub(crate) enum Event<'a> {
         effect: &'a str,
         arguments_sha256: Sha,
         code: Option<&'a Code>,
+    },
+    /// A call that was refused before it was made, or a model's that gave no answer.
+    CallFailed {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        call: Option<CallId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<&'a str>,
+        code: &'a Code,
+        reason: &'a str,
+    },
+    /// Attempts that failed in an outage. They count against the batch, and not against the run.
+    Waived {
+        target: &'a str,
+        spend: Spend,
     },
     Denied {
         reason: &'a str,
@@ -59,6 +76,10 @@ pub(crate) enum Event<'a> {
         spend: Spend,
     },
     Erased,
+    /// The journal was failing for so long that this many trees lack some or all of their entries.
+    Dropped {
+        runs: u64,
+    },
     /// It stands in for the entries up to `through`, the last of which had this hash.
     Pruned {
         through: u64,

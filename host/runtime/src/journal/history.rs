@@ -10,7 +10,7 @@ use super::kept::{self, Concluded, Job, Line};
 use super::{CallId, Journal, Trouble, root_of};
 use crate::{Error, RunId, Sha, Spend};
 
-type Entry = Map<String, Value>;
+pub(super) type Entry = Map<String, Value>;
 
 impl Journal {
     /// The whole tree that a run belongs to, as `lazaret show --json` prints it. What it has of a
@@ -64,7 +64,7 @@ pub(super) fn entries(database: &Connection, tree: RunId) -> Result<Vec<Entry>, 
     bodies?.collect()
 }
 
-fn text<'a>(entry: &'a Entry, key: &str) -> &'a str {
+pub(super) fn text<'a>(entry: &'a Entry, key: &str) -> &'a str {
     entry.get(key).and_then(Value::as_str).unwrap_or_default()
 }
 

@@ -227,6 +227,13 @@ impl Batch {
     }
 }
 
+impl Charge {
+    /// Whether it counts money that may not have been spent.
+    pub(crate) fn is_a_guess(&self) -> bool {
+        !self.is_known && self.spend.cost_micros > 0
+    }
+}
+
 impl Question {
     pub(crate) fn expiry(time: std::time::Duration) -> u64 {
         std::time::SystemTime::now().checked_add(time).map_or(u64::MAX, crate::report::unix_ms)

@@ -31,6 +31,8 @@ mod page;
 mod past;
 mod recording;
 mod retention;
+mod state;
+mod store;
 mod trail;
 mod turn;
 mod waiting;
@@ -44,13 +46,15 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 pub use self::audit::{Head, Verified};
 #[doc(hidden)]
 pub use self::callers::Standing;
-pub(crate) use self::charge::ModelCharge;
+pub(crate) use self::charge::{Charge, Payee, Receipt};
 pub(crate) use self::database::Trouble;
 pub(crate) use self::event::{Answered, Event, Start};
 pub(crate) use self::history::{concluded, recorded_root_of};
 pub use self::listing::{Filter, Summary};
 pub(crate) use self::past::{Past, Recalled};
 pub(crate) use self::recording::Recording;
+#[doc(hidden)]
+pub use self::state::RunState;
 pub(crate) use self::trail::Trail;
 pub use self::turn::CallId;
 pub(crate) use self::turn::Turn;

@@ -39,10 +39,10 @@ enum Listing {
 }
 
 /// The rows of `trees` that a group adds.
-type NewTrees = BTreeMap<Option<[u8; 16]>, Listed>;
+type NewTrees<'a> = BTreeMap<Option<[u8; 16]>, Listed<'a>>;
 
-struct Listed {
-    agent: String,
+struct Listed<'a> {
+    agent: &'a str,
     status: &'static str,
     first: u64,
     latest: u64,
@@ -112,18 +112,24 @@ impl Page {
         self.changes.is_empty()
     }
 
+    /// About how much memory it takes.
+    pub(super) fn bytes(&self) -> usize {
+        let text = self.changes.iter().map(|change| match change {
+            Change::Entry(text, _) | Change::Content { value: text, .. } => text.capacity(),
+            _ => 0,
+        });
+        size_of::<Self>() + self.changes.capacity() * size_of::<Change>() + text.sum::<usize>()
+    }
+
     /// The caller has begun a transaction that writes.
     pub(super) fn write(self, database: &Connection) -> Result<(), Trouble> {
-        Self::write_all([self], database)
+        Self::write_all(&[&self], database)
     }
 
     /// Most trees start and end within one group, and so are listed only once.
-    pub(super) fn write_all(
-        pages: impl IntoIterator<Item = Self>,
-        database: &Connection,
-    ) -> Result<(), Trouble> {
+    pub(super) fn write_all(pages: &[&Self], database: &Connection) -> Result<(), Trouble> {
         let (mut head, mut new) = (head(database)?, NewTrees::new());
-        pages.into_iter().try_for_each(|page| page.append(database, &mut head, &mut new))?;
+        pages.iter().try_for_each(|page| page.append(database, &mut head, &mut new))?;
         let mut list = database.prepare_cached("INSERT INTO trees VALUES (?, ?, ?, ?, ?)")?;
         for (tree, Listed { agent, status, first, latest }) in new {
             list.execute((tree, agent, status, first, latest))?;
@@ -131,11 +137,11 @@ impl Page {
         Ok(())
     }
 
-    fn append(
-        self,
+    fn append<'a>(
+        &'a self,
         database: &Connection,
         head: &mut Head,
-        new: &mut NewTrees,
+        new: &mut NewTrees<'a>,
     ) -> Result<(), Trouble> {
         let tree = self.tree.map(RunId::bytes);
         let execute = |statement, values: &[&dyn rusqlite::ToSql]| {
@@ -144,10 +150,10 @@ impl Page {
         let uses = |digest: [u8; 32]| {
             execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", params![digest, tree])
         };
-        for change in self.changes {
+        for change in &self.changes {
             match change {
                 Change::Entry(body, listing) => {
-                    *head = head.after(&body);
+                    *head = head.after(body);
                     let seq = head.seq;
                     execute(
                         "INSERT INTO entries VALUES (?, ?, ?, ?)",
@@ -196,7 +202,7 @@ impl Page {
                     }
                     uses(agent.digest())
                 }
-                Change::Unwritable(error) => return Err(Trouble::Unusable(error.to_string())),
+                Change::Unwritable(error) => return Err(Trouble::refusal(error)),
             }?;
         }
         Ok(())

@@ -59,6 +59,12 @@ impl Journal {
             Ok((job, past))
         })
     }
+
+    /// Whether some process has the tree with this root in hand.
+    #[doc(hidden)]
+    pub fn is_under_way(&self, tree: RunId) -> bool {
+        matches!(Claim::try_on(&self.path, tree), Ok(None))
+    }
 }
 
 impl Past {
@@ -95,9 +101,7 @@ impl Recalled {
             exchanges: kept::all(database, tree)?,
             spends,
             charges: charges.keys().map(|(_, number)| number + 1).max().unwrap_or(0),
-            has_unknown_cost: charges
-                .values()
-                .any(|charge| !charge.is_known && charge.spend.cost_micros > 0),
+            has_unknown_cost: charges.values().any(Charge::is_a_guess),
         })
     }
 

@@ -25,6 +25,8 @@ pub(crate) struct Recording {
     owed: watch::Sender<BTreeSet<CallId>>,
     halt: OnceLock<Failure>,
     is_interrupted: AtomicBool,
+    /// Whether the journal has the tree's start, and so could offer it for a resume.
+    is_stored: AtomicBool,
     charges: AtomicU64,
     readers: AtomicU64,
 }
@@ -36,10 +38,23 @@ impl Recording {
             owed: watch::Sender::new(past.rows.owed().collect()),
             halt: OnceLock::new(),
             is_interrupted: AtomicBool::new(false),
+            is_stored: AtomicBool::new(past.tree.is_some()),
             charges: past.rows.charges.into(),
             readers: 0.into(),
             past,
         }
+    }
+
+    pub(crate) fn was_resumed(&self) -> bool {
+        self.past.tree.is_some()
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        self.is_stored.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn set_stored(&self) {
+        self.is_stored.store(true, Ordering::SeqCst);
     }
 
     /// Why the whole tree was stopped, to be resumed later.
@@ -54,9 +69,11 @@ impl Recording {
 
     /// Whether a run that ends with this would end so again. If not, a resume goes on with it.
     pub(crate) fn is_final(&self, failure: &Failure) -> bool {
+        let is_interrupted = self.is_interrupted.load(Ordering::SeqCst);
         match failure.code {
             Code::OutcomeUnknown | Code::Suspended => false,
-            Code::Cancelled | Code::ChildFailed => !self.is_interrupted.load(Ordering::SeqCst),
+            Code::Cancelled | Code::ChildFailed => !is_interrupted,
+            _ if failure.retryable && is_interrupted => false,
             _ => self.halt() != Some(failure),
         }
     }
@@ -131,11 +148,12 @@ impl Node {
     }
 
     /// Ends the whole tree for now. The first cause stands.
-    fn halt_tree(self: &Arc<Self>, cause: Failure) -> Failure {
-        let Some(recording) = self.recording() else { return cause };
-        recording.interrupt();
-        let cause = recording.halt.get_or_init(|| cause);
+    pub(crate) fn halt_tree(self: &Arc<Self>, mut cause: Failure) -> Failure {
+        if let Some(recording) = self.recording() {
+            recording.interrupt();
+            cause = recording.halt.get_or_init(|| cause).clone();
+        }
         self.lineage().last().into_iter().for_each(|root| root.stop(cause.clone()));
-        cause.clone()
+        cause
     }
 }

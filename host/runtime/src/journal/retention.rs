@@ -1,10 +1,11 @@
 //! Taking things out of the journal, and out of its file.
 
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension};
 
 use super::claim::Claim;
+use super::database::PATIENCE;
 use super::history::{content, entries, has_ended};
 use super::page::{Page, head};
 use super::{Event, Journal, Trouble, root_of};
@@ -83,13 +84,17 @@ impl Journal {
     fn scrub(&self) -> Result<(), Error> {
         let scrub = || {
             self.database.execute_batch("VACUUM")?;
-            match self
-                .database
-                .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?
-            {
-                false => Ok(()),
-                true => Err(Trouble::Unusable("another process is still reading it".to_owned())),
+            // SQLite does not wait while another process makes a checkpoint of its own.
+            let (started, query) = (Instant::now(), "PRAGMA wal_checkpoint(TRUNCATE)");
+            while self.database.query_row(query, [], |row| row.get(0))? {
+                if started.elapsed() > PATIENCE {
+                    return Err(Trouble::Unusable(
+                        "another process is still reading it".to_owned(),
+                    ));
+                }
+                std::thread::sleep(Duration::from_millis(fastrand::u64(1..20)));
             }
+            Ok(())
         };
         scrub().map_err(|trouble| {
             let cause = trouble.about(&self.path);

@@ -5,26 +5,37 @@ use std::sync::{Arc, Mutex};
 
 use super::claim::Claim;
 use super::page::Page;
-use super::writer::Loss;
+use super::writer::{Commit, Sender};
 use super::{CallId, Event, Past, Recording, Writer};
-use crate::tree::Node;
-use crate::{Error, RunId, lock};
+use crate::tree::{Node, Tree};
+use crate::{Caveat, Error, Failure, RunId, lock};
 
 pub(crate) struct Trail {
     tree: RunId,
-    /// Without one, `loss` says why.
+    /// Without one, the sender's `loss` says why.
     writer: Option<Arc<Writer>>,
-    loss: Loss,
+    sender: Arc<Sender>,
     pub(super) writes_in_doubt: Mutex<BTreeSet<CallId>>,
     pub(crate) recording: Option<Box<Recording>>,
 }
 
+/// What a page must outlive before its tree goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outlive {
+    /// A kill, if the tree is recorded or the audit is required. Any other tree does not wait.
+    Kill,
+    PowerCut,
+}
+
 impl Trail {
     pub(crate) fn new(tree: RunId, writer: &Result<Arc<Writer>, Error>) -> Self {
-        let loss = Loss::default();
-        let writer =
-            writer.as_ref().inspect_err(|error| _ = loss.set((*error).clone())).ok().cloned();
-        Self { tree, writer, loss, writes_in_doubt: Mutex::default(), recording: None }
+        let sender = Arc::<Sender>::default();
+        let writer = writer
+            .as_ref()
+            .inspect_err(|error| _ = sender.loss.set((*error).clone()))
+            .ok()
+            .cloned();
+        Self { tree, writer, sender, writes_in_doubt: Mutex::default(), recording: None }
     }
 
     /// The same trail, keeping content too. A resumed tree has a past.
@@ -32,8 +43,11 @@ impl Trail {
         let Some(writer) = &self.writer else { return self };
         let fresh = || Past::none(Claim::on(&writer.path, self.tree)?).map(Arc::new);
         match past.map_or_else(fresh, Ok) {
-            Ok(past) => self.recording = Some(Box::new(Recording::new(past))),
-            Err(trouble) => _ = self.loss.set(trouble.about(&writer.path)),
+            Ok(past) => {
+                _ = self.sender.claim.set(past.clone());
+                self.recording = Some(Box::new(Recording::new(past)));
+            }
+            Err(trouble) => _ = self.sender.loss.set(trouble.about(&writer.path)),
         }
         self
     }
@@ -45,43 +59,80 @@ impl Trail {
     /// It is written soon, and after all that was added before.
     pub(crate) fn add(&self, page: Page) {
         if let Some(writer) = self.writer.as_ref().filter(|_| !page.is_empty()) {
-            writer.add(page, &self.loss);
+            writer.add(page, &self.sender);
         }
-    }
-
-    /// Like [`add`](Self::add), but a recorded tree waits until a kill cannot lose it.
-    pub(crate) async fn secure(&self, page: Page) -> Result<(), Error> {
-        if self.recording.is_none() {
-            self.add(page);
-            return Ok(());
-        }
-        self.commit(page, false).await
-    }
-
-    /// Waits until not even a power cut can lose it.
-    pub(crate) async fn sync(&self, page: Page) -> Result<(), Error> {
-        self.commit(page, true).await
     }
 
     pub(super) fn has_write_in_doubt(&self) -> bool {
         !lock(&self.writes_in_doubt).is_empty()
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        self.loss.get().cloned().map_or(Ok(()), Err)
+    /// It is an error if any of the tree's pages has been dropped.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        self.sender.loss.get().cloned().map_or(Ok(()), Err)
     }
 
-    async fn commit(&self, page: Page, needs_the_disk: bool) -> Result<(), Error> {
-        if let Some(writer) = &self.writer {
-            writer.commit(page, &self.loss, needs_the_disk).await;
+    /// Whether a page that was added now would not be written at once.
+    pub(super) fn is_failing(&self) -> bool {
+        self.check().is_err() || self.writer.as_ref().is_some_and(|it| it.fault().is_some())
+    }
+
+    /// For a tree that has added its last page. A caller of the service sees this, so it names no file.
+    pub(super) async fn caveat(&self) -> Option<Caveat> {
+        let is_failing = match &self.writer {
+            Some(writer) => writer.known_fault().await.is_some(),
+            None => true,
+        };
+        let message = match self.check() {
+            Err(_) => "the journal cannot be written, so the audit lacks all or part of this run",
+            Ok(()) if is_failing => {
+                "the journal cannot be written, so this run is audited only if that passes while Lazaret still runs"
+            }
+            Ok(()) => return None,
+        };
+        Some(Caveat::new("not_audited", message))
+    }
+}
+
+impl Tree {
+    /// Adds a page and waits for it, with the clock stopped. If this fails, the page stays queued.
+    pub(super) async fn store(&self, page: Page, outlive: Outlive) -> Result<(), Error> {
+        self.commit(page, outlive, false).await
+    }
+
+    /// Like [`store`](Self::store), for the tree's first page. If this fails, nothing of the tree is
+    /// ever written, so that nobody can resume a run whose caller was told that it did not start.
+    pub(super) async fn store_start(&self, page: Page, outlive: Outlive) -> Result<(), Error> {
+        self.commit(page, outlive, true).await
+    }
+
+    async fn commit(
+        &self,
+        page: Page,
+        outlive: Outlive,
+        is_now_or_never: bool,
+    ) -> Result<(), Error> {
+        let Some(trail) = &self.trail else { return Ok(()) };
+        let needs_the_disk = outlive == Outlive::PowerCut;
+        if !needs_the_disk && trail.recording.is_none() && !self.runtime().config().requires_audit {
+            trail.add(page);
+            return Ok(());
         }
-        self.check()
+        let Some(writer) = &trail.writer else { return trail.check() };
+        let commit = writer.commit(page, &trail.sender, Commit { needs_the_disk, is_now_or_never });
+        Box::pin(self.clock.stopped_for(commit)).await
     }
 }
 
 impl Node {
     pub(crate) fn audit<'a>(&self, event: impl FnOnce() -> Event<'a>) {
         self.jot(|page| page.audit(self.id, &event()));
+    }
+
+    /// For a call that was refused before it got a number.
+    pub(crate) fn audit_refusal(&self, target: Option<&str>, failure: &Failure) {
+        let (code, reason) = (&failure.code, &*failure.message);
+        self.audit(|| Event::CallFailed { call: None, target, code, reason });
     }
 
     /// Adds a page, if there is a journal.

@@ -15,6 +15,7 @@ use tokio::sync::OwnedRwLockReadGuard;
 use super::Event;
 use super::kept::{Amounts, Call, State};
 use super::page::Page;
+use super::trail::Outlive;
 use crate::effect::{Stop, unrecorded_write};
 use crate::tree::Node;
 use crate::{Code, Error, Failure, RunId, Sha, lock};
@@ -34,6 +35,8 @@ pub(crate) struct Turn {
     pub(crate) target: String,
     /// A model call has none.
     effect: Option<Effect>,
+    /// For a write, its place among the tree's.
+    write_attempt: Option<u64>,
     request_sha256: Sha,
     /// Of what the tool gets, which has its handles opened.
     arguments_sha256: OnceLock<Sha>,
@@ -64,6 +67,9 @@ impl Turn {
             id,
             target,
             effect,
+            write_attempt: effect
+                .filter(|effect| effect.changes_things())
+                .map(|_| node.tree().begin_write_attempt()),
             request_sha256,
             arguments_sha256: OnceLock::new(),
             progress: Mutex::default(),
@@ -124,17 +130,21 @@ impl Turn {
         lock(&trail.writes_in_doubt).insert(call);
         let page =
             trail.page().audit(self.node.id, &Event::WriteBegan { call, target, arguments_sha256 });
-        trail.sync(self.keep(page, || State::Begun)).await.map_err(unrecorded_write)
+        let page = self.keep(page, || State::Begun);
+        self.node.tree().store(page, Outlive::PowerCut).await.map_err(unrecorded_write)
     }
 
     pub(crate) async fn end<T>(self, done: &Result<T, Stop>, as_json: impl FnOnce(&T) -> Value) {
+        if let Some(attempt) = self.write_attempt {
+            self.node.tree().end_write_attempt(attempt, &self.target, done.as_ref().err());
+        }
         let Some(trail) =
             self.node.tree().trail.as_ref().filter(|_| !lock(&self.progress).is_recalled)
         else {
             return;
         };
         let failure = done.as_ref().err().map(Stop::failure);
-        let page = self.audit(trail.page(), failure.as_ref().map(|failure| &failure.code));
+        let page = self.audit(trail.page(), failure.as_ref());
         let page = match done {
             Ok(result) => self.keep(page, || State::Answered(as_json(result))),
             Err(Stop::Told(told)) => self.keep(page, || State::Failed(told.clone())),
@@ -145,7 +155,7 @@ impl Turn {
         };
         lock(&trail.writes_in_doubt).remove(&self.id);
         // If this is lost, so is the tree's next intent, and that refuses its call.
-        _ = trail.secure(page).await;
+        _ = self.node.tree().store(page, Outlive::Kill).await;
     }
 
     fn keep(&self, page: Page, state: impl FnOnce() -> State) -> Page {
@@ -162,22 +172,37 @@ impl Turn {
         })
     }
 
-    /// A call that was made gets one such entry.
-    fn audit(&self, page: Page, code: Option<&Code>) -> Page {
+    /// A call that was made gets one entry, and so does one that failed without being made.
+    fn audit(&self, page: Page, failure: Option<&Failure>) -> Page {
         let was_live = std::mem::take(&mut lock(&self.progress).is_live);
-        let Some(effect) = self.effect.filter(|_| was_live).map(Effect::capability) else {
-            return page;
+        let (call, target, code) = (self.id, &*self.target, failure.map(|it| &it.code));
+        let event = match (self.effect.filter(|_| was_live).map(Effect::capability), failure) {
+            (Some(effect), _) => Event::Called {
+                call,
+                target,
+                effect,
+                arguments_sha256: self.arguments_sha256(),
+                code,
+            },
+            // A denial and a question have entries of their own, and a cancellation is the run's.
+            (None, Some(Failure { code, message: reason, .. }))
+                if !matches!(code, Code::PermissionDenied | Code::Suspended | Code::Cancelled) =>
+            {
+                Event::CallFailed { call: Some(call), target: Some(target), code, reason }
+            }
+            (None, _) => return page,
         };
-        let (call, target, arguments_sha256) = (self.id, &*self.target, self.arguments_sha256());
-        page.audit(self.node.id, &Event::Called { call, target, effect, arguments_sha256, code })
+        page.audit(self.node.id, &event)
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let code =
-            if lock(&self.progress).is_writing { Code::OutcomeUnknown } else { Code::Cancelled };
-        self.node.jot(|page| self.audit(page, Some(&code)));
+        let Progress { is_live, is_writing, .. } = *lock(&self.progress);
+        if is_live {
+            let code = if is_writing { Code::OutcomeUnknown } else { Code::Cancelled };
+            self.node.jot(|page| self.audit(page, Some(&Failure::new(code, ""))));
+        }
         if let Some(recording) = self.node.recording() {
             recording.no_longer_owes(self.id);
         }

@@ -1,5 +1,6 @@
 //! What only a person can say: whether a call may be made, and whether a write took effect.
 
+use lazaret_core::scope::Scope;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -81,17 +82,19 @@ impl Journal {
         })
     }
 
-    /// Records the answer, for the tree that `past` has claimed.
+    /// Records the answer, for the tree that `past` has claimed, and that the tree goes on with `scope`.
+    ///
+    /// That is one transaction, so no kill leaves a tree `suspended` with no question to answer.
     pub(crate) fn answer(
         &self,
         past: &mut Past,
-        call: CallId,
-        is_approved: bool,
+        (call, is_approved): (CallId, bool),
+        scope: &Scope,
     ) -> Result<(), Error> {
         let (key, rows) = (call.key(), &mut past.rows);
         let question = rows.questions.remove(&key).filter(|it| is_open(it, rows.calls.get(&key)));
         let mut question = question.ok_or_else(|| {
-            Error::new(format_args!("the call {call} does not wait for an answer; `lazaret approvals` lists those that do"))
+            Error::new(format_args!("the call {call} does not wait for an answer; `lazaret approvals` lists those that do, and `lazaret resume` goes on with a run that was answered"))
         })?;
         if is_approved && question.has_expired() {
             return Err(Error::new(format_args!(
@@ -106,7 +109,8 @@ impl Journal {
             call.run(),
             &Event::Approval { call, target: &target, arguments_sha256, answer },
         );
-        self.change(|database| page.keep(key.0, key.1, || question.clone()).write(database))?;
+        let page = page.keep(key.0, key.1, || question.clone());
+        self.change(|database| page.audit(past.tree, &Event::Resumed { scope }).write(database))?;
         rows.questions.insert(key, question);
         Ok(())
     }
@@ -139,6 +143,6 @@ impl Journal {
 }
 
 /// A call that has since been denied, or answered at a terminal, waits no more.
-fn is_open(question: &Question, call: Option<&Call>) -> bool {
+pub(super) fn is_open(question: &Question, call: Option<&Call>) -> bool {
     question.is_approved.is_none() && call.is_none_or(|call| matches!(call.state, State::Unmade))
 }

@@ -1,7 +1,7 @@
 //! One call to a model: reserve, send, settle, and try again if that may help.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
@@ -11,17 +11,17 @@ use super::conversation::{Completion, NoAnswer, Prompt, Said, Usage};
 use super::dialect::WireSchema;
 use super::expected::Misfit;
 use super::http::Client;
-use super::setback::{PROMPT_TOO_LONG, Retry, Setback};
+use super::setback::{PROMPT_TOO_LONG, Setback};
 use super::{Api, Backend, Model, Price};
 use crate::effect::Stop;
 use crate::failures::host_failed;
-use crate::journal::{ModelCharge, Turn};
+use crate::journal::{Charge, Payee, Turn};
+use crate::outage::{Attempts, Miss, Sent};
 use crate::tape::Wire;
 use crate::tree::Node;
-use crate::{Error, Size};
+use crate::{Error, Size, Usd};
 
 const MAX_ATTEMPTS: u32 = 4;
-const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 
 /// A token is at least a byte of the request. These are for what a provider adds of its own.
 const UNSEEN_TOKENS: u64 = 512;
@@ -33,6 +33,8 @@ pub(crate) struct Connection {
     price: Price,
     max_output_tokens: u32,
     max_input_size: Size,
+    /// The most that a call has cost above its worst case. Later calls reserve that much more.
+    margin: AtomicU64,
 }
 
 /// A prompt with what was derived from it for the wire.
@@ -50,7 +52,14 @@ impl Connection {
             Backend::Scripted(script) => Backend::Scripted(script.clone()),
         };
         let Model { max_output_tokens, max_input_size, .. } = *model;
-        Ok(Self { name: name.to_owned(), backend, price, max_output_tokens, max_input_size })
+        Ok(Self {
+            name: name.to_owned(),
+            backend,
+            price,
+            max_output_tokens,
+            max_input_size,
+            margin: 0.into(),
+        })
     }
 
     /// Says how it stands with the server, without a call that costs anything.
@@ -61,12 +70,11 @@ impl Connection {
         }
     }
 
-    /// A `model_failed` is for the guest to handle. Any other failure ends its run.
     pub(crate) async fn call(
         self: &Arc<Self>,
         prompt: Prompt,
         node: &Arc<Node>,
-    ) -> Result<(Said, Option<Misfit>), Failure> {
+    ) -> Result<(Said, Option<Misfit>), Stop> {
         // Schema work recurses, so it is kept off the guest's fiber and its small stack.
         let model = self.clone();
         let outgoing = tokio::task::spawn_blocking(move || model.outgoing(prompt))
@@ -76,7 +84,7 @@ impl Connection {
         let turn = Turn::new(node, node.next_call(), format!("model:{}", self.name), None, &[]);
         let said = self.once(&turn, &outgoing).instrument(span).await;
         turn.end(&said, Said::to_json).await;
-        let mut said = said.map_err(|stop| stop.failure())?;
+        let mut said = said?;
 
         let Outgoing { prompt, schema, .. } = outgoing;
         let Some(expected) = prompt.expected.filter(|_| said.tool_calls.is_empty()) else {
@@ -86,7 +94,7 @@ impl Connection {
         let fit = move || {
             expected.fit(&mut said.text, schema.as_ref(), &node).map(|misfit| (said, misfit))
         };
-        tokio::task::spawn_blocking(fit).await.map_err(|_| host_failed())?
+        Ok(tokio::task::spawn_blocking(fit).await.map_err(|_| host_failed())??)
     }
 
     fn outgoing(&self, mut prompt: Prompt) -> Result<Outgoing, Failure> {
@@ -122,73 +130,72 @@ impl Connection {
             return Ok(said.and_then(Said::from_json).ok_or_else(host_failed)?);
         }
         turn.go_live().await?;
-        self.attempts(outgoing, &turn.node).await.map_err(|failure| match failure.code {
-            Code::ModelFailed => Stop::Told(failure.into()),
-            _ => Stop::Fatal(failure),
-        })
-    }
-
-    async fn attempts(&self, outgoing: &Outgoing, node: &Node) -> Result<Said, Failure> {
+        let node = &turn.node;
         let bytes = outgoing.body.len().max(outgoing.prompt.size()) as u64;
         let worst_case = self
             .price
             .of(Usage { input: bytes + UNSEEN_TOKENS, output: self.max_output_tokens.into() });
-        let mut attempt = 1;
-        loop {
-            let charge = ModelCharge::open(node, &self.name, worst_case).await?;
-            let setback = match self.send(outgoing).await {
-                Ok(Completion { said, usage }) => {
-                    tracing::debug!(attempt, ?usage, "completed");
-                    charge.settle(
-                        usage.map_or(Cost::Unknown, |usage| Cost::Known(self.price.of(usage))),
-                    );
-                    if usage.is_some_and(|usage| looks_cut(&outgoing.prompt, usage)) {
-                        let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
-                        node.tree().add_caveat(Caveat::new("input_may_be_cut", message));
-                    }
-                    return said.map_err(|why| self.no_answer(why));
-                }
-                Err(setback) => setback,
-            };
-            tracing::debug!(attempt, cause = setback.cause, "no completion");
-            charge.settle(setback.cost);
-            tokio::time::sleep(self.wait_before_retry(&setback, attempt, node)?).await;
-            attempt += 1;
-        }
+        let payee = || Payee::Model {
+            name: &self.name,
+            worst_case,
+            margin: self.margin.load(Ordering::Relaxed),
+        };
+        let send = || self.send(outgoing, node, worst_case);
+        let said = match self.backend {
+            Backend::Http(_) => {
+                let attempts = Attempts::new(node, &turn.target, Code::ModelFailed, MAX_ATTEMPTS);
+                attempts.send(payee, send).await?
+            }
+            // A script has no outages.
+            Backend::Scripted(_) => {
+                let charge = Charge::open(node, payee()).await?;
+                let (said, cost) = send().await;
+                charge.settle(cost);
+                said.map_err(|miss| Failure::new(Code::ModelFailed, miss.message))
+            }
+        };
+        said.flatten().map_err(|failure| Stop::Told(failure.into()))
     }
 
-    async fn send(&self, outgoing: &Outgoing) -> Result<Completion, Setback> {
-        match &self.backend {
+    async fn send(
+        &self,
+        outgoing: &Outgoing,
+        node: &Node,
+        worst_case: u64,
+    ) -> Sent<Result<Said, Failure>> {
+        let sent = match &self.backend {
             Backend::Http(client) => client.post(outgoing.body.clone()).await,
             Backend::Scripted(script) => {
                 script(&outgoing.prompt).play(&outgoing.prompt, self.max_output_tokens).await
             }
-        }
-    }
-
-    fn wait_before_retry(
-        &self,
-        setback: &Setback,
-        attempt: u32,
-        node: &Node,
-    ) -> Result<Duration, Failure> {
-        let cause = &setback.cause;
-        let wait = match setback.retry {
-            Retry::Never => return Err(self.failed(cause)),
-            _ if attempt == MAX_ATTEMPTS => {
-                return Err(self.failed(&format!("{cause}; it was tried {attempt} times")));
-            }
-            Retry::After(wait) => wait,
-            // Jitter keeps a batch's inputs from coming back in step.
-            Retry::Soon => {
-                (FIRST_BACK_OFF * (1 << (attempt - 1))).mul_f64(1.0 - fastrand::f64() / 4.0)
+        };
+        let Completion { said, usage } = match sent {
+            Ok(completion) => completion,
+            Err(Setback { cause, cost, retry, symptom }) => {
+                tracing::debug!(cause, "no completion");
+                let failure = self.failed(&cause);
+                return match symptom {
+                    Some(symptom) => (Err(Miss { symptom, retry, message: failure.message }), cost),
+                    None => (Ok(Err(failure)), cost),
+                };
             }
         };
-        if wait >= node.until.saturating_sub(node.tree().clock.now()) {
-            return Err(self
-                .failed(&format!("{cause}; waiting {wait:.1?} to retry would pass the deadline")));
+        tracing::debug!(?usage, "completed");
+        if usage.is_some_and(|usage| looks_cut(&outgoing.prompt, usage)) {
+            let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
+            node.tree().add_caveat(Caveat::new("input_may_be_cut", message));
         }
-        Ok(wait)
+        let cost = usage.map(|usage| self.price.of(usage));
+        let excess = cost.unwrap_or(0).saturating_sub(worst_case);
+        if excess > self.margin.fetch_max(excess, Ordering::Relaxed) {
+            tracing::warn!(
+                "cost overrun: a call to the model `{}` cost {} above its worst case, so later calls reserve that much more; \
+                 check that its server honours the cap on output tokens",
+                self.name,
+                Usd(excess)
+            );
+        }
+        (Ok(said.map_err(|why| self.no_answer(why))), cost.map_or(Cost::Unknown, Cost::Known))
     }
 
     fn no_answer(&self, why: NoAnswer) -> Failure {

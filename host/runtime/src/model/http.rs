@@ -21,7 +21,7 @@ const MAX_REPLY: Size = Size::mib(4);
 pub struct Endpoint {
     api: Api,
     pub(super) url: Url,
-    model: String,
+    pub(super) model: String,
     key: Key,
     max_tokens_field: &'static str,
 }

@@ -109,6 +109,11 @@ impl Model {
         matches!(&self.backend, Backend::Http(endpoint) if !crate::http::is_loopback(&endpoint.url))
     }
 
+    /// What its provider calls it.
+    pub(crate) fn providers_name(&self) -> Option<&str> {
+        if let Backend::Http(endpoint) = &self.backend { Some(&endpoint.model) } else { None }
+    }
+
     /// As a lock records it.
     pub(crate) fn reviewed(&self) -> Value {
         let Self { backend, price, max_output_tokens, max_input_size } = self;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use lazaret_core::purse::Cost;
 
 use super::conversation::{Completion, NoAnswer, Prompt, Said, ToolCall, Usage};
-use super::setback::{Retry, Setback};
+use super::setback::Setback;
+use crate::outage::Retry;
 
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -68,6 +69,7 @@ impl Reply {
             cause: "none of its `replies` matches".to_owned(),
             cost: Cost::Known(0),
             retry: Retry::Never,
+            symptom: None,
         };
         let said = self.said.ok_or_else(unscripted)?;
         let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;

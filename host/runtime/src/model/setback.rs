@@ -10,6 +10,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::Size;
+use crate::outage::{Retry, Symptom};
 
 pub(super) const PROMPT_TOO_LONG: &str =
     "the document is too long for its context window; nothing was cut";
@@ -40,13 +41,8 @@ pub(super) struct Setback {
     pub(super) cause: String,
     pub(super) cost: Cost,
     pub(super) retry: Retry,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Retry {
-    Never,
-    Soon,
-    After(Duration),
+    /// `None` if the server works, and the request is at fault.
+    pub(super) symptom: Option<Symptom>,
 }
 
 impl Setback {
@@ -55,6 +51,7 @@ impl Setback {
             cause: format!("its server cannot be reached ({cause}); check `base_url`"),
             cost: Cost::Known(0),
             retry: Retry::Soon,
+            symptom: Some(Symptom::Unavailable),
         }
     }
 
@@ -63,6 +60,7 @@ impl Setback {
             cause: "the connection broke before its answer was complete".to_owned(),
             cost: Cost::Unknown,
             retry: Retry::Soon,
+            symptom: Some(Symptom::Unavailable),
         }
     }
 
@@ -71,17 +69,18 @@ impl Setback {
             cause: format!("its reply is larger than the limit of {limit}"),
             cost: Cost::Unknown,
             retry: Retry::Never,
+            symptom: None,
         }
     }
 
     pub(super) fn within_success(error: &Value) -> Self {
         let said = error.to_string().to_lowercase();
-        let cause = match () {
-            () if mentions(&said, &SPENT_QUOTA) => QUOTA_IS_SPENT,
-            () if mentions(&said, &TOO_LONG) => PROMPT_TOO_LONG,
-            () => "its server reported an error",
+        let (cause, symptom) = match () {
+            () if mentions(&said, &SPENT_QUOTA) => (QUOTA_IS_SPENT, Some(Symptom::Refused)),
+            () if mentions(&said, &TOO_LONG) => (PROMPT_TOO_LONG, None),
+            () => ("its server reported an error", Some(Symptom::Unavailable)),
         };
-        Self { cause: cause.to_owned(), cost: Cost::Unknown, retry: Retry::Never }
+        Self { cause: cause.to_owned(), cost: Cost::Unknown, retry: Retry::Never, symptom }
     }
 
     pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &Value) -> Self {
@@ -116,7 +115,15 @@ impl Setback {
             Some("false") => false,
             _ => may_pass,
         };
+        let symptom = match code {
+            401 => Some(Symptom::KeyRejected),
+            // The words that tell of a spent quota could be a mail's, quoted back.
+            _ if is_spent => Some(Symptom::Refused),
+            300..=399 | 403 | 404 => Some(Symptom::Refused),
+            _ => (may_pass || retries).then_some(Symptom::Unavailable),
+        };
         Self {
+            symptom,
             cause: format!("{cause} (HTTP {code})"),
             // These turn a request away unread. After any other server error, it may have been billed.
             cost: if code < 500 || matches!(code, 503 | 529) {

@@ -19,6 +19,7 @@ pub(crate) struct ModelTable {
     max_input_size: Option<Size>,
     usd_per_million_input: Option<Usd>,
     usd_per_million_output: Option<Usd>,
+    pub(crate) outage_timeout: Option<Timeout>,
     replies: Option<Vec<Rule>>,
 }
 

@@ -32,6 +32,7 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
         "security": {
             "string_bits": string, "value_bits": value,
             "require_signatures": config.signers.are_required,
+            "require_audit": config.requires_audit,
             "compile_timeout": (compiling.time != usual.time).then(|| compiling.time.to_string()),
             "compile_memory": (compiling.memory != usual.memory).then(|| compiling.memory.to_string()),
         },

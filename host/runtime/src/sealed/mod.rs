@@ -89,6 +89,7 @@ impl Node {
         let json = piece.json().map_err(refused)?;
         self.audit(|| Event::Unsealed { sha256: Sha::of(&[json.as_bytes()]) });
         self.note_read(piece.provenance());
+        piece.mark_read();
         Ok(json.to_owned())
     }
 }

@@ -68,6 +68,12 @@ impl Piece {
         }
     }
 
+    pub(super) fn mark_read(&self) {
+        if let Self::Document(held) = self {
+            held.mark_read();
+        }
+    }
+
     pub(super) fn json(&self) -> Result<&str, Rejection> {
         match self {
             Self::Text(json, _) => Ok(json),
@@ -131,6 +137,11 @@ impl Vault {
     #[cfg(test)]
     pub(crate) fn copy_from(&mut self, other: &Self) {
         self.pieces.extend(other.pieces.clone());
+    }
+
+    /// For handles whose text a run is handed in their place.
+    pub(crate) fn mark_read(&self) {
+        self.pieces.values().for_each(Piece::mark_read);
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -51,7 +51,7 @@ impl Tape {
         };
         let component = engine.load(agent).await.map_err(|error| match error {
             LoadError::Invalid(error) => unfit(&error),
-            LoadError::TooCostly(failure) => unfit(&failure.message),
+            LoadError::TooCostly(failure) | LoadError::TimedOut(failure) => unfit(&failure.message),
             LoadError::TooLarge => unfit(&"no sandbox can hold it"),
         })?;
         let mut linker = Linker::new(&engine.wasm);

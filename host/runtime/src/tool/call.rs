@@ -21,6 +21,7 @@ use crate::containment::Defence;
 use crate::document::Held;
 use crate::effect::{self, Mishap, Stop, Underway, denied};
 use crate::journal::Turn;
+use crate::outage::Symptom;
 use crate::owned::Owned;
 use crate::told::{Offer, Told};
 use crate::tree::{Node, Step};
@@ -61,6 +62,16 @@ pub(crate) fn begin(
 ) -> Result<Underway<Fetched>, Failure> {
     let (id, name) = (node.next_call(), node.grant.bound_name(&format!("tool:{slot}")));
     let Some(ready) = name.and_then(|name| node.tree().runtime().toolbox().get(name)) else {
+        if node
+            .tree()
+            .runtime()
+            .config()
+            .tools
+            .get(slot)
+            .is_some_and(|it| it.effect.changes_things())
+        {
+            node.tree().note_refused_write(&format!("tool:{slot}"));
+        }
         // The name is the guest's text, so the refusal does not repeat it.
         let given = listed(node.grant.slots(Kind::Tool).map(|(_, name)| name));
         return Ok(Underway::Refused(denied(
@@ -148,22 +159,45 @@ impl Ready {
         Fetched { from: self.clone(), result, provenance, document }
     }
 
-    /// Whatever can fail before the request leaves is done first, so that no doubt comes of it.
+    /// Whatever can fail before a write leaves is done first, so that no doubt comes of it.
     async fn send(&self, turn: &Turn, arguments: Map<String, Value>) -> Result<Value, Stop> {
-        let (node, id) = (&turn.node, turn.id);
-        let (subject, tool) = (format!("the tool `{}`", self.name), &self.tool);
-        let sending = match &self.route {
+        let (node, effect) = (&turn.node, self.tool.effect);
+        let subject = format!("the tool `{}`", self.name);
+        if let Route::Http(endpoint) = &self.route
+            && let Err(why) = endpoint.request(arguments.clone())
+        {
+            let message = format!("the input for `{}` was refused: {why}", self.name);
+            return Err(Told::new(Code::InvalidInput, message).into());
+        }
+        if !effect.changes_things() {
+            let send = || async {
+                let sending = self.prepare(turn, arguments.clone()).await?;
+                self.checked_result(node, sending.await?).await
+            };
+            return effect::read(turn, &subject, send).await;
+        }
+        let sending = node.within(self.prepare(turn, arguments)).await?;
+        let sending = sending.map_err(|mishap| effect::failed(mishap.describe(&subject)))?;
+        effect::perform(turn, &subject, effect, async {
+            self.checked_result(node, sending.await?).await
+        })
+        .await
+    }
+
+    /// Connects and encodes. Nothing is sent until what it gives is awaited.
+    async fn prepare<'a>(
+        &'a self,
+        turn: &'a Turn,
+        arguments: Map<String, Value>,
+    ) -> Result<Sending<'a>, Mishap> {
+        let (node, id, tool) = (&turn.node, turn.id, &self.tool);
+        Ok(match &self.route {
             Route::Function(function) => {
                 let call = Call { run: node.id, id, arguments: arguments.into() };
-                Box::pin(in_time(tool.timeout, function.clone().call(call))) as Sending<'_>
+                Box::pin(in_time(tool.timeout, function.clone().call(call)))
             }
             Route::Http(endpoint) => {
-                let request = endpoint.request(arguments).map_err(|why| {
-                    Told::new(
-                        Code::InvalidInput,
-                        format!("the input for `{}` was refused: {why}", self.name),
-                    )
-                })?;
+                let request = endpoint.request(arguments).map_err(Mishap::Failed)?;
                 let request = match tool.effect.changes_things() {
                     true => request.header("Idempotency-Key", id.to_string()),
                     false => request,
@@ -174,19 +208,13 @@ impl Ready {
                 ))
             }
             Route::Mcp { link, name } => {
-                let session = node.within(link.session()).await?.map_err(|cause| {
+                let session = link.session().await.map_err(|cause| {
                     node.log(&self.name, &cause);
-                    effect::failed(format!(
-                        "{subject} gave no result: its server cannot be reached"
-                    ))
+                    unreachable("its server")
                 })?;
                 Box::pin(link.call(session, turn, tool, name, arguments))
             }
-        };
-        effect::perform(turn, &subject, tool.effect, async {
-            self.checked_result(node, sending.await?).await
         })
-        .await
     }
 
     async fn checked_result(&self, node: &Node, result: Value) -> Result<Value, Mishap> {
@@ -220,6 +248,10 @@ async fn in_time(
     work: impl Future<Output = Result<Value, Mishap>>,
 ) -> Result<Value, Mishap> {
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(too_slow(limit)))
+}
+
+pub(super) fn unreachable(subject: &str) -> Mishap {
+    Mishap::TurnedAway(Symptom::Unavailable, format!("{subject} cannot be reached"))
 }
 
 pub(super) fn too_slow(limit: Duration) -> Mishap {

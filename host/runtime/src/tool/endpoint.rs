@@ -6,8 +6,9 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName
 use reqwest::{Client, Method, RequestBuilder, Url};
 use serde_json::{Map, Value};
 
-use super::call::too_large;
+use super::call::{too_large, unreachable};
 use crate::effect::Mishap;
+use crate::outage::Symptom;
 use crate::{Error, Size, http};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -178,17 +179,19 @@ impl Template {
 pub(super) async fn send(request: RequestBuilder, limit: Size) -> Result<Value, Mishap> {
     let mut response =
         request.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
-            true => Mishap::Failed("it cannot be reached".to_owned()),
+            true => unreachable("it"),
             false => Mishap::Unconfirmed("the connection was lost".to_owned()),
         })?;
     let status = response.status();
     if !status.is_success() {
         let cause = format!("it answered with HTTP {}", status.as_u16());
-        // A redirect or a gateway's error can come after the work was done.
-        return Err(if status.is_client_error() {
-            Mishap::Failed(cause)
-        } else {
-            Mishap::Unconfirmed(cause)
+        return Err(match status.as_u16() {
+            // An agent chooses part of the URL, so even a 401 can be one input's doing.
+            401 | 403 => Mishap::TurnedAway(Symptom::Refused, cause),
+            408 | 429 => Mishap::TurnedAway(Symptom::Unavailable, cause),
+            400..=499 => Mishap::Failed(cause),
+            // A redirect or a gateway's error can come after the work was done.
+            _ => Mishap::Unconfirmed(cause),
         });
     }
     let body = http::body_within(&mut response, limit).await;

@@ -17,7 +17,7 @@ use rmcp::{RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
 
 use super::Tool;
-use super::call::{too_large, too_slow};
+use super::call::{too_large, too_slow, unreachable};
 use super::endpoint::{Key, json_or_text};
 use super::process::Process;
 use super::server::{Place, Server};
@@ -284,7 +284,7 @@ fn mishap(error: &ServiceError, tool: &Tool, is_remote: bool, log: impl Fn(&str)
         ServiceError::TransportSend(error)
             if http_error(&*error.error).is_some_and(reqwest::Error::is_connect) =>
         {
-            Mishap::Failed("its server cannot be reached".to_owned())
+            unreachable("its server")
         }
         // The client ends a stream whose event is too large, and does not say why.
         ServiceError::TransportSend(_) | ServiceError::TransportClosed if is_remote => {

@@ -40,6 +40,7 @@ pub(crate) struct ToolTable {
     #[serde(default)]
     bounds: BTreeMap<String, Bound>,
     timeout: Option<Timeout>,
+    pub(crate) outage_timeout: Option<Timeout>,
     max_result_size: Option<Size>,
     #[serde(default)]
     as_document: bool,

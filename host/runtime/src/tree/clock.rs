@@ -58,6 +58,14 @@ impl Clock {
         let _stopping = Stopping::new(self);
         work.await
     }
+
+    /// Sets it back to an earlier time, for a wait that turned out to be no fault of the input's.
+    pub(crate) fn rewind_to(&self, time: Duration) {
+        let mut hands = lock(&self.0);
+        let time = time.min(hands.shown());
+        hands.started = Instant::now() - time;
+        hands.stopped = hands.stopped.map(|(_, count)| (time, count));
+    }
 }
 
 impl Hands {

@@ -176,7 +176,7 @@ impl Account {
         let Err(error) = told else { return Ok(Some(hold)) };
         hold.settle(Cost::Known(0));
         let message = format!("the spend could not be recorded, so nothing was sent: {error}");
-        Err(Failure::new(Code::HostFailed, message))
+        Err(Failure::of_storage(message))
     }
 }
 
@@ -217,12 +217,14 @@ impl Drop for Hold {
         let total = &self.tree.terms.total;
         let mut purse = lock(&total.purse);
         purse.settle(self.worst_case, self.cost);
+        // An overrun stops its own tree's calls. Other inputs go on, and reserve more.
+        purse.clear_overrun();
         // If this is lost, the record still has the reservation, which errs on the safe side.
         _ = total.tell(self.worst_case, purse.committed());
         drop(purse);
         total.settled.notify_waiters();
         match self.cost {
-            Cost::Unknown if self.worst_case > 0 => self.tree.add_caveat(cost_unknown()),
+            Cost::Unknown if self.worst_case > 0 => self.tree.note_unknown_cost(),
             Cost::Known(cost) if cost > self.worst_case => {
                 let message = format!(
                     "a model call cost {}, above the {} reserved for it",
@@ -234,13 +236,6 @@ impl Drop for Hold {
             _ => {}
         }
     }
-}
-
-pub(super) fn cost_unknown() -> Caveat {
-    Caveat::new(
-        "cost_unknown",
-        "a model call reported no usage, so it is counted at its worst case",
-    )
 }
 
 fn explain(refusal: Refusal, call: Call, worst_case: u64) -> Failure {
@@ -266,7 +261,7 @@ fn short(shortfall: Shortfall, call: Call, worst_case: u64, flag: &str) -> Failu
         }
         Shortfall::Funds { .. } => format!("the money that is left buys no fuel; raise {flag}"),
         Shortfall::Overrun => {
-            "an earlier call cost more than its worst case, so no further paid call is sent; \
+            "an earlier call cost more than its worst case, so this input sends no further paid call; \
             check that the server honours the cap on output tokens"
                 .to_owned()
         }

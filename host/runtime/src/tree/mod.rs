@@ -2,10 +2,12 @@
 
 mod brood;
 mod clock;
+mod ending;
 mod funds;
 mod node;
 mod record;
 mod tank;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -13,26 +15,35 @@ use std::time::Duration;
 
 use lazaret_core::bound::Amount;
 use lazaret_core::ledger::{Ledger, Spend};
-use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
+use lazaret_core::outcome::{Caveat, Code, Failure};
 
 pub(crate) use self::brood::{Brood, Ladder, Seat};
 use self::clock::Clock;
+use self::ending::Ending;
 pub(crate) use self::funds::{Account, Hold, SpendHook, Total};
 pub(crate) use self::node::{Duty, Node, Origin, Start};
 pub use self::record::{Denial, Record, Step, Verdict, Way};
 pub(crate) use self::tank::Tank;
+pub(crate) use self::writes::SOME_FOLDER;
+use self::writes::WriteAttempts;
+use crate::batch::Signals;
 use crate::effect::unrecorded_write;
 use crate::folder::Usage;
 use crate::front::{Narrowing, Order};
 use crate::journal::{Recalled, Recording, Trail};
 use crate::task::WriteHook;
-use crate::{Limits, Report, RunId, Runtime, Task, lock};
+use crate::{Input, Limits, RunId, Runtime, Sha, Task, lock};
 
 /// What holds for every input of a job.
 pub(crate) struct Terms {
     pub(crate) runtime: Runtime,
     pub(crate) agent: Arc<str>,
-    pub(crate) total: Total,
+    /// Of the task's JSON input.
+    pub(crate) input_sha256: Sha,
+    pub(crate) total: Arc<Total>,
+    pub(crate) signals: Arc<Signals>,
+    /// Whether its root may change anything.
+    pub(crate) may_write: bool,
     /// The operator's, less what the caller gave up.
     pub(crate) limits: Limits,
     pub(crate) narrowings: Vec<Narrowing>,
@@ -60,7 +71,13 @@ pub(crate) struct Tree {
     pub(crate) totals: Mutex<BTreeMap<(String, String), Amount>>,
     /// The approvals that were not given. It is held during a question, so they come one at a time.
     pub(crate) refusals: tokio::sync::Mutex<u32>,
+    /// The digest of its input's content, where a batch or a breaker needs that.
+    pub(crate) content_sha256: OnceLock<Sha>,
+    /// Whether its input has failed before while others succeeded.
+    pub(crate) has_failed_alone: bool,
     has_begun_writing: Mutex<bool>,
+    write_attempts: Mutex<WriteAttempts>,
+    ending: Mutex<Ending>,
     caveats: Mutex<Vec<Caveat>>,
 }
 
@@ -76,7 +93,7 @@ impl Tree {
     pub(crate) fn new(
         terms: &Arc<Terms>,
         task: &Task,
-        source: String,
+        input: &Input,
         order: Option<Arc<Order>>,
     ) -> Arc<Self> {
         let past = task.resumes.as_ref().map(|resumed| &resumed.past);
@@ -92,7 +109,11 @@ impl Tree {
             } else {
                 trail
             },
-            source,
+            source: input.source.clone(),
+            content_sha256: OnceLock::new(),
+            has_failed_alone: input.has_failed_alone,
+            write_attempts: Mutex::default(),
+            ending: Mutex::default(),
             ledger: Mutex::new(Ledger::new((&terms.limits).into())),
             terms: terms.clone(),
             order,
@@ -124,7 +145,7 @@ impl Tree {
         self.has_begun_writing = past.has_written().into();
         self.caveats = past.caveats.clone().into();
         if past.has_unknown_cost {
-            self.add_caveat(funds::cost_unknown());
+            self.note_unknown_cost();
         }
     }
 
@@ -171,26 +192,8 @@ impl Tree {
         record(&self.report(Err(standing))).map_err(unrecorded_write)
     }
 
-    /// The result as it stands, without the children.
-    pub(crate) fn report(&self, outcome: Outcome) -> Report {
-        let mut caveats = lock(&self.caveats).clone();
-        let has_plainly_failed = outcome
-            .as_ref()
-            .is_err_and(|it| !matches!(it.code, Code::OutcomeUnknown | Code::Suspended));
-        if has_plainly_failed && *lock(&self.has_begun_writing) {
-            let message = "a write was sent before it ended, and running it again may repeat that";
-            caveats.push(Caveat::new("write_sent", message));
-        }
-        Report {
-            source: self.source.clone(),
-            run: self.id,
-            agent: (*self.terms.agent).to_owned(),
-            outcome,
-            caveats,
-            spend: self.spend(),
-            children: Vec::new(),
-            transcript: Vec::new(),
-        }
+    pub(crate) fn has_begun_writing(&self) -> bool {
+        *lock(&self.has_begun_writing)
     }
 }
 

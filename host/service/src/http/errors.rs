@@ -1,14 +1,17 @@
 //! JSON bodies, and refusals as those.
 
+use std::time::Duration;
+
 use axum::extract::{FromRequestParts, Path};
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use lazaret_core::json_line;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::Line;
 use crate::line::Cause;
 use crate::refusal::{Kind, Refusal};
 
@@ -38,6 +41,19 @@ impl<T: Serialize> IntoResponse for Json<T> {
     }
 }
 
+impl IntoResponse for &Line {
+    fn into_response(self) -> Response {
+        let mut response = Json(self).into_response();
+        response.headers_mut().extend(self.is_retryable().then(|| retry_after(Duration::ZERO)));
+        response
+    }
+}
+
+/// In whole seconds, and at least one.
+fn retry_after(wait: Duration) -> (HeaderName, HeaderValue) {
+    (RETRY_AFTER, (wait.as_secs() + 1).into())
+}
+
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
         Self { error: refusal.into() }
@@ -46,11 +62,11 @@ impl From<Refusal> for Refused {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let kind = self.kind;
+        let (kind, wait) = (self.kind, self.retry_after.unwrap_or_default());
         let status = StatusCode::from_u16(kind.http_status()).unwrap_or(StatusCode::BAD_REQUEST);
         let mut response = (status, Json(Refused::from(self))).into_response();
         let header = match kind {
-            Kind::Busy | Kind::Unavailable => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            Kind::Busy | Kind::Unavailable => Some(retry_after(wait)),
             Kind::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             _ => None,
         };

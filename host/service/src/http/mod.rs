@@ -42,13 +42,13 @@ pub async fn serve(
     check_address(&service.settings, address)?;
     let listener =
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    // The log has the cause, and runs that need no journal can still be served.
-    _ = service.take_up_unfinished().await;
+    service.sweep(true).await;
     let (router, address) = (router(&service), listener.local_addr()?);
     let connections = connection::Connections::new(service.settings.serve.client_timeout.0);
     tracing::info!(%address, "listening on http://{address}");
     tokio::select! {
         () = connections.accept(&listener, router) => {}
+        never = service.keep_sweeping() => match never {},
         () = signal() => {}
     }
     drop(listener);

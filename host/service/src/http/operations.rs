@@ -16,6 +16,7 @@ use super::errors::{Json, Refused, Segment};
 use super::upload::parse_json;
 use super::{Caller, read_body};
 use crate::Service;
+use crate::metrics::Levels;
 use crate::refusal::{Kind, Refusal};
 
 #[derive(Serialize, ToSchema)]
@@ -77,7 +78,12 @@ pub(super) struct Answered {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Health {
+    /// `ok`, or `degraded` if there are problems.
     status: &'static str,
+    /// `journal_failing`, or `outage` while a model or a read tool is down.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    problems: Vec<&'static str>,
 }
 
 /// List the agents that this token may run
@@ -153,7 +159,13 @@ pub(super) async fn answer(
 /// Say whether it can take runs
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "It can", body = Health)))]
 pub(super) async fn health(State(service): State<Arc<Service>>) -> Result<Json<Health>, Refusal> {
-    service.check_health().map(|()| Json(Health { status: "ok" }))
+    service.check_health()?;
+    service.check_audit()?;
+    let Levels { is_journal_failing, outages, .. } = service.levels();
+    let problems =
+        [is_journal_failing.then_some("journal_failing"), (outages > 0).then_some("outage")];
+    let problems = Vec::from_iter(problems.into_iter().flatten());
+    Ok(Json(Health { status: if problems.is_empty() { "ok" } else { "degraded" }, problems }))
 }
 
 /// Give the metrics of the whole service, for Prometheus

@@ -58,7 +58,7 @@ struct Document(Vec<u8>);
     params(
         ("agent" = String, Path, example = "triage"),
         Options,
-        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "A retry with the same key gets the first result."),
+        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "A retry with the same key gets the first result, unless that was `retryable`."),
         ("Prefer" = Option<String>, Header, nullable = false, example = "respond-async", description = "`respond-async` asks for an id at once."),
     ),
     request_body(content((Document = "application/octet-stream"), (RunForm = "multipart/form-data"))),
@@ -72,6 +72,7 @@ struct Document(Vec<u8>);
         (status = 413, description = "The body is too large", body = Refused),
         (status = 422, description = "The input, the schema or the key cannot be used", body = Refused),
         (status = 429, description = "The queue is full", body = Refused, headers(("Retry-After" = u32))),
+        (status = 503, description = "A model, a tool, the journal or NATS is down, or the service is stopping", body = Refused, headers(("Retry-After" = u32))),
     ),
 )]
 pub(super) async fn start(
@@ -139,14 +140,14 @@ pub(super) async fn start(
         });
     }
     let _on_hang_up = (!is_detached).then(|| live.cancellation.clone().drop_guard());
-    Ok(Json(&*service.result_of(&live).await?).into_response())
+    Ok(service.result_of(&live).await?.into_response())
 }
 
 impl IntoResponse for State {
     fn into_response(self) -> Response {
         match self {
             Self::Pending(pending) => (StatusCode::ACCEPTED, Json(pending)).into_response(),
-            Self::Ended(line) => Json(&*line).into_response(),
+            Self::Ended(line) => line.into_response(),
         }
     }
 }

@@ -30,20 +30,19 @@ pub(super) fn too_large(limit: Size) -> Refusal {
     Kind::TooLarge.because(format_args!("the body is larger than the limit of {limit}"))
 }
 
-/// A length that is declared is refused before a byte is read.
+/// A declared length that cannot fit is refused before a byte is read. Only the bytes that have come
+/// are held, so a slow client cannot take the room of others by promising much.
 pub(crate) async fn read_body(
     body: Body,
     limit: Size,
     patience: Duration,
     mut place: Option<&mut Place>,
 ) -> Result<Vec<u8>, Refusal> {
-    let mut make_room = |bytes: u64| match bytes <= limit.0 {
-        true => place.as_mut().map_or(Ok(()), |place| place.hold(bytes as usize)),
-        false => Err(too_large(limit)),
-    };
-    let declared = body.size_hint().lower();
-    make_room(declared)?;
-    let (mut bytes, mut chunks) = (Vec::with_capacity(declared as usize), body.into_data_stream());
+    let within_limit =
+        |bytes: u64| if bytes <= limit.0 { Ok(bytes as usize) } else { Err(too_large(limit)) };
+    let declared = within_limit(body.size_hint().lower())?;
+    place.iter().try_for_each(|place| place.could_hold(declared))?;
+    let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
     let started = Instant::now();
     loop {
         let earned = Duration::from_secs_f64(bytes.len() as f64 / SLOWEST_BYTES_A_SECOND);
@@ -56,7 +55,8 @@ pub(crate) async fn read_body(
         })?;
         let Some(chunk) = next else { return Ok(bytes) };
         let chunk = chunk.map_err(|_| Kind::BadRequest.because("the body is cut short"))?;
-        make_room((bytes.len() + chunk.len()) as u64)?;
+        let length = within_limit((bytes.len() + chunk.len()) as u64)?;
+        place.iter_mut().try_for_each(|place| place.hold(length))?;
         bytes.extend_from_slice(&chunk);
     }
 }

@@ -57,7 +57,7 @@ pub(crate) async fn over_http(
     if !request.headers().contains_key("mcp-session-id")
         && sessions.sessions.read().await.len() >= MAX_SESSIONS
     {
-        return Err(Kind::Busy.because("this token has too many MCP sessions open"));
+        return Err(Kind::Busy.for_now("this token has too many MCP sessions open"));
     }
     // It takes no place in the queue, since it may be what cancels a run that has one.
     let (parts, body) = request.into_parts();

@@ -75,7 +75,7 @@ impl AgentTool {
         result
     }
 
-    pub(super) fn refusal(&self, Refusal { kind, message }: Refusal) -> String {
+    pub(super) fn refusal(&self, Refusal { kind, message, .. }: Refusal) -> String {
         let is_a_strangers =
             self.outline.input_schema().is_some() && self.outline.has_unvouched_words();
         match kind {

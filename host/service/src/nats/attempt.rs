@@ -1,17 +1,17 @@
 //! One worker's try at one job. Nothing is spent or written before the job's record says so.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
-use lazaret::front::{Order, Overseer};
-use lazaret::{Agent, Caveat, Code, Failure, RunId, Size, Spend, Status};
+use lazaret::front::{Availability, Order, Overseer};
+use lazaret::{Agent, Caveat, Code, Failure, RunId, Size, Status};
 use tokio::time::timeout;
 
 use super::job::Job;
 use super::objects::Lack;
-use super::record::{Bid, Claim, Outcome, Stored, redelivered};
+use super::record::{Before, Bid, Claim, Outcome, Stored};
 use super::{Link, Record, Worker};
 use crate::budget::{self, Budget};
 use crate::line::audit_only;
@@ -20,6 +20,17 @@ use crate::{Line, Upload};
 /// A larger result goes in the object store.
 const MAX_IN_RECORD: usize = 32 << 10;
 
+/// How long a job that was handed back waits, unless an outage's next probe says otherwise.
+const BEFORE_NEXT_ATTEMPT: Duration = Duration::from_secs(5);
+
+/// What becomes of a job's message.
+pub(super) enum Handled {
+    /// The job has its result, or is another's.
+    Done,
+    /// It comes again after this long.
+    HandedBack(Duration),
+}
+
 struct Attempt {
     link: Link,
     run: RunId,
@@ -27,22 +38,33 @@ struct Attempt {
     budget: Option<Budget>,
 }
 
-/// Why a job gives no report: a fault of its own, which is its result, or an outage, which is not.
+/// An attempt's outcome, and whether an outage or a fault of storage stopped it.
+struct Ran {
+    outcome: Outcome,
+    was_interrupted: bool,
+}
+
+/// Why a job gives no report: a fault of its own, which is its result, or of NATS, which is not.
 enum Setback {
     Failed(Failure),
     Outage(anyhow::Error),
 }
 
 impl Worker {
-    /// If this passes, the job has its result or is another's, and its message can go.
     pub(super) async fn see_to(
         &self,
         job: Job,
         sequence: u64,
         was_delivered: bool,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Handled> {
         let (link, run, started) = (&self.link, job.run, Instant::now());
-        let _alone = if was_delivered { Some(self.suspects.lock().await) } else { None };
+        let is_probe = match self.can_start(&job).await {
+            Ok(is_probe) => is_probe,
+            Err(wait) => return Ok(Handled::HandedBack(wait)),
+        };
+        let is_suspect =
+            was_delivered && link.record(run).await?.is_none_or(|it| !it.workers.is_empty());
+        let _alone = if is_suspect { Some(self.suspects.lock().await) } else { None };
         let mut cancellations =
             link.0.client.subscribe(link.subject(&format!("cancelled.{run}"))).await?;
         let attempt = Arc::new(Attempt {
@@ -65,15 +87,17 @@ impl Worker {
         {
             link.write_off(budget, run).await;
         }
-        let Claim::Granted { carried, lost } = claim else {
+        let Claim::Granted(before) = claim else {
             tracing::info!(%run, "not run, since it has ended or is a copy");
             link.notify("ended", run).await;
-            return Ok(());
+            return Ok(Handled::Done);
         };
 
-        // This journal may have the lost attempt under the job's own id.
-        let mut order = Order::new(if lost == 0 { run } else { attempt.id }, attempt.clone());
-        (order.caller, order.carried) = (job.caller.clone(), carried);
+        // This journal may have an earlier attempt under the job's own id.
+        let mut order =
+            Order::new(if before.is_first_attempt() { run } else { attempt.id }, attempt.clone());
+        (order.caller, order.carried, order.is_probe) =
+            (job.caller.clone(), before.spend, is_probe);
         let order = Arc::new(order);
         let watching = async {
             loop {
@@ -88,45 +112,86 @@ impl Worker {
             ran = self.run(&job, &order) => ran,
             never = watching => never,
         };
-        let concluded = self.conclude(&job, &attempt, ran, (carried, lost)).await;
+        let concluded = self.conclude(&job, &attempt, ran, before).await;
         // After the result, so that the purse never has less than the record.
         if let Some(budget) = &job.budget {
             budget::close(&link.purse(budget), &attempt.in_purse(), &order).await;
         }
-        concluded.map(|line| line.log(job.caller.as_deref(), started.elapsed()))
+        let Some(line) = concluded? else { return Ok(Handled::HandedBack(BEFORE_NEXT_ATTEMPT)) };
+        line.log(job.caller.as_deref(), started.elapsed());
+        Ok(Handled::Done)
     }
 
+    /// Says whether the job is to probe an outage, or else how long it has to wait.
+    async fn can_start(&self, job: &Job) -> Result<bool, Duration> {
+        let runtime = &self.prepared.runtime;
+        let is_journal_failing = runtime.journal_fault().is_some();
+        if is_journal_failing && (job.spec.record || runtime.requires_audit()) {
+            return Err(BEFORE_NEXT_ATTEMPT);
+        }
+        if !is_journal_failing && runtime.outages().is_empty() {
+            return Ok(false);
+        }
+        // A job that cannot be prepared gets that as its result.
+        let Ok(prepared) = self.prepare(job).await else { return Ok(false) };
+        if is_journal_failing && prepared.may_write() {
+            return Err(BEFORE_NEXT_ATTEMPT);
+        }
+        match prepared.availability() {
+            Availability::Up => Ok(false),
+            Availability::Probe(_) => Ok(true),
+            Availability::Down(outage) => Err(outage.retry_after.max(Duration::from_secs(1))),
+        }
+    }
+
+    /// Gives the job's result, or `None` if it was handed back.
     async fn conclude(
         &self,
         job: &Job,
         attempt: &Attempt,
-        ran: Result<Outcome, Setback>,
-        (carried, lost): (Spend, usize),
-    ) -> anyhow::Result<Line> {
+        ran: Result<Ran, Setback>,
+        before: Before,
+    ) -> anyhow::Result<Option<Line>> {
         let run = job.run;
-        let mut outcome = match ran {
-            Ok(outcome) => outcome,
+        let Ran { mut outcome, was_interrupted } = match ran {
+            Ok(ran) => ran,
             Err(Setback::Outage(error)) => return Err(error),
-            Err(Setback::Failed(failure)) => Outcome {
-                line: Line {
-                    spend: carried,
+            Err(Setback::Failed(failure)) => {
+                let line = Line {
+                    spend: before.spend,
                     ..Line::failed(run, &job.spec.agent, &job.source, failure)
-                },
-                tree: None,
-            },
+                };
+                Ran { outcome: Outcome { line, tree: None }, was_interrupted: false }
+            }
         };
-        outcome.line.run = run;
-        outcome.line.caveats.extend((lost > 0).then(|| redelivered(lost, &self.name, attempt.id)));
+        let line = &mut outcome.line;
+        let hand_back = |record: &mut Option<Record>| {
+            let hand_back = |it: &mut Record| {
+                it.hand_back(attempt.id, line.spend, !was_interrupted, self.most_attempts)
+            };
+            record.as_mut().is_some_and(hand_back)
+        };
+        if line.is_retryable() && self.link.edit_record(run, hand_back).await? {
+            let cause = line.error.as_ref().map(|failure| &failure.message);
+            tracing::warn!(%run, cause, "handed back, since it failed for a cause that may pass");
+            return Ok(None);
+        }
+        // It was the attempts that failed for a passing cause that used its budget up.
+        if before.was_handed_back && !line.caveats.contains(&Caveat::write_sent()) {
+            line.error.iter_mut().for_each(|it| it.retryable |= it.code == Code::BudgetExceeded);
+        }
+        line.run = run;
+        line.caveats.extend(before.caveat(&self.name, attempt.id));
         if outcome.line.status() == Status::Suspended {
             outcome.line.caveats.push(Caveat::new(
                 "on_worker",
                 format!("it waits in the journal of `{}`", self.name),
             ));
         }
-        attempt.store(&outcome).await.map(|()| outcome.line)
+        attempt.store(&outcome).await.map(|()| Some(outcome.line))
     }
 
-    async fn run(&self, job: &Job, order: &Arc<Order>) -> Result<Outcome, Setback> {
+    async fn run(&self, job: &Job, order: &Arc<Order>) -> Result<Ran, Setback> {
         let prepared = self.prepare(job).await?;
         let (limit, mut upload) =
             (prepared.input_size(), Upload { source: job.source.clone(), documents: Vec::new() });
@@ -136,7 +201,8 @@ impl Worker {
             left.0 -= bytes.len() as u64;
             upload.documents.push((document.name.clone(), bytes));
         }
-        let line = prepared.run_ordered(upload.into(), order.clone()).await.into();
+        let report = prepared.run_ordered(upload.into(), order.clone()).await;
+        let was_interrupted = report.bookkeeping.was_interrupted;
         let (runtime, run) = (self.prepared.runtime.clone(), order.id);
         let tree = match job.keeps_tree {
             true => tokio::task::spawn_blocking(move || runtime.journal().ok()?.history(run).ok())
@@ -145,7 +211,10 @@ impl Worker {
                 .flatten(),
             false => None,
         };
-        Ok(Outcome { line, tree: tree.map(audit_only) })
+        Ok(Ran {
+            outcome: Outcome { line: report.into(), tree: tree.map(audit_only) },
+            was_interrupted,
+        })
     }
 
     async fn prepare(&self, Job { spec, .. }: &Job) -> Result<lazaret::Job, Setback> {

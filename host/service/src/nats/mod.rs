@@ -46,6 +46,7 @@ struct Shared {
     /// Changes to a purse from one process would only collide.
     purse_turn: tokio::sync::Mutex<()>,
     has_warned_of_no_workers: std::sync::atomic::AtomicBool,
+    has_warned_of_a_hand_back: std::sync::atomic::AtomicBool,
 }
 
 impl Link {
@@ -156,6 +157,7 @@ impl Shared {
             objects,
             purse_turn: Default::default(),
             has_warned_of_no_workers: Default::default(),
+            has_warned_of_a_hand_back: Default::default(),
         })
     }
 }

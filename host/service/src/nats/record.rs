@@ -24,7 +24,7 @@ pub(crate) struct Record {
     pub(crate) caller: Option<String>,
     /// Of the message that it is run from. Any other is a copy that was sent again.
     sequence: Option<u64>,
-    /// The worker of each attempt.
+    /// The worker of each attempt that did not hand it back.
     pub(crate) workers: Vec<String>,
     /// The latest attempt. No other can change the record.
     holder: Option<RunId>,
@@ -36,6 +36,9 @@ pub(crate) struct Record {
     pub(super) writes: BTreeSet<String>,
     pub(super) is_cancelled: bool,
     pub(super) result: Option<Stored>,
+    /// Set once an attempt has handed it back: how many of those failed without an outage to blame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lone_failures: Option<usize>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -63,10 +66,18 @@ pub(super) struct Bid<'a> {
     pub(super) expired: Option<bool>,
 }
 
+/// What a job's earlier attempts left.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Before {
+    pub(super) spend: Spend,
+    /// How many workers were lost while they ran it.
+    pub(super) lost: usize,
+    pub(super) was_handed_back: bool,
+}
+
 #[derive(Debug, PartialEq)]
 pub(super) enum Claim {
-    /// With what earlier attempts had used, and how many they were.
-    Granted { carried: Spend, lost: usize },
+    Granted(Before),
     /// It has its result, now or from before.
     Ended,
     /// The message is a copy of one that is still in hand.
@@ -94,6 +105,7 @@ impl Record {
             writes: BTreeSet::new(),
             is_cancelled: false,
             result: None,
+            lone_failures: None,
         }
     }
 
@@ -135,6 +147,31 @@ impl Record {
         self.holder == Some(attempt)
     }
 
+    /// Lets the job wait for another attempt, and says whether it does. One that has begun a write
+    /// never does. One that failed alone does until it has done so `most_attempts` times.
+    pub(super) fn hand_back(
+        &mut self,
+        attempt: RunId,
+        spend: Spend,
+        is_alone: bool,
+        most_attempts: usize,
+    ) -> bool {
+        let lone_failures = self.lone_failures.unwrap_or(0) + usize::from(is_alone);
+        if self.is_held_by(attempt)
+            && self.writes.is_empty()
+            && !self.is_cancelled
+            && lone_failures < most_attempts
+        {
+            (self.holder, self.spend, self.lone_failures) = (None, spend, Some(lone_failures));
+            self.workers.pop();
+        }
+        self.is_waiting()
+    }
+
+    pub(super) fn was_handed_back(&self) -> bool {
+        self.lone_failures.is_some()
+    }
+
     pub(super) fn is_waiting(&self) -> bool {
         self.holder.is_none() && self.result.is_none()
     }
@@ -156,7 +193,11 @@ impl Record {
             (self.holder, self.sequence) = (Some(bid.attempt), Some(bid.sequence));
             self.workers.push(bid.worker.to_owned());
         }
-        Claim::Granted { carried: self.spend, lost: self.workers.len() - 1 }
+        Claim::Granted(Before {
+            spend: self.spend,
+            lost: self.workers.len() - 1,
+            was_handed_back: self.was_handed_back(),
+        })
     }
 
     fn reason_not_to_run(&self, bid: &Bid<'_>) -> Option<Failure> {
@@ -181,7 +222,7 @@ impl Record {
                     "{count} workers were lost while they ran it ({workers}), so it is not tried again"
                 ),
             )
-        } else if bid.expired? {
+        } else if bid.expired? && !self.was_handed_back() {
             return Some(forgotten());
         } else {
             (
@@ -209,12 +250,22 @@ pub(super) fn forgotten() -> Failure {
     )
 }
 
-pub(super) fn redelivered(lost: usize, worker: &str, attempt: RunId) -> Caveat {
-    let message = format!(
-        "it was run again after {}, whose calls are in its spend; `{worker}` has this attempt as the run {attempt}",
-        counted(lost as u64, "lost worker")
-    );
-    Caveat::new("redelivered", message)
+impl Before {
+    pub(super) fn is_first_attempt(self) -> bool {
+        self.lost == 0 && !self.was_handed_back
+    }
+
+    pub(super) fn caveat(self, worker: &str, attempt: RunId) -> Option<Caveat> {
+        let cause = match self.lost {
+            _ if self.is_first_attempt() => return None,
+            0 => "an attempt that failed for a passing cause".to_owned(),
+            lost => counted(lost as u64, "lost worker"),
+        };
+        let message = format!(
+            "it was run again after {cause}, whose calls are in its spend; `{worker}` has this attempt as the run {attempt}"
+        );
+        Some(Caveat::new("redelivered", message))
+    }
 }
 
 #[cfg(test)]
@@ -237,11 +288,12 @@ mod tests {
     #[test]
     fn a_redelivery_carries_the_spend_and_shuts_the_first_attempt_out() {
         let (mut record, first, second) = (fresh(), bid(7), bid(7));
-        let granted = Claim::Granted { carried: Spend::default(), lost: 0 };
+        let granted = Claim::Granted(Before::default());
         assert_eq!([&record.claim(&first), &record.claim(&first)], [&granted; 2]);
         assert_eq!(record.claim(&bid(8)), Claim::Copy);
         record.spend.cost_micros = 40;
-        assert_eq!(record.claim(&second), Claim::Granted { carried: record.spend, lost: 1 });
+        let before = Before { spend: record.spend, lost: 1, was_handed_back: false };
+        assert_eq!(record.claim(&second), Claim::Granted(before));
         assert_eq!(
             (record.is_held_by(first.attempt), record.is_held_by(second.attempt)),
             (false, true)
@@ -249,6 +301,29 @@ mod tests {
 
         assert_eq!((record.claim(&bid(7)), code(&record)), (Claim::Ended, Some("host_failed")));
         assert!(!record.is_held_by(second.attempt));
+    }
+
+    #[test]
+    fn a_job_is_handed_back_through_any_outage_but_not_for_ever_if_it_fails_alone() {
+        let mut record = fresh();
+        let mut fail = |is_alone| {
+            let bid = bid(1);
+            assert!(matches!(record.claim(&bid), Claim::Granted(Before { lost: 0, .. })));
+            record.hand_back(bid.attempt, Spend::default(), is_alone, 2)
+        };
+        assert_eq!(
+            [false, false, true, false, true].map(&mut fail),
+            [true, true, true, true, false]
+        );
+    }
+
+    #[test]
+    fn a_job_that_began_a_write_is_not_handed_back() {
+        let (mut record, bid) = (fresh(), bid(1));
+        record.claim(&bid);
+        record.writes.insert("tool:refund".to_owned());
+        assert!(!record.hand_back(bid.attempt, Spend::default(), false, 2));
+        assert!(record.is_held_by(bid.attempt));
     }
 
     #[test]

@@ -71,22 +71,38 @@ impl Link {
     }
 
     /// Gives the run that has the key, which is `run` if none had, and whether its request was the same.
+    /// A run that ended with a retryable failure gives its key up.
     pub(crate) async fn bind_key(
         &self,
         key: [u8; 32],
         request: [u8; 32],
         run: RunId,
     ) -> anyhow::Result<(RunId, bool)> {
-        let ours = Binding { run, request_sha256: lazaret::hex(&request) };
-        change(&self.0.runs, &format!("key.{}", lazaret::hex(&key)), |old| match old {
-            None => Ok((Some(serde_json::to_vec(&ours)?), (run, true))),
-            Some(old) => {
-                let Binding { run, request_sha256 } =
-                    serde_json::from_slice(old).context("the record of a key is damaged")?;
-                Ok((None, (run, request_sha256 == ours.request_sha256)))
-            }
-        })
-        .await
+        let (name, ours) = (
+            format!("key.{}", lazaret::hex(&key)),
+            Binding { run, request_sha256: lazaret::hex(&request) },
+        );
+        let bind = |replacing: Option<RunId>| {
+            let ours = &ours;
+            change(&self.0.runs, &name, move |old| {
+                let old = old.map(serde_json::from_slice::<Binding>).transpose();
+                match old
+                    .context("the record of a key is damaged")?
+                    .filter(|it| Some(it.run) != replacing)
+                {
+                    None => Ok((Some(serde_json::to_vec(ours)?), (run, true))),
+                    Some(old) => Ok((None, (old.run, old.request_sha256 == ours.request_sha256))),
+                }
+            })
+        };
+        let (holder, is_same) = bind(None).await?;
+        if holder != run
+            && let Some(record) = self.record(holder).await?
+            && self.outcome(&record).await?.is_some_and(|it| it.line.is_retryable())
+        {
+            return bind(Some(holder)).await;
+        }
+        Ok((holder, is_same))
     }
 
     pub(crate) fn purse<'a>(&'a self, budget: &'a Budget) -> SharedPurse<'a> {

@@ -91,6 +91,7 @@ impl Link {
                 ),
                 Ok(Some(record)) => match self.outcome(&record).await? {
                     Some(outcome) => return Ok(outcome.line),
+                    None if record.was_handed_back() => self.warn_of_a_hand_back(),
                     None if record.is_waiting() && started.elapsed() > BETWEEN_LOOKS => {
                         self.warn_if_nobody_works().await
                     }
@@ -142,6 +143,14 @@ impl Link {
             self.0.client.publish(self.subject(&format!("{what}.{run}")), Bytes::new()),
         )
         .await;
+    }
+
+    fn warn_of_a_hand_back(&self) {
+        if !self.0.has_warned_of_a_hand_back.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "a job failed for a cause that may pass, and waits for another attempt; its worker's log has the cause"
+            );
+        }
     }
 
     async fn warn_if_nobody_works(&self) {

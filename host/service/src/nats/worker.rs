@@ -15,6 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
+use super::attempt::Handled;
 use super::job::{Job, Label};
 use super::{Link, ONE_TRY, Record, persist};
 use crate::Settings;
@@ -122,7 +123,10 @@ impl Worker {
             return;
         };
         let handled = match Job::parse(&message.payload) {
-            Err(reason) => self.set_aside(&message, sequence, &format!("{reason:#}")).await,
+            Err(reason) => self
+                .set_aside(&message, sequence, &format!("{reason:#}"))
+                .await
+                .map(|()| Handled::Done),
             Ok(mut job) => {
                 job.spec.model = job.spec.model.take().or(self.model.clone());
                 let (run, earlier) = (job.run, self.take_in_hand(job.run, sequence));
@@ -130,7 +134,7 @@ impl Worker {
                 if earlier == Some(sequence) {
                     return;
                 }
-                let mut handled = Ok(());
+                let mut handled = Ok(Handled::Done);
                 if earlier.is_none() {
                     tokio::select! {
                         done = self.see_to(job, sequence, delivered > 1) => handled = done,
@@ -143,7 +147,11 @@ impl Worker {
         };
         match handled {
             // If this is lost, the job comes again and is found to have its result.
-            Ok(()) => _ = timeout(ONE_TRY, message.double_ack()).await,
+            Ok(Handled::Done) => _ = timeout(ONE_TRY, message.double_ack()).await,
+            // If this is lost, the job comes again after `claim_timeout`.
+            Ok(Handled::HandedBack(wait)) => {
+                _ = timeout(ONE_TRY, message.ack_with(AckKind::Nak(Some(wait)))).await
+            }
             Err(error) => tracing::error!(
                 sequence,
                 cause = format!("{error:#}"),

@@ -4,8 +4,8 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use lazaret::front::Narrowing;
-use lazaret::{RunId, lock};
+use lazaret::front::{Availability, Narrowing};
+use lazaret::{RunId, Spend, lock};
 use serde_json::{Value, json};
 
 use super::live::End;
@@ -55,7 +55,7 @@ impl Service {
     pub(crate) fn start(
         self: &Arc<Self>,
         tenant: &Arc<Tenant>,
-        place: Place,
+        mut place: Place,
         request: Request,
     ) -> Result<Arc<Live>, Refusal> {
         let may_ask = tenant.agent(&request.agent)?.may_ask;
@@ -64,6 +64,7 @@ impl Service {
             Kind::ScopeExceeded
                 .because(format_args!("{excess}, and a request can only narrow what its token has"))
         })?;
+        place.join_queue()?;
         let is_kept = may_ask || request.wants_id || request.key.is_some();
         self.launch(
             Live::new(RunId::fresh(), tenant, &request.agent, is_kept),
@@ -148,30 +149,38 @@ impl Service {
                 return repeats(earlier, with_same_request == Some(earlier));
             }
         }
+        self.check_audit()?;
         let job = match self.prepared.known(&spec) {
             Some(job) => job,
             None => match self.prepared.prepare(&spec, self.vetted(&spec).await?).await {
                 Ok(job) => job,
-                Err(error) => return Err(self.cannot_prepare(&spec, &error).await),
+                Err(error) => return Err(self.cannot_prepare(&spec, &error)),
             },
+        };
+        let probes = match job.availability() {
+            Availability::Up => None,
+            Availability::Probe(outage) => Some(outage),
+            Availability::Down(outage) => return Err(Refusal::during(outage)),
         };
         let digests = key.iter().flat_map(|key| [key.alone, key.in_full]).collect();
         let run = |order| async move { job.run_ordered(upload.into(), order).await }.boxed();
-        let report = self.under_order(live, digests, run).await;
+        let report = self.under_order(live, digests, probes.as_ref(), run).await;
+        self.metrics.count_spend(report.bookkeeping.waived, Spend::default());
         match (&report.outcome, live.stage()) {
-            (Err(failure), Stage::Arriving)
-                if live.is_kept && !live.cancellation.is_cancelled() =>
-            {
-                Err(Refusal::outage("the journal", failure))
+            (Err(failure), Stage::Arriving) if failure.retryable => {
+                self.metrics.count_spend(report.spend, Spend::default());
+                Err(probes.map_or_else(|| Refusal::outage("the journal", failure), Refusal::during))
             }
             _ => Ok(End::Result(Arc::new(report.into()))),
         }
     }
 
     /// The agent was made ready at the start, so either the journal or the request is at fault.
-    async fn cannot_prepare(&self, spec: &Spec, error: &lazaret::Error) -> Refusal {
-        match spec.record {
-            true if let Err(outage) = self.journal(|_| Ok(())).await => outage,
+    fn cannot_prepare(&self, spec: &Spec, error: &lazaret::Error) -> Refusal {
+        match self.runtime().journal_fault() {
+            Some(fault) if spec.record || self.runtime().requires_audit() => {
+                Refusal::outage("the journal", fault)
+            }
             _ => Kind::InvalidInput.because(self.runtime().without_config_path(error)),
         }
     }
@@ -198,12 +207,16 @@ impl Service {
         let (caller, budget) = (Some(live.tenant.name.clone()), live.tenant.budget());
         let submission = Submission { run, spec, caller, budget, keeps_tree: live.is_kept };
         // A repeat is sent too, in case the first sender died before its job was queued.
-        link.submit(submission, upload).await.map_err(nats_is_down)?;
+        let may_be_sent = |error| match key {
+            Some(_) => nats_is_down(error),
+            None => nats_is_down(error).unsafe_to_repeat(),
+        };
+        link.submit(submission, upload).await.map_err(may_be_sent)?;
         if run != live.id {
             return repeats(run, true);
         }
         live.stage.send_replace(Stage::Sent);
-        let line = link.result(run, &live.cancellation).await.map_err(nats_is_down)?;
+        let line = link.result(run, &live.cancellation).await.map_err(may_be_sent)?;
         Ok(End::Result(Arc::new(line)))
     }
 }

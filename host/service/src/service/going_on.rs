@@ -1,12 +1,11 @@
-//! Recorded runs that go on: after an answer, or after a restart.
+//! Recorded runs that go on: after an answer, or after an interruption.
 
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use lazaret::journal::{CallId, Filter, Standing, Waiting};
-
-use lazaret::lock;
-use serde_json::Value;
+use lazaret::Spend;
+use lazaret::front::Outage;
+use lazaret::journal::{CallId, Standing, Waiting};
 
 use super::live::End;
 use super::{Live, Service};
@@ -14,13 +13,14 @@ use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
 
 pub(super) enum Resumption {
-    AfterRestart,
+    /// With the outage that it probes, if any.
+    BySweep(Option<Outage>),
     WithAnswer(CallId, bool),
     ToCancel,
 }
 
 impl Service {
-    fn owner(&self, standing: &Standing) -> Option<&Arc<Tenant>> {
+    pub(super) fn owner(&self, standing: &Standing) -> Option<&Arc<Tenant>> {
         self.tenants.iter().find(|tenant| standing.caller.as_ref() == Some(&tenant.name))
     }
 
@@ -69,38 +69,6 @@ impl Service {
         Ok(run)
     }
 
-    /// Goes on with the recorded runs that were under way when this service last stopped.
-    pub(crate) async fn take_up_unfinished(self: &Arc<Self>) -> Result<(), Refusal> {
-        let config = self.prepared.note["config"].clone();
-        let unfinished = self.journal(move |journal| {
-            let (mut filter, mut all) = (Filter::default(), Vec::new());
-            filter.status = Some("unfinished".to_owned());
-            for summary in journal.runs(&filter)?.into_iter().rev() {
-                let standing = journal
-                    .standing(summary.run)?
-                    .filter(|it| it.is_recorded && it.caller.is_some());
-                // A home can have other services, whose runs are not this one's to take.
-                let Some(standing) = standing else { continue };
-                let theirs = &journal.note(summary.run)?["config"];
-                let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
-                match *theirs == config || real(theirs).is_some_and(|it| Some(it) == real(&config)) {
-                    true => all.push(standing),
-                    false => tracing::warn!(run = %summary.run, "it was begun under another config file, so it is left unfinished"),
-                }
-            }
-            Ok(all)
-        });
-        for standing in unfinished.await? {
-            match self.owner(&standing) {
-                Some(owner) => drop(self.resume(owner, &standing, Resumption::AfterRestart)?),
-                None => {
-                    tracing::warn!(run = %standing.run, "its token is gone, so it is left unfinished")
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// It had a place when it was accepted, and so needs none now.
     pub(super) fn resume(
         self: &Arc<Self>,
@@ -114,13 +82,13 @@ impl Service {
             .as_ref()
             .and_then(|line| serde_json::from_value(line["spend"].clone()).ok());
         live.spent_before = spend.unwrap_or_default();
-        let is_after_restart = matches!(why, Resumption::AfterRestart);
-        let answer = match why {
-            Resumption::AfterRestart => None,
-            Resumption::WithAnswer(call, is_approved) => Some((call, is_approved)),
+        let is_by_sweep = matches!(why, Resumption::BySweep(_));
+        let (answer, probes) = match why {
+            Resumption::BySweep(probes) => (None, probes),
+            Resumption::WithAnswer(call, is_approved) => (Some((call, is_approved)), None),
             Resumption::ToCancel => {
                 live.cancellation.cancel();
-                None
+                (None, None)
             }
         };
         self.launch(live, move |service, live| async move {
@@ -128,19 +96,19 @@ impl Service {
             let resume = |order| {
                 async move { runtime.resume_ordered(order, answer, narrowing).await }.boxed()
             };
-            match service.under_order(&live, Vec::new(), resume).await {
-                Ok(report) => Ok(End::Result(Arc::new(report.into()))),
-                Err(error) => {
-                    tracing::warn!(run = %live.id, cause = %error, "it cannot go on");
-                    let cause = service.runtime().without_config_path(&error);
-                    let refusal =
-                        Kind::Conflict.because(format_args!("the run cannot go on: {cause}"));
-                    if is_after_restart {
-                        lock(&service.stuck).insert(live.id, refusal.clone());
-                    }
-                    Err(refusal)
-                }
+            let resumed = service.under_order(&live, Vec::new(), probes.as_ref(), resume).await;
+            let refusal = |error: &lazaret::Error| {
+                let cause = service.runtime().without_config_path(error);
+                Kind::Conflict.because(format_args!("the run cannot go on: {cause}"))
+            };
+            let is_news = !is_by_sweep
+                || service.note_if_stuck(live.id, resumed.as_ref().map_err(refusal)).await;
+            if let Some(error) = resumed.as_ref().err().filter(|_| is_news) {
+                tracing::warn!(run = %live.id, cause = %error, "it cannot go on");
             }
+            let report = resumed.map_err(|error| refusal(&error))?;
+            service.metrics.count_spend(report.bookkeeping.waived, Spend::default());
+            Ok(End::Result(Arc::new(report.into())))
         })
     }
 }

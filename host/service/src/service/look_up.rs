@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 
 use super::going_on::Resumption;
 use super::live::End;
+use super::sweep::Stuck;
 use super::{Live, Service, Stage, nats_is_down};
 use crate::Line;
 use crate::line::{Used, audit_only};
@@ -124,7 +125,7 @@ impl Service {
                     .map_err(|error| Refusal::outage("the journal", error))?;
                 Ok(State::Ended(Arc::new(line)))
             }
-            _ if let Some(why) = lock(&self.stuck).get(&run) => Err(why.clone()),
+            _ if let Some(Stuck::Refused(why)) = lock(&self.stuck).get(&run) => Err(why.clone()),
             // Another process has it, such as `lazaret approve`.
             Standing { agent, .. } => {
                 Ok(State::Pending(Pending::new(run, &agent, Phase::Running, Progress::default())))

@@ -5,6 +5,7 @@ mod going_on;
 mod live;
 mod look_up;
 mod steward;
+mod sweep;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -20,10 +21,11 @@ use tokio_util::task::TaskTracker;
 pub(crate) use self::accept::Request;
 pub(crate) use self::live::{Live, Stage};
 pub(crate) use self::look_up::{Pending, Phase, State};
+use self::sweep::Stuck;
 use crate::Settings;
 use crate::metrics::{Levels, Metrics};
 use crate::nats::Link;
-use crate::refusal::Refusal;
+use crate::refusal::{Kind, Refusal};
 use crate::spec::Prepared;
 use crate::tenant::{Ground, Tenant, holders};
 
@@ -58,8 +60,8 @@ pub struct Service {
     link: Option<Link>,
     lives: Mutex<HashMap<RunId, Arc<Live>>>,
     tasks: TaskTracker,
-    /// The recorded runs that could not go on at the start, each with why.
-    stuck: Mutex<HashMap<RunId, Refusal>>,
+    /// The recorded runs that a sweep could not take further.
+    stuck: Mutex<HashMap<RunId, Stuck>>,
     /// Requests with the same key are accepted one at a time.
     keys: Mutex<HashMap<[u8; 32], Arc<tokio::sync::Mutex<()>>>>,
 }
@@ -139,6 +141,8 @@ impl Service {
             running,
             queued: lives.len() - running,
             sandboxes: self.runtime().live_sandboxes(),
+            is_journal_failing: self.runtime().journal_fault().is_some(),
+            outages: self.runtime().outages().len(),
         }
     }
 
@@ -147,9 +151,18 @@ impl Service {
         match &self.link {
             _ if self.draining.is_cancelled() => Err(Refusal::stopping()),
             Some(link) if !link.is_connected() => {
-                Err(crate::refusal::Kind::Unavailable.because("NATS cannot be reached"))
+                Err(Kind::Unavailable.for_now("NATS cannot be reached"))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// The log has the cause already.
+    pub(crate) fn check_audit(&self) -> Result<(), Refusal> {
+        match self.runtime().requires_audit() && self.runtime().journal_fault().is_some() {
+            true => Err(Kind::Unavailable
+                .for_now("the journal cannot be written, and `require_audit` is set")),
+            false => Ok(()),
         }
     }
 

@@ -1,11 +1,13 @@
 //! The service's say in a run of its own process: its turn, and its tenant's money.
 
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use lazaret::front::{Order, Overseer};
+use lazaret::front::{Order, Outage, Overseer};
 use lazaret::{Failure, RunId, lock};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
@@ -27,16 +29,21 @@ struct Steward {
 
 impl Service {
     /// Gives `work` the order for a live run, and afterwards gives back what that held.
+    ///
+    /// A run that probes an outage is not accepted until that is over.
     pub(super) async fn under_order<T>(
         &self,
         live: &Live,
         digests: Vec<[u8; 32]>,
+        probes: Option<&Outage>,
         work: impl FnOnce(Arc<Order>) -> BoxFuture<'static, T>,
     ) -> T {
+        let stage =
+            if probes.is_some() { watch::Sender::new(Stage::Arriving) } else { live.stage.clone() };
         let steward = Arc::new(Steward {
             tenant: live.tenant.clone(),
             link: self.link.clone(),
-            stage: live.stage.clone(),
+            stage,
             turn: Mutex::default(),
             budget: live.tenant.budget(),
             attempt: format!("{}.{}", live.id, RunId::fresh()),
@@ -44,11 +51,15 @@ impl Service {
         });
         let mut order = Order::new(live.id, steward.clone());
         (order.caller, order.digests) = (Some(live.tenant.name.clone()), digests);
-        order.cancellation = live.cancellation.clone();
+        (order.cancellation, order.is_probe) = (live.cancellation.clone(), probes.is_some());
         let order = live.order.get_or_init(|| Arc::new(order));
 
         steward.write_off_lost_attempts(live).await;
-        let done = work(order.clone()).await;
+        let done = tokio::select! {
+            biased;
+            done = work(order.clone()) => done,
+            never = self.accept_after(probes, live, &steward.stage) => match never {},
+        };
         lock(&steward.turn).take();
         match (&steward.tenant.purse, steward.link.as_ref().zip(steward.budget.as_ref())) {
             _ if !steward.has_drawn.load(Ordering::SeqCst) => {}
@@ -59,6 +70,22 @@ impl Service {
             (None, None) => {}
         }
         done
+    }
+
+    async fn accept_after(
+        &self,
+        outage: Option<&Outage>,
+        live: &Live,
+        stage: &watch::Sender<Stage>,
+    ) -> Infallible {
+        if let Some(Outage { target, .. }) = outage {
+            let is_down = || self.runtime().outages().iter().any(|it| it.target == *target);
+            while is_down() || !matches!(*stage.borrow(), Stage::Running) {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            live.stage.send_replace(Stage::Running);
+        }
+        std::future::pending().await
     }
 }
 

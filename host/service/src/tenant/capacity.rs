@@ -13,7 +13,7 @@ use crate::refusal::{Kind, Refusal};
 const KIB: usize = 1_024;
 
 pub(crate) struct Capacity {
-    /// Runs that are being sent, that wait, or that run.
+    /// Runs that wait, or that run.
     places: Arc<Semaphore>,
     pub(crate) turns: Arc<Semaphore>,
     /// In KiB.
@@ -25,7 +25,8 @@ pub(crate) struct Capacity {
 
 /// One request's room, from before its body is read until its run has ended.
 pub(crate) struct Place {
-    _place: OwnedSemaphorePermit,
+    /// It is empty until the body has come, so that slow clients cannot fill the queue.
+    in_queue: OwnedSemaphorePermit,
     bytes: OwnedSemaphorePermit,
 }
 
@@ -63,12 +64,13 @@ impl Capacity {
         })
     }
 
+    /// A request is refused before its body is read if the queue is full now.
     pub(crate) fn place(&self) -> Result<Place, Refusal> {
-        let full = |_| Kind::Busy.because("the queue is full; try again shortly");
-        Ok(Place {
-            _place: self.places.clone().try_acquire_owned().map_err(full)?,
-            bytes: self.buffer.clone().try_acquire_many_owned(0).map_err(full)?,
-        })
+        let none_of = |all: &Arc<Semaphore>| {
+            all.clone().try_acquire_many_owned(0).map_err(|_| queue_is_full())
+        };
+        let place = Place { in_queue: none_of(&self.places)?, bytes: none_of(&self.buffer)? };
+        if self.places.available_permits() > 0 { Ok(place) } else { Err(queue_is_full()) }
     }
 
     pub(crate) fn executor(&self) -> Handle {
@@ -83,15 +85,32 @@ impl Drop for Capacity {
 }
 
 impl Place {
+    pub(crate) fn join_queue(&mut self) -> Result<(), Refusal> {
+        take_more(&mut self.in_queue, 1).ok_or_else(queue_is_full)
+    }
+
     /// Makes room for this many bytes in all.
     pub(crate) fn hold(&mut self, bytes: usize) -> Result<(), Refusal> {
         let more = bytes.div_ceil(KIB).saturating_sub(self.bytes.num_permits());
-        let taken = u32::try_from(more)
-            .ok()
-            .and_then(|more| self.bytes.semaphore().clone().try_acquire_many_owned(more).ok());
-        self.bytes.merge(taken.ok_or_else(|| {
-            Kind::Busy.because("too many large documents are in progress; try again shortly")
-        })?);
-        Ok(())
+        take_more(&mut self.bytes, more).ok_or_else(buffer_is_full)
     }
+
+    /// Whether there is room for this many bytes now. It takes none.
+    pub(crate) fn could_hold(&self, bytes: usize) -> Result<(), Refusal> {
+        let has_room = bytes.div_ceil(KIB) <= self.bytes.semaphore().available_permits();
+        has_room.then_some(()).ok_or_else(buffer_is_full)
+    }
+}
+
+fn take_more(held: &mut OwnedSemaphorePermit, more: usize) -> Option<()> {
+    held.merge(held.semaphore().clone().try_acquire_many_owned(more.try_into().ok()?).ok()?);
+    Some(())
+}
+
+fn queue_is_full() -> Refusal {
+    Kind::Busy.for_now("the queue is full; try again shortly")
+}
+
+fn buffer_is_full() -> Refusal {
+    Kind::Busy.for_now("too many large documents are in progress; try again shortly")
 }

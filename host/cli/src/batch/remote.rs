@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lazaret::front::Outline;
-use lazaret::{Input, RunId, Runtime, Size, Spend, Status, Task, Usd};
+use lazaret::{Bookkeeping, Input, RunId, Runtime, Sha, Size, Task, Usd};
 use lazaret_service::nats::{Link, Submission};
 use lazaret_service::{Budget, Component, Line, Settings, Spec, Upload};
+use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::runner::{Results, Runner};
 use crate::args::RunArgs;
-use crate::batch::{Results, Runner};
 use crate::output::Twig;
-use crate::resume::Sidecar;
+use crate::resume::{Pending, Sidecar, Summary};
 
 const AT_ONCE: usize = 64;
 
@@ -36,7 +37,16 @@ pub(crate) struct Remote {
     cancellation: CancellationToken,
 }
 
-type Sending = JoinHandle<anyhow::Result<Line>>;
+/// A worker's result, with the digest of its input.
+#[derive(Serialize)]
+#[serde(transparent)]
+pub(crate) struct Collected {
+    line: Line,
+    #[serde(skip)]
+    content_sha256: Option<Sha>,
+}
+
+type Sending = JoinHandle<anyhow::Result<Collected>>;
 
 pub(crate) struct Lines {
     remote: Arc<Remote>,
@@ -87,6 +97,37 @@ impl Remote {
         })
     }
 
+    /// Reads and notes the input, which blocks. The future sends it and waits for its result.
+    fn send(
+        self: Arc<Self>,
+        mut input: Input,
+        sent: Option<RunId>,
+    ) -> impl Future<Output = anyhow::Result<Collected>> {
+        let (run, source) = (sent.unwrap_or_else(RunId::fresh), input.source().to_owned());
+        let content_sha256 =
+            self.sidecar.as_ref().and_then(|_| input.content_sha256(self.input_size()));
+        let noted = (self.sidecar.as_ref().zip(content_sha256)).map(|(sidecar, content)| {
+            sidecar.note_sent(&source, run, content, self.outline.may_write())
+        });
+        let (documents, caveats) = input.into_documents(self.input_size());
+        async move {
+            noted.transpose()?;
+            let mut line = match documents {
+                Ok(documents) => {
+                    self.submit(run, Upload { source, documents }).await?;
+                    self.link.result(run, &self.cancellation).await?
+                }
+                // Its file has gone since it was sent.
+                Err(_) if sent.is_some() && self.link.has(run).await? => {
+                    self.link.result(run, &self.cancellation).await?
+                }
+                Err(failure) => Line::failed(run, &self.spec.agent, &source, failure),
+            };
+            line.caveats.extend(caveats);
+            Ok(Collected { line, content_sha256 })
+        }
+    }
+
     async fn submit(&self, run: RunId, upload: Upload) -> anyhow::Result<()> {
         let (spec, budget) = (self.spec.clone(), self.budget.clone());
         self.link
@@ -122,7 +163,7 @@ impl Runner for Remote {
 
     fn start(
         self,
-        inputs: impl Iterator<Item = (Input, Option<RunId>)> + Send + 'static,
+        inputs: impl Iterator<Item = Pending> + Send + 'static,
         args: &RunArgs,
     ) -> Lines {
         let at_once = args.jobs.map_or(AT_ONCE, NonZeroUsize::get).min(u16::MAX.into());
@@ -140,25 +181,10 @@ impl Runner for Remote {
                 else {
                     return;
                 };
-                let (remote, source) = (ours.clone(), input.source().to_owned());
-                let (run, documents) =
-                    (sent.unwrap_or_else(RunId::fresh), input.into_documents(ours.input_size()));
-                let sidecar = ours.sidecar.as_ref().filter(|_| documents.is_ok());
-                let noted = sidecar
-                    .map(|it| it.note_sent(&source, run, ours.outline.may_write()))
-                    .transpose();
+                let sending = ours.clone().send(input, sent);
                 place.send(executor.spawn(async move {
                     let _in_progress = permit;
-                    noted?;
-                    match documents {
-                        Ok(documents) => remote.submit(run, Upload { source, documents }).await?,
-                        // Its file has gone since it was sent.
-                        Err(_) if sent.is_some() && remote.link.has(run).await? => {}
-                        Err(failure) => {
-                            return Ok(Line::failed(run, &remote.spec.agent, &source, failure));
-                        }
-                    }
-                    remote.link.result(run, &remote.cancellation).await
+                    sending.await
                 }));
             }
         });
@@ -166,10 +192,16 @@ impl Runner for Remote {
     }
 }
 
-impl Results for Lines {
-    type Result = Line;
+impl From<Collected> for Line {
+    fn from(collected: Collected) -> Self {
+        collected.line
+    }
+}
 
-    async fn next(&mut self) -> io::Result<Option<Line>> {
+impl Results for Lines {
+    type Result = Collected;
+
+    async fn next(&mut self) -> io::Result<Option<Collected>> {
         if self.current.is_none() {
             self.current = self.started.recv().await;
         }
@@ -184,11 +216,23 @@ impl Results for Lines {
         sent?.map(Some).map_err(|error| io::Error::other(format!("{error:#}")))
     }
 
-    fn sum_up(line: &Line) -> (Status, Spend) {
-        (line.status(), line.spend)
+    fn summary(Collected { line, content_sha256 }: &Collected) -> Summary<'_> {
+        let bookkeeping = Bookkeeping { content_sha256: *content_sha256, ..Bookkeeping::default() };
+        Summary {
+            run: line.run,
+            failure: line.error.as_ref(),
+            caveats: &line.caveats,
+            spend: line.spend,
+            bookkeeping,
+        }
     }
 
-    fn trace(_: &Line) -> Option<Twig> {
+    fn trace(_: &Collected) -> Option<Twig> {
+        None
+    }
+
+    /// During an outage the workers hand their jobs back, and the batch waits.
+    fn stopped_by(&self) -> Option<String> {
         None
     }
 

@@ -1,0 +1,91 @@
+//! A batch whose inputs run in this process.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use lazaret::{Job, Report, Reports, Runtime, Size, Task};
+
+use super::runner::{Results, Runner};
+use crate::args::RunArgs;
+use crate::output::{Twig, trace};
+use crate::resume::{Pending, Sidecar, Summary};
+
+/// How many small inputs are read before their turn.
+const AHEAD: NonZeroUsize = NonZeroUsize::new(128).unwrap();
+
+pub(crate) struct Local {
+    runtime: Runtime,
+    task: Task,
+    job: Job,
+}
+
+impl Local {
+    /// Whatever is wrong with the task comes out here, before a file is made.
+    pub(crate) async fn new(runtime: &Runtime, task: Task) -> anyhow::Result<Self> {
+        Ok(Self { job: runtime.prepare(task.clone()).await?, runtime: runtime.clone(), task })
+    }
+}
+
+impl Runner for Local {
+    type Results = Reports;
+
+    fn input_size(&self) -> Size {
+        self.job.input_size()
+    }
+
+    async fn keep_notes(&mut self, sidecar: &Arc<Sidecar>) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            sidecar.remote_batch().is_none(),
+            "this batch was sent to workers, so go on with it with --nats"
+        );
+        let [for_spend, for_starts, for_writes, for_results] = [(); 4].map(|()| sidecar.clone());
+        let may_write = self.job.may_write();
+        let task = (self.task.clone().already_spent(sidecar.spent()))
+            .on_spend(move |total| for_spend.record_spend(total))
+            .before_start(move |report| for_starts.note_start(report, may_write))
+            .before_write(move |report| for_writes.note_standing(report))
+            // If a result cannot be kept, what was noted before it stands after a kill.
+            .on_report(move |report| _ = for_results.keep(report));
+        self.job = self.runtime.prepare(task).await?;
+        Ok(())
+    }
+
+    fn start(
+        self,
+        inputs: impl Iterator<Item = Pending> + Send + 'static,
+        args: &RunArgs,
+    ) -> Reports {
+        let at_once = args.jobs.unwrap_or_else(|| default_jobs(self.job.calls_a_model()));
+        self.job.run_until_stopped(inputs.map(|(input, _)| input), at_once, AHEAD)
+    }
+}
+
+impl Results for Reports {
+    type Result = Report;
+
+    async fn next(&mut self) -> io::Result<Option<Report>> {
+        Ok(Reports::next(self).await)
+    }
+
+    fn summary(report: &Report) -> Summary<'_> {
+        Summary::from(report)
+    }
+
+    fn trace(report: &Report) -> Option<Twig> {
+        Some(trace(report))
+    }
+
+    fn stopped_by(&self) -> Option<String> {
+        Reports::stopped_by(self).map(str::to_owned)
+    }
+
+    async fn abandon(self) {}
+}
+
+/// Twice the cores, so that one which waits for a moment idles none.
+pub(crate) fn default_jobs(calls_a_model: bool) -> NonZeroUsize {
+    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).get();
+    NonZeroUsize::new((2 * cores).max(if calls_a_model { 8 } else { 0 }))
+        .unwrap_or(NonZeroUsize::MIN)
+}

@@ -1,0 +1,207 @@
+//! Drives one batch: inputs in, results out, until it ends or is stopped.
+
+mod local;
+mod remote;
+mod runner;
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use lazaret::{Input, Runtime, Size, Splitting, Task};
+use lazaret_core::text::{Escaped, counted};
+
+pub(crate) use self::local::{Local, default_jobs};
+pub(crate) use self::remote::Remote;
+use self::runner::{Results, Runner};
+use crate::args::RunArgs;
+use crate::diagnostics::{self, PROGRESS, say};
+use crate::output::{Format, Output, Totals};
+use crate::resume::{self, ResultFile};
+use crate::signals::{INTERRUPTED, told_to_stop};
+
+pub(crate) const STDIN: &str = "-";
+
+/// Waking for each result is costly beside a short mail, so after the first few they get a moment to gather.
+const FEW: u64 = 16;
+const GATHERING: Duration = Duration::from_millis(2);
+
+enum Destination {
+    Stdout(Output),
+    File(Box<ResultFile>),
+}
+
+enum End {
+    Complete,
+    /// By a signal.
+    Interrupted,
+    /// By this cause, which would fail every further input too.
+    Stopped(String),
+}
+
+pub(crate) async fn run(
+    mut runner: impl Runner,
+    runtime: &Runtime,
+    task: &Task,
+    args: &RunArgs,
+) -> anyhow::Result<ExitCode> {
+    let (mut destination, planner, splitting) = match &args.out {
+        None => (
+            Destination::Stdout(Output::to_stdout(Format::choose(args, task))),
+            None,
+            args.splitting(),
+        ),
+        Some(path) => {
+            let (file, planner) = ResultFile::open(path, runtime, task, args)?;
+            runner.keep_notes(&file.sidecar).await?;
+            let splitting = file.splitting;
+            (Destination::File(Box::new(file)), Some(planner), splitting)
+        }
+    };
+
+    let (done, unanswered) = planner.as_ref().map(resume::Planner::rows).unwrap_or_default();
+    let (mut totals, limit) = (Totals::after(done, unanswered), runner.input_size());
+    let all = || inputs(limit, splitting, args);
+    let can_be_counted = args.paths.iter().all(|path| path.is_dir() || path.is_file());
+    diagnostics::show_progress(done, can_be_counted.then(all));
+    let stop = told_to_stop()?;
+    let mut results = match planner {
+        Some(planner) => runner.start(planner.pending(all(), limit), args),
+        None => runner.start(all().map(|input| (input, None)), args),
+    };
+    let end = tokio::select! {
+        biased;
+        () = stop => Ok(End::Interrupted),
+        end = write_all(&mut results, &mut destination, &mut totals, args.trace) => end,
+    };
+    results.abandon().await;
+    PROGRESS.finish_and_clear();
+    Ok(conclude(end.and_then(|end| destination.close().map(|()| end)), &totals, args))
+}
+
+fn conclude(end: io::Result<End>, totals: &Totals, args: &RunArgs) -> ExitCode {
+    let remedy = if args.out.is_some() { " Add --resume to go on." } else { "" };
+    match end {
+        Ok(End::Complete) => {
+            if io::stderr().is_terminal() || totals.is_empty() {
+                say(totals);
+            }
+            if args.out.is_some() && totals.retryable > 0 {
+                let inputs = counted(totals.retryable, "input");
+                say(format_args!(
+                    "{inputs} failed for a cause that may pass. Add --resume to try again."
+                ));
+            }
+            return if totals.all_answered() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        }
+        Ok(End::Interrupted) => {
+            say(format_args!("{totals}\nInterrupted.{remedy}"));
+            return ExitCode::from(INTERRUPTED);
+        }
+        Ok(End::Stopped(cause)) => {
+            let remedy = match args.out {
+                Some(_) => "When that is put right, add --resume to go on.",
+                None => {
+                    "Inputs without a result were not run. With --out FILE, --resume can go on with a stopped batch."
+                }
+            };
+            say(format_args!(
+                "{totals}\nerror: the batch was stopped: {}\n{remedy}",
+                Escaped(&cause)
+            ));
+        }
+        // A reader that has had enough, as `head` soon has, needs no message.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        Err(error) => {
+            say(format_args!(
+                "error: cannot write the results, so the batch was stopped: {error}.{remedy}"
+            ));
+        }
+    }
+    ExitCode::FAILURE
+}
+
+async fn write_all<R: Results>(
+    results: &mut R,
+    destination: &mut Destination,
+    totals: &mut Totals,
+    is_traced: bool,
+) -> io::Result<End> {
+    let mut written = 0;
+    loop {
+        // Results are buffered only while more are ready, so a reader hardly waits for one.
+        let next = match results.next().now_or_never() {
+            Some(next) => next,
+            None => {
+                if written > FEW {
+                    tokio::time::sleep(GATHERING).await;
+                }
+                destination.flush()?;
+                results.next().await
+            }
+        }?;
+        if let Destination::File(file) = destination {
+            file.write_known(totals)?;
+        }
+        let Some(result) = next else {
+            return Ok(results.stopped_by().map_or(End::Complete, End::Stopped));
+        };
+        let summary = R::summary(&result);
+        totals.add(&summary);
+        written += 1;
+        if let Some(trace) = is_traced.then(|| R::trace(&result)).flatten() {
+            destination.flush()?;
+            say(format_args!("{trace:#}"));
+        }
+        match destination {
+            Destination::Stdout(output) => output.write(result),
+            Destination::File(file) => file.write(&result, &summary, totals),
+        }?;
+        PROGRESS.set_position(totals.count());
+    }
+}
+
+impl Destination {
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Stdout(output) => output.flush(),
+            Self::File(file) => file.flush(),
+        }
+    }
+
+    fn close(self) -> io::Result<()> {
+        match self {
+            Self::Stdout(mut output) => output.flush(),
+            Self::File(file) => file.close(),
+        }
+    }
+}
+
+/// With no path, the agent runs once, on its `--input` alone.
+fn inputs(
+    limit: Size,
+    splitting: Splitting,
+    args: &RunArgs,
+) -> impl Iterator<Item = Input> + Send + use<> {
+    let alone = args.paths.is_empty().then(|| Input::documents("", []));
+    let named = args.paths.clone().into_iter().flat_map(
+        move |path| -> Box<dyn Iterator<Item = Input> + Send> {
+            if path.as_os_str() == STDIN {
+                Box::new(Input::split(STDIN.to_owned(), io::stdin(), limit, splitting))
+            } else {
+                Box::new(Input::walk(path, limit, splitting))
+            }
+        },
+    );
+    let ours: Vec<PathBuf> =
+        args.out.iter().flat_map(|out| [out.clone(), resume::sidecar_path(out)]).collect();
+    let is_ours = move |path: &Path| {
+        ours.iter().any(|own| {
+            own.file_name() == path.file_name()
+                && own.canonicalize().ok() == path.canonicalize().ok()
+        })
+    };
+    alone.into_iter().chain(named.filter(move |input| !input.path().is_some_and(&is_ours)))
+}

@@ -1,0 +1,124 @@
+//! The lines of `FILE.resume`, and what they add up to. `docs/formats.md` describes each kind.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use lazaret::{RunId, Usd};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::mailbox::Mailbox;
+use super::note::Note;
+use super::settings::Settings;
+use super::sidecar_path;
+use crate::output::shown;
+
+pub(super) const FORMAT: u64 = 1;
+
+/// The status of a result that stands in for an input that is with the workers.
+pub(super) const SENT: &str = "sent";
+
+/// One line. `R` is as much of a result as the reader needs.
+#[derive(Deserialize)]
+pub(super) struct Record<R> {
+    format: Option<u64>,
+    task: Option<String>,
+    spent_micros: Option<u64>,
+    remote_batch: Option<RunId>,
+    settings: Option<Settings>,
+    mbox: Option<String>,
+    /// A result that may have to wait long for its turn in the result file.
+    pub(super) result: Option<R>,
+    /// The run whose result was about to be written to the result file.
+    pub(super) row: Option<String>,
+    /// The run whose input was about to be run again.
+    pub(super) retried: Option<String>,
+    note: Option<Note>,
+}
+
+/// What holds for the whole batch.
+#[derive(Default)]
+pub(super) struct Head {
+    pub(super) task: String,
+    pub(super) spent: Usd,
+    pub(super) remote_batch: Option<RunId>,
+    pub(super) settings: Option<Settings>,
+    pub(super) mailboxes: BTreeMap<String, Mailbox>,
+}
+
+/// What is known of each run. A later line about a run replaces an earlier one.
+#[derive(Default)]
+pub(super) struct Runs {
+    pub(super) notes: HashMap<String, Note>,
+    pub(super) kept: BTreeMap<String, Kept>,
+    pub(super) retried: HashSet<String>,
+}
+
+pub(super) struct Kept {
+    pub(super) result: Value,
+    pub(super) was_written: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Records {
+    pub(super) head: Head,
+    pub(super) runs: Runs,
+    /// Of its whole lines. A kill can tear the last one.
+    pub(super) length: u64,
+    /// Whether it has lines that compaction could drop.
+    pub(super) has_clutter: bool,
+}
+
+impl Records {
+    pub(super) fn read(file: &File, results: &Path, task: &str) -> anyhow::Result<Self> {
+        let name = shown(&sidecar_path(results));
+        let damaged = || format!("{name} is damaged");
+        let (mut records, mut reader, mut line) =
+            (Self::default(), BufReader::new(file), Vec::new());
+        while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            let record: Record<Value> = serde_json::from_slice(&line).with_context(damaged)?;
+            if records.length == 0 {
+                ensure!(
+                    record.format == Some(FORMAT),
+                    "{name}: it is from another version of Lazaret"
+                );
+                ensure!(
+                    record.task.as_deref() == Some(task),
+                    "{}: it was begun with another agent, schema or input; use the same, or another --out",
+                    shown(results)
+                );
+            }
+            if let Some(path) = &record.mbox {
+                let mailbox = serde_json::from_slice(&line).with_context(damaged)?;
+                records.head.mailboxes.insert(path.clone(), mailbox);
+            }
+            records.add(record);
+            records.length += line.len() as u64;
+            line.clear();
+        }
+        records.head.mailboxes.values().try_for_each(Mailbox::check_unchanged)?;
+        Ok(records)
+    }
+
+    fn add(&mut self, record: Record<Value>) {
+        let (Self { head, runs, has_clutter, .. }, is_first) = (self, record.format.is_some());
+        *has_clutter |= !is_first && record.spent_micros.is_some() || record.result.is_some();
+        head.spent = record.spent_micros.map_or(head.spent, Usd);
+        head.remote_batch = head.remote_batch.or(record.remote_batch);
+        head.settings = record.settings.or(head.settings.take());
+        runs.retried.extend(record.retried);
+        let mut run = record.row;
+        if let Some(kept) = run.as_ref().and_then(|run| runs.kept.get_mut(run)) {
+            kept.was_written = true;
+        }
+        if let Some(result) = record.result {
+            let run = run.insert(result["run"].as_str().unwrap_or_default().to_owned());
+            runs.notes.remove(run);
+            runs.kept.insert(run.clone(), Kept { result, was_written: false });
+        }
+        runs.notes.extend(run.zip(record.note));
+    }
+}

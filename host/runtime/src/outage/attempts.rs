@@ -1,0 +1,333 @@
+//! One call's attempts: it tries again, waits out an outage, probes, or fails alone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::purse::Cost;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::breaker::{Place, Turn};
+use super::{Guarded, Symptom};
+use crate::journal::{Charge, Payee, Receipt};
+use crate::tree::Node;
+use crate::{Sha, Timeout};
+
+const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
+
+/// A call that still fails after this many outages have ended is itself the likely cause.
+const MOST_OUTAGES: usize = 3;
+
+/// The longest that a call which is out of tries waits to learn whether it fails alone.
+const LONGEST_DOUBT: Duration = Duration::from_secs(10);
+
+/// Whether and when a request is sent again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retry {
+    Never,
+    Soon,
+    After(Duration),
+}
+
+/// A request that failed in a way that the service behind it may be to blame for.
+pub(crate) struct Miss {
+    pub(crate) symptom: Symptom,
+    pub(crate) retry: Retry,
+    /// In the host's words.
+    pub(crate) message: String,
+}
+
+/// What came of a request, and what it cost. Any reply that is no miss shows that the service is up.
+pub(crate) type Sent<T> = (Result<T, Miss>, Cost);
+
+pub(crate) struct Attempts<'a> {
+    node: &'a Arc<Node>,
+    guarded: Arc<Guarded>,
+    /// The code of the call's failures.
+    code: Code,
+    most_tries: u32,
+    /// The requests that have failed, and that no outage has excused.
+    misses: Vec<Receipt>,
+    has_failed: bool,
+    /// The tree's clock as the call began.
+    began: Duration,
+    /// The numbers of the outages that it has met.
+    outages: Vec<u64>,
+}
+
+/// What became of other inputs' calls after this one had failed.
+enum Others {
+    Succeeded,
+    FailedToo,
+    Unknown,
+}
+
+/// A request that is on its way.
+struct InFlight<'a> {
+    attempts: &'a Attempts<'a>,
+    sent: Instant,
+    successes: u64,
+    is_over: bool,
+}
+
+struct InLine<'a>(&'a Guarded, Place);
+
+impl<'a> Attempts<'a> {
+    pub(crate) fn new(node: &'a Arc<Node>, target: &str, code: Code, most_tries: u32) -> Self {
+        let (guarded, began) = (node.tree().runtime().breaker(target), node.tree().clock.now());
+        let (misses, outages) = Default::default();
+        Self { node, guarded, code, most_tries, misses, has_failed: false, began, outages }
+    }
+
+    /// The inner failure is this input's alone, and its agent may go on. The outer one ends the run.
+    pub(crate) async fn send<T, Sending: Future<Output = Sent<T>>>(
+        mut self,
+        payee: impl Fn() -> Payee<'a>,
+        send: impl Fn() -> Sending,
+    ) -> Result<Result<T, Failure>, Failure> {
+        loop {
+            let is_probe = self.take_turn().await?;
+            let charge = match Charge::open(self.node, payee()).await {
+                Ok(charge) => charge,
+                Err(limit) if self.misses.is_empty() || limit.code != Code::BudgetExceeded => {
+                    return Err(limit);
+                }
+                // The failed requests have used the budget up.
+                Err(limit) => match self.others(Symptom::Unavailable, None).await {
+                    Others::FailedToo => continue,
+                    _ => return Err(limit.retryable_if(true)),
+                },
+            };
+            let mut in_flight = InFlight::new(&self);
+            let (reply, cost) = if is_probe { self.probe(send()).await } else { send().await };
+            let receipt = charge.settle(cost);
+            let successes = in_flight.end(reply.as_ref().err());
+            drop(in_flight);
+            let miss = match reply {
+                Ok(reply) => return Ok(Ok(reply)),
+                Err(miss) => miss,
+            };
+            self.misses.push(receipt);
+            self.has_failed = true;
+            if miss.symptom == Symptom::KeyRejected {
+                return Err(self.node.interrupt(self.failure(miss.message)));
+            }
+            if self.excuse() {
+                continue;
+            }
+            let message = match self.back_off(&miss) {
+                Ok(wait) => {
+                    self.pause(wait).await;
+                    continue;
+                }
+                Err(message) => message,
+            };
+            match self.others(miss.symptom, Some(successes)).await {
+                Others::FailedToo => {}
+                Others::Succeeded if miss.symptom == Symptom::Refused => {
+                    return Ok(Err(Failure::new(self.code, message)));
+                }
+                // An approval or a write went before, which a failure for good would throw away.
+                Others::Unknown if self.node.recording().is_some_and(|it| it.was_resumed()) => {
+                    return Err(self.node.interrupt(self.failure(message)));
+                }
+                _ => return Ok(Err(self.failure(message))),
+            }
+        }
+    }
+
+    fn failure(&self, message: String) -> Failure {
+        Failure::new(self.code.clone(), message).retryable_if(true)
+    }
+
+    /// What the breaker knows the input by. A mail that is sent again is the same input.
+    fn input(&self) -> Option<Sha> {
+        let tree = self.node.tree();
+        let content = tree.content_sha256.get().copied().unwrap_or_default();
+        let is_evidence = !tree.has_failed_alone && self.outages.len() < MOST_OUTAGES;
+        is_evidence
+            .then(|| Sha::of(&[&content.0, &tree.terms.input_sha256.0, tree.source.as_bytes()]))
+    }
+
+    /// If there is an outage, gives the run back the calls, money and time that this call has used.
+    fn excuse(&mut self) -> bool {
+        let outage = self.guarded.breaker().outage(Instant::now()).map(|it| it.number);
+        let Some(number) = outage else { return false };
+        self.outages.extend((self.outages.last() != Some(&number)).then_some(number));
+        self.node.waive(&self.guarded.target, std::mem::take(&mut self.misses));
+        self.node.tree().clock.rewind_to(self.began);
+        true
+    }
+
+    /// Waits while the breaker holds calls. Says whether the request is a probe.
+    async fn take_turn(&mut self) -> Result<bool, Failure> {
+        let (tree, guarded) = (self.node.tree(), self.guarded.clone());
+        let is_invited = tree.order.as_ref().is_some_and(|order| order.is_probe);
+        if self.excuse() && is_invited {
+            if !self.has_failed {
+                return Ok(true);
+            }
+            // Its caller is better told at once, unless the run could not be repeated.
+            if !tree.has_begun_writing() {
+                return Err(self.give_up());
+            }
+        }
+        let turn = guarded.breaker().turn(None, !self.has_failed, Instant::now());
+        match turn {
+            Turn::Send => Ok(false),
+            Turn::Probe => Ok(true),
+            Turn::GiveUp => Err(self.give_up()),
+            Turn::Wait(_) => tree.clock.stopped_for(self.wait_in_line(&guarded)).await,
+        }
+    }
+
+    async fn wait_in_line(&mut self, guarded: &Guarded) -> Result<bool, Failure> {
+        let in_line = InLine(guarded, guarded.breaker().join_line(self.has_failed));
+        if guarded.breaker().lacks_a_new_input() {
+            self.node.tree().terms.signals.ask_for_an_input();
+        }
+        loop {
+            let changed = guarded.changed.notified();
+            let turn = guarded.breaker().turn(Some(in_line.1), false, Instant::now());
+            match turn {
+                Turn::Send => return Ok(false),
+                Turn::Probe => return Ok(true),
+                Turn::GiveUp => return Err(self.give_up()),
+                Turn::Wait(until) => _ = timeout_at(until, changed).await,
+            }
+        }
+    }
+
+    fn give_up(&mut self) -> Failure {
+        self.excuse();
+        let (mut breaker, now) = (self.guarded.breaker(), Instant::now());
+        let timeout = Timeout(breaker.timeout());
+        let message = match breaker.outage(now) {
+            Some(outage) if outage.is_rejection || now < outage.gives_up => outage.cause.clone(),
+            Some(outage) => {
+                format!("{}; that has lasted for its `outage_timeout` of {timeout}", outage.cause)
+            }
+            None => format!("`{}` was down", self.guarded.target),
+        };
+        drop(breaker);
+        self.node.interrupt(self.failure(message))
+    }
+
+    /// A probe gets as long as the run has left, and uses none of it.
+    async fn probe<T>(&self, sending: impl Future<Output = Sent<T>>) -> Sent<T> {
+        let clock = &self.node.tree().clock;
+        let left = self.node.until.saturating_sub(clock.now());
+        let sent = clock.stopped_for(timeout(left, sending)).await;
+        sent.unwrap_or_else(|_| (Err(self.silence()), Cost::Unknown))
+    }
+
+    fn silence(&self) -> Miss {
+        let message = format!("`{}` did not answer before the deadline", self.guarded.target);
+        Miss { symptom: Symptom::Unavailable, retry: Retry::Never, message }
+    }
+
+    /// How long to wait before the next try, or else what to say of the failure.
+    fn back_off(&self, Miss { retry, message, .. }: &Miss) -> Result<Duration, String> {
+        let tries = self.misses.len() as u32;
+        let wait = match *retry {
+            Retry::Never => return Err(message.clone()),
+            _ if tries >= self.most_tries => {
+                return Err(format!("{message}; it was tried {tries} times"));
+            }
+            Retry::After(wait) => wait,
+            // Jitter keeps a batch's inputs from coming back in step.
+            Retry::Soon => {
+                (FIRST_BACK_OFF * (1 << (tries - 1))).mul_f64(1.0 - fastrand::f64() / 4.0)
+            }
+        };
+        match wait < self.node.until.saturating_sub(self.node.tree().clock.now()) {
+            true => Ok(wait),
+            false => Err(format!("{message}; waiting {wait:.1?} to retry would pass the deadline")),
+        }
+    }
+
+    /// An outage cuts the pause short, so that the call waits with its clock stopped.
+    async fn pause(&mut self, wait: Duration) {
+        let (guarded, until) = (self.guarded.clone(), Instant::now() + wait);
+        loop {
+            let changed = guarded.changed.notified();
+            if self.excuse() || timeout_at(until, changed).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Watches other inputs' calls for a moment. `successes` is their count when this one failed.
+    async fn others(&mut self, symptom: Symptom, successes: Option<u64>) -> Others {
+        let (guarded, started, node) = (self.guarded.clone(), Instant::now(), self.node);
+        let successes = successes.unwrap_or_else(|| guarded.breaker().successes);
+        let shortest = Duration::from_millis(if symptom == Symptom::Refused { 250 } else { 1_000 });
+        let watching = async {
+            loop {
+                let changed = guarded.changed.notified();
+                if self.excuse() {
+                    return Others::FailedToo;
+                }
+                let wait = match &*guarded.breaker() {
+                    breaker if breaker.successes > successes => return Others::Succeeded,
+                    breaker if breaker.in_flight > 0 => LONGEST_DOUBT,
+                    _ => shortest,
+                };
+                if timeout_at(started + wait, changed).await.is_err() {
+                    return Others::Unknown;
+                }
+            }
+        };
+        node.tree().clock.stopped_for(watching).await
+    }
+}
+
+impl<'a> InFlight<'a> {
+    fn new(attempts: &'a Attempts<'a>) -> Self {
+        let mut breaker = attempts.guarded.breaker();
+        breaker.in_flight += 1;
+        Self { attempts, sent: Instant::now(), successes: breaker.successes, is_over: false }
+    }
+
+    /// Gives the count of successes so far.
+    fn end(&mut self, miss: Option<&Miss>) -> u64 {
+        let mut successes = 0;
+        self.is_over = true;
+        let input = miss.and_then(|_| self.attempts.input());
+        self.attempts.guarded.change(|breaker, now| {
+            match miss {
+                Some(miss) => breaker.fail(input, miss.symptom, &miss.message, now),
+                None => _ = breaker.succeed(),
+            }
+            breaker.in_flight -= 1;
+            successes = breaker.successes;
+        });
+        successes
+    }
+}
+
+impl Drop for InFlight<'_> {
+    /// A request that the deadline cut off is a failure too, if it had been waiting for long and no
+    /// other was answered meanwhile. The operator's limit is the measure, since a caller can lower its own.
+    fn drop(&mut self) {
+        if self.is_over {
+            return;
+        }
+        let Attempts { node, guarded, .. } = self.attempts;
+        let is_silent = node.is_out_of_time()
+            && self.sent.elapsed() >= node.tree().runtime().config().limits.timeout.0 / 2
+            && guarded.breaker().successes == self.successes;
+        if is_silent {
+            node.tree().note_silence();
+            self.end(Some(&self.attempts.silence()));
+        } else {
+            guarded.change(|breaker, _| breaker.in_flight -= 1);
+        }
+    }
+}
+
+impl Drop for InLine<'_> {
+    fn drop(&mut self) {
+        self.0.change(|breaker, _| breaker.leave_line(self.1));
+    }
+}

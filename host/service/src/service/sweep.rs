@@ -1,0 +1,120 @@
+//! Finds this service's recorded runs that need only a resume, and resumes them.
+//!
+//! The journal alone says which those are. So it does not matter what stopped one: a kill, an outage,
+//! a full disk, or a crash just after an approval was stored.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lazaret::front::Availability;
+use lazaret::journal::{Journal, RunState, Standing};
+use lazaret::{Report, RunId, lock};
+use serde_json::Value;
+
+use super::Service;
+use super::going_on::Resumption;
+use crate::refusal::Refusal;
+
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(10);
+
+pub(super) enum Stuck {
+    /// It could not be started. That costs nothing, so each sweep tries again.
+    Refused(Refusal),
+    /// It was resumed and got no further, for a cause that takes a new config.
+    NoFurther,
+}
+
+impl Service {
+    pub(crate) async fn keep_sweeping(self: &Arc<Self>) -> Infallible {
+        loop {
+            tokio::time::sleep(BETWEEN_SWEEPS).await;
+            if self.runtime().journal_fault().is_none() {
+                self.sweep(false).await;
+            }
+        }
+    }
+
+    /// Only the first sweep logs the runs that it leaves alone.
+    pub(crate) async fn sweep(self: &Arc<Self>, is_first: bool) {
+        let (config, live) = (
+            self.prepared.note["config"].clone(),
+            Vec::from_iter(lock(&self.lives).keys().copied()),
+        );
+        // The log has the cause, and runs that need no journal can still be served.
+        let Ok(found) =
+            self.journal(move |journal| unattended(journal, &config, &live, is_first)).await
+        else {
+            return;
+        };
+        lock(&self.stuck).retain(|run, _| found.iter().any(|it| it.run == *run));
+        for standing in found {
+            let Some(owner) = self.owner(&standing) else {
+                if is_first {
+                    tracing::warn!(run = %standing.run, "its token is gone, so it is left unfinished");
+                }
+                continue;
+            };
+            if matches!(lock(&self.stuck).get(&standing.run), Some(Stuck::NoFurther)) {
+                continue;
+            }
+            let probes =
+                match owner.agent(&standing.agent).map(|it| self.runtime().availability(it)) {
+                    Ok(Availability::Down(_)) => continue,
+                    Ok(Availability::Probe(outage)) => Some(outage),
+                    Ok(Availability::Up) | Err(_) => None,
+                };
+            // This fails only if a request has just resumed it, or the service is stopping.
+            _ = self.resume(owner, &standing, Resumption::BySweep(probes));
+        }
+    }
+
+    /// For a run that a sweep has resumed. Says whether it was not known to be stuck.
+    pub(super) async fn note_if_stuck(
+        &self,
+        run: RunId,
+        resumed: Result<&Report, Refusal>,
+    ) -> bool {
+        let stuck = match resumed {
+            Err(refusal) => Some(Stuck::Refused(refusal)),
+            Ok(report)
+                if !report.bookkeeping.is_resumable || report.bookkeeping.was_interrupted =>
+            {
+                None
+            }
+            Ok(_) if self.runtime().journal_fault().is_some() => None,
+            Ok(_) => {
+                let state = self.journal(move |journal| journal.state(run)).await;
+                matches!(state, Ok(RunState::Resumable)).then_some(Stuck::NoFurther)
+            }
+        };
+        let mut all = lock(&self.stuck);
+        let earlier = all.remove(&run);
+        all.extend(stuck.map(|stuck| (run, stuck)));
+        earlier.is_none()
+    }
+}
+
+/// The runs that were begun under this config, and that no process has in hand.
+fn unattended(
+    journal: &Journal,
+    config: &Value,
+    live: &[RunId],
+    is_first: bool,
+) -> Result<Vec<Standing>, lazaret::Error> {
+    let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
+    let mut found = Vec::new();
+    for run in journal.resumable()?.into_iter().filter(|run| !live.contains(run)) {
+        let Some(standing) = journal.standing(run)?.filter(|it| it.caller.is_some()) else {
+            continue;
+        };
+        // A home can have other services, whose runs are not this one's to take.
+        let theirs = &journal.note(run)?["config"];
+        if theirs == config || real(theirs).is_some_and(|it| Some(it) == real(config)) {
+            found.extend((!journal.is_under_way(run)).then_some(standing));
+        } else if is_first {
+            tracing::warn!(%run, "it was begun under another config file, so it is left unfinished");
+        }
+    }
+    Ok(found)
+}
