@@ -17,6 +17,7 @@ mod mock;
 mod model_agents;
 mod parts;
 mod providers;
+mod recovery;
 mod released;
 mod resume;
 mod sdk;

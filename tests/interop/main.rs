@@ -23,6 +23,9 @@ mod publishing;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/trees/puppet.rs"]
 mod puppet;
+#[allow(dead_code, reason = "shared with the end-to-end tests")]
+#[path = "../e2e/recovery/refunds.rs"]
+mod refunds;
 mod service;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/journal/shop.rs"]

@@ -1,8 +1,10 @@
 //! Workers, on a real `nats-server`.
 
 mod access;
+mod guests;
 mod jobs;
 mod losses;
+mod outages;
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;

@@ -93,7 +93,7 @@ impl<'a> Attempts<'a> {
                     return Err(limit);
                 }
                 // The failed requests have used the budget up.
-                Err(limit) => match self.others(Symptom::Unavailable, None).await {
+                Err(limit) => match self.others(Symptom::Unavailable).await {
                     Others::FailedToo => continue,
                     _ => return Err(limit.retryable_if(true)),
                 },
@@ -101,7 +101,7 @@ impl<'a> Attempts<'a> {
             let mut in_flight = InFlight::new(&self);
             let (reply, cost) = if is_probe { self.probe(send()).await } else { send().await };
             let receipt = charge.settle(cost);
-            let successes = in_flight.end(reply.as_ref().err());
+            in_flight.end(reply.as_ref().err());
             drop(in_flight);
             let miss = match reply {
                 Ok(reply) => return Ok(Ok(reply)),
@@ -122,7 +122,7 @@ impl<'a> Attempts<'a> {
                 }
                 Err(message) => message,
             };
-            match self.others(miss.symptom, Some(successes)).await {
+            match self.others(miss.symptom).await {
                 Others::FailedToo => {}
                 Others::Succeeded if miss.symptom == Symptom::Refused => {
                     return Ok(Err(Failure::new(self.code, message)));
@@ -257,10 +257,10 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// Watches other inputs' calls for a moment. `successes` is their count when this one failed.
-    async fn others(&mut self, symptom: Symptom, successes: Option<u64>) -> Others {
+    /// Watches other inputs' calls for a moment. Only those that are sent from now on can show that
+    /// the service is well, since a key may have been revoked while earlier ones were on their way.
+    async fn others(&mut self, symptom: Symptom) -> Others {
         let (guarded, started, node) = (self.guarded.clone(), Instant::now(), self.node);
-        let successes = successes.unwrap_or_else(|| guarded.breaker().successes);
         let shortest = Duration::from_millis(if symptom == Symptom::Refused { 250 } else { 1_000 });
         let watching = async {
             loop {
@@ -269,7 +269,7 @@ impl<'a> Attempts<'a> {
                     return Others::FailedToo;
                 }
                 let wait = match &*guarded.breaker() {
-                    breaker if breaker.successes > successes => return Others::Succeeded,
+                    breaker if breaker.latest_success > Some(started) => return Others::Succeeded,
                     breaker if breaker.in_flight > 0 => LONGEST_DOUBT,
                     _ => shortest,
                 };
@@ -289,20 +289,16 @@ impl<'a> InFlight<'a> {
         Self { attempts, sent: Instant::now(), successes: breaker.successes, is_over: false }
     }
 
-    /// Gives the count of successes so far.
-    fn end(&mut self, miss: Option<&Miss>) -> u64 {
-        let mut successes = 0;
+    fn end(&mut self, miss: Option<&Miss>) {
         self.is_over = true;
         let input = miss.and_then(|_| self.attempts.input());
         self.attempts.guarded.change(|breaker, now| {
             match miss {
                 Some(miss) => breaker.fail(input, miss.symptom, &miss.message, now),
-                None => _ = breaker.succeed(),
+                None => _ = breaker.succeed(self.sent),
             }
             breaker.in_flight -= 1;
-            successes = breaker.successes;
         });
-        successes
     }
 }
 

@@ -35,6 +35,8 @@ pub(super) struct Breaker {
     timeout: Duration,
     pub(super) in_flight: usize,
     pub(super) successes: u64,
+    /// When the latest of those was sent.
+    pub(super) latest_success: Option<Instant>,
     /// The inputs that have failed since the last success.
     failing: BTreeSet<Sha>,
     refused: BTreeSet<Sha>,
@@ -86,6 +88,7 @@ impl Breaker {
             timeout: timeout.min(Duration::from_secs(365 * 86_400)),
             in_flight: 0,
             successes: 0,
+            latest_success: None,
             failing: BTreeSet::new(),
             refused: BTreeSet::new(),
             refusal: String::new(),
@@ -115,7 +118,8 @@ impl Breaker {
     }
 
     /// Says whether that ends an outage.
-    pub(super) fn succeed(&mut self) -> bool {
+    pub(super) fn succeed(&mut self, sent: Instant) -> bool {
+        self.latest_success = self.latest_success.max(Some(sent));
         self.successes += 1;
         self.reset()
     }
@@ -253,12 +257,12 @@ mod tests {
         let (breaker, now) = (&mut Breaker::new(MINUTE), Instant::now());
         fail(breaker, [1, 1, 1, 1, 2], Symptom::Unavailable, now);
         breaker.fail(None, Symptom::Unavailable, "cause", now);
-        assert!(!breaker.succeed());
+        assert!(!breaker.succeed(now));
         fail(breaker, [3, 4], Symptom::Unavailable, now);
         assert_eq!(breaker.turn(None, false, now), Turn::Send);
         fail(breaker, [5], Symptom::Unavailable, now);
         assert_eq!(breaker.turn(None, false, now), Turn::Wait(now + FIRST_PROBE_GAP));
-        assert!(breaker.succeed());
+        assert!(breaker.succeed(now));
         assert_eq!(breaker.turn(None, false, now), Turn::Send);
     }
 
@@ -295,7 +299,7 @@ mod tests {
             assert!(matches!(breaker.turn(None, false, now), Turn::Wait(_)));
             breaker.in_flight = 0;
             if is_cleared {
-                breaker.succeed();
+                breaker.succeed(now);
             }
             assert_eq!(
                 breaker.turn(None, false, now),
