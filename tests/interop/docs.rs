@@ -7,22 +7,30 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
+use crate::mock::{Act, Provider};
 use crate::publishing::Registry;
 use crate::shop::Shop;
 use crate::support::service::Running;
 use crate::support::{Desk, MAIL, Ran, ran, repository, says};
 
 /// Each has a test below.
-const WITH_COMMANDS: [&str; 10] = [
+const WITH_COMMANDS: [&str; 17] = [
     "README.md",
     "agents.md",
+    "architecture.md",
+    "batches.md",
     "children.md",
+    "cli.md",
     "deployment.md",
     "guests.md",
     "install.md",
     "journal.md",
+    "models.md",
+    "outages.md",
     "publishing.md",
     "review.md",
+    "security.md",
+    "tools.md",
     "untrusted.md",
 ];
 
@@ -112,6 +120,42 @@ fn the_first_steps() {
 }
 
 #[test]
+fn the_opening_examples() {
+    let desk = desk();
+    assert_eq!(Page::open(&desk, "cli.md").run(&[]).exited(0, &[]).lines().len(), 9);
+    Page::open(&desk, "batches.md").run(&[]).exited(0, &[]);
+    assert_eq!(desk.read("results.jsonl").lines().count(), 8);
+    Page::open(&desk, "architecture.md").run(&[]).exited(0, &["admit", "time.busy"]);
+    Page::open(&desk, "security.md").run(&[]).exited(0, &["write_not_made"]);
+}
+
+#[test]
+fn models_tools_and_outages() {
+    let desk = desk();
+    let save = |page: &str, file: &str, (stand_in, address): (&str, &str)| {
+        desk.write(file, &blocks(page, &["toml"])[0]);
+        desk.edit(file, stand_in, address);
+        Page::open(&desk, page).run(&[])
+    };
+    let provider = Provider::start("openai-chat", &[Act::Say(r#"{"summary":"Cracked."}"#)]);
+    save("models.md", "lazaret.toml", ("http://127.0.0.1:8080/v1", &provider.url))
+        .exited(0, &["Cracked."]);
+
+    let shop = Provider::start("openai-chat", &[Act::Raw(200, String::new(), "{}".to_owned())]);
+    save("tools.md", "lazaret.toml", ("http://127.0.0.1:8000", &shop.url))
+        .exited(0, &[r#""found":true"#]);
+    assert_eq!(shop.seen()[0].path, "/v1/orders/55107");
+
+    let closed = format!("127.0.0.1:{}/", crate::free_port());
+    let said = [
+        "error: the batch was stopped: ",
+        "its server cannot be reached",
+        "When that is put right, add --resume to go on.",
+    ];
+    save("outages.md", "down.toml", ("127.0.0.1:9/", &closed)).exited(1, &said);
+}
+
+#[test]
 fn writing_publishing_and_reviewing_an_agent() {
     let desk = desk();
     let mut guests = Page::open(&desk, "guests.md");
@@ -141,6 +185,7 @@ fn the_journal() {
     let lazaret = |arguments: &str| shell(&desk, &format!("exec lazaret {arguments}"));
     let record = "run desk examples/inbox/01-refund.eml --input @paying.json --record";
     let mut page = Page::open(&desk, "journal.md");
+    page.run(&[]).exited(0, &["triage", "The chain holds"]);
 
     desk.write("new-build.wasm", crate::guests::wat("answer", ""));
     desk.write("any.json", "true");
@@ -188,5 +233,14 @@ fn the_service() {
     says(&desk.read("results.jsonl"), r#""topic":"refund""#);
     drop(service);
     deliver().exited(75, &[]);
+
+    // A retryable result is not kept either, though its status is 200.
+    let provider = Provider::start("openai-chat", &[Act::Raw(401, String::new(), "{}".to_owned())]);
+    desk.write("lazaret.toml", provider.config(""));
+    let (_service, other) =
+        Running::serving(desk.command("serve").env("LAZARET_TOKEN", "a-token-for-the-guide"));
+    let delivery = delivery.replace(address.1, &other.address).replace("triage", "summarize");
+    ran(&mut shell(&desk, &delivery), MAIL.as_bytes()).exited(75, &[]);
+    assert_eq!(provider.seen().len(), 1);
     assert_eq!(desk.read("results.jsonl").lines().count(), 1);
 }

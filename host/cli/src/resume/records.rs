@@ -1,4 +1,4 @@
-//! The lines of `FILE.resume`, and what they add up to. `docs/formats.md` describes each kind.
+//! The lines of `FILE.resume`, and what they add up to. `docs/batches.md` describes each kind.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
