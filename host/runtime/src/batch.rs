@@ -21,9 +21,9 @@ const WAITING_BYTES: usize = 64 << 20;
 /// Once this much is read in one go, no more is until all of it has started.
 const BYTES_AHEAD: usize = 512 << 10;
 
-/// How many inputs may start beyond the batch's limit during an outage, to probe with. Without them,
-/// a few inputs that always fail could take every place and pass for an outage.
-const SPARE_INPUTS: usize = 8;
+/// How many inputs may start beyond the batch's limit while calls are failing. Without them, a few
+/// inputs that always fail could pass for an outage, and an outage for a few such inputs.
+const SPARE_INPUTS: usize = 12;
 
 /// What a job's runs tell the batch that they are in.
 #[derive(Debug, Default)]
@@ -41,7 +41,7 @@ impl Signals {
     }
 
     pub(crate) fn ask_for_an_input(&self) {
-        self.input_wanted.notify_waiters();
+        self.input_wanted.notify_one();
     }
 }
 
@@ -221,7 +221,7 @@ impl Reports {
         };
         let finished = running.await;
         self.current = None;
-        // A run contains its own panics, so a task fails only when the executor is shutting down.
+        // A run contains its own panics.
         let (report, bytes) = finished.ok()?;
         self.waiting_bytes.send_modify(|waiting| *waiting -= bytes);
         Some(report)

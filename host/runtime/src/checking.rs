@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::failures::host_failed;
+use crate::owned;
 use crate::{Failure, Schema};
 
 /// Holds JSON against schemas. A guest's fiber has too small a stack to await this.
@@ -31,7 +32,7 @@ pub(crate) async fn checked<T: Send + 'static>(
     if is_quick {
         return Ok(check());
     }
-    match tokio::time::timeout_at(deadline, tokio::task::spawn_blocking(check)).await {
+    match tokio::time::timeout_at(deadline, owned::blocking(check)).await {
         Ok(finished) => finished.map_err(|_| host_failed()),
         Err(_) => Ok(Err(Rejection::OutOfTime)),
     }

@@ -7,12 +7,11 @@ use futures_util::FutureExt;
 use lazaret_core::capability::Effect;
 use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
-use tracing::Instrument;
 
 use crate::failures::host_failed;
 use crate::journal::{Charge, Event, Payee, Turn};
 use crate::outage::{Attempts, Miss, Retry, Symptom};
-use crate::owned::Owned;
+use crate::owned::{Detached, Owned};
 use crate::told::Told;
 use crate::tree::Node;
 
@@ -47,7 +46,7 @@ pub(crate) enum Mishap {
 pub(crate) enum Underway<T> {
     Refused(Told),
     Read(Owned<Result<T, Stop>>),
-    Write(tokio::task::JoinHandle<Result<T, Stop>>),
+    Write(Detached<Result<T, Stop>>),
 }
 
 impl<T: Send + 'static> Underway<T> {
@@ -61,16 +60,13 @@ impl<T: Send + 'static> Underway<T> {
         node.accepts_work(&state)?;
         let duty = node.duty(&mut state, effect.changes_things());
         drop(state);
-        let task = tokio::spawn(
-            async move {
-                let done = work.await;
-                if let Err(Stop::Fatal(failure)) = &done {
-                    duty.fail(|| failure.clone());
-                }
-                done
+        let task = Detached::spawn(async move {
+            let done = work.await;
+            if let Err(Stop::Fatal(failure)) = &done {
+                duty.fail(|| failure.clone());
             }
-            .in_current_span(),
-        );
+            done
+        });
         Ok(if effect.changes_things() { Self::Write(task) } else { Self::Read(Owned(task)) })
     }
 

@@ -21,6 +21,7 @@ use crate::front::Order;
 use crate::input::{Body, Digests, too_large};
 use crate::journal::kept::Batch;
 use crate::outage::Availability;
+use crate::owned;
 use crate::perform::{perform, to_the_end};
 use crate::prepare::Needs;
 use crate::reading::Readers;
@@ -289,8 +290,7 @@ impl Job {
     ) -> (Result<Vec<Document>, Failure>, Vec<Sha>, Vec<Caveat>) {
         if !matches!(input.body, Body::Loaded(_)) {
             let job = self.clone();
-            let loading =
-                tree.clock.stopped_for(tokio::task::spawn_blocking(move || job.load(input)));
+            let loading = tree.clock.stopped_for(owned::blocking(move || job.load(input)));
             let Ok(loaded) = loading.await else {
                 return (Err(host_failed()), Vec::new(), Vec::new());
             };

@@ -17,6 +17,7 @@ use crate::folder::Opened;
 use crate::journal::{Journal, Writer};
 use crate::model::Connection;
 use crate::outage::{Breakers, Guarded};
+use crate::owned;
 use crate::review::Lock;
 use crate::sealed::OutputRules;
 use crate::tool::Toolbox;
@@ -248,7 +249,7 @@ impl Runtime {
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::new)
+    owned::blocking(work).await.map_err(Error::new)
 }
 
 fn no_journal() -> Error {

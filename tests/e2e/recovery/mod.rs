@@ -36,7 +36,7 @@ fn endings(desk: &Desk) -> Vec<String> {
 /// Asserts that each mail has one row, in order, and that it answered.
 #[track_caller]
 fn assert_all_answered(desk: &Desk, mails: usize) {
-    assert_eq!(tally(desk), [("answered".to_owned(), mails)]);
+    assert_eq!(results(desk).into_iter().find(|line| line["status"] != "answered"), None);
     let sources = column(&results(desk), "/source");
     assert_eq!(sources, Vec::from_iter((0..mails).map(|number| format!("in/{number:04}.eml"))));
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -133,4 +134,81 @@ fn a_run_that_has_written_is_never_run_anew_and_a_recorded_one_goes_on() {
         assert_eq!(endings(&desk), [if flag.is_empty() { "model_failed" } else { "answered" }; 4]);
         refunds.assert_paid_once(0..4);
     }
+}
+
+#[test]
+fn an_outage_is_found_with_one_job_or_with_few_mails_and_nothing_answers_without_its_tool() {
+    for (status, mails, jobs) in
+        [(503, 20, 1), (503, 2, 8), (401, 10, 8), (403, 20, 1), (403, 5, 8)]
+    {
+        let refunds = Refunds::open();
+        let desk = refunds.desk(mails, "").at_home();
+        desk.edit("lazaret.toml", "cost_usd = 1", "cost_usd = 1\noutage_timeout = '1s'");
+        refunds.fail(move |step, _| (step == Step::Lookup).then_some(status));
+        let batch = format!("clerk in --out out.jsonl --resume --jobs {jobs}");
+        desk.run(&batch).exited(1, &[if mails > 5 { "the batch was stopped" } else { "may pass" }]);
+        let lines = results(&desk);
+        assert!(lines.iter().all(|line| line["error"]["retryable"] == true), "{status}: {lines:?}");
+        refunds.recover();
+        desk.run(&batch);
+        assert_all_answered(&desk, mails);
+    }
+}
+
+#[test]
+fn a_few_hostile_mails_that_are_left_at_the_end_are_no_outage() {
+    let refunds = Refunds::open();
+    let desk = refunds.desk(12, "outage_timeout = '20s'").at_home();
+    refunds.fail(|_, mail| {
+        // The hostile ones fail first, and look like an outage until the others' answers come.
+        std::thread::sleep(Duration::from_millis(if mail % 3 == 1 { 0 } else { 300 }));
+        (mail % 3 == 1).then_some(503)
+    });
+    let ran = desk.run("thinker in --out out.jsonl --jobs 12").exited(1, &["4 inputs failed"]);
+    assert!(!ran.stderr.contains("stopped"), "{ran:?}");
+}
+
+#[test]
+fn a_lone_recorded_run_that_has_written_waits_for_its_model_and_stops_no_batch() {
+    for is_hanging in [false, true] {
+        let refunds = Refunds::open();
+        let desk = refunds.desk(1, "").at_home();
+        desk.edit(
+            "lazaret.toml",
+            "[agents.desk]",
+            "[agents.desk]\nlimits = { timeout = '2s', model_calls = 6 }",
+        );
+        refunds.fail(move |step, _| {
+            std::thread::sleep(Duration::from_secs(if is_hanging && step == Step::Answer {
+                60
+            } else {
+                0
+            }));
+            (step == Step::Answer).then_some(503)
+        });
+        let batch = "desk in --out out.jsonl --resume --record";
+        for _ in 0..2 {
+            let ran = desk.run(batch).exited(1, &[]);
+            assert_eq!((endings(&desk), ran.stderr.as_str()), (vec!["suspended".to_owned()], ""));
+        }
+        refunds.recover();
+        desk.run(batch);
+        assert_all_answered(&desk, 1);
+        refunds.assert_paid_once([0]);
+    }
+}
+
+#[test]
+fn a_model_that_hangs_is_an_outage_under_an_agents_own_timeout_too() {
+    let refunds = Refunds::open();
+    let desk = refunds.desk(30, "outage_timeout = '1s'").at_home();
+    desk.edit("lazaret.toml", "[agents.thinker]", "[agents.thinker]\nlimits.timeout = '2s'");
+    refunds.fail(|_, _| {
+        std::thread::sleep(Duration::from_secs(60));
+        None
+    });
+    desk.run("thinker in --out out.jsonl --jobs 4").exited(1, &["the batch was stopped"]);
+    refunds.recover();
+    desk.run("thinker in --out out.jsonl --resume");
+    assert_all_answered(&desk, 30);
 }

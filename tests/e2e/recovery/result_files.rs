@@ -143,6 +143,38 @@ fn a_deleted_failure_is_run_again_after_any_kind_of_stop() {
 }
 
 #[test]
+fn a_file_that_an_editor_has_saved_repeats_no_write() {
+    type Save = fn(&str) -> String;
+    let saves: [Save; 4] = [
+        |rows| rows.trim_end().to_owned(),
+        |rows| rows.replace("\r\n", "\n").replace('\u{feff}', ""),
+        |rows| {
+            format!(
+                "\u{feff}{}",
+                rows.replace('\u{feff}', "").replace("\r\n", "\n").replace('\n', "\r\n")
+            )
+        },
+        |rows| rows.replace('\n', "\n\n"),
+    ];
+    for name in ["out.jsonl", "out.csv"] {
+        let refunds = Refunds::open();
+        let desk = refunds.desk(2, "").at_home();
+        let batch = format!("desk in --out {name} --resume");
+        desk.run(&batch);
+        for (number, save) in (2..).zip(saves) {
+            desk.write(name, save(&desk.read(name)));
+            desk.write(&format!("in/{number:04}.eml"), mail(number));
+            desk.run(&batch).exited(0, &[]);
+            refunds.assert_paid_once(0..=number);
+        }
+        desk.edit(name, "in/0001", "\"in/0001");
+        let damaged = desk.read(name);
+        desk.run(&batch).refused(&["result 2 "]);
+        assert_eq!(desk.read(name), damaged);
+    }
+}
+
+#[test]
 fn a_new_file_with_an_old_name_is_a_new_input() {
     for flag in ["", "--no-journal"] {
         let desk = Desk::new().with("in/a.eml", mail(1)).with("in/b.eml", mail(2));
@@ -162,6 +194,66 @@ fn a_new_file_with_an_old_name_is_a_new_input() {
         );
     }
     assert_eq!(column(&results(&desk), "/source"), ["-", "-"]);
+}
+
+#[test]
+fn a_batch_can_be_resumed_from_another_folder_or_after_its_folder_has_moved() {
+    let refunds = Refunds::open();
+    let desk = refunds.desk(0, "").at_home().with("first/in/0.eml", mail(0));
+    let path = |name: &str| {
+        desk.path(name).canonicalize().unwrap_or(desk.path(name)).display().to_string()
+    };
+    let run = |folder: &str, inbox: &str| {
+        let batch = format!(
+            "run desk {inbox} --config {} --out {} --resume",
+            path("lazaret.toml"),
+            path("out.jsonl")
+        );
+        ran(desk.command(&batch).current_dir(desk.path(folder)), b"").exited(0, &[]);
+    };
+    run("first", "in");
+    desk.write("first/in/1.eml", mail(1));
+    run("first/in", ".");
+    run("home", &path("first/in"));
+    run("", "first/in");
+    refunds.assert_paid_once([0, 1]);
+    std::fs::rename(desk.path("first"), desk.path("second")).unwrap();
+    run("second", "in/0.eml");
+    refunds.assert_paid_once([0, 1]);
+}
+
+#[test]
+fn a_file_that_version_0_1_had_split_goes_on_being_split() {
+    let message = |number| format!("From a Tue Mar  3 08:15:00 2026\n{}\n", mail(number));
+    let desk = Desk::new().with("march.mbox", String::from_iter((0..3).map(message)));
+    desk.run("read march.mbox --out out.jsonl");
+    std::fs::rename(desk.path("march.mbox"), desk.path("march.txt")).unwrap();
+    let keep = |name: &str, is_kept: fn(&&str) -> bool| {
+        let lines = desk.read(name).replace("march.mbox", "march.txt");
+        desk.write(name, String::from_iter(lines.split_inclusive('\n').filter(is_kept)));
+    };
+    keep("out.jsonl", |row| row.contains("#1"));
+    keep("out.jsonl.resume", |line| line.contains("\"task\"") || line.contains("\"mbox\""));
+    for _ in 0..2 {
+        desk.run("read march.txt --out out.jsonl --resume").exited(0, &[]);
+        assert_eq!(
+            column(&results(&desk), "/source"),
+            ["march.txt#1", "march.txt#2", "march.txt#3"]
+        );
+    }
+}
+
+#[test]
+fn a_result_stands_for_a_file_that_has_gone_but_not_for_one_that_is_now_too_large() {
+    let desk = Desk::new().with("lazaret.toml", "limits.input_size = '1KiB'").with("b.eml", MAIL);
+    let batch = "read a.eml b.eml --out out.jsonl --resume";
+    desk.run(batch);
+    std::fs::remove_file(desk.path("a.eml")).unwrap();
+    desk.write("b.eml", "x ".repeat(600));
+    for _ in 0..2 {
+        desk.run(batch);
+        assert_eq!(endings(&desk), ["answered", "answered", "limit_exceeded"]);
+    }
 }
 
 #[test]

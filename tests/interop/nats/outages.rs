@@ -19,7 +19,7 @@ fn jobs_are_handed_back_until_the_outage_is_over() {
     let mut worker = cluster.worker("");
     let mut sender = Running::start(&mut cluster.command("run desk in --out out.jsonl"));
     worker.logged("handed back");
-    sender.logged("waits for another attempt");
+    sender.logged("HTTP 503");
     std::thread::sleep(Duration::from_secs(8));
     assert!(refunds.requests(Step::Plan).len() < 60 && cluster.desk.read("out.jsonl").is_empty());
 
@@ -95,4 +95,16 @@ fn a_row_follows_a_run_that_waited_on_a_worker_of_this_machine() {
     cluster.run(batch).exited(0, &[]);
     assert_eq!(lines(&cluster).len(), 1);
     refunds.assert_paid_once([0]);
+}
+
+#[test]
+fn a_few_hostile_mails_do_not_keep_a_batch_from_ending() {
+    let refunds = Refunds::open();
+    let cluster = Cluster::start(refunds.desk(12, "outage_timeout = '1s'"), "");
+    refunds.fail(|_, mail| (mail % 3 == 1).then_some(503));
+    let _worker = cluster.worker("");
+    let mut sender = Running::start(&mut cluster.command("run desk in --out out.jsonl"));
+    assert_eq!(sender.exit_code(), Some(1));
+    assert_eq!(lines(&cluster).iter().filter(|line| line["error"]["retryable"] == true).count(), 4);
+    refunds.assert_paid_once((0..12).filter(|mail| mail % 3 != 1));
 }

@@ -83,6 +83,7 @@ pub(crate) async fn run(
 
 fn conclude(end: io::Result<End>, totals: &Totals, args: &RunArgs) -> ExitCode {
     let remedy = if args.out.is_some() { " Add --resume to go on." } else { "" };
+    let so_far = if totals.is_empty() { String::new() } else { format!("{totals}\n") };
     match end {
         Ok(End::Complete) => {
             if io::stderr().is_terminal() || totals.is_empty() {
@@ -97,7 +98,7 @@ fn conclude(end: io::Result<End>, totals: &Totals, args: &RunArgs) -> ExitCode {
             return if totals.all_answered() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
         Ok(End::Interrupted) => {
-            say(format_args!("{totals}\nInterrupted.{remedy}"));
+            say(format_args!("{so_far}Interrupted.{remedy}"));
             return ExitCode::from(INTERRUPTED);
         }
         Ok(End::Stopped(cause)) => {
@@ -108,7 +109,7 @@ fn conclude(end: io::Result<End>, totals: &Totals, args: &RunArgs) -> ExitCode {
                 }
             };
             say(format_args!(
-                "{totals}\nerror: the batch was stopped: {}\n{remedy}",
+                "{so_far}error: the batch was stopped: {}\n{remedy}",
                 Escaped(&cause)
             ));
         }

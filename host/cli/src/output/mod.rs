@@ -21,7 +21,7 @@ use serde::Serialize;
 
 pub(crate) use self::columns::columns;
 use self::csv::Columns;
-pub(crate) use self::csv::guarded;
+pub(crate) use self::csv::{BYTE_ORDER_MARK, guarded};
 pub(crate) use self::drawing::{Twig, brief, rights, spent};
 use self::table::Table;
 pub(crate) use self::totals::Totals;

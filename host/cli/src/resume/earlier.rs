@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry as Slot;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
+use std::path::Path;
 
 use anyhow::Context;
 use lazaret::{Input, Size};
@@ -16,6 +17,7 @@ use super::note::{Content, Note, Rerun};
 use super::records::{Kept, Runs};
 use super::rows::{self, Fields};
 use super::sidecar::Sidecar;
+use crate::batch::STDIN;
 use crate::output::Format;
 
 type Key = (OsString, Content);
@@ -56,7 +58,8 @@ impl Earlier {
         runs: Runs,
     ) -> anyhow::Result<(Self, Edits, u64)> {
         let Runs { mut notes, mut kept, mut retried } = runs;
-        let mut earlier = Self { names: Names::new(format)?, ..Self::default() };
+        let folders = sidecar.settings().into_iter().flat_map(|it| it.folders).map(Into::into);
+        let mut earlier = Self { names: Names::new(format, folders)?, ..Self::default() };
         let (mut edits, mut needed, mut in_file) =
             (Edits::default(), HashSet::new(), HashSet::new());
         let length = rows::read(file, format, |fields, range| {
@@ -95,15 +98,16 @@ impl Earlier {
 
     /// Results have to be added in the order in which they were made.
     fn add(&mut self, mut new: Open, edits: &mut Edits) {
-        let name = self.names.of(&new.fields.source);
+        let names = self.names.of_result(&new.fields.source);
+        let content = new.note.content.sha256().map_or(Content::Unknown, Content::Sha256);
         let is_replaced = |entry: &Entry| matches!(entry, Entry::Open(old) if old.was_retried || old.fields.run == new.fields.run);
-        if let Some((_, Entry::Open(old))) = self.remove(&name, new.note.content, is_replaced) {
+        if let Some((_, Entry::Open(old))) = self.remove(&names, content, is_replaced) {
             new.row = match (old.row, new.row) {
                 (Some(old), Some(new)) => Some(edits.replace(old, new)),
                 (old, new) => old.or(new),
             };
         }
-        let key = (name, new.note.content);
+        let key = (self.names.of(&new.fields.source), new.note.content);
         let entry = match &new.row {
             Some(row) if new.unwritten.is_none() && new.fields.is_answered() => {
                 self.last_answer = self.last_answer.max(row.position);
@@ -121,10 +125,15 @@ impl Earlier {
         input: &mut Input,
         limit: Size,
     ) -> Option<(Entry, Content, Content)> {
-        let name = (!self.entries.is_empty()).then(|| self.names.of(input.source()))?;
-        self.contents_of(&name).next()?;
-        let now = input.content_sha256(limit).map_or(Content::Unreadable, Content::Sha256);
-        let (noted, entry) = self.remove(&name, now, |_| true)?;
+        let mut names = (!self.entries.is_empty()).then(|| self.names.of_input(input.source()))?;
+        names.retain(|name| self.contents_of(name).next().is_some());
+        names.first()?;
+        let now = match input.content_sha256(limit) {
+            Some(digest) => Content::Sha256(digest),
+            None if has_gone(input.source()) => Content::Unknown,
+            None => Content::Unreadable,
+        };
+        let (noted, entry) = self.remove(&names, now, |_| true)?;
         Some((entry, noted, now))
     }
 
@@ -139,15 +148,20 @@ impl Earlier {
     /// Prefers the same content. Where either side's is not known, the name alone has to do.
     fn remove(
         &mut self,
-        name: &OsString,
+        names: &[OsString],
         content: Content,
         is_wanted: impl Fn(&Entry) -> bool,
     ) -> Option<(Content, Entry)> {
-        let mut candidates = vec![content, Content::Unknown, Content::Unreadable];
-        if content.sha256().is_none() {
-            candidates.extend(self.contents_of(name).find(|it| it.sha256().is_some()));
+        let each_name = |content| names.iter().map(move |name| (name, content));
+        let mut candidates = Vec::from_iter(
+            [content, Content::Unknown, Content::Unreadable].into_iter().flat_map(each_name),
+        );
+        for name in names.iter().filter(|_| content == Content::Unknown) {
+            candidates.extend(
+                self.contents_of(name).find(|it| it.sha256().is_some()).map(|it| (name, it)),
+            );
         }
-        candidates.into_iter().find_map(|content| {
+        candidates.into_iter().find_map(|(name, content)| {
             let Slot::Occupied(mut slot) = self.entries.entry((name.clone(), content)) else {
                 return None;
             };
@@ -184,6 +198,10 @@ impl Earlier {
             Entry::Open(_) => (all, unanswered),
         })
     }
+}
+
+fn has_gone(source: &str) -> bool {
+    source != STDIN && Path::new(source).symlink_metadata().is_err()
 }
 
 fn guess_note(fields: &Fields) -> Note {

@@ -81,11 +81,7 @@ impl ResultFile {
         let (sidecar, runs) = Sidecar::open(path, &task.fingerprint(), resume, has_results)?;
         let (earlier, edits, length) = Earlier::read(&file, &format, &sidecar, runs)
             .with_context(|| format!("{name}: cannot go on with it"))?;
-        // A task that names no model here is refused, and its inputs fail without one.
-        let mut settings = Settings {
-            models: runtime.models_of(task).unwrap_or_default(),
-            splitting: args.splitting(),
-        };
+        let mut settings = Settings::new(runtime, task, args)?;
         if let Some(before) = sidecar.settings().filter(|_| !earlier.is_empty()) {
             settings =
                 settings.after(&before, earlier.has_lasting_results()).context(name.clone())?;

@@ -1,15 +1,15 @@
 //! Reads the rows of a result file.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::ops::Range;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use lazaret::{Failure, RunId, Spend, Usd};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::output::Format;
+use crate::output::{BYTE_ORDER_MARK, Format};
 
 /// What a resume needs of a result.
 #[derive(Deserialize)]
@@ -42,14 +42,18 @@ impl Fields {
         caveats.split_once("has this attempt as the run ")?.1.get(..36)?.parse().ok()
     }
 
-    fn from_csv(record: &[u8]) -> anyhow::Result<Self> {
-        let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(record);
-        let cells = reader.records().next().context("it is empty")??;
+    fn from_csv(record: &[u8], heading: &[u8]) -> anyhow::Result<Self> {
+        // The reader refuses a record that has more or fewer cells than the heading.
+        let cells = csv::Reader::from_reader(heading.chain(record))
+            .records()
+            .next()
+            .context("it is empty")??;
         let [source, status, .., code, message, caveats, agent, run, fuel, cost] =
             Vec::from_iter(&cells)[..]
         else {
             anyhow::bail!("it lacks columns");
         };
+        ensure!(!cost.is_empty(), "it lacks its cost");
         let mut spend = Spend::default();
         spend.fuel = fuel.parse().unwrap_or_default();
         spend.cost_micros = cost.parse::<Usd>().unwrap_or_default().0;
@@ -65,42 +69,66 @@ impl Fields {
     }
 }
 
-/// Gives `take` each whole row and where it lies. Gives the length of the file up to any torn last row.
+/// Gives `take` each whole row and where it lies. Gives the file's length without any torn last row.
 pub(super) fn read(
-    file: &File,
+    mut file: &File,
     format: &Format,
     mut take: impl FnMut(Fields, Range<u64>),
 ) -> anyhow::Result<u64> {
-    let is_csv = matches!(format, Format::Csv(_));
+    let heading = if let Format::Csv(columns) = format { Some(columns.heading()?) } else { None };
     let (mut reader, mut record) = (BufReader::new(file), Vec::new());
     let (mut length, mut count, mut in_quotes) = (0, 0_u64, false);
     while let start = record.len()
         && reader.read_until(b'\n', &mut record)? > 0
     {
         // A quoted cell can hold a line break.
-        in_quotes ^=
-            is_csv && record[start..].iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
-        if in_quotes || !record.ends_with(b"\n") {
+        in_quotes ^= heading.is_some()
+            && record[start..].iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
+        if in_quotes {
             continue;
         }
-        let range = length..length + record.len() as u64;
-        match format {
-            Format::Csv(columns) if length == 0 => {
-                ensure!(record == columns.heading()?, "its columns are not this batch's")
-            }
-            // An editor can leave a blank line where a row was deleted.
-            _ if record.trim_ascii().is_empty() => {}
-            _ => {
+        let parsed = match (&heading, trimmed(&record)) {
+            (Some(heading), text) if length == 0 => match cells(text) == cells(trimmed(heading)) {
+                true => Ok(None),
+                false => Err(anyhow!("its columns are not this batch's")),
+            },
+            (_, []) => Ok(None),
+            (_, text) => {
                 count += 1;
-                let fields = match is_csv {
-                    true => Fields::from_csv(&record),
-                    false => serde_json::from_slice(&record).map_err(Into::into),
+                let fields = match &heading {
+                    Some(heading) => Fields::from_csv(text, heading),
+                    None => serde_json::from_slice(text).map_err(Into::into),
                 };
-                take(fields.with_context(|| format!("result {count} is damaged"))?, range.clone());
+                fields.map(Some).with_context(|| format!("result {count} is damaged"))
             }
+        };
+        if !record.ends_with(b"\n") {
+            if parsed.is_err() {
+                break;
+            }
+            // An editor can drop the last line break. To take that row for torn would repeat its writes.
+            let ending = if heading.is_some() && !record.ends_with(b"\r") { "\r\n" } else { "\n" };
+            file.write_all(ending.as_bytes())?;
+            record.extend(ending.as_bytes());
         }
+        let range = length..length + record.len() as u64;
         length = range.end;
+        parsed?.into_iter().for_each(|fields| take(fields, range.clone()));
         record.clear();
     }
+    // One stray quote would otherwise pass off all the rows after it as one torn row.
+    let is_row = |line| heading.as_ref().is_some_and(|it| Fields::from_csv(line, it).is_ok());
+    let mut lines = record.split_inclusive(|&byte| byte == b'\n');
+    let looks_like_rows = in_quotes && lines.any(|line| line.ends_with(b"\r\n") || is_row(line));
+    ensure!(!looks_like_rows, "result {} has a quote that is never closed", count + 1);
     Ok(length)
+}
+
+fn cells(line: &[u8]) -> Option<csv::ByteRecord> {
+    csv::Reader::from_reader(line).byte_headers().ok().cloned()
+}
+
+/// Without what an editor may add or change around a line.
+fn trimmed(line: &[u8]) -> &[u8] {
+    line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(line).trim_ascii()
 }

@@ -1,23 +1,41 @@
 //! What has to stay the same, besides the task, for results to belong in one file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{bail, ensure};
-use lazaret::Splitting;
+use lazaret::{Runtime, Splitting, Task};
 use lazaret_core::text::Escaped;
 use serde::{Deserialize, Serialize};
 
+use crate::args::RunArgs;
+use crate::batch::STDIN;
+
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Settings {
+pub(super) struct Settings {
     /// By `AGENT/SLOT`.
-    pub(crate) models: BTreeMap<String, String>,
-    pub(crate) splitting: Splitting,
+    pub(super) models: BTreeMap<String, String>,
+    pub(super) splitting: Splitting,
+    /// The folders from which it has been run with relative paths.
+    pub(super) folders: BTreeSet<String>,
 }
 
 impl Settings {
+    pub(super) fn new(runtime: &Runtime, task: &Task, args: &RunArgs) -> std::io::Result<Self> {
+        let is_relative =
+            args.paths.iter().any(|path| path.is_relative() && path.as_os_str() != STDIN);
+        let here = is_relative.then(std::env::current_dir).transpose()?;
+        Ok(Self {
+            // A task whose models cannot be found is refused, and its inputs fail without one.
+            models: runtime.models_of(task).unwrap_or_default(),
+            splitting: args.splitting(),
+            folders: here.iter().map(|folder| folder.to_string_lossy().into_owned()).collect(),
+        })
+    }
+
     /// Those of a batch that version 0.1.0 began and that has split an mbox.
     pub(super) fn of_old_mailboxes() -> Self {
-        Self { models: BTreeMap::new(), splitting: Splitting::WithoutBareSeparators }
+        let (models, folders) = Default::default();
+        Self { models, splitting: Splitting::WithoutBareSeparators, folders }
     }
 
     /// The settings with which a batch that had `earlier` goes on.
@@ -42,6 +60,6 @@ impl Settings {
                 Escaped(&model)
             );
         }
-        Ok(Self { models, splitting: earlier.splitting })
+        Ok(Self { models, splitting: earlier.splitting, folders: &earlier.folders | &self.folders })
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
-use lazaret::{Report, RunId, Sha, Usd, lock};
+use lazaret::{Report, RunId, Sha, Splitting, Usd, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -142,6 +142,14 @@ impl Sidecar {
         let mut state = lock(&self.state);
         let earlier = state.head.mailboxes.insert(mailbox.path.clone(), mailbox.clone());
         if earlier.as_ref() == Some(&mailbox) { Ok(()) } else { state.append(&mailbox) }
+    }
+
+    /// Whether version 0.1.0 has split this file, which may be one that is not split any more.
+    pub(super) fn has_split(&self, file: &Path) -> bool {
+        let head = &lock(&self.state).head;
+        head.settings.as_ref().is_some_and(|it| it.splitting == Splitting::WithoutBareSeparators)
+            && std::path::absolute(file)
+                .is_ok_and(|it| head.mailboxes.contains_key(&*it.to_string_lossy()))
     }
 
     /// Comes before the input is sent, so that a resume asks for this run and starts no other.

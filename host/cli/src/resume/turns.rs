@@ -48,7 +48,14 @@ impl Planner {
         inputs: impl Iterator<Item = Input>,
         limit: Size,
     ) -> impl Iterator<Item = Pending> {
-        let (mut inputs, mut rest) = (inputs.fuse(), None);
+        let sidecar = self.sidecar.clone();
+        let split_as_before = move |input: Input| -> Box<dyn Iterator<Item = Input> + Send> {
+            match input.path().is_some_and(|path| sidecar.has_split(path)) {
+                true => Box::new(input.split_as_before(limit)),
+                false => Box::new(std::iter::once(input)),
+            }
+        };
+        let (mut inputs, mut rest) = (inputs.flat_map(split_as_before).fuse(), None);
         std::iter::from_fn(move || {
             // What was paid for is written even if its file has gone since.
             inputs.by_ref().find_map(|input| self.plan(input, limit)).or_else(|| {
@@ -82,7 +89,7 @@ impl Planner {
             if open.unwritten.is_none() {
                 _ = self.sidecar.note_row(&open.fields.run, open.note);
             }
-        } else if noted == Content::Unreadable && now != noted {
+        } else if noted == Content::Unreadable && now.sha256().is_some() {
             open.note.rerun = Rerun::Always;
         }
         self.go_on(open, Some(input))

@@ -9,6 +9,7 @@ use wasmtime::component::Component;
 
 use super::LoadError;
 use super::cache::Cache;
+use crate::owned;
 use crate::{Agent, Error, Recent, lock};
 
 const REMEMBERED_REFUSALS: usize = 256;
@@ -57,8 +58,7 @@ impl Loader {
 
     async fn load_afresh(&self, agent: &Agent) -> Loaded {
         let (cache, theirs, span) = (self.cache.clone(), agent.clone(), tracing::Span::current());
-        let loading =
-            tokio::task::spawn_blocking(move || span.in_scope(|| cache.load_or_compile(&theirs)));
+        let loading = owned::blocking(move || span.in_scope(|| cache.load_or_compile(&theirs)));
         let crashed = |_| Err(LoadError::Invalid(Error::new("the compiler crashed on it")));
         let loaded = loading.await.unwrap_or_else(crashed).map(Arc::new);
 

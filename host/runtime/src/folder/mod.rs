@@ -15,6 +15,7 @@ pub(crate) use self::table::Folder;
 use crate::approval::{Approval, Request};
 use crate::effect::{self, Mishap, Stop, Underway, denied, denied_with_remedy};
 use crate::journal::Turn;
+use crate::owned;
 use crate::tape::Wire;
 use crate::told::Told;
 use crate::tree::{Node, SOME_FOLDER, Step};
@@ -185,9 +186,7 @@ async fn perform<Op: Operation>(
         operation.apply(&quota.folder.dir, if path.is_empty() { "." } else { &path }, &quota)
     };
     let work = async {
-        tokio::task::spawn_blocking(blocking)
-            .await
-            .map_err(|_| Mishap::Unconfirmed("it panicked".to_owned()))
+        owned::blocking(blocking).await.map_err(|_| Mishap::Unconfirmed("it panicked".to_owned()))
     };
     effect::perform(turn, &subject, Op::EFFECT, work).await?.map_err(|trouble| match trouble {
         Trouble::Quota(failure) => failure.into(),

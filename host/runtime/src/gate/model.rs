@@ -16,6 +16,7 @@ use super::{Import, Interface};
 use crate::agent::Body;
 use crate::effect::Stop;
 use crate::model::{Connection, Expected, Prompt, Said, Tool, ToolCall, Turn};
+use crate::owned;
 use crate::tree::{Node, SOME_FOLDER, Step};
 
 struct Request {
@@ -185,7 +186,7 @@ fn offer_tool(
 async fn expect_json(mut store: Store<'_>, (request, text): (Handle, String)) -> Result<()> {
     pass(&mut store, Import::Model, weight_of_schema(&text))?;
     // A guest's fiber has too small a stack for this.
-    let compiled = tokio::task::spawn_blocking(move || schema::from_agent(&text)).await?;
+    let compiled = owned::blocking(move || schema::from_agent(&text)).await?;
     let schema = compiled.map_err(|_| misuse("a schema that is not valid, or is too large"))?;
     edit(store, &request, schema.bytes_of_patterns(), |prompt| {
         prompt.expected = Some(Expected::Agents(schema))

@@ -80,6 +80,18 @@ impl Input {
     }
 }
 
+impl Input {
+    /// Splits a file that a walk took whole, as version 0.1.0 did whatever its name and place.
+    #[doc(hidden)]
+    pub fn split_as_before(self, limit: Size) -> impl Iterator<Item = Input> + Send + 'static {
+        let rules = Rules { limit, splitting: Splitting::WithoutBareSeparators };
+        match &self.body {
+            Body::Found(path, entry) => rules.in_opened(path, open(path, entry.as_ref())),
+            _ => Box::new(once(self)),
+        }
+    }
+}
+
 impl Rules {
     fn unsplit_if(self, is_forbidden: bool) -> Self {
         Self { splitting: self.splitting.unless(is_forbidden), ..self }
@@ -132,10 +144,7 @@ impl Rules {
     fn in_file(self, path: PathBuf, entry: Option<Listed>) -> Inputs {
         let (rules, mut start) = (self.for_file(&path), [0; mbox::START_LENGTH]);
         if rules.splitting != Splitting::Never
-            && let Ok(mut file) = match &entry {
-                Some(entry) => entry.open_file().map(|(file, _)| file),
-                None => File::open(&path),
-            }
+            && let Ok(mut file) = open(&path, entry.as_ref())
             && file.read_exact(&mut start).is_ok()
             && mbox::may_begin_with(&start)
         {
@@ -179,6 +188,10 @@ impl Rules {
             })
         }))
     }
+}
+
+fn open(path: &Path, entry: Option<&Listed>) -> io::Result<File> {
+    entry.map_or_else(|| File::open(path), |entry| entry.open_file().map(|(file, _)| file))
 }
 
 fn failed(path: &Path, cause: impl std::fmt::Display) -> Inputs {

@@ -17,6 +17,7 @@ use crate::effect::Stop;
 use crate::failures::host_failed;
 use crate::journal::{Charge, Payee, Turn};
 use crate::outage::{Attempts, Miss, Sent};
+use crate::owned;
 use crate::tape::Wire;
 use crate::tree::Node;
 use crate::{Error, Size, Usd};
@@ -77,9 +78,8 @@ impl Connection {
     ) -> Result<(Said, Option<Misfit>), Stop> {
         // Schema work recurses, so it is kept off the guest's fiber and its small stack.
         let model = self.clone();
-        let outgoing = tokio::task::spawn_blocking(move || model.outgoing(prompt))
-            .await
-            .map_err(|_| host_failed())??;
+        let outgoing =
+            owned::blocking(move || model.outgoing(prompt)).await.map_err(|_| host_failed())??;
         let span = tracing::info_span!("model", name = self.name);
         let turn = Turn::new(node, node.next_call(), format!("model:{}", self.name), None, &[]);
         let said = self.once(&turn, &outgoing).instrument(span).await;
@@ -94,7 +94,7 @@ impl Connection {
         let fit = move || {
             expected.fit(&mut said.text, schema.as_ref(), &node).map(|misfit| (said, misfit))
         };
-        Ok(tokio::task::spawn_blocking(fit).await.map_err(|_| host_failed())??)
+        Ok(owned::blocking(fit).await.map_err(|_| host_failed())??)
     }
 
     fn outgoing(&self, mut prompt: Prompt) -> Result<Outgoing, Failure> {

@@ -15,9 +15,6 @@ use crate::{Sha, Timeout};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 
-/// A call that still fails after this many outages have ended is itself the likely cause.
-const MOST_OUTAGES: usize = 3;
-
 /// The longest that a call which is out of tries waits to learn whether it fails alone.
 const LONGEST_DOUBT: Duration = Duration::from_secs(10);
 
@@ -48,16 +45,20 @@ pub(crate) struct Attempts<'a> {
     most_tries: u32,
     /// The requests that have failed, and that no outage has excused.
     misses: Vec<Receipt>,
-    has_failed: bool,
+    /// How many requests of any input had succeeded when this call first failed.
+    successes_at_failure: Option<u64>,
+    /// When the first of `misses` failed.
+    failing_since: Option<Instant>,
     /// The tree's clock as the call began.
     began: Duration,
-    /// The numbers of the outages that it has met.
-    outages: Vec<u64>,
 }
 
 /// What became of other inputs' calls after this one had failed.
 enum Others {
     Succeeded,
+    /// So many failed that there is an outage.
+    AreDown,
+    /// None succeeded, and some failed.
     FailedToo,
     Unknown,
 }
@@ -75,8 +76,8 @@ struct InLine<'a>(&'a Guarded, Place);
 impl<'a> Attempts<'a> {
     pub(crate) fn new(node: &'a Arc<Node>, target: &str, code: Code, most_tries: u32) -> Self {
         let (guarded, began) = (node.tree().runtime().breaker(target), node.tree().clock.now());
-        let (misses, outages) = Default::default();
-        Self { node, guarded, code, most_tries, misses, has_failed: false, began, outages }
+        let (misses, successes_at_failure, failing_since) = Default::default();
+        Self { node, guarded, code, most_tries, misses, successes_at_failure, failing_since, began }
     }
 
     /// The inner failure is this input's alone, and its agent may go on. The outer one ends the run.
@@ -94,7 +95,7 @@ impl<'a> Attempts<'a> {
                 }
                 // The failed requests have used the budget up.
                 Err(limit) => match self.others(Symptom::Unavailable).await {
-                    Others::FailedToo => continue,
+                    Others::AreDown => continue,
                     _ => return Err(limit.retryable_if(true)),
                 },
             };
@@ -108,7 +109,8 @@ impl<'a> Attempts<'a> {
                 Err(miss) => miss,
             };
             self.misses.push(receipt);
-            self.has_failed = true;
+            self.successes_at_failure.get_or_insert(self.guarded.breaker().successes);
+            self.failing_since.get_or_insert_with(Instant::now);
             if miss.symptom == Symptom::KeyRejected {
                 return Err(self.node.interrupt(self.failure(miss.message)));
             }
@@ -122,18 +124,35 @@ impl<'a> Attempts<'a> {
                 }
                 Err(message) => message,
             };
+            // A failure for good would throw away an approval, or all that was to follow a write.
+            let (tree, recording) = (self.node.tree(), self.node.recording());
+            let can_wait = recording.is_some_and(|it| it.was_resumed() || tree.has_begun_writing());
             match self.others(miss.symptom).await {
-                Others::FailedToo => {}
-                Others::Succeeded if miss.symptom == Symptom::Refused => {
-                    return Ok(Err(Failure::new(self.code, message)));
+                Others::AreDown => {}
+                Others::Succeeded => {
+                    let may_pass = miss.symptom == Symptom::Unavailable;
+                    return Ok(Err(Failure::new(self.code, message).retryable_if(may_pass)));
                 }
-                // An approval or a write went before, which a failure for good would throw away.
-                Others::Unknown if self.node.recording().is_some_and(|it| it.was_resumed()) => {
-                    return Err(self.node.interrupt(self.failure(message)));
+                Others::FailedToo if !tree.has_begun_writing() => {
+                    return Err(self.postpone(message));
                 }
+                _ if can_wait => return Err(self.postpone(message)),
                 _ => return Ok(Err(self.failure(message))),
             }
         }
+    }
+
+    /// For a failure that may be an outage, though too few inputs have met it to tell.
+    fn postpone(&mut self, message: String) -> Failure {
+        // Otherwise each resume would use up more of the run's calls.
+        if self.node.recording().is_some() {
+            self.node.waive(&self.guarded.target, std::mem::take(&mut self.misses));
+        }
+        self.node.postpone(self.failure(message))
+    }
+
+    fn has_failed(&self) -> bool {
+        self.successes_at_failure.is_some()
     }
 
     fn failure(&self, message: String) -> Failure {
@@ -141,19 +160,25 @@ impl<'a> Attempts<'a> {
     }
 
     /// What the breaker knows the input by. A mail that is sent again is the same input.
-    fn input(&self) -> Option<Sha> {
+    fn input(&self) -> Sha {
         let tree = self.node.tree();
         let content = tree.content_sha256.get().copied().unwrap_or_default();
-        let is_evidence = !tree.has_failed_alone && self.outages.len() < MOST_OUTAGES;
-        is_evidence
-            .then(|| Sha::of(&[&content.0, &tree.terms.input_sha256.0, tree.source.as_bytes()]))
+        Sha::of(&[&content.0, &tree.terms.input_sha256.0, tree.source.as_bytes()])
+    }
+
+    /// An input that goes on failing after others have succeeded is no sign of an outage.
+    fn is_evidence(&self) -> bool {
+        let successes = self.guarded.breaker().successes;
+        !self.node.tree().has_failed_alone
+            && self.successes_at_failure.is_none_or(|then| then == successes)
     }
 
     /// If there is an outage, gives the run back the calls, money and time that this call has used.
     fn excuse(&mut self) -> bool {
-        let outage = self.guarded.breaker().outage(Instant::now()).map(|it| it.number);
-        let Some(number) = outage else { return false };
-        self.outages.extend((self.outages.last() != Some(&number)).then_some(number));
+        if self.guarded.breaker().outage(Instant::now()).is_none() {
+            return false;
+        }
+        self.failing_since = None;
         self.node.waive(&self.guarded.target, std::mem::take(&mut self.misses));
         self.node.tree().clock.rewind_to(self.began);
         true
@@ -164,7 +189,7 @@ impl<'a> Attempts<'a> {
         let (tree, guarded) = (self.node.tree(), self.guarded.clone());
         let is_invited = tree.order.as_ref().is_some_and(|order| order.is_probe);
         if self.excuse() && is_invited {
-            if !self.has_failed {
+            if !self.has_failed() {
                 return Ok(true);
             }
             // Its caller is better told at once, unless the run could not be repeated.
@@ -172,7 +197,7 @@ impl<'a> Attempts<'a> {
                 return Err(self.give_up());
             }
         }
-        let turn = guarded.breaker().turn(None, !self.has_failed, Instant::now());
+        let turn = guarded.breaker().turn(None, !self.has_failed(), Instant::now());
         match turn {
             Turn::Send => Ok(false),
             Turn::Probe => Ok(true),
@@ -182,7 +207,7 @@ impl<'a> Attempts<'a> {
     }
 
     async fn wait_in_line(&mut self, guarded: &Guarded) -> Result<bool, Failure> {
-        let in_line = InLine(guarded, guarded.breaker().join_line(self.has_failed));
+        let in_line = InLine(guarded, guarded.breaker().join_line(self.has_failed()));
         if guarded.breaker().lacks_a_new_input() {
             self.node.tree().terms.signals.ask_for_an_input();
         }
@@ -257,24 +282,36 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// Watches other inputs' calls for a moment. Only those that are sent from now on can show that
-    /// the service is well, since a key may have been revoked while earlier ones were on their way.
+    /// Watches other inputs' calls for a moment. If there are none, it asks its batch for another input.
+    ///
+    /// Only a request that was sent after this call failed can show that the service is well, since it
+    /// may have gone down while earlier ones were on their way.
     async fn others(&mut self, symptom: Symptom) -> Others {
         let (guarded, started, node) = (self.guarded.clone(), Instant::now(), self.node);
-        let shortest = Duration::from_millis(if symptom == Symptom::Refused { 250 } else { 1_000 });
+        let shortest =
+            Duration::from_millis(if symptom == Symptom::Unavailable { 1_000 } else { 250 });
+        let (input, mut asked) = (self.input(), None);
         let watching = async {
             loop {
                 let changed = guarded.changed.notified();
                 if self.excuse() {
-                    return Others::FailedToo;
+                    return Others::AreDown;
                 }
-                let wait = match &*guarded.breaker() {
-                    breaker if breaker.latest_success > Some(started) => return Others::Succeeded,
-                    breaker if breaker.in_flight > 0 => LONGEST_DOUBT,
-                    _ => shortest,
+                let (until, failing) = {
+                    let breaker = guarded.breaker();
+                    if breaker.latest_success > self.failing_since.or(Some(started)) {
+                        return Others::Succeeded;
+                    }
+                    let failing = breaker.failing_besides(input);
+                    if breaker.in_flight == 0 && asked.is_none_or(|(_, then)| failing > then) {
+                        node.tree().terms.signals.ask_for_an_input();
+                        asked = Some((Instant::now(), failing));
+                    }
+                    let quiet = asked.filter(|_| breaker.in_flight == 0);
+                    (quiet.map_or(started + LONGEST_DOUBT, |(when, _)| when + shortest), failing)
                 };
-                if timeout_at(started + wait, changed).await.is_err() {
-                    return Others::Unknown;
+                if timeout_at(until, changed).await.is_err() {
+                    return if failing > 0 { Others::FailedToo } else { Others::Unknown };
                 }
             }
         };
@@ -291,7 +328,7 @@ impl<'a> InFlight<'a> {
 
     fn end(&mut self, miss: Option<&Miss>) {
         self.is_over = true;
-        let input = miss.and_then(|_| self.attempts.input());
+        let input = miss.filter(|_| self.attempts.is_evidence()).map(|_| self.attempts.input());
         self.attempts.guarded.change(|breaker, now| {
             match miss {
                 Some(miss) => breaker.fail(input, miss.symptom, &miss.message, now),
@@ -304,20 +341,34 @@ impl<'a> InFlight<'a> {
 
 impl Drop for InFlight<'_> {
     /// A request that the deadline cut off is a failure too, if it had been waiting for long and no
-    /// other was answered meanwhile. The operator's limit is the measure, since a caller can lower its own.
+    /// other was answered meanwhile.
     fn drop(&mut self) {
         if self.is_over {
             return;
         }
         let Attempts { node, guarded, .. } = self.attempts;
         let is_silent = node.is_out_of_time()
-            && self.sent.elapsed() >= node.tree().runtime().config().limits.timeout.0 / 2
+            && self.sent.elapsed() >= node.operators_timeout() / 2
             && guarded.breaker().successes == self.successes;
         if is_silent {
             node.tree().note_silence();
             self.end(Some(&self.attempts.silence()));
         } else {
             guarded.change(|breaker, _| breaker.in_flight -= 1);
+        }
+    }
+}
+
+impl Node {
+    /// The time that the operator gives its input. A caller that lowers its own must not be able to
+    /// make a healthy service look silent.
+    fn operators_timeout(self: &Arc<Self>) -> Duration {
+        let tree = self.tree();
+        let has_caller = tree.order.as_ref().is_some_and(|order| order.caller.is_some());
+        // A service puts the request's narrowing last.
+        match tree.terms.narrowings.last().filter(|_| has_caller).and_then(|it| it.limits.timeout) {
+            Some(_) => tree.runtime().config().limits.timeout.0,
+            None => self.lineage().last().map_or(self.until, |root| root.until),
         }
     }
 }

@@ -27,6 +27,9 @@ pub(crate) enum Symptom {
     Unavailable,
     /// It turned the request away, as with a 403. The cause may be the account, or the input.
     Refused,
+    /// A tool says that it does not accept the key. An agent chooses part of a tool's URL, so even
+    /// that can be one input's doing.
+    KeyDoubted,
     /// It does not accept the key, whatever the input.
     KeyRejected,
 }
@@ -42,6 +45,7 @@ pub(super) struct Breaker {
     refused: BTreeSet<Sha>,
     /// The latest of those refusals.
     refusal: String,
+    is_key_doubted: bool,
     outage: Option<Outage>,
     outages: u64,
     /// The calls that are held. The first is the next probe.
@@ -92,6 +96,7 @@ impl Breaker {
             failing: BTreeSet::new(),
             refused: BTreeSet::new(),
             refusal: String::new(),
+            is_key_doubted: false,
             outage: None,
             outages: 0,
             held: BTreeSet::new(),
@@ -129,7 +134,8 @@ impl Breaker {
         match symptom {
             Symptom::KeyRejected => self.reject(cause.to_owned(), now),
             _ if self.outage.is_some() => {}
-            Symptom::Refused => {
+            Symptom::Refused | Symptom::KeyDoubted => {
+                self.is_key_doubted = symptom == Symptom::KeyDoubted;
                 self.refused.extend(input);
                 cause.clone_into(&mut self.refusal);
             }
@@ -141,6 +147,11 @@ impl Breaker {
             }
         }
         self.outage.iter_mut().for_each(|outage| outage.last_met = now);
+    }
+
+    /// How many other inputs have failed since the last success.
+    pub(super) fn failing_besides(&self, input: Sha) -> usize {
+        self.failing.union(&self.refused).filter(|it| **it != input).count()
     }
 
     pub(super) fn join_line(&mut self, has_failed: bool) -> Place {
@@ -185,7 +196,8 @@ impl Breaker {
     }
 
     fn suspects_the_key(&self) -> bool {
-        self.refused.len() >= INPUTS_FOR_A_REJECTION
+        self.refused.len()
+            >= if self.is_key_doubted { INPUTS_FOR_AN_OUTAGE } else { INPUTS_FOR_A_REJECTION }
     }
 
     fn reset(&mut self) -> bool {

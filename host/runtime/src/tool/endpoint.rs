@@ -186,8 +186,8 @@ pub(super) async fn send(request: RequestBuilder, limit: Size) -> Result<Value, 
     if !status.is_success() {
         let cause = format!("it answered with HTTP {}", status.as_u16());
         return Err(match status.as_u16() {
-            // An agent chooses part of the URL, so even a 401 can be one input's doing.
-            401 | 403 => Mishap::TurnedAway(Symptom::Refused, cause),
+            401 => Mishap::TurnedAway(Symptom::KeyDoubted, cause),
+            403 => Mishap::TurnedAway(Symptom::Refused, cause),
             408 | 429 => Mishap::TurnedAway(Symptom::Unavailable, cause),
             400..=499 => Mishap::Failed(cause),
             // A redirect or a gateway's error can come after the work was done.

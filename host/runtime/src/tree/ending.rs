@@ -11,6 +11,8 @@ use crate::{Bookkeeping, Report, Spend, lock};
 pub(super) struct Ending {
     /// The outage or the fault of storage that stopped the whole tree.
     interruption: Option<Failure>,
+    /// A failure that stopped the whole tree, and that may be an outage or this input's alone.
+    postponement: Option<Failure>,
     /// Whether a deadline passed while a model answered nobody.
     has_met_silence: bool,
     /// How many of its requests are counted at their worst case.
@@ -23,6 +25,12 @@ impl Node {
     /// answer would stand for good.
     pub(crate) fn interrupt(self: &Arc<Self>, cause: Failure) -> Failure {
         lock(&self.tree().ending).interruption.get_or_insert_with(|| cause.clone());
+        self.halt_tree(cause)
+    }
+
+    /// Like [`interrupt`](Self::interrupt), but its batch goes on.
+    pub(crate) fn postpone(self: &Arc<Self>, cause: Failure) -> Failure {
+        lock(&self.tree().ending).postponement.get_or_insert_with(|| cause.clone());
         self.halt_tree(cause)
     }
 }
@@ -54,18 +62,19 @@ impl Tree {
         let interruption = ending.interruption.clone().or(is_of_storage.then(|| failure.clone()));
         let timed_out =
             ending.has_met_silence && matches!(failure.code, Code::Deadline | Code::ChildFailed);
+        let postponement =
+            ending.postponement.clone().or(timed_out.then(|| failure.clone().retryable_if(true)));
         drop(ending);
         if let Some(Failure { message, .. }) = &interruption {
             self.terms.signals.stop(message);
         }
-        let failure = match interruption {
+        let mut failure = match interruption.or(postponement) {
             Some(Failure { message, .. }) if self.must_be_resumed() => {
                 let message = format!("{message}; go on with `lazaret resume {}`", self.id);
                 return Failure::new(Code::Suspended, message);
             }
             other => other.unwrap_or(failure),
         };
-        let mut failure = failure.retryable_if(timed_out);
         failure.retryable &= !self.has_begun_writing();
         failure
     }

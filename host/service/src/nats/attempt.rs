@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use lazaret::front::{Availability, Order, Overseer};
-use lazaret::{Agent, Caveat, Code, Failure, RunId, Size, Status};
+use lazaret::{Agent, Caveat, Code, Failure, Input, RunId, Size, Status};
 use tokio::time::timeout;
 
 use super::job::Job;
@@ -38,10 +38,10 @@ struct Attempt {
     budget: Option<Budget>,
 }
 
-/// An attempt's outcome, and whether an outage or a fault of storage stopped it.
 struct Ran {
     outcome: Outcome,
-    was_interrupted: bool,
+    /// Whether a failure counts against the job, as it does unless an outage is to blame.
+    is_alone: bool,
 }
 
 /// Why a job gives no report: a fault of its own, which is its result, or of NATS, which is not.
@@ -109,7 +109,7 @@ impl Worker {
             }
         };
         let ran = tokio::select! {
-            ran = self.run(&job, &order) => ran,
+            ran = self.run(&job, &order, before) => ran,
             never = watching => never,
         };
         let concluded = self.conclude(&job, &attempt, ran, before).await;
@@ -153,7 +153,7 @@ impl Worker {
         before: Before,
     ) -> anyhow::Result<Option<Line>> {
         let run = job.run;
-        let Ran { mut outcome, was_interrupted } = match ran {
+        let Ran { mut outcome, is_alone } = match ran {
             Ok(ran) => ran,
             Err(Setback::Outage(error)) => return Err(error),
             Err(Setback::Failed(failure)) => {
@@ -161,14 +161,13 @@ impl Worker {
                     spend: before.spend,
                     ..Line::failed(run, &job.spec.agent, &job.source, failure)
                 };
-                Ran { outcome: Outcome { line, tree: None }, was_interrupted: false }
+                Ran { outcome: Outcome { line, tree: None }, is_alone: true }
             }
         };
         let line = &mut outcome.line;
         let hand_back = |record: &mut Option<Record>| {
-            let hand_back = |it: &mut Record| {
-                it.hand_back(attempt.id, line.spend, !was_interrupted, self.most_attempts)
-            };
+            let hand_back =
+                |it: &mut Record| it.hand_back(attempt.id, line, is_alone, self.most_attempts);
             record.as_mut().is_some_and(hand_back)
         };
         if line.is_retryable() && self.link.edit_record(run, hand_back).await? {
@@ -191,7 +190,7 @@ impl Worker {
         attempt.store(&outcome).await.map(|()| Some(outcome.line))
     }
 
-    async fn run(&self, job: &Job, order: &Arc<Order>) -> Result<Ran, Setback> {
+    async fn run(&self, job: &Job, order: &Arc<Order>, before: Before) -> Result<Ran, Setback> {
         let prepared = self.prepare(job).await?;
         let (limit, mut upload) =
             (prepared.input_size(), Upload { source: job.source.clone(), documents: Vec::new() });
@@ -201,8 +200,11 @@ impl Worker {
             left.0 -= bytes.len() as u64;
             upload.documents.push((document.name.clone(), bytes));
         }
-        let report = prepared.run_ordered(upload.into(), order.clone()).await;
-        let was_interrupted = report.bookkeeping.was_interrupted;
+        let input = Input::from(upload).having_failed_alone(before.has_failed_alone);
+        let report = prepared.run_ordered(input, order.clone()).await;
+        // A job that brings an outage back after it has ended is the likely cause.
+        let is_alone =
+            !report.bookkeeping.was_interrupted || before.was_handed_back && !order.is_probe;
         let (runtime, run) = (self.prepared.runtime.clone(), order.id);
         let tree = match job.keeps_tree {
             true => tokio::task::spawn_blocking(move || runtime.journal().ok()?.history(run).ok())
@@ -211,10 +213,7 @@ impl Worker {
                 .flatten(),
             false => None,
         };
-        Ok(Ran {
-            outcome: Outcome { line: report.into(), tree: tree.map(audit_only) },
-            was_interrupted,
-        })
+        Ok(Ran { outcome: Outcome { line: report.into(), tree: tree.map(audit_only) }, is_alone })
     }
 
     async fn prepare(&self, Job { spec, .. }: &Job) -> Result<lazaret::Job, Setback> {

@@ -36,9 +36,16 @@ pub(crate) struct Record {
     pub(super) writes: BTreeSet<String>,
     pub(super) is_cancelled: bool,
     pub(super) result: Option<Stored>,
-    /// Set once an attempt has handed it back: how many of those failed without an outage to blame.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    lone_failures: Option<usize>,
+    pub(super) handed_back: Option<HandedBack>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct HandedBack {
+    /// Of the latest attempt, in the host's words.
+    pub(super) cause: String,
+    /// How many attempts failed without an outage to blame.
+    lone_failures: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -73,6 +80,7 @@ pub(super) struct Before {
     /// How many workers were lost while they ran it.
     pub(super) lost: usize,
     pub(super) was_handed_back: bool,
+    pub(super) has_failed_alone: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -105,7 +113,7 @@ impl Record {
             writes: BTreeSet::new(),
             is_cancelled: false,
             result: None,
-            lone_failures: None,
+            handed_back: None,
         }
     }
 
@@ -152,24 +160,24 @@ impl Record {
     pub(super) fn hand_back(
         &mut self,
         attempt: RunId,
-        spend: Spend,
+        line: &Line,
         is_alone: bool,
         most_attempts: usize,
     ) -> bool {
-        let lone_failures = self.lone_failures.unwrap_or(0) + usize::from(is_alone);
-        if self.is_held_by(attempt)
-            && self.writes.is_empty()
-            && !self.is_cancelled
-            && lone_failures < most_attempts
+        let lone_failures = self.lone_failures() + usize::from(is_alone);
+        let is_safe = self.is_held_by(attempt) && self.writes.is_empty() && !self.is_cancelled;
+        if let Some(failure) =
+            line.error.as_ref().filter(|_| is_safe && lone_failures < most_attempts)
         {
-            (self.holder, self.spend, self.lone_failures) = (None, spend, Some(lone_failures));
+            self.handed_back = Some(HandedBack { cause: failure.message.clone(), lone_failures });
+            (self.holder, self.spend) = (None, line.spend);
             self.workers.pop();
         }
         self.is_waiting()
     }
 
-    pub(super) fn was_handed_back(&self) -> bool {
-        self.lone_failures.is_some()
+    fn lone_failures(&self) -> usize {
+        self.handed_back.as_ref().map_or(0, |it| it.lone_failures)
     }
 
     pub(super) fn is_waiting(&self) -> bool {
@@ -196,7 +204,8 @@ impl Record {
         Claim::Granted(Before {
             spend: self.spend,
             lost: self.workers.len() - 1,
-            was_handed_back: self.was_handed_back(),
+            was_handed_back: self.handed_back.is_some(),
+            has_failed_alone: self.lone_failures() > 0,
         })
     }
 
@@ -222,7 +231,7 @@ impl Record {
                     "{count} workers were lost while they ran it ({workers}), so it is not tried again"
                 ),
             )
-        } else if bid.expired? && !self.was_handed_back() {
+        } else if bid.expired? && self.handed_back.is_none() {
             return Some(forgotten());
         } else {
             (
@@ -280,6 +289,10 @@ mod tests {
         Record::new(RunId::fresh(), "desk", "a.eml", None)
     }
 
+    fn failed() -> Line {
+        Line::failed(RunId::fresh(), "desk", "a.eml", Failure::of_storage("the disk is full"))
+    }
+
     fn code(record: &Record) -> Option<&str> {
         let Stored::Here(outcome) = record.result.as_ref()? else { return None };
         Some(outcome.line.error.as_ref()?.code.as_str())
@@ -292,7 +305,7 @@ mod tests {
         assert_eq!([&record.claim(&first), &record.claim(&first)], [&granted; 2]);
         assert_eq!(record.claim(&bid(8)), Claim::Copy);
         record.spend.cost_micros = 40;
-        let before = Before { spend: record.spend, lost: 1, was_handed_back: false };
+        let before = Before { spend: record.spend, lost: 1, ..Before::default() };
         assert_eq!(record.claim(&second), Claim::Granted(before));
         assert_eq!(
             (record.is_held_by(first.attempt), record.is_held_by(second.attempt)),
@@ -309,7 +322,7 @@ mod tests {
         let mut fail = |is_alone| {
             let bid = bid(1);
             assert!(matches!(record.claim(&bid), Claim::Granted(Before { lost: 0, .. })));
-            record.hand_back(bid.attempt, Spend::default(), is_alone, 2)
+            record.hand_back(bid.attempt, &failed(), is_alone, 2)
         };
         assert_eq!(
             [false, false, true, false, true].map(&mut fail),
@@ -322,7 +335,7 @@ mod tests {
         let (mut record, bid) = (fresh(), bid(1));
         record.claim(&bid);
         record.writes.insert("tool:refund".to_owned());
-        assert!(!record.hand_back(bid.attempt, Spend::default(), false, 2));
+        assert!(!record.hand_back(bid.attempt, &failed(), false, 2));
         assert!(record.is_held_by(bid.attempt));
     }
 

@@ -9,6 +9,7 @@ use async_nats::header::NATS_MESSAGE_ID;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use lazaret::{Code, Failure, RunId, Size};
+use lazaret_core::text::Escaped;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -91,7 +92,9 @@ impl Link {
                 ),
                 Ok(Some(record)) => match self.outcome(&record).await? {
                     Some(outcome) => return Ok(outcome.line),
-                    None if record.was_handed_back() => self.warn_of_a_hand_back(),
+                    None if let Some(handed_back) = &record.handed_back => {
+                        self.warn_of_a_hand_back(&handed_back.cause)
+                    }
                     None if record.is_waiting() && started.elapsed() > BETWEEN_LOOKS => {
                         self.warn_if_nobody_works().await
                     }
@@ -145,11 +148,9 @@ impl Link {
         .await;
     }
 
-    fn warn_of_a_hand_back(&self) {
+    fn warn_of_a_hand_back(&self, cause: &str) {
         if !self.0.has_warned_of_a_hand_back.swap(true, Ordering::Relaxed) {
-            tracing::warn!(
-                "a job failed for a cause that may pass, and waits for another attempt; its worker's log has the cause"
-            );
+            tracing::warn!("a job waits for another attempt on a worker, since {}", Escaped(cause));
         }
     }
 

@@ -3,9 +3,10 @@
 //! The journal alone says which those are. So it does not matter what stopped one: a kill, an outage,
 //! a full disk, or a crash just after an approval was stored.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lazaret::front::Availability;
 use lazaret::journal::{Journal, RunState, Standing};
@@ -17,12 +18,13 @@ use super::going_on::Resumption;
 use crate::refusal::Refusal;
 
 const BETWEEN_SWEEPS: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3_600);
 
 pub(super) enum Stuck {
     /// It could not be started. That costs nothing, so each sweep tries again.
     Refused(Refusal),
-    /// It was resumed and got no further, for a cause that takes a new config.
-    NoFurther,
+    /// It was resumed and got no further. It may never do so, so each pause is twice the last.
+    NoFurther { pause: Duration, until: Instant },
 }
 
 impl Service {
@@ -47,7 +49,10 @@ impl Service {
         else {
             return;
         };
-        lock(&self.stuck).retain(|run, _| found.iter().any(|it| it.run == *run));
+        let still_open = HashSet::<_>::from_iter(
+            found.iter().map(|it| it.run).chain(lock(&self.lives).keys().copied()),
+        );
+        lock(&self.stuck).retain(|run, _| still_open.contains(run));
         for standing in found {
             let Some(owner) = self.owner(&standing) else {
                 if is_first {
@@ -55,7 +60,8 @@ impl Service {
                 }
                 continue;
             };
-            if matches!(lock(&self.stuck).get(&standing.run), Some(Stuck::NoFurther)) {
+            if matches!(lock(&self.stuck).get(&standing.run), Some(Stuck::NoFurther { until, .. }) if Instant::now() < *until)
+            {
                 continue;
             }
             let probes =
@@ -85,7 +91,12 @@ impl Service {
             Ok(_) if self.runtime().journal_fault().is_some() => None,
             Ok(_) => {
                 let state = self.journal(move |journal| journal.state(run)).await;
-                matches!(state, Ok(RunState::Resumable)).then_some(Stuck::NoFurther)
+                let pause = match lock(&self.stuck).get(&run) {
+                    Some(Stuck::NoFurther { pause, .. }) => (2 * *pause).min(LONGEST_PAUSE),
+                    _ => BETWEEN_SWEEPS / 2,
+                };
+                let stuck = Stuck::NoFurther { pause, until: Instant::now() + pause };
+                matches!(state, Ok(RunState::Resumable)).then_some(stuck)
             }
         };
         let mut all = lock(&self.stuck);
