@@ -15,9 +15,9 @@ use crate::{
 
 /// Who has a run go on, if it is not the operator or a program directly.
 enum Resumer {
-    Front(Arc<Order>, Narrowing),
+    Front(Arc<Order>, Box<Narrowing>),
     /// The input stands for the one that was recorded.
-    Batch(crate::Job, Input),
+    Batch(crate::Job, Box<Input>),
 }
 
 impl crate::Job {
@@ -27,7 +27,7 @@ impl crate::Job {
         let (source, content_sha256) =
             (input.source.clone(), input.digests.as_ref().map(|it| it.content));
         let resumed =
-            self.terms().runtime.go_on(run, None, Some(Resumer::Batch(self.clone(), input)));
+            self.terms().runtime.go_on(run, None, Some(Resumer::Batch(self.clone(), input.into())));
         resumed.await.unwrap_or_else(|error| Report {
             source,
             run,
@@ -73,7 +73,7 @@ impl Runtime {
         answer: Option<(CallId, bool)>,
         narrowing: Narrowing,
     ) -> Result<Report, Error> {
-        self.go_on(order.id, answer, Some(Resumer::Front(order, narrowing))).await
+        self.go_on(order.id, answer, Some(Resumer::Front(order, narrowing.into()))).await
     }
 
     async fn go_on(
@@ -84,7 +84,9 @@ impl Runtime {
     ) -> Result<Report, Error> {
         let (mut order, mut narrowing, mut batch, mut digests) = (None, None, None, None);
         match resumer {
-            Some(Resumer::Front(front, within)) => (order, narrowing) = (Some(front), Some(within)),
+            Some(Resumer::Front(front, within)) => {
+                (order, narrowing) = (Some(front), Some(*within))
+            }
             Some(Resumer::Batch(job, input)) => (batch, digests) = (Some(job), input.digests),
             None => {}
         }

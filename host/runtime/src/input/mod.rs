@@ -16,6 +16,8 @@ pub use self::splitting::Splitting;
 use crate::capped::{read_file_within, read_within};
 use crate::{Document, Hashing, RunId, Sha};
 
+type NamedBytes = (String, Vec<u8>);
+
 /// What one run is given to read.
 pub struct Input {
     pub(crate) source: String,
@@ -120,7 +122,7 @@ impl Input {
     pub fn into_documents(
         mut self,
         limit: Size,
-    ) -> (Result<Vec<(String, Vec<u8>)>, Failure>, Vec<Caveat>) {
+    ) -> (Result<Vec<NamedBytes>, Failure>, Vec<Caveat>) {
         let named = |all: Vec<Document>| all.into_iter().map(|it| (it.name, it.bytes)).collect();
         (self.take_documents(limit).map(named), self.caveats)
     }

@@ -8,6 +8,7 @@ use lazaret_core::purse::Cost;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::breaker::{Place, Turn};
+use super::in_flight::InFlight;
 use super::{Guarded, Symptom};
 use crate::journal::{Charge, Payee, Receipt};
 use crate::tree::Node;
@@ -38,8 +39,8 @@ pub(crate) struct Miss {
 pub(crate) type Sent<T> = (Result<T, Miss>, Cost);
 
 pub(crate) struct Attempts<'a> {
-    node: &'a Arc<Node>,
-    guarded: Arc<Guarded>,
+    pub(super) node: &'a Arc<Node>,
+    pub(super) guarded: Arc<Guarded>,
     /// The code of the call's failures.
     code: Code,
     most_tries: u32,
@@ -61,14 +62,6 @@ enum Others {
     /// None succeeded, and some failed.
     FailedToo,
     Unknown,
-}
-
-/// A request that is on its way.
-struct InFlight<'a> {
-    attempts: &'a Attempts<'a>,
-    sent: Instant,
-    successes: u64,
-    is_over: bool,
 }
 
 struct InLine<'a>(&'a Guarded, Place);
@@ -160,14 +153,14 @@ impl<'a> Attempts<'a> {
     }
 
     /// What the breaker knows the input by. A mail that is sent again is the same input.
-    fn input(&self) -> Sha {
+    pub(super) fn input(&self) -> Sha {
         let tree = self.node.tree();
         let content = tree.content_sha256.get().copied().unwrap_or_default();
         Sha::of(&[&content.0, &tree.terms.input_sha256.0, tree.source.as_bytes()])
     }
 
     /// An input that goes on failing after others have succeeded is no sign of an outage.
-    fn is_evidence(&self) -> bool {
+    pub(super) fn is_evidence(&self) -> bool {
         let successes = self.guarded.breaker().successes;
         !self.node.tree().has_failed_alone
             && self.successes_at_failure.is_none_or(|then| then == successes)
@@ -246,7 +239,7 @@ impl<'a> Attempts<'a> {
         sent.unwrap_or_else(|_| (Err(self.silence()), Cost::Unknown))
     }
 
-    fn silence(&self) -> Miss {
+    pub(super) fn silence(&self) -> Miss {
         let message = format!("`{}` did not answer before the deadline", self.guarded.target);
         Miss { symptom: Symptom::Unavailable, retry: Retry::Never, message }
     }
@@ -316,60 +309,6 @@ impl<'a> Attempts<'a> {
             }
         };
         node.tree().clock.stopped_for(watching).await
-    }
-}
-
-impl<'a> InFlight<'a> {
-    fn new(attempts: &'a Attempts<'a>) -> Self {
-        let mut breaker = attempts.guarded.breaker();
-        breaker.in_flight += 1;
-        Self { attempts, sent: Instant::now(), successes: breaker.successes, is_over: false }
-    }
-
-    fn end(&mut self, miss: Option<&Miss>) {
-        self.is_over = true;
-        let input = miss.filter(|_| self.attempts.is_evidence()).map(|_| self.attempts.input());
-        self.attempts.guarded.change(|breaker, now| {
-            match miss {
-                Some(miss) => breaker.fail(input, miss.symptom, &miss.message, now),
-                None => _ = breaker.succeed(self.sent),
-            }
-            breaker.in_flight -= 1;
-        });
-    }
-}
-
-impl Drop for InFlight<'_> {
-    /// A request that the deadline cut off is a failure too, if it had been waiting for long and no
-    /// other was answered meanwhile.
-    fn drop(&mut self) {
-        if self.is_over {
-            return;
-        }
-        let Attempts { node, guarded, .. } = self.attempts;
-        let is_silent = node.is_out_of_time()
-            && self.sent.elapsed() >= node.operators_timeout() / 2
-            && guarded.breaker().successes == self.successes;
-        if is_silent {
-            node.tree().note_silence();
-            self.end(Some(&self.attempts.silence()));
-        } else {
-            guarded.change(|breaker, _| breaker.in_flight -= 1);
-        }
-    }
-}
-
-impl Node {
-    /// The time that the operator gives its input. A caller that lowers its own must not be able to
-    /// make a healthy service look silent.
-    fn operators_timeout(self: &Arc<Self>) -> Duration {
-        let tree = self.tree();
-        let has_caller = tree.order.as_ref().is_some_and(|order| order.caller.is_some());
-        // A service puts the request's narrowing last.
-        match tree.terms.narrowings.last().filter(|_| has_caller).and_then(|it| it.limits.timeout) {
-            Some(_) => tree.runtime().config().limits.timeout.0,
-            None => self.lineage().last().map_or(self.until, |root| root.until),
-        }
     }
 }
 

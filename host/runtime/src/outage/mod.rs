@@ -4,6 +4,7 @@
 
 mod attempts;
 mod breaker;
+mod in_flight;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
-use lazaret::front::{Availability, Order, Overseer};
-use lazaret::{Agent, Caveat, Code, Failure, Input, RunId, Size, Status};
+use lazaret::front::{Order, Overseer};
+use lazaret::{Caveat, Code, Failure, Input, RunId, Status};
 use tokio::time::timeout;
 
 use super::job::Job;
-use super::objects::Lack;
+use super::prepare::{BEFORE_NEXT_ATTEMPT, Setback};
 use super::record::{Before, Bid, Claim, Outcome, Stored};
 use super::{Link, Record, Worker};
 use crate::budget::{self, Budget};
@@ -19,9 +19,6 @@ use crate::{Line, Upload};
 
 /// A larger result goes in the object store.
 const MAX_IN_RECORD: usize = 32 << 10;
-
-/// How long a job that was handed back waits, unless an outage's next probe says otherwise.
-const BEFORE_NEXT_ATTEMPT: Duration = Duration::from_secs(5);
 
 /// What becomes of a job's message.
 pub(super) enum Handled {
@@ -42,12 +39,6 @@ struct Ran {
     outcome: Outcome,
     /// Whether a failure counts against the job, as it does unless an outage is to blame.
     is_alone: bool,
-}
-
-/// Why a job gives no report: a fault of its own, which is its result, or of NATS, which is not.
-enum Setback {
-    Failed(Failure),
-    Outage(anyhow::Error),
 }
 
 impl Worker {
@@ -122,28 +113,6 @@ impl Worker {
         Ok(Handled::Done)
     }
 
-    /// Says whether the job is to probe an outage, or else how long it has to wait.
-    async fn can_start(&self, job: &Job) -> Result<bool, Duration> {
-        let runtime = &self.prepared.runtime;
-        let is_journal_failing = runtime.journal_fault().is_some();
-        if is_journal_failing && (job.spec.record || runtime.requires_audit()) {
-            return Err(BEFORE_NEXT_ATTEMPT);
-        }
-        if !is_journal_failing && runtime.outages().is_empty() {
-            return Ok(false);
-        }
-        // A job that cannot be prepared gets that as its result.
-        let Ok(prepared) = self.prepare(job).await else { return Ok(false) };
-        if is_journal_failing && prepared.may_write() {
-            return Err(BEFORE_NEXT_ATTEMPT);
-        }
-        match prepared.availability() {
-            Availability::Up => Ok(false),
-            Availability::Probe(_) => Ok(true),
-            Availability::Down(outage) => Err(outage.retry_after.max(Duration::from_secs(1))),
-        }
-    }
-
     /// Gives the job's result, or `None` if it was handed back.
     async fn conclude(
         &self,
@@ -214,59 +183,6 @@ impl Worker {
             false => None,
         };
         Ok(Ran { outcome: Outcome { line: report.into(), tree: tree.map(audit_only) }, is_alone })
-    }
-
-    async fn prepare(&self, Job { spec, .. }: &Job) -> Result<lazaret::Job, Setback> {
-        if let Some(prepared) = self.prepared.known(spec) {
-            return Ok(prepared);
-        }
-        let code = match &spec.component {
-            Some(it) => Some(
-                self.fetch("its component", &it.sha256, Agent::MAX_SIZE, Agent::MAX_SIZE).await?,
-            ),
-            None => None,
-        };
-        let refused = |code, cause: String| {
-            Setback::Failed(Failure::new(
-                code,
-                format!("the worker `{}` cannot run it: {cause}", self.name),
-            ))
-        };
-        let (runtime, ours) = (self.prepared.runtime.clone(), spec.clone());
-        let vetting = tokio::task::spawn_blocking(move || {
-            let task = ours.task(&runtime, code)?;
-            runtime.vet(&task).map(|()| task).map_err(anyhow::Error::from)
-        });
-        let task = vetting.await.map_err(|error| Setback::Outage(error.into()))?;
-        let task = task.map_err(|error| refused(Code::InvalidInput, format!("{error:#}")))?;
-        self.prepared
-            .prepare(spec, task)
-            .await
-            .map_err(|error| refused(Code::PermissionDenied, error.to_string()))
-    }
-
-    async fn fetch(
-        &self,
-        what: &str,
-        sha256: &str,
-        left: Size,
-        limit: Size,
-    ) -> Result<Vec<u8>, Setback> {
-        self.link.get(sha256, left).await.map_err(Setback::Outage)?.map_err(|lack| {
-            let (code, cause) = match lack {
-                Lack::Missing => {
-                    (Code::InvalidInput, "is not in the object store, or has expired".to_owned())
-                }
-                Lack::Changed => (
-                    Code::InvalidInput,
-                    "does not have the digest that it is stored under".to_owned(),
-                ),
-                Lack::TooLarge => {
-                    (Code::LimitExceeded, format!("is larger than the worker's limit of {limit}"))
-                }
-            };
-            Setback::Failed(Failure::new(code, format!("{what} {cause}")))
-        })
     }
 }
 

@@ -4,6 +4,7 @@ mod attempt;
 mod connect;
 mod job;
 mod objects;
+mod prepare;
 mod record;
 mod store;
 mod submit;

@@ -1,0 +1,96 @@
+//! What a worker needs before it runs a job: its agent and documents, and nothing being down.
+
+use std::time::Duration;
+
+use lazaret::front::Availability;
+use lazaret::{Agent, Code, Failure, Size};
+
+use super::Worker;
+use super::job::Job;
+use super::objects::Lack;
+
+/// How long a job that was handed back waits, unless an outage's next probe says otherwise.
+pub(super) const BEFORE_NEXT_ATTEMPT: Duration = Duration::from_secs(5);
+
+/// Why a job gives no report: a fault of its own, which is its result, or of NATS, which is not.
+pub(super) enum Setback {
+    Failed(Failure),
+    Outage(anyhow::Error),
+}
+
+impl Worker {
+    /// Says whether the job is to probe an outage, or else how long it has to wait.
+    pub(super) async fn can_start(&self, job: &Job) -> Result<bool, Duration> {
+        let runtime = &self.prepared.runtime;
+        let is_journal_failing = runtime.journal_fault().is_some();
+        if is_journal_failing && (job.spec.record || runtime.requires_audit()) {
+            return Err(BEFORE_NEXT_ATTEMPT);
+        }
+        if !is_journal_failing && runtime.outages().is_empty() {
+            return Ok(false);
+        }
+        // A job that cannot be prepared gets that as its result.
+        let Ok(prepared) = self.prepare(job).await else { return Ok(false) };
+        if is_journal_failing && prepared.may_write() {
+            return Err(BEFORE_NEXT_ATTEMPT);
+        }
+        match prepared.availability() {
+            Availability::Up => Ok(false),
+            Availability::Probe(_) => Ok(true),
+            Availability::Down(outage) => Err(outage.retry_after.max(Duration::from_secs(1))),
+        }
+    }
+
+    pub(super) async fn prepare(&self, Job { spec, .. }: &Job) -> Result<lazaret::Job, Setback> {
+        if let Some(prepared) = self.prepared.known(spec) {
+            return Ok(prepared);
+        }
+        let code = match &spec.component {
+            Some(it) => Some(
+                self.fetch("its component", &it.sha256, Agent::MAX_SIZE, Agent::MAX_SIZE).await?,
+            ),
+            None => None,
+        };
+        let refused = |code, cause: String| {
+            Setback::Failed(Failure::new(
+                code,
+                format!("the worker `{}` cannot run it: {cause}", self.name),
+            ))
+        };
+        let (runtime, ours) = (self.prepared.runtime.clone(), spec.clone());
+        let vetting = tokio::task::spawn_blocking(move || {
+            let task = ours.task(&runtime, code)?;
+            runtime.vet(&task).map(|()| task).map_err(anyhow::Error::from)
+        });
+        let task = vetting.await.map_err(|error| Setback::Outage(error.into()))?;
+        let task = task.map_err(|error| refused(Code::InvalidInput, format!("{error:#}")))?;
+        self.prepared
+            .prepare(spec, task)
+            .await
+            .map_err(|error| refused(Code::PermissionDenied, error.to_string()))
+    }
+
+    pub(super) async fn fetch(
+        &self,
+        what: &str,
+        sha256: &str,
+        left: Size,
+        limit: Size,
+    ) -> Result<Vec<u8>, Setback> {
+        self.link.get(sha256, left).await.map_err(Setback::Outage)?.map_err(|lack| {
+            let (code, cause) = match lack {
+                Lack::Missing => {
+                    (Code::InvalidInput, "is not in the object store, or has expired".to_owned())
+                }
+                Lack::Changed => (
+                    Code::InvalidInput,
+                    "does not have the digest that it is stored under".to_owned(),
+                ),
+                Lack::TooLarge => {
+                    (Code::LimitExceeded, format!("is larger than the worker's limit of {limit}"))
+                }
+            };
+            Setback::Failed(Failure::new(code, format!("{what} {cause}")))
+        })
+    }
+}
