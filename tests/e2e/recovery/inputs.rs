@@ -42,6 +42,14 @@ fn no_split_keeps_standard_input_and_uploads_whole() {
 }
 
 #[test]
+fn a_text_that_only_begins_like_an_mbox_is_one_input_with_no_caveat() {
+    let text = "From here on\nall is well.\n";
+    let desk = Desk::new().with("note", text).with("note.txt", text);
+    let lines = desk.run("read note note.txt").exited(0, &[]).lines();
+    assert_eq!(Vec::from_iter(lines.iter().map(caveats)), [[""; 0]; 2]);
+}
+
+#[test]
 fn a_bare_separator_starts_a_new_message() {
     let desk = Desk::new().with("box", format!("{SEPARATOR}{MAIL}\nFrom \n{MAIL}"));
     assert_eq!(column(&desk.run("read box").lines(), "/source"), ["box#1", "box#2"]);

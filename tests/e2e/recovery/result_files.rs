@@ -167,10 +167,17 @@ fn a_file_that_an_editor_has_saved_repeats_no_write() {
             desk.run(&batch).exited(0, &[]);
             refunds.assert_paid_once(0..=number);
         }
-        desk.edit(name, "in/0001", "\"in/0001");
-        let damaged = desk.read(name);
-        desk.run(&batch).refused(&["result 2 "]);
-        assert_eq!(desk.read(name), damaged);
+        // None of these may pass for one torn row.
+        let rows = desk.read(name);
+        for (damaged, cause) in [
+            (rows.replace("in/0001", "\"in/0001"), "result 2 "),
+            (rows.replace(['\r', '\n'], "\r"), "carriage returns"),
+            (rows.replace(['\r', '\n'], " "), "cannot go on"),
+        ] {
+            desk.write(name, &damaged);
+            desk.run(&batch).refused(&[cause]);
+            assert_eq!(desk.read(name), damaged);
+        }
     }
 }
 

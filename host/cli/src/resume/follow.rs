@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use lazaret::journal::{Journal, RunState};
-use lazaret::{Caveat, Code, Failure, RunId, Runtime};
+use lazaret::{Caveat, Code, Failure, RunId, Runtime, Spend};
 use lazaret_service::Line;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ impl Open {
     fn cancel(&mut self, run: RunId, message: &str, has_written: bool) {
         let failure = Failure::new(Code::Cancelled, message).retryable_if(!has_written);
         let mut line = Line::failed(run, &self.fields.agent, &self.fields.source, failure);
-        line.spend = self.fields.spend;
+        line.spend = Spend::deserialize(&self.fields.spend).unwrap_or_default();
         line.caveats.extend(has_written.then(Caveat::write_sent));
         self.update(json!(line), false);
     }

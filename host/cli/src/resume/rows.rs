@@ -7,7 +7,7 @@ use std::ops::Range;
 use anyhow::{Context, anyhow, ensure};
 use lazaret::{Failure, RunId, Spend, Usd};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::output::{BYTE_ORDER_MARK, Format};
 
@@ -21,7 +21,7 @@ pub(super) struct Fields {
     #[serde(default)]
     pub(super) agent: String,
     #[serde(default)]
-    pub(super) spend: Spend,
+    pub(super) spend: Value,
     #[serde(default)]
     caveats: Value,
 }
@@ -63,7 +63,7 @@ impl Fields {
             status: status.to_owned(),
             error: (!code.is_empty()).then(|| Failure::new(code.to_owned().into(), message)),
             agent: agent.to_owned(),
-            spend,
+            spend: json!(spend),
             caveats: caveats.into(),
         })
     }
@@ -87,6 +87,11 @@ pub(super) fn read(
         if in_quotes {
             continue;
         }
+        let is_bare_return = |pair: &[u8]| pair[0] == b'\r' && pair[1] != b'\n';
+        ensure!(
+            !trimmed(&record).windows(2).any(is_bare_return),
+            "its lines end in carriage returns alone"
+        );
         let parsed = match (&heading, trimmed(&record)) {
             (Some(heading), text) if length == 0 => match cells(text) == cells(trimmed(heading)) {
                 true => Ok(None),
@@ -102,10 +107,12 @@ pub(super) fn read(
                 fields.map(Some).with_context(|| format!("result {count} is damaged"))
             }
         };
-        if !record.ends_with(b"\n") {
-            if parsed.is_err() {
-                break;
-            }
+        let is_last = !record.ends_with(b"\n");
+        if is_last && parsed.is_err() && may_be_torn(&record, heading.as_deref(), length) {
+            break;
+        }
+        let fields = parsed?;
+        if is_last {
             // An editor can drop the last line break. To take that row for torn would repeat its writes.
             let ending = if heading.is_some() && !record.ends_with(b"\r") { "\r\n" } else { "\n" };
             file.write_all(ending.as_bytes())?;
@@ -113,7 +120,7 @@ pub(super) fn read(
         }
         let range = length..length + record.len() as u64;
         length = range.end;
-        parsed?.into_iter().for_each(|fields| take(fields, range.clone()));
+        fields.into_iter().for_each(|fields| take(fields, range.clone()));
         record.clear();
     }
     // One stray quote would otherwise pass off all the rows after it as one torn row.
@@ -122,6 +129,17 @@ pub(super) fn read(
     let looks_like_rows = in_quotes && lines.any(|line| line.ends_with(b"\r\n") || is_row(line));
     ensure!(!looks_like_rows, "result {} has a quote that is never closed", count + 1);
     Ok(length)
+}
+
+/// Whether this could be the start of what Lazaret writes at this place. A power cut can leave zeros.
+fn may_be_torn(record: &[u8], heading: Option<&[u8]>, position: u64) -> bool {
+    let written = record.split(|&byte| byte == 0).next().unwrap_or_default();
+    match heading {
+        Some(heading) => position > 0 || heading.starts_with(written),
+        None => {
+            serde_json::from_slice::<Fields>(written).map_or_else(|error| error.is_eof(), |_| false)
+        }
+    }
 }
 
 fn cells(line: &[u8]) -> Option<csv::ByteRecord> {

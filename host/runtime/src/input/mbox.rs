@@ -49,7 +49,8 @@ pub(super) fn may_begin_with(start: &[u8]) -> bool {
 /// For a file that was taken as one input, if it would have given several as an mbox.
 pub(super) fn unsplit_caveat(bytes: &[u8]) -> Option<Caveat> {
     let bytes = Some(bytes).filter(|bytes| may_begin_with(bytes))?;
-    let mut messages = Messages::new(bytes, Size(0), Splitting::Mailboxes).ok()?;
+    let mut messages =
+        Messages::new(bytes, Size(0), Splitting::Mailboxes).ok().filter(Messages::is_mbox)?;
     let message = "it looks like an mbox of several messages, and was taken as one input";
     messages.next().filter(|_| messages.has_more()).map(|_| Caveat::new("not_split", message))
 }
