@@ -7,8 +7,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use crate::__private::bindings::exports::lazaret::agent::agent::Document;
-use crate::output::readable_schema;
-use crate::{Content, Failure, Output};
+use crate::output::{readable_schema, writable_schema};
+use crate::{Content, Failure, Output, field_order};
 
 /// The part of a manifest that types cannot say.
 pub struct Declaration {
@@ -56,5 +56,7 @@ pub fn describe<I: JsonSchema, C: Content, O: Output>(
     if let Some(schema) = O::schema() {
         manifest["output_schema"] = schema;
     }
-    manifest.to_string()
+    let guide =
+        json!({"input_schema": writable_schema::<I>(), "output_schema": manifest["output_schema"]});
+    field_order::to_string(&manifest, &guide)
 }

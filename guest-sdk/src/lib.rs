@@ -30,6 +30,7 @@ mod content;
 mod document;
 mod entry;
 mod failure;
+mod field_order;
 pub mod files;
 pub mod model;
 mod output;

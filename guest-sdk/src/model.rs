@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 
 use crate::failure::decode;
 use crate::host::model as host;
-use crate::output::readable_schema;
+use crate::output::schema_for_a_model;
 use crate::tools::Offer;
 use crate::{Failure, RawJson};
 
@@ -66,7 +66,7 @@ impl Request {
 
     /// Lets the model ask for a tool whose arguments are an `A`.
     pub fn tool<A: JsonSchema>(&self, name: &str, description: &str) -> &Self {
-        self.0.offer_tool(name, description, &readable_schema::<A>().to_string());
+        self.0.offer_tool(name, description, &schema_for_a_model::<A>());
         self
     }
 
@@ -97,7 +97,7 @@ impl Request {
     ///
     /// If that does not fit either, the failure is `invalid_output`.
     pub fn answer<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, Failure> {
-        self.0.expect_json(&readable_schema::<T>().to_string());
+        self.0.expect_json(&schema_for_a_model::<T>());
         decode(&self.fitting_text()?)
     }
 

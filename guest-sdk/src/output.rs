@@ -4,7 +4,7 @@ use schemars::{JsonSchema, generate::SchemaSettings, transform::RecursiveTransfo
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::Failure;
+use crate::{Failure, field_order};
 
 /// What an agent may return: any `Serialize + JsonSchema` type, or [`RawJson`].
 pub trait Output {
@@ -16,7 +16,7 @@ pub trait Output {
 
 impl<T: Serialize + JsonSchema> Output for T {
     fn schema() -> Option<Value> {
-        Some(schema_of::<T>(SchemaSettings::draft2020_12().for_serialize()))
+        Some(writable_schema::<T>())
     }
 
     fn into_json(self) -> Result<String, Failure> {
@@ -76,6 +76,16 @@ impl Output for RawJson {
 /// The schema of a value that the agent reads.
 pub(crate) fn readable_schema<T: JsonSchema>() -> Value {
     schema_of::<T>(SchemaSettings::draft2020_12())
+}
+
+/// The schema of a value that the agent writes.
+pub(crate) fn writable_schema<T: JsonSchema>() -> Value {
+    schema_of::<T>(SchemaSettings::draft2020_12().for_serialize())
+}
+
+/// The schema of a value that a model writes for the agent.
+pub(crate) fn schema_for_a_model<T: JsonSchema>() -> String {
+    field_order::to_string(&readable_schema::<T>(), &writable_schema::<T>())
 }
 
 fn schema_of<T: JsonSchema>(settings: SchemaSettings) -> Value {

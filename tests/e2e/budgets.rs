@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::guests::rust;
 use crate::mock::{Act, COST, Provider};
-use crate::providers::{EXTRACT, GOOD};
+use crate::models::{EXTRACT, GOOD};
 use crate::support::says;
 
 #[test]

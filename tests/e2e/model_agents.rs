@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::mock::{APIS, Act, COST, Provider};
-use crate::providers::{EXTRACT, GOOD};
+use crate::models::{EXTRACT, GOOD};
 use crate::support::{Desk, MAIL, says};
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::formats::sample;
 use crate::mock::Provider;
-use crate::providers::{EXTRACT, GOOD};
+use crate::models::{EXTRACT, GOOD};
 use crate::support::{Desk, MAIL, column, says};
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x02\x80\0\0\x01\xe0\x08\x02\0\0\0";

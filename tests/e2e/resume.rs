@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::mock::{Act, COST, Provider};
-use crate::providers::GOOD;
+use crate::models::GOOD;
 use crate::support::{Desk, MAIL, column, says};
 
 const BATCH: &str = "extract in --schema order.json --out out.jsonl";

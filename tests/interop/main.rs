@@ -16,7 +16,7 @@ mod guests;
 mod llama;
 mod mcp;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
-#[path = "../e2e/mock.rs"]
+#[path = "../e2e/mock/mod.rs"]
 mod mock;
 mod nats;
 mod publishing;

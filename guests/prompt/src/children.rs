@@ -22,6 +22,8 @@ pub struct Children {
 
 #[derive(Deserialize, JsonSchema)]
 struct Manage {
+    // This puts `id` last in the schema. Recorded runs have it there, and must offer the same on resume.
+    #[schemars(skip_serializing_if = "unused")]
     id: usize,
     action: Action,
 }

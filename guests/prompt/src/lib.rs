@@ -134,7 +134,10 @@ fn answer_calls(
     for Pending { call, result } in turn {
         let content = match result {
             Some(Ok(value)) => value,
-            Some(Err(failure)) => refusal(failure.code(), &failure.to_string()),
+            Some(Err(failure)) => match failure.to_string().strip_prefix("not_found: ") {
+                Some(message) => refusal("not_found", message),
+                None => refusal(failure.code(), &failure.to_string()),
+            },
             None if offered.is_empty() => refusal("unknown_tool", "there are no tools"),
             None => refusal("unknown_tool", &format!("the tools are: {}", offered.join(", "))),
         };

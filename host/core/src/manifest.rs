@@ -9,7 +9,7 @@ use crate::capability::Capability;
 use crate::json;
 use crate::limits::StatedLimits;
 use crate::outcome::Code;
-use crate::schema::Schema;
+use crate::schema::{OrderedJson, Schema};
 use crate::text::{NAME_RULE, excerpt, is_name};
 use crate::units::Size;
 
@@ -73,8 +73,8 @@ struct Written {
     description: String,
     #[serde(default)]
     capabilities: BTreeSet<Capability>,
-    input_schema: Option<Value>,
-    output_schema: Option<Value>,
+    input_schema: Option<OrderedJson>,
+    output_schema: Option<OrderedJson>,
     #[serde(default)]
     failure_codes: BTreeSet<String>,
     #[serde(default)]
@@ -88,7 +88,7 @@ impl Manifest {
     pub fn parse(section: &[u8]) -> Result<Self, BadManifest> {
         let written = Written::parse(section).map_err(BadManifest)?;
         written.check().map_err(BadManifest)?;
-        let compile = |key: &str, schema: Option<Value>| {
+        let compile = |key: &str, schema: Option<OrderedJson>| {
             let compiled = schema.map(Schema::from_manifest).transpose();
             compiled.map_err(|error| BadManifest(format!("has a bad `{key}`: {error}")))
         };
@@ -123,7 +123,7 @@ impl Written {
             }
             _ => return Err(format!("lacks `\"manifest_version\": {VERSION}`")),
         }
-        Self::deserialize(value)
+        serde_json::from_str(text)
             .map_err(|error| format!("is malformed: {}", excerpt(&error.to_string())))
     }
 

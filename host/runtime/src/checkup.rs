@@ -1,4 +1,4 @@
-//! What `lazaret doctor` looks at. Nothing here costs money or runs a tool.
+//! What `lazaret doctor` looks at. Nothing here costs money or runs a tool: `test_call` does that.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub struct Finding {
     pub state: Result<String, String>,
 }
 
-fn finding(subject: impl Display, state: Result<impl Display, impl Display>) -> Finding {
+pub(crate) fn finding(subject: impl Display, state: Result<impl Display, impl Display>) -> Finding {
     Finding {
         subject: subject.to_string(),
         state: state.map(|it| it.to_string()).map_err(|it| it.to_string()),

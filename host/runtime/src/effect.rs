@@ -21,6 +21,9 @@ const GRACE: Duration = Duration::from_secs(2);
 /// The journal keeps a failed call as its words alone, so these also mark one that took effect.
 const DONE_BUT: &str = "did what was asked, so do not repeat the call, but";
 
+/// An agent's message starts with this. The code stays `tool_failed`, which released guests test for.
+const NOT_FOUND: &str = "not_found: ";
+
 /// Why a call gave no result.
 pub(crate) enum Stop {
     /// The agent is told, and goes on.
@@ -34,6 +37,8 @@ pub(crate) enum Stop {
 pub(crate) enum Mishap {
     /// It did not happen, or the other side says that it failed.
     Failed(String),
+    /// The other side works, and does not have what was asked for.
+    NotFound(String),
     /// It did not happen, and the fault lies with the other side and not with the call.
     TurnedAway(Symptom, String),
     /// It may or may not have happened.
@@ -119,7 +124,7 @@ pub(crate) async fn perform<T>(
             failure.into()
         }
         Mishap::BadResult(cause) if effect.changes_things() => done_but(subject, &cause),
-        mishap => failed(mishap.describe(subject)),
+        mishap => mishap.into_stop(subject),
     })
 }
 
@@ -146,7 +151,7 @@ pub(crate) async fn read<T, Sending: Future<Output = Result<T, Mishap>>>(
     };
     let attempts = Attempts::new(node, &turn.target, Code::ToolFailed, 1);
     match node.within(attempts.send(|| Payee::Tool, send)).await?? {
-        Ok(answered) => answered.map_err(|mishap| failed(mishap.describe(subject))),
+        Ok(answered) => answered.map_err(|mishap| mishap.into_stop(subject)),
         Err(failure) => {
             if failure.retryable {
                 let message =
@@ -159,8 +164,29 @@ pub(crate) async fn read<T, Sending: Future<Output = Result<T, Mishap>>>(
 }
 
 impl Mishap {
-    pub(crate) fn describe(&self, subject: &str) -> String {
+    /// For a status that is not a success.
+    pub(crate) fn of_status(status: u16, cause: String) -> Self {
+        match status {
+            401 => Self::TurnedAway(Symptom::KeyDoubted, cause),
+            403 => Self::TurnedAway(Symptom::Refused, cause),
+            408 | 429 => Self::TurnedAway(Symptom::Unavailable, cause),
+            400..=499 => Self::Failed(cause),
+            // A redirect or a gateway's error can come after the work was done.
+            _ => Self::Unconfirmed(cause),
+        }
+    }
+
+    pub(crate) fn into_stop(self, subject: &str) -> Stop {
+        let mut told = Told::new(Code::ToolFailed, self.describe(subject));
+        if let Self::NotFound(_) = self {
+            told.words.insert_str(0, NOT_FOUND);
+        }
+        Stop::Told(told)
+    }
+
+    fn describe(&self, subject: &str) -> String {
         let (Self::Failed(cause)
+        | Self::NotFound(cause)
         | Self::TurnedAway(_, cause)
         | Self::Unconfirmed(cause)
         | Self::BadResult(cause)) = self;

@@ -64,6 +64,7 @@ mod sandbox;
 mod sealed;
 mod tape;
 mod task;
+mod test_call;
 #[doc(hidden)]
 pub mod text_file;
 mod told;

@@ -144,7 +144,7 @@ impl Runtime {
             }
         };
         task.output_schema =
-            job.output_schema.clone().map(Schema::new).transpose().map_err(Error::new)?;
+            job.output_schema.clone().map(Schema::from_ordered).transpose().map_err(Error::new)?;
         (task.model, task.batch) = (job.model.clone(), job.batch);
         task.narrowings = job.narrowings.clone();
         if let Some(batch) = job.batch {

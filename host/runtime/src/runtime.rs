@@ -152,8 +152,8 @@ impl Runtime {
         })
     }
 
-    /// Kills the tool servers that it started, as dropping its last clone does. A later call to one
-    /// of their tools starts that server again.
+    /// Stops the tool servers that it started, as dropping its last clone does. This blocks until they
+    /// have exited, for at most twice their `stop_timeout`. A later call starts a server again.
     pub fn stop_tool_servers(&self) {
         self.0.toolbox.stop_servers();
     }

@@ -95,7 +95,7 @@ impl Task {
 
     /// Reads [`input`](Self::input) from a file.
     pub fn input_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(self.input(text_file::read_json(path.as_ref())?))
+        Ok(self.input(text_file::read_json(path.as_ref())?.to_value()))
     }
 
     /// Holds the output to a schema of the caller's, as well as to the manifest's.

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use lazaret_core::json;
+use lazaret_core::schema::OrderedJson;
 use lazaret_core::text::Escaped;
 use lazaret_core::units::Size;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::capped::read_file_within;
 use crate::config::Toml;
@@ -32,9 +31,9 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     Toml { text: &read(path)?, path: Some(path) }.parse()
 }
 
-pub(crate) fn read_json(path: &Path) -> Result<Value, Error> {
+pub(crate) fn read_json(path: &Path) -> Result<OrderedJson, Error> {
     let text = read(path)?;
-    json::parse(&text).map_err(|error| {
+    OrderedJson::parse(&text).map_err(|error| {
         let opens = |marks: &[&str]| {
             text.lines().any(|line| marks.iter().any(|mark| line.trim_start().starts_with(mark)))
         };
@@ -50,7 +49,8 @@ pub(crate) fn read_json(path: &Path) -> Result<Value, Error> {
 }
 
 pub(crate) fn read_schema(path: &Path) -> Result<Schema, Error> {
-    let schema = Schema::new(read_json(path)?).map_err(|error| Error::in_file(path, error))?;
+    let schema =
+        Schema::from_ordered(read_json(path)?).map_err(|error| Error::in_file(path, error))?;
     Ok(with_doubts_shown(schema, &path.to_string_lossy()))
 }
 

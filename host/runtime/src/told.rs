@@ -33,7 +33,7 @@ pub(crate) struct Told {
 impl Offer {
     pub(crate) fn new(name: &str, description: &str, schema: Option<&Schema>) -> Self {
         let input_schema =
-            schema.map_or_else(|| NO_ARGUMENTS.to_owned(), |it| it.as_json().to_string());
+            schema.map_or_else(|| NO_ARGUMENTS.to_owned(), |it| it.as_ordered().to_string());
         Self { name: name.to_owned(), description: description.to_owned(), input_schema }
     }
 

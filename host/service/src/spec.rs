@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use anyhow::Context;
 use lazaret::front::Narrowing;
 use lazaret::{Agent, Input, Job, Recent, Runtime, Schema, Task, lock};
+use lazaret_core::schema::OrderedJson;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -30,7 +31,7 @@ pub struct Spec {
     pub input: Value,
     /// The caller's own schema for the output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output_schema: Option<Value>,
+    pub output_schema: Option<OrderedJson>,
     /// The model for every slot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -102,15 +103,16 @@ impl Spec {
             }
         };
         if let Some(schema) = &self.output_schema {
-            task =
-                task.output_schema(Schema::new(schema.clone()).context("the schema is refused")?);
+            task = task.output_schema(
+                Schema::from_ordered(schema.clone()).context("the schema is refused")?,
+            );
         }
         task = self.model.as_deref().into_iter().fold(task, Task::model);
         Ok(self.narrowings.iter().cloned().fold(task.input(self.input.clone()), Task::within))
     }
 
     fn digest(&self) -> [u8; 32] {
-        digest([serde_json::json!(self).to_string().as_bytes()])
+        digest([serde_json::to_vec(self).unwrap_or_default().as_slice()])
     }
 }
 

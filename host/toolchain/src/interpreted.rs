@@ -8,8 +8,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
+use lazaret_core::schema::OrderedJson;
 use serde::Deserialize;
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{Language, Purpose, plug};
@@ -22,7 +22,7 @@ pub(crate) struct Unsealed {
 
 #[derive(Deserialize)]
 struct Report {
-    manifest: Value,
+    manifest: OrderedJson,
     imports: Vec<String>,
 }
 

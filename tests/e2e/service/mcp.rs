@@ -136,3 +136,48 @@ fn what_the_model_writes_taints_the_agent_so_its_write_waits_for_a_person() {
     );
     assert_eq!(desk.lazaret("approvals --json").line()["tainted_by"], "its input");
 }
+
+#[test]
+fn idle_sessions_make_way_for_new_clients_and_one_with_a_call_under_way_stays() {
+    let model = "scope.allow = ['model:default']\n\
+        models.default = { api = 'scripted', replies = [{ text = '', delay = '1h' }] }\nlimits.timeout = '1h'";
+    let desk = desk(model);
+    let (_running, client) = Running::serving(&mut desk.command("serve"));
+    let client = client
+        .with("content-type", "application/json")
+        .with("accept", "application/json, text/event-stream");
+    let message = |method: &str, params: Value| {
+        json!({"jsonrpc": "2.0", "id": fastrand::u32(..), "method": method, "params": params})
+            .to_string()
+    };
+    let open = || {
+        let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+        let reply = client.post("/mcp", message("initialize", hello));
+        assert_eq!(reply.status, 200, "{}", reply.body);
+        let id = reply.head.lines().find_map(|line| line.strip_prefix("mcp-session-id: "));
+        let session = client.with("mcp-session-id", id.unwrap());
+        session.post(
+            "/mcp",
+            json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string(),
+        );
+        session
+    };
+    let ping = |session: &crate::support::service::Client| {
+        session.post("/mcp", message("ping", json!({}))).status
+    };
+
+    let (busy, listening, used) = (open(), open(), open());
+    let mut call = busy.send(
+        "/mcp",
+        message("tools/call", json!({"name": "summarize", "arguments": {"text": MAIL}})),
+    );
+    let mut stream = listening.begin("GET", "/mcp", Some(0));
+    for begun in [&mut call, &mut stream] {
+        says(&BufReader::new(begun).lines().next().unwrap().unwrap(), "200");
+    }
+    let mut others = Vec::from_iter((0..200).map(|_| open()));
+    assert_eq!(ping(&used), 200);
+    others.extend((0..100).map(|_| open()));
+    assert_eq!([&busy, &listening, &used].map(ping), [200, 404, 200]);
+    assert_eq!(others.iter().filter(|it| ping(it) == 200).count(), 254);
+}

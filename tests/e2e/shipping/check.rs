@@ -9,6 +9,7 @@ fn results(desk: &Desk, code: i32) -> Vec<Value> {
     let sarif: Value =
         serde_json::from_str(&desk.lazaret("check --sarif").exited(code, &[]).stdout).unwrap();
     assert_eq!(sarif["version"], "2.1.0");
+    assert!(sarif["$schema"].as_str().unwrap().ends_with("/sarif-schema-2.1.0.json"));
     let rules = column(sarif["runs"][0]["tool"]["driver"]["rules"].as_array().unwrap(), "/id");
     let results = sarif["runs"][0]["results"].as_array().unwrap();
     assert!(column(results, "/ruleId").iter().all(|id| rules.contains(id)), "{sarif}");

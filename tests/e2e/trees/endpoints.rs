@@ -143,3 +143,28 @@ fn a_resume_does_not_repeat_a_write_that_a_kill_interrupted() {
     assert_eq!(column(&crate::resume::results(&desk), "/status"), ["outcome_unknown", "answered"]);
     assert_eq!(shop.seen().len(), 2);
 }
+
+#[tokio::test]
+async fn a_model_can_tell_not_found_from_broken() {
+    let shop = shop(&[404, 410, 400, 500].map(|status| answer(status, "", "SERVER TEXT")));
+    let report = calls_to(&table(&shop, "read"), &vec![json!({"id": 1}); 4]).await;
+    assert_eq!(refusals(output(&report)), ["not_found", "not_found", "tool_failed", "tool_failed"]);
+    let shop = self::shop(&[answer(404, "", "")]);
+    let report = calls_to(&table(&shop, "write"), &[json!({"id": 1})]).await;
+    assert_eq!(refusals(output(&report)), ["not_found"]);
+    says(&caveats(&report).concat(), "write_not_made");
+}
+
+#[tokio::test]
+async fn fixed_headers_go_with_each_call_and_replace_the_usual_ones() {
+    let shop = shop(&[answer(200, "", "1")]);
+    let headers = "headers = { Shop-Version = '2', Accept = 'text/csv', content-type = 'application/vnd.api+json' }";
+    output(&calls_to(&(table(&shop, "write") + headers), &[json!({"id": 1})]).await);
+    let sent = shop.seen().remove(0).headers;
+    assert_eq!(
+        ["shop-version", "accept", "content-type"].map(|it| &*sent[it]),
+        ["2", "text/csv", "application/vnd.api+json"]
+    );
+    let fixed_key = table(&shop, "write") + "headers.Idempotency-Key = '1'";
+    says(&fixed_key.parse::<lazaret::Config>().unwrap_err().to_string(), "Lazaret's to set");
+}

@@ -140,3 +140,30 @@ fn a_folder_may_not_hold_the_config_or_the_home() {
         Desk::new().with("lazaret.toml", config).run("boss").refused(&["[files.notes]", cause]);
     }
 }
+
+#[tokio::test]
+async fn the_file_tools_names_are_reserved_only_for_an_agent_that_has_a_folder() {
+    let desk = crate::support::Desk::new().with("notes/a.txt", "text");
+    let folder = format!("[files.notes]\npath = {:?}\n", desk.path("notes"));
+    for name in ["read_file", "list_files", "write_file"] {
+        let (tool, own) = (format!("tool:{name} effect:read"), "files:notes:read");
+        let with = |rights: &str| {
+            let agents = agent("boss", &allow(rights)) + &agent("reader", &allow(own));
+            let (echo, calls) = echo(lazaret::tool::Effect::Read);
+            (config(&format!("{tool} {own}"), &(agents + &folder)).tool(name, echo), calls)
+        };
+        let (config, calls) = with(&tool);
+        let report = run(config.clone(), "boss", calling(name, json!({"note": "a"}))).await;
+        assert_eq!((calls.lock().unwrap().len(), caveats(&report)), (1, vec![]));
+        let missing = json!({"folder": "notes", "path": "b.txt"});
+        let report = run(config, "reader", calling("read_file", missing)).await;
+        assert_eq!(refusals(output(&report)), ["not_found"]);
+
+        let error =
+            lazaret::Runtime::new(with(&format!("{tool} {own}")).0).unwrap_err().to_string();
+        crate::support::says(
+            &error,
+            &format!("[agents.boss]: it has a folder, so the name `{name}` is reserved"),
+        );
+    }
+}

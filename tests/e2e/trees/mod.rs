@@ -10,6 +10,8 @@ mod endpoints;
 mod examples;
 mod files;
 mod from_guests;
+mod mcp_http;
+mod mcp_stdio;
 mod prompt_loop;
 pub mod puppet;
 mod races;

@@ -80,7 +80,7 @@ impl Remote {
             agent: outline.name().to_owned(),
             component,
             input: input.clone(),
-            output_schema: schema.map(|schema| schema.as_json().clone()),
+            output_schema: schema.map(|schema| schema.as_ordered().clone()),
             model: args.grants.model.clone(),
             narrowings: vec![narrowing],
             record: args.record,

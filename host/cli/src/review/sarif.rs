@@ -6,6 +6,9 @@ use lazaret::review::{Finding, Rule};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
 const RULES: [(Rule, &str, &str); 5] = [
     (Rule::NoLock, "no-lock", "Nothing has been recorded as reviewed."),
     (
@@ -40,6 +43,7 @@ pub(super) fn log(findings: &[Finding]) -> Value {
         })
     };
     json!({
+        "$schema": SCHEMA,
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "Lazaret", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},

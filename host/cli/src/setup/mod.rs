@@ -25,8 +25,16 @@ pub(crate) enum Command {
         file: PathBuf,
     },
     /// Check the config, keys, models, cache and address space, and say what to change
-    #[command(after_help = "No model is paid. Exit status: 0 all is well, 1 something is not.")]
-    Doctor(ConfigArg),
+    #[command(
+        after_help = "No model is paid without --call. Exit status: 0 all is well, 1 something is not."
+    )]
+    Doctor {
+        #[command(flatten)]
+        config: ConfigArg,
+        /// Also send each model a tiny tool call, which is billed, and print any error in full
+        #[arg(long)]
+        call: bool,
+    },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual's pages into a folder
@@ -37,7 +45,7 @@ pub(crate) enum Command {
 pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init { file } => init(&file),
-        Command::Doctor(config) => doctor(&config),
+        Command::Doctor { config, call } => doctor(&config, call),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "lazaret", &mut script);
@@ -64,7 +72,7 @@ fn init(file: &Path) -> anyhow::Result<ExitCode> {
     print(|out| writeln!(out, "Wrote {}. Edit it, and then run `lazaret doctor`.", shown(&file)))
 }
 
-fn doctor(args: &ConfigArg) -> anyhow::Result<ExitCode> {
+fn doctor(args: &ConfigArg, calls_models: bool) -> anyhow::Result<ExitCode> {
     let found = |subject: &str, state: anyhow::Result<String>| Finding {
         subject: subject.to_owned(),
         state: state.map_err(|error| format!("{error:#}")),
@@ -83,7 +91,12 @@ fn doctor(args: &ConfigArg) -> anyhow::Result<ExitCode> {
             (runtime, [config].into_iter().chain(tokens).collect())
         }
     };
-    findings.extend(execute(&runtime, runtime.check_config())?);
+    execute(&runtime, async {
+        findings.extend(runtime.check_config().await);
+        if calls_models {
+            findings.extend(runtime.call_each_model().await);
+        }
+    })?;
     findings.extend(runtime.check_machine());
 
     print(|out| {

@@ -5,9 +5,9 @@ use jsonschema::{PatternOptions, ReferencingError, ValidationError, Validator};
 use referencing::{Draft, Registry, Resolver};
 use serde_json::Value;
 
-use super::QUOTE;
 use super::marks::Marks;
 use super::watched::Metered;
+use super::{OrderedJson, QUOTE};
 use crate::json::{BadJson, MAX_DEPTH};
 use crate::text::excerpt;
 
@@ -49,6 +49,7 @@ pub(super) enum Author {
 
 pub(super) struct Compiled {
     pub(super) source: Value,
+    pub(super) ordered: OrderedJson,
     pub(super) validator: Validator<Metered>,
     pub(super) marks: Marks,
     /// Those that the validator asserts.
@@ -81,7 +82,8 @@ impl Counts {
     }
 }
 
-pub(super) fn compile(source: Value, author: Author) -> Result<Compiled, BadSchema> {
+pub(super) fn compile(ordered: OrderedJson, author: Author) -> Result<Compiled, BadSchema> {
+    let source = ordered.to_value();
     let counts = count(&source, author)?;
     let stack_for_one_value =
         counts.objects.saturating_mul(STACK_PER_OBJECT).saturating_add(STACK_BASE);
@@ -104,7 +106,7 @@ pub(super) fn compile(source: Value, author: Author) -> Result<Compiled, BadSche
         doubts.extend(mistyped_format(schema, &known_formats).or_else(|| mistyped_mark(schema)))
     })?;
     let formats = known_formats.into_iter().map(str::to_owned).collect();
-    Ok(Compiled { source, validator, marks, formats, stack_for_one_value, counts, doubts })
+    Ok(Compiled { source, ordered, validator, marks, formats, stack_for_one_value, counts, doubts })
 }
 
 /// Lends `work` what resolves a schema's references, as the validator does.

@@ -7,6 +7,7 @@ mod compile;
 mod contract;
 mod marks;
 mod meter;
+pub mod ordered;
 mod quotes;
 mod violation;
 mod watched;
@@ -24,6 +25,7 @@ use crate::outcome::{Code, Failure};
 pub use self::class::{Class, Classes, ClosedUpTo, Field, Opening, REST, openings};
 pub use self::compile::BadSchema;
 pub use self::contract::Contract;
+pub use self::ordered::OrderedJson;
 pub use self::quotes::Quote;
 
 /// The keyword that marks a field as a quotation.
@@ -52,19 +54,31 @@ pub enum Rejection {
 impl Schema {
     /// Compiles a schema of the operator's own.
     pub fn new(schema: Value) -> Result<Self, BadSchema> {
+        Self::from_ordered(OrderedJson(schema))
+    }
+
+    /// Like [`new`](Self::new), and keeps the order of its properties.
+    #[doc(hidden)]
+    pub fn from_ordered(schema: OrderedJson) -> Result<Self, BadSchema> {
         compile::compile(schema, Author::Operator).map(Arc::new).map(Self)
     }
 
     /// Compiles a schema that an agent supplied. Its patterns must match in linear time, so they
     /// cannot use look-around or back-references.
     #[doc(hidden)]
-    pub fn from_manifest(schema: Value) -> Result<Self, BadSchema> {
+    pub fn from_manifest(schema: OrderedJson) -> Result<Self, BadSchema> {
         compile::compile(schema, Author::Agent).map(Arc::new).map(Self)
     }
 
     /// The schema as it was given.
     pub fn as_json(&self) -> &Value {
         &self.0.source
+    }
+
+    /// The schema with its properties in its author's order, as a model is shown it.
+    #[doc(hidden)]
+    pub fn as_ordered(&self) -> &OrderedJson {
+        &self.0.ordered
     }
 
     /// What is allowed in the schema and is probably a mistake.
@@ -99,14 +113,14 @@ impl Schema {
 
 /// Compiles the text of a schema that an agent hands over while it runs.
 pub fn from_agent(text: &str) -> Result<Schema, BadSchema> {
-    Schema::from_manifest(json::parse(text).map_err(BadSchema::not_json)?)
+    Schema::from_manifest(OrderedJson::parse(text).map_err(BadSchema::not_json)?)
 }
 
 impl std::str::FromStr for Schema {
     type Err = BadSchema;
 
     fn from_str(text: &str) -> Result<Self, BadSchema> {
-        Self::new(json::parse(text).map_err(BadSchema::not_json)?)
+        Self::from_ordered(OrderedJson::parse(text).map_err(BadSchema::not_json)?)
     }
 }
 

@@ -269,6 +269,11 @@ impl Config {
         self
     }
 
+    /// Uses the cache and the journal of `other`.
+    pub(crate) fn with_state_of(self, other: &Self) -> Self {
+        Self { home: other.home.clone(), journal: other.journal.clone(), ..self }
+    }
+
     pub(crate) fn approval_timeout(&self) -> Duration {
         self.approval_timeout.unwrap_or(Duration::from_secs(300))
     }

@@ -8,14 +8,14 @@ use lazaret_core::capability::{Capability, Kind};
 use lazaret_core::text::{NAME_RULE, excerpt, is_name, suggestion};
 
 use super::Config;
-use crate::agent::Definition;
+use crate::agent::{Body, Definition};
 use crate::folder::Folder;
 use crate::model::Model;
 use crate::tool::Tool;
 use crate::{Agent, Error};
 
-/// The tools that the loop guest offers a model on its own account.
-const LOOP_TOOLS: [&str; 4] = ["background_child", "list_files", "read_file", "write_file"];
+/// The tools that a prompt agent's model is offered if the agent has a folder.
+const FILE_TOOLS: [&str; 3] = ["list_files", "read_file", "write_file"];
 
 impl Config {
     /// One of the config's agents, or else a built-in.
@@ -80,8 +80,9 @@ impl Config {
             }
         }
         for (name, definition) in &self.agents {
-            if let Some(fault) =
-                named_by_operator(definition).find_map(|(kind, name)| self.unknown(kind, name))
+            if let Some(fault) = named_by_operator(definition)
+                .find_map(|(kind, name)| self.unknown(kind, name))
+                .or_else(|| clash_with_file_tools(definition))
             {
                 return Err(self.error_under(Kind::Agent, name, fault));
             }
@@ -98,7 +99,7 @@ impl Config {
                 name if name.contains('.') => {
                     "providers refuse a `.` in the name of a tool or an agent"
                 }
-                name if LOOP_TOOLS.contains(&name) || name == "delegate" => "this name is reserved",
+                "background_child" | "delegate" => "this name is reserved",
                 name if Agent::builtin_names().any(|builtin| builtin == name) => {
                     "a built-in agent has this name"
                 }
@@ -189,6 +190,17 @@ fn named_by_operator(definition: &Definition) -> impl Iterator<Item = (Kind, &st
         .chain(definition.model.as_deref().map(|name| (Kind::Model, name)))
         .chain(planned.map(|child| (Kind::Agent, child.agent.as_str())))
         .chain(bound)
+}
+
+fn clash_with_file_tools(definition: &Definition) -> Option<String> {
+    let wanted = definition.wants().filter(|_| matches!(definition.body, Body::Prompt { .. }))?;
+    let mut named = wanted.iter().filter_map(Capability::subject);
+    named.clone().find(|(kind, _)| *kind == Kind::Files)?;
+    let (kind, name) = named.find(|(kind, name)| {
+        matches!(kind, Kind::Tool | Kind::Agent) && FILE_TOOLS.contains(name)
+    })?;
+    let kind = kind.prefix();
+    Some(format!("it has a folder, so the name `{name}` is reserved; rename that {kind}"))
 }
 
 fn children_of(definition: &Definition) -> BTreeSet<&str> {

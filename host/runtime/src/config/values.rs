@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use lazaret_core::schema::OrderedJson;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,7 +21,10 @@ impl SchemaKey {
                 .map_err(Error::new),
             toml::Value::String(path) => text_file::read_schema(&folder.join(path)),
             table @ toml::Value::Table(_) => {
-                let schema = Schema::new(as_json(table)?).map_err(Error::new)?;
+                // This refuses the values that JSON lacks.
+                as_json(table.clone())?;
+                let ordered = OrderedJson::deserialize(table).map_err(Error::new)?;
+                let schema = Schema::from_ordered(ordered).map_err(Error::new)?;
                 Ok(text_file::with_doubts_shown(schema, "a schema in the config"))
             }
             _ => Err(Error::new("a schema is the path of a JSON file, or a table")),

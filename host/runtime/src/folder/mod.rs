@@ -191,6 +191,9 @@ async fn perform<Op: Operation>(
     effect::perform(turn, &subject, Op::EFFECT, work).await?.map_err(|trouble| match trouble {
         Trouble::Quota(failure) => failure.into(),
         Trouble::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => outside().into(),
+        Trouble::Io(error) if error.kind() == io::ErrorKind::NotFound => {
+            Mishap::NotFound(error.kind().to_string()).into_stop(&subject)
+        }
         Trouble::Io(error) => effect::failed(format!("{subject} gave no result: {}", error.kind())),
         Trouble::NotAFile => {
             effect::failed(format!("{subject} gave no result: that is not a file"))

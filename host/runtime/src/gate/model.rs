@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lazaret_core::capability::Kind;
 use lazaret_core::outcome::{Code, Failure};
+use lazaret_core::schema::OrderedJson;
 use lazaret_core::text::{is_name, listed};
 use lazaret_core::{json, schema};
 use serde::{Deserialize, Serialize};
@@ -70,7 +71,8 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
         "[method]request.add-reply",
         |mut store, (request, reply): (Handle, Resource<Reply>)| {
             let said = read(&mut store, &reply, |reply| reply.said.clone())?;
-            edit(store, &request, 0, |prompt| prompt.turns.push(Turn::Model(said)))
+            let hidden = said.size_of_state();
+            edit(store, &request, hidden, |prompt| prompt.turns.push(Turn::Model(said)))
         },
     )?;
     interface.func_wrap(
@@ -177,7 +179,7 @@ fn offer_tool(
         name.len() + description.len() + weight_of_schema(&schema),
     )?;
     let input_schema =
-        json::parse(&schema).ok().filter(|schema| schema.is_object() && is_name(&name));
+        OrderedJson::parse(&schema).ok().filter(|schema| schema.0.is_object() && is_name(&name));
     let input_schema = input_schema.ok_or_else(|| misuse("a tool with a bad name or schema"))?;
     run.resources.get_mut(&request)?.prompt.tools.push(Tool { name, description, input_schema });
     Ok(())
@@ -229,13 +231,18 @@ async fn send(
 /// An agent's loop turns some of its model's calls down by itself, so the host would never see them.
 fn note_if_unmakeable(node: &Node, call: &ToolCall, offered: &[String]) {
     const WRITE_FILE: &str = "write_file";
-    let tool = node.tree().runtime().config().tools.get(&call.name);
-    let is_file_write = tool.is_none() && call.name == WRITE_FILE;
+    let config = node.tree().runtime().config();
+    let is_prompt_agent = matches!(node.grant.definition.body, Body::Prompt { .. });
+    // For any other agent, a tool or an agent of the config can have that name.
+    let has_file_tools = is_prompt_agent && node.grant.slots(Kind::Files).next().is_some();
+    let is_defined =
+        config.tools.contains_key(WRITE_FILE) || config.agents.contains_key(WRITE_FILE);
+    let is_file_write = call.name == WRITE_FILE && (has_file_tools || !is_defined);
+    let tool = config.tools.get(&call.name).filter(|_| !is_file_write);
     let lacks_a_file_argument = || {
         let arguments = json::parse(&call.arguments).unwrap_or_default();
         !["folder", "path", "text"].iter().all(|key| arguments[key].is_string())
     };
-    let is_prompt_agent = matches!(node.grant.definition.body, Body::Prompt { .. });
     let reason = match offered.contains(&call.name) {
         false => "its model asked for a tool that was not on offer",
         true if is_file_write && is_prompt_agent && lacks_a_file_argument() => {

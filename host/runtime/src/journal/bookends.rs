@@ -102,7 +102,7 @@ impl Tree {
             component: task.loose_component().map(|agent| (Sha(agent.digest()), agent.standing())),
             signature: task.loose_component().and_then(|it| it.signature_text()).map(str::to_owned),
             input: task.input.clone(),
-            output_schema: task.output_schema.as_ref().map(|schema| schema.as_json().clone()),
+            output_schema: task.output_schema.as_ref().map(|schema| schema.as_ordered().clone()),
             model: task.model.clone(),
             batch: task.batch,
             scope: Ask::from(&grant.scope),

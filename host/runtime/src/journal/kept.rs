@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use lazaret_core::bound::Amount;
 use lazaret_core::ledger::Budget;
+use lazaret_core::schema::OrderedJson;
 use lazaret_core::scope::{Ask, Marking};
 use rusqlite::Connection;
 use serde::de::DeserializeOwned;
@@ -61,7 +62,7 @@ pub(crate) struct Job {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) signature: Option<String>,
     pub(crate) input: Value,
-    pub(crate) output_schema: Option<Value>,
+    pub(crate) output_schema: Option<OrderedJson>,
     pub(crate) model: Option<String>,
     pub(crate) batch: Option<Batch>,
     pub(crate) scope: Ask,

@@ -7,16 +7,17 @@ use lazaret_core::outcome::{Caveat, Code, Failure};
 use lazaret_core::purse::Cost;
 use tracing::Instrument;
 
+use super::api::MAX_STATE;
 use super::conversation::{Completion, NoAnswer, Prompt, Said, Usage};
 use super::dialect::WireSchema;
 use super::expected::Misfit;
 use super::http::Client;
-use super::setback::{PROMPT_TOO_LONG, Setback};
-use super::{Api, Backend, Model, Price};
+use super::setback::{PROMPT_TOO_LONG, Setback, WRONG_FORMAT};
+use super::{Backend, Model, Price};
 use crate::effect::Stop;
 use crate::failures::host_failed;
 use crate::journal::{Charge, Payee, Turn};
-use crate::outage::{Attempts, Miss, Sent};
+use crate::outage::{Attempts, Miss, Sent, Slots};
 use crate::owned;
 use crate::tape::Wire;
 use crate::tree::Node;
@@ -36,6 +37,9 @@ pub(crate) struct Connection {
     max_input_size: Size,
     /// The most that a call has cost above its worst case. Later calls reserve that much more.
     margin: AtomicU64,
+    slots: Slots,
+    /// What marks provider state as this model's. It stays the same across a resume.
+    state_owner: String,
 }
 
 /// A prompt with what was derived from it for the wire.
@@ -43,14 +47,19 @@ struct Outgoing {
     prompt: Prompt,
     schema: Option<WireSchema>,
     body: String,
+    /// The most that one request can cost.
+    worst_case: u64,
 }
 
 impl Connection {
     pub(crate) fn open(name: &str, model: &Model) -> Result<Self, Error> {
         let price = model.price.unwrap_or_default();
-        let backend = match &model.backend {
-            Backend::Http(endpoint) => Backend::Http(endpoint.connect()?),
-            Backend::Scripted(script) => Backend::Scripted(script.clone()),
+        let (backend, state_owner) = match &model.backend {
+            Backend::Http(endpoint) => {
+                let owner = format!("{name} {} {}", endpoint.api.path(), endpoint.model);
+                (Backend::Http(Client::new(endpoint)?), owner)
+            }
+            Backend::Scripted(script) => (Backend::Scripted(script.clone()), name.to_owned()),
         };
         let Model { max_output_tokens, max_input_size, .. } = *model;
         Ok(Self {
@@ -60,6 +69,8 @@ impl Connection {
             max_output_tokens,
             max_input_size,
             margin: 0.into(),
+            slots: Slots::new(model.concurrent),
+            state_owner,
         })
     }
 
@@ -101,7 +112,8 @@ impl Connection {
         if let Some(instruction) = prompt.expected.as_ref().map(|expected| expected.instruction()) {
             prompt.instruct(&instruction);
         }
-        if prompt.size() > self.max_input_size.bytes() {
+        prompt.drop_state_of_other_models(&self.state_owner);
+        if prompt.size() + prompt.size_of_state() > self.max_input_size.bytes() {
             let (name, limit) = (&self.name, self.max_input_size);
             let message = format!(
                 "the document is too long for the model `{name}`, which takes {limit}; nothing was cut or sent; \
@@ -109,19 +121,16 @@ impl Connection {
             );
             return Err(Failure::new(Code::LimitExceeded, message));
         }
-        let Backend::Http(client) = &self.backend else {
-            return Ok(Outgoing { prompt, schema: None, body: String::new() });
+        let ((body, schema), marked) = match &self.backend {
+            Backend::Http(client) => {
+                let marked = client.endpoint.marks_for_caching().then(|| prompt.size_of_preamble());
+                (client.encode(&prompt, self.max_output_tokens), marked.unwrap_or(0))
+            }
+            Backend::Scripted(_) => Default::default(),
         };
-        let original = prompt.expected.as_ref().and_then(|expected| expected.schemas().first());
-        // Local servers of this API make a grammar of the schema, which leaves no way to call a tool.
-        let original =
-            original.filter(|_| client.api() != Api::OpenAiChat || !prompt.invites_tool_calls());
-        let schema = original.map(|original| WireSchema::new(original.as_json(), client.api()));
-        Ok(Outgoing {
-            body: client.encode(&prompt, schema.as_ref(), self.max_output_tokens),
-            prompt,
-            schema,
-        })
+        let input = body.len().max(prompt.size()) as u64 + UNSEEN_TOKENS;
+        let worst_case = self.price.worst_case(input, marked as u64, self.max_output_tokens.into());
+        Ok(Outgoing { prompt, schema, body, worst_case })
     }
 
     /// What was paid for before the tree was resumed is not asked for again.
@@ -130,24 +139,21 @@ impl Connection {
             return Ok(said.and_then(Said::from_json).ok_or_else(host_failed)?);
         }
         turn.go_live().await?;
-        let node = &turn.node;
-        let bytes = outgoing.body.len().max(outgoing.prompt.size()) as u64;
-        let worst_case = self
-            .price
-            .of(Usage { input: bytes + UNSEEN_TOKENS, output: self.max_output_tokens.into() });
+        let (node, worst_case) = (&turn.node, outgoing.worst_case);
         let payee = || Payee::Model {
             name: &self.name,
             worst_case,
             margin: self.margin.load(Ordering::Relaxed),
         };
-        let send = || self.send(outgoing, node, worst_case);
+        let send = || self.send(outgoing, node);
         let said = match self.backend {
             Backend::Http(_) => {
                 let attempts = Attempts::new(node, &turn.target, Code::ModelFailed, MAX_ATTEMPTS);
-                attempts.send(payee, send).await?
+                attempts.through(&self.slots).send(payee, send).await?
             }
             // A script has no outages.
             Backend::Scripted(_) => {
+                let _slot = self.slots.take(node).await;
                 let charge = Charge::open(node, payee()).await?;
                 let (said, cost) = send().await;
                 charge.settle(cost);
@@ -157,19 +163,14 @@ impl Connection {
         said.flatten().map_err(|failure| Stop::Told(failure.into()))
     }
 
-    async fn send(
-        &self,
-        outgoing: &Outgoing,
-        node: &Node,
-        worst_case: u64,
-    ) -> Sent<Result<Said, Failure>> {
+    async fn send(&self, outgoing: &Outgoing, node: &Node) -> Sent<Result<Said, Failure>> {
         let sent = match &self.backend {
             Backend::Http(client) => client.post(outgoing.body.clone()).await,
             Backend::Scripted(script) => {
                 script(&outgoing.prompt).play(&outgoing.prompt, self.max_output_tokens).await
             }
         };
-        let Completion { said, usage } = match sent {
+        let Completion { mut said, usage } = match sent {
             Ok(completion) => completion,
             Err(Setback { cause, cost, retry, symptom }) => {
                 tracing::debug!(cause, "no completion");
@@ -181,12 +182,15 @@ impl Connection {
             }
         };
         tracing::debug!(?usage, "completed");
+        if let Ok(Said { state: Some(state), .. }) = &mut said {
+            state.owner.clone_from(&self.state_owner);
+        }
         if usage.is_some_and(|usage| looks_cut(&outgoing.prompt, usage)) {
             let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
             node.tree().add_caveat(Caveat::new("input_may_be_cut", message));
         }
         let cost = usage.map(|usage| self.price.of(usage));
-        let excess = cost.unwrap_or(0).saturating_sub(worst_case);
+        let excess = cost.unwrap_or(0).saturating_sub(outgoing.worst_case);
         if excess > self.margin.fetch_max(excess, Ordering::Relaxed) {
             tracing::warn!(
                 "cost overrun: a call to the model `{}` cost {} above its worst case, so later calls reserve that much more; \
@@ -208,10 +212,16 @@ impl Connection {
                 )
             }
             NoAnswer::PromptTooLong => PROMPT_TOO_LONG.to_owned(),
-            NoAnswer::Unfinished => {
-                "it stopped without finishing, for a reason that is not known".to_owned()
+            NoAnswer::Unfinished(field) => {
+                format!("it stopped without finishing, with a `{field}` that is not a success")
             }
-            NoAnswer::Malformed => "its reply is not in the format of its `api`".to_owned(),
+            NoAnswer::Malformed(field) => {
+                format!("{WRONG_FORMAT}: `{field}` is missing, or has an unknown shape")
+            }
+            NoAnswer::TooMuchState(field) => format!(
+                "the reasoning in `{field}` has to be sent back, and is larger than the limit of {MAX_STATE}; \
+                 have it reason less, with `extra`"
+            ),
         })
     }
 
@@ -242,7 +252,7 @@ mod tests {
         let cut = |bytes, input| {
             looks_cut(
                 &Prompt { instructions: "x".repeat(bytes), ..Prompt::default() },
-                Usage { input, output: 1 },
+                Usage { input, ..Usage::default() },
             )
         };
         assert!(cut(31_000, 4_096) && cut(15_000, 2_047) && cut(100_000, 5_000));

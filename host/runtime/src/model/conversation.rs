@@ -1,7 +1,7 @@
 //! A request and its answer, apart from any provider's spelling of them.
 
+use lazaret_core::schema::OrderedJson;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Expected;
 
@@ -25,7 +25,7 @@ pub(crate) enum Turn {
 pub(crate) struct Tool {
     pub(crate) name: String,
     pub(crate) description: String,
-    pub(crate) input_schema: Value,
+    pub(crate) input_schema: OrderedJson,
 }
 
 /// A model's turn.
@@ -33,6 +33,19 @@ pub(crate) struct Tool {
 pub(crate) struct Said {
     pub(crate) text: String,
     pub(crate) tool_calls: Vec<ToolCall>,
+    /// It is private to this module, so no import can hand it to a guest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) state: Option<ProviderState>,
+}
+
+/// A turn exactly as the provider gave it, kept when it holds more than text and tool calls. That
+/// is reasoning or a signature, and the provider wants it back with the next request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct ProviderState {
+    /// The model that gave it. Any other would refuse it, or could read it out to the guest.
+    pub(super) owner: String,
+    /// JSON text, which takes far less memory than a parsed value.
+    pub(super) turn: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,10 +57,16 @@ pub(crate) struct ToolCall {
 
 crate::tape::as_record!(Said);
 
-/// In tokens. Cached and reasoning tokens are included.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// In tokens.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Usage {
+    /// All of the input, whether or not it was cached.
     pub(super) input: u64,
+    /// The part of `input` that was read from the provider's cache.
+    pub(super) cached: u64,
+    /// The part of `input` that was written to it.
+    pub(super) cache_writes: u64,
+    /// Reasoning is included.
     pub(super) output: u64,
 }
 
@@ -57,9 +76,12 @@ pub(super) enum NoAnswer {
     Refused,
     Truncated,
     PromptTooLong,
-    /// An end that is not a known kind of success is not taken for one.
-    Unfinished,
-    Malformed,
+    /// The field with this name gives an end that is not a known kind of success.
+    Unfinished(&'static str),
+    /// The field with this path is missing, or has an unknown shape.
+    Malformed(&'static str),
+    /// The field with this path holds more provider state than is kept.
+    TooMuchState(&'static str),
 }
 
 /// What came back with a status of success.
@@ -114,14 +136,40 @@ impl Prompt {
             Turn::Model(said) => said.size(),
             Turn::ToolResult { call_id, content } => call_id.len() + content.len(),
         });
+        self.size_of_preamble() + turns.sum::<usize>()
+    }
+
+    /// The bytes of the instructions and the tools, which every input of a batch repeats.
+    pub(super) fn size_of_preamble(&self) -> usize {
         let tools = self.tools.iter().map(|tool| {
             tool.name.len() + tool.description.len() + tool.input_schema.to_string().len()
         });
-        self.instructions.len() + turns.chain(tools).sum::<usize>()
+        self.instructions.len() + tools.sum::<usize>()
+    }
+
+    /// The bytes that provider state adds to [`size`](Self::size).
+    pub(super) fn size_of_state(&self) -> usize {
+        let state =
+            |turn: &Turn| if let Turn::Model(said) = turn { said.size_of_state() } else { 0 };
+        self.turns.iter().map(state).sum()
+    }
+
+    pub(super) fn drop_state_of_other_models(&mut self, owner: &str) {
+        for turn in &mut self.turns {
+            if let Turn::Model(said) = turn {
+                said.state.take_if(|state| state.owner != owner);
+            }
+        }
     }
 }
 
 impl Said {
+    /// The bytes that provider state adds to [`size`](Self::size).
+    pub(crate) fn size_of_state(&self) -> usize {
+        self.state.as_ref().map_or(0, |state| state.turn.len().saturating_sub(self.size()))
+    }
+
+    /// The bytes that a guest can read.
     pub(crate) fn size(&self) -> usize {
         let call_size = |call: &ToolCall| {
             size_of::<ToolCall>() + call.id.len() + call.name.len() + call.arguments.len()

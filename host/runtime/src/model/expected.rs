@@ -38,7 +38,7 @@ impl Expected {
     /// Some servers constrain the answer without showing the schema to the model, and some do neither.
     pub(super) fn instruction(&self) -> String {
         let schemas: Vec<_> =
-            self.schemas().iter().map(|schema| schema.as_json().to_string()).collect();
+            self.schemas().iter().map(|schema| schema.as_ordered().to_string()).collect();
         format!(
             "Answer with JSON alone. It must fit this JSON Schema:\n{}",
             schemas.join("\nIt must also fit:\n")

@@ -1,141 +1,73 @@
 //! One HTTP exchange with a provider.
 
-use std::fmt;
-
 use lazaret_core::json;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Response, Url};
+use lazaret_core::schema::OrderedJson;
+use percent_encoding::percent_decode_str;
+use reqwest::Response;
 use serde_json::Value;
 
-use super::conversation::{Completion, NoAnswer, Prompt};
+use super::Api;
+use super::api::{Format, Request};
+use super::conversation::{Completion, Prompt};
 use super::dialect::WireSchema;
+use super::endpoint::{Endpoint, StructuredOutput};
+use super::error_reply::ErrorReply;
 use super::setback::Setback;
-use super::{Api, api};
 use crate::{Error, Size, http};
 
 const MAX_REPLY: Size = Size::mib(4);
 
-/// Where a model is served, and how to ask for it.
-#[derive(Clone)]
-#[must_use]
-pub struct Endpoint {
-    api: Api,
-    pub(super) url: Url,
-    pub(super) model: String,
-    key: Key,
-    max_tokens_field: &'static str,
-}
+/// Of an error that is shown whole, in characters.
+const MAX_SHOWN: usize = 8_000;
 
-#[derive(Clone)]
-enum Key {
-    None,
-    Given(String),
-    InEnvironment(String),
-}
-
-impl Endpoint {
-    /// The model called `model` at `base_url`, such as `http://127.0.0.1:8080/v1`.
-    pub fn new(api: Api, base_url: &str, model: &str) -> Result<Self, Error> {
-        let mut url = http::parse_url(base_url).ok_or_else(|| {
-            Error::new("`base_url` is not a URL; write one like http://127.0.0.1:8080/v1")
-        })?;
-        let base = match url
-            .path()
-            .trim_end_matches('/')
-            .trim_end_matches(api.path())
-            .trim_end_matches('/')
-        {
-            // Anthropic's own clients take the address without its version.
-            "" if api == Api::Anthropic => "/v1",
-            base => base,
-        };
-        url.set_path(&format!("{base}/{}", api.path()));
-        // OpenAI's reasoning models refuse the old name, and Ollama silently ignores the new one.
-        let is_openai = url
-            .host_str()
-            .is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
-        Ok(Self { api, url, model: model.to_owned(), key: Key::None, max_tokens_field: "" }
-            .max_completion_tokens(is_openai))
-    }
-
-    pub(super) fn reviewed(&self) -> serde_json::Value {
-        let key_env =
-            if let Key::InEnvironment(variable) = &self.key { Some(variable) } else { None };
-        let url = crate::review::without_secrets(self.url.as_str());
-        serde_json::json!({"url": url, "model": self.model, "key_env": key_env})
-    }
-
-    /// Sets the API key.
-    pub fn key(self, key: &str) -> Self {
-        Self { key: Key::Given(key.to_owned()), ..self }
-    }
-
-    /// Takes the API key from an environment variable, when a job first needs this model.
-    pub fn key_env(self, variable: &str) -> Self {
-        Self { key: Key::InEnvironment(variable.to_owned()), ..self }
-    }
-
-    /// For Chat Completions: whether the cap on output is sent as `max_completion_tokens` or as
-    /// `max_tokens`. By default it is the first for OpenAI's and Azure's hosts alone.
-    pub fn max_completion_tokens(self, yes: bool) -> Self {
-        Self { max_tokens_field: if yes { "max_completion_tokens" } else { "max_tokens" }, ..self }
-    }
-
-    pub(super) fn connect(&self) -> Result<Client, Error> {
-        Ok(Client { endpoint: self.clone(), http: http::client(&self.url, self.headers()?)? })
-    }
-
-    fn headers(&self) -> Result<HeaderMap, Error> {
-        let mut headers =
-            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        if self.api == Api::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-        }
-        let key = match &self.key {
-            Key::None => return Ok(headers),
-            Key::Given(key) => key.clone(),
-            Key::InEnvironment(variable) => http::secret_in(variable, "key_env")?,
-        };
-        let (name, scheme) = match self.api {
-            Api::Anthropic => (HeaderName::from_static("x-api-key"), ""),
-            Api::OpenAiChat | Api::OpenAiResponses => (AUTHORIZATION, "Bearer "),
-        };
-        headers.insert(name, http::secret(scheme, &key)?);
-        Ok(headers)
-    }
-}
-
-/// A URL can hold a password or a token too, so only its host is shown.
-impl fmt::Debug for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Endpoint");
-        fields
-            .field("api", &self.api)
-            .field("host", &self.url.host_str())
-            .field("model", &self.model)
-            .finish_non_exhaustive()
-    }
-}
+/// A shorter value in a header or a query is a setting, and to blank it out would garble a message.
+const SHORTEST_SECRET: usize = 8;
 
 pub(super) struct Client {
-    endpoint: Endpoint,
+    pub(super) endpoint: Endpoint,
     http: reqwest::Client,
+    /// What a server could quote back, and no message may show.
+    secrets: Vec<String>,
 }
 
 impl Client {
-    pub(super) fn api(&self) -> Api {
-        self.endpoint.api
+    pub(super) fn new(endpoint: &Endpoint) -> Result<Self, Error> {
+        let (key, url) = (endpoint.read_key()?, &endpoint.url);
+        let http = http::client(url, endpoint.all_headers(key.as_deref())?)?;
+        let in_headers = endpoint.headers.as_map().values().filter_map(|it| it.to_str().ok());
+        let others = (in_headers.flat_map(str::split_whitespace).map(Into::into))
+            .chain(url.query_pairs().map(|(_, value)| value))
+            .chain(url.password().map(|it| percent_decode_str(it).decode_utf8_lossy()))
+            .filter(|value| value.len() >= SHORTEST_SECRET);
+        let secrets = key.into_iter().filter(|key| !key.is_empty()).chain(others.map(Into::into));
+        Ok(Self { endpoint: endpoint.clone(), http, secrets: secrets.collect() })
     }
 
+    /// Gives the body, and the schema as it was rewritten for that.
     pub(super) fn encode(
         &self,
         prompt: &Prompt,
-        schema: Option<&WireSchema>,
         max_output_tokens: u32,
-    ) -> String {
-        let Endpoint { api, model, max_tokens_field, .. } = &self.endpoint;
-        api.encode(&api::Request { model, prompt, schema, max_output_tokens, max_tokens_field })
-            .to_string()
+    ) -> (String, Option<WireSchema>) {
+        let endpoint = &self.endpoint;
+        // Local chat servers make a grammar of the format, which leaves no way to call a tool.
+        let may_constrain = endpoint.api != Api::OpenAiChat
+            || !prompt.invites_tool_calls()
+            || endpoint.is_test_call && prompt.turns.len() > 1;
+        let expected = prompt.expected.as_ref().filter(|_| may_constrain);
+        let schema = (expected.and_then(|expected| expected.schemas().first()))
+            .map(|schema| WireSchema::new(&schema.as_ordered().0, endpoint.api));
+        let format = match (endpoint.structured_output, &schema) {
+            (StructuredOutput::Schema, Some(schema)) => Format::Schema(schema),
+            // In this mode a server writes nothing but objects.
+            (StructuredOutput::Json, Some(schema)) if !schema.is_wrapped => Format::Json,
+            _ => Format::Text,
+        };
+        let mut body =
+            endpoint.api.encode(&Request { endpoint, prompt, format, max_output_tokens });
+        endpoint.extra.merge_into(&mut body);
+        let is_sent = matches!(format, Format::Schema(_));
+        (OrderedJson(body).to_string(), schema.filter(|_| is_sent))
     }
 
     /// Asks for the list of models, which all three APIs keep in the same place.
@@ -152,9 +84,10 @@ impl Client {
         let listed =
             http::body_within(&mut response, MAX_REPLY).await.ok().flatten().unwrap_or_default();
         let listed: Value = serde_json::from_slice(&listed).unwrap_or_default();
-        let has_it =
-            listed["data"].as_array().is_some_and(|all| all.iter().any(|it| it["id"] == **model));
-        match response.status().as_u16() {
+        // Gemini lists its models with a prefix.
+        let is_it = |it: &Value| it["id"] == **model || it["id"] == format!("models/{model}");
+        let has_it = listed["data"].as_array().is_some_and(|all| all.iter().any(is_it));
+        match ErrorReply::in_body(&listed).meant_by(response.status().as_u16()) {
             401 | 403 => {
                 Err("its server refuses the key; check the variable that `key_env` names"
                     .to_owned())
@@ -180,30 +113,44 @@ impl Client {
             true => Setback::unreachable(&http::root_cause(&error)),
             false => Setback::broken_off(),
         })?;
-        let body = read_json(&mut response).await;
-        if !response.status().is_success() {
-            return Err(Setback::of_status(
-                response.status(),
-                response.headers(),
-                &body.ok().flatten().unwrap_or_default(),
-            ));
-        }
-        let body = body?;
-        // Gateways and the Responses API report some errors with a status of success.
-        if let Some(error) =
-            body.as_ref().and_then(|body| body.get("error")).filter(|error| !error.is_null())
-        {
-            return Err(Setback::within_success(error));
-        }
-        Ok(body.map_or(Completion { said: Err(NoAnswer::Malformed), usage: None }, |body| {
-            self.endpoint.api.decode(&body)
-        }))
+        let bytes = match http::body_within(&mut response, MAX_REPLY).await {
+            Ok(Some(bytes)) => bytes,
+            _ if !response.status().is_success() => Vec::new(),
+            Ok(None) => return Err(Setback::oversized(MAX_REPLY)),
+            Err(_) => return Err(Setback::broken_off()),
+        };
+        self.decode(&response, &bytes).map_err(|mut setback| {
+            if self.endpoint.is_test_call {
+                setback.cause =
+                    format!("{}; its server said: {}", setback.cause, self.shown(&bytes));
+            }
+            setback
+        })
     }
-}
 
-/// `None` if the body is not JSON.
-async fn read_json(response: &mut Response) -> Result<Option<Value>, Setback> {
-    let body = http::body_within(response, MAX_REPLY).await.map_err(|_| Setback::broken_off())?;
-    let body = body.ok_or_else(|| Setback::oversized(MAX_REPLY))?;
-    Ok(str::from_utf8(&body).ok().and_then(|text| json::parse(text).ok()))
+    fn decode(&self, response: &Response, bytes: &[u8]) -> Result<Completion, Setback> {
+        let body = str::from_utf8(bytes).ok().and_then(|text| json::parse(text).ok());
+        let (status, headers) = (response.status(), response.headers());
+        if !status.is_success() {
+            let body = body.unwrap_or_default();
+            let error = ErrorReply::in_body(&body);
+            return Err(Setback::of_status(status.as_u16(), headers, error, &self.secrets));
+        }
+        let body = body.ok_or_else(Setback::not_json)?;
+        match ErrorReply::within_success(&body) {
+            Some(error) => Err(Setback::within_success(&body, headers, error, &self.secrets)),
+            None => Ok(self.endpoint.api.decode(&body)),
+        }
+    }
+
+    /// JSON is written again first, since a server can spell the key with escapes.
+    fn shown(&self, reply: &[u8]) -> String {
+        let text = serde_json::from_slice::<Value>(reply)
+            .map_or_else(|_| String::from_utf8_lossy(reply).into_owned(), |json| json.to_string());
+        let text = self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[secret]"));
+        match text.char_indices().nth(MAX_SHOWN) {
+            Some((end, _)) => format!("{}…", &text[..end]),
+            None => text,
+        }
+    }
 }

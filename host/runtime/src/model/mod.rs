@@ -15,13 +15,19 @@ mod api;
 mod call;
 mod conversation;
 mod dialect;
+mod endpoint;
+mod error_reply;
 mod expected;
+mod extra;
 mod http;
+mod preset;
+mod price;
 mod scripted;
 mod setback;
 mod table;
 
 use std::fmt;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -29,8 +35,9 @@ use serde_json::{Value, json};
 pub(crate) use self::call::Connection;
 pub use self::conversation::Prompt;
 pub(crate) use self::conversation::{Said, Tool, ToolCall, Turn};
+pub use self::endpoint::Endpoint;
 pub(crate) use self::expected::Expected;
-pub use self::http::Endpoint;
+use self::price::Price;
 pub use self::scripted::Reply;
 pub(crate) use self::table::ModelTable;
 use crate::{Error, Size, Usd};
@@ -55,19 +62,14 @@ pub struct Model {
     price: Option<Price>,
     max_output_tokens: u32,
     max_input_size: Size,
+    /// The most requests that it is sent at once.
+    concurrent: Option<NonZeroU16>,
 }
 
 #[derive(Clone)]
 enum Backend<Http> {
     Http(Http),
     Scripted(Arc<dyn Fn(&Prompt) -> Reply + Send + Sync>),
-}
-
-/// For a million tokens.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-struct Price {
-    input: Usd,
-    output: Usd,
 }
 
 impl Model {
@@ -83,12 +85,19 @@ impl Model {
     }
 
     fn new(backend: Backend<Endpoint>, price: Option<Price>) -> Self {
-        Self { backend, price, max_output_tokens: 1_024, max_input_size: Size::mib(4) }
+        Self {
+            backend,
+            price,
+            max_output_tokens: 1_024,
+            max_input_size: Size::mib(4),
+            concurrent: None,
+        }
     }
 
     /// Sets what a million tokens cost, in and out. A free model states zero.
     pub fn price(mut self, per_million_input: Usd, per_million_output: Usd) -> Self {
-        self.price = Some(Price { input: per_million_input, output: per_million_output });
+        let (input, output) = (per_million_input, per_million_output);
+        self.price = Some(Price { input, output, ..self.price.unwrap_or_default() });
         self
     }
 
@@ -114,15 +123,27 @@ impl Model {
         if let Backend::Http(endpoint) = &self.backend { Some(&endpoint.model) } else { None }
     }
 
+    /// A copy for a prompt that holds nobody's text. `None` for a scripted model.
+    pub(crate) fn for_test_call(&self) -> Option<Self> {
+        let Backend::Http(endpoint) = &self.backend else { return None };
+        let endpoint = Endpoint { is_test_call: true, ..endpoint.clone() };
+        Some(Self { backend: Backend::Http(endpoint), ..self.clone() })
+    }
+
     /// As a lock records it.
     pub(crate) fn reviewed(&self) -> Value {
-        let Self { backend, price, max_output_tokens, max_input_size } = self;
+        let Self { backend, price, max_output_tokens, max_input_size, concurrent: _ } = self;
         let mut all = match backend {
             Backend::Http(endpoint) => endpoint.reviewed(),
             Backend::Scripted(_) => json!({"scripted": true}),
         };
-        all["usd_per_million_input"] = json!(price.map(|price| price.input.to_string()));
-        all["usd_per_million_output"] = json!(price.map(|price| price.output.to_string()));
+        let mut record = |key: &str, pick: fn(Price) -> Option<Usd>| {
+            all[key] = json!(price.and_then(pick).map(|price| price.to_string()));
+        };
+        record("usd_per_million_input", |price| Some(price.input));
+        record("usd_per_million_output", |price| Some(price.output));
+        record("usd_per_million_cached_input", |price| price.cached_input);
+        record("usd_per_million_cache_write", |price| price.cache_write);
         all["max_output_tokens"] = json!(max_output_tokens);
         all["max_input_size"] = json!(max_input_size.to_string());
         all
@@ -135,20 +156,11 @@ impl Model {
                 "there is a money budget, but this model states no price; \
                  set `usd_per_million_input` and `usd_per_million_output` (0 if it is free)",
             )),
-            Some(price) if price != Price::default() && !has_budget => Err(Error::new(
+            Some(price) if !price.is_free() && !has_budget => Err(Error::new(
                 "this model has a price, so it needs a budget; set `cost_usd` under [limits], or --max-cost",
             )),
             _ => Ok(()),
         }
-    }
-}
-
-impl Price {
-    /// In millionths of a dollar, rounded up.
-    fn of(self, usage: conversation::Usage) -> u64 {
-        let part = |tokens: u64, price: Usd| u128::from(tokens) * u128::from(price.0);
-        let total = part(usage.input, self.input).saturating_add(part(usage.output, self.output));
-        total.div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
     }
 }
 

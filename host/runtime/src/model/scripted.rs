@@ -25,7 +25,7 @@ impl Reply {
     /// An answer in words or JSON.
     pub fn text(text: impl Into<String>) -> Self {
         Self {
-            said: Some(Ok(Said { text: text.into(), tool_calls: Vec::new() })),
+            said: Some(Ok(Said { text: text.into(), ..Said::default() })),
             delay: Duration::ZERO,
         }
     }
@@ -77,7 +77,11 @@ impl Reply {
             (tokens(said.as_ref().map_or(0, Said::size)), u64::from(max_output_tokens));
         Ok(Completion {
             said: if written > cap { Err(NoAnswer::Truncated) } else { said },
-            usage: Some(Usage { input: tokens(prompt.size()), output: written.min(cap) }),
+            usage: Some(Usage {
+                input: tokens(prompt.size()),
+                output: written.min(cap),
+                ..Usage::default()
+            }),
         })
     }
 }

@@ -1,19 +1,21 @@
 //! An attempt that brought no completion: what to say of it, what it cost, and whether to retry.
 //!
-//! A provider's error text can quote the prompt or the key. It is searched here and never shown.
+//! A provider's error text can quote the prompt or the key. It is searched here, and not shown.
 
 use std::time::{Duration, SystemTime};
 
 use lazaret_core::purse::Cost;
-use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::error_reply::ErrorReply;
 use crate::Size;
 use crate::outage::{Retry, Symptom};
 
 pub(super) const PROMPT_TOO_LONG: &str =
     "the document is too long for its context window; nothing was cut";
+
+pub(super) const WRONG_FORMAT: &str = "its reply is not in the format of its `api`";
 
 const QUOTA_IS_SPENT: &str = "the account's quota or credit is spent; see the provider's billing";
 
@@ -65,28 +67,56 @@ impl Setback {
     }
 
     pub(super) fn oversized(limit: Size) -> Self {
-        Self {
-            cause: format!("its reply is larger than the limit of {limit}"),
-            cost: Cost::Unknown,
-            retry: Retry::Never,
-            symptom: None,
-        }
+        Self::unusable(format!("its reply is larger than the limit of {limit}"))
     }
 
-    pub(super) fn within_success(error: &Value) -> Self {
-        let said = error.to_string().to_lowercase();
-        let (cause, symptom) = match () {
-            () if mentions(&said, &SPENT_QUOTA) => (QUOTA_IS_SPENT, Some(Symptom::Refused)),
-            () if mentions(&said, &TOO_LONG) => (PROMPT_TOO_LONG, None),
-            () => ("its server reported an error", Some(Symptom::Unavailable)),
+    pub(super) fn not_json() -> Self {
+        Self::unusable(format!("{WRONG_FORMAT}: it is not strict JSON"))
+    }
+
+    fn unusable(cause: String) -> Self {
+        Self { cause, cost: Cost::Unknown, retry: Retry::Never, symptom: None }
+    }
+
+    /// An error that came with a status of success is handled as the status that its code stands for.
+    pub(super) fn within_success(
+        body: &Value,
+        headers: &HeaderMap,
+        error: ErrorReply<'_>,
+        secrets: &[String],
+    ) -> Self {
+        let said = error.0.to_string().to_lowercase();
+        let mut setback = match error.status() {
+            Some(status) => Self::classify(status, headers, &said),
+            None if mentions(&said, &SPENT_QUOTA) => Self::classify(402, headers, &said),
+            None if mentions(&said, &TOO_LONG) => Self::classify(400, headers, &said),
+            None => Self {
+                symptom: Some(Symptom::Unavailable),
+                ..Self::unusable("its server reported an error".to_owned())
+            },
         };
-        Self { cause: cause.to_owned(), cost: Cost::Unknown, retry: Retry::Never, symptom }
+        // The model may have begun to work, and that is billed.
+        if ["usage", "choices", "output"].iter().any(|field| !body[field].is_null()) {
+            setback.cost = Cost::Unknown;
+        }
+        setback.cause += &format!(" (HTTP 200{})", error.labels(None, secrets));
+        setback
     }
 
-    pub(super) fn of_status(status: StatusCode, headers: &HeaderMap, body: &Value) -> Self {
-        let said = body.to_string().to_lowercase();
-        let says = |phrases: &[&str]| mentions(&said, phrases);
-        let code = status.as_u16();
+    pub(super) fn of_status(
+        status: u16,
+        headers: &HeaderMap,
+        error: ErrorReply<'_>,
+        secrets: &[String],
+    ) -> Self {
+        let said = error.0.to_string().to_lowercase();
+        let mut setback = Self::classify(error.meant_by(status), headers, &said);
+        setback.cause += &format!(" (HTTP {status}{})", error.labels(Some(status), secrets));
+        setback
+    }
+
+    fn classify(code: u16, headers: &HeaderMap, said: &str) -> Self {
+        let says = |phrases: &[&str]| mentions(said, phrases);
         let is_spent = code == 402 || says(&SPENT_QUOTA);
         let (cause, may_pass) = match code {
             _ if is_spent => (QUOTA_IS_SPENT, false),
@@ -99,16 +129,20 @@ impl Setback {
                 "its server knows no such model or path; check `model`, `base_url` and `api`",
                 false,
             ),
-            429 => ("its server is limiting the rate of requests; lower --jobs", true),
+            429 => (
+                "its server is limiting the rate of requests; lower --jobs, or set `concurrent`",
+                true,
+            ),
             408 | 409 | 500.. => ("its server failed", true),
             _ if says(&["max_tokens", "max_completion_tokens", "max_output_tokens"]) => (
                 "its server refused the cap on output; check `max_output_tokens` and `max_tokens_field`",
                 false,
             ),
-            _ if says(&["schema", "response_format", "output_config"]) => {
-                ("its server refused structured output or this schema", false)
-            }
-            _ => ("its server refused the request", false),
+            _ if says(&["schema", "response_format", "output_config"]) => (
+                "its server refused structured output or this schema; see `structured_output`",
+                false,
+            ),
+            _ => ("its server refused the request; `lazaret doctor --call` may show why", false),
         };
         let retries = match header(headers, "x-should-retry") {
             Some("true") => !is_spent,
@@ -124,7 +158,7 @@ impl Setback {
         };
         Self {
             symptom,
-            cause: format!("{cause} (HTTP {code})"),
+            cause: cause.to_owned(),
             // These turn a request away unread. After any other server error, it may have been billed.
             cost: if code < 500 || matches!(code, 503 | 529) {
                 Cost::Known(0)
@@ -169,7 +203,7 @@ mod tests {
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
             .collect();
-        Setback::of_status(StatusCode::from_u16(status).unwrap(), &headers, &Value::Null).retry
+        Setback::classify(status, &headers, "").retry
     }
 
     #[test]

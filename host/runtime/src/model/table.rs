@@ -1,24 +1,39 @@
 //! A `[models.NAME]` table of the config file.
 
-use std::num::NonZeroU32;
+use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroU32};
 
 use serde::Deserialize;
 
-use super::{Api, Endpoint, Model, Reply};
+use super::endpoint::{StructuredOutput, parse_base_url};
+use super::extra::Extra;
+use super::preset::{self, Provider};
+use super::{Api, Endpoint, Model, Price, Reply};
+use crate::config::{as_json, refuse_keys};
+use crate::http::{self, FixedHeaders};
 use crate::{Error, Size, Timeout, Usd};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ModelTable {
-    api: Kind,
+    provider: Option<Provider>,
+    api: Option<Kind>,
     base_url: Option<String>,
     model: Option<String>,
     key_env: Option<String>,
+    key_header: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
+    extra: Option<toml::Value>,
+    structured_output: Option<StructuredOutput>,
+    prompt_caching: Option<bool>,
     max_tokens_field: Option<MaxTokensField>,
     max_output_tokens: Option<NonZeroU32>,
     max_input_size: Option<Size>,
+    concurrent: Option<NonZeroU16>,
     usd_per_million_input: Option<Usd>,
     usd_per_million_output: Option<Usd>,
+    usd_per_million_cached_input: Option<Usd>,
+    usd_per_million_cache_write: Option<Usd>,
     pub(crate) outage_timeout: Option<Timeout>,
     replies: Option<Vec<Rule>>,
 }
@@ -60,39 +75,93 @@ struct ScriptedCall {
 impl ModelTable {
     pub(crate) fn into_model(mut self) -> Result<Model, Error> {
         let mut model = match self.api {
-            Kind::OpenaiChat => self.http(Api::OpenAiChat),
-            Kind::OpenaiResponses => self.http(Api::OpenAiResponses),
-            Kind::Anthropic => self.http(Api::Anthropic),
-            Kind::Scripted => self.scripted(),
+            Some(Kind::OpenaiChat) => self.http(Some(Api::OpenAiChat)),
+            Some(Kind::OpenaiResponses) => self.http(Some(Api::OpenAiResponses)),
+            Some(Kind::Anthropic) => self.http(Some(Api::Anthropic)),
+            Some(Kind::Scripted) => self.scripted(),
+            None => self.http(None),
         }?;
-        model.max_output_tokens =
-            self.max_output_tokens.map_or(model.max_output_tokens, NonZeroU32::get);
-        model.max_input_size = self.max_input_size.unwrap_or(model.max_input_size);
+        if self.provider.is_some() {
+            model.max_output_tokens = preset::MAX_OUTPUT_TOKENS;
+        }
+        // Ollama bills nothing, and answers one request at a time unless it is told otherwise.
+        if self.provider == Some(Provider::Ollama) {
+            (model.price, model.concurrent) = (Some(Price::default()), Some(NonZeroU16::MIN));
+        }
+        Ok(Model {
+            price: self.price()?.or(model.price),
+            max_output_tokens: self
+                .max_output_tokens
+                .map_or(model.max_output_tokens, NonZeroU32::get),
+            max_input_size: self.max_input_size.unwrap_or(model.max_input_size),
+            concurrent: self.concurrent.or(model.concurrent),
+            ..model
+        })
+    }
+
+    fn price(&self) -> Result<Option<Price>, Error> {
+        let (cached_input, cache_write) =
+            (self.usd_per_million_cached_input, self.usd_per_million_cache_write);
         match (self.usd_per_million_input, self.usd_per_million_output) {
-            (Some(input), Some(output)) => Ok(model.price(input, output)),
-            (None, None) => Ok(model),
+            (Some(input), Some(output)) => {
+                Ok(Some(Price { input, output, cached_input, cache_write }))
+            }
+            (None, None) if cached_input.or(cache_write).is_none() => Ok(None),
             _ => Err(Error::new(
                 "a price needs both `usd_per_million_input` and `usd_per_million_output`",
             )),
         }
     }
 
-    fn http(&self, api: Api) -> Result<Model, Error> {
+    fn http(&mut self, api: Option<Api>) -> Result<Model, Error> {
         if self.replies.is_some() {
             return Err(Error::new("`replies` is for `api = \"scripted\"` alone"));
         }
-        let missing = |key: &str| Error::new(format_args!("missing key `{key}`"));
-        let base_url = self.base_url.as_ref().ok_or_else(|| missing("base_url"))?;
-        let mut endpoint =
-            Endpoint::new(api, base_url, self.model.as_ref().ok_or_else(|| missing("model"))?)?;
-        if let Some(variable) = &self.key_env {
-            crate::http::check_key_env(variable)?;
+        let (mut endpoint, provider) = (self.address(api)?, self.provider);
+        let key_env = self.key_env.as_deref().or(provider.and_then(Provider::key_env));
+        if let Some(variable) = key_env {
+            http::check_key_env(variable)?;
             endpoint = endpoint.key_env(variable);
+        } else {
+            refuse_keys([("key_header", self.key_header.is_some())], "use with `key_env`")?;
         }
-        if let Some(field) = self.max_tokens_field {
+        let key_header = (provider == Some(Provider::Azure)).then_some("api-key");
+        let key_header = self.key_header.as_deref().or(key_header);
+        endpoint.key_header = key_header.map(http::parse_key_header).transpose()?;
+        endpoint.headers = FixedHeaders::new(self.headers.take(), endpoint.key_header.as_ref())?;
+        if let Some(extra) = self.extra.take() {
+            endpoint.extra = Extra::new(as_json(extra)?)?;
+        }
+        endpoint.structured_output = self.structured_output.unwrap_or_default();
+        endpoint.prompt_caching = self.prompt_caching.unwrap_or(true);
+        if endpoint.api != Api::Anthropic {
+            refuse_keys([("prompt_caching", self.prompt_caching.is_some())], "Anthropic's API")?;
+        } else if endpoint.structured_output == StructuredOutput::Json {
+            return Err(Error::new(
+                "Anthropic's API has no JSON mode; `structured_output` is \"schema\" or \"prompt\"",
+            ));
+        }
+        let is_openai = matches!(provider, Some(Provider::OpenAi | Provider::Azure));
+        let field =
+            self.max_tokens_field.or(is_openai.then_some(MaxTokensField::MaxCompletionTokens));
+        if let Some(field) = field {
             endpoint = endpoint.max_completion_tokens(field == MaxTokensField::MaxCompletionTokens);
         }
         Ok(Model::http(endpoint))
+    }
+
+    fn address(&self, api: Option<Api>) -> Result<Endpoint, Error> {
+        let missing = |key: &str| Error::new(format_args!("missing key {key}"));
+        let no_api = || missing("`api`; set that, or `provider`");
+        let base_url = self.base_url.as_deref().or(self.provider.and_then(Provider::base_url));
+        let mut url = parse_base_url(base_url.ok_or_else(|| match self.provider {
+            Some(_) => missing("`base_url`, such as https://NAME.openai.azure.com"),
+            None if api.is_none() => no_api(),
+            None => missing("`base_url`"),
+        })?)?;
+        self.provider.iter().for_each(|provider| provider.complete(&mut url));
+        let api = api.or(self.provider.map(|provider| provider.api(&url))).ok_or_else(no_api)?;
+        Ok(Endpoint::at(api, url, self.model.as_ref().ok_or_else(|| missing("`model`"))?))
     }
 
     fn scripted(&mut self) -> Result<Model, Error> {
@@ -101,6 +170,15 @@ impl ModelTable {
                 "a scripted model takes no `base_url`, `key_env` or `max_tokens_field`",
             ));
         }
+        let keys = [
+            ("provider", self.provider.is_some()),
+            ("key_header", self.key_header.is_some()),
+            ("headers", self.headers.is_some()),
+            ("extra", self.extra.is_some()),
+            ("structured_output", self.structured_output.is_some()),
+            ("prompt_caching", self.prompt_caching.is_some()),
+        ];
+        refuse_keys(keys, "a model that is not scripted")?;
         let rules = self.replies.take().ok_or_else(|| Error::new("missing key `replies`"))?;
         Ok(Model::scripted(move |prompt| {
             rules

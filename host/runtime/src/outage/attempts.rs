@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::breaker::{Place, Turn};
 use super::in_flight::InFlight;
-use super::{Guarded, Symptom};
+use super::{Guarded, Slots, Symptom};
 use crate::journal::{Charge, Payee, Receipt};
 use crate::tree::Node;
 use crate::{Sha, Timeout};
@@ -18,6 +18,9 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 
 /// The longest that a call which is out of tries waits to learn whether it fails alone.
 const LONGEST_DOUBT: Duration = Duration::from_secs(10);
+
+/// While the run's clock goes on, its deadline is to end a request first.
+const PAST_THE_DEADLINE: Duration = Duration::from_millis(500);
 
 /// Whether and when a request is sent again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +47,7 @@ pub(crate) struct Attempts<'a> {
     /// The code of the call's failures.
     code: Code,
     most_tries: u32,
+    slots: Option<&'a Slots>,
     /// The requests that have failed, and that no outage has excused.
     misses: Vec<Receipt>,
     /// How many requests of any input had succeeded when this call first failed.
@@ -69,8 +73,23 @@ struct InLine<'a>(&'a Guarded, Place);
 impl<'a> Attempts<'a> {
     pub(crate) fn new(node: &'a Arc<Node>, target: &str, code: Code, most_tries: u32) -> Self {
         let (guarded, began) = (node.tree().runtime().breaker(target), node.tree().clock.now());
-        let (misses, successes_at_failure, failing_since) = Default::default();
-        Self { node, guarded, code, most_tries, misses, successes_at_failure, failing_since, began }
+        let (slots, misses, successes_at_failure, failing_since) = Default::default();
+        Self {
+            node,
+            guarded,
+            code,
+            most_tries,
+            slots,
+            misses,
+            successes_at_failure,
+            failing_since,
+            began,
+        }
+    }
+
+    /// Each request takes one of these slots, and gives it back before any wait to retry.
+    pub(crate) fn through(self, slots: &'a Slots) -> Self {
+        Self { slots: Some(slots), ..self }
     }
 
     /// The inner failure is this input's alone, and its agent may go on. The outer one ends the run.
@@ -81,22 +100,39 @@ impl<'a> Attempts<'a> {
     ) -> Result<Result<T, Failure>, Failure> {
         loop {
             let is_probe = self.take_turn().await?;
+            let slot = match self.slots {
+                Some(slots) => slots.take(self.node).await,
+                None => None,
+            };
+            // An outage may have begun during the wait for the slot.
+            if slot.is_some() && !is_probe && self.excuse() {
+                continue;
+            }
             let charge = match Charge::open(self.node, payee()).await {
                 Ok(charge) => charge,
                 Err(limit) if self.misses.is_empty() || limit.code != Code::BudgetExceeded => {
                     return Err(limit);
                 }
                 // The failed requests have used the budget up.
-                Err(limit) => match self.others(Symptom::Unavailable).await {
-                    Others::AreDown => continue,
-                    _ => return Err(limit.retryable_if(true)),
-                },
+                Err(limit) => {
+                    drop(slot);
+                    match self.others(Symptom::Unavailable).await {
+                        Others::AreDown => continue,
+                        _ => return Err(limit.retryable_if(true)),
+                    }
+                }
             };
             let mut in_flight = InFlight::new(&self);
-            let (reply, cost) = if is_probe { self.probe(send()).await } else { send().await };
+            let (reply, cost) = match slot {
+                _ if is_probe => {
+                    self.node.tree().clock.stopped_for(self.in_time(send(), Duration::ZERO)).await
+                }
+                Some(_) => self.in_time(send(), PAST_THE_DEADLINE).await,
+                None => send().await,
+            };
             let receipt = charge.settle(cost);
             in_flight.end(reply.as_ref().err());
-            drop(in_flight);
+            drop((in_flight, slot));
             let miss = match reply {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(miss) => miss,
@@ -231,11 +267,11 @@ impl<'a> Attempts<'a> {
         self.node.interrupt(self.failure(message))
     }
 
-    /// A probe gets as long as the run has left, and uses none of it.
-    async fn probe<T>(&self, sending: impl Future<Output = Sent<T>>) -> Sent<T> {
-        let clock = &self.node.tree().clock;
-        let left = self.node.until.saturating_sub(clock.now());
-        let sent = clock.stopped_for(timeout(left, sending)).await;
+    /// Gives a request as long as the run has left, even if the run's clock is stopped meanwhile. It is
+    /// stopped for a probe, and while another call of the same input waits for a slot.
+    async fn in_time<T>(&self, sending: impl Future<Output = Sent<T>>, more: Duration) -> Sent<T> {
+        let left = self.node.until.saturating_sub(self.node.tree().clock.now());
+        let sent = timeout(left.saturating_add(more), sending).await;
         sent.unwrap_or_else(|_| (Err(self.silence()), Cost::Unknown))
     }
 

@@ -5,6 +5,7 @@
 mod attempts;
 mod breaker;
 mod in_flight;
+mod slots;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 pub(crate) use self::attempts::{Attempts, Miss, Retry, Sent};
 use self::breaker::Breaker;
 pub(crate) use self::breaker::Symptom;
+pub(crate) use self::slots::Slots;
 use crate::{Config, Timeout, lock};
 
 /// A runtime's breakers, by the capability of what each guards.

@@ -177,7 +177,7 @@ impl Ready {
             return effect::read(turn, &subject, send).await;
         }
         let sending = node.within(self.prepare(turn, arguments)).await?;
-        let sending = sending.map_err(|mishap| effect::failed(mishap.describe(&subject)))?;
+        let sending = sending.map_err(|mishap| mishap.into_stop(&subject))?;
         effect::perform(turn, &subject, effect, async {
             self.checked_result(node, sending.await?).await
         })
@@ -237,6 +237,7 @@ impl Function {
         match Owned::spawn(async move { (self.0)(call).await }).await {
             Ok(Ok(result)) => Ok(result),
             Ok(Err(Fault::Failed(cause))) => Err(Mishap::Failed(cause.to_owned())),
+            Ok(Err(Fault::NotFound(cause))) => Err(Mishap::NotFound(cause.to_owned())),
             Ok(Err(Fault::Unconfirmed(cause))) => Err(Mishap::Unconfirmed(cause.to_owned())),
             Err(_) => Err(Mishap::Unconfirmed("it panicked".to_owned())),
         }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::call::{too_large, unreachable};
 use crate::effect::Mishap;
-use crate::outage::Symptom;
+use crate::http::FixedHeaders;
 use crate::{Error, Size, http};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -17,7 +17,14 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 pub(super) struct Endpoint {
     template: Template,
     pub(super) method: Method,
+    pub(super) headers: Headers,
+}
+
+/// What is sent with every request to an endpoint or a server.
+#[derive(Debug, Clone)]
+pub(super) struct Headers {
     pub(super) key: Option<Key>,
+    pub(super) fixed: FixedHeaders,
 }
 
 /// Where a key comes from, and the header that it goes in. With none named it is a bearer token.
@@ -43,8 +50,8 @@ struct Template {
 }
 
 impl Endpoint {
-    pub(super) fn new(url: &str, method: Method, key: Option<Key>) -> Result<Self, Error> {
-        Ok(Self { template: Template::parse(url.trim())?, method, key })
+    pub(super) fn new(url: &str, method: Method, headers: Headers) -> Result<Self, Error> {
+        Ok(Self { template: Template::parse(url.trim())?, method, headers })
     }
 
     /// With its blanks.
@@ -55,17 +62,20 @@ impl Endpoint {
     }
 
     pub(super) fn connect(self) -> Result<Connected, Error> {
-        let client = http::client(&self.template.sample, Key::headers(self.key.as_ref())?)?;
+        let client = http::client(&self.template.sample, self.headers.with_key()?)?;
         Ok(Connected { endpoint: self, client })
     }
 }
 
-impl Key {
-    pub(super) fn headers(key: Option<&Self>) -> Result<HeaderMap, Error> {
-        let Some(Self { variable, header }) = key else { return Ok(HeaderMap::new()) };
-        let scheme = if header.is_some() { "" } else { "Bearer " };
-        let value = http::secret(scheme, &http::secret_in(variable, "key_env")?)?;
-        Ok(HeaderMap::from_iter([(header.clone().unwrap_or(AUTHORIZATION), value)]))
+impl Headers {
+    pub(super) fn with_key(&self) -> Result<HeaderMap, Error> {
+        let mut all = self.fixed.as_map().clone();
+        if let Some(Key { variable, header }) = &self.key {
+            let scheme = if header.is_some() { "" } else { "Bearer " };
+            let value = http::secret(scheme, &http::secret_in(variable, "key_env")?)?;
+            all.insert(header.clone().unwrap_or(AUTHORIZATION), value);
+        }
+        Ok(all)
     }
 }
 
@@ -79,7 +89,7 @@ impl Connected {
         &self,
         mut arguments: Map<String, Value>,
     ) -> Result<RequestBuilder, String> {
-        let Endpoint { template, method, .. } = &self.endpoint;
+        let Endpoint { template, method, headers } = &self.endpoint;
         let mut url = template.fill(&arguments)?;
         let placeholders = self.placeholders();
         arguments.retain(|name, _| !placeholders.contains(&name.as_str()));
@@ -89,12 +99,14 @@ impl Connected {
         }
         let request =
             self.client.request(method.clone(), url).header(ACCEPT, "application/json, */*;q=0.5");
-        Ok(match has_body {
+        let request = match has_body {
             true => request
                 .header(CONTENT_TYPE, "application/json")
                 .body(Value::from(arguments).to_string()),
             false => request,
-        })
+        };
+        // The operator's own `Accept` and `Content-Type` replace the two above.
+        Ok(request.headers(headers.fixed.as_map().clone()))
     }
 }
 
@@ -186,12 +198,8 @@ pub(super) async fn send(request: RequestBuilder, limit: Size) -> Result<Value, 
     if !status.is_success() {
         let cause = format!("it answered with HTTP {}", status.as_u16());
         return Err(match status.as_u16() {
-            401 => Mishap::TurnedAway(Symptom::KeyDoubted, cause),
-            403 => Mishap::TurnedAway(Symptom::Refused, cause),
-            408 | 429 => Mishap::TurnedAway(Symptom::Unavailable, cause),
-            400..=499 => Mishap::Failed(cause),
-            // A redirect or a gateway's error can come after the work was done.
-            _ => Mishap::Unconfirmed(cause),
+            404 | 410 => Mishap::NotFound(cause),
+            status => Mishap::of_status(status, cause),
         });
     }
     let body = http::body_within(&mut response, limit).await;

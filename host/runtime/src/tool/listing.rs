@@ -1,6 +1,7 @@
 //! What an MCP server says of a tool. Those are a stranger's words until the operator pins them.
 
 use lazaret_core::json;
+use lazaret_core::schema::ordered::{ORDER, OrderedJson};
 use lazaret_core::text::{Escaped, excerpt, suggestion};
 use serde_json::Value;
 
@@ -57,7 +58,7 @@ pub(super) fn fill_in(
         (&mut tool.output_schema, "output_schema", words["outputSchema"].take()),
     ] {
         if own.is_none() && theirs != Value::Null {
-            *own = Some(Schema::from_manifest(theirs).map_err(|error| {
+            *own = Some(Schema::from_manifest(in_required_order(theirs)).map_err(|error| {
                 Error::new(format_args!(
                     "the server's schema cannot be used, so give an `{key}`: {error}"
                 ))
@@ -65,4 +66,13 @@ pub(super) fn fill_in(
         }
     }
     Ok(())
+}
+
+/// A pin does not cover the order of keys, so the server's order is not used. It does cover `required`,
+/// which the usual SDKs write in the order of a function's parameters.
+fn in_required_order(mut schema: Value) -> OrderedJson {
+    if let Some(required) = schema.get("required").cloned() {
+        schema[ORDER] = required;
+    }
+    OrderedJson(schema)
 }

@@ -10,7 +10,7 @@
 //! let find_order = Tool::function(Effect::Read, schema.parse()?, |call| async move {
 //!     match call.arguments["order"].as_u64() {
 //!         Some(55107) => Ok(json!({"state": "shipped"})),
-//!         _ => Err(Fault::Failed("there is no such order")),
+//!         _ => Err(Fault::NotFound("there is no such order")),
 //!     }
 //! });
 //! let config = lazaret::Config::default()
@@ -26,8 +26,6 @@ mod endpoint;
 mod listing;
 #[cfg_attr(not(feature = "mcp"), path = "without_mcp.rs")]
 mod mcp;
-#[cfg(feature = "mcp")]
-mod process;
 mod reviewed;
 #[cfg_attr(
     not(feature = "mcp"),
@@ -117,6 +115,8 @@ pub enum Fault {
     Failed(&'static str),
     /// It may have taken effect. For a write, the whole line of runs ends as `outcome_unknown`.
     Unconfirmed(&'static str),
+    /// What was asked for does not exist, and nothing was changed. A model is told `not_found`.
+    NotFound(&'static str),
 }
 
 impl Tool {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::Key;
+use super::endpoint::Headers;
 use super::server::{Place, Program};
 use super::{Backend, Server, Tool};
 use crate::review::{readable, schema_text, unless_empty, without_secrets};
@@ -42,7 +42,7 @@ impl Tool {
             Backend::Http(endpoint) => {
                 all["url"] = without_secrets(&endpoint.url()).into();
                 all["method"] = endpoint.method.as_str().into();
-                add_key(&mut all, endpoint.key.as_ref());
+                add_headers(&mut all, &endpoint.headers);
             }
             Backend::Mcp { server, name, pin } => {
                 (all["server"], all["name"], all["sha256"]) =
@@ -56,23 +56,32 @@ impl Tool {
 impl Server {
     pub(crate) fn reviewed(&self) -> Value {
         match &self.place {
-            Place::Program(Program { command, args, env, pass_env, folder: _ }) => json!({
+            Place::Program(Program {
+                command,
+                args,
+                env,
+                pass_env,
+                folder: _,
+                stop_timeout: _,
+            }) => json!({
                 "command": command, "args": unless_empty(args), "pass_env": unless_empty(pass_env),
                 // A value may be a key.
                 "env": Value::from_iter(env.iter().map(|(name, value)| {
                     (name, format!("sha256:{}", Sha::of(&[value.as_bytes()])))
                 })),
             }),
-            Place::Remote { url, key } => {
+            Place::Remote { url, headers } => {
                 let mut all = json!({"url": without_secrets(url.as_str())});
-                add_key(&mut all, key.as_ref());
+                add_headers(&mut all, headers);
                 all
             }
         }
     }
 }
 
-fn add_key(all: &mut Value, key: Option<&Key>) {
+fn add_headers(all: &mut Value, Headers { key, fixed }: &Headers) {
+    let key = key.as_ref();
+    all["headers"] = fixed.reviewed();
     all["key_env"] = json!(key.map(|key| &key.variable));
     all["key_header"] = json!(key.and_then(|key| Some(key.header.as_ref()?.as_str())));
 }

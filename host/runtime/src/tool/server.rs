@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 
-use super::endpoint::Key;
+use super::endpoint::Headers;
 
 #[derive(Clone)]
 pub(crate) struct Server {
@@ -17,7 +17,7 @@ pub(crate) struct Server {
 #[derive(Clone)]
 pub(super) enum Place {
     Program(Program),
-    Remote { url: Url, key: Option<Key> },
+    Remote { url: Url, headers: Headers },
 }
 
 #[derive(Clone)]
@@ -28,4 +28,6 @@ pub(crate) struct Program {
     pub(super) pass_env: Vec<String>,
     /// Where it runs, and what a relative `command` is relative to.
     pub(super) folder: PathBuf,
+    /// How long it gets to exit after its input is closed, and again after SIGTERM.
+    pub(super) stop_timeout: Duration,
 }

@@ -7,11 +7,12 @@ use std::time::Duration;
 use reqwest::Method;
 use serde::Deserialize;
 
-use super::endpoint::{Endpoint, Key};
+use super::endpoint::{Endpoint, Headers, Key};
 use super::server::{Place, Program};
 use super::{Approval, Backend, Bound, Effect, Server, Tool};
 use crate::config::{SchemaKey, refuse_keys};
-use crate::{Error, Size, Timeout, http};
+use crate::http::{self, FixedHeaders};
+use crate::{Error, Size, Timeout};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +25,7 @@ pub(crate) struct ToolTable {
     method: Option<Verb>,
     key_env: Option<String>,
     key_header: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
     description: Option<String>,
     input_schema: Option<SchemaKey>,
     output_schema: Option<SchemaKey>,
@@ -73,7 +75,9 @@ pub(crate) struct ServerTable {
     url: Option<String>,
     key_env: Option<String>,
     key_header: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
     start_timeout: Option<Timeout>,
+    stop_timeout: Option<Timeout>,
 }
 
 impl ToolTable {
@@ -105,6 +109,7 @@ impl ToolTable {
                     ("method", self.method.is_some()),
                     ("key_env", self.key_env.is_some()),
                     ("key_header", self.key_header.is_some()),
+                    ("headers", self.headers.is_some()),
                 ];
                 refuse_keys(keys, "a tool with a `url`")?;
                 Ok(Backend::Mcp {
@@ -121,8 +126,12 @@ impl ToolTable {
                 if self.input_schema.is_none() {
                     return Err(Error::new("missing key `input_schema`"));
                 }
-                let key = key(self.key_env.as_deref(), self.key_header.as_deref())?;
-                Endpoint::new(url, self.method()?, key).map(Backend::Http)
+                let headers = headers(
+                    self.key_env.as_deref(),
+                    self.key_header.as_deref(),
+                    self.headers.clone(),
+                )?;
+                Endpoint::new(url, self.method()?, headers).map(Backend::Http)
             }
             _ => Err(Error::new("a tool has either a `server` (MCP) or a `url` (HTTP)")),
         }
@@ -149,6 +158,7 @@ impl ServerTable {
                 let keys = [
                     ("key_env", self.key_env.is_some()),
                     ("key_header", self.key_header.is_some()),
+                    ("headers", self.headers.is_some()),
                 ];
                 refuse_keys(keys, "a server with a `url`")?;
                 let pass_env = self.pass_env.unwrap_or_default();
@@ -158,21 +168,39 @@ impl ServerTable {
                     ));
                 }
                 let (args, env) = (self.args.unwrap_or_default(), self.env.unwrap_or_default());
-                Place::Program(Program { command, args, env, pass_env, folder: folder.to_owned() })
+                let stop_timeout = self.stop_timeout.map_or(Duration::from_secs(2), |it| it.0);
+                Place::Program(Program {
+                    command,
+                    args,
+                    env,
+                    pass_env,
+                    folder: folder.to_owned(),
+                    stop_timeout,
+                })
             }
             (None, Some(url)) => {
                 let keys = [
                     ("args", self.args.is_some()),
                     ("env", self.env.is_some()),
                     ("pass_env", self.pass_env.is_some()),
+                    ("stop_timeout", self.stop_timeout.is_some()),
                 ];
                 refuse_keys(keys, "a server with a `command`")?;
                 let url = http::parse_url(&url)
                     .ok_or_else(|| Error::new("`url` must start with http:// or https://"))?;
-                Place::Remote {
-                    url,
-                    key: key(self.key_env.as_deref(), self.key_header.as_deref())?,
+                let headers =
+                    headers(self.key_env.as_deref(), self.key_header.as_deref(), self.headers)?;
+                let is_the_protocols = |name: &&str| {
+                    name.starts_with("mcp-") || matches!(*name, "accept" | "content-type")
+                };
+                if let Some(name) =
+                    headers.fixed.as_map().keys().map(|it| it.as_str()).find(is_the_protocols)
+                {
+                    return Err(Error::new(format_args!(
+                        "`headers`: `{name}` is Lazaret's to set"
+                    )));
                 }
+                Place::Remote { url, headers }
             }
             _ => return Err(Error::new("a server has either a `command` or a `url`")),
         };
@@ -183,14 +211,19 @@ impl ServerTable {
     }
 }
 
-fn key(variable: Option<&str>, header: Option<&str>) -> Result<Option<Key>, Error> {
-    let Some(variable) = variable else {
-        return refuse_keys([("key_header", header.is_some())], "use with `key_env`")
-            .map(|()| None);
-    };
-    http::check_key_env(variable)?;
-    let header = header.map(str::parse).transpose();
-    let header = header
-        .map_err(|_| Error::new("`key_header` is the name of a header, such as X-Api-Key"))?;
-    Ok(Some(Key { variable: variable.to_owned(), header }))
+fn headers(
+    key_env: Option<&str>,
+    key_header: Option<&str>,
+    fixed: Option<BTreeMap<String, String>>,
+) -> Result<Headers, Error> {
+    match key_env {
+        Some(variable) => http::check_key_env(variable)?,
+        None => refuse_keys([("key_header", key_header.is_some())], "use with `key_env`")?,
+    }
+    let header = key_header.map(http::parse_key_header).transpose()?;
+    let fixed = FixedHeaders::new(fixed, header.as_ref())?;
+    Ok(Headers {
+        key: key_env.map(|variable| Key { variable: variable.to_owned(), header }),
+        fixed,
+    })
 }

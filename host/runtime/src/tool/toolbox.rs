@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use lazaret_core::capability::Kind;
-use lazaret_core::schema::Classes;
+use lazaret_core::schema::{Classes, OrderedJson};
 use lazaret_core::text::{excerpt, listed, suggestion};
 use serde_json::Value;
 
@@ -46,7 +46,7 @@ pub(super) struct Ready {
 
 pub(super) enum Route {
     Function(Function),
-    Http(Connected),
+    Http(Box<Connected>),
     Mcp { link: Arc<Link>, name: String },
 }
 
@@ -73,8 +73,10 @@ impl Toolbox {
         lock(&self.ready).get(name).cloned()
     }
 
+    /// This blocks.
     pub(crate) fn stop_servers(&self) {
         self.links.values().for_each(|link| link.stop());
+        self.links.values().for_each(|link| link.block_until_stopped());
     }
 
     /// What its server says of a tool, if the operator has pinned that.
@@ -110,7 +112,7 @@ impl Toolbox {
         let route = match tool.backend.clone() {
             Backend::Function(function) => Route::Function(function),
             Backend::Http(endpoint) => {
-                Route::Http(endpoint.connect().map_err(|error| fault(&error))?)
+                Route::Http(Box::new(endpoint.connect().map_err(|error| fault(&error))?))
             }
             Backend::Mcp { server, name, pin } => {
                 let (link, listing) = self.listing(config, &server).await?;
@@ -121,8 +123,8 @@ impl Toolbox {
         };
         let input_schema =
             tool.input_schema.clone().ok_or_else(|| fault(&"it has no `input_schema`"))?;
-        let input_schema = match closed(input_schema.as_json()) {
-            Some(closed) => Schema::new(closed).map_err(|error| fault(&error))?,
+        let input_schema = match closed(input_schema.as_ordered()) {
+            Some(closed) => Schema::from_ordered(closed).map_err(|error| fault(&error))?,
             None => input_schema,
         };
         if tool.output_schema.iter().chain([&input_schema]).any(Schema::has_quotations) {
@@ -155,17 +157,23 @@ impl Toolbox {
     }
 }
 
+impl Drop for Toolbox {
+    fn drop(&mut self) {
+        self.stop_servers();
+    }
+}
+
 /// An argument that nobody declared is one that nobody reviewed, so it is refused unless the
 /// schema itself says otherwise.
-fn closed(schema: &Value) -> Option<Value> {
-    let mut keywords = schema.as_object()?.clone();
+fn closed(schema: &OrderedJson) -> Option<OrderedJson> {
+    let mut keywords = schema.0.as_object()?.clone();
     if !keywords.contains_key("properties")
         || OTHER_SOURCES.iter().any(|key| keywords.contains_key(*key))
     {
         return None;
     }
     keywords.insert("additionalProperties".to_owned(), false.into());
-    Some(keywords.into())
+    Some(OrderedJson(keywords.into()))
 }
 
 fn check_declared(schema: &Schema, argument: &str) -> Result<(), Error> {

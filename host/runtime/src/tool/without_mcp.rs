@@ -39,4 +39,6 @@ impl Link {
     }
 
     pub(super) fn stop(&self) {}
+
+    pub(super) fn block_until_stopped(&self) {}
 }

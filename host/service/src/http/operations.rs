@@ -147,8 +147,9 @@ pub(super) async fn answer(
     body: Body,
 ) -> Result<(StatusCode, Json<Answered>), Refusal> {
     let body = read_body(body, Size::kib(4), service.settings.serve.client_timeout.0, None).await?;
-    let answer =
-        Some(parse_json("the body", &body)?).filter(Value::is_object).map(Answer::deserialize);
+    let answer = Some(parse_json("the body", &body)?.to_value())
+        .filter(Value::is_object)
+        .map(Answer::deserialize);
     let Some(Ok(Answer { approve })) = answer else {
         return Err(Kind::InvalidInput.because(r#"send {"approve": true} or {"approve": false}"#));
     };

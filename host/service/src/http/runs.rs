@@ -89,6 +89,7 @@ pub(super) async fn start(
     let (limit, narrowing) = (tenant.agent(&agent)?.input_size(), options.narrowing()?);
     let (key, wants_id) = (idempotency_key(&headers)?, prefers_an_id(&headers));
     let input = options.input.map(|input| parse_json("`input`", input.as_bytes())).transpose()?;
+    let input = input.map(|input| input.to_value());
     let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let form_type =
         content_type.filter(|it| it.to_ascii_lowercase().starts_with("multipart/form-data"));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use futures_util::StreamExt;
 use lazaret::{Size, Timeout};
+use lazaret_core::schema::OrderedJson;
 use lazaret_core::text::excerpt;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
@@ -23,7 +24,7 @@ const SLOWEST_BYTES_A_SECOND: f64 = 16_384.0;
 pub(super) struct Form {
     pub(super) documents: Vec<(String, Vec<u8>)>,
     pub(super) input: Option<Value>,
-    pub(super) schema: Option<Value>,
+    pub(super) schema: Option<OrderedJson>,
 }
 
 pub(super) fn too_large(limit: Size) -> Refusal {
@@ -70,7 +71,7 @@ pub(super) fn document_name(sent: Option<&str>) -> String {
     last[last.ceil_char_boundary(last.len().saturating_sub(MAX_NAME))..].to_owned()
 }
 
-pub(super) fn parse_json(what: &str, bytes: &[u8]) -> Result<Value, Refusal> {
+pub(super) fn parse_json(what: &str, bytes: &[u8]) -> Result<OrderedJson, Refusal> {
     if bytes.len() > MAX_JSON.bytes() {
         return Err(
             Kind::TooLarge.because(format_args!("{what} is larger than the limit of {MAX_JSON}"))
@@ -80,7 +81,7 @@ pub(super) fn parse_json(what: &str, bytes: &[u8]) -> Result<Value, Refusal> {
     if is_malformed {
         return Err(Kind::InvalidInput.because(format_args!("{what} is not UTF-8")));
     }
-    lazaret_core::json::parse(&text)
+    OrderedJson::parse(&text)
         .map_err(|error| Kind::InvalidInput.because(format_args!("{what} is not JSON: {error}")))
 }
 
@@ -99,8 +100,12 @@ impl Form {
             let bytes = part.bytes().await.map_err(malformed)?;
             match name.as_str() {
                 "input" | "schema" => {
-                    let slot = if name == "input" { &mut form.input } else { &mut form.schema };
-                    if slot.replace(parse_json(&format!("`{name}`"), &bytes)?).is_some() {
+                    let value = parse_json(&format!("`{name}`"), &bytes)?;
+                    let is_repeated = match name.as_str() {
+                        "input" => form.input.replace(value.to_value()).is_some(),
+                        _ => form.schema.replace(value).is_some(),
+                    };
+                    if is_repeated {
                         return Err(
                             Kind::BadRequest.because(format_args!("the form has `{name}` twice"))
                         );

@@ -6,20 +6,22 @@ use std::sync::Arc;
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::{Request, State};
+use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use lazaret::Size;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use super::Server;
+use super::sessions::Sessions;
 use crate::Service;
 use crate::http::{Caller, read_body};
-use crate::refusal::{Kind, Refusal};
+use crate::refusal::Refusal;
 
 const MAX_MESSAGE: Size = Size::mib(4);
 
-/// For each tenant. One that is idle for five minutes is closed.
-const MAX_SESSIONS: usize = 256;
+const SESSION_ID: &str = "mcp-session-id";
 
 /// Each tenant has its own, so a session's id is of no use to another.
 #[derive(Clone)]
@@ -27,20 +29,22 @@ pub(crate) struct Endpoints(Arc<HashMap<String, Endpoint>>);
 
 struct Endpoint {
     transport: StreamableHttpService<Server, LocalSessionManager>,
-    sessions: Arc<LocalSessionManager>,
+    sessions: Sessions,
 }
 
 impl Endpoints {
     pub(crate) fn new(service: &Arc<Service>) -> Self {
         let all = service.tenants.iter().map(|tenant| {
-            let (server, sessions) =
-                (Server::new(service, tenant), Arc::<LocalSessionManager>::default());
+            let (server, sessions) = (Server::new(service, tenant), Sessions::default());
             // `Host` and `Origin` are checked for every route, where there is no token.
             let config = StreamableHttpServerConfig::default()
                 .disable_allowed_hosts()
                 .disable_allowed_origins();
-            let transport =
-                StreamableHttpService::new(move || Ok(server.clone()), sessions.clone(), config);
+            let transport = StreamableHttpService::new(
+                move || Ok(server.clone()),
+                sessions.manager.clone(),
+                config,
+            );
             (tenant.name.clone(), Endpoint { transport, sessions })
         });
         Self(Arc::new(all.collect()))
@@ -54,13 +58,41 @@ pub(crate) async fn over_http(
     request: Request,
 ) -> Result<Response, Refusal> {
     let Endpoint { transport, sessions } = all.get(&tenant.name).ok_or_else(Refusal::stopping)?;
-    if !request.headers().contains_key("mcp-session-id")
-        && sessions.sessions.read().await.len() >= MAX_SESSIONS
-    {
-        return Err(Kind::Busy.for_now("this token has too many MCP sessions open"));
-    }
     // It takes no place in the queue, since it may be what cancels a run that has one.
     let (parts, body) = request.into_parts();
     let body = read_body(body, MAX_MESSAGE, service.settings.serve.client_timeout.0, None).await?;
-    Ok(transport.handle(Request::from_parts(parts, Body::from(body))).await.into_response())
+    let (mut in_use, mut opening) = (None, None);
+    match session_id(&parts.headers) {
+        // A client keeps a GET open for as long as it runs, so that is no sign of work.
+        Some(_) if parts.method != Method::POST => {}
+        Some(id) => in_use = sessions.use_session(id).await,
+        None if opens_a_session(&body) => opening = Some(sessions.make_room().await?),
+        None => {}
+    }
+    let response =
+        transport.handle(Request::from_parts(parts, Body::from(body))).await.into_response();
+    if let Some(id) = session_id(response.headers()).filter(|_| opening.is_some()) {
+        sessions.use_session(id).await;
+    }
+    Ok(match in_use {
+        // The answer comes as a stream, so the call goes on until that ends.
+        Some(in_use) => response.map(|body| {
+            Body::from_stream(body.into_data_stream().inspect(move |_| {
+                let _held = &in_use;
+            }))
+        }),
+        None => response,
+    })
+}
+
+fn session_id(headers: &HeaderMap) -> Option<&str> {
+    headers.get(SESSION_ID)?.to_str().ok()
+}
+
+fn opens_a_session(body: &[u8]) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Message {
+        method: String,
+    }
+    serde_json::from_slice(body).is_ok_and(|Message { method }| method == "initialize")
 }

@@ -2,6 +2,7 @@
 
 mod folders;
 mod http;
+mod sessions;
 mod tool;
 
 use std::collections::BTreeMap;

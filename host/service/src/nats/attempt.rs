@@ -209,7 +209,7 @@ impl Attempt {
     /// Stores the job's one result. It is an error if the job has gone to another attempt.
     async fn store(&self, outcome: &Outcome) -> anyhow::Result<()> {
         let bytes = serde_json::to_vec(outcome)?;
-        let stored = match bytes.len() <= MAX_IN_RECORD {
+        let stored = match bytes.len() <= MAX_IN_RECORD.min(self.link.room_in_a_message() / 2) {
             true => Stored::Here(Box::new(outcome.clone())),
             false => Stored::Object(self.link.put(&bytes).await?),
         };

@@ -68,7 +68,7 @@ impl Job {
         let value: serde_json::Value = serde_json::from_slice(bytes).context("it is not JSON")?;
         let format = value["format"].as_u64().context("it has no `format`")?;
         ensure!(format == FORMAT, "it has format {format}, and this worker reads {FORMAT}");
-        let job = Self::deserialize(value)
+        let job = serde_json::from_slice::<Self>(bytes)
             .map_err(|error| anyhow::anyhow!(excerpt(&error.to_string())))?;
         let component = job.spec.component.iter().map(|it| &it.sha256);
         let mut digests = job.documents.iter().map(|it| &it.sha256).chain(component);

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod connect;
+mod durability;
 mod job;
 mod objects;
 mod prepare;
@@ -67,6 +68,12 @@ impl Link {
 
     pub(crate) fn is_connected(&self) -> bool {
         self.0.client.connection_state() == State::Connected
+    }
+
+    /// What a message can carry beside its headers, under the server's `max_payload`.
+    fn room_in_a_message(&self) -> usize {
+        let most = self.0.client.max_payload();
+        most - (most / 2).min(4 << 10)
     }
 
     fn subject(&self, rest: &str) -> String {

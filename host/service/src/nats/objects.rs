@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind};
+use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind, ObjectMetadata};
 use lazaret::{Sha, Size};
 use tokio::io::AsyncReadExt;
 
@@ -10,6 +10,9 @@ use super::{Link, ONE_TRY, persist};
 
 /// A transfer that is slower than this is begun again.
 const SLOWEST_BYTES_A_SECOND: u64 = 1 << 20;
+
+/// Larger messages hold up others on the same connection.
+const LARGEST_CHUNK: usize = 128 << 10;
 
 /// Why an object cannot be had, though the server answers.
 #[derive(Debug, PartialEq)]
@@ -38,7 +41,10 @@ impl Link {
             };
             let age = stored.map(|time| SystemTime::from(time).elapsed().unwrap_or_default());
             if age.is_none_or(|age| age > self.retention() / 10) {
-                self.0.objects.put(name.as_str(), &mut &*bytes).await?;
+                let chunk_size = Some(self.room_in_a_message().min(LARGEST_CHUNK));
+                let object =
+                    ObjectMetadata { name: name.clone(), chunk_size, ..Default::default() };
+                self.0.objects.put(object, &mut &*bytes).await?;
             }
             Ok(())
         })

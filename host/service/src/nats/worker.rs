@@ -61,6 +61,7 @@ impl Worker {
                 runtime.rehearse(task.total_cost(Usd(1))).await.map_err(|_| error)?;
             }
         }
+        link.warn_unless_writes_are_synced().await;
         Ok(Arc::new(Self {
             link,
             name,
@@ -186,7 +187,7 @@ impl Worker {
     ) -> anyhow::Result<()> {
         let mut headers = HeaderMap::new();
         headers.insert("Lazaret-Reason", Escaped(reason).to_string().replace(['\r', '\n'], " "));
-        let most = self.link.0.client.server_info().max_payload.saturating_sub(4 << 10);
+        let most = self.link.room_in_a_message();
         let payload = message.payload.slice(..message.payload.len().min(most));
         let stream = &self.link.0.jetstream;
         persist(ONE_TRY, || async {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use lazaret::front::{Availability, Narrowing};
 use lazaret::{RunId, Spend, lock};
+use lazaret_core::schema::OrderedJson;
 use serde_json::{Value, json};
 
 use super::live::End;
@@ -20,7 +21,7 @@ pub(crate) struct Request {
     pub(crate) agent: String,
     pub(crate) upload: Upload,
     pub(crate) input: Value,
-    pub(crate) output_schema: Option<Value>,
+    pub(crate) output_schema: Option<OrderedJson>,
     pub(crate) model: Option<String>,
     pub(crate) narrowing: Narrowing,
     pub(crate) key: Option<Vec<u8>>,

@@ -3,11 +3,12 @@
 use lazaret_core::json;
 use serde_json::{Value, json};
 
-use super::{Request, list, text, tool_call};
+use super::{Format, Request, arguments, list, text};
 use crate::model::conversation::{NoAnswer, Said, Tool, ToolCall, Turn};
+use crate::model::dialect::tool_schema;
 
 pub(super) fn encode(request: &Request<'_>) -> Value {
-    let prompt = request.prompt;
+    let Request { endpoint, prompt, .. } = request;
     let is_models = |turn: &Turn| matches!(turn, Turn::Model(_));
     // The results of one turn's tool calls have to share a message.
     let messages = prompt.turns.chunk_by(|a, b| is_models(a) == is_models(b)).filter_map(|turns| {
@@ -15,26 +16,40 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
         let role = if turns.iter().any(is_models) { "assistant" } else { "user" };
         (!content.is_empty()).then(|| json!({"role": role, "content": content}))
     });
-    let mut body = json!({"model": request.model, "messages": messages.collect::<Value>(), "max_tokens": request.max_output_tokens});
-    if !prompt.instructions.is_empty() {
-        body["system"] = json!(prompt.instructions);
+    let mut body = json!({"model": endpoint.model, "messages": messages.collect::<Value>(), "max_tokens": request.max_output_tokens});
+    let (mut system, mut tools) =
+        (text_block(&prompt.instructions), Vec::from_iter(prompt.tools.iter().map(tool)));
+    // The cache takes all up to the mark: the tools and then the instructions, and no document.
+    if let Some(last) =
+        system.as_mut().or(tools.last_mut()).filter(|_| endpoint.marks_for_caching())
+    {
+        last["cache_control"] = json!({"type": "ephemeral"});
     }
-    if !prompt.tools.is_empty() {
-        body["tools"] = prompt.tools.iter().map(tool).collect();
+    if let Some(system) = system {
+        body["system"] =
+            if endpoint.marks_for_caching() { json!([system]) } else { json!(prompt.instructions) };
+    }
+    if !tools.is_empty() {
+        body["tools"] = tools.into();
     }
     // There is no lenient mode, so a schema that it cannot enforce is only in the instructions.
-    if let Some(wire) = request.schema.filter(|wire| wire.is_strict) {
+    if let Format::Schema(wire) = request.format
+        && wire.is_strict
+    {
         body["output_config"] = json!({"format": {"type": "json_schema", "schema": wire.schema}});
     }
     body
 }
 
+/// A blank text block is an error.
+fn text_block(text: &str) -> Option<Value> {
+    (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
+}
+
 fn blocks(turn: &Turn) -> Vec<Value> {
-    // A blank text block is an error.
-    let text =
-        |text: &str| (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
     match turn {
-        Turn::User(said) => text(said).into_iter().collect(),
+        Turn::User(said) => text_block(said).into_iter().collect(),
+        Turn::Model(said) if let Some(blocks) = said.providers_turn() => blocks,
         Turn::Model(said) => {
             let call = |ToolCall { id, name, arguments }: &ToolCall| {
                 let input = json::parse(arguments)
@@ -43,7 +58,7 @@ fn blocks(turn: &Turn) -> Vec<Value> {
                     .unwrap_or_else(|| json!({}));
                 json!({"type": "tool_use", "id": id, "name": name, "input": input})
             };
-            text(&said.text).into_iter().chain(said.tool_calls.iter().map(call)).collect()
+            text_block(&said.text).into_iter().chain(said.tool_calls.iter().map(call)).collect()
         }
         Turn::ToolResult { call_id, content } => {
             vec![json!({"type": "tool_result", "tool_use_id": call_id, "content": content})]
@@ -52,27 +67,33 @@ fn blocks(turn: &Turn) -> Vec<Value> {
 }
 
 fn tool(Tool { name, description, input_schema }: &Tool) -> Value {
-    json!({"name": name, "description": description, "input_schema": input_schema})
+    json!({"name": name, "description": description, "input_schema": tool_schema(input_schema)})
 }
 
 pub(super) fn said(body: &Value) -> Result<Said, NoAnswer> {
-    body.get("content").ok_or(NoAnswer::Malformed)?;
+    let content = list(&body["content"], "content")?;
     match body["stop_reason"].as_str() {
         Some("end_turn" | "stop_sequence" | "tool_use") => {}
         Some("max_tokens") => return Err(NoAnswer::Truncated),
         Some("model_context_window_exceeded") => return Err(NoAnswer::PromptTooLong),
         Some("refusal") => return Err(NoAnswer::Refused),
-        _ => return Err(NoAnswer::Unfinished),
+        _ => return Err(NoAnswer::Unfinished("stop_reason")),
     }
-    let mut said = Said::default();
-    for block in list(&body["content"]) {
-        match block["type"].as_str() {
-            Some("text") => said.text.push_str(text(&block["text"])?),
-            Some("tool_use") => {
-                said.tool_calls.push(tool_call(&block["id"], &block["name"], &block["input"])?)
-            }
-            _ => {}
+    let (mut said, mut has_thinking) = (Said::default(), false);
+    for block in content {
+        match text(&block["type"], "content[].type")? {
+            "text" => said.text.push_str(text(&block["text"], "content[].text")?),
+            "tool_use" => said.tool_calls.push(ToolCall {
+                id: text(&block["id"], "content[].id")?.to_owned(),
+                name: text(&block["name"], "content[].name")?.to_owned(),
+                arguments: arguments(&block["input"], "content[].input")?,
+            }),
+            _ => has_thinking = true,
         }
     }
-    Ok(said)
+    if !has_thinking {
+        return Ok(said);
+    }
+    let is_blank = |block: &Value| block["text"].as_str().is_some_and(|it| it.trim().is_empty());
+    said.with_state(&content.iter().filter(|block| !is_blank(block)).cloned().collect(), "content")
 }

@@ -3,21 +3,32 @@
 mod anthropic;
 mod openai_chat;
 mod openai_responses;
+mod usage;
 
 use serde_json::Value;
 
-use super::Api;
-use super::conversation::{Completion, NoAnswer, Prompt, ToolCall, Usage};
+use super::conversation::{Completion, NoAnswer, Prompt, ProviderState, Said};
 use super::dialect::WireSchema;
+use super::{Api, Endpoint};
+use crate::Size;
+
+/// The most provider state that is kept of one reply.
+pub(super) const MAX_STATE: Size = Size::mib(1);
 
 /// What a request is built from. No field of a request comes from a guest by any other way.
 pub(super) struct Request<'a> {
-    pub(super) model: &'a str,
+    pub(super) endpoint: &'a Endpoint,
     pub(super) prompt: &'a Prompt,
-    pub(super) schema: Option<&'a WireSchema>,
+    pub(super) format: Format<'a>,
     pub(super) max_output_tokens: u32,
-    /// Chat servers disagree on the name of that cap.
-    pub(super) max_tokens_field: &'a str,
+}
+
+/// What the server is to hold the answer to.
+#[derive(Clone, Copy)]
+pub(super) enum Format<'a> {
+    Text,
+    Json,
+    Schema(&'a WireSchema),
 }
 
 const SCHEMA_NAME: &str = "answer";
@@ -40,44 +51,47 @@ impl Api {
     }
 
     pub(super) fn decode(self, body: &Value) -> Completion {
-        let (said, usage) = match self {
-            Self::OpenAiChat => {
-                (openai_chat::said(body), usage(body, &["prompt_tokens"], "completion_tokens"))
-            }
-            Self::OpenAiResponses => {
-                (openai_responses::said(body), usage(body, &["input_tokens"], "output_tokens"))
-            }
-            // Anthropic alone counts cached tokens apart from the rest.
-            Self::Anthropic => (
-                anthropic::said(body),
-                usage(
-                    body,
-                    &["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"],
-                    "output_tokens",
-                ),
-            ),
+        let said = match self {
+            Self::OpenAiChat => openai_chat::said(body),
+            Self::OpenAiResponses => openai_responses::said(body),
+            Self::Anthropic => anthropic::said(body),
         };
         let has_words = said.as_ref().is_ok_and(|said| said.size() > 0);
+        let usage = usage::read(self, &body["usage"]);
         Completion { said, usage: usage.filter(|usage| usage.output > 0 || !has_words) }
     }
 }
 
-/// No prompt is empty, so a count of zero is a server that did not count.
-fn usage(body: &Value, inputs: &[&str], output: &str) -> Option<Usage> {
-    let usage = body.get("usage")?;
-    let input = inputs.iter().filter_map(|key| usage[key].as_u64()).fold(0, u64::saturating_add);
-    Some(Usage { input, output: usage[output].as_u64()? }).filter(|_| input > 0)
+impl Said {
+    /// Keeps the provider's own form of this turn, which came in `field`.
+    ///
+    /// A provider insists on it only after tool calls, so an answer with too much of it still stands.
+    fn with_state(mut self, turn: &Value, field: &'static str) -> Result<Self, NoAnswer> {
+        self.state = Some(ProviderState { owner: String::new(), turn: turn.to_string() });
+        match self.size_of_state() > MAX_STATE.bytes() {
+            false => Ok(self),
+            true if self.tool_calls.is_empty() => Ok(Self { state: None, ..self }),
+            true => Err(NoAnswer::TooMuchState(field)),
+        }
+    }
+
+    fn providers_turn<T: serde::de::DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(&self.state.as_ref()?.turn).ok()
+    }
 }
 
-fn list(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+fn list<'a>(value: &'a Value, field: &'static str) -> Result<&'a [Value], NoAnswer> {
+    value.as_array().map(Vec::as_slice).ok_or(NoAnswer::Malformed(field))
 }
 
-fn text(value: &Value) -> Result<&str, NoAnswer> {
-    value.as_str().ok_or(NoAnswer::Malformed)
+fn text<'a>(value: &'a Value, field: &'static str) -> Result<&'a str, NoAnswer> {
+    value.as_str().ok_or(NoAnswer::Malformed(field))
 }
 
-fn tool_call(id: &Value, name: &Value, arguments: &Value) -> Result<ToolCall, NoAnswer> {
-    let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-    Ok(ToolCall { id: text(id)?.to_owned(), name: text(name)?.to_owned(), arguments })
+/// A tool call's arguments, which some servers send as JSON text and others as an object.
+fn arguments(value: &Value, field: &'static str) -> Result<String, NoAnswer> {
+    match value {
+        Value::Object(_) => Ok(value.to_string()),
+        _ => text(value, field).map(str::to_owned),
+    }
 }

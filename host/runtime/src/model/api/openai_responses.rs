@@ -2,27 +2,43 @@
 
 use serde_json::{Value, json};
 
-use super::{Request, SCHEMA_NAME, list, text, tool_call};
+use super::{Format, Request, SCHEMA_NAME, arguments, list, text};
 use crate::model::conversation::{NoAnswer, Said, Tool, ToolCall, Turn};
+use crate::model::dialect::tool_schema;
+
+/// These do not reason, and refuse a request that asks for their reasoning.
+const OLDER_MODELS: [&str; 3] = ["gpt-3", "gpt-4", "chatgpt-4"];
 
 pub(super) fn encode(request: &Request<'_>) -> Value {
-    let prompt = request.prompt;
+    let Request { endpoint, prompt, .. } = request;
+    let mut input = Vec::from_iter(prompt.turns.iter().flat_map(items));
     let mut body = json!({
-        "model": request.model,
-        "input": prompt.turns.iter().flat_map(items).collect::<Value>(),
+        "model": endpoint.model,
         "max_output_tokens": request.max_output_tokens,
         // Otherwise the provider keeps the customer's mail.
         "store": false,
     });
-    if !prompt.instructions.is_empty() {
-        body["instructions"] = json!(prompt.instructions);
+    // With nothing stored, reasoning reaches the next request only in this form.
+    if !OLDER_MODELS.iter().any(|older| endpoint.model.trim_start_matches("ft:").starts_with(older))
+    {
+        body["include"] = json!(["reasoning.encrypted_content"]);
     }
+    match request.format {
+        // This mode needs the word "JSON" in a message, and `instructions` does not count as one.
+        Format::Json => input.insert(0, json!({"role": "system", "content": prompt.instructions})),
+        _ if prompt.instructions.is_empty() => {}
+        _ => body["instructions"] = json!(prompt.instructions),
+    }
+    body["input"] = input.into();
     if !prompt.tools.is_empty() {
         body["tools"] = prompt.tools.iter().map(tool).collect();
     }
-    if let Some(wire) = request.schema {
-        let format = json!({"type": "json_schema", "name": SCHEMA_NAME, "schema": wire.schema, "strict": wire.is_strict});
-        body["text"] = json!({"format": format});
+    match request.format {
+        Format::Text => {}
+        Format::Json => body["text"]["format"] = json!({"type": "json_object"}),
+        Format::Schema(wire) => {
+            body["text"]["format"] = json!({"type": "json_schema", "name": SCHEMA_NAME, "schema": wire.schema, "strict": wire.is_strict});
+        }
     }
     body
 }
@@ -30,9 +46,10 @@ pub(super) fn encode(request: &Request<'_>) -> Value {
 fn items(turn: &Turn) -> Vec<Value> {
     match turn {
         Turn::User(text) => vec![json!({"role": "user", "content": text})],
+        Turn::Model(said) if let Some(items) = said.providers_turn() => items,
         Turn::Model(said) => {
             let call = |ToolCall { id, name, arguments }: &ToolCall| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
-            let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said.text}]});
+            let message = json!({"role": "assistant", "content": said.text});
             let message = Some(message).filter(|_| !said.text.is_empty());
             message.into_iter().chain(said.tool_calls.iter().map(call)).collect()
         }
@@ -44,28 +61,62 @@ fn items(turn: &Turn) -> Vec<Value> {
 
 /// Tools are strict by default here, which would refuse most schemas.
 fn tool(Tool { name, description, input_schema }: &Tool) -> Value {
-    json!({"type": "function", "name": name, "description": description, "parameters": input_schema, "strict": false})
+    json!({"type": "function", "name": name, "description": description, "parameters": tool_schema(input_schema), "strict": false})
 }
 
 pub(super) fn said(body: &Value) -> Result<Said, NoAnswer> {
-    match (text(&body["status"])?, body["incomplete_details"]["reason"].as_str()) {
+    match (text(&body["status"], "status")?, body["incomplete_details"]["reason"].as_str()) {
         ("completed", _) => {}
         ("incomplete", Some("max_output_tokens")) => return Err(NoAnswer::Truncated),
         ("incomplete", Some("content_filter")) => return Err(NoAnswer::Refused),
-        _ => return Err(NoAnswer::Unfinished),
+        _ => return Err(NoAnswer::Unfinished("status")),
     }
-    let mut said = Said::default();
-    for item in list(&body["output"]) {
-        if item["type"] == "function_call" {
-            said.tool_calls.push(tool_call(&item["call_id"], &item["name"], &item["arguments"])?);
-        }
-        for part in list(&item["content"]).filter(|_| item["type"] == "message") {
-            match part["type"].as_str() {
-                Some("output_text") => said.text.push_str(text(&part["text"])?),
-                Some("refusal") => return Err(NoAnswer::Refused),
-                _ => {}
-            }
+    let (mut said, mut final_answer) = (Said::default(), None);
+    let output = list(&body["output"], "output")?;
+    for item in output {
+        match text(&item["type"], "output[].type")? {
+            "function_call" => said.tool_calls.push(ToolCall {
+                id: text(&item["call_id"], "output[].call_id")?.to_owned(),
+                name: text(&item["name"], "output[].name")?.to_owned(),
+                arguments: arguments(&item["arguments"], "output[].arguments")?,
+            }),
+            "message" => match (message_text(item)?, item["phase"].as_str()) {
+                (_, Some("commentary")) => {}
+                (words, Some("final_answer")) => final_answer = Some(words),
+                (words, _) => said.text.push_str(&words),
+            },
+            _ => {}
         }
     }
-    Ok(said)
+    said.text = final_answer.unwrap_or(said.text);
+    let is_plain = |item: &Value| {
+        item["type"] == "function_call" || item["type"] == "message" && item["phase"].is_null()
+    };
+    match output.iter().all(is_plain) || output.iter().any(is_only_a_reference) {
+        true => Ok(said),
+        false => said.with_state(&output.iter().map(without_nulls).collect(), "output"),
+    }
+}
+
+fn message_text(message: &Value) -> Result<String, NoAnswer> {
+    let words = |part: &Value| match text(&part["type"], "output[].content[].type")? {
+        "output_text" => text(&part["text"], "output[].content[].text").map(str::to_owned),
+        "refusal" => Err(NoAnswer::Refused),
+        _ => Ok(String::new()),
+    };
+    list(&message["content"], "output[].content")?.iter().map(words).collect()
+}
+
+/// Reasoning with only an id names something that was not stored. The provider would refuse it, and
+/// also the other items of its turn without it.
+fn is_only_a_reference(item: &Value) -> bool {
+    item["type"] == "reasoning"
+        && item["encrypted_content"].is_null()
+        && item["content"][0].is_null()
+}
+
+/// A request is refused for some fields that a reply has as null, such as `status`.
+fn without_nulls(item: &Value) -> Value {
+    let members = item.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    members.map(|(key, value)| (key, value.clone())).collect()
 }

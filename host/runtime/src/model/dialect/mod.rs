@@ -2,9 +2,14 @@
 //!
 //! The result only steers the model. Rules that it drops are still checked, against the original.
 
+mod enums;
+mod tool;
+
 use lazaret_core::json;
+use lazaret_core::schema::ordered::{self, ORDER};
 use serde_json::{Map, Value, json};
 
+pub(super) use self::tool::tool_schema;
 use super::Api;
 
 const FORMATS: [&str; 9] =
@@ -35,7 +40,7 @@ pub(super) struct WireSchema {
     pub(super) is_strict: bool,
     /// The same schema with its optional keys left optional.
     loose: Value,
-    is_wrapped: bool,
+    pub(super) is_wrapped: bool,
 }
 
 impl WireSchema {
@@ -111,6 +116,10 @@ impl Rewriter<'_> {
             return self.anything();
         };
         let mut out = self.plain_keywords(&schema);
+        if out.contains_key("anyOf") {
+            out.retain(|keyword, _| keyword == "anyOf" || keyword == "description");
+            return out.into();
+        }
         let may_be_object = out.get("type").is_none_or(|types| has_type(types, "object"));
 
         if schema.contains_key("properties") && may_be_object {
@@ -204,16 +213,10 @@ impl Rewriter<'_> {
         if let Some(values) = out.get("enum").and_then(Value::as_array) {
             self.counts.enum_values += values.len();
             self.is_exact &= !values.iter().any(|value| value.is_array() || value.is_object());
-            let mut types: Vec<_> = values.iter().map(type_of).collect();
-            types.sort_unstable();
-            types.dedup();
-            out.entry("type").or_insert(if let [only] = types[..] {
-                json!(only)
-            } else {
-                json!(types)
-            });
+            enums::split_by_type(&mut out);
         }
-        self.counts.unions += usize::from(out.get("type").is_some_and(Value::is_array));
+        let is_union = out.contains_key("anyOf") || out.get("type").is_some_and(Value::is_array);
+        self.counts.unions += usize::from(is_union);
         out
     }
 
@@ -237,6 +240,7 @@ impl Rewriter<'_> {
         self.is_exact &= !wants_other_keys;
         out.insert("additionalProperties".into(), wants_other_keys.into());
         out.insert("properties".into(), properties.into());
+        out.extend(schema.get(ORDER).map(|names| (ORDER.to_owned(), names.clone())));
         out.insert("required".into(), required.into());
     }
 }
@@ -307,7 +311,8 @@ fn require_all(schema: &mut Value) {
                 *property = json!({"anyOf": [property.take(), {"type": "null"}]});
             }
         }
-        schema["required"] = properties.keys().cloned().collect();
+        schema["required"] =
+            ordered::properties(schema).iter().map(|(key, _)| key.as_str()).collect();
     }
     schema.get_mut("items").into_iter().for_each(require_all);
     schema

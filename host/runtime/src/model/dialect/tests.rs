@@ -1,3 +1,5 @@
+use lazaret_core::schema::OrderedJson;
+
 use super::*;
 
 fn order() -> Value {
@@ -89,4 +91,42 @@ fn inlining_cannot_multiply_a_schema_without_bound() {
     let schema = json!({"properties": properties, "$defs": {"long": {"type": "null", "description": "x".repeat(100_000)}}});
     let wire = WireSchema::new(&schema, Api::OpenAiChat);
     assert!(!wire.is_strict && wire.schema.to_string().len() < 2 * MAX_COPIED_BYTES);
+}
+
+#[test]
+fn an_enum_gets_one_branch_for_each_type() {
+    let sent = |property: Value| {
+        let schema = json!({"properties": {"it": property}, "required": ["it"]});
+        let wire = WireSchema::new(&schema, Api::Anthropic);
+        assert!(wire.is_strict);
+        let as_tool = tool_schema(&OrderedJson(schema));
+        assert_eq!(as_tool["properties"], wire.schema["properties"]);
+        as_tool["properties"]["it"].clone()
+    };
+    let (text, none) = (json!({"type": "string", "enum": ["a", "b"]}), json!({"type": "null"}));
+    assert_eq!(sent(json!({"enum": ["a", null, "b"]})), json!({"anyOf": [text, none]}));
+    assert_eq!(
+        sent(json!({"type": ["integer", "null"], "enum": [1, null], "description": "Why."})),
+        json!({"anyOf": [{"type": "integer", "enum": [1]}, none], "description": "Why."})
+    );
+    assert_eq!(sent(json!({"type": ["string", "null"], "enum": ["a", "b"]})), text);
+    assert_eq!(sent(json!({"type": "string", "enum": ["a", "b", null]})), text);
+}
+
+#[test]
+fn a_tools_root_is_one_object_with_all_that_it_combined() {
+    let schema = OrderedJson::parse(
+        r##"{"$ref": "#/$defs/base", "description": "Pays.", "oneOf": [
+            {"properties": {"to": {"const": "card"}, "last": {"type": "string"}}, "required": ["to", "last"]},
+            {"properties": {"to": {"const": "bank"}, "iban": {"$ref": "#/oneOf/0/properties/last"}}, "required": ["to"]}],
+            "$defs": {"base": {"properties": {"why": {"type": "string"}}, "required": ["why"], "$ref": "#"}}}"##,
+    );
+    let sent = tool_schema(&schema.unwrap());
+    let names = ordered::properties(&sent).into_iter().map(|(name, _)| name);
+    assert_eq!(Vec::from_iter(names), ["why", "to", "last", "iban"]);
+    assert_eq!((&sent["type"], &sent["required"]), (&json!("object"), &json!(["why", "to"])));
+    assert_eq!(sent["properties"]["to"], json!({"anyOf": [{"const": "bank"}, {"const": "card"}]}));
+    assert_eq!(sent["properties"]["iban"], json!({}));
+    assert!(sent.get("oneOf").is_none() && sent.get("$ref").is_none());
+    assert!(sent["description"].as_str().unwrap().starts_with("Pays. The arguments must also fit"));
 }

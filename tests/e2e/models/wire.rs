@@ -4,27 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::{AT_ONCE, EXTRACT, GOOD, spend, with_each};
 use crate::guests::rust;
 use crate::mock::{APIS, Act, COST, Provider, status};
-use crate::support::{Ran, ran, says};
-
-pub const GOOD: Act = Act::Say(r#"{"order": "55107"}"#);
-pub const EXTRACT: &str = "extract a.eml --schema order.json";
-const AT_ONCE: &str = "retry-after: 0";
-
-fn with_each(acts: &[Act], flags: &str, check: impl Fn(&Ran, &Provider)) {
-    for api in APIS {
-        let provider = Provider::start(api, acts);
-        let ran = provider.desk().run(&format!("{EXTRACT} {flags}"));
-        assert!(!format!("{ran:?}").contains("PROVIDER TEXT"));
-        check(&ran, &provider);
-    }
-}
-
-fn spend(ran: &Ran) -> (u64, u64) {
-    let spend = &ran.line()["spend"];
-    (spend["model_calls"].as_u64().unwrap(), spend["cost_micros"].as_u64().unwrap())
-}
+use crate::support::{ran, says};
 
 #[test]
 fn each_request_has_its_providers_shape_and_its_usage_is_priced() {

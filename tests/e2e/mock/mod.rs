@@ -1,10 +1,13 @@
 //! A model provider on loopback, in each of the three wire formats.
 
+pub mod replies;
+pub mod strict;
+
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -21,8 +24,12 @@ pub enum Act {
     SayWithoutUsage(&'static str),
     /// Reports far more output than the request allowed.
     Overrun(&'static str),
+    /// Answers after this long.
+    Slowly(Duration, &'static str),
     CallTools,
-    /// Calls this tool with `{}`, in the chat format.
+    /// Reasons, and calls this tool. The next request has to bring that reasoning back.
+    Reason(&'static str),
+    /// Calls this tool with `{}`.
     Call(&'static str),
     Refuse,
     Truncate,
@@ -32,6 +39,11 @@ pub enum Act {
     Hang,
     HangUp,
     Flood,
+}
+
+/// A reply of this body, with the status 200.
+pub fn ok(body: Value) -> Act {
+    Act::Raw(200, String::new(), body.to_string())
 }
 
 pub fn status(code: u16, headers: &str, error: Value) -> Act {
@@ -44,6 +56,8 @@ pub struct Seen {
     pub path: String,
     pub headers: BTreeMap<String, String>,
     pub body: Value,
+    /// The body as it was sent, with its keys in their order.
+    pub text: String,
     pub at: Instant,
 }
 
@@ -54,7 +68,8 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// Answers each request with the next act, and then with the last one again.
+    /// Answers each request with the next act, and then with the last one again. A request that a real
+    /// provider would refuse gets a 400 instead.
     pub fn start(api: &'static str, acts: &[Act]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let provider = Self {
@@ -66,7 +81,10 @@ impl Provider {
         std::thread::spawn(move || {
             for (index, stream) in listener.incoming().enumerate() {
                 let (stream, act) = (stream.unwrap(), acts[index.min(acts.len() - 1)].clone());
-                seen.lock().unwrap().extend(read_request(&stream));
+                let request = read_request(&stream);
+                let fault = request.as_ref().and_then(|request| strict::fault(api, request));
+                let act = fault.map_or(act, |code| status(400, "", json!({"code": code})));
+                seen.lock().unwrap().extend(request);
                 // The client hangs up on a flood, which is the point of it.
                 std::thread::spawn(move || drop(perform(api, &act, stream)));
             }
@@ -80,7 +98,9 @@ impl Provider {
 
     /// What the host must have reserved for the first request.
     pub fn worst_case(&self) -> u64 {
-        self.seen()[0].headers["content-length"].parse::<u64>().unwrap() + 512 + 2 * 200
+        let first = &self.seen()[0];
+        let cached = first.body["system"][0]["text"].as_str().unwrap_or_default().len();
+        (first.text.len() + cached.div_ceil(4) + 512 + 2 * 200) as u64
     }
 
     /// A config with this provider as the priced model `default`. `more` goes into that model's table.
@@ -110,20 +130,24 @@ pub fn read_request(stream: &TcpStream) -> Option<Seen> {
         line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()))
     };
     let headers: BTreeMap<_, _> = head.map(header).collect::<Option<_>>()?;
-    let body = match headers.get("content-length") {
-        Some(length) => serde_json::from_reader(reader.take(length.parse().ok()?)).ok()?,
-        None => Value::Null,
-    };
+    let mut bytes = vec![0; headers.get("content-length").map_or(Some(0), |it| it.parse().ok())?];
+    reader.read_exact(&mut bytes).ok()?;
+    let text = String::from_utf8(bytes).ok()?;
+    let body = if text.is_empty() { Value::Null } else { serde_json::from_str(&text).ok()? };
     Some(Seen {
         method: method.to_owned(),
         path: path.to_owned(),
         headers,
         body,
+        text,
         at: Instant::now(),
     })
 }
 
 fn perform(api: &str, act: &Act, mut stream: TcpStream) -> std::io::Result<()> {
+    if let Act::Slowly(delay, _) = act {
+        std::thread::sleep(*delay);
+    }
     let (code, headers, body) = match act {
         Act::HangUp => return Ok(()),
         Act::Hang => return stream.read_to_end(&mut Vec::new()).map(drop),
@@ -132,7 +156,7 @@ fn perform(api: &str, act: &Act, mut stream: TcpStream) -> std::io::Result<()> {
             return (0..1_024).try_for_each(|_| stream.write_all(&[b' '; 1 << 16]));
         }
         Act::Raw(code, headers, body) => (*code, headers.as_str(), body.clone()),
-        _ => (200, "", completion(api, act).to_string()),
+        _ => (200, "", replies::completion(api, act).to_string()),
     };
     let headers: String = headers.lines().map(|line| format!("{line}\r\n")).collect();
     write!(
@@ -140,75 +164,4 @@ fn perform(api: &str, act: &Act, mut stream: TcpStream) -> std::io::Result<()> {
         "HTTP/1.1 {code} Mock\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n{body}",
         body.len()
     )
-}
-
-fn completion(api: &str, act: &Act) -> Value {
-    let text = match act {
-        Act::Say(text) | Act::SayWithoutUsage(text) | Act::Overrun(text) => text,
-        // Even a usable text must not pass when the answer did not end well.
-        _ => r#"{"order":"55107"}"#,
-    };
-    let output = if matches!(act, Act::Overrun(_)) { 50_000 } else { 20 };
-    let mut body = match api {
-        "openai-chat" => chat(act, text, output),
-        "openai-responses" => responses(act, text, output),
-        _ => messages(act, text, output),
-    };
-    if matches!(act, Act::SayWithoutUsage(_)) {
-        body.as_object_mut().unwrap().remove("usage");
-    }
-    body
-}
-
-fn chat(act: &Act, text: &str, output: u64) -> Value {
-    let call = |id: &str| json!({"id": id, "type": "function", "function": {"name": "lookup", "arguments": json!({"order": id}).to_string()}});
-    let (message, reason) = match act {
-        Act::CallTools => {
-            (json!({"content": null, "tool_calls": [call("a"), call("b")]}), "tool_calls")
-        }
-        Act::Call(name) => {
-            let call = json!({"id": "a", "type": "function", "function": {"name": name, "arguments": "{}"}});
-            (json!({"content": null, "tool_calls": [call]}), "tool_calls")
-        }
-        Act::Refuse => (json!({"content": null, "refusal": "PROVIDER TEXT"}), "stop"),
-        Act::Truncate => (json!({"content": text}), "length"),
-        Act::StopOddly => (json!({"content": text}), "function_call"),
-        _ => (json!({"content": text, "refusal": null}), "stop"),
-    };
-    let usage = json!({"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 30}, "completion_tokens": output});
-    json!({"object": "chat.completion", "choices": [{"index": 0, "message": message, "finish_reason": reason}], "usage": usage})
-}
-
-fn responses(act: &Act, text: &str, output: u64) -> Value {
-    let call = |id: &str| json!({"type": "function_call", "id": "fc", "call_id": id, "name": "lookup", "arguments": json!({"order": id}).to_string()});
-    let message = |part| json!([{"type": "reasoning", "summary": []}, {"type": "message", "role": "assistant", "content": [part]}]);
-    let said = message(json!({"type": "output_text", "text": text}));
-    let (items, status, details) = match act {
-        Act::CallTools => (json!([call("a"), call("b")]), "completed", Value::Null),
-        Act::Refuse => (
-            message(json!({"type": "refusal", "refusal": "PROVIDER TEXT"})),
-            "completed",
-            Value::Null,
-        ),
-        Act::Truncate => (said, "incomplete", json!({"reason": "max_output_tokens"})),
-        Act::StopOddly => (said, "in_progress", Value::Null),
-        _ => (said, "completed", Value::Null),
-    };
-    let usage = json!({"input_tokens": 100, "input_tokens_details": {"cached_tokens": 30}, "output_tokens": output});
-    json!({"object": "response", "status": status, "incomplete_details": details, "output": items, "usage": usage})
-}
-
-fn messages(act: &Act, text: &str, output: u64) -> Value {
-    let call =
-        |id: &str| json!({"type": "tool_use", "id": id, "name": "lookup", "input": {"order": id}});
-    let said = json!([{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": text}]);
-    let (content, reason) = match act {
-        Act::CallTools => (json!([call("a"), call("b")]), "tool_use"),
-        Act::Refuse => (said, "refusal"),
-        Act::Truncate => (said, "max_tokens"),
-        Act::StopOddly => (said, "pause_turn"),
-        _ => (said, "end_turn"),
-    };
-    let usage = json!({"input_tokens": 60, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 10, "output_tokens": output});
-    json!({"type": "message", "role": "assistant", "content": content, "stop_reason": reason, "usage": usage})
 }

@@ -1,11 +1,14 @@
 //! What calls to models, tools and registries have in common.
 
+mod headers;
+
 use std::time::Duration;
 
 use lazaret_core::text::excerpt;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, Response, Url};
 
+pub(crate) use self::headers::{FixedHeaders, parse_key_header};
 use crate::{Error, Size};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,30 +1,33 @@
 //! Tools on an MCP server, over standard input and output or over streamable HTTP.
 
+mod http;
+mod outcome;
+mod process;
+mod shutdown;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use lazaret_core::text::excerpt;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, ProtocolVersion,
-};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, ClientConfig, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::{
-    StreamableHttpClientTransportConfig, StreamableHttpError,
-};
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
 
+use self::http::HttpClient;
+use self::outcome::{mishap, value_of};
+use self::process::Process;
+use self::shutdown::Stopping;
 use super::Tool;
-use super::call::{too_large, too_slow, unreachable};
-use super::endpoint::{Key, json_or_text};
-use super::process::Process;
+use super::call::too_slow;
 use super::server::{Place, Server};
 use crate::effect::{self, Mishap};
 use crate::journal::Turn;
 use crate::tree::Node;
-use crate::{Size, Timeout, http, lock};
+use crate::{Size, Timeout, lock};
 
 const MAX_LISTING_PAGES: usize = 100;
 
@@ -37,17 +40,27 @@ pub(super) struct Link {
     spare: Slot,
     listing: tokio::sync::OnceCell<Arc<[Value]>>,
     sessions: Mutex<Vec<Weak<Session>>>,
+    stopping: Stopping,
+    /// Whether it has to be greeted with `initialize`, as it cannot bear `server/discover`.
+    is_old: AtomicBool,
 }
 
 type Slot = tokio::sync::Mutex<Option<Arc<Session>>>;
 
 pub(super) struct Session {
-    service: RunningService<RoleClient, ()>,
+    service: RunningService<RoleClient, ClientConfig>,
     process: Option<Process>,
     /// It takes no new call, and ends with the last of those that it has.
     is_retired: AtomicBool,
     under_way: Arc<()>,
     calls_begun: AtomicU64,
+}
+
+enum NoSession {
+    /// A second try would end the same way.
+    NotStarted(String),
+    /// Its process started, and gave no greeting.
+    Unanswered(String),
 }
 
 /// Retires a session unless its server answers. One that is stuck on a call which was given up on
@@ -77,6 +90,8 @@ impl Link {
             spare: Slot::default(),
             listing: Default::default(),
             sessions: Mutex::default(),
+            stopping: Stopping::default(),
+            is_old: false.into(),
         }
     }
 
@@ -130,12 +145,17 @@ impl Link {
         }
     }
 
+    /// Begins to stop its processes.
     pub(super) fn stop(&self) {
         for session in lock(&self.sessions).drain(..).filter_map(|session| session.upgrade()) {
             session.is_retired.store(true, Ordering::Relaxed);
             session.service.cancellation_token().cancel();
-            session.process.iter().for_each(Process::kill);
+            session.process.iter().for_each(Process::stop);
         }
+    }
+
+    pub(super) fn block_until_stopped(&self) {
+        self.stopping.block();
     }
 
     async fn session_in(&self, slot: &mut Option<Arc<Session>>) -> Result<Arc<Session>, String> {
@@ -153,28 +173,48 @@ impl Link {
     }
 
     async fn connect(&self) -> Result<Session, String> {
-        let lifecycle = ClientLifecycleMode::Auto {
+        // A new process must find all that the last one saves as it exits.
+        self.stopping.wait().await;
+        let is_old = self.is_old.load(Ordering::Relaxed);
+        let mut connected = self.greet(is_old).await;
+        // Servers on some SDKs exit or hang when they get a method that they do not know.
+        if !is_old && matches!(connected, Err(NoSession::Unanswered(_))) {
+            connected = self.greet(true).await;
+            self.is_old.store(connected.is_ok(), Ordering::Relaxed);
+        }
+        connected.map_err(|(NoSession::Unanswered(cause) | NoSession::NotStarted(cause))| cause)
+    }
+
+    async fn greet(&self, is_old: bool) -> Result<Session, NoSession> {
+        let mut client = ClientConfig::default();
+        let mut lifecycle = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: Some(ProtocolVersion::V_2025_11_25),
         };
+        if is_old {
+            (client.protocol_version, lifecycle) =
+                (ProtocolVersion::V_2025_11_25, ClientLifecycleMode::Initialize);
+        }
+        let max_message = self.max_message;
         let (greeted, process) = match &self.server.place {
             Place::Program(program) => {
-                let (process, stdout, stdin) = program.start()?;
-                let transport = AsyncRwTransport::new_client(stdout, stdin)
-                    .with_max_line_length(self.max_message);
-                (self.greeted(().serve_with_lifecycle(transport, lifecycle)).await, Some(process))
+                let (process, stdout, stdin) =
+                    Process::start(program, &self.stopping).map_err(NoSession::NotStarted)?;
+                let transport =
+                    AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(max_message);
+                (
+                    self.greeted(client.serve_with_lifecycle(transport, lifecycle)).await,
+                    Some(process),
+                )
             }
-            Place::Remote { url, key } => {
-                let client =
-                    Key::headers(key.as_ref()).and_then(|headers| http::client(url, headers));
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-                (config.max_sse_event_size, config.max_json_response_size) =
-                    (self.max_message, self.max_message);
+            Place::Remote { url, headers } => {
+                let http = headers.with_key().and_then(|headers| crate::http::client(url, headers));
+                let http = http.map_err(|error| NoSession::NotStarted(error.to_string()))?;
                 let transport = StreamableHttpClientTransport::with_client(
-                    client.map_err(|error| error.to_string())?,
-                    config,
+                    HttpClient { client: http, max_message },
+                    StreamableHttpClientTransportConfig::with_uri(url.as_str()),
                 );
-                (self.greeted(().serve_with_lifecycle(transport, lifecycle)).await, None)
+                (self.greeted(client.serve_with_lifecycle(transport, lifecycle)).await, None)
             }
         };
         match (greeted, process) {
@@ -182,11 +222,13 @@ impl Link {
                 let (is_retired, under_way, calls_begun) = Default::default();
                 Ok(Session { service, process, is_retired, under_way, calls_begun })
             }
-            (Err(cause), Some(process)) => Err(match process.last_words().await {
-                Some(words) => format!("{cause}; its last words were: {words}"),
-                None => cause,
-            }),
-            (Err(cause), None) => Err(cause),
+            (Err(cause), Some(process)) => {
+                Err(NoSession::Unanswered(match process.last_words().await {
+                    Some(words) => format!("{cause}; its last words were: {words}"),
+                    None => cause,
+                }))
+            }
+            (Err(cause), None) => Err(NoSession::NotStarted(cause)),
         }
     }
 
@@ -198,9 +240,9 @@ impl Link {
         greeted.map_err(|_| self.too_slow_to("start"))?.map_err(|error| {
             let cause = match &error {
                 ClientInitializeError::TransportError { error, .. } => {
-                    match http_error(&*error.error) {
-                        Some(error) => http::root_cause(error),
-                        None => excerpt(&error.error.to_string()),
+                    match error.error.downcast_ref() {
+                        Some(http::Error::Client(error)) => crate::http::root_cause(error),
+                        _ => excerpt(&error.error.to_string()),
                     }
                 }
                 other => excerpt(&other.to_string()),
@@ -249,58 +291,5 @@ impl Session {
             Err(_) => Err(too_slow(tool.timeout)),
         };
         (result, has_died && had_company && self.process.is_some())
-    }
-}
-
-/// A server's own words about an error are untrusted and have no schema, so they go to the log alone.
-fn value_of(result: CallToolResult, log: impl Fn(&str)) -> Result<Value, Mishap> {
-    let texts: Vec<_> =
-        result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str())).collect();
-    if result.is_error == Some(true) {
-        log(&texts.join(" "));
-        return Err(Mishap::Failed("it reported an error".to_owned()));
-    }
-    match result.structured_content {
-        Some(value) => Ok(value),
-        None if texts.len() == result.content.len() => Ok(json_or_text(&texts.join("\n"))),
-        None => Err(Mishap::BadResult("its result is neither text nor JSON".to_owned())),
-    }
-}
-
-fn mishap(error: &ServiceError, tool: &Tool, is_remote: bool, log: impl Fn(&str)) -> Mishap {
-    const NOT_TAKEN_UP: [ErrorCode; 3] =
-        [ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
-    match error {
-        ServiceError::ResponseTooLarge { .. } => {
-            Mishap::Unconfirmed(too_large(tool.max_result_size))
-        }
-        ServiceError::McpError(error) => {
-            log(&error.message);
-            match NOT_TAKEN_UP.contains(&error.code) {
-                true => Mishap::Failed("its server refused the call".to_owned()),
-                false => Mishap::Unconfirmed("its server went wrong".to_owned()),
-            }
-        }
-        ServiceError::TransportSend(error)
-            if http_error(&*error.error).is_some_and(reqwest::Error::is_connect) =>
-        {
-            unreachable("its server")
-        }
-        // The client ends a stream whose event is too large, and does not say why.
-        ServiceError::TransportSend(_) | ServiceError::TransportClosed if is_remote => {
-            let other = too_large(tool.max_result_size);
-            Mishap::Unconfirmed(format!("the connection to its server was lost, or {other}"))
-        }
-        ServiceError::TransportSend(_) | ServiceError::TransportClosed => {
-            Mishap::Unconfirmed("the connection to its server was lost".to_owned())
-        }
-        _ => Mishap::Unconfirmed("its server's answer is not MCP".to_owned()),
-    }
-}
-
-fn http_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a reqwest::Error> {
-    match error.downcast_ref::<StreamableHttpError<reqwest::Error>>()? {
-        StreamableHttpError::Client(error) => Some(error),
-        _ => None,
     }
 }

@@ -1,0 +1,82 @@
+//! `lazaret doctor --call`: has each model call a tool and then answer in JSON.
+//!
+//! It is an ordinary run of a prompt agent, so it is budgeted and audited like any other.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
+use crate::checkup::{Finding, finding};
+use crate::model::Model;
+use crate::tool::{Effect, Tool};
+use crate::{Config, Error, Input, Runtime, Usd};
+
+/// For a priced model where the config has no budget, since the operator may give that by a flag.
+const SPARE_BUDGET: Usd = Usd(2_000_000);
+
+const AGENT: &str = r#"
+scope.allow = ["tool:find_order", "effect:read"]
+
+[agents.doctor]
+instructions = "Call the tool find_order once. Then answer with the state that it gave."
+allow = ["tool:find_order", "effect:read"]
+steps = 3
+
+[agents.doctor.output_schema]
+type = "object"
+properties.state.enum = ["packed", "shipped", "returned"]
+required = ["state"]
+additionalProperties = false
+"#;
+
+impl Runtime {
+    /// Makes a small paid call to each model that is not scripted.
+    #[doc(hidden)]
+    pub async fn call_each_model(&self) -> Vec<Finding> {
+        let mut found = Vec::new();
+        for (name, model) in &self.config().models {
+            if let Some(model) = model.for_test_call() {
+                let state = test_call(self.config(), name, model).await;
+                found.push(finding(format_args!("call to `{name}`"), state));
+            }
+        }
+        found
+    }
+}
+
+async fn test_call(operators: &Config, name: &str, model: Model) -> Result<String, Error> {
+    let was_called = Arc::new(AtomicBool::new(false));
+    let schema = r#"{"type": "object", "properties": {"order": {"type": "string"}}, "additionalProperties": true}"#;
+    let find_order = Tool::function(Effect::Read, schema.parse().map_err(Error::new)?, {
+        let was_called = was_called.clone();
+        move |_| {
+            was_called.store(true, Ordering::Relaxed);
+            async { Ok(json!({"state": "shipped"})) }
+        }
+    });
+    let mut config = AGENT
+        .replace("steps", &format!("model = {name:?}\nsteps"))
+        .parse::<Config>()?
+        .with_state_of(operators);
+    config.limits.timeout = operators.limits.timeout;
+    config.limits.cost =
+        model.suits_budget(false).is_err().then(|| operators.limits.cost.unwrap_or(SPARE_BUDGET));
+    let config = (config.model(name, model).allow(&format!("model:{name}"))?)
+        .tool("find_order", find_order.description("Gives the state of an order.").trusted());
+
+    let runtime = Runtime::new(config)?;
+    let job = runtime.prepare(runtime.task("doctor")?.input(json!({"order": "55107"}))).await?;
+    let report = job.run(Input::documents("lazaret doctor", [])).await;
+    report.outcome.map_err(|failure| Error::new(failure.message))?;
+    if !was_called.load(Ordering::Relaxed) {
+        return Err(Error::new(
+            "it answered without calling the tool; to use it with tools, check that the model and its server support them",
+        ));
+    }
+    let cost = match report.spend.cost_micros {
+        0 => String::new(),
+        micros => format!(", for {}", Usd(micros)),
+    };
+    Ok(format!("it called a tool, and then its answer fitted the schema{cost}"))
+}

@@ -1,0 +1,66 @@
+//! One tenant's MCP sessions. Many clients leave without closing theirs, so idle ones make way.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use lazaret::lock;
+use rmcp::transport::streamable_http_server::SessionManager;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+
+use crate::refusal::{Kind, Refusal};
+
+/// A session also closes after five minutes with no request and no open stream.
+const MAX_SESSIONS: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    pub(super) manager: Arc<LocalSessionManager>,
+    activity: Mutex<HashMap<Arc<str>, Activity>>,
+    /// Sessions are opened one at a time, so that two cannot take the same room.
+    opening: tokio::sync::Mutex<()>,
+}
+
+struct Activity {
+    last_request: Instant,
+    /// Each request holds a clone until it has been answered.
+    in_use: Arc<()>,
+}
+
+impl Sessions {
+    /// Notes a request. The session is not evicted while what this returns is held.
+    pub(super) async fn use_session(&self, id: &str) -> Option<Arc<()>> {
+        let id = self.manager.sessions.read().await.get_key_value(id)?.0.clone();
+        let mut all = lock(&self.activity);
+        let in_use = all.remove(&id).map(|it| it.in_use).unwrap_or_default();
+        all.insert(id, Activity { last_request: Instant::now(), in_use: in_use.clone() });
+        Some(in_use)
+    }
+
+    /// If there is no room for another session, closes the one that has been idle for longest. Hold what
+    /// this returns until the new one is open.
+    pub(super) async fn make_room(&self) -> Result<impl Drop + '_, Refusal> {
+        let turn = self.opening.lock().await;
+        let idlest = {
+            let open = self.manager.sessions.read().await;
+            let mut activity = lock(&self.activity);
+            activity.retain(|id, _| open.contains_key(id));
+            if open.len() < MAX_SESSIONS {
+                return Ok(turn);
+            }
+            let is_idle = |id: &&Arc<str>| {
+                activity.get(*id).is_none_or(|it| Arc::strong_count(&it.in_use) == 1)
+            };
+            open.keys()
+                .filter(is_idle)
+                .min_by_key(|id| activity.get(*id).map(|it| it.last_request))
+                .cloned()
+        };
+        let busy = || {
+            Kind::Busy.for_now("this token has too many MCP sessions, all with a call under way")
+        };
+        // It is out of the table even if its worker has failed.
+        _ = self.manager.close_session(&idlest.ok_or_else(busy)?).await;
+        Ok(turn)
+    }
+}

@@ -1,0 +1,39 @@
+//! Whether the NATS server puts each write on the disk before it confirms it.
+//!
+//! By default it does so every two minutes. If its machines lose power together, replicas do not help,
+//! and a job's record can forget a write that was made.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Link;
+
+const PATIENCE: Duration = Duration::from_millis(500);
+
+impl Link {
+    /// Warns if it can tell that the server does not.
+    pub(super) async fn warn_unless_writes_are_synced(&self) {
+        let client = &self.0.client;
+        let remedy = match self.syncs_always().await {
+            Some(false) => "set",
+            None if !client.is_server_compatible(2, 10, 0) => {
+                "upgrade it to 2.10 or later, and set"
+            }
+            Some(true) | None => return,
+        };
+        tracing::warn!(
+            "the NATS server confirms writes before they are on its disk, so after a power cut a job can be \
+             lost or run twice; {remedy} `sync_interval: always` under `jetstream` in its config"
+        );
+    }
+
+    /// The server answers this only if the system account has shared it with ours.
+    async fn syncs_always(&self) -> Option<bool> {
+        let client = &self.0.client;
+        let subject = format!("$SYS.REQ.SERVER.{}.VARZ", client.server_info().server_id);
+        let reply = tokio::time::timeout(PATIENCE, client.request(subject, "".into())).await;
+        let reply: Value = serde_json::from_slice(&reply.ok()?.ok()?.payload).ok()?;
+        Some(reply.pointer("/data/jetstream/config")?["sync_always"] == true)
+    }
+}
