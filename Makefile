@@ -71,7 +71,7 @@ wasm-target:
 	@for target in wasm32-wasip1 wasm32-wasip2; do \
 		test -d "$$(rustc --print target-libdir --target $$target)" || rustup target add $$target || exit; done
 
-tools: toolchains programs $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
+tools: toolchains programs $(TOOLS)/old-mcp/installed $(TOOLS)/llama/bin/llama-server $(TOOLS)/model.gguf
 
 toolchains: $(VENV)/installed $(NODE)/installed
 
@@ -92,6 +92,11 @@ $(NODE)/installed: tests/package.json
 $(VENV)/installed: tests/requirements.txt
 	python3 -m venv $(TOOLS)/venv
 	$(VENV)/pip install --quiet --requirement $<
+	touch $@
+
+$(TOOLS)/old-mcp/installed: tests/interop/old-requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@
 
 $(TOOLS)/llama/bin/llama-server:

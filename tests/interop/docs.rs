@@ -67,6 +67,7 @@ fn shell(desk: &Desk, script: &str) -> Command {
     command.env("CARGO_TARGET_DIR", env!("LAZARET_GUEST_TARGET_DIR"));
     command.env("DOCKER_CONFIG", desk.path("docker")).env("LAZARET_KEY_PASSWORD", "pass word");
     command.env("LAZARET_TOKEN", "a-token-for-the-guide").env("SHOP_KEY", "key");
+    command.env("ANTHROPIC_API_KEY", "key");
     command
 }
 
@@ -137,9 +138,12 @@ fn models_tools_and_outages() {
         desk.edit(file, stand_in, address);
         Page::open(&desk, page).run(&[])
     };
-    let provider = Provider::start("openai-chat", &[Act::Say(r#"{"summary":"Cracked."}"#)]);
-    save("models.md", "lazaret.toml", ("http://127.0.0.1:8080/v1", &provider.url))
-        .exited(0, &["Cracked."]);
+    let provider = Provider::start("anthropic", &[Act::Say(r#"{"summary":"Cracked."}"#)]);
+    let here = format!("base_url = '{}'\nmodel =", provider.url);
+    save("models.md", "lazaret.toml", ("model =", &here)).exited(0, &["Cracked."]);
+    for config in blocks("models.md", &["toml"]) {
+        Desk::new().with("lazaret.toml", config).lazaret("lock").exited(0, &[]);
+    }
 
     let shop = Provider::start("openai-chat", &[Act::Raw(200, String::new(), "{}".to_owned())]);
     save("tools.md", "lazaret.toml", ("http://127.0.0.1:8000", &shop.url))

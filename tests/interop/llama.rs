@@ -1,6 +1,6 @@
 //! Against a real llama.cpp server.
 //!
-//! The model is tiny, so these assert shape, usage and spend, and never that an answer is right.
+//! The model is tiny, so these assert shape, usage and spend, and ask no more of it than to copy.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Desk, MAIL, says};
+use crate::mock::{Provider, ok};
+use crate::support::{Desk, MAIL, column, repository, says};
 use crate::{free_port, installed};
 
 /// A server on loopback that stops when this is dropped.
@@ -22,20 +23,10 @@ impl Llama {
     fn start() -> Self {
         let (tools, port) = (installed(), free_port());
         let process = Command::new(tools.join("llama/bin/llama-server"))
-            .args([
-                "--host",
-                "127.0.0.1",
-                "--port",
-                &port.to_string(),
-                "-c",
-                "2048",
-                "-np",
-                "1",
-                "--jinja",
-                "--temp",
-                "0",
-                "-m",
-            ])
+            .args(format!("--host 127.0.0.1 --port {port} -c 2048 -np 1 --temp 0").split(' '))
+            .args(["--jinja", "--chat-template-file"])
+            .arg(repository().join("tests/interop/tools.jinja"))
+            .arg("-m")
             .arg(tools.join("model.gguf"))
             .stdout(Stdio::null())
             .stderr(std::fs::File::create(tools.join("llama.log")).unwrap())
@@ -131,4 +122,36 @@ fn the_other_two_formats_are_understood_both_ways() {
             "{line}"
         );
     }
+}
+
+#[test]
+fn the_model_calls_a_tool_and_answers_with_its_result() {
+    let server = Llama::start();
+    let shop = Provider::start("openai-chat", &[ok(json!({"state": "lost in Oslo"}))]);
+    let allow = "allow = ['model:default', 'tool:find_order', 'effect:read']";
+    let desk = server.desk("openai-chat", 60);
+    let config = desk.read("lazaret.toml").replace("allow = ['model:default']", allow);
+    let tables = format!(
+        "[agents.clerk]\n{allow}\n\
+         instructions = 'Call the tool find_order once. Then answer with the state that it gave.'\n\
+         output_schema = {{ type = 'object', properties.state.type = 'string', required = ['state'] }}\n\
+         [tools.find_order]\neffect = 'read'\ntrusted = true\nurl = '{}/orders/{{order}}'\n\
+         description = 'Gives the state of an order.'\ninput_schema.properties.order.type = 'string'",
+        shop.url
+    );
+    let desk = desk.with("lazaret.toml", format!("{config}\n{tables}"));
+
+    let ran = desk.run(r#"clerk --input {"order":"55107"}"#);
+    assert_eq!(ran.output()["state"], "lost in Oslo");
+    assert_eq!(Vec::from_iter(shop.seen().into_iter().map(|it| it.path)), ["/v1/orders/55107"]);
+    desk.lazaret("doctor --call").exited(0, &["call to `default`: it called a tool"]);
+}
+
+#[test]
+fn four_mails_share_the_servers_one_slot() {
+    let server = Llama::start();
+    let desk = server.desk("openai-chat", 200);
+    desk.edit("lazaret.toml", "model = 'smol'", "model = 'smol'\nconcurrent = 1");
+    let ran = desk.run(&format!("{EXTRACT} a.eml a.eml a.eml --jobs 4"));
+    assert_eq!(column(&ran.lines(), "/status"), ["answered"; 4]);
 }

@@ -19,6 +19,8 @@ mod mcp;
 #[path = "../e2e/mock/mod.rs"]
 mod mock;
 mod nats;
+mod old_mcp;
+mod provider_types;
 mod publishing;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/trees/puppet.rs"]
@@ -34,6 +36,7 @@ mod shop;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod tls;
 mod toolchains;
 
 /// Where the end-to-end tests have it.

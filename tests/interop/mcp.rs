@@ -40,14 +40,17 @@ fn over_stdio() -> String {
 }
 
 /// A server on loopback that stops when this is dropped.
-struct OverHttp {
+pub struct OverHttp {
     process: Child,
     place: String,
 }
 
 impl OverHttp {
     fn start() -> Self {
-        let ((python, script), port) = (python_and_script(), free_port());
+        Self::of(python_and_script(), free_port())
+    }
+
+    pub fn of((python, script): (PathBuf, PathBuf), port: u16) -> Self {
         let mut command = Command::new(python);
         command.arg(script).arg(port.to_string()).stdout(Stdio::null()).stderr(Stdio::null());
         let place = format!("url = 'http://127.0.0.1:{port}/mcp'\n");

@@ -31,6 +31,10 @@ pub fn fault(api: &str, request: &Seen) -> Option<&'static str> {
             blocks().any(|it| it["text"].as_str().is_some_and(|text| text.trim().is_empty())),
         ),
         ("null_status", turns.iter().any(|turn| turn.get("status") == Some(&Value::Null))),
+        (
+            "item_of_unknown_type",
+            items(&body["input"]).any(|it| it["role"] == "assistant" && it["type"] != "message"),
+        ),
         ("output_only_field", turns.iter().any(|turn| turn.get("annotations").is_some())),
         (
             "json_mode_without_the_word",

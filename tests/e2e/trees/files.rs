@@ -54,7 +54,7 @@ async fn files_are_listed_read_and_written() {
     let report = one_turn(ALL, &folder(&desk, ""), &calls).await;
     let results = &output(&report)["results"];
     assert_eq!((&results[2], &results[3]), (&json!(["new/", "old.txt", "sub/"]), &json!("deep")));
-    assert_eq!(refusals(output(&report))[4..], ["tool_failed"; 2]);
+    assert_eq!(refusals(output(&report))[4..], ["not_found", "tool_failed"]);
     let written = ["notes/new/é.txt", "notes/old.txt"]
         .map(|name| fs::read_to_string(desk.path(name)).unwrap());
     assert_eq!((written, report.spend.tool_calls), (["new", "o"].map(str::to_owned), 6));

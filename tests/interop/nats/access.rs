@@ -2,12 +2,7 @@
 
 use super::Cluster;
 use crate::support::{Desk, ran};
-
-const CERTIFICATES: &str =
-    "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1'
-    $new -subj /CN=ca -keyout ca.key -out ca.pem && for name in server worker; do
-    $new -subj /CN=$name -CA ca.pem -CAkey ca.key -keyout $name.key -out $name.pem \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE; done";
+use crate::tls::CERTIFICATES;
 
 const CONFIG: &str = "[nats]\nuser = 'ana'\npassword_env = 'A'\nca_file = 'ca.pem'\ncert_file = 'worker.pem'\nkey_file = 'worker.key'";
 

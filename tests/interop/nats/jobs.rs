@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Cluster, paying};
 use crate::guests::{manifest, wat};
+use crate::mock::{Act, Provider};
 use crate::shop::Shop;
 use crate::support::service::{Reply, Running, ending, eventually, path_of, runs_of, without_ids};
 use crate::support::{Desk, MAIL, ran, repository, says};
@@ -164,4 +165,15 @@ fn documents_are_marked_as_their_sender_would_mark_them() {
             cluster.run(&format!("desk a.eml --input @asking.json --config {config}.toml")).line();
         assert_eq!(line["children"][0]["withheld"], withheld, "{line}");
     }
+}
+
+#[test]
+fn a_schema_reaches_the_workers_model_in_its_authors_order() {
+    let provider = Provider::start("openai-chat", &[Act::Say("{}")]);
+    let desk = provider.desk().with("s.json", r#"{"properties": {"why": {}, "action": {}}}"#);
+    let cluster = Cluster::start(desk, "");
+    let _worker = cluster.worker("");
+    cluster.run("extract a.eml --schema s.json").output();
+    let instructions = provider.seen()[0].body["messages"][0]["content"].clone();
+    says(instructions.as_str().unwrap(), r#"{"why":{},"action":{}}"#);
 }

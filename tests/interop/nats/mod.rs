@@ -5,6 +5,7 @@ mod guests;
 mod jobs;
 mod losses;
 mod outages;
+mod settings;
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;

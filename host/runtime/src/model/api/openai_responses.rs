@@ -49,7 +49,8 @@ fn items(turn: &Turn) -> Vec<Value> {
         Turn::Model(said) if let Some(items) = said.providers_turn() => items,
         Turn::Model(said) => {
             let call = |ToolCall { id, name, arguments }: &ToolCall| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
-            let message = json!({"role": "assistant", "content": said.text});
+            // OpenAI infers the type, but llama.cpp refuses the item without it.
+            let message = json!({"type": "message", "role": "assistant", "content": said.text});
             let message = Some(message).filter(|_| !said.text.is_empty());
             message.into_iter().chain(said.tool_calls.iter().map(call)).collect()
         }
