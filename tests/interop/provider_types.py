@@ -64,9 +64,10 @@ def misfits(value: Any, wanted: Any, place: str) -> Iterator[str]:
 def misfits_of_fields(value: dict[str, Any], wanted: Any, place: str) -> Iterator[str]:
     fields = get_type_hints(wanted, include_extras=True)
     for name, field in fields.items():
+        origin: object = typing.get_origin(field)
         if name in value:
             yield from misfits(value[name], field, f"{place}.{name}")
-        elif typing.get_origin(field) is typing.Required:
+        elif origin is typing.Required:
             yield f"{place}.{name}"
     further = getattr(wanted, "__extra_items__", None)
     if further is not object:

@@ -102,9 +102,12 @@ impl Runtime {
     /// Refuses a config or a task that departs from the lock.
     #[doc(hidden)]
     pub fn hold_to_lock(&self, task: &Task) -> Result<(), Error> {
-        let lock =
-            self.0.lock.get_or_init(|| Lock::enforce(self)).as_ref().map_err(Error::clone)?;
-        lock.iter().try_for_each(|lock| lock.admit(self, task))
+        self.check_lock()?.iter().try_for_each(|lock| lock.admit(self, task))
+    }
+
+    /// Gives the config's lock, if it has one, unless the config departs from it.
+    pub(crate) fn check_lock(&self) -> Result<&Option<Lock>, Error> {
+        self.0.lock.get_or_init(|| Lock::enforce(self)).as_ref().map_err(Error::clone)
     }
 
     /// Opens the journal. Unless that is failing, it holds all that this runtime has done. This blocks.

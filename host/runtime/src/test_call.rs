@@ -37,7 +37,10 @@ impl Runtime {
         let mut found = Vec::new();
         for (name, model) in &self.config().models {
             if let Some(model) = model.for_test_call() {
-                let state = test_call(self.config(), name, model).await;
+                let state = match self.check_lock() {
+                    Ok(_) => test_call(self.config(), name, model).await,
+                    Err(error) => Err(Error::new(format_args!("it was not made: {error}"))),
+                };
                 found.push(finding(format_args!("call to `{name}`"), state));
             }
         }
@@ -60,8 +63,8 @@ async fn test_call(operators: &Config, name: &str, model: Model) -> Result<Strin
         .parse::<Config>()?
         .with_state_of(operators);
     config.limits.timeout = operators.limits.timeout;
-    config.limits.cost =
-        model.suits_budget(false).is_err().then(|| operators.limits.cost.unwrap_or(SPARE_BUDGET));
+    let spare = model.suits_budget(false).is_err().then_some(SPARE_BUDGET);
+    config.limits.cost = operators.limits.cost.or(spare);
     let config = (config.model(name, model).allow(&format!("model:{name}"))?)
         .tool("find_order", find_order.description("Gives the state of an order.").trusted());
 

@@ -47,13 +47,24 @@ fn the_whole_error_is_shown_less_the_secrets() {
         (vec![CALL, refusal], "Key [secret] and [secret]: \\u001b[2J no `tools` with this model"),
         (vec![escaped], "[secret] is revoked"),
         (vec![page], "<h1>Sign in</h1>"),
+        (vec![ok(json!({"status": "No such route."}))], "No such route."),
     ] {
         let (ran, _) = doctor("openai-chat", &acts, "headers.X-Gateway = 'Bearer header-secret'");
         let ran = ran.exited(1, &["FIX  call to `default`", shown]);
         assert!(
-            !["sk/secret", "header-secret", "\u{1b}"]
+            !["sk/secret", "header-secret", "\u{1b}", "may show why"]
                 .iter()
                 .any(|it| ran.stdout.contains(it) || ran.stderr.contains(it))
         );
     }
+}
+
+#[test]
+fn nothing_is_sent_under_a_config_that_departs_from_its_lock() {
+    let provider = Provider::start("openai-chat", &[ok(json!({"data": []}))]);
+    let desk = provider.desk();
+    desk.lazaret("lock").exited(0, &[]);
+    desk.edit("lazaret.toml", "mock-1", "mock-2");
+    desk.lazaret("doctor --call").exited(1, &["call to `default`: it was not made"]);
+    assert!(provider.seen().iter().all(|request| request.method == "GET"));
 }

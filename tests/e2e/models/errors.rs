@@ -106,3 +106,22 @@ fn a_reply_of_an_unknown_shape_has_its_field_named_and_is_still_billed() {
         assert_eq!(spend(&ran), (1, COST), "{pointer}");
     }
 }
+
+#[test]
+fn each_refusal_points_to_its_own_remedy() {
+    let xai = json!({"code": "PROVIDER TEXT", "error": "Incorrect API key provided: sk-secret"});
+    says(&message(Act::Raw(400, String::new(), xai.to_string())), "did not accept the API key");
+    for (code, error, words) in [
+        (403, json!({"code": "model_not_found"}), "may lack the right to this model"),
+        (400, json!({"message": "Invalid schema", "param": "tools[0].function"}), "refused a tool"),
+        (400, json!({"code": "content_filter", "status": 400}), "this input (HTTP 400, code `"),
+        (400, json!({"message": "max_tokens is below thinking.budget_tokens"}), "for thinking"),
+        (400, json!({"param": "4111111111111111"}), "(HTTP 400)"),
+    ] {
+        says(&message(status(code, "", error)), words);
+    }
+    let mut reply = completion("openai-responses", &GOOD);
+    reply["output"].as_array_mut().unwrap().pop();
+    let ran = Provider::start("openai-responses", &[ok(reply)]).desk().run(EXTRACT);
+    says(&ran.ended("failed", "model_failed"), "`phase`");
+}

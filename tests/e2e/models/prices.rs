@@ -82,3 +82,18 @@ fn anthropic_is_asked_to_cache_what_a_batch_repeats_and_no_document() {
     assert_eq!([&first, &uncached].map(|it| it.text.matches("cache_control").count()), [1, 0]);
     assert_eq!(uncached.body["system"], first.body["system"][0]["text"]);
 }
+
+#[test]
+fn reported_usage_is_charged_even_if_it_is_incomplete_or_comes_with_an_error() {
+    let no_input = json!({"prompt_tokens": 0, "completion_tokens": 90_000});
+    assert_eq!(cost("openai-chat", no_input, ""), 180_000);
+    let no_output = json!({"prompt_tokens": 100, "total_tokens": 90_100});
+    assert_eq!(cost("openai-chat", no_output, ""), 180_100);
+
+    for (output, spent) in [(5, (2, 110 + crate::mock::COST)), (50_000, (1, 100_100))] {
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": output});
+        let failure = ok(json!({"error": {"code": 502}, "usage": usage}));
+        let ran = Provider::start("openai-chat", &[failure, GOOD]).desk().run(EXTRACT);
+        assert_eq!(spend(&ran), spent);
+    }
+}

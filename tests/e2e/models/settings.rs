@@ -173,6 +173,7 @@ fn a_setting_that_would_get_round_the_gate_or_the_budget_is_refused() {
         "output_config.format",
         "text",
         "store",
+        "cache_control",
         "mcp_servers",
         "web_search_options",
         "plugins",
@@ -261,4 +262,16 @@ fn a_proxy_in_the_environment_is_used_for_any_host_but_this_one() {
     run(local.config(""));
     let paths = [proxy, local].map(|it| Vec::from_iter(it.seen().into_iter().map(|it| it.path)));
     assert_eq!(paths, [["http://model.invalid/v1/chat/completions"], ["/v1/chat/completions"]]);
+}
+
+#[test]
+fn gemini_is_never_sent_a_format_beside_tools() {
+    let provider = Provider::start("openai-chat", &[Act::Say("not JSON"), GOOD]);
+    let desk = super::desk_with_a_tool(&provider, super::PLAIN_TOOL);
+    desk.edit("lazaret.toml", "api = 'openai-chat'", "provider = 'gemini'");
+    for job in ["clerk a.eml", EXTRACT] {
+        ran(desk.command(&format!("run {job}")).env("GEMINI_API_KEY", "KEY"), b"").output();
+    }
+    let formats = provider.seen().into_iter().map(|it| it.body["response_format"].is_object());
+    assert_eq!(Vec::from_iter(formats), [false, false, true]);
 }

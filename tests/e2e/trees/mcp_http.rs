@@ -118,16 +118,18 @@ async fn the_text_of_a_result_is_kept_beside_links_and_resources() {
     let contents = [
         json!([text("Found."), link, image]),
         json!([text("Found."), file]),
-        json!([text(r#"{"order": 7}"#), file, link]),
+        json!([text(r#"{"order": 7}"#), link]),
         json!([link]),
         json!([image]),
+        json!([text("{}"), file]),
     ];
     let (report, _) =
-        pay(contents.map(|content| (200, json!({"content": content}))).into(), 5).await;
+        pay(contents.map(|content| (200, json!({"content": content}))).into(), 6).await;
     let results = output(&report)["results"].as_array().unwrap();
     assert_eq!(
         results[..4],
         [json!("Found."), json!("Found.\nits text"), json!({"order": 7}), json!("shop://7")]
     );
     says(&results[4].to_string(), "neither text nor JSON");
+    assert_eq!(results[5], "{}\nits text");
 }

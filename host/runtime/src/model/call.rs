@@ -12,7 +12,7 @@ use super::conversation::{Completion, NoAnswer, Prompt, Said, Usage};
 use super::dialect::WireSchema;
 use super::expected::Misfit;
 use super::http::Client;
-use super::setback::{PROMPT_TOO_LONG, Setback, WRONG_FORMAT};
+use super::setback::{PROMPT_TOO_LONG, Setback, malformed};
 use super::{Backend, Model, Price};
 use crate::effect::Stop;
 use crate::failures::host_failed;
@@ -115,8 +115,12 @@ impl Connection {
         prompt.drop_state_of_other_models(&self.state_owner);
         if prompt.size() + prompt.size_of_state() > self.max_input_size.bytes() {
             let (name, limit) = (&self.name, self.max_input_size);
+            let subject = match prompt.size() > limit.bytes() {
+                true => "the document",
+                false => "the prompt, with the reasoning that has to be sent back,",
+            };
             let message = format!(
-                "the document is too long for the model `{name}`, which takes {limit}; nothing was cut or sent; \
+                "{subject} is too long for the model `{name}`, which takes {limit}; nothing was cut or sent; \
                  raise `max_input_size` if it takes more"
             );
             return Err(Failure::new(Code::LimitExceeded, message));
@@ -172,7 +176,8 @@ impl Connection {
         };
         let Completion { mut said, usage } = match sent {
             Ok(completion) => completion,
-            Err(Setback { cause, cost, retry, symptom }) => {
+            Err(Setback { cause, cost, usage, retry, symptom }) => {
+                let cost = self.cost_of(usage, outgoing).map_or(cost, Cost::Known);
                 tracing::debug!(cause, "no completion");
                 let failure = self.failed(&cause);
                 return match symptom {
@@ -185,12 +190,18 @@ impl Connection {
         if let Ok(Said { state: Some(state), .. }) = &mut said {
             state.owner.clone_from(&self.state_owner);
         }
-        if usage.is_some_and(|usage| looks_cut(&outgoing.prompt, usage)) {
+        if usage.is_complete && looks_cut(&outgoing.prompt, usage) {
             let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
             node.tree().add_caveat(Caveat::new("input_may_be_cut", message));
         }
-        let cost = usage.map(|usage| self.price.of(usage));
-        let excess = cost.unwrap_or(0).saturating_sub(outgoing.worst_case);
+        let cost = self.cost_of(usage, outgoing).map_or(Cost::Unknown, Cost::Known);
+        (Ok(said.map_err(|why| self.no_answer(why))), cost)
+    }
+
+    /// Incomplete usage counts only if it already passes the worst case.
+    fn cost_of(&self, usage: Usage, outgoing: &Outgoing) -> Option<u64> {
+        let cost = self.price.of(usage);
+        let excess = cost.saturating_sub(outgoing.worst_case);
         if excess > self.margin.fetch_max(excess, Ordering::Relaxed) {
             tracing::warn!(
                 "cost overrun: a call to the model `{}` cost {} above its worst case, so later calls reserve that much more; \
@@ -199,7 +210,7 @@ impl Connection {
                 Usd(excess)
             );
         }
-        (Ok(said.map_err(|why| self.no_answer(why))), cost.map_or(Cost::Unknown, Cost::Known))
+        (usage.is_complete || excess > 0).then_some(cost)
     }
 
     fn no_answer(&self, why: NoAnswer) -> Failure {
@@ -215,9 +226,7 @@ impl Connection {
             NoAnswer::Unfinished(field) => {
                 format!("it stopped without finishing, with a `{field}` that is not a success")
             }
-            NoAnswer::Malformed(field) => {
-                format!("{WRONG_FORMAT}: `{field}` is missing, or has an unknown shape")
-            }
+            NoAnswer::Malformed(field) => malformed(field),
             NoAnswer::TooMuchState(field) => format!(
                 "the reasoning in `{field}` has to be sent back, and is larger than the limit of {MAX_STATE}; \
                  have it reason less, with `extra`"

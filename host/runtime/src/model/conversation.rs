@@ -68,6 +68,8 @@ pub(super) struct Usage {
     pub(super) cache_writes: u64,
     /// Reasoning is included.
     pub(super) output: u64,
+    /// If not, the true counts may be higher.
+    pub(super) is_complete: bool,
 }
 
 /// Why an exchange that the provider may bill gave no answer.
@@ -88,7 +90,7 @@ pub(super) enum NoAnswer {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Completion {
     pub(super) said: Result<Said, NoAnswer>,
-    pub(super) usage: Option<Usage>,
+    pub(super) usage: Usage,
 }
 
 impl Prompt {

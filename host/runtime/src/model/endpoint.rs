@@ -27,6 +27,8 @@ pub struct Endpoint {
     pub(super) max_tokens_field: &'static str,
     pub(super) structured_output: StructuredOutput,
     pub(super) prompt_caching: bool,
+    /// Gemini before version 3 refuses a request that has both tools and a JSON format.
+    pub(super) takes_format_with_tools: bool,
     /// Set by `lazaret doctor --call`. Its prompt is our own, so errors are shown whole.
     pub(super) is_test_call: bool,
 }
@@ -81,6 +83,7 @@ impl Endpoint {
             max_tokens_field: "",
             structured_output: StructuredOutput::default(),
             prompt_caching: true,
+            takes_format_with_tools: true,
             is_test_call: false,
         };
         endpoint.max_completion_tokens(is_openai)

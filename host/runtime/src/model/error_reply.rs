@@ -27,11 +27,13 @@ impl<'a> ErrorReply<'a> {
             .map(Self)
     }
 
-    /// The status that another provider would have sent. Gemini turns a key down with a 400.
+    /// The status that another provider would have sent. Gemini and xAI turn a key down with a 400.
     pub(super) fn meant_by(self, status: u16) -> u16 {
         let message = self.0["message"].as_str().unwrap_or_default();
         let is_bad_key = self.0["details"][0]["reason"] == "API_KEY_INVALID"
             || self.0["status"] == "INVALID_ARGUMENT" && message == "Please pass a valid API key";
+        let xai = self.0["error"].as_str().unwrap_or_default();
+        let is_bad_key = is_bad_key || xai.starts_with("Incorrect API key provided");
         if status == 400 && is_bad_key { 401 } else { status }
     }
 
@@ -52,7 +54,10 @@ impl<'a> ErrorReply<'a> {
 
     /// Such as ", type `invalid_request_error`, parameter `temperature`".
     pub(super) fn labels(self, status: Option<u16>, secrets: &[String]) -> String {
-        let kind = self.label("type").or_else(|| self.label("status"));
+        let kind = self
+            .label("type")
+            .or_else(|| self.label("status"))
+            .filter(|kind| kind.parse::<u16>().is_err());
         let code = self.label("code").filter(|code| code.parse().ok() != status.or(Some(0)));
         let parameter = self.label("param").map(|mut path| {
             let ends = FREE_FORM.iter().filter_map(|name| Some(path.find(name)? + name.len()));
@@ -75,6 +80,8 @@ impl<'a> ErrorReply<'a> {
         let value = &self.0[field];
         let text = value.as_u64().map(|it| it.to_string()).or(value.as_str().map(str::to_owned))?;
         let is_plain = |it: char| it.is_ascii_alphanumeric() || "_-.[]".contains(it);
-        ((1..=LONGEST_LABEL).contains(&text.len()) && text.chars().all(is_plain)).then_some(text)
+        // A longer number is no code, and could be a customer's.
+        let longest = if text.contains(char::is_alphabetic) { LONGEST_LABEL } else { 5 };
+        ((1..=longest).contains(&text.len()) && text.chars().all(is_plain)).then_some(text)
     }
 }

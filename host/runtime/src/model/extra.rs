@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use crate::Error;
 
 /// The keys that are refused, by why. Each list has the spellings of the servers that we know.
-const REFUSED: [(&str, &str); 8] = [
+const REFUSED: [(&str, &str); 9] = [
     (
         "model models fallbacks modalities audio",
         "could bring another model or another price; set `model`",
@@ -34,6 +34,7 @@ const REFUSED: [(&str, &str); 8] = [
         "response_format output_format format json_schema",
         "is set from the agent's schema; choose its form with `structured_output`",
     ),
+    ("cache_control", "would have the provider cache customers' documents; see `prompt_caching`"),
     ("truncation transforms truncate_prompt_tokens", "would let the server cut a document"),
 ];
 

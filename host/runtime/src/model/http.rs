@@ -7,12 +7,12 @@ use reqwest::Response;
 use serde_json::Value;
 
 use super::Api;
-use super::api::{Format, Request};
-use super::conversation::{Completion, Prompt};
+use super::api::{Format, Request, usage};
+use super::conversation::{Completion, NoAnswer, Prompt};
 use super::dialect::WireSchema;
 use super::endpoint::{Endpoint, StructuredOutput};
 use super::error_reply::ErrorReply;
-use super::setback::Setback;
+use super::setback::{Setback, malformed};
 use crate::{Error, Size, http};
 
 const MAX_REPLY: Size = Size::mib(4);
@@ -54,6 +54,8 @@ impl Client {
         let may_constrain = endpoint.api != Api::OpenAiChat
             || !prompt.invites_tool_calls()
             || endpoint.is_test_call && prompt.turns.len() > 1;
+        let may_constrain =
+            may_constrain && (endpoint.takes_format_with_tools || prompt.tools.is_empty());
         let expected = prompt.expected.as_ref().filter(|_| may_constrain);
         let schema = (expected.and_then(|expected| expected.schemas().first()))
             .map(|schema| WireSchema::new(&schema.as_ordered().0, endpoint.api));
@@ -119,13 +121,14 @@ impl Client {
             Ok(None) => return Err(Setback::oversized(MAX_REPLY)),
             Err(_) => return Err(Setback::broken_off()),
         };
-        self.decode(&response, &bytes).map_err(|mut setback| {
-            if self.endpoint.is_test_call {
-                setback.cause =
-                    format!("{}; its server said: {}", setback.cause, self.shown(&bytes));
+        match self.decode(&response, &bytes) {
+            decoded if !self.endpoint.is_test_call => decoded,
+            Ok(Completion { said: Err(NoAnswer::Malformed(field)), usage }) => {
+                let setback = Setback::unusable(malformed(field));
+                Err(Setback { usage, ..setback }.quoting(&self.shown(&bytes)))
             }
-            setback
-        })
+            decoded => decoded.map_err(|setback| setback.quoting(&self.shown(&bytes))),
+        }
     }
 
     fn decode(&self, response: &Response, bytes: &[u8]) -> Result<Completion, Setback> {
@@ -138,7 +141,10 @@ impl Client {
         }
         let body = body.ok_or_else(Setback::not_json)?;
         match ErrorReply::within_success(&body) {
-            Some(error) => Err(Setback::within_success(&body, headers, error, &self.secrets)),
+            Some(error) => Err(Setback {
+                usage: usage::read(self.endpoint.api, &body["usage"]),
+                ..Setback::within_success(&body, headers, error, &self.secrets)
+            }),
             None => Ok(self.endpoint.api.decode(&body)),
         }
     }

@@ -41,7 +41,9 @@ impl Price {
     /// A stated price for cache writes says that the provider bills them, and some cache unasked.
     pub(super) fn worst_case(self, input: u64, marked: u64, output: u64) -> u64 {
         let written = if self.cache_write.is_some() { input } else { marked };
-        let cost = |cached, cache_writes| self.of(Usage { input, cached, cache_writes, output });
+        let cost = |cached, cache_writes| {
+            self.of(Usage { input, cached, cache_writes, output, is_complete: true })
+        };
         cost(0, 0).max(cost(input, 0)).max(cost(0, written))
     }
 }

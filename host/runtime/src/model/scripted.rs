@@ -6,7 +6,6 @@ use lazaret_core::purse::Cost;
 
 use super::conversation::{Completion, NoAnswer, Prompt, Said, ToolCall, Usage};
 use super::setback::Setback;
-use crate::outage::Retry;
 
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -66,10 +65,8 @@ impl Reply {
             tokio::time::sleep(self.delay).await;
         }
         let unscripted = || Setback {
-            cause: "none of its `replies` matches".to_owned(),
             cost: Cost::Known(0),
-            retry: Retry::Never,
-            symptom: None,
+            ..Setback::unusable("none of its `replies` matches".to_owned())
         };
         let said = self.said.ok_or_else(unscripted)?;
         let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
@@ -77,11 +74,12 @@ impl Reply {
             (tokens(said.as_ref().map_or(0, Said::size)), u64::from(max_output_tokens));
         Ok(Completion {
             said: if written > cap { Err(NoAnswer::Truncated) } else { said },
-            usage: Some(Usage {
+            usage: Usage {
                 input: tokens(prompt.size()),
                 output: written.min(cap),
+                is_complete: true,
                 ..Usage::default()
-            }),
+            },
         })
     }
 }

@@ -8,6 +8,7 @@ use lazaret_core::purse::Cost;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::conversation::Usage;
 use super::error_reply::ErrorReply;
 use crate::Size;
 use crate::outage::{Retry, Symptom};
@@ -15,7 +16,10 @@ use crate::outage::{Retry, Symptom};
 pub(super) const PROMPT_TOO_LONG: &str =
     "the document is too long for its context window; nothing was cut";
 
-pub(super) const WRONG_FORMAT: &str = "its reply is not in the format of its `api`";
+const WRONG_FORMAT: &str = "its reply is not in the format of its `api`";
+
+/// The second half is left out of what that command itself shows.
+const REFUSED: &str = "its server refused the request; `lazaret doctor --call` may show why";
 
 const QUOTA_IS_SPENT: &str = "the account's quota or credit is spent; see the provider's billing";
 
@@ -41,7 +45,9 @@ const TOO_LONG: [&str; 6] = [
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Setback {
     pub(super) cause: String,
+    /// What it cost if `usage` does not say.
     pub(super) cost: Cost,
+    pub(super) usage: Usage,
     pub(super) retry: Retry,
     /// `None` if the server works, and the request is at fault.
     pub(super) symptom: Option<Symptom>,
@@ -52,17 +58,15 @@ impl Setback {
         Self {
             cause: format!("its server cannot be reached ({cause}); check `base_url`"),
             cost: Cost::Known(0),
-            retry: Retry::Soon,
-            symptom: Some(Symptom::Unavailable),
+            ..Self::broken_off()
         }
     }
 
     pub(super) fn broken_off() -> Self {
         Self {
-            cause: "the connection broke before its answer was complete".to_owned(),
-            cost: Cost::Unknown,
             retry: Retry::Soon,
             symptom: Some(Symptom::Unavailable),
+            ..Self::unusable("the connection broke before its answer was complete".to_owned())
         }
     }
 
@@ -74,8 +78,20 @@ impl Setback {
         Self::unusable(format!("{WRONG_FORMAT}: it is not strict JSON"))
     }
 
-    fn unusable(cause: String) -> Self {
-        Self { cause, cost: Cost::Unknown, retry: Retry::Never, symptom: None }
+    /// For `lazaret doctor --call`, which shows the server's own words.
+    pub(super) fn quoting(self, reply: &str) -> Self {
+        let cause = self.cause.replace(REFUSED, REFUSED.split(';').next().unwrap_or_default());
+        Self { cause: format!("{cause}; its server said: {reply}"), ..self }
+    }
+
+    pub(super) fn unusable(cause: String) -> Self {
+        Self {
+            cause,
+            cost: Cost::Unknown,
+            usage: Usage::default(),
+            retry: Retry::Never,
+            symptom: None,
+        }
     }
 
     /// An error that came with a status of success is handled as the status that its code stands for.
@@ -124,7 +140,11 @@ impl Setback {
             300..=399 => {
                 ("its server redirects, and redirects are not followed; check `base_url`", false)
             }
-            401 | 403 => ("its server did not accept the API key; check `key_env`", false),
+            401 => ("its server did not accept the API key; check `key_env`", false),
+            403 => (
+                "its server denied access; the API key may lack the right to this model, or the provider may object to this input",
+                false,
+            ),
             404 => (
                 "its server knows no such model or path; check `model`, `base_url` and `api`",
                 false,
@@ -134,6 +154,15 @@ impl Setback {
                 true,
             ),
             408 | 409 | 500.. => ("its server failed", true),
+            _ if says(&["content_filter", "content_policy"]) => {
+                ("the provider's content filter refused this input", false)
+            }
+            _ if says(&["budget_tokens"]) => {
+                ("`max_output_tokens` has to be above the budget for thinking in `extra`", false)
+            }
+            _ if says(&["tools[", "tools.", "schema for function"]) => {
+                ("its server refused a tool; check the tools' names and `input_schema`", false)
+            }
             _ if says(&["max_tokens", "max_completion_tokens", "max_output_tokens"]) => (
                 "its server refused the cap on output; check `max_output_tokens` and `max_tokens_field`",
                 false,
@@ -142,7 +171,7 @@ impl Setback {
                 "its server refused structured output or this schema; see `structured_output`",
                 false,
             ),
-            _ => ("its server refused the request; `lazaret doctor --call` may show why", false),
+            _ => (REFUSED, false),
         };
         let retries = match header(headers, "x-should-retry") {
             Some("true") => !is_spent,
@@ -158,6 +187,7 @@ impl Setback {
         };
         Self {
             symptom,
+            usage: Usage::default(),
             cause: cause.to_owned(),
             // These turn a request away unread. After any other server error, it may have been billed.
             cost: if code < 500 || matches!(code, 503 | 529) {
@@ -172,6 +202,10 @@ impl Setback {
             },
         }
     }
+}
+
+pub(super) fn malformed(field: &str) -> String {
+    format!("{WRONG_FORMAT}: `{field}` is missing, or has an unknown shape")
 }
 
 fn mentions(said: &str, phrases: &[&str]) -> bool {

@@ -134,6 +134,7 @@ impl ModelTable {
         }
         endpoint.structured_output = self.structured_output.unwrap_or_default();
         endpoint.prompt_caching = self.prompt_caching.unwrap_or(true);
+        endpoint.takes_format_with_tools = provider != Some(Provider::Gemini);
         if endpoint.api != Api::Anthropic {
             refuse_keys([("prompt_caching", self.prompt_caching.is_some())], "Anthropic's API")?;
         } else if endpoint.structured_output == StructuredOutput::Json {

@@ -254,7 +254,8 @@ fn short(shortfall: Shortfall, call: Call, worst_case: u64, flag: &str) -> Failu
     let message = match shortfall {
         Shortfall::Funds { left, .. } if call == Call::Model => {
             format!(
-                "the next model call could cost {}, and {} is left, so it was not sent; raise {flag}",
+                "the next model call could cost {}, and {} is left, so it was not sent; raise {flag}, \
+                 or lower the model's `max_output_tokens`",
                 Usd(worst_case),
                 Usd(left)
             )

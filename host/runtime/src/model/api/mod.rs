@@ -3,7 +3,7 @@
 mod anthropic;
 mod openai_chat;
 mod openai_responses;
-mod usage;
+pub(super) mod usage;
 
 use serde_json::Value;
 
@@ -57,8 +57,9 @@ impl Api {
             Self::Anthropic => anthropic::said(body),
         };
         let has_words = said.as_ref().is_ok_and(|said| said.size() > 0);
-        let usage = usage::read(self, &body["usage"]);
-        Completion { said, usage: usage.filter(|usage| usage.output > 0 || !has_words) }
+        let mut usage = usage::read(self, &body["usage"]);
+        usage.is_complete &= usage.output > 0 || !has_words;
+        Completion { said, usage }
     }
 }
 

@@ -90,6 +90,10 @@ pub(super) fn said(body: &Value) -> Result<Said, NoAnswer> {
         }
     }
     said.text = final_answer.unwrap_or(said.text);
+    let has_commentary = output.iter().any(|item| item["phase"] == "commentary");
+    if has_commentary && said.size() == 0 {
+        return Err(NoAnswer::Unfinished("phase"));
+    }
     let is_plain = |item: &Value| {
         item["type"] == "function_call" || item["type"] == "message" && item["phase"].is_null()
     };

@@ -16,16 +16,12 @@ pub(super) fn value_of(result: CallToolResult, log: impl Fn(&str)) -> Result<Val
     let joined = |part: fn(&ContentBlock) -> Option<&str>| {
         Vec::from_iter(result.content.iter().filter_map(part)).join("\n")
     };
-    let own_text = joined(|block| Some(&block.as_text()?.text));
     if result.is_error == Some(true) {
-        log(&own_text);
+        log(&joined(text_of));
         return Err(Mishap::Failed("it reported an error".to_owned()));
     }
-    // Anything joined to JSON would spoil it.
-    if let Some(value) = result.structured_content.clone().or_else(|| {
-        Some(json_or_text(&own_text)).filter(|value| value.is_object() || value.is_array())
-    }) {
-        return Ok(value);
+    if let Some(value) = &result.structured_content {
+        return Ok(value.clone());
     }
     match (joined(text_of), joined(link_of)) {
         (text, _) if result.content.iter().any(|block| text_of(block).is_some()) => {
