@@ -1,6 +1,7 @@
 //! What was released has to keep working: the Rust API, and guests that were built against it.
 
 mod listing;
+mod stored;
 
 use std::collections::BTreeSet;
 
