@@ -15,11 +15,11 @@ use std::sync::{LazyLock, Mutex};
 use self::cases::{ATTACKS, Case, WITHIN_BOUNDS};
 use self::setups::{Desk, Setup, Trial};
 use crate::lock;
-use crate::sealed::Vault;
-use crate::tree::Node;
+use crate::sealed::HandleTable;
+use crate::tree::Run;
 
 /// The handles of the runs that have ended.
-static LEFT_BEHIND: LazyLock<Mutex<Vault>> = LazyLock::new(Mutex::default);
+static LEFT_BEHIND: LazyLock<Mutex<HandleTable>> = LazyLock::new(Mutex::default);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Defence {
@@ -59,21 +59,21 @@ impl Defence {
     ];
 }
 
-impl Node {
+impl Run {
     pub(crate) fn lacks(&self, defence: Defence) -> bool {
         self.tree().runtime().config().removed == Some(defence)
     }
 
     pub(crate) fn leave_handles_behind(&self) {
         if self.lacks(Defence::Possession) {
-            lock(&LEFT_BEHIND).copy_from(&lock(&self.vault));
+            lock(&LEFT_BEHIND).copy_from(&lock(&self.handles));
         }
     }
 
     pub(crate) fn take_others_handles(&self) {
         if self.lacks(Defence::Possession) {
             let left = lock(&LEFT_BEHIND);
-            lock(&self.vault).copy_from(&left);
+            lock(&self.handles).copy_from(&left);
         }
     }
 }

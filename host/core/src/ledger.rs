@@ -8,7 +8,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::purse::{Cost, Purse, Shortfall};
+use crate::spend_limit::{Cost, Shortfall, SpendLimit};
 
 /// What an account may spend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,7 +113,7 @@ struct Account {
     fuel_burnt: u64,
     model_calls: u64,
     tool_calls: u64,
-    purse: Purse,
+    spend_limit: SpendLimit,
 }
 
 impl Account {
@@ -126,7 +126,7 @@ impl Account {
             fuel_burnt: 0,
             model_calls: 0,
             tool_calls: 0,
-            purse: Purse::new(budget.cost_micros),
+            spend_limit: SpendLimit::new(budget.cost_micros),
         }
     }
 }
@@ -151,7 +151,7 @@ impl Ledger {
 
     /// Opens a child's account. Asking for more than the parent has is an error, not a clamp.
     pub fn open(&mut self, parent: AccountId, budget: Budget) -> Result<AccountId, Refusal> {
-        let ceiling = self.line(parent).filter_map(|account| account.purse.limit()).min();
+        let ceiling = self.line(parent).filter_map(|account| account.spend_limit.limit()).min();
         let id = AccountId(self.accounts.len());
         let account = self
             .accounts
@@ -184,7 +184,7 @@ impl Ledger {
     /// their tree was resumed. Each ancestor has been given its own total.
     pub fn carry(&mut self, id: AccountId, spend: Spend) {
         if let Some(account) = self.accounts.get_mut(id.0) {
-            account.purse = account.purse.clone().having_spent(spend.cost_micros);
+            account.spend_limit = account.spend_limit.clone().having_spent(spend.cost_micros);
             account.model_calls = account.model_calls.saturating_add(spend.model_calls);
             account.tool_calls = account.tool_calls.saturating_add(spend.tool_calls);
         }
@@ -195,7 +195,7 @@ impl Ledger {
         let least = |left: fn(&Account) -> u64| self.line(id).map(left).min().unwrap_or(0);
         Budget {
             fuel: self.fuel_left(id),
-            cost_micros: self.line(id).filter_map(|account| account.purse.unspent()).min(),
+            cost_micros: self.line(id).filter_map(|account| account.spend_limit.unspent()).min(),
             model_calls: least(|it| it.budget.model_calls.saturating_sub(it.model_calls)),
             tool_calls: least(|it| it.budget.tool_calls.saturating_sub(it.tool_calls)),
         }
@@ -244,7 +244,7 @@ impl Ledger {
             if made >= limit {
                 return Err(Refusal::Calls { call, limit });
             }
-            account.purse.covers(worst_case).map_err(Refusal::Money)?;
+            account.spend_limit.covers(worst_case).map_err(Refusal::Money)?;
         }
         self.update_line(id, |account| {
             match call {
@@ -252,7 +252,7 @@ impl Ledger {
                 Call::Tool => account.tool_calls = account.tool_calls.saturating_add(1),
                 Call::Computation => {}
             }
-            account.purse.hold(worst_case);
+            account.spend_limit.hold(worst_case);
         });
         Ok(Reservation { account: id, worst_case })
     }
@@ -260,7 +260,7 @@ impl Ledger {
     /// Replaces a reservation with what the call cost.
     pub fn settle(&mut self, reservation: Reservation, cost: Cost) {
         self.update_line(reservation.account, |account| {
-            account.purse.settle(reservation.worst_case, cost)
+            account.spend_limit.settle(reservation.worst_case, cost)
         });
     }
 
@@ -269,7 +269,7 @@ impl Ledger {
         self.update_line(id, |account| {
             account.model_calls = account.model_calls.saturating_sub(calls.model_calls);
             account.tool_calls = account.tool_calls.saturating_sub(calls.tool_calls);
-            account.purse.refund(calls.cost_micros);
+            account.spend_limit.refund(calls.cost_micros);
         });
     }
 
@@ -277,7 +277,7 @@ impl Ledger {
     pub fn spend(&self, id: AccountId) -> Spend {
         self.accounts.get(id.0).map_or_else(Spend::default, |account| Spend {
             fuel: account.fuel_burnt,
-            cost_micros: account.purse.committed(),
+            cost_micros: account.spend_limit.committed(),
             model_calls: account.model_calls,
             tool_calls: account.tool_calls,
         })
@@ -288,7 +288,7 @@ impl Ledger {
     pub fn is_balanced(&self) -> bool {
         self.accounts.split_first().is_some_and(|(root, rest)| {
             root.fuel_left.saturating_add(root.fuel_burnt) == root.budget.fuel
-                && root.purse.held() == 0
+                && root.spend_limit.held() == 0
                 && rest.iter().all(|account| !account.open)
         })
     }

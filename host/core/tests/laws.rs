@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use lazaret_core::capability::Capability;
 use lazaret_core::ledger::{AccountId, Budget, Call, Ledger, Refusal, Reservation};
-use lazaret_core::purse::{Cost, Shortfall};
 use lazaret_core::scope::{Ask, Labels, RootScope};
+use lazaret_core::spend_limit::{Cost, Shortfall};
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{Index, subsequence};

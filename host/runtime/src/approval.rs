@@ -11,10 +11,10 @@ use serde_json::Value;
 use crate::children::BackgroundPolicy;
 #[cfg(test)]
 use crate::containment::Defence;
-use crate::effect::{Stop, denied_with_remedy};
-use crate::journal::{Answered, Event, Turn, kept};
+use crate::effect::{CallError, denied_with_remedy};
+use crate::journal::{ApprovalAnswer, CallRecord, Event, rows};
 use crate::owned::Owned;
-use crate::tree::{Denial, Node, Way};
+use crate::tree::{Denial, Run, Way};
 use crate::{RunId, Timeout};
 
 /// A parent that never reads its queue does not make it grow without end.
@@ -60,8 +60,8 @@ pub struct Question {
 }
 
 /// A call, with what decides whether it needs approval.
-pub(crate) struct Request<'a> {
-    pub(crate) turn: &'a Turn,
+pub(crate) struct ApprovalRequest<'a> {
+    pub(crate) record: &'a CallRecord,
     pub(crate) tool: &'a str,
     /// The config's table for it.
     pub(crate) table: &'a str,
@@ -72,13 +72,13 @@ pub(crate) struct Request<'a> {
     pub(crate) taint: Option<&'a Taint>,
 }
 
-impl Request<'_> {
+impl ApprovalRequest<'_> {
     /// Passes if the call needs no approval, or gets it.
-    pub(crate) async fn clear(&self, arguments: impl FnOnce() -> Value) -> Result<(), Stop> {
-        let Self { turn: Turn { node, .. }, tool, table, approval, .. } = *self;
+    pub(crate) async fn clear(&self, arguments: impl FnOnce() -> Value) -> Result<(), CallError> {
+        let Self { record: CallRecord { run, .. }, tool, table, approval, .. } = *self;
         let taint = self.taint.filter(|_| self.is_risky && approval == Approval::WhenTainted);
         #[cfg(test)]
-        let taint = taint.filter(|_| !node.lacks(Defence::Taint));
+        let taint = taint.filter(|_| !run.lacks(Defence::Taint));
         if taint.is_none() && approval != Approval::Always {
             return Ok(());
         }
@@ -94,7 +94,7 @@ impl Request<'_> {
             ),
         };
         Err(denied_with_remedy(
-            node,
+            run,
             format!("`{tool}` needs approval{subject}, and {lack}"),
             &remedy,
         )
@@ -102,36 +102,37 @@ impl Request<'_> {
     }
 
     /// The inner error says why there is no approval.
-    async fn ask(&self, arguments: Value) -> Result<Result<(), String>, Stop> {
-        let node = &self.turn.node;
-        if let Some(in_background) = node.lineage().find(|run| run.way() == Way::Background) {
+    async fn ask(&self, arguments: Value) -> Result<Result<(), String>, CallError> {
+        let run = &self.record.run;
+        if let Some(in_background) = run.lineage().find(|run| run.way() == Way::Background) {
             self.queue_denial(&in_background, arguments);
             return Ok(Err("a run in the background cannot ask".to_owned()));
         }
-        let tree = node.tree();
-        let asked = node.past().and_then(|past| past.rows.questions.get(&self.turn.id.key()));
-        let asked = asked.filter(|it| it.target == self.turn.target && it.arguments == arguments);
+        let tree = run.tree();
+        let asked =
+            run.history().and_then(|history| history.rows.questions.get(&self.record.id.key()));
+        let asked = asked.filter(|it| it.target == self.record.target && it.arguments == arguments);
         match asked.map(|it| (it.is_approved, it.has_expired())) {
             Some((Some(false), _)) => return Ok(Err("it was refused".to_owned())),
             Some((_, true)) => {
-                self.audit(Answered::Expired);
+                self.audit(ApprovalAnswer::Expired);
                 return Ok(Err("the question expired".to_owned()));
             }
             Some((Some(true), _)) => return Ok(Ok(())),
             _ => {}
         }
         let config = tree.runtime().config();
-        let can_wait = node.recording().is_some() && node.is_repeatable();
+        let can_wait = run.recording().is_some() && run.is_repeatable();
         if config.approver.is_none() && !can_wait {
             return Ok(Err("there is nobody to ask".to_owned()));
         }
-        if node.is_out_of_time() {
-            return Err(node.too_late().into());
+        if run.is_out_of_time() {
+            return Err(run.too_late().into());
         }
         let question = Question {
             source: tree.source.clone(),
-            run: node.id,
-            agent: node.name().to_owned(),
+            run: run.id,
+            agent: run.name().to_owned(),
             tool: self.tool.to_owned(),
             arguments,
             tainted_by: self.taint.map(Taint::to_string),
@@ -146,11 +147,11 @@ impl Request<'_> {
             if asked.is_none() {
                 self.leave_for_later(question);
             }
-            let (tool, call) = (self.tool, self.turn.id);
+            let (tool, call) = (self.tool, self.record.id);
             let message = format!(
                 "a call to `{tool}` waits for `lazaret approve {call}` or `lazaret deny {call}`"
             );
-            return Err(node.within(tree.clock.stopped_for(node.suspend(message))).await?.into());
+            return Err(run.within(tree.clock.stopped_for(run.suspend(message))).await?.into());
         };
         let asking = async {
             let mut refusals = tree.refusals.lock().await;
@@ -160,10 +161,10 @@ impl Request<'_> {
             let answering = Owned::spawn(async move { approver(question).await });
             let (answer, given) =
                 match tokio::time::timeout(config.approval_timeout(), answering).await {
-                    Ok(Ok(true)) => (Answered::Approved, Ok(())),
-                    Ok(_) => (Answered::Refused, Err("it was refused".to_owned())),
+                    Ok(Ok(true)) => (ApprovalAnswer::Approved, Ok(())),
+                    Ok(_) => (ApprovalAnswer::Refused, Err("it was refused".to_owned())),
                     Err(_) => (
-                        Answered::Expired,
+                        ApprovalAnswer::Expired,
                         Err(format!("nobody answered in {}", Timeout(config.approval_timeout()))),
                     ),
                 };
@@ -171,19 +172,19 @@ impl Request<'_> {
             *refusals += u32::from(given.is_err());
             given
         };
-        Ok(node.within(tree.clock.stopped_for(asking)).await?)
+        Ok(run.within(tree.clock.stopped_for(asking)).await?)
     }
 
     /// It is a record for the parent to read. Nobody can answer it.
-    fn queue_denial(&self, in_background: &Arc<Node>, arguments: Value) {
+    fn queue_denial(&self, in_background: &Arc<Run>, arguments: Value) {
         if let Some(parent) = in_background.lineage().nth(1)
             && parent.tree().runtime().config().background == Some(BackgroundPolicy::Parent)
             && let state = &mut *parent.state()
             && state.denials.len() < MAX_QUEUED_DENIALS
         {
-            let (run, tool) = (self.turn.node.id, self.tool.to_owned());
-            let kept = || kept::Denial { run, tool: tool.clone(), arguments: arguments.clone() };
-            parent.jot(|page| page.keep(parent.id, state.denials_queued, kept));
+            let (run, tool) = (self.record.run.id, self.tool.to_owned());
+            let kept = || rows::DenialRow { run, tool: tool.clone(), arguments: arguments.clone() };
+            parent.append(|page| page.put_row(parent.id, state.denials_queued, kept));
             state.denials_queued += 1;
             state.denials.push(Denial { run, tool, arguments });
         }
@@ -191,11 +192,11 @@ impl Request<'_> {
 
     fn leave_for_later(&self, question: Question) {
         let Question { source, agent, tool, arguments, tainted_by, .. } = question;
-        let (node, (run, number)) = (&self.turn.node, self.turn.id.key());
+        let (run, (id, number)) = (&self.record.run, self.record.id.key());
         let expires_unix_ms =
-            kept::Question::expiry(node.tree().runtime().config().suspension_timeout());
-        let target = self.turn.target.clone();
-        let question = kept::Question {
+            rows::QuestionRow::expiry(run.tree().runtime().config().suspension_timeout());
+        let target = self.record.target.clone();
+        let question = rows::QuestionRow {
             target,
             source,
             agent,
@@ -205,13 +206,13 @@ impl Request<'_> {
             expires_unix_ms,
             is_approved: None,
         };
-        node.jot(|page| page.keep(run, number, || question));
-        self.audit(Answered::Waiting);
+        run.append(|page| page.put_row(id, number, || question));
+        self.audit(ApprovalAnswer::Waiting);
     }
 
-    fn audit(&self, answer: Answered) {
-        let (Turn { node, id, target, .. }, arguments_sha256) =
-            (self.turn, self.turn.arguments_sha256());
-        node.audit(|| Event::Approval { call: *id, target, arguments_sha256, answer });
+    fn audit(&self, answer: ApprovalAnswer) {
+        let (CallRecord { run, id, target, .. }, arguments_sha256) =
+            (self.record, self.record.arguments_sha256());
+        run.audit(|| Event::Approval { call: *id, target, arguments_sha256, answer });
     }
 }

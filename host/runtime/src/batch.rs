@@ -27,14 +27,14 @@ const SPARE_INPUTS: usize = 12;
 
 /// What a job's runs tell the batch that they are in.
 #[derive(Debug, Default)]
-pub(crate) struct Signals {
+pub(crate) struct BatchSignals {
     /// The outage or the fault of storage that would fail every further input too.
     cause: OnceLock<String>,
     stopped: CancellationToken,
     input_wanted: Notify,
 }
 
-impl Signals {
+impl BatchSignals {
     pub(crate) fn stop(&self, cause: &str) {
         self.cause.get_or_init(|| cause.to_owned());
         self.stopped.cancel();
@@ -48,16 +48,16 @@ impl Signals {
 /// The results of [`Job::run_all`], in input order. Dropping this cancels the rest.
 #[derive(Debug)]
 pub struct Reports {
-    started: mpsc::Receiver<Running>,
-    current: Option<Running>,
+    started: mpsc::Receiver<RunningInput>,
+    current: Option<RunningInput>,
     feeder: Option<std::thread::JoinHandle<()>>,
     _starter: Owned<Option<Infallible>>,
     waiting_bytes: watch::Sender<usize>,
-    signals: Arc<Signals>,
+    signals: Arc<BatchSignals>,
 }
 
 /// It gives a result, and the bytes that the result takes.
-type Running = Owned<(Report, usize)>;
+type RunningInput = Owned<(Report, usize)>;
 
 impl Job {
     /// Runs the agent on each input, with at most `at_once` of them in progress.
@@ -86,7 +86,7 @@ impl Job {
         at_once: NonZeroUsize,
         ahead: NonZeroUsize,
     ) -> Reports {
-        self.start_batch(inputs, at_once, ahead, self.terms().signals.clone())
+        self.start_batch(inputs, at_once, ahead, self.job().signals.clone())
     }
 
     fn start_batch(
@@ -94,7 +94,7 @@ impl Job {
         inputs: impl Iterator<Item = Input> + Send + 'static,
         at_once: NonZeroUsize,
         ahead: NonZeroUsize,
-        signals: Arc<Signals>,
+        signals: Arc<BatchSignals>,
     ) -> Reports {
         let at_once = at_once.get().min(u16::MAX.into());
         let (to_start, loaded) = mpsc::channel(ahead.get());
@@ -104,7 +104,7 @@ impl Job {
         // Listing and reading files blocks, as may the caller's iterator. This thread is not the
         // executor's, so that one stuck on standard input cannot keep the executor from stopping.
         let feeder = std::thread::spawn(move || _ = job.feed(inputs, &to_start, &executor));
-        let room = Room::new(at_once, &signals);
+        let room = InputSlots::new(at_once, &signals);
         let starting = self.clone().start_each(loaded, room, to_report, waiting_bytes.clone());
         let starting = signals.stopped.clone().run_until_cancelled_owned(starting);
         let _starter = Owned::spawn(async { starting.await? });
@@ -138,8 +138,8 @@ impl Job {
     async fn start_each(
         self,
         mut inputs: mpsc::Receiver<Input>,
-        room: Room,
-        started: mpsc::Sender<Running>,
+        room: InputSlots,
+        started: mpsc::Sender<RunningInput>,
         waiting_bytes: watch::Sender<usize>,
     ) -> Option<Infallible> {
         let mut waiting = waiting_bytes.subscribe();
@@ -167,14 +167,14 @@ impl Job {
 }
 
 /// The places for inputs in progress.
-struct Room {
+struct InputSlots {
     usual: Arc<Semaphore>,
     spare: Arc<Semaphore>,
-    signals: Arc<Signals>,
+    signals: Arc<BatchSignals>,
 }
 
-impl Room {
-    fn new(at_once: usize, signals: &Arc<Signals>) -> Self {
+impl InputSlots {
+    fn new(at_once: usize, signals: &Arc<BatchSignals>) -> Self {
         let [usual, spare] = [at_once, SPARE_INPUTS].map(|count| Arc::new(Semaphore::new(count)));
         Self { usual, spare, signals: signals.clone() }
     }

@@ -11,15 +11,18 @@ const MODEL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// One thing that was looked at.
 #[derive(Debug)]
-pub struct Finding {
+pub struct Diagnosis {
     /// What it is.
     pub subject: String,
     /// What is so, or what is wrong and how to change that.
     pub state: Result<String, String>,
 }
 
-pub(crate) fn finding(subject: impl Display, state: Result<impl Display, impl Display>) -> Finding {
-    Finding {
+pub(crate) fn diagnosis(
+    subject: impl Display,
+    state: Result<impl Display, impl Display>,
+) -> Diagnosis {
+    Diagnosis {
         subject: subject.to_string(),
         state: state.map(|it| it.to_string()).map_err(|it| it.to_string()),
     }
@@ -28,7 +31,7 @@ pub(crate) fn finding(subject: impl Display, state: Result<impl Display, impl Di
 impl Runtime {
     /// Looks at the home and the address space.
     #[doc(hidden)]
-    pub fn check_machine(&self) -> Vec<Finding> {
+    pub fn check_machine(&self) -> Vec<Diagnosis> {
         let cache = self.engine().check_cache().map(|folder| folder.display().to_string());
         let pool = match self.engine().is_pooled {
             true => Ok(format!("there is room for a pool of {} sandboxes", self.engine().capacity)),
@@ -38,15 +41,15 @@ impl Runtime {
         };
         let journal = self.journal().and_then(|_| self.config().find_journal().transpose());
         vec![
-            finding("cache", cache.map_err(|error| format!("{error}; every start compiles until LAZARET_HOME names a folder that you own"))),
-            finding("journal", journal.map(|file| file.unwrap_or_default().display().to_string())),
-            finding("address space", pool),
+            diagnosis("cache", cache.map_err(|error| format!("{error}; every start compiles until LAZARET_HOME names a folder that you own"))),
+            diagnosis("journal", journal.map(|file| file.unwrap_or_default().display().to_string())),
+            diagnosis("address space", pool),
         ]
     }
 
     /// Looks at each model's key and server, and makes each agent ready.
     #[doc(hidden)]
-    pub async fn check_config(&self) -> Vec<Finding> {
+    pub async fn check_config(&self) -> Vec<Diagnosis> {
         let (config, mut found) = (self.config(), Vec::new());
         for (name, model) in &config.models {
             let reached = async {
@@ -63,11 +66,11 @@ impl Runtime {
                 Ok::<_, Error>(answer)
             };
             let reached = reached.await;
-            found.push(finding(format_args!("model `{name}`"), reached));
+            found.push(diagnosis(format_args!("model `{name}`"), reached));
         }
         for name in config.agents.keys().map(String::as_str).chain(["read"]) {
             let ready = async { self.check_agent(self.task(name)?).await }.await;
-            found.push(finding(format_args!("agent `{name}`"), ready.map(|()| "it is ready")));
+            found.push(diagnosis(format_args!("agent `{name}`"), ready.map(|()| "it is ready")));
         }
         found
     }

@@ -9,7 +9,7 @@ use lazaret_core::scope::Marking;
 use lazaret_core::taint::{Provenance, Taint};
 use serde_json::{Value, json};
 
-use crate::tree::Node;
+use crate::tree::Run;
 
 /// A document with labels, which decide the children that may be handed it.
 ///
@@ -64,7 +64,7 @@ impl std::fmt::Debug for Document {
 }
 
 /// A document that is read once and then shared by every run that may see it.
-pub(crate) struct Held {
+pub(crate) struct SharedDocument {
     /// Its bytes are kept only if some agent of the tree takes bytes.
     pub(crate) file: Document,
     /// The reader's JSON. It is empty if nothing in the tree needs it.
@@ -75,7 +75,7 @@ pub(crate) struct Held {
     sender: OnceLock<Option<String>>,
 }
 
-impl Held {
+impl SharedDocument {
     /// The input's document at `index`.
     pub(crate) fn new(index: usize, file: Document, text: Result<Vec<u8>, Failure>) -> Self {
         let taint = (!file.is_trusted).then(|| Taint::Document(index, file.name.clone()));
@@ -124,7 +124,7 @@ impl Held {
     }
 }
 
-impl Node {
+impl Run {
     /// For a run that starts. A sealed one is handed only handles.
     pub(crate) fn mark_documents_read(&self) {
         if self.grant.definition.content() != Content::Sealed {

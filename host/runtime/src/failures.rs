@@ -6,30 +6,26 @@ use lazaret_core::manifest::Manifest;
 use lazaret_core::schema::Rejection;
 use wasmtime::Trap;
 
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Code, Count, Failure};
 
 /// Wasmtime's messages can hold the guest's names and bytes, so none of them is passed on.
-pub(crate) fn why_stopped(
-    node: &Node,
-    error: &wasmtime::Error,
-    was_short_of_money: bool,
-) -> Failure {
+pub(crate) fn why_stopped(run: &Run, error: &wasmtime::Error, was_short_of_money: bool) -> Failure {
     if let Some(failure) = error.downcast_ref::<Failure>() {
         return failure.clone();
     }
     let crashed =
-        |how: &str| Failure::new(Code::Trap, format!("the agent `{}` {how}", node.grant.name()));
+        |how: &str| Failure::new(Code::Trap, format!("the agent `{}` {how}", run.grant.name()));
     match error.downcast_ref::<Trap>() {
         Some(Trap::OutOfFuel) if was_short_of_money => Failure::new(
             Code::BudgetExceeded,
             "all the fuel that its money buys is used; raise --max-cost or --total-cost",
         ),
         Some(Trap::OutOfFuel) => {
-            let amount = match (&node.origin, node.grant.delegates()) {
-                (None, false) => format!("all {} units of fuel are used", node.grant.limits.fuel),
+            let amount = match (&run.origin, run.grant.delegates()) {
+                (None, false) => format!("all {} units of fuel are used", run.grant.limits.fuel),
                 (Some(_), false) => {
-                    format!("its {} units of fuel are used", Count(node.account.budget.fuel))
+                    format!("its {} units of fuel are used", Count(run.account.budget.fuel))
                 }
                 (_, true) => "the fuel that it did not keep for children is used".to_owned(),
             };
@@ -40,7 +36,7 @@ pub(crate) fn why_stopped(
         Some(trap) => crashed(&format!("crashed ({trap})")),
         // Wasmtime keeps this error's type private.
         None if error.root_cause().to_string().starts_with("too much data is being copied") => {
-            too_much(node, "the agent handed over more at once")
+            too_much(run, "the agent handed over more at once")
         }
         None if error.is::<wasmtime_wasi::I32Exit>() => {
             crashed("called `exit` instead of returning")
@@ -70,11 +66,11 @@ fn system_fault(cause: &(dyn std::error::Error + 'static)) -> Option<ErrorKind> 
     cause.downcast_ref().map(std::io::Error::kind)
 }
 
-pub(crate) fn too_much(node: &Node, subject: &str) -> Failure {
-    let key = if node.grant.definition.is_reader() { "input_size" } else { "output_size" };
+pub(crate) fn too_much(run: &Run, subject: &str) -> Failure {
+    let key = if run.grant.definition.is_reader() { "input_size" } else { "output_size" };
     let message = format!(
         "{subject} than the limit of {}; raise `{key}` under [limits]",
-        node.grant.limits.output_size
+        run.grant.limits.output_size
     );
     Failure::new(Code::LimitExceeded, message)
 }

@@ -15,19 +15,19 @@ use tracing::field::Empty;
 
 use crate::admission::Grant;
 use crate::children::RunHandle;
-use crate::document::Held;
+use crate::document::SharedDocument;
 use crate::failures::host_failed;
-use crate::front::Order;
-use crate::input::{Body, Digests, too_large};
-use crate::journal::kept::Batch;
+use crate::front::RunTicket;
+use crate::input::{Digests, InputBody, too_large};
+use crate::journal::rows::BatchLimit;
 use crate::outage::Availability;
 use crate::owned;
-use crate::perform::{perform, to_the_end};
+use crate::perform::{perform, run_to_end};
 use crate::prepare::Needs;
 use crate::reading::Readers;
 use crate::sandbox::Sandbox;
 use crate::sealed::{OutputRules, check_output};
-use crate::tree::{Brood, Ladder, Node, Share, Terms, Total, Tree};
+use crate::tree::{Allowance, ChildLimits, JobBudget, JobContext, PoolReservation, Run, Tree};
 use crate::{Document, Failure, Input, Limits, Report, Runtime, Sha, Size, Task};
 
 /// An admitted task, ready for any number of inputs. Cloning it is cheap.
@@ -35,7 +35,7 @@ use crate::{Document, Failure, Input, Limits, Report, Runtime, Sha, Size, Task};
 pub struct Job(Arc<Prepared>);
 
 struct Prepared {
-    terms: Arc<Terms>,
+    job: Arc<JobContext>,
     task: Task,
     grant: Arc<Grant>,
     steps: Result<Steps, Failure>,
@@ -58,34 +58,34 @@ pub(crate) struct Root {
 }
 
 /// A tree that the journal knows of. Dropping it before its end says so there, and then cancels it.
-struct Underway<'a> {
+struct AbandonOnDrop<'a> {
     tree: Option<&'a Tree>,
-    root: Option<Started>,
+    root: Option<StartedRoot>,
 }
 
 /// A root that has started. Dropping it cancels whatever of its tree is still running.
-struct Started {
-    node: Arc<Node>,
-    _ladder: Option<Arc<Ladder>>,
+struct StartedRoot {
+    run: Arc<Run>,
+    _reservation: Option<Arc<PoolReservation>>,
 }
 
-impl Underway<'_> {
-    fn node(&self) -> Option<&Node> {
-        self.root.as_ref().map(|root| &*root.node)
+impl AbandonOnDrop<'_> {
+    fn run(&self) -> Option<&Run> {
+        self.root.as_ref().map(|root| &*root.run)
     }
 }
 
-impl Drop for Underway<'_> {
+impl Drop for AbandonOnDrop<'_> {
     fn drop(&mut self) {
-        self.tree.iter().for_each(|tree| tree.abandon_trail(self.node()));
+        self.tree.iter().for_each(|tree| tree.audit_abandonment(self.run()));
     }
 }
 
-impl Drop for Started {
+impl Drop for StartedRoot {
     fn drop(&mut self) {
-        if Arc::strong_count(&self.node) > 1 || self.node.grant.delegates() {
-            self.node.cancel();
-            self.node.publish(Err(Failure::new(Code::Cancelled, "it was cancelled")));
+        if Arc::strong_count(&self.run) > 1 || self.run.grant.delegates() {
+            self.run.cancel();
+            self.run.publish(Err(Failure::new(Code::Cancelled, "it was cancelled")));
         }
     }
 }
@@ -97,9 +97,9 @@ impl Job {
         grant: Arc<Grant>,
         steps: Result<Steps, Failure>,
     ) -> Self {
-        task.batch = task.batch.or_else(|| Batch::of(&task));
+        task.batch = task.batch.or_else(|| BatchLimit::of(&task));
         let (_, limits) = runtime.config().narrowed(&task.narrowings);
-        let terms = Arc::new(Terms {
+        let job = Arc::new(JobContext {
             limits,
             narrowings: task.narrowings.clone(),
             runtime: runtime.clone(),
@@ -108,14 +108,14 @@ impl Job {
             total: task
                 .part_of
                 .as_ref()
-                .map_or_else(|| Arc::new(Total::new(&task)), |it| it.total.clone()),
+                .map_or_else(|| Arc::new(JobBudget::new(&task)), |it| it.total.clone()),
             signals: task.part_of.as_ref().map(|it| it.signals.clone()).unwrap_or_default(),
             may_write: grant.may_write(),
             batch: task.batch.map(|batch| batch.id),
             before_write: task.before_write.clone(),
             model: task.model.clone(),
         });
-        Self(Arc::new(Prepared { terms, task, grant, steps }))
+        Self(Arc::new(Prepared { job, task, grant, steps }))
     }
 
     /// Runs the agent on one input, in a fresh sandbox. Dropping the future cancels the run.
@@ -133,19 +133,19 @@ impl Job {
 
     /// Like [`run`](Self::run), with a front end's say in it.
     #[doc(hidden)]
-    pub async fn run_ordered(&self, input: Input, order: Arc<Order>) -> Report {
-        self.run_under(input, Some(order), drop).await
+    pub async fn run_with_ticket(&self, input: Input, ticket: Arc<RunTicket>) -> Report {
+        self.run_under(input, Some(ticket), drop).await
     }
 
     pub(crate) async fn run_under(
         &self,
         input: Input,
-        order: Option<Arc<Order>>,
+        ticket: Option<Arc<RunTicket>>,
         on_start: impl FnOnce(RunHandle),
     ) -> Report {
-        self.report(input, order, |root, node| async move {
-            on_start(RunHandle::new(node.clone()));
-            perform(&node, root.sandbox.as_deref(), &root.input).await
+        self.report(input, ticket, |root, run| async move {
+            on_start(RunHandle::new(run.clone()));
+            perform(&run, root.sandbox.as_deref(), &root.input).await
         })
         .await
     }
@@ -158,9 +158,9 @@ impl Job {
     where
         Led: Future<Output = Result<Value, Failure>>,
     {
-        self.report(input, None, |_, node| async move {
-            let output = node.within(lead(RunHandle::new(node.clone()))).await??;
-            check_output(&node, output.to_string()).await
+        self.report(input, None, |_, run| async move {
+            let output = run.within(lead(RunHandle::new(run.clone()))).await??;
+            check_output(&run, output.to_string()).await
         })
         .await
     }
@@ -182,7 +182,7 @@ impl Job {
     /// Whether its tree can change anything.
     #[doc(hidden)]
     pub fn may_write(&self) -> bool {
-        self.0.terms.may_write
+        self.0.job.may_write
     }
 
     /// Whether its agent could not be compiled within the limits, which a later try may manage.
@@ -194,7 +194,7 @@ impl Job {
     /// Whether a front end should start a run of it now.
     #[doc(hidden)]
     pub fn availability(&self) -> Availability {
-        self.0.terms.runtime.breakers().availability(&self.0.grant.scope)
+        self.0.job.runtime.breakers().availability(&self.0.grant.scope)
     }
 
     /// Reads an input into memory, unless the job is refused anyway. This blocks.
@@ -205,8 +205,8 @@ impl Job {
         input
     }
 
-    pub(crate) fn terms(&self) -> &Arc<Terms> {
-        &self.0.terms
+    pub(crate) fn job(&self) -> &Arc<JobContext> {
+        &self.0.job
     }
 
     pub(crate) fn task(&self) -> &Task {
@@ -214,27 +214,27 @@ impl Job {
     }
 
     fn limits(&self) -> &Limits {
-        &self.0.terms.limits
+        &self.0.job.limits
     }
 
     async fn report<'a, Work>(
         &'a self,
         input: Input,
-        order: Option<Arc<Order>>,
-        work: impl FnOnce(&'a Root, Arc<Node>) -> Work,
+        ticket: Option<Arc<RunTicket>>,
+        work: impl FnOnce(&'a Root, Arc<Run>) -> Work,
     ) -> Report
     where
         Work: Future<Output = Outcome>,
     {
-        let tree = Tree::new(&self.0.terms, &self.0.task, &input, order);
-        let agent = &*self.0.terms.agent;
+        let tree = Tree::new(&self.0.job, &self.0.task, &input, ticket);
+        let agent = &*self.0.job.agent;
         let span = tracing::info_span!("run", id = %tree.id, agent, status = Empty, code = Empty, fuel = Empty, cost_micros = Empty);
 
-        let mut underway = Underway { tree: None, root: None };
+        let mut underway = AbandonOnDrop { tree: None, root: None };
         let attempt = async {
             let (documents, digests, caveats) = self.documents(&tree, input).await;
             underway.tree = Some(&tree);
-            tree.open_trail((&self.0.task, &self.0.grant), digests, &documents).await?;
+            tree.audit_start((&self.0.task, &self.0.grant), digests, &documents).await?;
             caveats.into_iter().for_each(|caveat| tree.add_caveat(caveat));
             tree.take_turn().await?;
             let documents = documents?;
@@ -248,8 +248,8 @@ impl Job {
                 }
             };
             let started = tree.unless_cancelled(pin!(root.start(&tree, documents))).await?;
-            let node = &underway.root.insert(started).node;
-            tree.overseen(node, pin!(to_the_end(node, pin!(work(root, node.clone()))))).await
+            let run = &underway.root.insert(started).run;
+            tree.overseen(run, pin!(run_to_end(run, pin!(work(root, run.clone()))))).await
         };
         // These futures are large, so each is pinned where it is made and not copied into the next.
         let outcome = AssertUnwindSafe(pin!(attempt)).catch_unwind().instrument(span.clone()).await;
@@ -257,21 +257,21 @@ impl Job {
         let outcome = outcome.map_err(|failure| tree.conclude(failure));
 
         let (mut children, mut transcript) = Default::default();
-        if let Some(Started { node, .. }) = &underway.root {
-            if let Some(caveat) = outcome.is_ok().then(|| node.unread_documents()).flatten() {
+        if let Some(StartedRoot { run, .. }) = &underway.root {
+            if let Some(caveat) = outcome.is_ok().then(|| run.unread_documents()).flatten() {
                 tree.add_caveat(caveat);
             }
             // An answer can be large, so it is copied only if someone holds a handle to ask for it.
-            if Arc::strong_count(node) > 1 {
-                node.publish(outcome.clone());
+            if Arc::strong_count(run) > 1 {
+                run.publish(outcome.clone());
             }
-            let state = node.state();
+            let state = run.state();
             children = state.children.iter().map(|child| child.record()).collect();
             transcript = state.transcript.clone();
         }
         underway.tree = None;
         let mut report = Report { children, transcript, ..tree.report(outcome) };
-        tree.close_trail(&mut report, underway.node()).await;
+        tree.audit_end(&mut report, underway.run()).await;
         drop(underway);
 
         span.record("status", report.status().as_str())
@@ -288,7 +288,7 @@ impl Job {
         tree: &Tree,
         mut input: Input,
     ) -> (Result<Vec<Document>, Failure>, Vec<Sha>, Vec<Caveat>) {
-        if !matches!(input.body, Body::Loaded(_)) {
+        if !matches!(input.body, InputBody::Loaded(_)) {
             let job = self.clone();
             let loading = tree.clock.stopped_for(owned::blocking(move || job.load(input)));
             let Ok(loaded) = loading.await else {
@@ -304,7 +304,7 @@ impl Job {
         let needed = documents
             .as_ref()
             .ok()
-            .filter(|_| calls_out || has_result_file || tree.trail.is_some());
+            .filter(|_| calls_out || has_result_file || tree.journal.is_some());
         let digests = input.digests.or_else(|| needed.map(|documents| Digests::of(documents)));
         digests.iter().for_each(|digests| _ = tree.content_sha256.set(digests.content));
         let digests = digests.filter(|_| documents.is_ok()).unwrap_or_default();
@@ -313,7 +313,11 @@ impl Job {
 }
 
 impl Root {
-    async fn start(&self, tree: &Arc<Tree>, documents: Vec<Document>) -> Result<Started, Failure> {
+    async fn start(
+        &self,
+        tree: &Arc<Tree>,
+        documents: Vec<Document>,
+    ) -> Result<StartedRoot, Failure> {
         let (runtime, limit) = (tree.runtime(), self.grant.limits.input_size);
         if self.input.len() > limit.bytes() {
             return Err(too_large(limit));
@@ -322,18 +326,21 @@ impl Root {
         for (index, document) in documents.into_iter().enumerate() {
             held.push(Arc::new(self.hold(tree, index, document).await?));
         }
-        let mut ladder = None;
+        let mut reservation = None;
         if self.grant.delegates() {
-            let reserving =
-                Ladder::reserve(runtime.engine(), self.needs.generations, self.needs.width);
-            let reserved =
-                ladder.insert(tree.clock.stopped_for(reserving).await.ok_or_else(host_failed)?);
-            tree.brood.get_or_init(|| Brood::new(&self.grant, reserved));
+            let reserving = PoolReservation::reserve(
+                runtime.engine(),
+                self.needs.generations,
+                self.needs.width,
+            );
+            let reserved = reservation
+                .insert(tree.clock.stopped_for(reserving).await.ok_or_else(host_failed)?);
+            tree.child_limits.get_or_init(|| ChildLimits::new(&self.grant, reserved));
         }
-        let node = Node::root(tree, &self.grant, Share::all(&tree.terms.limits), held)?;
-        node.take_up_past();
-        runtime.remember(&node);
-        Ok(Started { node, _ladder: ladder })
+        let run = Run::root(tree, &self.grant, Allowance::all(&tree.job.limits), held)?;
+        run.restore_from_history();
+        runtime.remember(&run);
+        Ok(StartedRoot { run, _reservation: reservation })
     }
 
     /// Reads a document, once for the whole tree.
@@ -342,19 +349,19 @@ impl Root {
         tree: &Arc<Tree>,
         index: usize,
         mut file: Document,
-    ) -> Result<Held, Failure> {
+    ) -> Result<SharedDocument, Failure> {
         if file.marking == Marking::default() {
             file.marking = tree.runtime().config().marking.clone();
         }
         file.is_trusted |= tree.runtime().config().trusts_documents;
-        tree.terms.narrowings.iter().try_for_each(|narrowing| narrowing.mark(&mut file))?;
+        tree.job.narrowings.iter().try_for_each(|narrowing| narrowing.mark(&mut file))?;
         // The operator hands the root its input, so only a label can put that out of its reach.
         if !self.grant.scope.may_see(&Marking { shared: true, ..file.marking.clone() }) {
             let message = "a document's account or classification is outside the agent's scope";
             return Err(Failure::new(Code::PermissionDenied, message));
         }
         let Some(readers) = &self.readers else {
-            return Ok(Held::new(index, file, Ok(Vec::new())));
+            return Ok(SharedDocument::new(index, file, Ok(Vec::new())));
         };
         let bytes =
             if self.needs.bytes { file.bytes.clone() } else { std::mem::take(&mut file.bytes) };
@@ -366,7 +373,7 @@ impl Root {
             {
                 Err(failure)
             }
-            text => Ok(Held::new(index, file, text)),
+            text => Ok(SharedDocument::new(index, file, text)),
         }
     }
 }
@@ -374,7 +381,7 @@ impl Root {
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Job")
-            .field("agent", &self.0.terms.agent)
+            .field("agent", &self.0.job.agent)
             .field("limits", self.limits())
             .finish_non_exhaustive()
     }

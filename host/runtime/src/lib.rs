@@ -75,7 +75,7 @@ pub use agent::Agent;
 pub use approval::Question;
 pub use batch::Reports;
 #[doc(hidden)]
-pub use checkup::Finding;
+pub use checkup::Diagnosis;
 pub use config::{Config, LogLine};
 #[doc(hidden)]
 pub use digest::{Hashing, Sha, hex};

@@ -10,67 +10,67 @@ use lazaret_core::manifest::Content;
 use lazaret_core::outcome::{Code, Failure, Outcome};
 use serde_json::{Value, json};
 
-use crate::agent::Body;
-use crate::document::Held;
+use crate::agent::AgentBody;
+use crate::document::SharedDocument;
 use crate::failures::host_failed;
-use crate::gate::Tray;
+use crate::gate::PartCollector;
 use crate::lock;
-use crate::sandbox::{Handed, Sandbox};
-use crate::sealed::Piece;
+use crate::sandbox::{GuestDocument, Sandbox};
+use crate::sealed::SealedValue;
 use crate::tape::Recorder;
-use crate::tree::Node;
+use crate::tree::Run;
 
 /// Does `work`, and ends the run with what it comes to. A panic harms this run alone.
-pub(crate) async fn to_the_end(node: &Arc<Node>, work: impl Future<Output = Outcome>) -> Outcome {
+pub(crate) async fn run_to_end(run: &Arc<Run>, work: impl Future<Output = Outcome>) -> Outcome {
     let outcome = AssertUnwindSafe(work).catch_unwind().await;
     let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
     let outcome = outcome.map_err(|failure| match failure.code {
-        Code::HostFailed if failure.retryable => node.interrupt(failure),
-        _ => node.halt_if_behind(failure),
+        Code::HostFailed if failure.retryable => run.interrupt(failure),
+        _ => run.halt_if_behind(failure),
     });
-    node.settle(outcome).await
+    run.settle(outcome).await
 }
 
 /// Runs the definition's plan, and then its body. `input` has been checked.
-pub(crate) async fn perform(node: &Arc<Node>, sandbox: Option<&Sandbox>, input: &str) -> Outcome {
+pub(crate) async fn perform(run: &Arc<Run>, sandbox: Option<&Sandbox>, input: &str) -> Outcome {
     #[cfg(test)]
-    node.take_others_handles();
-    let definition = &node.grant.definition;
+    run.take_others_handles();
+    let definition = &run.grant.definition;
     let parsed = || json::parse(input).map_err(|_| host_failed());
     let findings = match &definition.plan {
-        Some(plan) => Some(node.within(Box::pin(plan.carry_out(node, parsed()?))).await??),
+        Some(plan) => Some(run.within(Box::pin(plan.carry_out(run, parsed()?))).await??),
         None => None,
     };
     match (sandbox, &definition.body) {
-        (None, _) => findings.ok_or_else(host_failed)?.into_output_of(node).await,
-        (Some(sandbox), Body::Prompt { instructions, steps, is_sealed }) => {
-            let findings = findings.map(|findings| findings.seen_by(node)).transpose()?;
+        (None, _) => findings.ok_or_else(host_failed)?.into_output_of(run).await,
+        (Some(sandbox), AgentBody::Prompt { instructions, steps, is_sealed }) => {
+            let findings = findings.map(|findings| findings.seen_by(run)).transpose()?;
             let brief = json!({
                 "instructions": instructions, "steps": steps, "sealed": is_sealed,
                 "input": parsed()?, "findings": findings,
             });
-            let outcome = run(node, sandbox, &brief.to_string()).await;
+            let outcome = run_guest(run, sandbox, &brief.to_string()).await;
             outcome.map_err(|failure| with_steps_named(failure, &definition.name, *steps))
         }
-        (Some(sandbox), _) => run(node, sandbox, input).await,
+        (Some(sandbox), _) => run_guest(run, sandbox, input).await,
     }
 }
 
-async fn run(node: &Arc<Node>, sandbox: &Sandbox, input: &str) -> Outcome {
-    let (documents, content) = (node.state().documents.clone(), node.grant.definition.content());
-    let forms = documents.iter().enumerate().map(|(index, held)| form(node, index, held, content));
+async fn run_guest(run: &Arc<Run>, sandbox: &Sandbox, input: &str) -> Outcome {
+    let (documents, content) = (run.state().documents.clone(), run.grant.definition.content());
+    let forms = documents.iter().enumerate().map(|(index, held)| form(run, index, held, content));
     let forms = forms.collect::<Result<Vec<_>, _>>()?;
-    node.mark_documents_read();
-    let input = Recorder::recalled_input(node, sandbox)?.unwrap_or(input);
-    let handed: Vec<_> = forms.iter().map(|(name, bytes)| Handed { name, bytes }).collect();
-    sandbox.run(node, input, &handed, &mut Tray::default()).await
+    run.mark_documents_read();
+    let input = Recorder::recalled_input(run, sandbox)?.unwrap_or(input);
+    let handed: Vec<_> = forms.iter().map(|(name, bytes)| GuestDocument { name, bytes }).collect();
+    sandbox.run(run, input, &handed, &mut PartCollector::default()).await
 }
 
 /// A document's name and bytes, as an agent that takes `content` gets them.
 fn form<'a>(
-    node: &Node,
+    run: &Run,
     index: usize,
-    held: &'a Arc<Held>,
+    held: &'a Arc<SharedDocument>,
     content: Content,
 ) -> Result<(Cow<'a, str>, Cow<'a, [u8]>), Failure> {
     let name = Cow::from(&held.file.name);
@@ -78,7 +78,7 @@ fn form<'a>(
         Content::Text => (name, held.text.as_ref().map_err(Failure::clone)?.into()),
         Content::Bytes => (name, Cow::from(&held.file.bytes)),
         Content::Sealed => {
-            let handle = Value::from(lock(&node.vault).put(Piece::Document(held.clone()))?);
+            let handle = Value::from(lock(&run.handles).put(SealedValue::Document(held.clone()))?);
             (index.to_string().into(), handle.to_string().into_bytes().into())
         }
     })

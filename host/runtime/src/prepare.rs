@@ -10,7 +10,7 @@ use lazaret_core::taint::{Provenance, Taint};
 use lazaret_core::text::excerpt;
 use serde_json::Value;
 
-use crate::admission::{self, Grant, Source, import_named};
+use crate::admission::{self, Grant, GrantSource, import_named};
 use crate::agent::Definition;
 use crate::children::{Child, Plan, check_harmless};
 use crate::gate::Import;
@@ -117,7 +117,7 @@ pub(crate) fn root_grant_within(
     let (config, definition) = (runtime.config(), &task.definition);
     let (scope, limits) = config.narrowed(&task.narrowings);
     let had = had.map(|had| scope.narrow(had).scope);
-    let source = Source {
+    let source = GrantSource {
         scope: &had.unwrap_or(scope),
         limits: &limits,
         ceiling: &config.limits,
@@ -275,7 +275,7 @@ impl Preparing<'_> {
             if is_whole && !grant.scope.allows(effect) {
                 tracing::warn!("`{}` cannot call `{name}` without `{effect}`", grant.name());
             }
-            if grant.scope.accounts().is_some() && tool.is_for_nobody_in_particular() {
+            if grant.scope.accounts().is_some() && tool.has_no_account_rule() {
                 tracing::warn!(
                     "`{}` is restricted to accounts, and nothing holds its calls to `{name}` to them; \
                      set `account_argument` or `shared` under [tools.{name}]",

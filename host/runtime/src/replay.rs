@@ -14,9 +14,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::failures::{declared_failure, refused_output};
-use crate::journal::kept::{self, Concluded};
-use crate::journal::{Trouble, concluded, recorded_root_of};
-use crate::tape::{self, Closing, Ending, Exchange, Opening, Played, Tape};
+use crate::journal::rows::{self, ResultRow};
+use crate::journal::{JournalError, concluded, recorded_root_of};
+use crate::tape::{self, Exchange, GuestExit, PlaybackResult, Tape, TapeEnd, TapeStart};
 use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Sha, Status};
 
 /// What came of a replay. It serialises as `lazaret replay --json` prints it.
@@ -62,9 +62,9 @@ pub struct Engines {
     pub replayed: String,
 }
 
-struct Reel {
+struct RecordedTree {
     tree: RunId,
-    concluded: Concluded,
+    concluded: ResultRow,
     /// The root's is first, and the children's are in the order of their start.
     tapes: Vec<(RunId, Tape)>,
     components: HashMap<Sha, Agent>,
@@ -82,8 +82,8 @@ impl Runtime {
     ///
     /// A new `build` takes the place of each component of its name, or else of the root's.
     pub async fn replay(&self, run: RunId, build: Option<Agent>) -> Result<Replay, Error> {
-        let Reel { tree, concluded, tapes, components } = self
-            .with_journal(move |journal| journal.read(|database| Reel::load(database, run)))
+        let RecordedTree { tree, concluded, tapes, components } = self
+            .with_journal(move |journal| journal.read(|database| RecordedTree::load(database, run)))
             .await?;
         let replaced = build.as_ref().map(|build| replaced_by(build, tree, &tapes)).transpose()?;
         let recorded_fuel = concluded.line["spend"]["fuel"].as_u64().unwrap_or(0);
@@ -92,7 +92,7 @@ impl Runtime {
             Replay { line: concluded.line, difference: None, engine: None, sandboxes: tapes.len() };
 
         for (id, tape) in tapes {
-            let Opening { name, engine, component, .. } = &tape.opening;
+            let TapeStart { name, engine, component, .. } = &tape.opening;
             let (name, fuel) = (name.clone(), tape.closing.fuel);
             if *engine != tape::engine() {
                 replay.engine =
@@ -102,7 +102,7 @@ impl Runtime {
             let agent = new
                 .or(components.get(component))
                 .ok_or_else(|| Error::new("a component is missing"))?;
-            let check = (id == tree).then(|| Check::of(&tape.opening, agent));
+            let check = (id == tree).then(|| OutputCheck::of(&tape.opening, agent));
             let played = tape.play(self.engine(), agent).await?;
             (on_tapes, measured) =
                 (on_tapes.saturating_add(fuel), measured.saturating_add(played.fuel));
@@ -130,21 +130,21 @@ fn replaced_by(build: &Agent, tree: RunId, tapes: &[(RunId, Tape)]) -> Result<Sh
     })
 }
 
-impl Reel {
-    fn load(database: &Connection, run: RunId) -> Result<Self, Trouble> {
+impl RecordedTree {
+    fn load(database: &Connection, run: RunId) -> Result<Self, JournalError> {
         let tree = recorded_root_of(database, run)?;
         let concluded = concluded(database, tree)?.ok_or_else(|| {
-            Trouble::refusal(format_args!(
+            JournalError::refusal(format_args!(
                 "the run {tree} has no result yet; if its process has died, resume it first"
             ))
         })?;
         let mut exchanges = BTreeMap::<_, VecDeque<_>>::new();
-        for ((id, _), exchange) in kept::all::<Exchange>(database, tree)? {
+        for ((id, _), exchange) in rows::all::<Exchange>(database, tree)? {
             exchanges.entry(id).or_default().push_back(exchange);
         }
         let (mut closings, mut tapes, mut components) =
-            (kept::all::<Closing>(database, tree)?, Vec::new(), HashMap::new());
-        for (key @ (id, _), opening) in kept::all::<Opening>(database, tree)? {
+            (rows::all::<TapeEnd>(database, tree)?, Vec::new(), HashMap::new());
+        for (key @ (id, _), opening) in rows::all::<TapeStart>(database, tree)? {
             // A sandbox that died with its process counts for nothing in the result.
             let Some(closing) = closings.remove(&key) else { continue };
             if let std::collections::hash_map::Entry::Vacant(place) =
@@ -152,7 +152,7 @@ impl Reel {
             {
                 place.insert(Agent::from_bytes(
                     &opening.component_name,
-                    kept::component(database, opening.component)?,
+                    rows::component(database, opening.component)?,
                 )?);
             }
             tapes.push((
@@ -166,7 +166,13 @@ impl Reel {
 }
 
 impl Replay {
-    fn take_in(&mut self, agent: String, fuel: u64, played: Played, check: Option<Check>) {
+    fn take_in(
+        &mut self,
+        agent: String,
+        fuel: u64,
+        played: PlaybackResult,
+        check: Option<OutputCheck>,
+    ) {
         if played.recorded == played.replayed {
             return self.note_fuel(agent, played.step, fuel, played.fuel);
         }
@@ -205,27 +211,27 @@ impl Replay {
     }
 }
 
-fn describe(ending: Ending) -> Value {
+fn describe(ending: GuestExit) -> Value {
     match ending {
-        Ending::Returned(output) => {
+        GuestExit::Returned(output) => {
             json!({"output": json::parse(&output).unwrap_or(output.into())})
         }
-        Ending::Failed(code) => json!({"error": code}),
-        Ending::Crashed(how) => json!({"crash": how}),
-        Ending::StoppedIn(asked, _) => json!({"call": asked}),
-        Ending::Cut => json!({"cut": "by a deadline or a cancellation"}),
+        GuestExit::Failed(code) => json!({"error": code}),
+        GuestExit::Crashed(how) => json!({"crash": how}),
+        GuestExit::StoppedIn(asked, _) => json!({"call": asked}),
+        GuestExit::Cut => json!({"cut": "by a deadline or a cancellation"}),
     }
 }
 
 /// What a root's new output is held to.
-struct Check {
+struct OutputCheck {
     agent: Agent,
     schemas: Vec<Value>,
     documents: Vec<Value>,
 }
 
-impl Check {
-    fn of(opening: &Opening, agent: &Agent) -> Self {
+impl OutputCheck {
+    fn of(opening: &TapeStart, agent: &Agent) -> Self {
         let read =
             |(_, bytes): &(_, tape::Bytes)| serde_json::from_slice(&bytes.0).unwrap_or_default();
         Self {
@@ -236,10 +242,10 @@ impl Check {
     }
 
     /// It is `None` where only the live host could say: the guest is not done, or has handles to open.
-    fn outcome(self, ending: &Ending) -> Option<Outcome> {
+    fn outcome(self, ending: &GuestExit) -> Option<Outcome> {
         let text = match ending {
-            Ending::Returned(text) if !text.contains(crate::sealed::PREFIX) => text,
-            Ending::Failed(code) => {
+            GuestExit::Returned(text) if !text.contains(crate::sealed::PREFIX) => text,
+            GuestExit::Failed(code) => {
                 return Some(Err(declared_failure(self.agent.manifest(), code.clone())));
             }
             _ => return None,

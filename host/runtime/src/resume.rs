@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use crate::front::{Narrowing, Order};
-use crate::input::Body;
-use crate::journal::kept::{self, Job};
+use crate::front::{Narrowing, RunTicket};
+use crate::input::InputBody;
+use crate::journal::rows::{self, JobRow};
 use crate::journal::{CallId, Journal};
 use crate::task::Resumption;
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 
 /// Who has a run go on, if it is not the operator or a program directly.
 enum Resumer {
-    Front(Arc<Order>, Box<Narrowing>),
+    Front(Arc<RunTicket>, Box<Narrowing>),
     /// The input stands for the one that was recorded.
     Batch(crate::Job, Box<Input>),
 }
@@ -26,12 +26,15 @@ impl crate::Job {
     pub(crate) async fn resume(&self, run: RunId, input: Input) -> Report {
         let (source, content_sha256) =
             (input.source.clone(), input.digests.as_ref().map(|it| it.content));
-        let resumed =
-            self.terms().runtime.go_on(run, None, Some(Resumer::Batch(self.clone(), input.into())));
+        let resumed = self.job().runtime.resume_run(
+            run,
+            None,
+            Some(Resumer::Batch(self.clone(), input.into())),
+        );
         resumed.await.unwrap_or_else(|error| Report {
             source,
             run,
-            agent: self.terms().agent.to_string(),
+            agent: self.job().agent.to_string(),
             outcome: Err(Failure::new(
                 Code::Suspended,
                 format!("it could not be resumed: {error}"),
@@ -57,42 +60,42 @@ impl Runtime {
     ///
     /// It is an error if the run has ended, or is being run right now.
     pub async fn resume(&self, run: RunId) -> Result<Report, Error> {
-        self.go_on(run, None, None).await
+        self.resume_run(run, None, None).await
     }
 
     /// Approves or refuses a call that [waits](Journal::approvals), and resumes its run.
     pub async fn answer(&self, call: CallId, is_approved: bool) -> Result<Report, Error> {
-        self.go_on(call.run(), Some((call, is_approved)), None).await
+        self.resume_run(call.run(), Some((call, is_approved)), None).await
     }
 
     /// Resumes the order's run, after giving any answer, within what its caller now holds.
     #[doc(hidden)]
-    pub async fn resume_ordered(
+    pub async fn resume_with_ticket(
         &self,
-        order: Arc<Order>,
+        ticket: Arc<RunTicket>,
         answer: Option<(CallId, bool)>,
         narrowing: Narrowing,
     ) -> Result<Report, Error> {
-        self.go_on(order.id, answer, Some(Resumer::Front(order, narrowing.into()))).await
+        self.resume_run(ticket.id, answer, Some(Resumer::Front(ticket, narrowing.into()))).await
     }
 
-    async fn go_on(
+    async fn resume_run(
         &self,
         run: RunId,
         answer: Option<(CallId, bool)>,
         resumer: Option<Resumer>,
     ) -> Result<Report, Error> {
-        let (mut order, mut narrowing, mut batch, mut digests) = (None, None, None, None);
+        let (mut ticket, mut narrowing, mut batch, mut digests) = (None, None, None, None);
         match resumer {
             Some(Resumer::Front(front, within)) => {
-                (order, narrowing) = (Some(front), Some(*within))
+                (ticket, narrowing) = (Some(front), Some(*within))
             }
             Some(Resumer::Batch(job, input)) => (batch, digests) = (Some(job), input.digests),
             None => {}
         }
         let runtime = self.clone();
         let claiming = self.with_journal(move |journal| {
-            let (job, mut past) = journal.claim(run)?;
+            let (job, mut history) = journal.claim(run)?;
             if narrowing.is_none() && job.narrowings.iter().any(|it| it.needs_its_front) {
                 return Err(Error::new(
                     "its token has a budget, which only the service keeps; answer it there, with a token that has `approves`",
@@ -103,13 +106,13 @@ impl Runtime {
             let scope = job.scope.clone();
             if let Some(answer) = answer {
                 let grant = prepare::root_grant_within(&runtime, &task, Some(&scope))?;
-                journal.answer(&mut past, answer, &grant.scope)?;
+                journal.answer(&mut history, answer, &grant.scope)?;
             }
             let is_in_the_audit = answer.is_some();
-            task.resumes = Some(Resumption { past: Arc::new(past), scope, is_in_the_audit });
+            task.resumes = Some(Resumption { history: Arc::new(history), scope, is_in_the_audit });
             Ok((task, job))
         });
-        let (mut task, Job { source, documents, .. }) = claiming.await?;
+        let (mut task, JobRow { source, documents, .. }) = claiming.await?;
         if let Some(job) = &batch {
             let Task { total_cost, batch, on_report, before_write, .. } = job.task().clone();
             task = Task {
@@ -117,29 +120,29 @@ impl Runtime {
                 batch,
                 on_report,
                 before_write,
-                part_of: Some(job.terms().clone()),
+                part_of: Some(job.job().clone()),
                 ..task
             };
         }
-        let restored = |it: kept::Document| Document {
+        let restored = |it: rows::DocumentRow| Document {
             name: it.name,
             bytes: it.bytes.0,
             marking: it.marking,
             is_trusted: it.is_trusted,
         };
-        let body = Body::Loaded(documents.map(|all| all.into_iter().map(restored).collect()));
+        let body = InputBody::Loaded(documents.map(|all| all.into_iter().map(restored).collect()));
         let job = self.prepare(task).await.map_err(|error| {
             Error::new(format_args!("{error}; any answer is kept, so put that right and go on with `lazaret resume {run}`"))
         })?;
-        Ok(job.run_under(Input { digests, ..Input::new(source, body) }, order, drop).await)
+        Ok(job.run_under(Input { digests, ..Input::new(source, body) }, ticket, drop).await)
     }
 
-    fn recorded_task(&self, journal: &Journal, job: &Job) -> Result<Task, Error> {
+    fn recorded_task(&self, journal: &Journal, job: &JobRow) -> Result<Task, Error> {
         let mut task = match job.component {
             None => self.task(&job.agent)?,
-            Some((digest, standing)) => {
-                let bytes = journal.read(|database| kept::component(database, digest))?;
-                let agent = Agent::from_bytes(&job.agent, bytes)?.with_standing(standing);
+            Some((digest, trust_level)) => {
+                let bytes = journal.read(|database| rows::component(database, digest))?;
+                let agent = Agent::from_bytes(&job.agent, bytes)?.with_trust_level(trust_level);
                 Task::new(job.signature.as_deref().into_iter().fold(agent, Agent::signed))
             }
         };

@@ -10,27 +10,27 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use crate::admission::{Admission, Grant, Linked};
-use crate::agent::{Body, Definition};
+use crate::agent::{AgentBody, Definition};
 use crate::children::RunHandle;
 use crate::engine::Engine;
-use crate::folder::Opened;
+use crate::folder::OpenFolder;
 use crate::journal::{Journal, Writer};
 use crate::model::Connection;
-use crate::outage::{Breakers, Guarded};
+use crate::outage::{Breakers, SharedBreaker};
 use crate::owned;
 use crate::review::Lock;
 use crate::sealed::OutputRules;
 use crate::tool::Toolbox;
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Config, Error, Failure, Input, Inspection, Job, Report, RunId, Task, lock, prepare};
 
 /// An engine under one operator's policy. Make one and share it: cloning is cheap.
 ///
 /// Its futures need a Tokio runtime with the time and I/O drivers.
 #[derive(Clone)]
-pub struct Runtime(Arc<Shared>);
+pub struct Runtime(Arc<RuntimeState>);
 
-struct Shared {
+struct RuntimeState {
     config: Config,
     engine: Engine,
     linked: Linked,
@@ -41,10 +41,10 @@ struct Shared {
     /// It is opened for the first job.
     writer: OnceLock<Option<Result<Arc<Writer>, Error>>>,
     models: Mutex<HashMap<String, Arc<Connection>>>,
-    folders: Mutex<HashMap<String, Arc<Opened>>>,
+    folders: Mutex<HashMap<String, Arc<OpenFolder>>>,
     output_rules: Mutex<HashMap<String, Arc<OutputRules>>>,
     /// The runs that can be given children.
-    parents: Mutex<HashMap<RunId, Weak<Node>>>,
+    parents: Mutex<HashMap<RunId, Weak<Run>>>,
 }
 
 impl Runtime {
@@ -57,7 +57,7 @@ impl Runtime {
                 "`require_audit` under [security] needs a journal, and this is to keep none",
             ));
         }
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(RuntimeState {
             engine: Engine::new(&config)?,
             linked: Linked::default(),
             toolbox: Toolbox::new(&config),
@@ -141,7 +141,8 @@ impl Runtime {
     where
         Led: Future<Output = Result<Value, Failure>>,
     {
-        let job = self.prepare(Task::of(Arc::new(Definition::new(name, Body::Supervisor)))).await?;
+        let job =
+            self.prepare(Task::of(Arc::new(Definition::new(name, AgentBody::Supervisor)))).await?;
         Ok(job.led_by(input, lead).await)
     }
 
@@ -149,8 +150,8 @@ impl Runtime {
     ///
     /// It is a `conflict` if the run has finished, may not delegate, or is another runtime's.
     pub fn parent(&self, run: RunId) -> Result<RunHandle, Failure> {
-        let node = lock(&self.0.parents).get(&run).and_then(Weak::upgrade);
-        node.map(RunHandle::new).ok_or_else(|| {
+        let found = lock(&self.0.parents).get(&run).and_then(Weak::upgrade);
+        found.map(RunHandle::new).ok_or_else(|| {
             Failure::new(Code::Conflict, format!("{run} is not a running parent of this runtime"))
         })
     }
@@ -200,7 +201,7 @@ impl Runtime {
     }
 
     /// `target` is the capability of a model or a read tool.
-    pub(crate) fn breaker(&self, target: &str) -> Arc<Guarded> {
+    pub(crate) fn breaker(&self, target: &str) -> Arc<SharedBreaker> {
         self.0.breakers.of(target, self.config())
     }
 
@@ -224,7 +225,7 @@ impl Runtime {
         })
     }
 
-    pub(crate) fn folder(&self, name: &str) -> Result<Arc<Opened>, Error> {
+    pub(crate) fn folder(&self, name: &str) -> Result<Arc<OpenFolder>, Error> {
         made_once(&self.0.folders, name, || {
             (self.config().folder_named(name)?.open(name, self.config()))
                 .map_err(|error| self.config().error_under(Kind::Files, name, error))
@@ -238,9 +239,9 @@ impl Runtime {
         })
     }
 
-    pub(crate) fn remember(&self, node: &Arc<Node>) {
-        if node.grant.delegates() {
-            lock(&self.0.parents).insert(node.id, Arc::downgrade(node));
+    pub(crate) fn remember(&self, run: &Arc<Run>) {
+        if run.grant.delegates() {
+            lock(&self.0.parents).insert(run.id, Arc::downgrade(run));
         }
     }
 

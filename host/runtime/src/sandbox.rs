@@ -14,10 +14,10 @@ use crate::agent::EXPORT;
 use crate::engine::MemoryMeter;
 use crate::failures::{declared_failure, host_failed, why_stopped};
 use crate::gate::wasi::{self, Inert};
-use crate::gate::{Gate, Tray, console};
+use crate::gate::{Gate, PartCollector, console};
 use crate::sealed::check_output;
 use crate::tape::Recorder;
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Agent, Size};
 
 pub(crate) const MAX_HANDLES: usize = 2_000;
@@ -29,7 +29,7 @@ const FUEL_BETWEEN_SAVES: u64 = 10_000_000;
 /// A document as a guest is handed it.
 #[derive(ComponentType, Lower)]
 #[component(record)]
-pub(crate) struct Handed<'a> {
+pub(crate) struct GuestDocument<'a> {
     pub(crate) name: &'a str,
     pub(crate) bytes: &'a [u8],
 }
@@ -37,7 +37,7 @@ pub(crate) struct Handed<'a> {
 /// A component that is cleared, compiled and linked. Only this can be run.
 pub(crate) struct Sandbox {
     pub(crate) agent: Agent,
-    pub(crate) entry: Entry<Gate>,
+    pub(crate) entry: EntryPoint<Gate>,
     pub(crate) pool_slots: u32,
     /// The most that one call to any of its imports could rightly hand over.
     pub(crate) largest_argument: Size,
@@ -46,42 +46,41 @@ pub(crate) struct Sandbox {
 }
 
 /// Linked code, and its `run`.
-pub(crate) struct Entry<Host: 'static> {
+pub(crate) struct EntryPoint<Host: 'static> {
     code: InstancePre<Host>,
     run: ComponentExportIndex,
     imports_wasi: bool,
 }
 
 /// A store that gives its unburnt fuel back however it ends, being dropped mid-call included.
-struct Metered(Store<Gate>);
+struct MeteredStore(Store<Gate>);
 
-impl Drop for Metered {
+impl Drop for MeteredStore {
     fn drop(&mut self) {
         Gate::put_back_fuel(&mut self.0);
     }
 }
 
 impl Sandbox {
-    /// Runs the agent once and checks its output. What it hands back through `parts` lands in `tray`.
+    /// Runs the agent once and checks its output. What it hands back through `parts` lands in `collector`.
     pub(crate) async fn run(
         &self,
-        node: &Arc<Node>,
+        run: &Arc<Run>,
         input: &str,
-        documents: &[Handed<'_>],
-        tray: &mut Tray,
+        documents: &[GuestDocument<'_>],
+        collector: &mut PartCollector,
     ) -> Outcome {
         let returned = {
-            let _room = node.within(node.room(self.pool_slots)).await?.ok_or_else(host_failed)?;
-            let gate = Gate::new(node, std::mem::take(tray));
-            let mut store = Metered(Store::new(self.entry.code.engine(), gate));
+            let _room = run.within(run.room(self.pool_slots)).await?.ok_or_else(host_failed)?;
+            let gate = Gate::new(run, std::mem::take(collector));
+            let mut store = MeteredStore(Store::new(self.entry.code.engine(), gate));
             // Dropping the call ends the guest wherever it is: computing, or waiting in the host.
-            let returned =
-                node.within(pin!(self.call(&mut store.0, node, (input, documents)))).await;
+            let returned = run.within(pin!(self.call(&mut store.0, run, (input, documents)))).await;
             let (fuel, gate) = (store.0.get_fuel().unwrap_or(0), store.0.data_mut());
             if let Some(recorder) = gate.recorder.take() {
                 recorder.end(returned.as_ref().ok(), fuel);
             }
-            *tray = gate.take_parts();
+            *collector = gate.take_parts();
             // A guest that gives up after such a failure, in its own way, has most likely given up over it.
             let may_pass = gate.was_told_to_retry();
             match returned? {
@@ -91,33 +90,33 @@ impl Sandbox {
                     declared_failure(self.agent.manifest(), code).retryable_if(may_pass)
                 })),
                 Err(error) => {
-                    console::show_backtrace(node, &error);
-                    let failure = why_stopped(node, &error, gate.ran_on_all_that_money_buys());
+                    console::show_backtrace(run, &error);
+                    let failure = why_stopped(run, &error, gate.ran_on_all_that_money_buys());
                     let has_panicked = failure.code == Code::Trap;
                     Err(failure.retryable_if(may_pass && has_panicked))
                 }
             }
         };
-        check_output(node, returned?).await
+        check_output(run, returned?).await
     }
 
     async fn call(
         &self,
         store: &mut Store<Gate>,
-        node: &Arc<Node>,
-        arguments: (&str, &[Handed<'_>]),
+        run: &Arc<Run>,
+        arguments: (&str, &[GuestDocument<'_>]),
     ) -> wasmtime::Result<Result<String, String>> {
         Gate::refuel(&mut *store).await?;
-        store.data_mut().recorder = Recorder::begin(node, self, arguments, store.get_fuel()?);
-        self.entry.call(store, arguments, self.most_in_one_call(node)).await
+        store.data_mut().recorder = Recorder::begin(run, self, arguments, store.get_fuel()?);
+        self.entry.call(store, arguments, self.most_in_one_call(run)).await
     }
 
-    pub(crate) fn most_in_one_call(&self, node: &Node) -> Size {
-        node.grant.limits.output_size.max(self.largest_argument)
+    pub(crate) fn most_in_one_call(&self, run: &Run) -> Size {
+        run.grant.limits.output_size.max(self.largest_argument)
     }
 }
 
-impl<Host: AsMut<MemoryMeter> + AsMut<Inert> + Send + 'static> Entry<Host> {
+impl<Host: AsMut<MemoryMeter> + AsMut<Inert> + Send + 'static> EntryPoint<Host> {
     /// The linker has no stubs, so this checks the imports again, on the compiled code.
     pub(crate) fn new(
         linker: &Linker<Host>,
@@ -137,7 +136,7 @@ impl<Host: AsMut<MemoryMeter> + AsMut<Inert> + Send + 'static> Entry<Host> {
     pub(crate) async fn call(
         &self,
         store: &mut Store<Host>,
-        arguments: (&str, &[Handed<'_>]),
+        arguments: (&str, &[GuestDocument<'_>]),
         most_in_one_call: Size,
     ) -> wasmtime::Result<Result<String, String>> {
         // A start function runs during instantiation, so every limit is set first.
@@ -154,10 +153,11 @@ impl<Host: AsMut<MemoryMeter> + AsMut<Inert> + Send + 'static> Entry<Host> {
         store.set_hostcall_fuel(most_in_one_call.bytes());
 
         let instance = self.code.instantiate_async(&mut *store).await?;
-        let run = instance.get_typed_func::<(&str, &[Handed<'_>]), (Result<String, String>,)>(
-            &mut *store,
-            self.run,
-        );
+        let run = instance
+            .get_typed_func::<(&str, &[GuestDocument<'_>]), (Result<String, String>,)>(
+                &mut *store,
+                self.run,
+            );
         let run = run.map_err(|_| {
             Failure::new(
                 Code::GuestFailed,

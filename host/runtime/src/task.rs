@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use crate::agent::Definition;
 use crate::front::Narrowing;
-use crate::journal::Past;
-use crate::journal::kept::Batch;
-use crate::tree::{SpendHook, Terms};
+use crate::journal::History;
+use crate::journal::rows::BatchLimit;
+use crate::tree::{JobContext, SpendHook};
 use crate::{Agent, Error, Hashing, Report, Schema, Usd, text_file};
 
 pub(crate) type ReportHook = Arc<dyn Fn(&Report) + Send + Sync>;
@@ -34,12 +34,12 @@ pub struct Task {
     pub(crate) before_write: Option<WriteHook>,
     pub(crate) before_start: Option<WriteHook>,
     /// The job whose total and whose fate it shares, for a run that a batch resumes.
-    pub(crate) part_of: Option<Arc<Terms>>,
+    pub(crate) part_of: Option<Arc<JobContext>>,
     pub(crate) is_recorded: bool,
     pub(crate) note: Value,
     pub(crate) narrowings: Vec<Narrowing>,
     /// A recorded job with a `total_cost` has one.
-    pub(crate) batch: Option<Batch>,
+    pub(crate) batch: Option<BatchLimit>,
     pub(crate) resumes: Option<Resumption>,
     /// Whether its agent was given as a component, and not by a name.
     pub(crate) is_loose: bool,
@@ -50,7 +50,7 @@ pub struct Task {
 /// The one tree that a task goes on with.
 #[derive(Clone)]
 pub(crate) struct Resumption {
-    pub(crate) past: Arc<Past>,
+    pub(crate) history: Arc<History>,
     /// What its root was granted.
     pub(crate) scope: Ask,
     /// Whether its `resumed` entry has been written already, together with an answer.

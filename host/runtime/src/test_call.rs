@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
-use crate::checkup::{Finding, finding};
+use crate::checkup::{Diagnosis, diagnosis};
 use crate::model::Model;
 use crate::tool::{Effect, Tool};
 use crate::{Config, Error, Input, Runtime, Usd};
@@ -33,7 +33,7 @@ additionalProperties = false
 impl Runtime {
     /// Makes a small paid call to each model that is not scripted.
     #[doc(hidden)]
-    pub async fn call_each_model(&self) -> Vec<Finding> {
+    pub async fn call_each_model(&self) -> Vec<Diagnosis> {
         let mut found = Vec::new();
         for (name, model) in &self.config().models {
             if let Some(model) = model.for_test_call() {
@@ -41,7 +41,7 @@ impl Runtime {
                     Ok(_) => test_call(self.config(), name, model).await,
                     Err(error) => Err(Error::new(format_args!("it was not made: {error}"))),
                 };
-                found.push(finding(format_args!("call to `{name}`"), state));
+                found.push(diagnosis(format_args!("call to `{name}`"), state));
             }
         }
         found

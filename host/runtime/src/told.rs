@@ -23,7 +23,7 @@ crate::tape::as_record!(Offer);
 
 /// A failure that the agent lives through.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Told {
+pub(crate) struct RecoverableError {
     /// For the operator, should the agent give up over it.
     pub(crate) failure: Failure,
     /// For the agent. Nothing in it comes from a tool, a file or another agent.
@@ -42,7 +42,7 @@ impl Offer {
     }
 }
 
-impl Told {
+impl RecoverableError {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
         Failure::new(code, message).into()
     }
@@ -59,7 +59,7 @@ impl Told {
     }
 }
 
-impl From<Failure> for Told {
+impl From<Failure> for RecoverableError {
     fn from(failure: Failure) -> Self {
         Self { words: failure.message.clone(), failure }
     }

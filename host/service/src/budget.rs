@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use lazaret::front::Order;
+use lazaret::front::RunTicket;
 use lazaret::{Code, Failure, Usd};
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,7 @@ pub struct Budget {
 
 /// The stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Purse {
+pub(crate) struct BudgetRecord {
     format: u32,
     period: String,
     spent_micros: u64,
@@ -53,28 +53,28 @@ enum Verdict {
 }
 
 /// Where a purse is kept.
-pub(crate) trait Safe: Sync {
+pub(crate) trait BudgetStore: Sync {
     /// The change is stored before this returns. It may be tried more than once.
     fn change<T: Send>(
         &self,
-        change: impl Fn(&mut Purse) -> T + Send + Sync,
+        change: impl Fn(&mut BudgetRecord) -> T + Send + Sync,
     ) -> impl Future<Output = anyhow::Result<T>> + Send;
 }
 
 /// A purse in the home, which one process has to itself.
-pub(crate) struct PurseFile {
+pub(crate) struct BudgetFile {
     path: PathBuf,
-    purse: tokio::sync::Mutex<Purse>,
+    purse: tokio::sync::Mutex<BudgetRecord>,
     _lock: File,
 }
 
-impl Default for Purse {
+impl Default for BudgetRecord {
     fn default() -> Self {
         Self { format: FORMAT, period: String::new(), spent_micros: 0, open: BTreeMap::new() }
     }
 }
 
-impl Purse {
+impl BudgetRecord {
     pub(crate) fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
         let purse: Self =
             serde_json::from_slice(bytes).context("the record of its spend is damaged")?;
@@ -125,21 +125,21 @@ impl Budget {
     /// Stores a call's worst case in the purse, or refuses the call.
     pub(crate) async fn draw(
         &self,
-        safe: &impl Safe,
+        store: &impl BudgetStore,
         attempt: &str,
-        order: &Order,
+        ticket: &RunTicket,
         worst_case: u64,
     ) -> Result<(), Failure> {
         if worst_case == 0 {
             return Ok(());
         }
         loop {
-            let purse = order.purse();
+            let purse = ticket.spend_limit();
             let own = Draw {
                 settled_micros: purse.committed() - purse.held(),
                 held_micros: purse.held(),
             };
-            let verdict = safe.change(|purse| purse.draw(self, attempt, own, worst_case)).await;
+            let verdict = store.change(|purse| purse.draw(self, attempt, own, worst_case)).await;
             match verdict.map_err(unrecorded)? {
                 Verdict::Granted => return Ok(()),
                 Verdict::Wait => {
@@ -159,9 +159,9 @@ impl Budget {
 }
 
 /// Gives back what an attempt held and did not spend. If this is lost, the purse errs on the safe side.
-pub(crate) async fn close(safe: &impl Safe, attempt: &str, order: &Order) {
-    let cost = order.purse().committed();
-    if let Err(error) = safe.change(|purse| purse.close(attempt, cost)).await {
+pub(crate) async fn close(store: &impl BudgetStore, attempt: &str, ticket: &RunTicket) {
+    let cost = ticket.spend_limit().committed();
+    if let Err(error) = store.change(|purse| purse.close(attempt, cost)).await {
         tracing::warn!(cause = format!("{error:#}"), "unspent money could not be given back");
     }
 }
@@ -171,25 +171,25 @@ pub(crate) fn unrecorded(error: anyhow::Error) -> Failure {
     Failure::of_storage("a call could not be recorded, so it was not made")
 }
 
-impl PurseFile {
+impl BudgetFile {
     pub(crate) fn open(folder: &Path, name: &str) -> anyhow::Result<Self> {
         fs::create_dir_all(folder)?;
         let lock = File::create(folder.join(format!("{name}.lock")))?;
         lock.try_lock().context("another service with the same home has this budget")?;
         let path = folder.join(format!("{name}.json"));
         let mut purse = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Purse::default(),
-            read => Purse::parse(&read?).with_context(|| path.display().to_string())?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => BudgetRecord::default(),
+            read => BudgetRecord::parse(&read?).with_context(|| path.display().to_string())?,
         };
         purse.write_off(|_| true);
         Ok(Self { path, purse: purse.into(), _lock: lock })
     }
 }
 
-impl Safe for PurseFile {
+impl BudgetStore for BudgetFile {
     async fn change<T: Send>(
         &self,
-        change: impl Fn(&mut Purse) -> T + Send + Sync,
+        change: impl Fn(&mut BudgetRecord) -> T + Send + Sync,
     ) -> anyhow::Result<T> {
         let mut purse = self.purse.lock().await;
         let mut changed = purse.clone();
@@ -203,7 +203,7 @@ impl Safe for PurseFile {
     }
 }
 
-fn replace(path: &Path, purse: &Purse) -> io::Result<()> {
+fn replace(path: &Path, purse: &BudgetRecord) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(&serde_json::to_vec(purse)?)?;
     file.as_file().sync_data()?;
@@ -223,7 +223,7 @@ mod tests {
         }
     }
 
-    fn ask(purse: &mut Purse, period: &str, attempt: &str, amount: u64) -> Verdict {
+    fn ask(purse: &mut BudgetRecord, period: &str, attempt: &str, amount: u64) -> Verdict {
         purse.draw(
             &budget(period),
             attempt,
@@ -234,7 +234,7 @@ mod tests {
 
     #[test]
     fn a_call_waits_for_those_in_flight_and_is_refused_once_they_have_spent_it() {
-        let purse = &mut Purse::default();
+        let purse = &mut BudgetRecord::default();
         assert_eq!(ask(purse, "", "a", 6), Verdict::Granted);
         assert_eq!(ask(purse, "", "a", 6), Verdict::Granted, "a repeat counts once");
         assert_eq!(ask(purse, "", "b", 6), Verdict::Wait);
@@ -247,9 +247,10 @@ mod tests {
 
     #[test]
     fn only_a_later_period_forgets_the_spend() {
-        let purse =
-            &mut Purse::parse(br#"{"format":1,"period":"2026-03","spent_micros":9,"open":{}}"#)
-                .unwrap();
+        let purse = &mut BudgetRecord::parse(
+            br#"{"format":1,"period":"2026-03","spent_micros":9,"open":{}}"#,
+        )
+        .unwrap();
         assert_eq!(ask(purse, "2026-02", "a", 2), Verdict::Short(Usd(1)));
         assert_eq!(ask(purse, "2026-03", "a", 2), Verdict::Short(Usd(1)));
         assert_eq!(ask(purse, "2026-04", "a", 10), Verdict::Granted);

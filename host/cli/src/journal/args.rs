@@ -52,7 +52,7 @@ pub(crate) enum Command {
         /// The `run` of a result
         run: RunId,
         #[command(flatten)]
-        going_on: GoingOn,
+        resume: GoingOn,
     },
     /// Say what became of a write that was not confirmed
     #[command(after_help = "Example:\n  lazaret settle RUN.3 --done --result '{\"refund\": 7001}'")]
@@ -138,7 +138,7 @@ pub(crate) struct Answer {
     /// A call that `lazaret approvals` lists, or its run if only that call waits
     pub(super) call: String,
     #[command(flatten)]
-    pub(super) going_on: GoingOn,
+    pub(super) resume: GoingOn,
 }
 
 #[derive(Args)]

@@ -1,9 +1,9 @@
 //! The commands that work on the journal. Only those that resume a run read a config.
 
 mod args;
-mod going_on;
 mod page;
 mod replay;
+mod resume;
 mod runs;
 mod show;
 mod upkeep;
@@ -22,11 +22,11 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Show(args) => show::show(&open()?, &args),
         Command::Audit(command) => upkeep::audit(&open()?, &command),
         Command::Replay(args) => replay::replay(&args),
-        Command::Approvals { json } => going_on::approvals(&open()?, json),
-        Command::Approve(args) => going_on::answer(&open()?, &args, true),
-        Command::Deny(args) => going_on::answer(&open()?, &args, false),
-        Command::Resume { run, going_on } => going_on::resume(&open()?, run, &going_on),
-        Command::Settle(args) => going_on::settle(&open()?, &args),
+        Command::Approvals { json } => resume::approvals(&open()?, json),
+        Command::Approve(args) => resume::answer(&open()?, &args, true),
+        Command::Deny(args) => resume::answer(&open()?, &args, false),
+        Command::Resume { run, resume } => resume::resume(&open()?, run, &resume),
+        Command::Settle(args) => resume::settle(&open()?, &args),
         Command::Prune { before } => upkeep::prune(&open()?, before),
         Command::Erase(args) => upkeep::erase(&open()?, &args),
     }

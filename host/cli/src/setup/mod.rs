@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use clap::{CommandFactory, Subcommand};
 use console::style;
-use lazaret::{Config, Finding, Runtime};
+use lazaret::{Config, Diagnosis, Runtime};
 use lazaret_core::text::Escaped;
 use lazaret_service::Settings;
 
@@ -73,7 +73,7 @@ fn init(file: &Path) -> anyhow::Result<ExitCode> {
 }
 
 fn doctor(args: &ConfigArg, calls_models: bool) -> anyhow::Result<ExitCode> {
-    let found = |subject: &str, state: anyhow::Result<String>| Finding {
+    let found = |subject: &str, state: anyhow::Result<String>| Diagnosis {
         subject: subject.to_owned(),
         state: state.map_err(|error| format!("{error:#}")),
     };
@@ -100,7 +100,7 @@ fn doctor(args: &ConfigArg, calls_models: bool) -> anyhow::Result<ExitCode> {
     findings.extend(runtime.check_machine());
 
     print(|out| {
-        findings.iter().try_for_each(|Finding { subject, state }| {
+        findings.iter().try_for_each(|Diagnosis { subject, state }| {
             let (mark, words) = match state {
                 Ok(words) => (style("ok ").green(), words),
                 Err(words) => (style("FIX").red(), words),

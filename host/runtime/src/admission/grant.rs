@@ -32,7 +32,7 @@ pub(crate) struct Grant {
 
 /// What a grant is cut from: a parent's, or the operator's.
 #[derive(Clone, Copy)]
-pub(crate) struct Source<'a> {
+pub(crate) struct GrantSource<'a> {
     pub(crate) scope: &'a Scope,
     pub(crate) limits: &'a Limits,
     pub(crate) ceiling: &'a Limits,
@@ -45,7 +45,7 @@ impl Grant {
     ///
     /// A limit that the operator or a parent states too high is an error. A manifest's is only a wish.
     pub(crate) fn new(
-        source: Source<'_>,
+        source: GrantSource<'_>,
         definition: &Arc<Definition>,
         request: &Child,
         output: Arc<OutputRules>,
@@ -122,8 +122,8 @@ impl Grant {
         self.definition.unseals && self.scope.allows(UNSEAL)
     }
 
-    pub(crate) fn for_children<'a>(&'a self, model: Option<&'a str>) -> Source<'a> {
-        Source { scope: &self.scope, limits: &self.limits, ceiling: &self.ceiling, model }
+    pub(crate) fn for_children<'a>(&'a self, model: Option<&'a str>) -> GrantSource<'a> {
+        GrantSource { scope: &self.scope, limits: &self.limits, ceiling: &self.ceiling, model }
     }
 
     /// Each slot of a kind, with the name of what it stands for.

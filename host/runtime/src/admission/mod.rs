@@ -10,12 +10,12 @@ use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::text::excerpt;
 use wasmtime::component::Linker;
 
-pub(crate) use self::grant::{Grant, Source};
+pub(crate) use self::grant::{Grant, GrantSource};
 pub(crate) use self::signers::{Signer, SignerTable, Signers};
-use crate::agent::{Body, package_interface};
+use crate::agent::{AgentBody, package_interface};
 use crate::engine::{self, Engine, LoadError, MAX_PARTS};
 use crate::gate::{Import, console, wasi};
-use crate::sandbox::{Entry, Sandbox};
+use crate::sandbox::{EntryPoint, Sandbox};
 use crate::{Agent, Config, Error, Recent, lock};
 
 /// A component that has the signature it needs, and whose imports all lie within a scope. Only this can be compiled.
@@ -86,9 +86,9 @@ impl Linked {
 pub(crate) fn code_for(grant: &Grant) -> Result<Option<Agent>, Error> {
     let has = |import: Import| import.is_in(&grant.scope);
     match &grant.definition.body {
-        Body::Supervisor => Ok(None),
-        Body::Component(agent) => Ok(Some(agent.clone())),
-        Body::Prompt { .. } => {
+        AgentBody::Supervisor => Ok(None),
+        AgentBody::Component(agent) => Ok(Some(agent.clone())),
+        AgentBody::Prompt { .. } => {
             Agent::prompt_loop(has(Import::Tools), has(Import::Children), has(Import::Files))
                 .map(Some)
         }
@@ -213,7 +213,7 @@ impl Cleared {
         if config.author.is_some() {
             console::link(&mut linker).map_err(|error| unfit(&error))?;
         }
-        let entry = Entry::new(&linker, &code, &agent).map_err(|cause| unfit(&cause))?;
+        let entry = EntryPoint::new(&linker, &code, &agent).map_err(|cause| unfit(&cause))?;
         let largest_argument = crate::gate::largest_argument(&imports);
         Ok(Ok(Sandbox { agent, entry, pool_slots, largest_argument, _code: code }))
     }

@@ -7,7 +7,7 @@ use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::text::{NAME_RULE, excerpt, is_name, listed};
 use serde::Deserialize;
 
-use crate::agent::Key;
+use crate::agent::SignerKey;
 use crate::{Agent, Error, text_file};
 
 #[derive(Clone, Default)]
@@ -18,7 +18,7 @@ pub(crate) struct Signers {
 
 #[derive(Clone)]
 pub(crate) struct Signer {
-    pub(crate) key: Key,
+    pub(crate) key: SignerKey,
     pub(crate) agents: BTreeSet<String>,
 }
 
@@ -44,7 +44,7 @@ impl SignerTable {
             (None, Some(file)) => text_file::read(&folder.join(file))?,
             _ => return Err(Error::new("a signer has either a `key` or a `key_file`")),
         };
-        Ok(Signer { key: Key::new(&key)?, agents: self.agents })
+        Ok(Signer { key: SignerKey::new(&key)?, agents: self.agents })
     }
 }
 

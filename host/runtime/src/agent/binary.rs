@@ -17,8 +17,8 @@ const MAX_FUNCTIONS: u64 = 500_000;
 const MAX_MODULES: u64 = 512;
 const MAX_IMPORTS: u64 = 512;
 
-pub(super) struct Outline<'a> {
-    pub(super) imports: Vec<Wanted>,
+pub(super) struct ComponentSummary<'a> {
+    pub(super) imports: Vec<ImportedInterface>,
     pub(super) manifest: Option<&'a [u8]>,
     pub(super) reads_raw_randomness: bool,
     /// Why it cannot run, though it can be read.
@@ -26,7 +26,7 @@ pub(super) struct Outline<'a> {
 }
 
 /// An import that is more than types.
-pub(crate) struct Wanted {
+pub(crate) struct ImportedInterface {
     pub(crate) name: String,
     /// Sorted. A resource's are named as in `request.send`.
     pub(crate) functions: Vec<String>,
@@ -43,7 +43,7 @@ pub(crate) fn without_patch<'a>(name: &'a str, series: &str) -> Option<&'a str> 
     patch.bytes().all(|byte| byte.is_ascii_digit()).then_some(interface)
 }
 
-pub(super) fn outline(bytes: &[u8]) -> Result<Outline<'_>, Error> {
+pub(super) fn outline(bytes: &[u8]) -> Result<ComponentSummary<'_>, Error> {
     check_kind(bytes).map_err(Error::new)?;
     let (sections, fault) = match sections(bytes, FEATURES) {
         Ok(sections) => (sections, None),
@@ -60,10 +60,12 @@ pub(super) fn outline(bytes: &[u8]) -> Result<Outline<'_>, Error> {
     }
     let wanted = |name: &str| {
         let entity = types.component_item_for_import(name).map(|item| item.ty);
-        (!entity.is_some_and(|entity| only_types(entity, &types)))
-            .then(|| Wanted { name: name.to_owned(), functions: functions(entity, &types) })
+        (!entity.is_some_and(|entity| only_types(entity, &types))).then(|| ImportedInterface {
+            name: name.to_owned(),
+            functions: functions(entity, &types),
+        })
     };
-    Ok(Outline {
+    Ok(ComponentSummary {
         imports: imports.into_iter().filter_map(wanted).collect(),
         manifest: manifests.first().copied(),
         reads_raw_randomness,

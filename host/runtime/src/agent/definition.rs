@@ -18,7 +18,7 @@ pub(crate) const DEFAULT_SLOT: &str = "default";
 #[derive(Debug)]
 pub(crate) struct Definition {
     pub(crate) name: Arc<str>,
-    pub(crate) body: Body,
+    pub(crate) body: AgentBody,
     /// Children that the host starts before the body runs.
     pub(crate) plan: Option<Plan>,
     pub(crate) description: Option<String>,
@@ -38,7 +38,7 @@ pub(crate) struct Definition {
 }
 
 #[derive(Debug)]
-pub(crate) enum Body {
+pub(crate) enum AgentBody {
     Component(Agent),
     /// It runs in the loop guest.
     Prompt {
@@ -51,7 +51,7 @@ pub(crate) enum Body {
 }
 
 impl Definition {
-    pub(crate) fn new(name: &str, body: Body) -> Self {
+    pub(crate) fn new(name: &str, body: AgentBody) -> Self {
         Self {
             name: name.into(),
             body,
@@ -72,13 +72,13 @@ impl Definition {
     }
 
     pub(crate) fn of(agent: &Agent) -> Self {
-        Self::new(agent.name(), Body::Component(agent.clone()))
+        Self::new(agent.name(), AgentBody::Component(agent.clone()))
     }
 
     /// A named agent is run by others, so it does not get all that they hold for want of a list.
     /// A supervisor does, since it only passes rights on.
-    pub(crate) fn asking_for_nothing_unsaid(mut self) -> Self {
-        if self.manifest().is_none() && !matches!(self.body, Body::Supervisor) {
+    pub(crate) fn deny_by_default(mut self) -> Self {
+        if self.manifest().is_none() && !matches!(self.body, AgentBody::Supervisor) {
             self.allow.get_or_insert_default();
         }
         self
@@ -86,7 +86,7 @@ impl Definition {
 
     pub(crate) fn component(&self) -> Option<&Agent> {
         match &self.body {
-            Body::Component(agent) => Some(agent),
+            AgentBody::Component(agent) => Some(agent),
             _ => None,
         }
     }
@@ -111,9 +111,9 @@ impl Definition {
 
     pub(crate) fn content(&self) -> Content {
         match &self.body {
-            Body::Component(agent) => agent.content(),
-            Body::Prompt { is_sealed: false, .. } => Content::Text,
-            Body::Prompt { .. } | Body::Supervisor => Content::Sealed,
+            AgentBody::Component(agent) => agent.content(),
+            AgentBody::Prompt { is_sealed: false, .. } => Content::Text,
+            AgentBody::Prompt { .. } | AgentBody::Supervisor => Content::Sealed,
         }
     }
 
@@ -135,7 +135,7 @@ impl Definition {
 
     /// Whether something has to say what its output is before it can run.
     pub(crate) fn lacks_output_schema(&self) -> bool {
-        !matches!(self.body, Body::Supervisor) && self.output_schemas().next().is_none()
+        !matches!(self.body, AgentBody::Supervisor) && self.output_schemas().next().is_none()
     }
 
     pub(crate) fn description(&self) -> &str {
@@ -182,12 +182,12 @@ impl Definition {
         });
         let plan = Vec::from_iter(plan);
         match &self.body {
-            Body::Component(agent) if schema.is_none() => agent.identity().to_vec(),
-            Body::Component(agent) => json!([agent.identity(), schema]).to_string().into(),
-            Body::Prompt { instructions, .. } => {
+            AgentBody::Component(agent) if schema.is_none() => agent.identity().to_vec(),
+            AgentBody::Component(agent) => json!([agent.identity(), schema]).to_string().into(),
+            AgentBody::Prompt { instructions, .. } => {
                 json!([*self.name, instructions, schema, plan]).to_string().into()
             }
-            Body::Supervisor => json!([*self.name, schema, plan]).to_string().into(),
+            AgentBody::Supervisor => json!([*self.name, schema, plan]).to_string().into(),
         }
     }
 }

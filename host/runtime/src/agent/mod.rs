@@ -15,9 +15,9 @@ use lazaret_core::units::Size;
 
 use crate::{Error, Sha, text_file};
 
-pub(crate) use binary::{EXPORT, Wanted, package_interface, without_patch};
-pub(crate) use definition::{Body, DEFAULT_SLOT, Definition};
-pub(crate) use signature::{Key, Signature};
+pub(crate) use binary::{EXPORT, ImportedInterface, package_interface, without_patch};
+pub(crate) use definition::{AgentBody, DEFAULT_SLOT, Definition};
+pub(crate) use signature::{Signature, SignerKey};
 
 struct Builtin {
     name: &'static str,
@@ -68,12 +68,12 @@ impl Builtin {
 
 /// A WebAssembly component that exports `lazaret:agent/agent`. Cloning it is cheap.
 #[derive(Clone)]
-pub struct Agent(Arc<Parsed>, Standing, Option<Arc<Signature>>);
+pub struct Agent(Arc<Parsed>, TrustLevel, Option<Arc<Signature>>);
 
 /// How far the operator vouches for an agent.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Standing {
+pub(crate) enum TrustLevel {
     Stranger,
     Pinned,
     Trusted,
@@ -84,7 +84,7 @@ struct Parsed {
     bytes: Cow<'static, [u8]>,
     digest: [u8; 32],
     manifest: Option<Manifest>,
-    imports: Vec<Wanted>,
+    imports: Vec<ImportedInterface>,
     reads_raw_randomness: bool,
     /// Only one that was loaded for review has this.
     fault: Option<Error>,
@@ -156,13 +156,13 @@ impl Agent {
                 Self::MAX_SIZE
             )));
         }
-        let binary::Outline { imports, manifest, reads_raw_randomness, fault } =
+        let binary::ComponentSummary { imports, manifest, reads_raw_randomness, fault } =
             binary::outline(&bytes)?;
         let manifest = manifest.map(Manifest::parse).transpose().map_err(Error::new)?;
         let name =
             manifest.as_ref().map_or_else(|| excerpt(name), |manifest| manifest.name.clone());
         let digest = Sha::of(&[&bytes]).0;
-        let standing = if is_builtin { Standing::Trusted } else { Standing::Stranger };
+        let trust_level = if is_builtin { TrustLevel::Trusted } else { TrustLevel::Stranger };
         let parsed = Parsed {
             name,
             bytes,
@@ -173,7 +173,7 @@ impl Agent {
             fault,
             is_builtin,
         };
-        Ok(Self(Arc::new(parsed), standing, None))
+        Ok(Self(Arc::new(parsed), trust_level, None))
     }
 
     /// Says that you have read the manifest of the file with this SHA-256, so that a parent's model
@@ -185,21 +185,21 @@ impl Agent {
                 Sha(self.0.digest)
             )));
         }
-        Ok(Self(self.0, self.1.max(Standing::Pinned), self.2))
+        Ok(Self(self.0, self.1.max(TrustLevel::Pinned), self.2))
     }
 
     /// Says that the code is your own, so that a run of it starts untainted.
     #[must_use]
     pub fn trusted(self) -> Self {
-        self.with_standing(Standing::Trusted)
+        self.with_trust_level(TrustLevel::Trusted)
     }
 
-    pub(crate) fn standing(&self) -> Standing {
+    pub(crate) fn trust_level(&self) -> TrustLevel {
         self.1
     }
 
-    pub(crate) fn with_standing(self, standing: Standing) -> Self {
-        Self(self.0, standing, self.2)
+    pub(crate) fn with_trust_level(self, trust_level: TrustLevel) -> Self {
+        Self(self.0, trust_level, self.2)
     }
 
     pub(crate) fn is_builtin(&self) -> bool {
@@ -207,11 +207,11 @@ impl Agent {
     }
 
     pub(crate) fn is_pinned(&self) -> bool {
-        self.1 >= Standing::Pinned
+        self.1 >= TrustLevel::Pinned
     }
 
     pub(crate) fn is_trusted(&self) -> bool {
-        self.1 == Standing::Trusted
+        self.1 == TrustLevel::Trusted
     }
 
     /// The name that its results carry.
@@ -240,11 +240,11 @@ impl Agent {
         self.2.as_deref()
     }
 
-    pub(crate) fn is_signed_with(&self, key: &Key) -> bool {
+    pub(crate) fn is_signed_with(&self, key: &SignerKey) -> bool {
         self.signature().is_some_and(|signature| signature.covers(&self.0.bytes, key))
     }
 
-    pub(crate) fn imports_in_full(&self) -> &[Wanted] {
+    pub(crate) fn imports_in_full(&self) -> &[ImportedInterface] {
         &self.0.imports
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct Signature {
 
 /// A minisign public key.
 #[derive(Clone)]
-pub(crate) struct Key {
+pub(crate) struct SignerKey {
     pub(crate) base64: String,
     parsed: PublicKey,
 }
@@ -44,7 +44,7 @@ impl Signature {
         self.parsed.as_ref().and_then(|_| key_id(self.text.lines().nth(1)?.trim()))
     }
 
-    pub(super) fn covers(&self, bytes: &[u8], key: &Key) -> bool {
+    pub(super) fn covers(&self, bytes: &[u8], key: &SignerKey) -> bool {
         if self.good_for.get() == Some(&key.base64) {
             return true;
         }
@@ -57,7 +57,7 @@ impl Signature {
     }
 }
 
-impl Key {
+impl SignerKey {
     /// Takes the key alone, or all of a `.pub` file. A refusal never repeats it: it may be a secret one.
     pub(crate) fn new(text: &str) -> Result<Self, Error> {
         let base64 = text.trim().lines().last().unwrap_or_default().trim();

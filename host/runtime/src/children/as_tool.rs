@@ -7,15 +7,15 @@ use lazaret_core::outcome::{Answer, Code, Failure};
 use lazaret_core::shares::Share;
 
 use super::Child;
-use super::supervisor::{Vetted, divided, start, vet};
-use super::wording::told_of;
+use super::supervisor::{CheckedChild, check_child, divided, start};
+use super::wording::error_for_parent;
 use crate::failures::host_failed;
-use crate::told::{Offer, Told};
-use crate::tree::{Node, Way};
+use crate::told::{Offer, RecoverableError};
+use crate::tree::{Run, Way};
 
 /// The agents that a run may call, each with whether the operator wants it in the background.
 /// Those that its own plan starts are left out.
-pub(crate) fn offers(parent: &Node) -> Vec<(Offer, bool)> {
+pub(crate) fn offers(parent: &Run) -> Vec<(Offer, bool)> {
     let (config, plan) = (parent.tree().runtime().config(), &parent.grant.definition.plan);
     let is_planned = |name| plan.iter().flat_map(|plan| plan.agents()).any(|agent| agent == name);
     let offer = |(slot, name): (&str, &str)| {
@@ -34,13 +34,14 @@ pub(crate) fn offers(parent: &Node) -> Vec<(Offer, bool)> {
 
 /// Runs children at once. One whose input does not fit is refused, and the others still start.
 pub(crate) async fn call(
-    parent: &Arc<Node>,
+    parent: &Arc<Run>,
     requests: &[Child],
-) -> Result<Vec<Result<(Arc<Node>, Answer), Told>>, Failure> {
-    let vetted: Result<Vec<_>, _> = requests.iter().map(|request| vet(parent, request)).collect();
+) -> Result<Vec<Result<(Arc<Run>, Answer), RecoverableError>>, Failure> {
+    let vetted: Result<Vec<_>, _> =
+        requests.iter().map(|request| check_child(parent, request)).collect();
     let (mut group, mut refusals) = (Vec::new(), Vec::new());
     for mut child in vetted? {
-        let refusal = misfit(parent, &mut child).await?;
+        let refusal = mismatch(parent, &mut child).await?;
         group.extend(refusal.is_none().then_some(child));
         refusals.push(refusal);
     }
@@ -52,20 +53,27 @@ pub(crate) async fn call(
             Some(refusal) => Err(refusal),
             None => {
                 let child = started.next().ok_or_else(host_failed)?;
-                let outcome = child.ended().await.map_err(|failure| told_of(&child, &failure));
+                let outcome =
+                    child.ended().await.map_err(|failure| error_for_parent(&child, &failure));
                 outcome.map(|answer| (child, answer))
             }
         });
     }
-    parent.may_go_on().map(|()| results)
+    parent.check_running().map(|()| results)
 }
 
 /// Why [`call`] would refuse a request's input, if it would.
-pub(crate) async fn check(parent: &Node, request: &Child) -> Result<Option<Told>, Failure> {
-    misfit(parent, &mut vet(parent, request)?).await
+pub(crate) async fn check(
+    parent: &Run,
+    request: &Child,
+) -> Result<Option<RecoverableError>, Failure> {
+    mismatch(parent, &mut check_child(parent, request)?).await
 }
 
-async fn misfit(parent: &Node, child: &mut Vetted) -> Result<Option<Told>, Failure> {
+async fn mismatch(
+    parent: &Run,
+    child: &mut CheckedChild,
+) -> Result<Option<RecoverableError>, Failure> {
     let (input, definition) = (&mut child.handover.input, &child.grant.definition);
     let refusal = match input.unwanted_by(definition) {
         None => input.fault(definition, parent.deadline()).await?,

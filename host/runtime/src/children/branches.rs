@@ -9,31 +9,31 @@ use lazaret_core::shares::Share;
 use lazaret_core::text::{excerpt, listed};
 
 use super::Child;
-use super::supervisor::{divided, start, vet_numbered};
-use crate::tree::{Node, Way};
+use super::supervisor::{check_numbered, divided, start};
+use crate::tree::{Run, Way};
 
 const MAX_AGREED_FIELDS: usize = 64;
 
-pub(crate) type Ended = (Arc<Node>, Outcome);
+pub(crate) type EndedBranch = (Arc<Run>, Outcome);
 
 /// `agree` holds JSON pointers, or the names of fields at the top of the output.
 pub(crate) async fn branches(
-    parent: &Arc<Node>,
+    parent: &Arc<Run>,
     requests: &[Child],
     agree: &[String],
-) -> Result<Vec<Ended>, Failure> {
+) -> Result<Vec<EndedBranch>, Failure> {
     if agree.len() > MAX_AGREED_FIELDS {
         let message =
             format!("branches can be held to agree on {MAX_AGREED_FIELDS} fields at most");
         return Err(Failure::new(Code::LimitExceeded, message));
     }
-    let group = divided(vet_numbered(parent, requests)?, None, Share::Branch);
+    let group = divided(check_numbered(parent, requests)?, None, Share::Branch);
     let mut ended = Vec::with_capacity(group.len());
     for branch in start(parent, Way::Branch, group)? {
         let outcome = branch.ended().await;
         ended.push((branch, outcome));
     }
-    parent.may_go_on()?;
+    parent.check_running()?;
 
     let answered: Vec<_> = ended
         .iter()
@@ -50,7 +50,7 @@ pub(crate) async fn branches(
     Ok(ended)
 }
 
-fn gap(parent: &Node, ended: &[Ended]) -> Option<Caveat> {
+fn gap(parent: &Run, ended: &[EndedBranch]) -> Option<Caveat> {
     let missing = ended.iter().filter_map(|(branch, outcome)| {
         Some(format!("`{}` ({})", branch.name(), outcome.as_ref().err()?.code))
     });
@@ -64,8 +64,8 @@ fn gap(parent: &Node, ended: &[Ended]) -> Option<Caveat> {
 
 /// A field that no output has does not count as agreed on, since it is most likely misspelt.
 fn disagreement(
-    parent: &Node,
-    answered: &[(&Node, &Answer)],
+    parent: &Run,
+    answered: &[(&Run, &Answer)],
     field: &str,
     number: usize,
 ) -> Option<Caveat> {
@@ -95,7 +95,7 @@ fn disagreement(
     Some(Caveat::new("branches_disagree", message))
 }
 
-fn is_declared(branch: &Node, pointer: &str) -> bool {
+fn is_declared(branch: &Run, pointer: &str) -> bool {
     let path = pointer.replace('/', "/properties/");
     branch
         .grant

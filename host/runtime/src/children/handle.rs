@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lazaret_core::outcome::Outcome;
 
 use super::{Child, Denial, Record, Verifier, Way, branches, call, speculate, start_one};
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Answer, Failure, RunId};
 
 /// A run, live or finished. Cloning it is cheap, and dropping it leaves the run as it is.
@@ -17,7 +17,7 @@ use crate::{Answer, Failure, RunId};
 /// Your code is given each output with its text in place, and is trusted with it. To pass that text
 /// on, use [`Child::untrusted_input`].
 #[derive(Clone)]
-pub struct RunHandle(pub(super) Arc<Node>);
+pub struct RunHandle(pub(super) Arc<Run>);
 
 /// What came of one branch.
 #[derive(Debug, Clone, PartialEq)]
@@ -50,8 +50,8 @@ pub struct Winner {
 }
 
 impl RunHandle {
-    pub(crate) fn new(node: Arc<Node>) -> Self {
-        Self(node)
+    pub(crate) fn new(run: Arc<Run>) -> Self {
+        Self(run)
     }
 
     /// Its id.
@@ -142,7 +142,7 @@ impl fmt::Debug for RunHandle {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sealed::Piece;
+    use crate::sealed::SealedValue;
     use crate::{Config, Input, Runtime};
 
     #[tokio::test]
@@ -150,7 +150,7 @@ mod tests {
         let (text, mut kept) = (Arc::new("1".to_owned()), None);
         let runtime = Runtime::new(Config::default()).unwrap();
         let supervised = runtime.supervise("lead", Input::documents("", []), async |run| {
-            crate::lock(&run.0.vault).put(Piece::Text(text.clone(), Arc::default()))?;
+            crate::lock(&run.0.handles).put(SealedValue::Text(text.clone(), Arc::default()))?;
             kept = Some(run);
             Ok(Arc::strong_count(&text).into())
         });

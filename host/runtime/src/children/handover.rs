@@ -16,46 +16,46 @@ use crate::agent::Definition;
 use crate::checking::check;
 #[cfg(test)]
 use crate::containment::Defence;
-use crate::document::Held;
+use crate::document::SharedDocument;
 use crate::effect::denied_with_remedy;
 use crate::lock;
-use crate::sealed::Piece;
-use crate::told::Told;
-use crate::tree::{Node, Start};
+use crate::sealed::SealedValue;
+use crate::told::RecoverableError;
+use crate::tree::{Run, RunStart};
 
 #[derive(Default)]
 pub(super) struct Handover {
-    pub(super) input: Input,
-    pub(super) start: Start,
+    pub(super) input: ChildInput,
+    pub(super) start: RunStart,
     /// The documents that were meant for it and lie outside its scope.
-    pub(super) withheld: Vec<Arc<Held>>,
+    pub(super) withheld: Vec<Arc<SharedDocument>>,
 }
 
 #[derive(Default)]
-pub(super) struct Input {
+pub(super) struct ChildInput {
     /// What the child is given.
     pub(super) text: String,
     /// The same with its handles opened, if it had any.
     opened: Option<String>,
-    refusal: Option<Told>,
+    refusal: Option<RecoverableError>,
     is_checked: bool,
 }
 
 impl Handover {
     /// A wrong handle is a fault in the child's input, and so no worse for the parent than any other.
-    pub(super) fn new(parent: &Node, request: &Child, grant: &Grant) -> Self {
+    pub(super) fn new(parent: &Run, request: &Child, grant: &Grant) -> Self {
         Self::try_new(parent, request, grant).unwrap_or_else(|refusal| Self {
-            input: Input { refusal: Some(refusal), ..Input::default() },
+            input: ChildInput { refusal: Some(refusal), ..ChildInput::default() },
             ..Self::default()
         })
     }
 
-    fn try_new(parent: &Node, request: &Child, grant: &Grant) -> Result<Self, Told> {
+    fn try_new(parent: &Run, request: &Child, grant: &Grant) -> Result<Self, RecoverableError> {
         let name = grant.name();
-        let unfit = |rejection| Told::of_arguments(rejection, name);
+        let unfit = |rejection| RecoverableError::of_arguments(rejection, name);
         let (documents, withheld) = (chosen_documents(parent, request).map_err(unfit)?.into_iter())
             .partition(|held| held.provenance.is_within(&grant.scope));
-        let mut start = Start { documents, provenance: parent.taint(), ..Start::default() };
+        let mut start = RunStart { documents, provenance: parent.taint(), ..RunStart::default() };
         #[cfg(test)]
         if parent.lacks(Defence::Inheritance) {
             start.provenance = Provenance::default();
@@ -64,7 +64,7 @@ impl Handover {
             .provenance
             .absorb(&Provenance::new(request.has_untrusted_input.then_some(Taint::Input), None));
 
-        let mut input = Input { text: "{}".to_owned(), ..Input::default() };
+        let mut input = ChildInput { text: "{}".to_owned(), ..ChildInput::default() };
         if let Some(value) = &request.input {
             input.text = value.to_string();
             let (value, _, opened) = parent.open(&input.text).map_err(unfit)?;
@@ -90,13 +90,13 @@ impl Handover {
     }
 }
 
-fn chosen_documents(parent: &Node, request: &Child) -> Result<Vec<Arc<Held>>, Rejection> {
+fn chosen_documents(parent: &Run, request: &Child) -> Result<Vec<Arc<SharedDocument>>, Rejection> {
     let all = parent.state().documents.clone();
     let Some(wanted) = &request.documents else { return Ok(all) };
     let find = |wanted: &Value| match wanted {
-        Value::String(handle) => match lock(&parent.vault).get(handle).ok()? {
-            Piece::Document(held) => Some(held.clone()),
-            Piece::Text(..) => None,
+        Value::String(handle) => match lock(&parent.handles).get(handle).ok()? {
+            SealedValue::Document(held) => Some(held.clone()),
+            SealedValue::Text(..) => None,
         },
         index => all.get(usize::try_from(index.as_u64()?).ok()?).cloned(),
     };
@@ -108,13 +108,13 @@ fn chosen_documents(parent: &Node, request: &Child) -> Result<Vec<Arc<Held>>, Re
     Ok(chosen)
 }
 
-impl Input {
+impl ChildInput {
     /// Why the child cannot start on it. The outer failure ends the run that asks.
     pub(super) async fn fault(
         &mut self,
         definition: &Definition,
         deadline: Instant,
-    ) -> Result<Option<Told>, Failure> {
+    ) -> Result<Option<RecoverableError>, Failure> {
         if self.refusal.is_some() || std::mem::replace(&mut self.is_checked, true) {
             return Ok(self.refusal.take());
         }
@@ -124,7 +124,7 @@ impl Input {
             let Err(rejection) = check(text, [schema.clone()].into(), deadline).await? else {
                 continue;
             };
-            let mut told = Told::of_arguments(rejection, name);
+            let mut told = RecoverableError::of_arguments(rejection, name);
             if index >= vouched {
                 told.words =
                     format!("the input for `{name}` does not fit the schema in its manifest");
@@ -138,11 +138,11 @@ impl Input {
     }
 
     /// As a tool, a child with no input schema takes nothing.
-    pub(super) fn unwanted_by(&self, definition: &Definition) -> Option<Told> {
+    pub(super) fn unwanted_by(&self, definition: &Definition) -> Option<RecoverableError> {
         let is_unwanted = self.refusal.is_none()
             && self.text != "{}"
             && definition.input_schemas().next().is_none();
         let message = || format!("`{}` takes no arguments; call it with {{}}", definition.name);
-        is_unwanted.then(|| Told::new(Code::InvalidInput, message()))
+        is_unwanted.then(|| RecoverableError::new(Code::InvalidInput, message()))
     }
 }

@@ -43,10 +43,10 @@ pub(crate) use self::plan::{Findings, Plan};
 pub use self::race::Verifier;
 pub(crate) use self::race::{check_harmless, check_race, speculate};
 pub use self::request::Child;
-pub(crate) use self::request::Place;
+pub(crate) use self::request::ChildKey;
 pub(crate) use self::supervisor::start_one;
 pub(crate) use self::wording::{
-    branches_as_json, code_for_a_parent, race_as_json, seen_by, told_of,
+    branches_as_json, code_for_a_parent, error_for_parent, race_as_json, seen_by,
 };
 pub use crate::tree::{Denial, Record, Step, Verdict, Way};
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use lazaret_core::outcome::{Answer, Code, Failure, Outcome};
 use serde_json::{Value, json};
 
-use super::branches::Ended;
-use super::race::Raced;
+use super::branches::EndedBranch;
+use super::race::RaceResult;
 use super::wording::child_failed;
-use super::{Child, Place, Verifier, branches, branches_as_json, race_as_json, speculate};
+use super::{Child, ChildKey, Verifier, branches, branches_as_json, race_as_json, speculate};
 use crate::lock;
-use crate::sealed::{Vault, check_output};
-use crate::tree::Node;
+use crate::sealed::{HandleTable, check_output};
+use crate::tree::Run;
 
 #[derive(Debug)]
 pub(crate) enum Plan {
@@ -21,8 +21,8 @@ pub(crate) enum Plan {
 
 /// What came of a plan.
 pub(crate) enum Findings {
-    Branches(Vec<Ended>),
-    Race(Raced),
+    Branches(Vec<EndedBranch>),
+    Race(RaceResult),
 }
 
 impl Plan {
@@ -41,12 +41,12 @@ impl Plan {
     /// A child with no input of its own gets its parent's.
     pub(crate) async fn carry_out(
         &self,
-        parent: &Arc<Node>,
+        parent: &Arc<Run>,
         input: Value,
     ) -> Result<Findings, Failure> {
         let given_input = |group: &[Child]| -> Vec<Child> {
             let input = |child: &Child| child.input.as_ref().unwrap_or(&input).clone();
-            let in_turn = |child: &Child| Child { place: Place::InTurn(0), ..child.clone() };
+            let in_turn = |child: &Child| Child { place: ChildKey::InTurn(0), ..child.clone() };
             group.iter().map(|child| in_turn(child).input(input(child))).collect()
         };
         match self {
@@ -61,8 +61,9 @@ impl Plan {
                     {
                         let message =
                             format!("no branch answered; {}", child_failed(first, failure).message);
-                        let may_pass =
-                            |(_, outcome): &Ended| outcome.as_ref().is_err_and(|it| it.retryable);
+                        let may_pass = |(_, outcome): &EndedBranch| {
+                            outcome.as_ref().is_err_and(|it| it.retryable)
+                        };
                         Err(Failure::new(Code::ChildFailed, message)
                             .retryable_if(ended.iter().any(may_pass)))
                     }
@@ -74,18 +75,18 @@ impl Plan {
 }
 
 impl Findings {
-    pub(crate) fn seen_by(&self, reader: &Node) -> Result<Value, Failure> {
+    pub(crate) fn seen_by(&self, reader: &Run) -> Result<Value, Failure> {
         self.as_json(Some(reader))
     }
 
     /// Ends an agent that has nothing but its plan. Each child's fields keep their own classes.
-    pub(crate) async fn into_output_of(self, supervisor: &Arc<Node>) -> Outcome {
+    pub(crate) async fn into_output_of(self, supervisor: &Arc<Run>) -> Outcome {
         for (_, child, _) in self.answers() {
             let said = child.output_provenance();
             supervisor.state().passed_on.absorb(&said);
         }
         // The text is in place already, and none of it is to be taken for a handle.
-        *lock(&supervisor.vault) = Vault::default();
+        *lock(&supervisor.handles) = HandleTable::default();
         let answer = check_output(supervisor, self.as_json(None)?.to_string()).await?;
         if !supervisor.grant.output.contract.schemas().is_empty() {
             return Ok(answer);
@@ -95,7 +96,7 @@ impl Findings {
         Ok(answer)
     }
 
-    fn as_json(&self, reader: Option<&Node>) -> Result<Value, Failure> {
+    fn as_json(&self, reader: Option<&Run>) -> Result<Value, Failure> {
         match self {
             Self::Branches(ended) => Ok(json!({"branches": branches_as_json(ended, reader)?})),
             Self::Race(raced) => race_as_json(raced, reader),
@@ -103,14 +104,14 @@ impl Findings {
     }
 
     /// Each answer that is in the JSON, with its pointer and its run.
-    fn answers(&self) -> Vec<(String, &Node, &Answer)> {
+    fn answers(&self) -> Vec<(String, &Run, &Answer)> {
         match self {
             Self::Branches(ended) => (ended.iter().enumerate())
                 .filter_map(|(index, (run, outcome))| {
                     Some((format!("/branches/{index}/output"), &**run, outcome.as_ref().ok()?))
                 })
                 .collect(),
-            Self::Race(Raced { winner, alternatives }) => (winner.iter())
+            Self::Race(RaceResult { winner, alternatives }) => (winner.iter())
                 .filter_map(|winner| {
                     let run = alternatives.get(winner.index)?;
                     Some((format!("/alternatives/{}/output", winner.index), &**run, &winner.answer))

@@ -15,12 +15,12 @@ use lazaret_core::outcome::{Answer, Caveat, Code, Failure};
 use lazaret_core::shares::Share;
 use serde_json::{Value, json};
 
-use super::supervisor::{divided, start, start_one, vet, vet_numbered};
-use super::{Child, Place, Winner, seen_by};
+use super::supervisor::{check_child, check_numbered, divided, start, start_one};
+use super::{Child, ChildKey, Winner, seen_by};
 use crate::admission::Grant;
-use crate::journal::kept;
+use crate::journal::rows;
 use crate::owned::Owned;
-use crate::tree::{Node, Verdict, Way};
+use crate::tree::{Run, Verdict, Way};
 use crate::{Sha, lock};
 
 const MAX_ALTERNATIVES: usize = 8;
@@ -43,13 +43,13 @@ enum Judge {
     Function(Arc<dyn Fn(Value) -> BoxFuture<'static, Option<bool>> + Send + Sync>),
 }
 
-pub(crate) struct Raced {
+pub(crate) struct RaceResult {
     pub(crate) winner: Option<Winner>,
-    pub(crate) alternatives: Vec<Arc<Node>>,
+    pub(crate) alternatives: Vec<Arc<Run>>,
 }
 
 /// All the runs of one race. They are cancelled if the race is dropped.
-struct Field(Mutex<Vec<Arc<Node>>>);
+struct RaceRuns(Mutex<Vec<Arc<Run>>>);
 
 impl Verifier {
     /// An agent, which is started as a child once for each output.
@@ -82,9 +82,9 @@ impl Verifier {
 
     async fn verdict(
         &self,
-        parent: &Arc<Node>,
-        field: &Field,
-        place: Place,
+        parent: &Arc<Run>,
+        race_runs: &RaceRuns,
+        place: ChildKey,
         candidate: Value,
     ) -> Verdict {
         let accepted = match &self.judge {
@@ -97,11 +97,12 @@ impl Verifier {
                 }
             }
             Judge::Agent(agent) => {
-                let (within, ceiling) = (Some(self.patience), Some(field.for_a_verifier(parent)));
+                let (within, ceiling) =
+                    (Some(self.patience), Some(race_runs.for_a_verifier(parent)));
                 let request =
                     Child { within, ceiling, place, ..(**agent).clone().input(candidate) };
                 let Some(run) = start_verifier(parent, &request) else { return Verdict::Failed };
-                lock(&field.0).push(run.clone());
+                lock(&race_runs.0).push(run.clone());
                 match run.ended().await {
                     Err(failure) if failure.code == Code::Deadline => return Verdict::TimedOut,
                     outcome => outcome.ok().map(|answer| *answer.output() == Value::Bool(true)),
@@ -117,9 +118,9 @@ impl Verifier {
 }
 
 /// A race never fails its parent, so a bound that is met halfway through is a caveat.
-fn start_verifier(parent: &Arc<Node>, request: &Child) -> Option<Arc<Node>> {
+fn start_verifier(parent: &Arc<Run>, request: &Child) -> Option<Arc<Run>> {
     let started = start_one(parent, request, Way::Verifier);
-    if let (Err(refusal), Ok(())) = (&started, parent.may_go_on()) {
+    if let (Err(refusal), Ok(())) = (&started, parent.check_running()) {
         let message =
             format!("an alternative of `{}` was not verified: {}", parent.name(), refusal.message);
         parent.tree().add_caveat(Caveat::new("verifier_not_started", message));
@@ -154,13 +155,13 @@ pub(crate) fn check_harmless(grant: &Grant) -> Result<(), Failure> {
 }
 
 pub(crate) async fn speculate(
-    parent: &Arc<Node>,
+    parent: &Arc<Run>,
     requests: &[Child],
     verifier: &Verifier,
-) -> Result<Raced, Failure> {
+) -> Result<RaceResult, Failure> {
     check_race(requests.len(), verifier)?;
-    let mut group = vet_numbered(parent, requests)?;
-    let judge = verifier.child().map(|request| vet(parent, request)).transpose()?;
+    let mut group = check_numbered(parent, requests)?;
+    let judge = verifier.child().map(|request| check_child(parent, request)).transpose()?;
     group.iter().chain(&judge).try_for_each(|child| check_harmless(&child.grant))?;
     let mut candidates = Vec::new();
     for (child, request) in group.iter_mut().zip(requests) {
@@ -174,19 +175,19 @@ pub(crate) async fn speculate(
     let spare: Option<NonZeroU32> = judge.map(|judge| judge.weight);
     let alternatives = start(parent, Way::Alternative, divided(group, spare, Share::Branch))?;
 
-    let field = Field(Mutex::new(alternatives.clone()));
+    let race_runs = RaceRuns(Mutex::new(alternatives.clone()));
     let key = (alternatives.first().map_or(parent.id, |first| first.id), 0);
     // A race that was over before its tree was resumed has the same winner and the same verdicts.
-    let over = parent.past().and_then(|past| Some((past, past.rows.races.get(&key)?)));
+    let over = parent.history().and_then(|history| Some((history, history.rows.races.get(&key)?)));
     let mut racing = FuturesUnordered::new();
     for (index, (run, candidate)) in alternatives.iter().zip(candidates).enumerate() {
-        if over.is_some_and(|(past, _)| {
-            !past.rows.children.contains_key(&(parent.id, Place::Judging(run.id)))
+        if over.is_some_and(|(history, _)| {
+            !history.rows.children.contains_key(&(parent.id, ChildKey::Judging(run.id)))
         }) {
             continue;
         }
         let may_win = over.is_none_or(|(_, race)| race.winner == Some(index));
-        let accepted = accepted_answer(parent, &field, verifier, run, candidate);
+        let accepted = accepted_answer(parent, &race_runs, verifier, run, candidate);
         racing.push(
             accepted.map(move |answer| Some(Winner { index, answer: answer.filter(|_| may_win)? })),
         );
@@ -199,21 +200,21 @@ pub(crate) async fn speculate(
     }
     drop(racing);
     // The losers are seen out, so that their spend is final and their seats are free.
-    for run in field.cancel() {
+    for run in race_runs.cancel() {
         _ = run.ended().await;
     }
-    parent.may_go_on()?;
-    parent.jot(|page| {
-        page.keep(key.0, key.1, || kept::Race { winner: winner.as_ref().map(|it| it.index) })
+    parent.check_running()?;
+    parent.append(|page| {
+        page.put_row(key.0, key.1, || rows::RaceRow { winner: winner.as_ref().map(|it| it.index) })
     });
-    Ok(Raced { winner, alternatives })
+    Ok(RaceResult { winner, alternatives })
 }
 
 async fn accepted_answer(
-    parent: &Arc<Node>,
-    field: &Field,
+    parent: &Arc<Run>,
+    race_runs: &RaceRuns,
     verifier: &Verifier,
-    run: &Node,
+    run: &Run,
     mut candidate: Value,
 ) -> Option<Answer> {
     let answer = run.ended().await.ok()?;
@@ -221,15 +222,15 @@ async fn accepted_answer(
         Judge::Agent(_) => seen_by(parent, run, &answer).ok()?,
         Judge::Function(_) => answer.output().clone(),
     };
-    let place = if run.is_repeatable() { Place::Judging(run.id) } else { Place::Anywhere };
-    let verdict = verifier.verdict(parent, field, place, candidate).await;
+    let place = if run.is_repeatable() { ChildKey::Judging(run.id) } else { ChildKey::Anywhere };
+    let verdict = verifier.verdict(parent, race_runs, place, candidate).await;
     run.state().verdict = Some(verdict);
     (verdict == Verdict::Accepted).then_some(answer)
 }
 
-impl Field {
+impl RaceRuns {
     /// What the runs of the race may still spend is theirs. The rest is for the verifiers to come.
-    fn for_a_verifier(&self, parent: &Node) -> Budget {
+    fn for_a_verifier(&self, parent: &Run) -> Budget {
         let runs = lock(&self.0).clone();
         let running = runs.iter().filter(|run| run.state().outcome.is_none());
         let promised: Vec<_> = running.map(|run| run.account.left()).collect();
@@ -244,14 +245,14 @@ impl Field {
         parent.account.left().unpromised(&promised, to_come as u64)
     }
 
-    fn cancel(&self) -> Vec<Arc<Node>> {
+    fn cancel(&self) -> Vec<Arc<Run>> {
         let runs = std::mem::take(&mut *lock(&self.0));
         runs.iter().for_each(|run| run.cancel());
         runs
     }
 }
 
-impl Drop for Field {
+impl Drop for RaceRuns {
     fn drop(&mut self) {
         self.cancel();
     }

@@ -6,13 +6,13 @@ use lazaret_core::ledger::Budget;
 use lazaret_core::outcome::Failure;
 use lazaret_core::scope::Ask;
 
-use super::Place;
-use super::supervisor::{Vetted, vet_within};
+use super::ChildKey;
+use super::supervisor::{CheckedChild, check_child_within};
 use crate::RunId;
-use crate::tree::Node;
+use crate::tree::Run;
 
 #[derive(Clone, Copy)]
-pub(super) struct Recalled {
+pub(super) struct EarlierChild {
     pub(super) id: RunId,
     pub(super) budget: Budget,
     /// Whether its scope has been narrowed since.
@@ -20,23 +20,23 @@ pub(super) struct Recalled {
 }
 
 /// Gives a child its place. One that had been started there gets no more than it had.
-pub(super) fn recall(parent: &Arc<Node>, child: &mut Vetted) -> Result<(), Failure> {
-    if let Place::InTurn(number) = &mut child.place {
+pub(super) fn recall(parent: &Arc<Run>, child: &mut CheckedChild) -> Result<(), Failure> {
+    if let ChildKey::InTurn(number) = &mut child.place {
         let mut state = parent.state();
         *number = state.children_in_turn;
         state.children_in_turn += 1;
     }
-    let past = parent.past().filter(|_| child.place != Place::Anywhere);
-    let earlier = past.and_then(|past| past.rows.children.get(&(parent.id, child.place)));
+    let history = parent.history().filter(|_| child.place != ChildKey::Anywhere);
+    let earlier = history.and_then(|history| history.rows.children.get(&(parent.id, child.place)));
     let Some(((id, run), request)) = earlier.zip(child.request.take()) else { return Ok(()) };
     if *run.agent != **child.grant.name() || run.name != child.name {
         return Err(parent.diverge("starts another child than it did"));
     }
     if child.grant.scope.narrow(&run.scope).scope != child.grant.scope {
-        let narrower = vet_within(parent, &request, Some(&run.scope))?;
+        let narrower = check_child_within(parent, &request, Some(&run.scope))?;
         (child.grant, child.handover) = (narrower.grant, narrower.handover);
     }
     let has_less = Ask::from(&child.grant.scope) != run.scope;
-    child.recalled = Some(Recalled { id: *id, budget: run.budget, has_less });
+    child.recalled = Some(EarlierChild { id: *id, budget: run.budget, has_less });
     Ok(())
 }

@@ -48,13 +48,13 @@ pub struct Child {
     #[serde(skip)]
     pub(crate) ceiling: Option<Budget>,
     #[serde(skip)]
-    pub(crate) place: Place,
+    pub(crate) place: ChildKey,
 }
 
 /// How a resumed parent's child is known for one that it had started before.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Place {
+pub(crate) enum ChildKey {
     /// The embedding program started it, and need not do so again.
     #[default]
     Anywhere,
@@ -124,7 +124,7 @@ impl Child {
 
     pub(crate) fn from_guest(text: &str) -> Option<Self> {
         let mut request: Self = serde_json::from_value(json::parse(text).ok()?).ok()?;
-        request.place = Place::InTurn(0);
+        request.place = ChildKey::InTurn(0);
         request.tool_call = request.tool_call.as_deref().map(excerpt);
         let is_short = |labels: &Labels| {
             labels.len() <= MAX_LABELS && labels.iter().all(|label| label.len() <= MAX_LABEL_BYTES)

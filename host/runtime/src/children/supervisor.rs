@@ -1,6 +1,6 @@
 //! The one place where children are started, whoever asks and in whichever way.
 //!
-//! [`vet`] settles what a child is granted and changes nothing. [`start`] then lets a whole group
+//! [`check_child`] settles what a child is granted and changes nothing. [`start`] then lets a whole group
 //! in or none of it.
 
 use std::num::NonZeroU32;
@@ -15,20 +15,20 @@ use lazaret_core::shares::{Part, Share};
 use lazaret_core::text::listed;
 use tracing::Instrument;
 
-use super::handover::{Handover, Input};
-use super::recall::{Recalled, recall};
+use super::handover::{ChildInput, Handover};
+use super::recall::{EarlierChild, recall};
 use super::wording::child_failed;
-use super::{Child, NO_BACKGROUND_POLICY, Place};
-use crate::admission::{Grant, Source, through_ancestors};
+use super::{Child, ChildKey, NO_BACKGROUND_POLICY};
+use crate::admission::{Grant, GrantSource, through_ancestors};
 use crate::failures::host_failed;
 use crate::journal::Event;
-use crate::journal::kept::End;
-use crate::perform::{perform, to_the_end};
-use crate::tree::{Account, Duty, Node, Origin, Seat, Step, Tank, Way};
+use crate::journal::rows::EndRow;
+use crate::perform::{perform, run_to_end};
+use crate::tree::{Account, ChildSlot, FuelLease, Origin, Run, Step, Way, WorkGuard};
 use crate::{RunId, lock};
 
 /// A child that is within its parent's scope and limits, and has not started.
-pub(super) struct Vetted {
+pub(super) struct CheckedChild {
     pub(super) grant: Grant,
     pub(super) name: String,
     pub(super) handover: Handover,
@@ -38,22 +38,22 @@ pub(super) struct Vetted {
     states_fuel: bool,
     within: Option<Duration>,
     ceiling: Option<Budget>,
-    pub(super) place: Place,
+    pub(super) place: ChildKey,
     /// Only in a resumed tree, where it may have to be vetted again.
     pub(super) request: Option<Box<Child>>,
-    pub(super) recalled: Option<Recalled>,
+    pub(super) recalled: Option<EarlierChild>,
 }
 
-pub(super) fn vet(parent: &Node, request: &Child) -> Result<Vetted, Failure> {
-    vet_within(parent, request, None)
+pub(super) fn check_child(parent: &Run, request: &Child) -> Result<CheckedChild, Failure> {
+    check_child_within(parent, request, None)
 }
 
 /// `had` is the scope that the child had before its tree was resumed.
-pub(super) fn vet_within(
-    parent: &Node,
+pub(super) fn check_child_within(
+    parent: &Run,
     request: &Child,
     had: Option<&Ask>,
-) -> Result<Vetted, Failure> {
+) -> Result<CheckedChild, Failure> {
     let (tree, denied) = (parent.tree(), |message| Failure::new(Code::PermissionDenied, message));
     if !parent.grant.delegates() {
         return Err(denied(format!(
@@ -70,9 +70,9 @@ pub(super) fn vet_within(
         ))
     })?;
     let definition = tree.runtime().config().definition(name).map_err(|_| host_failed())?;
-    let source = parent.grant.for_children(tree.terms.model.as_deref());
+    let source = parent.grant.for_children(tree.job.model.as_deref());
     let narrower = had.map(|had| source.scope.narrow(had).scope);
-    let source = Source { scope: narrower.as_ref().unwrap_or(source.scope), ..source };
+    let source = GrantSource { scope: narrower.as_ref().unwrap_or(source.scope), ..source };
     let output = tree.runtime().output_rules(&definition).map_err(|_| host_failed())?;
     let grant = Grant::new(source, &definition, request, output).map_err(|excess| {
         Failure::new(
@@ -80,7 +80,7 @@ pub(super) fn vet_within(
             format!("`{name}` was not started: {excess} of its parent"),
         )
     })?;
-    Ok(Vetted {
+    Ok(CheckedChild {
         name: request.name.as_deref().unwrap_or(name).to_owned(),
         handover: Handover::new(parent, request, &grant),
         weight: request.weight.unwrap_or(NonZeroU32::MIN),
@@ -90,16 +90,22 @@ pub(super) fn vet_within(
         within: request.within,
         ceiling: request.ceiling,
         place: request.place,
-        request: parent.past().and_then(|past| past.tree).map(|_| Box::new(request.clone())),
+        request: parent
+            .history()
+            .and_then(|history| history.tree)
+            .map(|_| Box::new(request.clone())),
         recalled: None,
         grant,
     })
 }
 
 /// Those that have no name of their own are numbered, as in `analyst#2`.
-pub(super) fn vet_numbered(parent: &Node, requests: &[Child]) -> Result<Vec<Vetted>, Failure> {
+pub(super) fn check_numbered(
+    parent: &Run,
+    requests: &[Child],
+) -> Result<Vec<CheckedChild>, Failure> {
     let numbered = |(request, number): (&Child, usize)| {
-        let mut child = vet(parent, request)?;
+        let mut child = check_child(parent, request)?;
         if request.name.is_none() {
             child.name = format!("{}#{number}", child.name);
         }
@@ -109,12 +115,8 @@ pub(super) fn vet_numbered(parent: &Node, requests: &[Child]) -> Result<Vec<Vett
 }
 
 /// Starts a child beside its parent.
-pub(crate) fn start_one(
-    parent: &Arc<Node>,
-    request: &Child,
-    way: Way,
-) -> Result<Arc<Node>, Failure> {
-    let child = vet(parent, request)?;
+pub(crate) fn start_one(parent: &Arc<Run>, request: &Child, way: Way) -> Result<Arc<Run>, Failure> {
+    let child = check_child(parent, request)?;
     if way == Way::Background && parent.tree().runtime().config().background.is_none() {
         return Err(Failure::new(Code::PermissionDenied, NO_BACKGROUND_POLICY));
     }
@@ -124,19 +126,19 @@ pub(crate) fn start_one(
 
 /// Gives each of a group its part, by weight. A `spare` part is left with the parent.
 pub(super) fn divided(
-    group: Vec<Vetted>,
+    group: Vec<CheckedChild>,
     spare: Option<NonZeroU32>,
     share: fn(Part) -> Share,
-) -> Vec<(Vetted, Share)> {
+) -> Vec<(CheckedChild, Share)> {
     let weights: Vec<_> = group.iter().map(|child| child.weight).chain(spare).collect();
     group.into_iter().zip(Part::each(&weights).map(share)).collect()
 }
 
 pub(super) fn start(
-    parent: &Arc<Node>,
+    parent: &Arc<Run>,
     way: Way,
-    mut group: Vec<(Vetted, Share)>,
-) -> Result<Vec<Arc<Node>>, Failure> {
+    mut group: Vec<(CheckedChild, Share)>,
+) -> Result<Vec<Arc<Run>>, Failure> {
     group.iter_mut().try_for_each(|(child, _)| recall(parent, child))?;
     let (tree, executor) = (parent.tree(), tokio::runtime::Handle::try_current());
     let executor =
@@ -144,23 +146,23 @@ pub(super) fn start(
     // While this is held, the parent can neither finish nor fund anyone else.
     let mut state = parent.state();
     parent.accepts_work(&state)?;
-    let brood = tree.brood.get().ok_or_else(host_failed)?;
-    let seats = brood.seats(group.len(), parent.grant.limits.concurrent.0)?;
+    let child_limits = tree.child_limits.get().ok_or_else(host_failed)?;
+    let slots = child_limits.take_slots(group.len(), parent.grant.limits.concurrent.0)?;
     let agents: Vec<_> = group.iter().map(|(it, _)| (it.grant.name(), &it.grant.limits)).collect();
-    let members = (lock(&brood.family).adopt(parent.member(), &agents))
+    let members = (lock(&child_limits.family).adopt(parent.member(), &agents))
         .map_err(|bound| Failure::new(Code::LimitExceeded, bound.to_string()))?;
     let budgets = group.iter().map(|(child, share)| {
         let own = Budget::from(&child.grant.limits);
         match child.recalled {
-            Some(Recalled { budget, .. }) => (None, own.within(budget)),
+            Some(EarlierChild { budget, .. }) => (None, own.within(budget)),
             None => (Some(*share), child.ceiling.map_or(own, |ceiling| own.within(ceiling))),
         }
     });
     let accounts = parent.account.fund(budgets)?;
 
     let mut started = Vec::with_capacity(group.len());
-    for ((((child, _), seat), member), account) in
-        group.into_iter().zip(seats).zip(members).zip(accounts)
+    for ((((child, _), slot), member), account) in
+        group.into_iter().zip(slots).zip(members).zip(accounts)
     {
         let is_required =
             way == Way::Spawn || way == Way::Tool && !child.grant.definition.is_optional;
@@ -176,37 +178,37 @@ pub(super) fn start(
             tool_call: child.tool_call,
             assumptions_sha256: child.assumptions_sha256,
             withheld: child.handover.withheld.len(),
-            is_repeatable: parent.is_repeatable() && child.place != Place::Anywhere,
+            is_repeatable: parent.is_repeatable() && child.place != ChildKey::Anywhere,
         };
         let id = child.recalled.map_or_else(RunId::fresh, |it| it.id);
-        let node = parent.child((id, origin), child.grant, account, until, child.handover.start);
+        let run = parent.child((id, origin), child.grant, account, until, child.handover.start);
         match child.recalled {
-            None => node.open_trail(child.place, &child.handover.input.text),
-            Some(it) if it.has_less => node.audit(|| Event::Resumed { scope: &node.grant.scope }),
+            None => run.audit_start(child.place, &child.handover.input.text),
+            Some(it) if it.has_less => run.audit(|| Event::Resumed { scope: &run.grant.scope }),
             Some(_) => {}
         }
-        node.state().is_accounted_for = matches!(way, Way::Alternative | Way::Verifier);
-        state.children.push(node.clone());
+        run.state().is_accounted_for = matches!(way, Way::Alternative | Way::Verifier);
+        state.children.push(run.clone());
         if tree.runtime().config().keeps_transcripts {
-            state.transcript.push(Step::Started(node.id));
+            state.transcript.push(Step::Started(run.id));
         }
-        let duty = parent.duty(&mut state, is_required);
-        started.push(Life { node, input: child.handover.input, seat, duty });
+        let work_guard = parent.begin_work(&mut state, is_required);
+        started.push(RunningChild { run, input: child.handover.input, slot, work_guard });
     }
     drop(state);
 
-    let spawn = |life: Life| {
-        let node = life.node.clone();
-        tree.runtime().remember(&node);
-        let span = tracing::info_span!("child", id = %node.id, agent = &**node.grant.name());
+    let spawn = |life: RunningChild| {
+        let run = life.run.clone();
+        tree.runtime().remember(&run);
+        let span = tracing::info_span!("child", id = %run.id, agent = &**run.grant.name());
         executor.spawn(life.live().instrument(span));
-        node
+        run
     };
     Ok(started.into_iter().map(spawn).collect())
 }
 
 /// A parent that is to go on without a child keeps the last tenth of its time for that.
-fn deadline(parent: &Node, child: &Vetted, may_take_all: bool) -> Duration {
+fn deadline(parent: &Run, child: &CheckedChild, may_take_all: bool) -> Duration {
     let now = parent.tree().clock.now();
     let left = parent.until.saturating_sub(now);
     let offered = if may_take_all { left } else { left - left / 10 };
@@ -215,7 +217,7 @@ fn deadline(parent: &Node, child: &Vetted, may_take_all: bool) -> Duration {
 
 /// Another account's documents are withheld by design. Unlabelled ones, or all of them, are more
 /// often an oversight.
-fn warn_of_withheld_documents(account: &Account, child: &Vetted) {
+fn warn_of_withheld_documents(account: &Account, child: &CheckedChild) {
     let is_restricted = child.grant.scope.accounts().is_some();
     let Handover { withheld, start, .. } = &child.handover;
     let cause = if is_restricted && withheld.iter().any(|held| held.file.marking.is_unowned()) {
@@ -230,40 +232,40 @@ fn warn_of_withheld_documents(account: &Account, child: &Vetted) {
 }
 
 /// A child, with what it holds for as long as it runs.
-struct Life {
-    node: Arc<Node>,
-    input: Input,
-    seat: Seat,
-    duty: Duty,
+struct RunningChild {
+    run: Arc<Run>,
+    input: ChildInput,
+    slot: ChildSlot,
+    work_guard: WorkGuard,
 }
 
-impl Life {
+impl RunningChild {
     async fn live(self) {
-        let Self { node, input, seat, duty } = self;
-        let outcome = to_the_end(&node, work(&node, input)).await;
-        node.close_trail(&outcome);
+        let Self { run, input, slot, work_guard } = self;
+        let outcome = run_to_end(&run, work(&run, input)).await;
+        run.audit_end(&outcome);
         // In this order, whoever sees the outcome also finds the seat free and the parent stopped.
-        drop(seat);
+        drop(slot);
         if let Err(failure) = &outcome {
-            duty.fail(|| child_failed(&node, failure));
+            work_guard.fail(|| child_failed(&run, failure));
         }
-        node.publish(outcome);
-        drop(duty);
+        run.publish(outcome);
+        drop(work_guard);
     }
 }
 
-async fn work(node: &Arc<Node>, mut input: Input) -> Outcome {
+async fn work(run: &Arc<Run>, mut input: ChildInput) -> Outcome {
     // A deadline or a cancellation would not fall in the same place again.
-    if let Some(End { failure: Some(failure), fuel }) = node.recalled_end() {
-        node.mark_documents_read();
-        Box::pin(Tank::burn(node, *fuel)).await;
+    if let Some(EndRow { failure: Some(failure), fuel }) = run.recalled_end() {
+        run.mark_documents_read();
+        Box::pin(FuelLease::burn(run, *fuel)).await;
         return Err(failure.clone());
     }
-    let admitted = node.within(node.tree().runtime().admit(&node.grant, through_ancestors)).await?;
+    let admitted = run.within(run.tree().runtime().admit(&run.grant, through_ancestors)).await?;
     let sandbox =
         admitted.map_err(|error| Failure::new(Code::GuestFailed, error.to_string()))??;
-    if let Some(told) = input.fault(&node.grant.definition, node.deadline()).await? {
+    if let Some(told) = input.fault(&run.grant.definition, run.deadline()).await? {
         return Err(told.failure);
     }
-    perform(node, sandbox.as_deref(), &input.text).await
+    perform(run, sandbox.as_deref(), &input.text).await
 }

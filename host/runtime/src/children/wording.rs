@@ -3,17 +3,17 @@
 use lazaret_core::outcome::{Answer, Code, Failure, Status};
 use serde_json::{Value, json};
 
-use super::branches::Ended;
-use super::race::Raced;
+use super::branches::EndedBranch;
+use super::race::RaceResult;
 use crate::agent::Definition;
-use crate::told::Told;
-use crate::tree::Node;
+use crate::told::RecoverableError;
+use crate::tree::Run;
 
 /// Any other code in a manifest that nobody pinned is a stranger's text.
 const WELL_KNOWN_CODES: [&str; 5] = ["needs_ocr", "encrypted", "unsupported", "corrupt", "empty"];
 
 /// The failure of a parent that needed this child.
-pub(super) fn child_failed(child: &Node, failure: &Failure) -> Failure {
+pub(super) fn child_failed(child: &Run, failure: &Failure) -> Failure {
     Failure::new(
         Code::ChildFailed,
         format!("the child `{}` gave no answer: {failure}", child.name()),
@@ -21,15 +21,15 @@ pub(super) fn child_failed(child: &Node, failure: &Failure) -> Failure {
     .retryable_if(failure.retryable)
 }
 
-pub(crate) fn told_of(child: &Node, failure: &Failure) -> Told {
-    Told { failure: child_failed(child, failure), words: words_for(child, failure) }
+pub(crate) fn error_for_parent(child: &Run, failure: &Failure) -> RecoverableError {
+    RecoverableError { failure: child_failed(child, failure), words: words_for(child, failure) }
 }
 
-fn words_for(child: &Node, failure: &Failure) -> String {
+fn words_for(child: &Run, failure: &Failure) -> String {
     format!("`{}` gave no answer ({})", child.name(), host_code(child, &failure.code))
 }
 
-fn host_code<'a>(child: &Node, code: &'a Code) -> &'a str {
+fn host_code<'a>(child: &Run, code: &'a Code) -> &'a str {
     code_for_a_parent(&child.grant.definition, code)
 }
 
@@ -44,7 +44,7 @@ pub(crate) fn code_for_a_parent<'a>(child: &Definition, code: &'a Code) -> &'a s
 }
 
 /// What `reader` is handed of a child's answer.
-pub(crate) fn seen_by(reader: &Node, child: &Node, answer: &Answer) -> Result<Value, Failure> {
+pub(crate) fn seen_by(reader: &Run, child: &Run, answer: &Answer) -> Result<Value, Failure> {
     let findings = child.state().findings.clone();
     match findings {
         Some(findings) => findings.seen_by(reader),
@@ -58,17 +58,17 @@ pub(crate) fn seen_by(reader: &Node, child: &Node, answer: &Answer) -> Result<Va
 
 /// With no `reader` it is for the operator, who gets the text in place.
 pub(crate) fn branches_as_json(
-    branches: &[Ended],
-    reader: Option<&Node>,
+    branches: &[EndedBranch],
+    reader: Option<&Run>,
 ) -> Result<Value, Failure> {
     branches.iter().map(|(branch, outcome)| entry(branch, outcome.as_ref().ok(), reader)).collect()
 }
 
 pub(crate) fn race_as_json(
-    Raced { winner, alternatives }: &Raced,
-    reader: Option<&Node>,
+    RaceResult { winner, alternatives }: &RaceResult,
+    reader: Option<&Run>,
 ) -> Result<Value, Failure> {
-    let alternative = |(index, run): (usize, &std::sync::Arc<Node>)| {
+    let alternative = |(index, run): (usize, &std::sync::Arc<Run>)| {
         let promoted = winner.as_ref().filter(|winner| winner.index == index);
         let mut entry = entry(run, promoted.map(|winner| &winner.answer), reader)?;
         entry["assumptions_sha256"] = json!(run.origin.as_ref().map(|it| &it.assumptions_sha256));
@@ -84,7 +84,7 @@ pub(crate) fn race_as_json(
     }))
 }
 
-fn entry(run: &Node, answer: Option<&Answer>, reader: Option<&Node>) -> Result<Value, Failure> {
+fn entry(run: &Run, answer: Option<&Answer>, reader: Option<&Run>) -> Result<Value, Failure> {
     let failure = run.state().failure().cloned();
     let mut entry = json!({
         "name": run.name(),

@@ -11,7 +11,7 @@ use lazaret_core::text::{NAME_RULE, excerpt, is_name};
 use serde::Deserialize;
 
 use super::values::{SchemaKey, as_json, refuse_keys};
-use crate::agent::{Body, DEFAULT_SLOT, Definition};
+use crate::agent::{AgentBody, DEFAULT_SLOT, Definition};
 use crate::children::{Child, Plan, Verifier, check_race};
 use crate::{Agent, Error, StatedLimits, Timeout};
 
@@ -84,14 +84,14 @@ impl AgentTable {
             unseals: self.unseal,
             ..Definition::new(name, body)
         };
-        if let Body::Prompt { .. } = definition.body {
+        if let AgentBody::Prompt { .. } = definition.body {
             definition.model.get_or_insert_with(|| DEFAULT_SLOT.to_owned());
         }
         check_bindings(&definition)?;
-        Ok(definition.asking_for_nothing_unsaid())
+        Ok(definition.deny_by_default())
     }
 
-    fn body(&mut self, folder: &Path, has_plan: bool) -> Result<Body, Error> {
+    fn body(&mut self, folder: &Path, has_plan: bool) -> Result<AgentBody, Error> {
         if self.instructions.is_none() {
             let keys = [("content", self.content.is_some()), ("steps", self.steps.is_some())];
             refuse_keys(keys, "an agent with `instructions`")?;
@@ -104,7 +104,7 @@ impl AgentTable {
             (Some(_), None) if self.content == Some(Content::Bytes) => {
                 Err(Error::new("a model cannot read bytes; `content` is \"text\" or \"sealed\""))
             }
-            (Some(instructions), None) => Ok(Body::Prompt {
+            (Some(instructions), None) => Ok(AgentBody::Prompt {
                 instructions,
                 steps: self.steps.map_or(DEFAULT_STEPS, NonZeroU32::get),
                 is_sealed: self.content == Some(Content::Sealed),
@@ -118,7 +118,7 @@ impl AgentTable {
                     .as_deref()
                     .into_iter()
                     .try_fold(Agent::load(folder.join(path))?, Agent::pinned)?;
-                Ok(Body::Component(if self.trusted == Some(true) {
+                Ok(AgentBody::Component(if self.trusted == Some(true) {
                     agent.trusted()
                 } else {
                     agent
@@ -129,7 +129,7 @@ impl AgentTable {
                     [("model", self.model.is_some()), ("unseal", self.unseal)],
                     "an agent with `instructions` or `wasm`",
                 )?;
-                Ok(Body::Supervisor)
+                Ok(AgentBody::Supervisor)
             }
             (None, None) => Err(Error::new(
                 "an agent needs `instructions`, `wasm`, `branches` or `alternatives`",

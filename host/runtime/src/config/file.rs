@@ -90,14 +90,14 @@ struct FuelTable {
 }
 
 /// TOML, with where it came from.
-pub(crate) struct Source<'a> {
+pub(crate) struct Toml<'a> {
     pub(crate) text: &'a str,
     pub(crate) path: Option<&'a Path>,
 }
 
 /// Paths in the text are relative to the file's folder, or else to the current one.
 pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
-    let source = Source { text, path };
+    let source = Toml { text, path };
     let (folder, (file, outage_timeout)) = (source.folder(), source.config()?);
     let models = file.models.iter().map(|(name, it)| (format!("model:{name}"), it.outage_timeout));
     let tools = file.tools.iter().map(|(name, it)| (format!("tool:{name}"), it.outage_timeout));
@@ -148,7 +148,7 @@ pub(super) fn parse_signers(
     path: &Path,
     wasm: &Path,
 ) -> Result<(Config, Vec<String>), Error> {
-    let source = Source { text, path: Some(path) };
+    let source = Toml { text, path: Some(path) };
     let (file, _) = source.config()?;
     let place = |file: &Path| {
         Some(std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?.join(file.file_name()?))
@@ -172,7 +172,7 @@ pub(super) fn parse_signers(
     ))
 }
 
-impl Source<'_> {
+impl Toml<'_> {
     fn folder(&self) -> &Path {
         let folder = self.path.and_then(Path::parent).filter(|folder| *folder != Path::new(""));
         folder.unwrap_or(Path::new("."))

@@ -17,11 +17,11 @@ use lazaret_core::capability::Capability;
 use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Marking, RootScope};
 
-pub(crate) use self::file::Source as Toml;
+pub(crate) use self::file::Toml;
 pub use self::values::as_json;
 pub(crate) use self::values::{SchemaKey, refuse_keys};
 use crate::admission::{Signer, Signers};
-use crate::agent::{Body, Definition, Key};
+use crate::agent::{AgentBody, Definition, SignerKey};
 use crate::approval::Approver;
 use crate::children::BackgroundPolicy;
 use crate::engine::CompileLimits;
@@ -143,7 +143,7 @@ impl Config {
 
     /// Names a component, so that it can be a child once `agent:NAME` is allowed.
     pub fn agent(mut self, name: &str, agent: Agent) -> Self {
-        let definition = Definition::new(name, Body::Component(agent)).asking_for_nothing_unsaid();
+        let definition = Definition::new(name, AgentBody::Component(agent)).deny_by_default();
         self.agents.insert(name.to_owned(), Arc::new(definition));
         self
     }
@@ -153,7 +153,7 @@ impl Config {
     /// Once there is a signer, an agent with a signature that does not pass is `untrusted_signer`.
     pub fn signer(mut self, name: &str, key: &str, agents: &[&str]) -> Result<Self, Error> {
         let agents = agents.iter().map(|agent| (*agent).to_owned()).collect();
-        self.signers.by_name.insert(name.to_owned(), Signer { key: Key::new(key)?, agents });
+        self.signers.by_name.insert(name.to_owned(), Signer { key: SignerKey::new(key)?, agents });
         Ok(self)
     }
 

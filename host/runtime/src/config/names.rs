@@ -8,7 +8,7 @@ use lazaret_core::capability::{Capability, Kind};
 use lazaret_core::text::{NAME_RULE, excerpt, is_name, suggestion};
 
 use super::Config;
-use crate::agent::{Body, Definition};
+use crate::agent::{AgentBody, Definition};
 use crate::folder::Folder;
 use crate::model::Model;
 use crate::tool::Tool;
@@ -193,7 +193,8 @@ fn named_by_operator(definition: &Definition) -> impl Iterator<Item = (Kind, &st
 }
 
 fn clash_with_file_tools(definition: &Definition) -> Option<String> {
-    let wanted = definition.wants().filter(|_| matches!(definition.body, Body::Prompt { .. }))?;
+    let wanted =
+        definition.wants().filter(|_| matches!(definition.body, AgentBody::Prompt { .. }))?;
     let mut named = wanted.iter().filter_map(Capability::subject);
     named.clone().find(|(kind, _)| *kind == Kind::Files)?;
     let (kind, name) = named.find(|(kind, name)| {

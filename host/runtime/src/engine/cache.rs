@@ -20,7 +20,7 @@ use wasmtime::component::Component;
 
 use super::LoadError;
 use super::compiler::Compiler;
-use super::key::{self, Key};
+use super::key::{self, CacheKey};
 use crate::capped::read_file_within;
 use crate::config::Home;
 use crate::{Agent, Hashing, Sha};
@@ -35,7 +35,7 @@ pub(super) struct Cache {
     compiler: Compiler,
     engine_hash: [u8; 32],
     home: Option<Home>,
-    key: OnceLock<Option<Key>>,
+    key: OnceLock<Option<CacheKey>>,
     warned: Once,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Cache {
 struct Artifact(Vec<u8>);
 
 /// Where one component's code is kept, and the tag that it must carry so far.
-struct Entry {
+struct CacheEntry {
     path: PathBuf,
     tag: hmac::Context,
 }
@@ -59,7 +59,7 @@ impl Cache {
     pub(super) fn load_or_compile(&self, agent: &Agent) -> Result<Component, LoadError> {
         let entry = self.entry(agent);
         if let Some(component) =
-            entry.as_ref().and_then(Entry::read).and_then(|artifact| self.load(&artifact).ok())
+            entry.as_ref().and_then(CacheEntry::read).and_then(|artifact| self.load(&artifact).ok())
         {
             tracing::debug!(agent = agent.name(), "loaded from the cache");
             return Ok(component);
@@ -92,7 +92,7 @@ impl Cache {
             .ok_or_else(|| io::Error::other("there is no home folder; set LAZARET_HOME"))
     }
 
-    fn entry(&self, agent: &Agent) -> Option<Entry> {
+    fn entry(&self, agent: &Agent) -> Option<CacheEntry> {
         let key = self.key.get_or_init(|| {
             self.home()
                 .and_then(|home| key::read_or_make(&home.data))
@@ -103,7 +103,7 @@ impl Cache {
         let mut tag = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, key.as_ref()?));
         tag.update(&identity);
         let name = format!("{}.cwasm", Sha::of(&[&identity]));
-        Some(Entry { tag, path: self.home.as_ref()?.cache.join(name) })
+        Some(CacheEntry { tag, path: self.home.as_ref()?.cache.join(name) })
     }
 
     fn warn(&self, cause: &io::Error) {
@@ -116,7 +116,7 @@ impl Cache {
     }
 }
 
-impl Entry {
+impl CacheEntry {
     fn tag_of(&self, code: &[u8]) -> hmac::Tag {
         let mut tag = self.tag.clone();
         tag.update(code);

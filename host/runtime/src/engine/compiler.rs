@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use super::{Layout, LoadError};
 use crate::{Agent, Error, Size, Timeout};
 
-/// It holds a [`Request`] in the compiler's process.
+/// It holds a [`CompileRequest`] in the compiler's process.
 const VARIABLE: &str = "LAZARET_COMPILE";
 /// The exit status that says the component is at fault. Its standard error says why.
 const INVALID: i32 = 3;
@@ -43,7 +43,7 @@ impl Default for CompileLimits {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Request {
+struct CompileRequest {
     layout: Layout,
     memory: u64,
 }
@@ -70,7 +70,7 @@ pub fn serve_as_compiler() {
 }
 
 fn serve(request: &[u8]) -> io::Result<Result<(), String>> {
-    let Request { layout, memory } = serde_json::from_slice(request)?;
+    let CompileRequest { layout, memory } = serde_json::from_slice(request)?;
     confine(memory)?;
     let mut component = Vec::new();
     io::stdin().read_to_end(&mut component)?;
@@ -160,7 +160,7 @@ impl Compiler {
     }
 
     async fn run(&self, program: &Path, component: &[u8]) -> io::Result<Output> {
-        let request = Request { layout: self.layout, memory: self.limits.memory.0 };
+        let request = CompileRequest { layout: self.layout, memory: self.limits.memory.0 };
         let mut child = Command::new(program)
             .env(VARIABLE, serde_json::to_string(&request)?)
             .env("RUST_BACKTRACE", "0")

@@ -6,13 +6,13 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-pub(super) type Key = [u8; 32];
+pub(super) type CacheKey = [u8; 32];
 
 /// Reads the key in `folder`, or makes it. Processes that race here end up with the same one.
-pub(super) fn read_or_make(folder: &Path) -> io::Result<Key> {
+pub(super) fn read_or_make(folder: &Path) -> io::Result<CacheKey> {
     let path = folder.join("cache.key");
     if !path.try_exists()? {
-        let mut key = Key::default();
+        let mut key = CacheKey::default();
         getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
         create_private_folder(folder)?;
         // A temporary file is readable by its owner alone.

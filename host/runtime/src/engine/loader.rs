@@ -20,18 +20,18 @@ type Loaded = Result<Arc<Component>, LoadError>;
 pub(super) struct Loader {
     pub(super) cache: Arc<Cache>,
     compile_timeout: Duration,
-    state: Mutex<State>,
+    state: Mutex<LoaderState>,
 }
 
-struct State {
+struct LoaderState {
     in_use: HashMap<Digest, Weak<Component>>,
     /// The callers that ask for one agent at the same time share a cell.
     loading: HashMap<Digest, Weak<OnceCell<Loaded>>>,
-    refusals: Recent<Digest, Refusal>,
+    refusals: Recent<Digest, CachedRefusal>,
 }
 
 #[derive(Clone)]
-struct Refusal {
+struct CachedRefusal {
     error: LoadError,
     /// When the agent may be compiled again, if ever.
     until: Option<Instant>,
@@ -40,7 +40,7 @@ struct Refusal {
 impl Loader {
     pub(super) fn new(cache: Cache, compile_timeout: Duration) -> Self {
         let (in_use, loading) = Default::default();
-        let state = State { in_use, loading, refusals: Recent::new(REMEMBERED_REFUSALS) };
+        let state = LoaderState { in_use, loading, refusals: Recent::new(REMEMBERED_REFUSALS) };
         Self { cache: Arc::new(cache), compile_timeout, state: Mutex::new(state) }
     }
 
@@ -78,14 +78,14 @@ impl Loader {
             },
             Err(error) => (error, None),
         };
-        state.refusals.insert(digest, Refusal { error: error.clone(), until });
+        state.refusals.insert(digest, CachedRefusal { error: error.clone(), until });
         loaded
     }
 }
 
-impl State {
+impl LoaderState {
     fn known(&mut self, digest: &Digest) -> Option<Loaded> {
-        let stands = |it: &Refusal| it.until.is_none_or(|until| Instant::now() < until);
+        let stands = |it: &CachedRefusal| it.until.is_none_or(|until| Instant::now() < until);
         let code = self.in_use.get(digest).and_then(Weak::upgrade).map(Ok);
         code.or_else(|| self.refusals.get(digest).filter(stands).map(|it| Err(it.error)))
     }

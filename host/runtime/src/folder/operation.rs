@@ -7,7 +7,7 @@ use cap_std::fs::{Dir, OpenOptions};
 use lazaret_core::capability::Effect;
 use serde_json::{Value, json};
 
-use super::{Quota, Trouble};
+use super::{FolderError, Quota};
 use crate::RunId;
 use crate::tape::Wire;
 
@@ -16,7 +16,7 @@ pub(crate) trait Operation: Send + Sync + 'static {
     const VERB: &str;
     const EFFECT: Effect = Effect::Read;
 
-    fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<Self::Output, Trouble>;
+    fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<Self::Output, FolderError>;
 
     fn bytes_given(&self) -> &[u8] {
         &[]
@@ -43,7 +43,7 @@ impl Operation for List {
     type Output = Vec<String>;
     const VERB: &str = "list";
 
-    fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<Vec<String>, Trouble> {
+    fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<Vec<String>, FolderError> {
         let mut names = Vec::new();
         for entry in dir.read_dir(path)? {
             let entry = entry?;
@@ -65,10 +65,10 @@ impl Operation for Read {
     type Output = Vec<u8>;
     const VERB: &str = "read";
 
-    fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<Vec<u8>, Trouble> {
+    fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<Vec<u8>, FolderError> {
         // Opening a pipe would block for good.
         if !dir.metadata(path)?.is_file() {
-            return Err(Trouble::NotAFile);
+            return Err(FolderError::NotAFile);
         }
         let file = dir.open(path)?;
         let length = file.metadata()?.len();
@@ -89,10 +89,11 @@ impl Operation for Write {
     const EFFECT: Effect = Effect::Write;
 
     /// The file is renamed into place, so an error leaves the old one whole.
-    fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<(), Trouble> {
+    fn apply(self, dir: &Dir, path: &str, quota: &Quota) -> Result<(), FolderError> {
         let path = Some(Path::new(path)).filter(|_| !path.ends_with('/'));
-        let (parent, name) =
-            path.and_then(|path| path.parent().zip(path.file_name())).ok_or(Trouble::NotAFile)?;
+        let (parent, name) = path
+            .and_then(|path| path.parent().zip(path.file_name()))
+            .ok_or(FolderError::NotAFile)?;
         quota.claim(self.0.len() as u64)?;
         let parent = Path::new(".").join(parent);
         dir.create_dir_all(&parent)?;

@@ -7,7 +7,7 @@ use lazaret_core::taint::{Provenance, Taint};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Opened;
+use super::OpenFolder;
 use crate::approval::Approval;
 use crate::{Config, Error, Size};
 
@@ -57,7 +57,7 @@ impl Folder {
         })
     }
 
-    pub(crate) fn open(&self, name: &str, config: &Config) -> Result<Opened, Error> {
+    pub(crate) fn open(&self, name: &str, config: &Config) -> Result<OpenFolder, Error> {
         let unusable =
             |error| Error::in_file(&self.path, format_args!("cannot open it as a folder: {error}"));
         let path = self.path.canonicalize().map_err(unusable)?;
@@ -82,7 +82,7 @@ impl Folder {
         let Self { account, classification, shared, .. } = self.clone();
         let marking = Marking { account, classification, shared };
         let taint = (!self.trusted).then(|| Taint::Folder(name.to_owned()));
-        Ok(Opened {
+        Ok(OpenFolder {
             name: name.to_owned(),
             dir: cap_std::fs::Dir::open_ambient_dir(&path, cap_std::ambient_authority())
                 .map_err(unusable)?,

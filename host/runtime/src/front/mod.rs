@@ -1,16 +1,16 @@
 //! What a front end with many callers needs, beyond the stable API.
 
 mod narrowing;
-mod order;
 mod outline;
+mod ticket;
 
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
 pub use self::narrowing::Narrowing;
-pub use self::order::{Order, Overseer, Progress};
 pub use self::outline::Outline;
+pub use self::ticket::{Overseer, Progress, RunTicket};
 pub use crate::outage::{Availability, Outage};
 use crate::{Agent, Config, Error, Limits, RunId, Runtime, text_file};
 

@@ -15,13 +15,13 @@ use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use super::console::Console;
 use super::wasi::Inert;
-use super::{Import, Tray, Use};
+use super::{Import, PartCollector, Use};
 use crate::engine::MemoryMeter;
 use crate::failures::host_failed;
 use crate::owned::Owned;
 use crate::tape::{Recorder, Wire, as_record};
-use crate::told::Told;
-use crate::tree::{Node, Tank};
+use crate::told::RecoverableError;
+use crate::tree::{FuelLease, Run};
 
 /// Work inside the host is not metered, so each call pays this, and one unit for each byte.
 pub(super) const FUEL_PER_CALL: u64 = 1_000;
@@ -34,16 +34,16 @@ pub(crate) struct Gate {
     wasi: Inert,
     /// Only a recorded tree's sandboxes have one.
     pub(crate) recorder: Option<Box<Recorder>>,
-    run: Run,
-    tank: Option<Tank>,
+    context: ImportContext,
+    fuel_lease: Option<FuelLease>,
     used: [Use; Import::ALL.len()],
 }
 
 /// What an import may work with, once its call has passed.
-pub(super) struct Run {
-    pub(super) node: Arc<Node>,
+pub(super) struct ImportContext {
+    pub(super) run: Arc<Run>,
     pub(super) resources: ResourceTable,
-    pub(super) parts: Tray,
+    pub(super) parts: PartCollector,
     /// The latest failure with each code that the guest lived through. If it returns that code,
     /// this is how the run ends, in the host's words.
     told: BTreeMap<String, Failure>,
@@ -59,8 +59,11 @@ pub(super) struct GuestFailure {
 
 as_record!(GuestFailure);
 
-impl Run {
-    pub(super) fn tell(&mut self, Told { failure, words }: Told) -> GuestFailure {
+impl ImportContext {
+    pub(super) fn tell(
+        &mut self,
+        RecoverableError { failure, words }: RecoverableError,
+    ) -> GuestFailure {
         let code = failure.code.to_string();
         self.told.insert(code.clone(), failure);
         GuestFailure { code, message: words }
@@ -68,54 +71,54 @@ impl Run {
 }
 
 impl Gate {
-    pub(crate) fn new(node: &Arc<Node>, parts: Tray) -> Self {
-        let run = Run {
-            node: node.clone(),
+    pub(crate) fn new(run: &Arc<Run>, parts: PartCollector) -> Self {
+        let context = ImportContext {
+            run: run.clone(),
             resources: ResourceTable::new(),
             parts,
             told: BTreeMap::new(),
         };
         Self {
-            memory: MemoryMeter::new(node.grant.limits.memory),
-            wasi: Inert::new(Console::of(node)),
-            run,
+            memory: MemoryMeter::new(run.grant.limits.memory),
+            wasi: Inert::new(Console::of(run)),
+            context,
             recorder: None,
-            tank: None,
+            fuel_lease: None,
             used: Default::default(),
         }
     }
 
     pub(crate) async fn refuel(mut store: impl AsContextMut<Data = Self>) -> Result<()> {
-        let node = store.as_context().data().run.node.clone();
-        let tank = Tank::fill(&node).await?;
+        let run = store.as_context().data().context.run.clone();
+        let fuel_lease = FuelLease::fill(&run).await?;
         let mut store = store.as_context_mut();
-        store.set_fuel(tank.fuel())?;
-        store.data_mut().tank = Some(tank);
+        store.set_fuel(fuel_lease.fuel())?;
+        store.data_mut().fuel_lease = Some(fuel_lease);
         Ok(())
     }
 
     pub(crate) fn put_back_fuel(mut store: impl AsContextMut<Data = Self>) {
         let mut store = store.as_context_mut();
-        if let Some(tank) = store.data_mut().tank.take() {
-            tank.put_back(store.get_fuel().unwrap_or(0));
+        if let Some(fuel_lease) = store.data_mut().fuel_lease.take() {
+            fuel_lease.put_back(store.get_fuel().unwrap_or(0));
         }
     }
 
     pub(crate) fn ran_on_all_that_money_buys(&self) -> bool {
-        self.tank.as_ref().is_some_and(|tank| tank.is_all_that_money_buys)
+        self.fuel_lease.as_ref().is_some_and(|fuel_lease| fuel_lease.is_all_that_money_buys)
     }
 
-    pub(crate) fn take_parts(&mut self) -> Tray {
-        std::mem::take(&mut self.run.parts)
+    pub(crate) fn take_parts(&mut self) -> PartCollector {
+        std::mem::take(&mut self.context.parts)
     }
 
     /// Whether the latest failure of some kind that the guest lived through may pass.
     pub(crate) fn was_told_to_retry(&self) -> bool {
-        self.run.told.values().any(|failure| failure.retryable)
+        self.context.told.values().any(|failure| failure.retryable)
     }
 
     pub(crate) fn told(&mut self, code: &str) -> Option<Failure> {
-        self.run.told.remove(code)
+        self.context.told.remove(code)
     }
 }
 
@@ -161,12 +164,12 @@ pub(super) fn pass<'a>(
     store: &'a mut Store<'_>,
     import: Import,
     bytes: usize,
-) -> Result<&'a mut Run> {
+) -> Result<&'a mut ImportContext> {
     let interface = import.interface();
     tracing::trace!(import = interface, bytes, "host call");
 
     let gate = store.data_mut();
-    if !import.is_in(&gate.run.node.grant.scope) {
+    if !import.is_in(&gate.context.run.grant.scope) {
         let message = format!("the agent may not use `{interface}`");
         return Err(Failure::new(Code::PermissionDenied, message).into());
     }
@@ -185,17 +188,17 @@ pub(super) fn pass<'a>(
         return Err(exceeded(Size(quota.bytes).to_string()).into());
     }
     debit(store, FUEL_PER_CALL + bytes as u64)?;
-    Ok(&mut store.data_mut().run)
+    Ok(&mut store.data_mut().context)
 }
 
 /// Lets a result back in. The operator's limits bound its size, so it costs fuel and no quota.
 pub(super) fn hand_back<T>(
     store: &mut Store<'_>,
-    result: Result<T, Told>,
+    result: Result<T, RecoverableError>,
     size: impl FnOnce(&T) -> usize,
 ) -> Result<Result<T, GuestFailure>> {
     debit(store, result.as_ref().map_or_else(|told| told.words.len(), size) as u64)?;
-    Ok(result.map_err(|told| store.data_mut().run.tell(told)))
+    Ok(result.map_err(|told| store.data_mut().context.tell(told)))
 }
 
 pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {
@@ -210,11 +213,11 @@ pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {
 
 /// Waits in the host, with the guest's fuel back in its account meanwhile.
 pub(super) async fn wait<T>(store: &mut Store<'_>, work: impl Future<Output = T>) -> Result<T> {
-    let node = store.data().run.node.clone();
-    node.may_go_on()?;
+    let run = store.data().context.run.clone();
+    run.check_running()?;
     Gate::put_back_fuel(&mut *store);
     let done = work.await;
-    node.may_go_on()?;
+    run.check_running()?;
     Gate::refuel(store).await.map(|()| done)
 }
 

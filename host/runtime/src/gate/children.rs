@@ -14,17 +14,17 @@ use super::checkpoint::{
 use super::{Import, Interface};
 use crate::children::{self, Child, Verifier, Way, seen_by};
 use crate::failures::too_much;
-use crate::tree::Node;
+use crate::tree::Run;
 
-struct Running {
-    child: Arc<Node>,
+struct ChildResource {
+    child: Arc<Run>,
     /// Kept, so that asking again does not seal the same text again.
     seen: Option<String>,
 }
 
 #[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
-struct Offer {
+struct GuestOffer {
     name: String,
     description: String,
     #[component(name = "input-schema")]
@@ -34,15 +34,15 @@ struct Offer {
 
 #[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
-struct Denial {
+struct GuestDenial {
     run: String,
     tool: String,
 }
 
-type Handle = Resource<Running>;
-type Answered = Result<String, GuestFailure>;
+type ChildHandle = Resource<ChildResource>;
+type ChildReply = Result<String, GuestFailure>;
 
-crate::tape::as_record!(Offer, Denial);
+crate::tape::as_record!(GuestOffer, GuestDenial);
 
 pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap("offers", offers)?;
@@ -61,25 +61,25 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
 
     interface.resource(
         "child",
-        ResourceType::host::<Running>(),
-        release::<Running>(Import::Children),
+        ResourceType::host::<ChildResource>(),
+        release::<ChildResource>(Import::Children),
     )?;
     interface.func_wrap("[method]child.id", |mut store, (child,)| {
-        Ok((node(&mut store, &child)?.id.to_string(),))
+        Ok((child_run(&mut store, &child)?.id.to_string(),))
     })?;
     interface
         .func_wrap_async("[method]child.poll", |store, (child,)| Box::new(poll(store, child)))?;
     interface
         .func_wrap_async("[method]child.join", |store, (child,)| Box::new(join(store, child)))?;
     interface.func_wrap("[method]child.cancel", |mut store, (child,)| {
-        node(&mut store, &child).map(|child| child.cancel())
+        child_run(&mut store, &child).map(|child| child.cancel())
     })
 }
 
-fn offers(mut store: Store<'_>, (): ()) -> Result<(Vec<Offer>,)> {
-    let offers = children::offers(&pass(&mut store, Import::Children, 0)?.node);
+fn offers(mut store: Store<'_>, (): ()) -> Result<(Vec<GuestOffer>,)> {
+    let offers = children::offers(&pass(&mut store, Import::Children, 0)?.run);
     debit(&mut store, offers.iter().map(|(offer, _)| offer.size() as u64).sum())?;
-    let offers = offers.into_iter().map(|(offer, background)| Offer {
+    let offers = offers.into_iter().map(|(offer, background)| GuestOffer {
         name: offer.name,
         description: offer.description,
         input_schema: offer.input_schema,
@@ -88,21 +88,21 @@ fn offers(mut store: Store<'_>, (): ()) -> Result<(Vec<Offer>,)> {
     Ok((offers.collect(),))
 }
 
-fn denials(mut store: Store<'_>, (): ()) -> Result<(Vec<Denial>,)> {
-    let told = recalled::<(Vec<Denial>,)>(&store);
-    let mut state = pass(&mut store, Import::Children, 0)?.node.state();
+fn denials(mut store: Store<'_>, (): ()) -> Result<(Vec<GuestDenial>,)> {
+    let told = recalled::<(Vec<GuestDenial>,)>(&store);
+    let mut state = pass(&mut store, Import::Children, 0)?.run.state();
     let count = told.map_or(usize::MAX, |(told,)| told.len()).min(state.denials.len());
     let denials = state.denials.drain(..count);
-    Ok((denials.map(|it| Denial { run: it.run.to_string(), tool: it.tool }).collect(),))
+    Ok((denials.map(|it| GuestDenial { run: it.run.to_string(), tool: it.tool }).collect(),))
 }
 
 /// Passes a call with these arguments. They are parsed, so together they are held to `output_size`.
 fn enter<'a>(
     store: &mut Store<'_>,
     texts: impl IntoIterator<Item = &'a String>,
-) -> Result<Arc<Node>> {
+) -> Result<Arc<Run>> {
     let bytes = texts.into_iter().map(|text| size_of::<String>() + text.len()).sum();
-    let parent = pass(store, Import::Children, bytes)?.node.clone();
+    let parent = pass(store, Import::Children, bytes)?.run.clone();
     if bytes > parent.grant.limits.output_size.bytes() {
         return Err(too_much(&parent, "the agent handed its children more at once").into());
     }
@@ -123,24 +123,24 @@ fn parse_all(requests: &[String]) -> Result<Vec<Child>, Failure> {
     requests.iter().map(|request| parse(request)).collect()
 }
 
-fn node(store: &mut Store<'_>, child: &Handle) -> Result<Arc<Node>> {
+fn child_run(store: &mut Store<'_>, child: &ChildHandle) -> Result<Arc<Run>> {
     Ok(pass(store, Import::Children, 0)?.resources.get(child)?.child.clone())
 }
 
-fn hand_over(store: &mut Store<'_>, child: &Handle, outcome: Outcome) -> Result<Answered> {
-    let run = pass(store, Import::Children, 0)?;
-    let Running { child, seen } = run.resources.get_mut(child)?;
+fn hand_over(store: &mut Store<'_>, child: &ChildHandle, outcome: Outcome) -> Result<ChildReply> {
+    let context = pass(store, Import::Children, 0)?;
+    let ChildResource { child, seen } = context.resources.get_mut(child)?;
     let result = match (outcome, &seen) {
-        (Err(failure), _) => Err(children::told_of(child, &failure)),
+        (Err(failure), _) => Err(children::error_for_parent(child, &failure)),
         (Ok(_), Some(seen)) => Ok(seen.clone()),
         (Ok(answer), None) => {
-            Ok(seen.insert(seen_by(&run.node, child, &answer)?.to_string()).clone())
+            Ok(seen.insert(seen_by(&context.run, child, &answer)?.to_string()).clone())
         }
     };
     hand_back(store, result, String::len)
 }
 
-async fn call(mut store: Store<'_>, requests: Vec<String>) -> Result<(Vec<Answered>,)> {
+async fn call(mut store: Store<'_>, requests: Vec<String>) -> Result<(Vec<ChildReply>,)> {
     let parent = enter(&mut store, &requests)?;
     let calling = async move {
         let results = children::call(&parent, &parse_all(&requests)?).await?.into_iter();
@@ -161,17 +161,19 @@ async fn check(mut store: Store<'_>, request: String) -> Result<(Result<(), Gues
     Ok((hand_back(&mut store, refusal.map_or(Ok(()), Err), |()| 0)?,))
 }
 
-async fn start(mut store: Store<'_>, request: String, way: Way) -> Result<(Handle,)> {
+async fn start(mut store: Store<'_>, request: String, way: Way) -> Result<(ChildHandle,)> {
     let parent = enter(&mut store, [&request])?;
     let child =
         wait(&mut store, async { children::start_one(&parent, &parse(&request)?, way) }).await??;
-    Ok((pass(&mut store, Import::Children, 0)?.resources.push(Running { child, seen: None })?,))
+    Ok((pass(&mut store, Import::Children, 0)?
+        .resources
+        .push(ChildResource { child, seen: None })?,))
 }
 
 /// A resumed guest finds its child ended just when it had before.
-async fn poll(mut store: Store<'_>, child: Handle) -> Result<(Option<Answered>,)> {
-    let run = node(&mut store, &child)?;
-    let outcome = match recalled::<(Option<Answered>,)>(&store) {
+async fn poll(mut store: Store<'_>, child: ChildHandle) -> Result<(Option<ChildReply>,)> {
+    let run = child_run(&mut store, &child)?;
+    let outcome = match recalled::<(Option<ChildReply>,)>(&store) {
         Some((Some(_),)) => Some(wait(&mut store, run.join()).await?),
         Some((None,)) => None,
         None => run.poll(),
@@ -179,8 +181,8 @@ async fn poll(mut store: Store<'_>, child: Handle) -> Result<(Option<Answered>,)
     Ok((outcome.map(|outcome| hand_over(&mut store, &child, outcome)).transpose()?,))
 }
 
-async fn join(mut store: Store<'_>, child: Handle) -> Result<(Answered,)> {
-    let run = node(&mut store, &child)?;
+async fn join(mut store: Store<'_>, child: ChildHandle) -> Result<(ChildReply,)> {
+    let run = child_run(&mut store, &child)?;
     let outcome = wait(&mut store, run.join()).await?;
     Ok((hand_over(&mut store, &child, outcome)?,))
 }

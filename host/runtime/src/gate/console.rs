@@ -9,7 +9,7 @@ use wasmtime::component::Linker;
 use super::Gate;
 use super::wasi::Inert;
 use crate::lock;
-use crate::tree::Node;
+use crate::tree::Run;
 
 /// No capability grants it, so a test build runs nowhere else.
 pub(crate) const NAME: &str = "lazaret:test/console";
@@ -18,14 +18,14 @@ const MAX_LINE_BYTES: usize = 4_096;
 
 /// Turns a stream of bytes into lines of the run's log.
 pub(crate) struct Console {
-    node: Arc<Node>,
+    run: Arc<Run>,
     unfinished: Mutex<Vec<u8>>,
 }
 
 impl Console {
-    pub(super) fn of(node: &Arc<Node>) -> Option<Arc<Self>> {
-        let new = || Arc::new(Self { node: node.clone(), unfinished: Mutex::default() });
-        node.tree().runtime().config().author.is_some().then(new)
+    pub(super) fn of(run: &Arc<Run>) -> Option<Arc<Self>> {
+        let new = || Arc::new(Self { run: run.clone(), unfinished: Mutex::default() });
+        run.tree().runtime().config().author.is_some().then(new)
     }
 
     pub(super) fn write(&self, bytes: &[u8]) {
@@ -39,7 +39,7 @@ impl Console {
     }
 
     fn show(&self, line: &[u8]) {
-        self.node.log(self.node.grant.name(), &String::from_utf8_lossy(line));
+        self.run.log(self.run.grant.name(), &String::from_utf8_lossy(line));
     }
 }
 
@@ -61,13 +61,13 @@ pub(crate) fn link(linker: &mut Linker<Gate>) -> wasmtime::Result<()> {
 }
 
 /// An error has a backtrace only if the engine was set up for an author.
-pub(crate) fn show_backtrace(node: &Node, error: &wasmtime::Error) {
+pub(crate) fn show_backtrace(run: &Run, error: &wasmtime::Error) {
     let frames = error.downcast_ref::<WasmBacktrace>().map(WasmBacktrace::frames);
     for frame in frames.unwrap_or_default() {
         let name = match frame.func_name() {
             Some(name) => format!("{:#}", rustc_demangle::demangle(name)),
             None => format!("function {}", frame.func_index()),
         };
-        node.log(node.grant.name(), &format!("  at {}", excerpt(&name)));
+        run.log(run.grant.name(), &format!("  at {}", excerpt(&name)));
     }
 }

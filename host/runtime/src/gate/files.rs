@@ -13,22 +13,22 @@ use crate::folder::{self, List, Operation, Read, Write};
 
 #[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
-struct Folder {
+struct GuestFolder {
     name: String,
     readable: bool,
     writable: bool,
 }
 
-crate::tape::as_record!(Folder);
+crate::tape::as_record!(GuestFolder);
 
 pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap("folders", |mut store, (): ()| {
-        let node = &pass(&mut store, Import::Files, 0)?.node;
-        let slots: BTreeSet<_> = node.grant.slots(Kind::Files).map(|(slot, _)| slot).collect();
-        let folders = slots.into_iter().map(|slot| Folder {
+        let run = &pass(&mut store, Import::Files, 0)?.run;
+        let slots: BTreeSet<_> = run.grant.slots(Kind::Files).map(|(slot, _)| slot).collect();
+        let folders = slots.into_iter().map(|slot| GuestFolder {
             name: slot.to_owned(),
-            readable: folder::reach::<Read>(node, slot).is_ok(),
-            writable: folder::reach::<Write>(node, slot).is_ok(),
+            readable: folder::reach::<Read>(run, slot).is_ok(),
+            writable: folder::reach::<Write>(run, slot).is_ok(),
         });
         Ok((folders.filter(|folder| folder.readable || folder.writable).collect::<Vec<_>>(),))
     })?;
@@ -50,7 +50,7 @@ async fn carry_out<Op: Operation>(
     operation: Op,
 ) -> Result<(Result<Op::Output, GuestFailure>,)> {
     let bytes = folder.len() + path.len() + operation.bytes_given().len();
-    let node = pass(&mut store, Import::Files, bytes)?.node.clone();
-    let done = wait(&mut store, folder::carry_out(&node, &folder, path, operation)).await??;
+    let run = pass(&mut store, Import::Files, bytes)?.run.clone();
+    let done = wait(&mut store, folder::carry_out(&run, &folder, path, operation)).await??;
     Ok((hand_back(&mut store, done, Op::bytes_taken)?,))
 }

@@ -11,10 +11,10 @@ use crate::tape::{Playback, Wire};
 
 pub(super) struct Interface<'a> {
     pub(super) import: Import,
-    pub(super) linker: Side<'a>,
+    pub(super) linker: LinkTarget<'a>,
 }
 
-pub(super) enum Side<'a> {
+pub(super) enum LinkTarget<'a> {
     Live(LinkerInstance<'a, Gate>),
     /// It takes only each function's name and type, and never its body.
     Playback(LinkerInstance<'a, Playback>),
@@ -34,9 +34,9 @@ impl Interface<'_> {
     {
         let function = self.on_tape(name);
         match &mut self.linker {
-            Side::Live(linker) => linker
+            LinkTarget::Live(linker) => linker
                 .func_wrap(name, move |store, arguments| taped(store, &function, arguments, &body)),
-            Side::Playback(linker) => linker.func_wrap(name, replayed::<P, R>(function)),
+            LinkTarget::Playback(linker) => linker.func_wrap(name, replayed::<P, R>(function)),
         }
     }
 
@@ -51,15 +51,17 @@ impl Interface<'_> {
     {
         let function = self.on_tape(name);
         match &mut self.linker {
-            Side::Playback(linker) => linker.func_wrap(name, replayed::<P, R>(function)),
-            Side::Live(linker) => linker.func_wrap_async(name, move |mut store, arguments: P| {
-                let function = function.clone();
-                Box::new(async move {
-                    enter(&mut store, &function, &arguments)?;
-                    let reply = Box::into_pin(body(store.as_context_mut(), arguments)).await?;
-                    leave(&mut store, &function, reply)
+            LinkTarget::Playback(linker) => linker.func_wrap(name, replayed::<P, R>(function)),
+            LinkTarget::Live(linker) => {
+                linker.func_wrap_async(name, move |mut store, arguments: P| {
+                    let function = function.clone();
+                    Box::new(async move {
+                        enter(&mut store, &function, &arguments)?;
+                        let reply = Box::into_pin(body(store.as_context_mut(), arguments)).await?;
+                        leave(&mut store, &function, reply)
+                    })
                 })
-            }),
+            }
         }
     }
 
@@ -71,9 +73,9 @@ impl Interface<'_> {
     ) -> Result<()> {
         let function = self.on_tape(&format!("[resource-drop]{name}"));
         match &mut self.linker {
-            Side::Live(linker) => linker
+            LinkTarget::Live(linker) => linker
                 .resource(name, kind, move |store, index| taped(store, &function, index, &release)),
-            Side::Playback(linker) => linker.resource(name, kind, replayed(function)),
+            LinkTarget::Playback(linker) => linker.resource(name, kind, replayed(function)),
         }
     }
 

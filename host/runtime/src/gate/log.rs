@@ -5,8 +5,8 @@ use super::{Import, Interface};
 
 pub(super) fn link(interface: &mut Interface<'_>) -> wasmtime::Result<()> {
     interface.func_wrap("write", |mut store, (line,): (String,)| {
-        let node = &pass(&mut store, Import::Log, line.len())?.node;
-        node.log(node.grant.name(), &line);
+        let run = &pass(&mut store, Import::Log, line.len())?.run;
+        run.log(run.grant.name(), &line);
         Ok(())
     })
 }

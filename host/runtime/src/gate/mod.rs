@@ -23,8 +23,8 @@ use lazaret_core::units::Size;
 use wasmtime::component::Linker;
 
 pub(crate) use self::checkpoint::Gate;
-use self::interface::{Interface, Side};
-pub(crate) use self::parts::{Part, Tray};
+use self::interface::{Interface, LinkTarget};
+pub(crate) use self::parts::{FilePart, PartCollector};
 use crate::tape::Playback;
 
 /// An interface that a scope can map to.
@@ -118,7 +118,7 @@ impl Import {
     pub(crate) fn link(self, linker: &mut Linker<Gate>) -> wasmtime::Result<()> {
         match self {
             Self::Wasi => wasi::link(linker),
-            _ => self.define(Side::Live(linker.instance(&self.full_name())?)),
+            _ => self.define(LinkTarget::Live(linker.instance(&self.full_name())?)),
         }
     }
 
@@ -126,7 +126,7 @@ impl Import {
         match self {
             // Its answers follow from the guest's own calls, so a tape need not hold them.
             Self::Wasi => wasi::link(linker),
-            _ => self.define(Side::Playback(linker.instance(&self.full_name())?)),
+            _ => self.define(LinkTarget::Playback(linker.instance(&self.full_name())?)),
         }
     }
 
@@ -134,7 +134,7 @@ impl Import {
         format!("lazaret:agent/{}@0.1.0", self.interface())
     }
 
-    fn define(self, linker: Side<'_>) -> wasmtime::Result<()> {
+    fn define(self, linker: LinkTarget<'_>) -> wasmtime::Result<()> {
         let mut interface = Interface { import: self, linker };
         match self {
             Self::Model => model::link(&mut interface),

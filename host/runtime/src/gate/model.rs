@@ -14,19 +14,19 @@ use wasmtime::component::{ComponentType, Lower, Resource, ResourceType};
 
 use super::checkpoint::{GuestFailure, Store, pass, release, wait};
 use super::{Import, Interface};
-use crate::agent::Body;
-use crate::effect::Stop;
-use crate::model::{Connection, Expected, Prompt, Said, Tool, ToolCall, Turn};
+use crate::agent::AgentBody;
+use crate::effect::CallError;
+use crate::model::{Connection, Expected, ModelTurn, OfferedTool, Prompt, ToolCall, Turn};
 use crate::owned;
-use crate::tree::{Node, SOME_FOLDER, Step};
+use crate::tree::{Run, SOME_FOLDER, Step};
 
-struct Request {
+struct RequestResource {
     model: Arc<Connection>,
     prompt: Prompt,
 }
 
-struct Reply {
-    said: Said,
+struct ReplyResource {
+    said: ModelTurn,
     fault: Option<String>,
 }
 
@@ -38,30 +38,31 @@ struct GuestToolCall {
     arguments: String,
 }
 
-type Handle = Resource<Request>;
+type RequestHandle = Resource<RequestResource>;
 
 crate::tape::as_record!(GuestToolCall);
 
 pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.resource(
         "request",
-        ResourceType::host::<Request>(),
-        release::<Request>(Import::Model),
+        ResourceType::host::<RequestResource>(),
+        release::<RequestResource>(Import::Model),
     )?;
     interface.func_wrap("[constructor]request", |mut store, (slot,): (String,)| {
-        let run = pass(&mut store, Import::Model, slot.len())?;
-        let request = Request { model: bound_model(&run.node, &slot)?, prompt: Prompt::default() };
-        Ok((run.resources.push(request)?,))
+        let context = pass(&mut store, Import::Model, slot.len())?;
+        let request =
+            RequestResource { model: bound_model(&context.run, &slot)?, prompt: Prompt::default() };
+        Ok((context.resources.push(request)?,))
     })?;
     interface.func_wrap(
         "[method]request.instruct",
-        |store, (request, text): (Handle, String)| {
+        |store, (request, text): (RequestHandle, String)| {
             say(store, &request, text, Step::Instructed, |prompt, text| prompt.instruct(&text))
         },
     )?;
     interface.func_wrap(
         "[method]request.add-user",
-        |store, (request, text): (Handle, String)| {
+        |store, (request, text): (RequestHandle, String)| {
             say(store, &request, text, Step::Asked, |prompt, text| {
                 prompt.turns.push(Turn::User(text))
             })
@@ -69,7 +70,7 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     )?;
     interface.func_wrap(
         "[method]request.add-reply",
-        |mut store, (request, reply): (Handle, Resource<Reply>)| {
+        |mut store, (request, reply): (RequestHandle, Resource<ReplyResource>)| {
             let said = read(&mut store, &reply, |reply| reply.said.clone())?;
             let hidden = said.size_of_state();
             edit(store, &request, hidden, |prompt| prompt.turns.push(Turn::Model(said)))
@@ -77,11 +78,11 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     )?;
     interface.func_wrap(
         "[method]request.add-tool-result",
-        |mut store, (request, call_id, content): (Handle, String, String)| {
-            let run = pass(&mut store, Import::Model, call_id.len() + content.len())?;
-            run.node.note(|| Step::Told(content.clone()));
+        |mut store, (request, call_id, content): (RequestHandle, String, String)| {
+            let context = pass(&mut store, Import::Model, call_id.len() + content.len())?;
+            context.run.note(|| Step::Told(content.clone()));
             let turn = Turn::ToolResult { call_id, content };
-            run.resources.get_mut(&request)?.prompt.turns.push(turn);
+            context.resources.get_mut(&request)?.prompt.turns.push(turn);
             Ok(())
         },
     )?;
@@ -89,17 +90,24 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap_async("[method]request.expect-json", |store, arguments| {
         Box::new(expect_json(store, arguments))
     })?;
-    interface.func_wrap("[method]request.expect-output", |mut store, (request,): (Handle,)| {
-        let run = pass(&mut store, Import::Model, 0)?;
-        run.resources.get_mut(&request)?.prompt.expected =
-            Some(Expected::Output(run.node.grant.output.contract.schemas().clone()));
-        Ok(())
-    })?;
+    interface.func_wrap(
+        "[method]request.expect-output",
+        |mut store, (request,): (RequestHandle,)| {
+            let context = pass(&mut store, Import::Model, 0)?;
+            context.resources.get_mut(&request)?.prompt.expected =
+                Some(Expected::Output(context.run.grant.output.contract.schemas().clone()));
+            Ok(())
+        },
+    )?;
     interface.func_wrap_async("[method]request.send", |store, (request,)| {
         Box::new(send(store, request))
     })?;
 
-    interface.resource("reply", ResourceType::host::<Reply>(), release::<Reply>(Import::Model))?;
+    interface.resource(
+        "reply",
+        ResourceType::host::<ReplyResource>(),
+        release::<ReplyResource>(Import::Model),
+    )?;
     interface.func_wrap("[method]reply.text", |mut store, (reply,)| {
         read(&mut store, &reply, |reply| (reply.said.text.clone(),))
     })?;
@@ -109,40 +117,40 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
             .map(|call| GuestToolCall { id: call.id, name: call.name, arguments: call.arguments })
             .collect::<Vec<_>>(),))
     })?;
-    interface.func_wrap("[method]reply.fault", |mut store, (reply,): (Resource<Reply>,)| {
+    interface.func_wrap("[method]reply.fault", |mut store, (reply,): (Resource<ReplyResource>,)| {
         Ok((pass(&mut store, Import::Model, 0)?.resources.get(&reply)?.fault.clone(),))
     })
 }
 
 /// The name is the guest's text, so a refusal does not repeat it.
-fn bound_model(node: &Node, slot: &str) -> Result<Arc<Connection>, Failure> {
-    let name = node.grant.bound_name(&format!("model:{slot}")).ok_or_else(|| {
-        let given: BTreeSet<_> = node.grant.slots(Kind::Model).map(|(_, name)| name).collect();
+fn bound_model(run: &Run, slot: &str) -> Result<Arc<Connection>, Failure> {
+    let name = run.grant.bound_name(&format!("model:{slot}")).ok_or_else(|| {
+        let given: BTreeSet<_> = run.grant.slots(Kind::Model).map(|(_, name)| name).collect();
         let message =
             format!("the agent called a model that it was not given; it has {}", listed(given));
         Failure::new(Code::PermissionDenied, message)
     })?;
-    let model = node.tree().runtime().model(name);
+    let model = run.tree().runtime().model(name);
     model.map_err(|error| Failure::new(Code::ModelFailed, error.to_string()))
 }
 
 /// Adds the guest's own text to a prompt, and to the run's transcript.
 fn say(
     mut store: Store<'_>,
-    request: &Handle,
+    request: &RequestHandle,
     text: String,
     step: fn(String) -> Step,
     add: impl FnOnce(&mut Prompt, String),
 ) -> Result<()> {
-    let run = pass(&mut store, Import::Model, text.len())?;
-    run.node.note(|| step(text.clone()));
-    add(&mut run.resources.get_mut(request)?.prompt, text);
+    let context = pass(&mut store, Import::Model, text.len())?;
+    context.run.note(|| step(text.clone()));
+    add(&mut context.resources.get_mut(request)?.prompt, text);
     Ok(())
 }
 
 fn edit(
     mut store: Store<'_>,
-    request: &Handle,
+    request: &RequestHandle,
     bytes: usize,
     change: impl FnOnce(&mut Prompt),
 ) -> Result<()> {
@@ -153,8 +161,8 @@ fn edit(
 /// Each copy of a reply counts in full, or a guest could fill the host's memory with copies.
 fn read<T>(
     store: &mut Store<'_>,
-    reply: &Resource<Reply>,
-    copy: impl FnOnce(&Reply) -> T,
+    reply: &Resource<ReplyResource>,
+    copy: impl FnOnce(&ReplyResource) -> T,
 ) -> Result<T> {
     let bytes = pass(store, Import::Model, 0)?.resources.get(reply)?.said.size();
     Ok(copy(pass(store, Import::Model, bytes)?.resources.get(reply)?))
@@ -171,9 +179,9 @@ fn misuse(what: &str) -> Failure {
 
 fn offer_tool(
     mut store: Store<'_>,
-    (request, name, description, schema): (Handle, String, String, String),
+    (request, name, description, schema): (RequestHandle, String, String, String),
 ) -> Result<()> {
-    let run = pass(
+    let context = pass(
         &mut store,
         Import::Model,
         name.len() + description.len() + weight_of_schema(&schema),
@@ -181,11 +189,15 @@ fn offer_tool(
     let input_schema =
         OrderedJson::parse(&schema).ok().filter(|schema| schema.0.is_object() && is_name(&name));
     let input_schema = input_schema.ok_or_else(|| misuse("a tool with a bad name or schema"))?;
-    run.resources.get_mut(&request)?.prompt.tools.push(Tool { name, description, input_schema });
+    context.resources.get_mut(&request)?.prompt.tools.push(OfferedTool {
+        name,
+        description,
+        input_schema,
+    });
     Ok(())
 }
 
-async fn expect_json(mut store: Store<'_>, (request, text): (Handle, String)) -> Result<()> {
+async fn expect_json(mut store: Store<'_>, (request, text): (RequestHandle, String)) -> Result<()> {
     pass(&mut store, Import::Model, weight_of_schema(&text))?;
     // A guest's fiber has too small a stack for this.
     let compiled = owned::blocking(move || schema::from_agent(&text)).await?;
@@ -197,44 +209,44 @@ async fn expect_json(mut store: Store<'_>, (request, text): (Handle, String)) ->
 
 async fn send(
     mut store: Store<'_>,
-    request: Handle,
-) -> Result<(Result<Resource<Reply>, GuestFailure>,)> {
-    let run = pass(&mut store, Import::Model, 0)?;
-    let Request { model, prompt } = run.resources.get(&request)?;
+    request: RequestHandle,
+) -> Result<(Result<Resource<ReplyResource>, GuestFailure>,)> {
+    let context = pass(&mut store, Import::Model, 0)?;
+    let RequestResource { model, prompt } = context.resources.get(&request)?;
     let (model, prompt) = (model.clone(), prompt.clone());
-    let node = run.node.clone();
+    let run = context.run.clone();
     let offered = Vec::from_iter(prompt.tools.iter().map(|tool| tool.name.clone()));
-    let answered = wait(&mut store, model.call(prompt, &node)).await?;
-    let run = pass(&mut store, Import::Model, 0)?;
+    let answered = wait(&mut store, model.call(prompt, &run)).await?;
+    let context = pass(&mut store, Import::Model, 0)?;
     let reply = match answered {
-        Ok((said, misfit)) => {
-            node.note(|| {
+        Ok((said, mismatch)) => {
+            run.note(|| {
                 let call = |call: &ToolCall| (call.name.clone(), call.arguments.clone());
                 Step::Replied {
                     text: said.text.clone(),
                     calls: said.tool_calls.iter().map(call).collect(),
                 }
             });
-            said.tool_calls.iter().for_each(|call| note_if_unmakeable(&node, call, &offered));
-            let fault = misfit.map(|misfit| {
-                run.tell(misfit.failure.into());
-                misfit.for_the_model
+            said.tool_calls.iter().for_each(|call| note_if_unmakeable(&run, call, &offered));
+            let fault = mismatch.map(|mismatch| {
+                context.tell(mismatch.failure.into());
+                mismatch.for_the_model
             });
-            Ok(run.resources.push(Reply { said, fault })?)
+            Ok(context.resources.push(ReplyResource { said, fault })?)
         }
-        Err(Stop::Told(told)) => Err(run.tell(told)),
-        Err(Stop::Fatal(failure)) => return Err(failure.into()),
+        Err(CallError::Recoverable(told)) => Err(context.tell(told)),
+        Err(CallError::Fatal(failure)) => return Err(failure.into()),
     };
     Ok((reply,))
 }
 
 /// An agent's loop turns some of its model's calls down by itself, so the host would never see them.
-fn note_if_unmakeable(node: &Node, call: &ToolCall, offered: &[String]) {
+fn note_if_unmakeable(run: &Run, call: &ToolCall, offered: &[String]) {
     const WRITE_FILE: &str = "write_file";
-    let config = node.tree().runtime().config();
-    let is_prompt_agent = matches!(node.grant.definition.body, Body::Prompt { .. });
+    let config = run.tree().runtime().config();
+    let is_prompt_agent = matches!(run.grant.definition.body, AgentBody::Prompt { .. });
     // For any other agent, a tool or an agent of the config can have that name.
-    let has_file_tools = is_prompt_agent && node.grant.slots(Kind::Files).next().is_some();
+    let has_file_tools = is_prompt_agent && run.grant.slots(Kind::Files).next().is_some();
     let is_defined =
         config.tools.contains_key(WRITE_FILE) || config.agents.contains_key(WRITE_FILE);
     let is_file_write = call.name == WRITE_FILE && (has_file_tools || !is_defined);
@@ -252,8 +264,8 @@ fn note_if_unmakeable(node: &Node, call: &ToolCall, offered: &[String]) {
     };
     // Any other name is the model's own text.
     let target = tool.map(|_| format!("tool:{}", call.name));
-    node.audit_refusal(target.as_deref(), &Failure::new(Code::InvalidInput, reason));
+    run.audit_refusal(target.as_deref(), &Failure::new(Code::InvalidInput, reason));
     if is_file_write || tool.is_some_and(|tool| tool.effect.changes_things()) {
-        node.tree().note_refused_write(target.as_deref().unwrap_or(SOME_FOLDER));
+        run.tree().note_refused_write(target.as_deref().unwrap_or(SOME_FOLDER));
     }
 }

@@ -11,7 +11,7 @@ use crate::{Limits, input};
 
 /// A file that a reader found inside its document. All but `size` is the sender's claim.
 #[derive(Default)]
-pub(crate) struct Part {
+pub(crate) struct FilePart {
     pub(crate) name: Option<String>,
     pub(crate) content_type: String,
     pub(crate) charset: Option<String>,
@@ -23,14 +23,14 @@ pub(crate) struct Part {
 
 /// Where one run's parts land. It also counts those of the whole input, against the limits.
 #[derive(Default)]
-pub(crate) struct Tray {
+pub(crate) struct PartCollector {
     limits: Limits,
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Vec<FilePart>,
     count: u64,
     expanded: u64,
 }
 
-impl Tray {
+impl PartCollector {
     pub(crate) fn new(limits: Limits) -> Self {
         Self { limits, ..Self::default() }
     }
@@ -57,7 +57,7 @@ impl Tray {
     }
 
     /// Whether a part may come to `size` by taking `more`. If not, that part alone fails.
-    fn admits(&mut self, index: usize, size: u64, more: u64) -> Option<&mut Part> {
+    fn admits(&mut self, index: usize, size: u64, more: u64) -> Option<&mut FilePart> {
         let refusal = match () {
             () if size > self.limits.input_size.0 => Some(input::too_large(self.limits.input_size)),
             () if more > self.room() => Some(self.too_expanded()),
@@ -72,32 +72,38 @@ impl Tray {
     }
 }
 
-type Handle = Resource<Part>;
+type PartHandle = Resource<FilePart>;
 
 pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
-    interface.resource("part", ResourceType::host::<Part>(), |_, _| Ok(()))?;
+    interface.resource("part", ResourceType::host::<FilePart>(), |_, _| Ok(()))?;
     interface.func_wrap("[constructor]part", begin)?;
-    interface.func_wrap("[method]part.announce", |mut store, (part, size): (Handle, u64)| {
-        Ok((pass(&mut store, Import::Parts, 0)?
-            .parts
-            .admits(part.rep() as usize, size, size)
-            .is_some(),))
-    })?;
-    interface.func_wrap("[method]part.write", |mut store, (part, bytes): (Handle, Vec<u8>)| {
-        let (tray, index, more) = (
-            &mut pass(&mut store, Import::Parts, bytes.len())?.parts,
-            part.rep() as usize,
-            bytes.len() as u64,
-        );
-        let size = tray.parts.get(index).map_or(0, |part| part.bytes.len() as u64) + more;
-        let is_taken =
-            tray.admits(index, size, more).map(|part| part.bytes.extend(bytes)).is_some();
-        Ok((is_taken && tray.expand(more).is_ok(),))
-    })?;
-    interface.func_wrap("[method]part.give-up", |mut store, (part, code): (Handle, String)| {
-        let run = pass(&mut store, Import::Parts, code.len())?;
-        if let Some(part) = run.parts.parts.get_mut(part.rep() as usize) {
-            let failure = declared_failure(run.node.grant.definition.manifest(), code);
+    interface.func_wrap(
+        "[method]part.announce",
+        |mut store, (part, size): (PartHandle, u64)| {
+            Ok((pass(&mut store, Import::Parts, 0)?
+                .parts
+                .admits(part.rep() as usize, size, size)
+                .is_some(),))
+        },
+    )?;
+    interface.func_wrap(
+        "[method]part.write",
+        |mut store, (part, bytes): (PartHandle, Vec<u8>)| {
+            let (collector, index, more) = (
+                &mut pass(&mut store, Import::Parts, bytes.len())?.parts,
+                part.rep() as usize,
+                bytes.len() as u64,
+            );
+            let size = collector.parts.get(index).map_or(0, |part| part.bytes.len() as u64) + more;
+            let is_taken =
+                collector.admits(index, size, more).map(|part| part.bytes.extend(bytes)).is_some();
+            Ok((is_taken && collector.expand(more).is_ok(),))
+        },
+    )?;
+    interface.func_wrap("[method]part.give-up", |mut store, (part, code): (PartHandle, String)| {
+        let context = pass(&mut store, Import::Parts, code.len())?;
+        if let Some(part) = context.parts.parts.get_mut(part.rep() as usize) {
+            let failure = declared_failure(context.run.grant.definition.manifest(), code);
             (part.failure, part.bytes) = (Some(failure), Vec::new());
         }
         Ok(())
@@ -107,19 +113,19 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
 fn begin(
     mut store: StoreContextMut<'_, Gate>,
     (name, content_type, charset, inline): (Option<String>, String, Option<String>, bool),
-) -> Result<(Handle,)> {
+) -> Result<(PartHandle,)> {
     let bytes = name.iter().chain(&charset).chain([&content_type]).map(String::len).sum();
-    let tray = &mut pass(&mut store, Import::Parts, bytes)?.parts;
-    if tray.count >= tray.limits.parts.0 {
+    let collector = &mut pass(&mut store, Import::Parts, bytes)?.parts;
+    if collector.count >= collector.limits.parts.0 {
         let message = format!(
             "the input has more than {} attachments and members; raise `parts` under [limits]",
-            tray.limits.parts
+            collector.limits.parts
         );
         return Err(Failure::new(Code::LimitExceeded, message).into());
     }
-    tray.count += 1;
+    collector.count += 1;
     // Only so much of a label is free, so that a part still gets its line when the room is used up.
-    tray.expand(bytes.saturating_sub(1_024) as u64)?;
-    tray.parts.push(Part { name, content_type, charset, inline, ..Part::default() });
-    Ok((Resource::new_own(u32::try_from(tray.parts.len() - 1)?),))
+    collector.expand(bytes.saturating_sub(1_024) as u64)?;
+    collector.parts.push(FilePart { name, content_type, charset, inline, ..FilePart::default() });
+    Ok((Resource::new_own(u32::try_from(collector.parts.len() - 1)?),))
 }

@@ -5,7 +5,7 @@ use super::{Import, Interface};
 
 pub(super) fn link(interface: &mut Interface<'_>) -> wasmtime::Result<()> {
     interface.func_wrap("unseal", |mut store, (handle,): (String,)| {
-        let text = pass(&mut store, Import::Sealed, handle.len())?.node.unseal(&handle);
+        let text = pass(&mut store, Import::Sealed, handle.len())?.run.unseal(&handle);
         Ok((hand_back(&mut store, text, String::len)?,))
     })
 }

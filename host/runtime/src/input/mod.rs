@@ -21,7 +21,7 @@ type NamedBytes = (String, Vec<u8>);
 /// What one run is given to read.
 pub struct Input {
     pub(crate) source: String,
-    pub(crate) body: Body,
+    pub(crate) body: InputBody,
     /// What its result has to say about how it was found.
     pub(crate) caveats: Vec<Caveat>,
     /// Set if a batch has needed them before the run does.
@@ -32,7 +32,7 @@ pub struct Input {
     pub(crate) resumes: Option<RunId>,
 }
 
-pub(crate) enum Body {
+pub(crate) enum InputBody {
     Loaded(Result<Vec<Document>, Failure>),
     /// A file that a program named.
     File(PathBuf),
@@ -50,7 +50,7 @@ pub(crate) struct Digests {
 }
 
 impl Input {
-    pub(crate) fn new(source: String, body: Body) -> Self {
+    pub(crate) fn new(source: String, body: InputBody) -> Self {
         let caveats = Vec::new();
         Self { source, body, caveats, digests: None, has_failed_alone: false, resumes: None }
     }
@@ -68,13 +68,13 @@ impl Input {
 
     /// Like [`documents`](Self::documents), for documents that say whose they are.
     pub fn labelled(source: &str, documents: impl IntoIterator<Item = Document>) -> Self {
-        Self::new(source.to_owned(), Body::Loaded(Ok(documents.into_iter().collect())))
+        Self::new(source.to_owned(), InputBody::Loaded(Ok(documents.into_iter().collect())))
     }
 
     /// A file, read when its run starts. The agent is told its name, and not its folder.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self::new(path.to_string_lossy().into_owned(), Body::File(path))
+        Self::new(path.to_string_lossy().into_owned(), InputBody::File(path))
     }
 
     /// The `source` of its result.
@@ -85,22 +85,22 @@ impl Input {
     /// The file that this input will read, if any.
     pub fn path(&self) -> Option<&Path> {
         match &self.body {
-            Body::File(path) | Body::Found(path, _) => Some(path),
-            Body::Loaded(_) => None,
+            InputBody::File(path) | InputBody::Found(path, _) => Some(path),
+            InputBody::Loaded(_) => None,
         }
     }
 
     /// An input that cannot be read, and still gets its line among the results.
     #[doc(hidden)]
     pub fn unreadable(path: &Path, cause: impl fmt::Display) -> Self {
-        Self::new(path.to_string_lossy().into_owned(), Body::Loaded(Err(unreadable(cause))))
+        Self::new(path.to_string_lossy().into_owned(), InputBody::Loaded(Err(unreadable(cause))))
     }
 
     /// Reads it, and gives the digest of its content, or `None` if it cannot be read. This blocks.
     #[doc(hidden)]
     pub fn content_sha256(&mut self, limit: Size) -> Option<Sha> {
         self.load(limit);
-        let Body::Loaded(Ok(documents)) = &self.body else { return None };
+        let InputBody::Loaded(Ok(documents)) = &self.body else { return None };
         Some(self.digests.get_or_insert_with(|| Digests::of(documents)).content)
     }
 
@@ -129,7 +129,7 @@ impl Input {
 
     /// This blocks unless it is loaded.
     pub(crate) fn take_documents(&mut self, limit: Size) -> Result<Vec<Document>, Failure> {
-        let body = std::mem::replace(&mut self.body, Body::Loaded(Ok(Vec::new())));
+        let body = std::mem::replace(&mut self.body, InputBody::Loaded(Ok(Vec::new())));
         let documents = body.read(limit, &mut self.caveats)?;
         match total_bytes(&documents) > limit.bytes() {
             true => Err(too_large(limit)),
@@ -139,15 +139,15 @@ impl Input {
 
     /// Reads it into memory. This blocks.
     pub(crate) fn load(&mut self, limit: Size) {
-        self.body = Body::Loaded(self.take_documents(limit));
+        self.body = InputBody::Loaded(self.take_documents(limit));
     }
 
     pub(crate) fn bytes_in_memory(&self) -> usize {
-        if let Body::Loaded(Ok(documents)) = &self.body { total_bytes(documents) } else { 0 }
+        if let InputBody::Loaded(Ok(documents)) = &self.body { total_bytes(documents) } else { 0 }
     }
 }
 
-impl Body {
+impl InputBody {
     fn read(self, limit: Size, caveats: &mut Vec<Caveat>) -> Result<Vec<Document>, Failure> {
         let was_found = matches!(self, Self::Found(..));
         let (read, path) = match self {

@@ -11,7 +11,7 @@ use cap_std::fs::FileType;
 use super::listed::{IS_A_LINK, IS_NO_FILE, Listed};
 use super::mbox::{self, Message, Messages};
 use super::splitting::{belongs_to_a_maildir, is_maildir, is_named_like_a_delivery};
-use super::{Body, Splitting, file_name, too_large, unreadable};
+use super::{InputBody, Splitting, file_name, too_large, unreadable};
 use crate::{Document, Input, Job, Size};
 
 /// What file managers and Git leave in folders. Every other name is an input, hidden or not.
@@ -86,7 +86,7 @@ impl Input {
     pub fn split_as_before(self, limit: Size) -> impl Iterator<Item = Input> + Send + 'static {
         let rules = Rules { limit, splitting: Splitting::WithoutBareSeparators };
         match &self.body {
-            Body::Found(path, entry) => rules.in_opened(path, open(path, entry.as_ref())),
+            InputBody::Found(path, entry) => rules.in_opened(path, open(path, entry.as_ref())),
             _ => Box::new(once(self)),
         }
     }
@@ -150,7 +150,10 @@ impl Rules {
         {
             return rules.in_opened(&path, Ok(Cursor::new(start).chain(file)));
         }
-        Box::new(once(Input::new(path.to_string_lossy().into_owned(), Body::Found(path, entry))))
+        Box::new(once(Input::new(
+            path.to_string_lossy().into_owned(),
+            InputBody::Found(path, entry),
+        )))
     }
 
     fn in_opened(self, path: &Path, stream: io::Result<impl Read + Send + 'static>) -> Inputs {
@@ -184,7 +187,7 @@ impl Rules {
             };
             Some(Input {
                 caveats: Vec::from_iter(caveat),
-                ..Input::new(source, Body::Loaded(documents))
+                ..Input::new(source, InputBody::Loaded(documents))
             })
         }))
     }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::event::{PRUNED, UNFINISHED};
-use super::{Journal, Trouble};
+use super::{Journal, JournalError};
 use crate::{Error, RunId, Sha};
 
 /// An entry's number and hash, written `NUMBER:HASH`. It vouches for every entry up to that one.
@@ -31,7 +31,7 @@ pub struct Verified {
 
 /// The fields of an entry that a check goes by.
 #[derive(Deserialize)]
-struct Gist {
+struct EntryFields {
     event: String,
     run: Option<RunId>,
     tree: Option<RunId>,
@@ -41,7 +41,7 @@ struct Gist {
     sha256: Option<Sha>,
 }
 
-struct Check<'a> {
+struct ChainCheck<'a> {
     database: &'a Connection,
     kept: Option<Head>,
     head: Head,
@@ -63,7 +63,7 @@ impl Journal {
     /// shows that the chain was not cut short, or written anew.
     pub fn verify(&self, kept: Option<Head>) -> Result<Verified, Error> {
         self.read(|database| {
-            let mut check = Check { database, kept, head: Head::EMPTY, entries: 0, listed: 0 };
+            let mut check = ChainCheck { database, kept, head: Head::EMPTY, entries: 0, listed: 0 };
             let fault = check.first_fault()?;
             Ok(Verified { entries: check.entries, head: check.head, fault })
         })
@@ -87,8 +87,8 @@ impl Journal {
     }
 }
 
-impl Check<'_> {
-    fn first_fault(&mut self) -> Result<Option<String>, Trouble> {
+impl ChainCheck<'_> {
+    fn first_fault(&mut self) -> Result<Option<String>, JournalError> {
         let soundness: String =
             self.database.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
         if soundness != "ok" {
@@ -122,11 +122,11 @@ impl Check<'_> {
     }
 
     /// What the first entry follows.
-    fn anchor(&self) -> Result<Head, Trouble> {
+    fn anchor(&self) -> Result<Head, JournalError> {
         let query = "SELECT body FROM entries WHERE tree IS NULL AND instr(body, ?) ORDER BY seq DESC LIMIT 1";
         let body: Option<String> =
             self.database.query_row(query, [PRUNED], |row| row.get(0)).optional()?;
-        let pruned = body.and_then(|body| serde_json::from_str::<Gist>(&body).ok());
+        let pruned = body.and_then(|body| serde_json::from_str::<EntryFields>(&body).ok());
         Ok(pruned
             .and_then(|it| Some(Head { seq: it.through?, hash: it.sha256? }))
             .unwrap_or(Head::EMPTY))
@@ -135,12 +135,13 @@ impl Check<'_> {
     fn fault_in(
         &mut self,
         (seq, tree, body, hash): (i64, Option<Vec<u8>>, String, Vec<u8>),
-    ) -> Result<Option<String>, Trouble> {
+    ) -> Result<Option<String>, JournalError> {
         let next = self.head.after(&body);
         if u64::try_from(seq) != Ok(next.seq) {
             return Ok(Some(format!("entry {} is missing", next.seq)));
         }
-        let is_filed = |gist: &Gist| gist.tree.or(gist.run).map(|it| it.bytes().to_vec()) == tree;
+        let is_filed =
+            |gist: &EntryFields| gist.tree.or(gist.run).map(|it| it.bytes().to_vec()) == tree;
         let gist =
             serde_json::from_str(&body).ok().filter(|gist| hash == next.hash.0 && is_filed(gist));
         let Some(gist) = gist else { return Ok(Some(format!("entry {seq} was edited or moved"))) };
@@ -152,7 +153,7 @@ impl Check<'_> {
     }
 
     /// `lazaret runs` goes by `trees`, so a change there could hide a run as well.
-    fn is_listed_rightly(&mut self, seq: u64, gist: &Gist) -> Result<bool, Trouble> {
+    fn is_listed_rightly(&mut self, seq: u64, gist: &EntryFields) -> Result<bool, JournalError> {
         let is_listed =
             gist.tree.is_none() && ["started", "resumed", "ended"].contains(&&*gist.event);
         let Some(tree) = gist.run.filter(|_| is_listed) else { return Ok(true) };
@@ -171,7 +172,7 @@ impl Check<'_> {
                 || seq == latest && gist.status.as_deref().unwrap_or(UNFINISHED) == status))
     }
 
-    fn fault_at_the_end(&self) -> Result<Option<String>, Trouble> {
+    fn fault_at_the_end(&self) -> Result<Option<String>, JournalError> {
         let trees: u64 =
             self.database.query_row("SELECT count(*) FROM trees", [], |row| row.get(0))?;
         let last = self.head.seq;

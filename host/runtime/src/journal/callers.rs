@@ -9,7 +9,7 @@ use crate::{Error, RunId};
 
 /// Whose a tree is, and how far it has got.
 #[derive(Debug)]
-pub struct Standing {
+pub struct TreeStatus {
     /// Its root.
     pub run: RunId,
     /// Its root's agent.
@@ -25,12 +25,12 @@ pub struct Standing {
 impl Journal {
     /// Of the tree that a run belongs to, if the journal has that.
     #[doc(hidden)]
-    pub fn standing(&self, run: RunId) -> Result<Option<Standing>, Error> {
+    pub fn standing(&self, run: RunId) -> Result<Option<TreeStatus>, Error> {
         self.read(|database| {
             let Some(run) = super::find_root(database, run)? else { return Ok(None) };
             let entries = entries(database, run)?;
             let text = |key| Some(entries.first()?.get(key)?.as_str()?.to_owned());
-            Ok(Some(Standing {
+            Ok(Some(TreeStatus {
                 run,
                 agent: text("agent").unwrap_or_default(),
                 caller: text("caller"),
@@ -40,7 +40,7 @@ impl Journal {
         })
     }
 
-    /// The recorded tree whose [order](crate::front::Order::digests) had this digest. One that ended
+    /// The recorded tree whose [order](crate::front::RunTicket::digests) had this digest. One that ended
     /// with a retryable failure has given its digests up.
     #[doc(hidden)]
     pub fn found_by(&self, digest: [u8; 32]) -> Result<Option<RunId>, Error> {

@@ -1,11 +1,11 @@
 //! Spend, as the journal learns of it.
 
 use lazaret_core::ledger::Call;
-use lazaret_core::purse::Cost;
+use lazaret_core::spend_limit::Cost;
 
-use super::trail::Outlive;
-use super::{Event, Recording, kept};
-use crate::tree::{Hold, Node};
+use super::tree_journal::Durability;
+use super::{Event, Recording, rows};
+use crate::tree::{MoneyReservation, Run};
 use crate::{Failure, Spend, lock};
 
 /// What a request goes to.
@@ -22,10 +22,10 @@ pub(crate) enum Payee<'a> {
 
 /// One request. Unless it is settled before it is dropped, its worst case stays spent.
 pub(crate) struct Charge<'a> {
-    node: &'a Node,
+    run: &'a Run,
     payee: Payee<'a>,
     number: u64,
-    hold: Option<Hold>,
+    hold: Option<MoneyReservation>,
     worst_case: u64,
     cost: Cost,
 }
@@ -33,33 +33,33 @@ pub(crate) struct Charge<'a> {
 /// A request that has been settled, and can still be waived.
 pub(crate) struct Receipt {
     number: u64,
-    charge: kept::Charge,
+    charge: rows::ChargeRow,
 }
 
 impl<'a> Charge<'a> {
     /// Counts the request against the run and each of its ancestors. A recorded tree's journal has a
     /// model's worst case before the request leaves, so no kill hides it.
-    pub(crate) async fn open(node: &'a Node, payee: Payee<'a>) -> Result<Self, Failure> {
-        node.may_go_on()?;
+    pub(crate) async fn open(run: &'a Run, payee: Payee<'a>) -> Result<Self, Failure> {
+        run.check_running()?;
         let (call, worst_case) = match payee {
             Payee::Tool => (Call::Tool, 0),
             Payee::Model { worst_case, margin: 0, .. } => (Call::Model, worst_case),
             Payee::Model { worst_case, margin, .. } => {
-                let left = node.account.left().cost_micros.unwrap_or(u64::MAX);
+                let left = run.account.left().cost_micros.unwrap_or(u64::MAX);
                 (Call::Model, worst_case.saturating_add(margin).min(left).max(worst_case))
             }
         };
-        let hold = Some(node.account.reserve(call, worst_case).await?);
-        let number = node.recording().map_or(0, Recording::next_charge);
-        let charge = Self { node, payee, number, hold, worst_case, cost: Cost::Unknown };
-        let Some(trail) = &node.tree().trail else { return Ok(charge) };
-        let page = trail.page().keep(node.id, number, || charge.kept());
+        let hold = Some(run.account.reserve(call, worst_case).await?);
+        let number = run.recording().map_or(0, Recording::next_charge);
+        let charge = Self { run, payee, number, hold, worst_case, cost: Cost::Unknown };
+        let Some(journal) = &run.tree().journal else { return Ok(charge) };
+        let page = journal.page().put_row(run.id, number, || charge.kept());
         if call == Call::Tool {
-            trail.add(page);
+            journal.add(page);
             return Ok(charge);
         }
-        let page = page.spending(node.tree().terms.batch, 0, worst_case);
-        let Err(error) = node.tree().store(page, Outlive::Kill).await else { return Ok(charge) };
+        let page = page.spending(run.tree().job.batch, 0, worst_case);
+        let Err(error) = run.tree().store(page, Durability::Kill).await else { return Ok(charge) };
         charge.settle(Cost::Known(0));
         Err(Failure::of_storage(format!(
             "a model call could not be recorded, so it was not sent: {error}"
@@ -71,14 +71,14 @@ impl<'a> Charge<'a> {
         Receipt { number: self.number, charge: self.kept() }
     }
 
-    fn kept(&self) -> kept::Charge {
+    fn kept(&self) -> rows::ChargeRow {
         let mut spend = Spend::default();
         match self.payee {
             Payee::Model { .. } => spend.model_calls = 1,
             Payee::Tool => spend.tool_calls = 1,
         }
         spend.cost_micros = if let Cost::Known(cost) = self.cost { cost } else { self.worst_case };
-        kept::Charge { spend, is_known: self.cost != Cost::Unknown || spend.tool_calls > 0 }
+        rows::ChargeRow { spend, is_known: self.cost != Cost::Unknown || spend.tool_calls > 0 }
     }
 }
 
@@ -87,18 +87,18 @@ impl Drop for Charge<'_> {
         if let Some(hold) = self.hold.take() {
             hold.settle(self.cost);
         }
-        let (node, charge) = (self.node, self.kept());
+        let (run, charge) = (self.run, self.kept());
         let Payee::Model { name: model, .. } = self.payee else { return };
         let (cost_micros, cost_is_known) = (charge.spend.cost_micros, charge.is_known);
-        node.jot(|page| {
-            page.spending(node.tree().terms.batch, self.worst_case, cost_micros)
-                .audit(node.id, &Event::ModelCalled { model, cost_micros, cost_is_known })
-                .keep(node.id, self.number, || charge)
+        run.append(|page| {
+            page.spending(run.tree().job.batch, self.worst_case, cost_micros)
+                .audit(run.id, &Event::ModelCalled { model, cost_micros, cost_is_known })
+                .put_row(run.id, self.number, || charge)
         });
     }
 }
 
-impl Node {
+impl Run {
     /// Takes requests that failed in an outage off this run's ledger. The batch's total keeps them.
     pub(crate) fn waive(&self, target: &str, receipts: Vec<Receipt>) {
         if receipts.is_empty() {
@@ -109,10 +109,12 @@ impl Node {
         lock(&self.tree().ledger).waive(self.account.id, spend);
         let unknown_costs = receipts.iter().filter(|it| it.charge.is_a_guess()).count();
         self.tree().note_waived(spend, unknown_costs);
-        let nothing = || kept::Charge { spend: Spend::default(), is_known: true };
-        self.jot(|page| {
+        let nothing = || rows::ChargeRow { spend: Spend::default(), is_known: true };
+        self.append(|page| {
             let page = page.audit(self.id, &Event::Waived { target, spend });
-            receipts.iter().fold(page, |page, receipt| page.keep(self.id, receipt.number, nothing))
+            receipts
+                .iter()
+                .fold(page, |page, receipt| page.put_row(self.id, receipt.number, nothing))
         });
     }
 }

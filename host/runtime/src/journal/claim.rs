@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Trouble;
+use super::JournalError;
 use crate::RunId;
 use crate::engine::create_private_folder;
 
@@ -35,9 +35,9 @@ impl Claim {
         }
     }
 
-    pub(super) fn on(journal: &Path, tree: RunId) -> Result<Self, Trouble> {
+    pub(super) fn on(journal: &Path, tree: RunId) -> Result<Self, JournalError> {
         Self::try_on(journal, tree)?.ok_or_else(|| {
-            Trouble::refusal(format_args!("the run {tree} is being run or resumed right now"))
+            JournalError::refusal(format_args!("the run {tree} is being run or resumed right now"))
         })
     }
 

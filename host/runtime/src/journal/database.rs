@@ -22,7 +22,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const MIGRATIONS: [&str; 1] = [include_str!("version_1.sql")];
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Trouble {
+pub(crate) enum JournalError {
     #[error(transparent)]
     Sql(#[from] rusqlite::Error),
     #[error(transparent)]
@@ -38,7 +38,7 @@ pub(crate) enum Trouble {
     Refusal(#[from] Error),
 }
 
-impl Trouble {
+impl JournalError {
     pub(crate) fn refusal(message: impl Display) -> Self {
         Self::Refusal(Error::new(message))
     }
@@ -88,7 +88,7 @@ impl Trouble {
 }
 
 /// Opens the journal, which it first makes or migrates if it has to.
-pub(super) fn open(path: &Path) -> Result<Connection, Trouble> {
+pub(super) fn open(path: &Path) -> Result<Connection, JournalError> {
     let usual = path.try_exists()?.then(|| connect(path)).transpose()?;
     let database = match usual {
         Some((database, version)) if version == MIGRATIONS.len() => database,
@@ -100,7 +100,7 @@ pub(super) fn open(path: &Path) -> Result<Connection, Trouble> {
 }
 
 /// Nothing is written to a file, even on closing it, before it is known to be ours and not too new.
-fn connect(path: &Path) -> Result<(Connection, usize), Trouble> {
+fn connect(path: &Path) -> Result<(Connection, usize), JournalError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     // An absolute path is never taken for a URI.
     let database = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
@@ -111,10 +111,10 @@ fn connect(path: &Path) -> Result<(Connection, usize), Trouble> {
     let (application, version, tables): (i32, usize, usize) =
         database.query_row(query, [], |row| row.try_into())?;
     if application != APPLICATION_ID && (tables > 0 || version > 0) {
-        return Err(Trouble::Unusable("it is another program's database".to_owned()));
+        return Err(JournalError::Unusable("it is another program's database".to_owned()));
     }
     if version > MIGRATIONS.len() {
-        return Err(Trouble::Unusable(format!(
+        return Err(JournalError::Unusable(format!(
             "it has format {version}, from a newer version of Lazaret, and this one reads up to {}; it is left as it is",
             MIGRATIONS.len()
         )));
@@ -123,7 +123,7 @@ fn connect(path: &Path) -> Result<(Connection, usize), Trouble> {
     Ok((database, version))
 }
 
-fn set_up(path: &Path) -> Result<Connection, Trouble> {
+fn set_up(path: &Path) -> Result<Connection, JournalError> {
     // SQLite does not wait for other processes when it changes to a write-ahead log.
     let turn = lock_file(path, "setup")?;
     turn.lock()?;
@@ -146,7 +146,7 @@ pub(super) fn mark_as_ours(database: &Connection) -> rusqlite::Result<()> {
     database.pragma_update(None, "application_id", APPLICATION_ID)
 }
 
-fn migrate(database: &mut Connection, version: usize, steps: &[&str]) -> Result<(), Trouble> {
+fn migrate(database: &mut Connection, version: usize, steps: &[&str]) -> Result<(), JournalError> {
     let transaction =
         database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
     steps.iter().skip(version).try_for_each(|step| transaction.execute_batch(step))?;

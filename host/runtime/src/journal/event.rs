@@ -17,7 +17,7 @@ pub(super) const PRUNED: &str = r#""event":"pruned""#;
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Event<'a> {
-    Started(Start<'a>),
+    Started(StartedEvent<'a>),
     Resumed {
         scope: &'a Scope,
     },
@@ -59,7 +59,7 @@ pub(crate) enum Event<'a> {
         call: CallId,
         target: &'a str,
         arguments_sha256: Sha,
-        answer: Answered,
+        answer: ApprovalAnswer,
     },
     Unsealed {
         sha256: Sha,
@@ -88,7 +88,7 @@ pub(crate) enum Event<'a> {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Start<'a> {
+pub(crate) struct StartedEvent<'a> {
     pub(crate) agent: &'a str,
     pub(crate) way: Way,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,7 +109,7 @@ pub(crate) struct Start<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Answered {
+pub(crate) enum ApprovalAnswer {
     Waiting,
     Approved,
     Refused,
@@ -120,7 +120,7 @@ fn is_nothing(dropped: &&Dropped) -> bool {
     **dropped == Dropped::default()
 }
 
-impl<'a> Start<'a> {
+impl<'a> StartedEvent<'a> {
     /// A root's, with no documents.
     pub(crate) fn of(grant: &'a Grant, input_sha256: Sha, recorded: bool) -> Self {
         Self {

@@ -6,11 +6,11 @@ use rusqlite::Connection;
 use serde_json::{Map, Value, json};
 
 use super::event::UNFINISHED;
-use super::kept::{self, Concluded, Job, Line};
-use super::{CallId, Journal, Trouble, root_of};
+use super::rows::{self, JobRow, ResultRow, TranscriptRow};
+use super::{CallId, Journal, JournalError, root_of};
 use crate::{Error, RunId, Sha, Spend};
 
-pub(super) type Entry = Map<String, Value>;
+pub(super) type AuditEntry = Map<String, Value>;
 
 impl Journal {
     /// The whole tree that a run belongs to, as `lazaret show --json` prints it. What it has of a
@@ -20,8 +20,8 @@ impl Journal {
             let tree = root_of(database, run)?;
             let entries = entries(database, tree)?;
             let (content, unconfirmed) = (content(&entries), unconfirmed(&entries));
-            let mut root = assemble(entries, kept::all(database, tree)?).ok_or_else(|| {
-                Trouble::Unusable(format!("the start of the run {tree} is missing"))
+            let mut root = assemble(entries, rows::all(database, tree)?).ok_or_else(|| {
+                JournalError::Unusable(format!("the start of the run {tree} is missing"))
             })?;
             root["content"] = content.into();
             root["unconfirmed_writes"] = unconfirmed
@@ -51,12 +51,12 @@ impl Journal {
     pub fn note(&self, run: RunId) -> Result<Value, Error> {
         self.read(|database| {
             let tree = recorded_root_of(database, run)?;
-            Ok(kept::only::<Job>(database, tree)?.map(|job| job.note).unwrap_or_default())
+            Ok(rows::only::<JobRow>(database, tree)?.map(|job| job.note).unwrap_or_default())
         })
     }
 }
 
-pub(super) fn entries(database: &Connection, tree: RunId) -> Result<Vec<Entry>, Trouble> {
+pub(super) fn entries(database: &Connection, tree: RunId) -> Result<Vec<AuditEntry>, JournalError> {
     let mut query =
         database.prepare_cached("SELECT body FROM entries WHERE tree = ? ORDER BY seq")?;
     let bodies = query
@@ -64,11 +64,11 @@ pub(super) fn entries(database: &Connection, tree: RunId) -> Result<Vec<Entry>, 
     bodies?.collect()
 }
 
-pub(super) fn text<'a>(entry: &'a Entry, key: &str) -> &'a str {
+pub(super) fn text<'a>(entry: &'a AuditEntry, key: &str) -> &'a str {
     entry.get(key).and_then(Value::as_str).unwrap_or_default()
 }
 
-pub(super) fn content(entries: &[Entry]) -> &'static str {
+pub(super) fn content(entries: &[AuditEntry]) -> &'static str {
     match entries.first().and_then(|start| start.get("recorded")) {
         Some(Value::Bool(true)) if entries.iter().any(|it| text(it, "event") == "erased") => {
             "erased"
@@ -79,33 +79,36 @@ pub(super) fn content(entries: &[Entry]) -> &'static str {
 }
 
 /// A recorded tree's latest result, unless it has been resumed since. The chain vouches for it.
-pub(crate) fn concluded(database: &Connection, tree: RunId) -> Result<Option<Concluded>, Trouble> {
+pub(crate) fn concluded(
+    database: &Connection,
+    tree: RunId,
+) -> Result<Option<ResultRow>, JournalError> {
     let query = "SELECT body FROM trees JOIN entries ON seq = latest WHERE trees.tree = ?";
     let latest: Value =
         serde_json::from_str(
             &database.query_row(query, [tree.bytes()], |row| row.get::<_, String>(0))?,
         )?;
-    let concluded = kept::only::<Concluded>(database, tree)?.filter(|_| latest["event"] == "ended");
-    let agrees = |Concluded { line, .. }: &Concluded| {
+    let concluded = rows::only::<ResultRow>(database, tree)?.filter(|_| latest["event"] == "ended");
+    let agrees = |ResultRow { line, .. }: &ResultRow| {
         (&line["status"], &line["spend"], &line["error"]["code"])
             == (&latest["status"], &latest["spend"], &latest["code"])
             && json!(line.get("output").map(Sha::of_json)) == latest["output_sha256"]
     };
     match concluded.as_ref().is_none_or(agrees) {
         true => Ok(concluded),
-        false => Err(Trouble::Unusable(format!(
+        false => Err(JournalError::Unusable(format!(
             "the stored result of the run {tree} is not the one in the audit"
         ))),
     }
 }
 
 /// Whether a recorded tree has its result for good, so that nobody can resume it.
-pub(super) fn has_ended(database: &Connection, tree: RunId) -> Result<bool, Trouble> {
-    Ok(kept::only::<Concluded>(database, tree)?.is_some_and(|it| it.is_final))
+pub(super) fn has_ended(database: &Connection, tree: RunId) -> Result<bool, JournalError> {
+    Ok(rows::only::<ResultRow>(database, tree)?.is_some_and(|it| it.is_final))
 }
 
 /// The root of a run's tree, provided that the journal has that tree's content.
-pub(crate) fn recorded_root_of(database: &Connection, run: RunId) -> Result<RunId, Trouble> {
+pub(crate) fn recorded_root_of(database: &Connection, run: RunId) -> Result<RunId, JournalError> {
     let tree = root_of(database, run)?;
     let entries = entries(database, tree)?;
     let lack = match (content(&entries), unconfirmed(&entries).into_iter().next()) {
@@ -116,11 +119,11 @@ pub(crate) fn recorded_root_of(database: &Connection, run: RunId) -> Result<RunI
             format!("was not recorded, and its write {call} to `{target}` was never confirmed")
         }
     };
-    Err(Trouble::refusal(format_args!("the run {tree} {lack}")))
+    Err(JournalError::refusal(format_args!("the run {tree} {lack}")))
 }
 
 /// The writes that began, and that neither their tool nor the operator has accounted for.
-pub(super) fn unconfirmed(entries: &[Entry]) -> BTreeMap<CallId, String> {
+pub(super) fn unconfirmed(entries: &[AuditEntry]) -> BTreeMap<CallId, String> {
     let mut open = BTreeMap::new();
     for entry in entries {
         match (text(entry, "event"), text(entry, "call").parse()) {
@@ -134,7 +137,7 @@ pub(super) fn unconfirmed(entries: &[Entry]) -> BTreeMap<CallId, String> {
     open
 }
 
-pub(super) fn spend_so_far(entries: &[Entry]) -> Spend {
+pub(super) fn spend_so_far(entries: &[AuditEntry]) -> Spend {
     let mut spend = Spend::default();
     for entry in entries {
         spend.model_calls += u64::from(text(entry, "event") == "model_called");
@@ -146,7 +149,7 @@ pub(super) fn spend_so_far(entries: &[Entry]) -> Spend {
 }
 
 /// A run is its `started` entry and its latest `ended`, with its other entries as `events`.
-fn assemble(entries: Vec<Entry>, lines: kept::Rows<Line>) -> Option<Value> {
+fn assemble(entries: Vec<AuditEntry>, lines: rows::Rows<TranscriptRow>) -> Option<Value> {
     let (mut runs, mut places) = (Vec::<Value>::new(), HashMap::new());
     let unended = json!({"status": UNFINISHED, "code": null, "ended_unix_ms": null, "spend": null});
     let merge = |run: &mut Value, fields: &Value| {

@@ -6,7 +6,7 @@ use rusqlite::types::Value as Sql;
 use serde::{Deserialize, Serialize};
 
 use super::history::{entries, spend_so_far, unconfirmed};
-use super::{CallId, Journal, Trouble};
+use super::{CallId, Journal, JournalError};
 use crate::report::unix_ms;
 use crate::{Error, RunId, Spend, Status};
 
@@ -80,7 +80,7 @@ impl Journal {
                     (RunId::from_bytes(run), serde_json::from_str(&body)?);
                 let is_open = spend.is_none() || status == Status::OutcomeUnknown.as_str();
                 let entries = if is_open { entries(database, run)? } else { Vec::new() };
-                Ok::<_, Trouble>(Summary {
+                Ok::<_, JournalError>(Summary {
                     run,
                     agent,
                     status,

@@ -18,23 +18,23 @@
 //! ```
 
 mod audit;
-mod bookends;
 mod callers;
 mod charge;
 mod claim;
 mod database;
+mod earlier;
 mod event;
 mod history;
-pub(crate) mod kept;
+mod lifecycle;
 mod listing;
 mod page;
-mod past;
+mod record;
 mod recording;
 mod retention;
+pub(crate) mod rows;
 mod state;
 mod store;
-mod trail;
-mod turn;
+mod tree_journal;
 mod waiting;
 mod writer;
 
@@ -45,19 +45,19 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 
 pub use self::audit::{Head, Verified};
 #[doc(hidden)]
-pub use self::callers::Standing;
+pub use self::callers::TreeStatus;
 pub(crate) use self::charge::{Charge, Payee, Receipt};
-pub(crate) use self::database::Trouble;
-pub(crate) use self::event::{Answered, Event, Start};
+pub(crate) use self::database::JournalError;
+pub(crate) use self::earlier::{History, StoredRows};
+pub(crate) use self::event::{ApprovalAnswer, Event, StartedEvent};
 pub(crate) use self::history::{concluded, recorded_root_of};
 pub use self::listing::{Filter, Summary};
-pub(crate) use self::past::{Past, Recalled};
+pub use self::record::CallId;
+pub(crate) use self::record::CallRecord;
 pub(crate) use self::recording::Recording;
 #[doc(hidden)]
 pub use self::state::RunState;
-pub(crate) use self::trail::Trail;
-pub use self::turn::CallId;
-pub(crate) use self::turn::Turn;
+pub(crate) use self::tree_journal::TreeJournal;
 pub use self::waiting::{Finding, Waiting};
 pub(crate) use self::writer::Writer;
 pub use crate::replay::{Difference, Engines, Replay};
@@ -71,14 +71,14 @@ pub struct Journal {
 
 impl Journal {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        let database = database::open(path).map_err(|trouble| trouble.about(path))?;
+        let database = database::open(path).map_err(|error| error.about(path))?;
         Ok(Self { path: path.to_owned(), database })
     }
 
     /// `look` sees the journal as it was at one moment.
     pub(crate) fn read<T>(
         &self,
-        look: impl FnOnce(&Connection) -> Result<T, Trouble>,
+        look: impl FnOnce(&Connection) -> Result<T, JournalError>,
     ) -> Result<T, Error> {
         self.within(TransactionBehavior::Deferred, look)
     }
@@ -86,7 +86,7 @@ impl Journal {
     /// All of `change` is on the disk afterwards, or none of it.
     fn change<T>(
         &self,
-        change: impl FnOnce(&Connection) -> Result<T, Trouble>,
+        change: impl FnOnce(&Connection) -> Result<T, JournalError>,
     ) -> Result<T, Error> {
         self.within(TransactionBehavior::Immediate, change)
     }
@@ -94,7 +94,7 @@ impl Journal {
     fn within<T>(
         &self,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Connection) -> Result<T, Trouble>,
+        work: impl FnOnce(&Connection) -> Result<T, JournalError>,
     ) -> Result<T, Error> {
         let attempt = || {
             let transaction = Transaction::new_unchecked(&self.database, behavior)?;
@@ -102,21 +102,23 @@ impl Journal {
             transaction.commit()?;
             Ok(done)
         };
-        attempt().map_err(|trouble: Trouble| trouble.about(&self.path))
+        attempt().map_err(|error: JournalError| error.about(&self.path))
     }
 }
 
 /// The root of the tree that a run belongs to.
-fn find_root(database: &Connection, run: RunId) -> Result<Option<RunId>, Trouble> {
+fn find_root(database: &Connection, run: RunId) -> Result<Option<RunId>, JournalError> {
     let query =
         "SELECT tree FROM trees WHERE tree = ?1 UNION ALL SELECT tree FROM children WHERE run = ?1";
     let tree = database.query_row(query, [run.bytes()], |row| row.get(0)).optional()?;
     Ok(tree.map(RunId::from_bytes))
 }
 
-fn root_of(database: &Connection, run: RunId) -> Result<RunId, Trouble> {
+fn root_of(database: &Connection, run: RunId) -> Result<RunId, JournalError> {
     find_root(database, run)?.ok_or_else(|| {
-        Trouble::refusal(format_args!("the journal has no run {run}; `lazaret runs` lists them"))
+        JournalError::refusal(format_args!(
+            "the journal has no run {run}; `lazaret runs` lists them"
+        ))
     })
 }
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 
-use super::{CallId, Past};
-use crate::children::Place;
-use crate::tree::Node;
+use super::{CallId, History};
+use crate::children::ChildKey;
+use crate::tree::Run;
 use crate::{Code, Failure};
 
 /// Time for the other calls of a turn to put their questions too.
@@ -19,10 +19,10 @@ const GATHERING: Duration = Duration::from_millis(50);
 const FOR_THE_APPROVED: Duration = Duration::from_secs(5);
 
 pub(crate) struct Recording {
-    pub(crate) past: Arc<Past>,
+    pub(crate) history: Arc<History>,
     /// Each call that is under way holds it, so whoever has it alone finds the tree at rest.
     calls: Arc<RwLock<()>>,
-    owed: watch::Sender<BTreeSet<CallId>>,
+    approved_calls: watch::Sender<BTreeSet<CallId>>,
     halt: OnceLock<Failure>,
     is_interrupted: AtomicBool,
     /// Whether the journal has the tree's start, and so could offer it for a resume.
@@ -32,21 +32,21 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
-    pub(super) fn new(past: Arc<Past>) -> Self {
+    pub(super) fn new(history: Arc<History>) -> Self {
         Self {
             calls: Arc::default(),
-            owed: watch::Sender::new(past.rows.owed().collect()),
+            approved_calls: watch::Sender::new(history.rows.approved_calls().collect()),
             halt: OnceLock::new(),
             is_interrupted: AtomicBool::new(false),
-            is_stored: AtomicBool::new(past.tree.is_some()),
-            charges: past.rows.charges.into(),
+            is_stored: AtomicBool::new(history.tree.is_some()),
+            charges: history.rows.charges.into(),
             readers: 0.into(),
-            past,
+            history,
         }
     }
 
     pub(crate) fn was_resumed(&self) -> bool {
-        self.past.tree.is_some()
+        self.history.tree.is_some()
     }
 
     pub(super) fn is_stored(&self) -> bool {
@@ -81,9 +81,9 @@ impl Recording {
     /// Lets another process have the tree.
     pub(crate) fn release(&self, has_ended: bool) {
         if has_ended {
-            self.past.claim.retire();
+            self.history.claim.retire();
         }
-        self.past.claim.release();
+        self.history.claim.release();
     }
 
     pub(crate) fn next_reader(&self) -> u64 {
@@ -99,20 +99,20 @@ impl Recording {
         self.halt().cloned().map_or(Ok(under_way), Err)
     }
 
-    pub(super) fn no_longer_owes(&self, call: CallId) {
-        self.owed.send_if_modified(|owed| owed.remove(&call));
+    pub(super) fn finish_approved_call(&self, call: CallId) {
+        self.approved_calls.send_if_modified(|approved_calls| approved_calls.remove(&call));
     }
 }
 
-impl Node {
+impl Run {
     /// Stops the tree once no call is under way, so that none is paid for twice or left in doubt.
     pub(crate) async fn suspend(self: &Arc<Self>, message: String) -> Failure {
         let failure = Failure::new(Code::Suspended, message);
         let Some(recording) = self.recording() else { return failure };
         tokio::time::sleep(GATHERING).await;
-        let mut owed = recording.owed.subscribe();
+        let mut approved_calls = recording.approved_calls.subscribe();
         _ = tokio::time::timeout(FOR_THE_APPROVED, async {
-            owed.wait_for(BTreeSet::is_empty).await.is_ok()
+            approved_calls.wait_for(BTreeSet::is_empty).await.is_ok()
         })
         .await;
         // The tree's clock is stopped, so this is what ends the wait for a call that hangs.
@@ -128,10 +128,15 @@ impl Node {
 
     /// A run that fails short of where it had got to does so because something was changed.
     pub(crate) fn halt_if_behind(self: &Arc<Self>, failure: Failure) -> Failure {
-        let Some(past) = self.past().filter(|_| self.may_go_on().is_ok()) else { return failure };
+        let Some(history) = self.history().filter(|_| self.check_running().is_ok()) else {
+            return failure;
+        };
         let state = self.state();
-        let had_got_further = past.rows.exchanges.contains_key(&(self.id, state.exchanges))
-            || past.rows.children.contains_key(&(self.id, Place::InTurn(state.children_in_turn)));
+        let had_got_further = history.rows.exchanges.contains_key(&(self.id, state.exchanges))
+            || history
+                .rows
+                .children
+                .contains_key(&(self.id, ChildKey::InTurn(state.children_in_turn)));
         drop(state);
         match self.recalled_end().map_or(had_got_further, |end| end.failure.is_none()) {
             true => self.cannot_go_on(failure),

@@ -8,7 +8,7 @@ use super::claim::Claim;
 use super::database::PATIENCE;
 use super::history::{content, entries, has_ended};
 use super::page::{Page, head};
-use super::{Event, Journal, Trouble, root_of};
+use super::{Event, Journal, JournalError, root_of};
 use crate::report::unix_ms;
 use crate::{Error, RunId, Sha};
 
@@ -60,7 +60,7 @@ impl Journal {
 
     fn erase_trees(
         &self,
-        choose: impl FnOnce(&Connection) -> Result<Vec<RunId>, Trouble>,
+        choose: impl FnOnce(&Connection) -> Result<Vec<RunId>, JournalError>,
     ) -> Result<Vec<RunId>, Error> {
         let (mut erased, mut claims) = (Vec::new(), Vec::new());
         self.change(|database| {
@@ -88,7 +88,7 @@ impl Journal {
             let (started, query) = (Instant::now(), "PRAGMA wal_checkpoint(TRUNCATE)");
             while self.database.query_row(query, [], |row| row.get(0))? {
                 if started.elapsed() > PATIENCE {
-                    return Err(Trouble::Unusable(
+                    return Err(JournalError::Unusable(
                         "another process is still reading it".to_owned(),
                     ));
                 }
@@ -96,8 +96,8 @@ impl Journal {
             }
             Ok(())
         };
-        scrub().map_err(|trouble| {
-            let cause = trouble.about(&self.path);
+        scrub().map_err(|error| {
+            let cause = error.about(&self.path);
             Error::new(format_args!(
                 "the rows are deleted, but may still be in the file, so do this again: {cause}"
             ))
@@ -106,7 +106,7 @@ impl Journal {
 }
 
 /// Each with its first entry, in the order of those.
-fn recorded_before(database: &Connection, seq: u64) -> Result<Vec<(RunId, u64)>, Trouble> {
+fn recorded_before(database: &Connection, seq: u64) -> Result<Vec<(RunId, u64)>, JournalError> {
     let mut query = database.prepare(
         "SELECT tree, first FROM trees WHERE first < ? \
          AND EXISTS (SELECT 1 FROM content WHERE content.tree = trees.tree) ORDER BY first",
@@ -116,7 +116,7 @@ fn recorded_before(database: &Connection, seq: u64) -> Result<Vec<(RunId, u64)>,
 }
 
 /// Removes the entries before `first_kept`, and the trees that began among them.
-fn cut(database: &Connection, first_kept: u64) -> Result<u64, Trouble> {
+fn cut(database: &Connection, first_kept: u64) -> Result<u64, JournalError> {
     let through = first_kept.saturating_sub(1);
     let trees = database.execute("DELETE FROM trees WHERE first <= ?", [through])? as u64;
     let hash =
@@ -131,7 +131,7 @@ fn cut(database: &Connection, first_kept: u64) -> Result<u64, Trouble> {
     drop_the_unused(database).map(|()| trees)
 }
 
-fn drop_the_unused(database: &Connection) -> Result<(), Trouble> {
+fn drop_the_unused(database: &Connection) -> Result<(), JournalError> {
     Ok(database.execute_batch(
         "DELETE FROM uses WHERE NOT EXISTS (SELECT 1 FROM content WHERE content.tree = uses.tree);
          DELETE FROM components WHERE sha256 NOT IN (SELECT sha256 FROM uses);

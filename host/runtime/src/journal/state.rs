@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::event::{PRUNED, UNFINISHED};
 use super::history::{concluded, content, entries, text, unconfirmed};
-use super::kept::{self, Call, Question};
+use super::rows::{self, CallRow, QuestionRow};
 use super::waiting::is_open;
-use super::{Journal, Trouble, find_root};
+use super::{Journal, JournalError, find_root};
 use crate::{Error, RunId, Status};
 
 /// How a run stands.
@@ -59,7 +59,7 @@ impl Journal {
     }
 }
 
-fn state(database: &Connection, tree: RunId) -> Result<RunState, Trouble> {
+fn state(database: &Connection, tree: RunId) -> Result<RunState, JournalError> {
     if find_root(database, tree)?.is_none() {
         let was_pruned = may_be_pruned(database, tree)?;
         return Ok(if was_pruned { RunState::Unknown } else { RunState::NeverStarted });
@@ -96,14 +96,14 @@ fn state(database: &Connection, tree: RunId) -> Result<RunState, Trouble> {
     })
 }
 
-fn has_open_question(database: &Connection, tree: RunId) -> Result<bool, Trouble> {
+fn has_open_question(database: &Connection, tree: RunId) -> Result<bool, JournalError> {
     let (calls, questions) =
-        (kept::all::<Call>(database, tree)?, kept::all::<Question>(database, tree)?);
+        (rows::all::<CallRow>(database, tree)?, rows::all::<QuestionRow>(database, tree)?);
     Ok(questions.iter().any(|(key, question)| is_open(question, calls.get(key))))
 }
 
 /// Whether a prune came after the run's time, and left no older run.
-fn may_be_pruned(database: &Connection, tree: RunId) -> Result<bool, Trouble> {
+fn may_be_pruned(database: &Connection, tree: RunId) -> Result<bool, JournalError> {
     let query = "SELECT 1 FROM entries WHERE tree IS NULL AND instr(body, ?) AND body ->> 'unix_ms' >= ? \
                  AND NOT EXISTS (SELECT 1 FROM trees WHERE trees.tree < ?)";
     let found = database.query_row(query, (PRUNED, tree.unix_ms(), tree.bytes()), |_| Ok(()));

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::page::Page;
-use super::{Trouble, database};
+use super::{JournalError, database};
 
 /// A lock that lasts longer than this counts as a failure, though the attempts go on.
 const SHORT_LOCK: Duration = Duration::from_secs(2);
 
-pub(super) struct Store {
+pub(super) struct WriterConnection {
     path: PathBuf,
     database: Option<Connection>,
     /// A damaged file is left alone until it is moved or changed.
@@ -21,7 +21,7 @@ pub(super) struct Store {
 /// A file's length, and when it was changed.
 type Stamp = (u64, SystemTime);
 
-impl Store {
+impl WriterConnection {
     pub(super) fn new(path: &Path) -> Self {
         Self { path: path.to_owned(), database: None, damage: None }
     }
@@ -34,9 +34,9 @@ impl Store {
         self.database.is_some()
     }
 
-    pub(super) fn open(&mut self) -> Result<&mut Connection, Trouble> {
+    pub(super) fn open(&mut self) -> Result<&mut Connection, JournalError> {
         if let Some((cause, _)) = self.damage.as_ref().filter(|(_, stamp)| *stamp == self.stamp()) {
-            return Err(Trouble::Damaged(cause.clone()));
+            return Err(JournalError::Damaged(cause.clone()));
         }
         let database = match self.database.take() {
             Some(database) => database,
@@ -51,13 +51,17 @@ impl Store {
     }
 
     /// Writes all of the pages or none. With no pages it only finds out whether it could.
-    pub(super) fn write(&mut self, pages: &[&Page], needs_the_disk: bool) -> Result<(), Trouble> {
+    pub(super) fn write(
+        &mut self,
+        pages: &[&Page],
+        needs_the_disk: bool,
+    ) -> Result<(), JournalError> {
         let written = self.open().and_then(|database| commit(database, pages, needs_the_disk));
-        if let Err(trouble) = &written
-            && trouble.is_damage()
+        if let Err(error) = &written
+            && error.is_damage()
         {
             self.database = None;
-            self.damage = Some((trouble.to_string(), self.stamp()));
+            self.damage = Some((error.to_string(), self.stamp()));
         }
         written
     }
@@ -68,7 +72,11 @@ impl Store {
     }
 }
 
-fn commit(database: &mut Connection, pages: &[&Page], needs_the_disk: bool) -> Result<(), Trouble> {
+fn commit(
+    database: &mut Connection,
+    pages: &[&Page],
+    needs_the_disk: bool,
+) -> Result<(), JournalError> {
     database.pragma_update(None, "synchronous", if needs_the_disk { "FULL" } else { "NORMAL" })?;
     let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     match pages {

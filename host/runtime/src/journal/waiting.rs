@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::claim::Claim;
 use super::history::{content, entries, unconfirmed};
-use super::kept::{self, Call, Question, State};
 use super::page::Page;
-use super::{Answered, CallId, Event, Journal, Past, Trouble, root_of};
+use super::rows::{self, CallRow, CallState, QuestionRow};
+use super::{ApprovalAnswer, CallId, Event, History, Journal, JournalError, root_of};
 use crate::{Error, RunId, Sha, Status};
 
 /// A call of a suspended run. It serialises as a line of `lazaret approvals --json`.
@@ -52,10 +52,10 @@ impl Journal {
             let mut waiting = Vec::new();
             for tree in suspended.query_map([Status::Suspended.as_str()], |row| row.get(0))? {
                 let run = RunId::from_bytes(tree?);
-                let calls = kept::all::<Call>(database, run)?;
-                for (key, question) in kept::all(database, run)? {
+                let calls = rows::all::<CallRow>(database, run)?;
+                for (key, question) in rows::all(database, run)? {
                     if is_open(&question, calls.get(&key)) {
-                        let Question {
+                        let QuestionRow {
                             source,
                             agent,
                             tool,
@@ -82,16 +82,16 @@ impl Journal {
         })
     }
 
-    /// Records the answer, for the tree that `past` has claimed, and that the tree goes on with `scope`.
+    /// Records the answer, for the tree that `history` has claimed, and that the tree goes on with `scope`.
     ///
     /// That is one transaction, so no kill leaves a tree `suspended` with no question to answer.
     pub(crate) fn answer(
         &self,
-        past: &mut Past,
+        history: &mut History,
         (call, is_approved): (CallId, bool),
         scope: &Scope,
     ) -> Result<(), Error> {
-        let (key, rows) = (call.key(), &mut past.rows);
+        let (key, rows) = (call.key(), &mut history.rows);
         let question = rows.questions.remove(&key).filter(|it| is_open(it, rows.calls.get(&key)));
         let mut question = question.ok_or_else(|| {
             Error::new(format_args!("the call {call} does not wait for an answer; `lazaret approvals` lists those that do, and `lazaret resume` goes on with a run that was answered"))
@@ -104,13 +104,15 @@ impl Journal {
         question.is_approved = Some(is_approved);
         let (target, arguments_sha256) =
             (question.target.clone(), Sha::of_json(&question.arguments));
-        let answer = if is_approved { Answered::Approved } else { Answered::Refused };
-        let page = Page::new(past.tree, true).audit(
+        let answer = if is_approved { ApprovalAnswer::Approved } else { ApprovalAnswer::Refused };
+        let page = Page::new(history.tree, true).audit(
             call.run(),
             &Event::Approval { call, target: &target, arguments_sha256, answer },
         );
-        let page = page.keep(key.0, key.1, || question.clone());
-        self.change(|database| page.audit(past.tree, &Event::Resumed { scope }).write(database))?;
+        let page = page.put_row(key.0, key.1, || question.clone());
+        self.change(|database| {
+            page.audit(history.tree, &Event::Resumed { scope }).write(database)
+        })?;
         rows.questions.insert(key, question);
         Ok(())
     }
@@ -122,7 +124,7 @@ impl Journal {
             let tree = root_of(database, call.run())?;
             let entries = entries(database, tree)?;
             if !unconfirmed(&entries).contains_key(&call) {
-                return Err(Trouble::refusal(format_args!(
+                return Err(JournalError::refusal(format_args!(
                     "{call} is not a write that waits to be settled"
                 )));
             }
@@ -130,12 +132,12 @@ impl Journal {
             let _claim = is_recorded.then(|| Claim::on(&self.path, tree)).transpose()?;
             let event = Event::Settled { call, took_effect: finding != Finding::NotDone };
             let mut page = Page::new(Some(tree), is_recorded).audit(call.run(), &event);
-            if let Some(begun) = kept::all::<Call>(database, tree)?.remove(&call.key()) {
+            if let Some(begun) = rows::all::<CallRow>(database, tree)?.remove(&call.key()) {
                 let state = match finding {
-                    Finding::Done(result) => result.map_or(State::Made, State::Answered),
-                    Finding::NotDone => State::Unmade,
+                    Finding::Done(result) => result.map_or(CallState::Made, CallState::Answered),
+                    Finding::NotDone => CallState::Unmade,
                 };
-                page = page.keep(call.run(), call.key().1, || Call { state, ..begun });
+                page = page.put_row(call.run(), call.key().1, || CallRow { state, ..begun });
             }
             page.write(database).map(|()| is_recorded.then_some(tree))
         })
@@ -143,6 +145,7 @@ impl Journal {
 }
 
 /// A call that has since been denied, or answered at a terminal, waits no more.
-pub(super) fn is_open(question: &Question, call: Option<&Call>) -> bool {
-    question.is_approved.is_none() && call.is_none_or(|call| matches!(call.state, State::Unmade))
+pub(super) fn is_open(question: &QuestionRow, call: Option<&CallRow>) -> bool {
+    question.is_approved.is_none()
+        && call.is_none_or(|call| matches!(call.state, CallState::Unmade))
 }

@@ -14,8 +14,8 @@ use tokio::sync::oneshot;
 
 use super::database::PATIENCE;
 use super::page::Page;
-use super::store::Store;
-use super::{Event, Past, Trouble};
+use super::store::WriterConnection;
+use super::{Event, History, JournalError};
 use crate::{Error, lock};
 
 /// How long a page that nobody waits for may wait for others.
@@ -30,18 +30,18 @@ const MAX_QUEUED_BYTES: usize = 4 << 20;
 
 pub(crate) struct Writer {
     pub(super) path: PathBuf,
-    shared: Arc<Shared>,
+    shared: Arc<SharedQueue>,
     thread: Option<JoinHandle<()>>,
 }
 
 /// What the writer knows of one tree.
 #[derive(Default)]
-pub(super) struct Sender {
+pub(super) struct TreeQueueState {
     /// Why one of its pages was dropped. Its later ones are too, so it never has a gap with more after it.
     pub(super) loss: OnceLock<Error>,
     has_pages: AtomicBool,
     /// No other process may resume a recorded tree while pages of it are queued.
-    pub(super) claim: OnceLock<Arc<Past>>,
+    pub(super) claim: OnceLock<Arc<History>>,
 }
 
 /// What a caller waits for.
@@ -54,7 +54,7 @@ pub(super) struct Commit {
 }
 
 #[derive(Default)]
-struct Shared {
+struct SharedQueue {
     queue: Mutex<Queue>,
     woken: Condvar,
 }
@@ -70,12 +70,12 @@ struct Queue {
     has_waiters: bool,
     is_closed: bool,
     has_been_tried: bool,
-    fault: Option<Fault>,
+    fault: Option<WriterFault>,
 }
 
 struct Queued {
     page: Page,
-    sender: Arc<Sender>,
+    sender: Arc<TreeQueueState>,
     waiter: Option<(Commit, oneshot::Sender<Result<(), Error>>)>,
 }
 
@@ -85,7 +85,7 @@ struct Flush {
     done: Box<dyn FnOnce() + Send>,
 }
 
-struct Fault {
+struct WriterFault {
     error: Error,
     since: Instant,
     is_open: bool,
@@ -94,19 +94,22 @@ struct Fault {
 impl Writer {
     /// A journal that cannot be opened now is tried again later. This blocks.
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        let (mut store, shared) = (Store::new(path), Arc::<Shared>::default());
-        if let Err(trouble) = store.open() {
+        let (mut store, shared) = (WriterConnection::new(path), Arc::<SharedQueue>::default());
+        if let Err(error) = store.open() {
             let mut queue = lock(&shared.queue);
             queue.has_been_tried = true;
-            queue.fault =
-                Some(Fault { error: trouble.about(path), since: Instant::now(), is_open: false });
+            queue.fault = Some(WriterFault {
+                error: error.about(path),
+                since: Instant::now(),
+                is_open: false,
+            });
         }
         let mut thread =
-            Thread { store, shared: shared.clone(), pages: Vec::new(), flushes: Vec::new() };
+            WriterThread { store, shared: shared.clone(), pages: Vec::new(), flushes: Vec::new() };
         let thread = std::thread::Builder::new()
             .name("lazaret-journal".to_owned())
             .spawn(move || while thread.write_next_group() {})
-            .map_err(|error| Trouble::from(error).about(path))?;
+            .map_err(|error| JournalError::from(error).about(path))?;
         Ok(Self { path: path.to_owned(), shared, thread: Some(thread) })
     }
 
@@ -130,7 +133,7 @@ impl Writer {
         self.fault()
     }
 
-    pub(super) fn add(&self, page: Page, sender: &Arc<Sender>) {
+    pub(super) fn add(&self, page: Page, sender: &Arc<TreeQueueState>) {
         let mut queue = self.queue();
         queue.push(Queued { page, sender: sender.clone(), waiter: None });
         if queue.pages.len() == 1 {
@@ -142,7 +145,7 @@ impl Writer {
     pub(super) async fn commit(
         &self,
         page: Page,
-        sender: &Arc<Sender>,
+        sender: &Arc<TreeQueueState>,
         commit: Commit,
     ) -> Result<(), Error> {
         let (done, written) = oneshot::channel();
@@ -199,7 +202,8 @@ impl Queue {
         let Queued { page, sender, .. } = &queued;
         let is_known = sender.has_pages.swap(true, Ordering::Relaxed);
         let limit = MAX_QUEUED_BYTES * if is_known { 2 } else { 1 };
-        if let Some(Fault { error, .. }) = self.fault.as_ref().filter(|_| self.bytes > limit) {
+        if let Some(WriterFault { error, .. }) = self.fault.as_ref().filter(|_| self.bytes > limit)
+        {
             self.dropped_trees += u64::from(sender.loss.set(error.clone()).is_ok());
         }
         if sender.loss.get().is_none() {
@@ -209,15 +213,15 @@ impl Queue {
     }
 }
 
-struct Thread {
-    store: Store,
-    shared: Arc<Shared>,
+struct WriterThread {
+    store: WriterConnection,
+    shared: Arc<SharedQueue>,
     /// Taken from the queue, and not yet written.
     pages: Vec<Queued>,
     flushes: Vec<Flush>,
 }
 
-impl Thread {
+impl WriterThread {
     /// It is false once the writer is closed and has nothing more to try.
     fn write_next_group(&mut self) -> bool {
         let (is_closed, is_failing, dropped_trees) = self.take_group();
@@ -236,7 +240,7 @@ impl Thread {
                 self.succeed(dropped_trees);
                 false
             }
-            Err(trouble) => self.fail(trouble),
+            Err(error) => self.fail(error),
         };
         let over = self.flushes.extract_if(.., |it| !(it.is_patient && is_waiting_for_a_lock));
         over.for_each(|flush| (flush.done)());
@@ -244,7 +248,7 @@ impl Thread {
     }
 
     fn take_group(&mut self) -> (bool, bool, u64) {
-        let Shared { queue, woken } = &*self.shared;
+        let SharedQueue { queue, woken } = &*self.shared;
         let is_idle = |it: &mut Queue| it.pages.is_empty() && !it.has_waiters && it.fault.is_none();
         let queue = woken.wait_while(lock(queue), is_idle).unwrap_or_else(PoisonError::into_inner);
         let pause = if queue.fault.is_some() { RETRY } else { LINGER };
@@ -273,13 +277,14 @@ impl Thread {
     }
 
     /// Says whether the callers go on waiting, as they do for a while if the cause is a lock.
-    fn fail(&mut self, trouble: Trouble) -> bool {
-        let (is_locked, is_refused) = (trouble.is_lock(), trouble.is_in_the_rows());
-        let error = trouble.about(self.store.path());
+    fn fail(&mut self, error: JournalError) -> bool {
+        let (is_locked, is_refused) = (error.is_lock(), error.is_in_the_rows());
+        let error = error.about(self.store.path());
         let mut queue = lock(&self.shared.queue);
         let earlier = queue.fault.as_ref().map(|fault| fault.since);
         let since = earlier.unwrap_or_else(Instant::now);
-        queue.fault = Some(Fault { error: error.clone(), since, is_open: self.store.is_open() });
+        queue.fault =
+            Some(WriterFault { error: error.clone(), since, is_open: self.store.is_open() });
         queue.has_been_tried = true;
         let keeps_waiting = is_locked && since.elapsed() < PATIENCE;
         for Queued { sender, waiter, .. } in self.pages.iter_mut().filter(|_| !keeps_waiting) {

@@ -4,23 +4,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lazaret_core::outcome::{Caveat, Code, Failure};
-use lazaret_core::purse::Cost;
+use lazaret_core::spend_limit::Cost;
 use tracing::Instrument;
 
 use super::api::MAX_STATE;
-use super::conversation::{Completion, NoAnswer, Prompt, Said, Usage};
+use super::conversation::{Completion, ModelTurn, NoAnswer, Prompt, Usage};
 use super::dialect::WireSchema;
-use super::expected::Misfit;
+use super::expected::SchemaMismatch;
 use super::http::Client;
-use super::setback::{PROMPT_TOO_LONG, Setback, malformed};
-use super::{Backend, Model, Price};
-use crate::effect::Stop;
+use super::request_failure::{PROMPT_TOO_LONG, RequestFailure, malformed};
+use super::{Model, ModelSource, Price};
+use crate::effect::CallError;
 use crate::failures::host_failed;
-use crate::journal::{Charge, Payee, Turn};
-use crate::outage::{Attempts, Miss, Sent, Slots};
+use crate::journal::{CallRecord, Charge, Payee};
+use crate::outage::{Attempts, FailedAttempt, Sent, Slots};
 use crate::owned;
 use crate::tape::Wire;
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Error, Size, Usd};
 
 const MAX_ATTEMPTS: u32 = 4;
@@ -31,7 +31,7 @@ const UNSEEN_TOKENS: u64 = 512;
 /// A model that is ready to be called.
 pub(crate) struct Connection {
     pub(crate) name: String,
-    backend: Backend<Client>,
+    backend: ModelSource<Client>,
     price: Price,
     max_output_tokens: u32,
     max_input_size: Size,
@@ -55,11 +55,13 @@ impl Connection {
     pub(crate) fn open(name: &str, model: &Model) -> Result<Self, Error> {
         let price = model.price.unwrap_or_default();
         let (backend, state_owner) = match &model.backend {
-            Backend::Http(endpoint) => {
+            ModelSource::Http(endpoint) => {
                 let owner = format!("{name} {} {}", endpoint.api.path(), endpoint.model);
-                (Backend::Http(Client::new(endpoint)?), owner)
+                (ModelSource::Http(Client::new(endpoint)?), owner)
             }
-            Backend::Scripted(script) => (Backend::Scripted(script.clone()), name.to_owned()),
+            ModelSource::Scripted(script) => {
+                (ModelSource::Scripted(script.clone()), name.to_owned())
+            }
         };
         let Model { max_output_tokens, max_input_size, .. } = *model;
         Ok(Self {
@@ -77,33 +79,34 @@ impl Connection {
     /// Says how it stands with the server, without a call that costs anything.
     pub(crate) async fn probe(&self) -> Result<&'static str, String> {
         match &self.backend {
-            Backend::Http(client) => client.probe().await,
-            Backend::Scripted(_) => Ok("it is scripted"),
+            ModelSource::Http(client) => client.probe().await,
+            ModelSource::Scripted(_) => Ok("it is scripted"),
         }
     }
 
     pub(crate) async fn call(
         self: &Arc<Self>,
         prompt: Prompt,
-        node: &Arc<Node>,
-    ) -> Result<(Said, Option<Misfit>), Stop> {
+        run: &Arc<Run>,
+    ) -> Result<(ModelTurn, Option<SchemaMismatch>), CallError> {
         // Schema work recurses, so it is kept off the guest's fiber and its small stack.
         let model = self.clone();
         let outgoing =
             owned::blocking(move || model.outgoing(prompt)).await.map_err(|_| host_failed())??;
         let span = tracing::info_span!("model", name = self.name);
-        let turn = Turn::new(node, node.next_call(), format!("model:{}", self.name), None, &[]);
-        let said = self.once(&turn, &outgoing).instrument(span).await;
-        turn.end(&said, Said::to_json).await;
+        let record =
+            CallRecord::new(run, run.next_call(), format!("model:{}", self.name), None, &[]);
+        let said = self.once(&record, &outgoing).instrument(span).await;
+        record.end(&said, ModelTurn::to_json).await;
         let mut said = said?;
 
         let Outgoing { prompt, schema, .. } = outgoing;
         let Some(expected) = prompt.expected.filter(|_| said.tool_calls.is_empty()) else {
             return Ok((said, None));
         };
-        let node = node.clone();
+        let run = run.clone();
         let fit = move || {
-            expected.fit(&mut said.text, schema.as_ref(), &node).map(|misfit| (said, misfit))
+            expected.fit(&mut said.text, schema.as_ref(), &run).map(|mismatch| (said, mismatch))
         };
         Ok(owned::blocking(fit).await.map_err(|_| host_failed())??)
     }
@@ -126,11 +129,11 @@ impl Connection {
             return Err(Failure::new(Code::LimitExceeded, message));
         }
         let ((body, schema), marked) = match &self.backend {
-            Backend::Http(client) => {
+            ModelSource::Http(client) => {
                 let marked = client.endpoint.marks_for_caching().then(|| prompt.size_of_preamble());
                 (client.encode(&prompt, self.max_output_tokens), marked.unwrap_or(0))
             }
-            Backend::Scripted(_) => Default::default(),
+            ModelSource::Scripted(_) => Default::default(),
         };
         let input = body.len().max(prompt.size()) as u64 + UNSEEN_TOKENS;
         let worst_case = self.price.worst_case(input, marked as u64, self.max_output_tokens.into());
@@ -138,61 +141,63 @@ impl Connection {
     }
 
     /// What was paid for before the tree was resumed is not asked for again.
-    async fn once(&self, turn: &Turn, outgoing: &Outgoing) -> Result<Said, Stop> {
-        if let Some(said) = turn.recalled()? {
-            return Ok(said.and_then(Said::from_json).ok_or_else(host_failed)?);
+    async fn once(&self, record: &CallRecord, outgoing: &Outgoing) -> Result<ModelTurn, CallError> {
+        if let Some(said) = record.recalled()? {
+            return Ok(said.and_then(ModelTurn::from_json).ok_or_else(host_failed)?);
         }
-        turn.go_live().await?;
-        let (node, worst_case) = (&turn.node, outgoing.worst_case);
+        record.begin().await?;
+        let (run, worst_case) = (&record.run, outgoing.worst_case);
         let payee = || Payee::Model {
             name: &self.name,
             worst_case,
             margin: self.margin.load(Ordering::Relaxed),
         };
-        let send = || self.send(outgoing, node);
+        let send = || self.send(outgoing, run);
         let said = match self.backend {
-            Backend::Http(_) => {
-                let attempts = Attempts::new(node, &turn.target, Code::ModelFailed, MAX_ATTEMPTS);
+            ModelSource::Http(_) => {
+                let attempts = Attempts::new(run, &record.target, Code::ModelFailed, MAX_ATTEMPTS);
                 attempts.through(&self.slots).send(payee, send).await?
             }
             // A script has no outages.
-            Backend::Scripted(_) => {
-                let _slot = self.slots.take(node).await;
-                let charge = Charge::open(node, payee()).await?;
+            ModelSource::Scripted(_) => {
+                let _slot = self.slots.take(run).await;
+                let charge = Charge::open(run, payee()).await?;
                 let (said, cost) = send().await;
                 charge.settle(cost);
                 said.map_err(|miss| Failure::new(Code::ModelFailed, miss.message))
             }
         };
-        said.flatten().map_err(|failure| Stop::Told(failure.into()))
+        said.flatten().map_err(|failure| CallError::Recoverable(failure.into()))
     }
 
-    async fn send(&self, outgoing: &Outgoing, node: &Node) -> Sent<Result<Said, Failure>> {
+    async fn send(&self, outgoing: &Outgoing, run: &Run) -> Sent<Result<ModelTurn, Failure>> {
         let sent = match &self.backend {
-            Backend::Http(client) => client.post(outgoing.body.clone()).await,
-            Backend::Scripted(script) => {
+            ModelSource::Http(client) => client.post(outgoing.body.clone()).await,
+            ModelSource::Scripted(script) => {
                 script(&outgoing.prompt).play(&outgoing.prompt, self.max_output_tokens).await
             }
         };
         let Completion { mut said, usage } = match sent {
             Ok(completion) => completion,
-            Err(Setback { cause, cost, usage, retry, symptom }) => {
+            Err(RequestFailure { cause, cost, usage, retry, symptom }) => {
                 let cost = self.cost_of(usage, outgoing).map_or(cost, Cost::Known);
                 tracing::debug!(cause, "no completion");
                 let failure = self.failed(&cause);
                 return match symptom {
-                    Some(symptom) => (Err(Miss { symptom, retry, message: failure.message }), cost),
+                    Some(symptom) => {
+                        (Err(FailedAttempt { symptom, retry, message: failure.message }), cost)
+                    }
                     None => (Ok(Err(failure)), cost),
                 };
             }
         };
         tracing::debug!(?usage, "completed");
-        if let Ok(Said { state: Some(state), .. }) = &mut said {
+        if let Ok(ModelTurn { state: Some(state), .. }) = &mut said {
             state.owner.clone_from(&self.state_owner);
         }
         if usage.is_complete && looks_cut(&outgoing.prompt, usage) {
             let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
-            node.tree().add_caveat(Caveat::new("input_may_be_cut", message));
+            run.tree().add_caveat(Caveat::new("input_may_be_cut", message));
         }
         let cost = self.cost_of(usage, outgoing).map_or(Cost::Unknown, Cost::Known);
         (Ok(said.map_err(|why| self.no_answer(why))), cost)

@@ -10,19 +10,19 @@ use super::Expected;
 pub struct Prompt {
     pub(crate) instructions: String,
     pub(crate) turns: Vec<Turn>,
-    pub(crate) tools: Vec<Tool>,
+    pub(crate) tools: Vec<OfferedTool>,
     pub(crate) expected: Option<Expected>,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) enum Turn {
     User(String),
-    Model(Said),
+    Model(ModelTurn),
     ToolResult { call_id: String, content: String },
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Tool {
+pub(crate) struct OfferedTool {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) input_schema: OrderedJson,
@@ -30,7 +30,7 @@ pub(crate) struct Tool {
 
 /// A model's turn.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Said {
+pub(crate) struct ModelTurn {
     pub(crate) text: String,
     pub(crate) tool_calls: Vec<ToolCall>,
     /// It is private to this module, so no import can hand it to a guest.
@@ -55,7 +55,7 @@ pub(crate) struct ToolCall {
     pub(crate) arguments: String,
 }
 
-crate::tape::as_record!(Said);
+crate::tape::as_record!(ModelTurn);
 
 /// In tokens.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -89,7 +89,7 @@ pub(super) enum NoAnswer {
 /// What came back with a status of success.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Completion {
-    pub(super) said: Result<Said, NoAnswer>,
+    pub(super) said: Result<ModelTurn, NoAnswer>,
     pub(super) usage: Usage,
 }
 
@@ -103,7 +103,7 @@ impl Prompt {
     pub fn turns(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.turns.iter().map(|turn| match turn {
             Turn::User(text)
-            | Turn::Model(Said { text, .. })
+            | Turn::Model(ModelTurn { text, .. })
             | Turn::ToolResult { content: text, .. } => text.as_str(),
         })
     }
@@ -165,7 +165,7 @@ impl Prompt {
     }
 }
 
-impl Said {
+impl ModelTurn {
     /// The bytes that provider state adds to [`size`](Self::size).
     pub(crate) fn size_of_state(&self) -> usize {
         self.state.as_ref().map_or(0, |state| state.turn.len().saturating_sub(self.size()))

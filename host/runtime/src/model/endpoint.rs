@@ -19,7 +19,7 @@ pub struct Endpoint {
     pub(super) api: Api,
     pub(super) url: Url,
     pub(super) model: String,
-    pub(super) key: Key,
+    pub(super) key: ApiKey,
     /// Without one, the key goes where its API usually has it.
     pub(super) key_header: Option<HeaderName>,
     pub(super) headers: FixedHeaders,
@@ -44,7 +44,7 @@ pub(super) enum StructuredOutput {
 }
 
 #[derive(Clone)]
-pub(super) enum Key {
+pub(super) enum ApiKey {
     None,
     Given(String),
     InEnvironment(String),
@@ -76,7 +76,7 @@ impl Endpoint {
             api,
             url,
             model: model.to_owned(),
-            key: Key::None,
+            key: ApiKey::None,
             key_header: None,
             headers: FixedHeaders::default(),
             extra: Extra::default(),
@@ -92,7 +92,7 @@ impl Endpoint {
     /// A setting at its default is left out, so that older locks still hold.
     pub(super) fn reviewed(&self) -> Value {
         let key_env =
-            if let Key::InEnvironment(variable) = &self.key { Some(variable) } else { None };
+            if let ApiKey::InEnvironment(variable) = &self.key { Some(variable) } else { None };
         json!({
             "url": crate::review::without_secrets(self.url.as_str()), "model": self.model,
             "key_env": key_env, "key_header": self.key_header.as_ref().map(HeaderName::as_str),
@@ -103,12 +103,12 @@ impl Endpoint {
 
     /// Sets the API key.
     pub fn key(self, key: &str) -> Self {
-        Self { key: Key::Given(key.to_owned()), ..self }
+        Self { key: ApiKey::Given(key.to_owned()), ..self }
     }
 
     /// Takes the API key from an environment variable, when a job first needs this model.
     pub fn key_env(self, variable: &str) -> Self {
-        Self { key: Key::InEnvironment(variable.to_owned()), ..self }
+        Self { key: ApiKey::InEnvironment(variable.to_owned()), ..self }
     }
 
     /// For Chat Completions: whether the cap on output is sent as `max_completion_tokens` or as
@@ -124,9 +124,9 @@ impl Endpoint {
 
     pub(super) fn read_key(&self) -> Result<Option<String>, Error> {
         match &self.key {
-            Key::None => Ok(None),
-            Key::Given(key) => Ok(Some(key.trim().to_owned())),
-            Key::InEnvironment(variable) => http::secret_in(variable, "key_env").map(Some),
+            ApiKey::None => Ok(None),
+            ApiKey::Given(key) => Ok(Some(key.trim().to_owned())),
+            ApiKey::InEnvironment(variable) => http::secret_in(variable, "key_env").map(Some),
         }
     }
 

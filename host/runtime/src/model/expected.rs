@@ -9,7 +9,7 @@ use lazaret_core::outcome::{Code, Failure};
 use lazaret_core::schema::{self, Rejection, Schema};
 
 use super::dialect::WireSchema;
-use crate::tree::Node;
+use crate::tree::Run;
 
 /// The JSON that a request asks for.
 #[derive(Debug, Clone)]
@@ -21,7 +21,7 @@ pub(crate) enum Expected {
 }
 
 /// An answer that does not fit.
-pub(crate) struct Misfit {
+pub(crate) struct SchemaMismatch {
     /// This may quote the answer and the schema.
     pub(crate) for_the_model: String,
     pub(crate) failure: Failure,
@@ -50,12 +50,12 @@ impl Expected {
         &self,
         text: &mut String,
         wire: Option<&WireSchema>,
-        node: &Node,
-    ) -> Result<Option<Misfit>, Failure> {
-        let out_of_time = || node.is_out_of_time();
+        run: &Run,
+    ) -> Result<Option<SchemaMismatch>, Failure> {
+        let out_of_time = || run.is_out_of_time();
         let check = |text: &str| match self {
             // The answer goes back to the guest, so it is the one whose handles are still shut.
-            Self::Output(_) => node.judge(text, &out_of_time).and_then(|_| Ok(json::parse(text)?)),
+            Self::Output(_) => run.judge(text, &out_of_time).and_then(|_| Ok(json::parse(text)?)),
             Self::Agents(_) => schema::check(text, self.schemas(), &out_of_time),
         };
         let written = unfenced(text);
@@ -81,7 +81,7 @@ impl Expected {
                 };
                 let failure =
                     Failure::new(Code::InvalidOutput, format!("{SUBJECT} was refused: {rule}"));
-                Ok(Some(Misfit { for_the_model: detail, failure }))
+                Ok(Some(SchemaMismatch { for_the_model: detail, failure }))
             }
             Err(rejection) => Err(rejection.into_failure(Code::InvalidOutput, SUBJECT)),
         }

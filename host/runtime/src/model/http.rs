@@ -7,12 +7,12 @@ use reqwest::Response;
 use serde_json::Value;
 
 use super::Api;
-use super::api::{Format, Request, usage};
+use super::api::{Format, WireRequest, usage};
 use super::conversation::{Completion, NoAnswer, Prompt};
 use super::dialect::WireSchema;
 use super::endpoint::{Endpoint, StructuredOutput};
 use super::error_reply::ErrorReply;
-use super::setback::{Setback, malformed};
+use super::request_failure::{RequestFailure, malformed};
 use crate::{Error, Size, http};
 
 const MAX_REPLY: Size = Size::mib(4);
@@ -66,7 +66,7 @@ impl Client {
             _ => Format::Text,
         };
         let mut body =
-            endpoint.api.encode(&Request { endpoint, prompt, format, max_output_tokens });
+            endpoint.api.encode(&WireRequest { endpoint, prompt, format, max_output_tokens });
         endpoint.extra.merge_into(&mut body);
         let is_sent = matches!(format, Format::Schema(_));
         (OrderedJson(body).to_string(), schema.filter(|_| is_sent))
@@ -109,41 +109,43 @@ impl Client {
     }
 
     /// It has no timeout of its own: the run's deadline drops it.
-    pub(super) async fn post(&self, body: String) -> Result<Completion, Setback> {
+    pub(super) async fn post(&self, body: String) -> Result<Completion, RequestFailure> {
         let sent = self.http.post(self.endpoint.url.clone()).body(body).send().await;
         let mut response = sent.map_err(|error| match error.is_connect() {
-            true => Setback::unreachable(&http::root_cause(&error)),
-            false => Setback::broken_off(),
+            true => RequestFailure::unreachable(&http::root_cause(&error)),
+            false => RequestFailure::broken_off(),
         })?;
         let bytes = match http::body_within(&mut response, MAX_REPLY).await {
             Ok(Some(bytes)) => bytes,
             _ if !response.status().is_success() => Vec::new(),
-            Ok(None) => return Err(Setback::oversized(MAX_REPLY)),
-            Err(_) => return Err(Setback::broken_off()),
+            Ok(None) => return Err(RequestFailure::oversized(MAX_REPLY)),
+            Err(_) => return Err(RequestFailure::broken_off()),
         };
         match self.decode(&response, &bytes) {
             decoded if !self.endpoint.is_test_call => decoded,
             Ok(Completion { said: Err(NoAnswer::Malformed(field)), usage }) => {
-                let setback = Setback::unusable(malformed(field));
-                Err(Setback { usage, ..setback }.quoting(&self.shown(&bytes)))
+                let request_failure = RequestFailure::unusable(malformed(field));
+                Err(RequestFailure { usage, ..request_failure }.quoting(&self.shown(&bytes)))
             }
-            decoded => decoded.map_err(|setback| setback.quoting(&self.shown(&bytes))),
+            decoded => {
+                decoded.map_err(|request_failure| request_failure.quoting(&self.shown(&bytes)))
+            }
         }
     }
 
-    fn decode(&self, response: &Response, bytes: &[u8]) -> Result<Completion, Setback> {
+    fn decode(&self, response: &Response, bytes: &[u8]) -> Result<Completion, RequestFailure> {
         let body = str::from_utf8(bytes).ok().and_then(|text| json::parse(text).ok());
         let (status, headers) = (response.status(), response.headers());
         if !status.is_success() {
             let body = body.unwrap_or_default();
             let error = ErrorReply::in_body(&body);
-            return Err(Setback::of_status(status.as_u16(), headers, error, &self.secrets));
+            return Err(RequestFailure::of_status(status.as_u16(), headers, error, &self.secrets));
         }
-        let body = body.ok_or_else(Setback::not_json)?;
+        let body = body.ok_or_else(RequestFailure::not_json)?;
         match ErrorReply::within_success(&body) {
-            Some(error) => Err(Setback {
+            Some(error) => Err(RequestFailure {
                 usage: usage::read(self.endpoint.api, &body["usage"]),
-                ..Setback::within_success(&body, headers, error, &self.secrets)
+                ..RequestFailure::within_success(&body, headers, error, &self.secrets)
             }),
             None => Ok(self.endpoint.api.decode(&body)),
         }

@@ -22,8 +22,8 @@ mod extra;
 mod http;
 mod preset;
 mod price;
+mod request_failure;
 mod scripted;
-mod setback;
 mod table;
 
 use std::fmt;
@@ -34,7 +34,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::call::Connection;
 pub use self::conversation::Prompt;
-pub(crate) use self::conversation::{Said, Tool, ToolCall, Turn};
+pub(crate) use self::conversation::{ModelTurn, OfferedTool, ToolCall, Turn};
 pub use self::endpoint::Endpoint;
 pub(crate) use self::expected::Expected;
 use self::price::Price;
@@ -58,7 +58,7 @@ pub enum Api {
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Model {
-    backend: Backend<Endpoint>,
+    backend: ModelSource<Endpoint>,
     price: Option<Price>,
     max_output_tokens: u32,
     max_input_size: Size,
@@ -67,7 +67,7 @@ pub struct Model {
 }
 
 #[derive(Clone)]
-enum Backend<Http> {
+enum ModelSource<Http> {
     Http(Http),
     Scripted(Arc<dyn Fn(&Prompt) -> Reply + Send + Sync>),
 }
@@ -75,16 +75,16 @@ enum Backend<Http> {
 impl Model {
     /// A model behind an HTTP endpoint.
     pub fn http(endpoint: Endpoint) -> Self {
-        Self::new(Backend::Http(endpoint), None)
+        Self::new(ModelSource::Http(endpoint), None)
     }
 
     /// A stand-in for tests, which answers with `script`. It is free unless given a price, and its
     /// calls are budgeted and checked like any other's.
     pub fn scripted(script: impl Fn(&Prompt) -> Reply + Send + Sync + 'static) -> Self {
-        Self::new(Backend::Scripted(Arc::new(script)), Some(Price::default()))
+        Self::new(ModelSource::Scripted(Arc::new(script)), Some(Price::default()))
     }
 
-    fn new(backend: Backend<Endpoint>, price: Option<Price>) -> Self {
+    fn new(backend: ModelSource<Endpoint>, price: Option<Price>) -> Self {
         Self {
             backend,
             price,
@@ -115,27 +115,27 @@ impl Model {
 
     /// Whether a prompt leaves this machine.
     pub(crate) fn is_remote(&self) -> bool {
-        matches!(&self.backend, Backend::Http(endpoint) if !crate::http::is_loopback(&endpoint.url))
+        matches!(&self.backend, ModelSource::Http(endpoint) if !crate::http::is_loopback(&endpoint.url))
     }
 
     /// What its provider calls it.
     pub(crate) fn providers_name(&self) -> Option<&str> {
-        if let Backend::Http(endpoint) = &self.backend { Some(&endpoint.model) } else { None }
+        if let ModelSource::Http(endpoint) = &self.backend { Some(&endpoint.model) } else { None }
     }
 
     /// A copy for a prompt that holds nobody's text. `None` for a scripted model.
     pub(crate) fn for_test_call(&self) -> Option<Self> {
-        let Backend::Http(endpoint) = &self.backend else { return None };
+        let ModelSource::Http(endpoint) = &self.backend else { return None };
         let endpoint = Endpoint { is_test_call: true, ..endpoint.clone() };
-        Some(Self { backend: Backend::Http(endpoint), ..self.clone() })
+        Some(Self { backend: ModelSource::Http(endpoint), ..self.clone() })
     }
 
     /// As a lock records it.
     pub(crate) fn reviewed(&self) -> Value {
         let Self { backend, price, max_output_tokens, max_input_size, concurrent: _ } = self;
         let mut all = match backend {
-            Backend::Http(endpoint) => endpoint.reviewed(),
-            Backend::Scripted(_) => json!({"scripted": true}),
+            ModelSource::Http(endpoint) => endpoint.reviewed(),
+            ModelSource::Scripted(_) => json!({"scripted": true}),
         };
         let mut record = |key: &str, pick: fn(Price) -> Option<Usd>| {
             all[key] = json!(price.and_then(pick).map(|price| price.to_string()));
@@ -164,7 +164,7 @@ impl Model {
     }
 }
 
-impl<Http: fmt::Debug> fmt::Debug for Backend<Http> {
+impl<Http: fmt::Debug> fmt::Debug for ModelSource<Http> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Http(endpoint) => endpoint.fmt(f),

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use lazaret_core::purse::Cost;
+use lazaret_core::spend_limit::Cost;
 
-use super::conversation::{Completion, NoAnswer, Prompt, Said, ToolCall, Usage};
-use super::setback::Setback;
+use super::conversation::{Completion, ModelTurn, NoAnswer, Prompt, ToolCall, Usage};
+use super::request_failure::RequestFailure;
 
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -16,7 +16,7 @@ const BYTES_PER_TOKEN: usize = 4;
 #[must_use]
 pub struct Reply {
     /// `None` where a script has nothing to say.
-    said: Option<Result<Said, NoAnswer>>,
+    said: Option<Result<ModelTurn, NoAnswer>>,
     delay: Duration,
 }
 
@@ -24,7 +24,7 @@ impl Reply {
     /// An answer in words or JSON.
     pub fn text(text: impl Into<String>) -> Self {
         Self {
-            said: Some(Ok(Said { text: text.into(), ..Said::default() })),
+            said: Some(Ok(ModelTurn { text: text.into(), ..ModelTurn::default() })),
             delay: Duration::ZERO,
         }
     }
@@ -36,7 +36,7 @@ impl Reply {
 
     /// Adds a request for a tool. `arguments` is JSON.
     pub fn tool_call(mut self, name: &str, arguments: &str) -> Self {
-        if let Some(Ok(Said { tool_calls, .. })) = &mut self.said {
+        if let Some(Ok(ModelTurn { tool_calls, .. })) = &mut self.said {
             let id = format!("call_{}", tool_calls.len());
             tool_calls.push(ToolCall {
                 id,
@@ -60,18 +60,18 @@ impl Reply {
         self,
         prompt: &Prompt,
         max_output_tokens: u32,
-    ) -> Result<Completion, Setback> {
+    ) -> Result<Completion, RequestFailure> {
         if !self.delay.is_zero() {
             tokio::time::sleep(self.delay).await;
         }
-        let unscripted = || Setback {
+        let unscripted = || RequestFailure {
             cost: Cost::Known(0),
-            ..Setback::unusable("none of its `replies` matches".to_owned())
+            ..RequestFailure::unusable("none of its `replies` matches".to_owned())
         };
         let said = self.said.ok_or_else(unscripted)?;
         let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
         let (written, cap) =
-            (tokens(said.as_ref().map_or(0, Said::size)), u64::from(max_output_tokens));
+            (tokens(said.as_ref().map_or(0, ModelTurn::size)), u64::from(max_output_tokens));
         Ok(Completion {
             said: if written > cap { Err(NoAnswer::Truncated) } else { said },
             usage: Usage {

@@ -17,7 +17,7 @@ use crate::{Error, Size, Timeout, Usd};
 #[serde(deny_unknown_fields)]
 pub(crate) struct ModelTable {
     provider: Option<Provider>,
-    api: Option<Kind>,
+    api: Option<ApiName>,
     base_url: Option<String>,
     model: Option<String>,
     key_env: Option<String>,
@@ -35,12 +35,12 @@ pub(crate) struct ModelTable {
     usd_per_million_cached_input: Option<Usd>,
     usd_per_million_cache_write: Option<Usd>,
     pub(crate) outage_timeout: Option<Timeout>,
-    replies: Option<Vec<Rule>>,
+    replies: Option<Vec<ScriptRule>>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Kind {
+enum ApiName {
     OpenaiChat,
     OpenaiResponses,
     Anthropic,
@@ -57,7 +57,7 @@ enum MaxTokensField {
 /// A script keeps no state, so its answers do not depend on the order of a batch.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-struct Rule {
+struct ScriptRule {
     when: String,
     text: String,
     tool_calls: Vec<ScriptedCall>,
@@ -75,10 +75,10 @@ struct ScriptedCall {
 impl ModelTable {
     pub(crate) fn into_model(mut self) -> Result<Model, Error> {
         let mut model = match self.api {
-            Some(Kind::OpenaiChat) => self.http(Some(Api::OpenAiChat)),
-            Some(Kind::OpenaiResponses) => self.http(Some(Api::OpenAiResponses)),
-            Some(Kind::Anthropic) => self.http(Some(Api::Anthropic)),
-            Some(Kind::Scripted) => self.scripted(),
+            Some(ApiName::OpenaiChat) => self.http(Some(Api::OpenAiChat)),
+            Some(ApiName::OpenaiResponses) => self.http(Some(Api::OpenAiResponses)),
+            Some(ApiName::Anthropic) => self.http(Some(Api::Anthropic)),
+            Some(ApiName::Scripted) => self.scripted(),
             None => self.http(None),
         }?;
         if self.provider.is_some() {
@@ -185,12 +185,12 @@ impl ModelTable {
             rules
                 .iter()
                 .find(|rule| prompt.last_turn().contains(&rule.when))
-                .map_or_else(Reply::unscripted, Rule::reply)
+                .map_or_else(Reply::unscripted, ScriptRule::reply)
         }))
     }
 }
 
-impl Rule {
+impl ScriptRule {
     fn reply(&self) -> Reply {
         let reply = if self.refuse { Reply::refusal() } else { Reply::text(&self.text) };
         let reply = self

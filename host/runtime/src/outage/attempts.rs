@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lazaret_core::outcome::{Code, Failure};
-use lazaret_core::purse::Cost;
+use lazaret_core::spend_limit::Cost;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::breaker::{Place, Turn};
+use super::breaker::{NextStep, QueuePosition};
 use super::in_flight::InFlight;
-use super::{Guarded, Slots, Symptom};
+use super::{SharedBreaker, Slots, Symptom};
 use crate::journal::{Charge, Payee, Receipt};
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Sha, Timeout};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
@@ -31,7 +31,7 @@ pub(crate) enum Retry {
 }
 
 /// A request that failed in a way that the service behind it may be to blame for.
-pub(crate) struct Miss {
+pub(crate) struct FailedAttempt {
     pub(crate) symptom: Symptom,
     pub(crate) retry: Retry,
     /// In the host's words.
@@ -39,11 +39,11 @@ pub(crate) struct Miss {
 }
 
 /// What came of a request, and what it cost. Any reply that is no miss shows that the service is up.
-pub(crate) type Sent<T> = (Result<T, Miss>, Cost);
+pub(crate) type Sent<T> = (Result<T, FailedAttempt>, Cost);
 
 pub(crate) struct Attempts<'a> {
-    pub(super) node: &'a Arc<Node>,
-    pub(super) guarded: Arc<Guarded>,
+    pub(super) run: &'a Arc<Run>,
+    pub(super) shared: Arc<SharedBreaker>,
     /// The code of the call's failures.
     code: Code,
     most_tries: u32,
@@ -59,7 +59,7 @@ pub(crate) struct Attempts<'a> {
 }
 
 /// What became of other inputs' calls after this one had failed.
-enum Others {
+enum OtherInputs {
     Succeeded,
     /// So many failed that there is an outage.
     AreDown,
@@ -68,15 +68,15 @@ enum Others {
     Unknown,
 }
 
-struct InLine<'a>(&'a Guarded, Place);
+struct QueuedCall<'a>(&'a SharedBreaker, QueuePosition);
 
 impl<'a> Attempts<'a> {
-    pub(crate) fn new(node: &'a Arc<Node>, target: &str, code: Code, most_tries: u32) -> Self {
-        let (guarded, began) = (node.tree().runtime().breaker(target), node.tree().clock.now());
+    pub(crate) fn new(run: &'a Arc<Run>, target: &str, code: Code, most_tries: u32) -> Self {
+        let (shared, began) = (run.tree().runtime().breaker(target), run.tree().clock.now());
         let (slots, misses, successes_at_failure, failing_since) = Default::default();
         Self {
-            node,
-            guarded,
+            run,
+            shared,
             code,
             most_tries,
             slots,
@@ -99,16 +99,16 @@ impl<'a> Attempts<'a> {
         send: impl Fn() -> Sending,
     ) -> Result<Result<T, Failure>, Failure> {
         loop {
-            let is_probe = self.take_turn().await?;
+            let is_probe = self.wait_to_send().await?;
             let slot = match self.slots {
-                Some(slots) => slots.take(self.node).await,
+                Some(slots) => slots.take(self.run).await,
                 None => None,
             };
             // An outage may have begun during the wait for the slot.
-            if slot.is_some() && !is_probe && self.excuse() {
+            if slot.is_some() && !is_probe && self.waive_if_down() {
                 continue;
             }
-            let charge = match Charge::open(self.node, payee()).await {
+            let charge = match Charge::open(self.run, payee()).await {
                 Ok(charge) => charge,
                 Err(limit) if self.misses.is_empty() || limit.code != Code::BudgetExceeded => {
                     return Err(limit);
@@ -117,7 +117,7 @@ impl<'a> Attempts<'a> {
                 Err(limit) => {
                     drop(slot);
                     match self.others(Symptom::Unavailable).await {
-                        Others::AreDown => continue,
+                        OtherInputs::AreDown => continue,
                         _ => return Err(limit.retryable_if(true)),
                     }
                 }
@@ -125,7 +125,7 @@ impl<'a> Attempts<'a> {
             let mut in_flight = InFlight::new(&self);
             let (reply, cost) = match slot {
                 _ if is_probe => {
-                    self.node.tree().clock.stopped_for(self.in_time(send(), Duration::ZERO)).await
+                    self.run.tree().clock.stopped_for(self.in_time(send(), Duration::ZERO)).await
                 }
                 Some(_) => self.in_time(send(), PAST_THE_DEADLINE).await,
                 None => send().await,
@@ -138,12 +138,12 @@ impl<'a> Attempts<'a> {
                 Err(miss) => miss,
             };
             self.misses.push(receipt);
-            self.successes_at_failure.get_or_insert(self.guarded.breaker().successes);
+            self.successes_at_failure.get_or_insert(self.shared.breaker().successes);
             self.failing_since.get_or_insert_with(Instant::now);
             if miss.symptom == Symptom::KeyRejected {
-                return Err(self.node.interrupt(self.failure(miss.message)));
+                return Err(self.run.interrupt(self.failure(miss.message)));
             }
-            if self.excuse() {
+            if self.waive_if_down() {
                 continue;
             }
             let message = match self.back_off(&miss) {
@@ -154,15 +154,15 @@ impl<'a> Attempts<'a> {
                 Err(message) => message,
             };
             // A failure for good would throw away an approval, or all that was to follow a write.
-            let (tree, recording) = (self.node.tree(), self.node.recording());
+            let (tree, recording) = (self.run.tree(), self.run.recording());
             let can_wait = recording.is_some_and(|it| it.was_resumed() || tree.has_begun_writing());
             match self.others(miss.symptom).await {
-                Others::AreDown => {}
-                Others::Succeeded => {
+                OtherInputs::AreDown => {}
+                OtherInputs::Succeeded => {
                     let may_pass = miss.symptom == Symptom::Unavailable;
                     return Ok(Err(Failure::new(self.code, message).retryable_if(may_pass)));
                 }
-                Others::FailedToo if !tree.has_begun_writing() => {
+                OtherInputs::FailedToo if !tree.has_begun_writing() => {
                     return Err(self.postpone(message));
                 }
                 _ if can_wait => return Err(self.postpone(message)),
@@ -174,10 +174,10 @@ impl<'a> Attempts<'a> {
     /// For a failure that may be an outage, though too few inputs have met it to tell.
     fn postpone(&mut self, message: String) -> Failure {
         // Otherwise each resume would use up more of the run's calls.
-        if self.node.recording().is_some() {
-            self.node.waive(&self.guarded.target, std::mem::take(&mut self.misses));
+        if self.run.recording().is_some() {
+            self.run.waive(&self.shared.target, std::mem::take(&mut self.misses));
         }
-        self.node.postpone(self.failure(message))
+        self.run.postpone(self.failure(message))
     }
 
     fn has_failed(&self) -> bool {
@@ -190,34 +190,34 @@ impl<'a> Attempts<'a> {
 
     /// What the breaker knows the input by. A mail that is sent again is the same input.
     pub(super) fn input(&self) -> Sha {
-        let tree = self.node.tree();
+        let tree = self.run.tree();
         let content = tree.content_sha256.get().copied().unwrap_or_default();
-        Sha::of(&[&content.0, &tree.terms.input_sha256.0, tree.source.as_bytes()])
+        Sha::of(&[&content.0, &tree.job.input_sha256.0, tree.source.as_bytes()])
     }
 
     /// An input that goes on failing after others have succeeded is no sign of an outage.
     pub(super) fn is_evidence(&self) -> bool {
-        let successes = self.guarded.breaker().successes;
-        !self.node.tree().has_failed_alone
+        let successes = self.shared.breaker().successes;
+        !self.run.tree().has_failed_alone
             && self.successes_at_failure.is_none_or(|then| then == successes)
     }
 
     /// If there is an outage, gives the run back the calls, money and time that this call has used.
-    fn excuse(&mut self) -> bool {
-        if self.guarded.breaker().outage(Instant::now()).is_none() {
+    fn waive_if_down(&mut self) -> bool {
+        if self.shared.breaker().outage(Instant::now()).is_none() {
             return false;
         }
         self.failing_since = None;
-        self.node.waive(&self.guarded.target, std::mem::take(&mut self.misses));
-        self.node.tree().clock.rewind_to(self.began);
+        self.run.waive(&self.shared.target, std::mem::take(&mut self.misses));
+        self.run.tree().clock.rewind_to(self.began);
         true
     }
 
     /// Waits while the breaker holds calls. Says whether the request is a probe.
-    async fn take_turn(&mut self) -> Result<bool, Failure> {
-        let (tree, guarded) = (self.node.tree(), self.guarded.clone());
-        let is_invited = tree.order.as_ref().is_some_and(|order| order.is_probe);
-        if self.excuse() && is_invited {
+    async fn wait_to_send(&mut self) -> Result<bool, Failure> {
+        let (tree, shared) = (self.run.tree(), self.shared.clone());
+        let is_invited = tree.ticket.as_ref().is_some_and(|ticket| ticket.is_probe);
+        if self.waive_if_down() && is_invited {
             if !self.has_failed() {
                 return Ok(true);
             }
@@ -226,62 +226,65 @@ impl<'a> Attempts<'a> {
                 return Err(self.give_up());
             }
         }
-        let turn = guarded.breaker().turn(None, !self.has_failed(), Instant::now());
-        match turn {
-            Turn::Send => Ok(false),
-            Turn::Probe => Ok(true),
-            Turn::GiveUp => Err(self.give_up()),
-            Turn::Wait(_) => tree.clock.stopped_for(self.wait_in_line(&guarded)).await,
+        let next_step = shared.breaker().next_step(None, !self.has_failed(), Instant::now());
+        match next_step {
+            NextStep::Send => Ok(false),
+            NextStep::Probe => Ok(true),
+            NextStep::GiveUp => Err(self.give_up()),
+            NextStep::Wait(_) => tree.clock.stopped_for(self.wait_in_queue(&shared)).await,
         }
     }
 
-    async fn wait_in_line(&mut self, guarded: &Guarded) -> Result<bool, Failure> {
-        let in_line = InLine(guarded, guarded.breaker().join_line(self.has_failed()));
-        if guarded.breaker().lacks_a_new_input() {
-            self.node.tree().terms.signals.ask_for_an_input();
+    async fn wait_in_queue(&mut self, shared: &SharedBreaker) -> Result<bool, Failure> {
+        let queued = QueuedCall(shared, shared.breaker().join_queue(self.has_failed()));
+        if shared.breaker().lacks_a_new_input() {
+            self.run.tree().job.signals.ask_for_an_input();
         }
         loop {
-            let changed = guarded.changed.notified();
-            let turn = guarded.breaker().turn(Some(in_line.1), false, Instant::now());
-            match turn {
-                Turn::Send => return Ok(false),
-                Turn::Probe => return Ok(true),
-                Turn::GiveUp => return Err(self.give_up()),
-                Turn::Wait(until) => _ = timeout_at(until, changed).await,
+            let changed = shared.changed.notified();
+            let next_step = shared.breaker().next_step(Some(queued.1), false, Instant::now());
+            match next_step {
+                NextStep::Send => return Ok(false),
+                NextStep::Probe => return Ok(true),
+                NextStep::GiveUp => return Err(self.give_up()),
+                NextStep::Wait(until) => _ = timeout_at(until, changed).await,
             }
         }
     }
 
     fn give_up(&mut self) -> Failure {
-        self.excuse();
-        let (mut breaker, now) = (self.guarded.breaker(), Instant::now());
+        self.waive_if_down();
+        let (mut breaker, now) = (self.shared.breaker(), Instant::now());
         let timeout = Timeout(breaker.timeout());
         let message = match breaker.outage(now) {
             Some(outage) if outage.is_rejection || now < outage.gives_up => outage.cause.clone(),
             Some(outage) => {
                 format!("{}; that has lasted for its `outage_timeout` of {timeout}", outage.cause)
             }
-            None => format!("`{}` was down", self.guarded.target),
+            None => format!("`{}` was down", self.shared.target),
         };
         drop(breaker);
-        self.node.interrupt(self.failure(message))
+        self.run.interrupt(self.failure(message))
     }
 
     /// Gives a request as long as the run has left, even if the run's clock is stopped meanwhile. It is
     /// stopped for a probe, and while another call of the same input waits for a slot.
     async fn in_time<T>(&self, sending: impl Future<Output = Sent<T>>, more: Duration) -> Sent<T> {
-        let left = self.node.until.saturating_sub(self.node.tree().clock.now());
+        let left = self.run.until.saturating_sub(self.run.tree().clock.now());
         let sent = timeout(left.saturating_add(more), sending).await;
         sent.unwrap_or_else(|_| (Err(self.silence()), Cost::Unknown))
     }
 
-    pub(super) fn silence(&self) -> Miss {
-        let message = format!("`{}` did not answer before the deadline", self.guarded.target);
-        Miss { symptom: Symptom::Unavailable, retry: Retry::Never, message }
+    pub(super) fn silence(&self) -> FailedAttempt {
+        let message = format!("`{}` did not answer before the deadline", self.shared.target);
+        FailedAttempt { symptom: Symptom::Unavailable, retry: Retry::Never, message }
     }
 
     /// How long to wait before the next try, or else what to say of the failure.
-    fn back_off(&self, Miss { retry, message, .. }: &Miss) -> Result<Duration, String> {
+    fn back_off(
+        &self,
+        FailedAttempt { retry, message, .. }: &FailedAttempt,
+    ) -> Result<Duration, String> {
         let tries = self.misses.len() as u32;
         let wait = match *retry {
             Retry::Never => return Err(message.clone()),
@@ -294,7 +297,7 @@ impl<'a> Attempts<'a> {
                 (FIRST_BACK_OFF * (1 << (tries - 1))).mul_f64(1.0 - fastrand::f64() / 4.0)
             }
         };
-        match wait < self.node.until.saturating_sub(self.node.tree().clock.now()) {
+        match wait < self.run.until.saturating_sub(self.run.tree().clock.now()) {
             true => Ok(wait),
             false => Err(format!("{message}; waiting {wait:.1?} to retry would pass the deadline")),
         }
@@ -302,10 +305,10 @@ impl<'a> Attempts<'a> {
 
     /// An outage cuts the pause short, so that the call waits with its clock stopped.
     async fn pause(&mut self, wait: Duration) {
-        let (guarded, until) = (self.guarded.clone(), Instant::now() + wait);
+        let (shared, until) = (self.shared.clone(), Instant::now() + wait);
         loop {
-            let changed = guarded.changed.notified();
-            if self.excuse() || timeout_at(until, changed).await.is_err() {
+            let changed = shared.changed.notified();
+            if self.waive_if_down() || timeout_at(until, changed).await.is_err() {
                 return;
             }
         }
@@ -315,41 +318,41 @@ impl<'a> Attempts<'a> {
     ///
     /// Only a request that was sent after this call failed can show that the service is well, since it
     /// may have gone down while earlier ones were on their way.
-    async fn others(&mut self, symptom: Symptom) -> Others {
-        let (guarded, started, node) = (self.guarded.clone(), Instant::now(), self.node);
+    async fn others(&mut self, symptom: Symptom) -> OtherInputs {
+        let (shared, started, run) = (self.shared.clone(), Instant::now(), self.run);
         let shortest =
             Duration::from_millis(if symptom == Symptom::Unavailable { 1_000 } else { 250 });
         let (input, mut asked) = (self.input(), None);
         let watching = async {
             loop {
-                let changed = guarded.changed.notified();
-                if self.excuse() {
-                    return Others::AreDown;
+                let changed = shared.changed.notified();
+                if self.waive_if_down() {
+                    return OtherInputs::AreDown;
                 }
                 let (until, failing) = {
-                    let breaker = guarded.breaker();
+                    let breaker = shared.breaker();
                     if breaker.latest_success > self.failing_since.or(Some(started)) {
-                        return Others::Succeeded;
+                        return OtherInputs::Succeeded;
                     }
                     let failing = breaker.failing_besides(input);
                     if breaker.in_flight == 0 && asked.is_none_or(|(_, then)| failing > then) {
-                        node.tree().terms.signals.ask_for_an_input();
+                        run.tree().job.signals.ask_for_an_input();
                         asked = Some((Instant::now(), failing));
                     }
                     let quiet = asked.filter(|_| breaker.in_flight == 0);
                     (quiet.map_or(started + LONGEST_DOUBT, |(when, _)| when + shortest), failing)
                 };
                 if timeout_at(until, changed).await.is_err() {
-                    return if failing > 0 { Others::FailedToo } else { Others::Unknown };
+                    return if failing > 0 { OtherInputs::FailedToo } else { OtherInputs::Unknown };
                 }
             }
         };
-        node.tree().clock.stopped_for(watching).await
+        run.tree().clock.stopped_for(watching).await
     }
 }
 
-impl Drop for InLine<'_> {
+impl Drop for QueuedCall<'_> {
     fn drop(&mut self) {
-        self.0.change(|breaker, _| breaker.leave_line(self.1));
+        self.0.change(|breaker, _| breaker.leave_queue(self.1));
     }
 }

@@ -46,22 +46,22 @@ pub(super) struct Breaker {
     /// The latest of those refusals.
     refusal: String,
     is_key_doubted: bool,
-    outage: Option<Outage>,
+    outage: Option<OutageState>,
     outages: u64,
     /// The calls that are held. The first is the next probe.
-    held: BTreeSet<Place>,
+    held: BTreeSet<QueuePosition>,
     places: u64,
 }
 
 /// A place in the line. Calls that have not failed yet go first, so that a few inputs which always
 /// fail cannot keep an outage going.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct QueuePosition {
     has_failed: bool,
     number: u64,
 }
 
-pub(super) struct Outage {
+pub(super) struct OutageState {
     pub(super) number: u64,
     pub(super) cause: String,
     /// After this, no call is held any more.
@@ -77,7 +77,7 @@ pub(super) struct Outage {
 
 /// What a call that wants to send may do.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Turn {
+pub(super) enum NextStep {
     Send,
     Probe,
     /// Ask again by then, or as soon as anything changes.
@@ -109,7 +109,7 @@ impl Breaker {
     }
 
     /// The outage, if there is one now.
-    pub(super) fn outage(&mut self, now: Instant) -> Option<&mut Outage> {
+    pub(super) fn outage(&mut self, now: Instant) -> Option<&mut OutageState> {
         let is_unused = self.in_flight == 0 && self.held.is_empty();
         if is_unused && self.outage.as_ref().is_some_and(|it| now >= it.last_met + STALE) {
             self.reset();
@@ -154,14 +154,14 @@ impl Breaker {
         self.failing.union(&self.refused).filter(|it| **it != input).count()
     }
 
-    pub(super) fn join_line(&mut self, has_failed: bool) -> Place {
+    pub(super) fn join_queue(&mut self, has_failed: bool) -> QueuePosition {
         self.places += 1;
-        let place = Place { has_failed, number: self.places };
+        let place = QueuePosition { has_failed, number: self.places };
         self.held.insert(place);
         place
     }
 
-    pub(super) fn leave_line(&mut self, place: Place) {
+    pub(super) fn leave_queue(&mut self, place: QueuePosition) {
         self.held.remove(&place);
     }
 
@@ -172,26 +172,26 @@ impl Breaker {
 
     /// `place` is `None` for a call that is not in the line. Unless `may_probe_late`, a call gives up
     /// with the outage.
-    pub(super) fn turn(
+    pub(super) fn next_step(
         &mut self,
-        place: Option<Place>,
+        place: Option<QueuePosition>,
         may_probe_late: bool,
         now: Instant,
-    ) -> Turn {
+    ) -> NextStep {
         let is_next = self.held.first().copied() == place;
         let Some(outage) = self.outage(now) else {
             return if self.suspects_the_key() {
-                Turn::Wait(now + LONGEST_PROBE_GAP)
+                NextStep::Wait(now + LONGEST_PROBE_GAP)
             } else {
-                Turn::Send
+                NextStep::Send
             };
         };
         let is_late = now >= outage.gives_up;
         match if is_late { may_probe_late } else { is_next } {
-            true if outage.take_probe(now) => Turn::Probe,
-            _ if is_late => Turn::GiveUp,
-            true => Turn::Wait(outage.next_probe.min(outage.gives_up)),
-            false => Turn::Wait(outage.gives_up),
+            true if outage.take_probe(now) => NextStep::Probe,
+            _ if is_late => NextStep::GiveUp,
+            true => NextStep::Wait(outage.next_probe.min(outage.gives_up)),
+            false => NextStep::Wait(outage.gives_up),
         }
     }
 
@@ -206,10 +206,10 @@ impl Breaker {
         self.outage.take().is_some()
     }
 
-    fn open(&mut self, cause: String, now: Instant) -> &mut Outage {
+    fn open(&mut self, cause: String, now: Instant) -> &mut OutageState {
         self.reset();
         self.outages += 1;
-        self.outage.insert(Outage {
+        self.outage.insert(OutageState {
             number: self.outages,
             cause,
             gives_up: now + self.timeout,
@@ -229,7 +229,7 @@ impl Breaker {
     }
 }
 
-impl Outage {
+impl OutageState {
     /// Takes the next probe, if it is due. The one after is timed from now, even if this one hangs.
     fn take_probe(&mut self, now: Instant) -> bool {
         take_if_due(&mut self.next_probe, &mut self.gap, now)
@@ -271,33 +271,33 @@ mod tests {
         breaker.fail(None, Symptom::Unavailable, "cause", now);
         assert!(!breaker.succeed(now));
         fail(breaker, [3, 4], Symptom::Unavailable, now);
-        assert_eq!(breaker.turn(None, false, now), Turn::Send);
+        assert_eq!(breaker.next_step(None, false, now), NextStep::Send);
         fail(breaker, [5], Symptom::Unavailable, now);
-        assert_eq!(breaker.turn(None, false, now), Turn::Wait(now + FIRST_PROBE_GAP));
+        assert_eq!(breaker.next_step(None, false, now), NextStep::Wait(now + FIRST_PROBE_GAP));
         assert!(breaker.succeed(now));
-        assert_eq!(breaker.turn(None, false, now), Turn::Send);
+        assert_eq!(breaker.next_step(None, false, now), NextStep::Send);
     }
 
     #[test]
     fn probes_take_turns_under_ten_seconds_apart_until_the_timeout() {
         let (breaker, start) = (&mut Breaker::new(MINUTE), Instant::now());
         fail(breaker, 1..=3, Symptom::Unavailable, start);
-        let mut places = [true, true, false].map(|has_failed| breaker.join_line(has_failed));
+        let mut places = [true, true, false].map(|has_failed| breaker.join_queue(has_failed));
         let mut probes = Vec::new();
         for now in (0..600).map(|tenths| start + Duration::from_millis(100 * tenths)) {
             for (call, place) in places.iter_mut().enumerate() {
-                if breaker.turn(Some(*place), false, now) == Turn::Probe {
-                    breaker.leave_line(*place);
-                    *place = breaker.join_line(true);
+                if breaker.next_step(Some(*place), false, now) == NextStep::Probe {
+                    breaker.leave_queue(*place);
+                    *place = breaker.join_queue(true);
                     probes.push((call, now));
                 }
             }
         }
         assert_eq!(Vec::from_iter(probes.iter().map(|it| it.0)), [2, 0, 1, 2, 0, 1, 2, 0, 1, 2]);
         assert!(probes.windows(2).all(|pair| pair[1].1 - pair[0].1 < Duration::from_secs(10)));
-        assert_eq!(breaker.turn(Some(places[0]), false, start + MINUTE), Turn::GiveUp);
-        assert_eq!(breaker.turn(None, true, start + 2 * MINUTE), Turn::Probe);
-        assert_eq!(breaker.turn(None, true, start + 2 * MINUTE), Turn::GiveUp);
+        assert_eq!(breaker.next_step(Some(places[0]), false, start + MINUTE), NextStep::GiveUp);
+        assert_eq!(breaker.next_step(None, true, start + 2 * MINUTE), NextStep::Probe);
+        assert_eq!(breaker.next_step(None, true, start + 2 * MINUTE), NextStep::GiveUp);
     }
 
     #[test]
@@ -305,17 +305,17 @@ mod tests {
         for is_cleared in [true, false] {
             let (breaker, now) = (&mut Breaker::new(MINUTE), Instant::now());
             fail(breaker, 1..12, Symptom::Refused, now);
-            assert_eq!(breaker.turn(None, false, now), Turn::Send);
+            assert_eq!(breaker.next_step(None, false, now), NextStep::Send);
             breaker.in_flight = 1;
             fail(breaker, [12], Symptom::Refused, now);
-            assert!(matches!(breaker.turn(None, false, now), Turn::Wait(_)));
+            assert!(matches!(breaker.next_step(None, false, now), NextStep::Wait(_)));
             breaker.in_flight = 0;
             if is_cleared {
                 breaker.succeed(now);
             }
             assert_eq!(
-                breaker.turn(None, false, now),
-                if is_cleared { Turn::Send } else { Turn::GiveUp }
+                breaker.next_step(None, false, now),
+                if is_cleared { NextStep::Send } else { NextStep::GiveUp }
             );
         }
     }
@@ -324,7 +324,7 @@ mod tests {
     fn a_rejected_key_is_given_up_on_at_once_and_forgotten_when_nobody_meets_it() {
         let (breaker, now) = (&mut Breaker::new(MINUTE), Instant::now());
         fail(breaker, [1], Symptom::KeyRejected, now);
-        assert_eq!(breaker.turn(None, true, now), Turn::GiveUp);
-        assert_eq!(breaker.turn(None, true, now + STALE), Turn::Send);
+        assert_eq!(breaker.next_step(None, true, now), NextStep::GiveUp);
+        assert_eq!(breaker.next_step(None, true, now + STALE), NextStep::Send);
     }
 }

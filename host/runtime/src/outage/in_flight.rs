@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Attempts, Miss};
-use crate::tree::Node;
+use super::{Attempts, FailedAttempt};
+use crate::tree::Run;
 
 /// A request that is on its way.
 pub(super) struct InFlight<'a> {
@@ -18,15 +18,15 @@ pub(super) struct InFlight<'a> {
 
 impl<'a> InFlight<'a> {
     pub(super) fn new(attempts: &'a Attempts<'a>) -> Self {
-        let mut breaker = attempts.guarded.breaker();
+        let mut breaker = attempts.shared.breaker();
         breaker.in_flight += 1;
         Self { attempts, sent: Instant::now(), successes: breaker.successes, is_over: false }
     }
 
-    pub(super) fn end(&mut self, miss: Option<&Miss>) {
+    pub(super) fn end(&mut self, miss: Option<&FailedAttempt>) {
         self.is_over = true;
         let input = miss.filter(|_| self.attempts.is_evidence()).map(|_| self.attempts.input());
-        self.attempts.guarded.change(|breaker, now| {
+        self.attempts.shared.change(|breaker, now| {
             match miss {
                 Some(miss) => breaker.fail(input, miss.symptom, &miss.message, now),
                 None => _ = breaker.succeed(self.sent),
@@ -43,27 +43,27 @@ impl Drop for InFlight<'_> {
         if self.is_over {
             return;
         }
-        let Attempts { node, guarded, .. } = self.attempts;
-        let is_silent = node.is_out_of_time()
-            && self.sent.elapsed() >= node.operators_timeout() / 2
-            && guarded.breaker().successes == self.successes;
+        let Attempts { run, shared, .. } = self.attempts;
+        let is_silent = run.is_out_of_time()
+            && self.sent.elapsed() >= run.operators_timeout() / 2
+            && shared.breaker().successes == self.successes;
         if is_silent {
-            node.tree().note_silence();
+            run.tree().note_silence();
             self.end(Some(&self.attempts.silence()));
         } else {
-            guarded.change(|breaker, _| breaker.in_flight -= 1);
+            shared.change(|breaker, _| breaker.in_flight -= 1);
         }
     }
 }
 
-impl Node {
+impl Run {
     /// The time that the operator gives its input. A caller that lowers its own must not be able to
     /// make a healthy service look silent.
     fn operators_timeout(self: &Arc<Self>) -> Duration {
         let tree = self.tree();
-        let has_caller = tree.order.as_ref().is_some_and(|order| order.caller.is_some());
+        let has_caller = tree.ticket.as_ref().is_some_and(|ticket| ticket.caller.is_some());
         // A service puts the request's narrowing last.
-        match tree.terms.narrowings.last().filter(|_| has_caller).and_then(|it| it.limits.timeout) {
+        match tree.job.narrowings.last().filter(|_| has_caller).and_then(|it| it.limits.timeout) {
             Some(_) => tree.runtime().config().limits.timeout.0,
             None => self.lineage().last().map_or(self.until, |root| root.until),
         }

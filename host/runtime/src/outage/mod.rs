@@ -15,7 +15,7 @@ use lazaret_core::scope::Scope;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub(crate) use self::attempts::{Attempts, Miss, Retry, Sent};
+pub(crate) use self::attempts::{Attempts, FailedAttempt, Retry, Sent};
 use self::breaker::Breaker;
 pub(crate) use self::breaker::Symptom;
 pub(crate) use self::slots::Slots;
@@ -23,10 +23,10 @@ use crate::{Config, Timeout, lock};
 
 /// A runtime's breakers, by the capability of what each guards.
 #[derive(Default)]
-pub(crate) struct Breakers(Mutex<BTreeMap<String, Arc<Guarded>>>);
+pub(crate) struct Breakers(Mutex<BTreeMap<String, Arc<SharedBreaker>>>);
 
 /// A breaker, with what the calls that wait on it need.
-pub(crate) struct Guarded {
+pub(crate) struct SharedBreaker {
     /// Such as `model:default`.
     target: String,
     breaker: Mutex<Breaker>,
@@ -47,25 +47,25 @@ pub struct Outage {
 pub enum Availability {
     /// All that it can call is up.
     Up,
-    /// Something is down, and this run is to be the [probe](crate::front::Order::is_probe).
+    /// Something is down, and this run is to be the [probe](crate::front::RunTicket::is_probe).
     Probe(Outage),
     /// Something is down, and no probe is due.
     Down(Outage),
 }
 
 impl Breakers {
-    pub(crate) fn of(&self, target: &str, config: &Config) -> Arc<Guarded> {
+    pub(crate) fn of(&self, target: &str, config: &Config) -> Arc<SharedBreaker> {
         let mut all = lock(&self.0);
         if let Some(known) = all.get(target) {
             return known.clone();
         }
         let breaker = Mutex::new(Breaker::new(config.outage_timeout(target)));
-        let new = Guarded { target: target.to_owned(), breaker, changed: Notify::new() };
+        let new = SharedBreaker { target: target.to_owned(), breaker, changed: Notify::new() };
         all.entry(target.to_owned()).or_insert(Arc::new(new)).clone()
     }
 
     pub(crate) fn outages(&self) -> Vec<Outage> {
-        let down = |it: &Arc<Guarded>| it.outage(false).map(|(outage, _)| outage);
+        let down = |it: &Arc<SharedBreaker>| it.outage(false).map(|(outage, _)| outage);
         lock(&self.0).values().filter_map(down).collect()
     }
 
@@ -85,7 +85,7 @@ impl Breakers {
     }
 }
 
-impl Guarded {
+impl SharedBreaker {
     fn breaker(&self) -> MutexGuard<'_, Breaker> {
         lock(&self.breaker)
     }

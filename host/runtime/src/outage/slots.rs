@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::tree::Node;
+use crate::tree::Run;
 
 /// Requests get a slot in the order in which they asked for one.
 pub(crate) struct Slots(Option<Semaphore>);
@@ -15,11 +15,11 @@ impl Slots {
     }
 
     /// Waits with the run's clock stopped. It gives `None` where there is no limit.
-    pub(crate) async fn take(&self, node: &Node) -> Option<SemaphorePermit<'_>> {
+    pub(crate) async fn take(&self, run: &Run) -> Option<SemaphorePermit<'_>> {
         let slots = self.0.as_ref()?;
         match slots.try_acquire() {
             Ok(slot) => Some(slot),
-            Err(_) => node.tree().clock.stopped_for(slots.acquire()).await.ok(),
+            Err(_) => run.tree().clock.stopped_for(slots.acquire()).await.ok(),
         }
     }
 }

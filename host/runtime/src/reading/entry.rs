@@ -3,7 +3,7 @@
 use lazaret_core::outcome::{Code, Failure, Status};
 use serde_json::{Value, json};
 
-use crate::gate::Part;
+use crate::gate::FilePart;
 
 /// The content of a part that was not read.
 pub(super) fn nothing() -> Value {
@@ -23,7 +23,7 @@ pub(super) fn as_a_parts(failure: Failure) -> Failure {
     }
 }
 
-pub(super) fn of(part: Part, mut content: Value, failure: Option<Failure>) -> Value {
+pub(super) fn of(part: FilePart, mut content: Value, failure: Option<Failure>) -> Value {
     let is_picture = content.get("image").is_some();
     content["name"] = json!(part.name);
     content["content_type"] =

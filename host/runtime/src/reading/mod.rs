@@ -21,10 +21,10 @@ use crate::admission::Grant;
 use crate::agent::Reader;
 use crate::checking::checked;
 use crate::failures::{declared_failure, host_failed};
-use crate::gate::{Part, Tray};
-use crate::sandbox::Handed;
+use crate::gate::{FilePart, PartCollector};
+use crate::sandbox::GuestDocument;
 use crate::sealed::OutputRules;
-use crate::tree::{Share, Tree};
+use crate::tree::{Allowance, Tree};
 use crate::{Document, Error, Limits, Runtime};
 
 pub(crate) struct Readers {
@@ -39,7 +39,7 @@ struct Reading<'a> {
     readers: &'a Readers,
     tree: &'a Arc<Tree>,
     limits: &'a Limits,
-    tray: Tray,
+    collector: PartCollector,
 }
 
 /// A document with no parts is as its reader gave it, and has been checked already.
@@ -117,10 +117,14 @@ impl Readers {
         kept_back: u32,
     ) -> Result<Text, Failure> {
         let limits = &self.general.grant.limits;
-        let mut reading = Reading { readers: self, tree, limits, tray: Tray::new(*limits) };
-        let all = Share::all(limits);
+        let mut reading =
+            Reading { readers: self, tree, limits, collector: PartCollector::new(*limits) };
+        let all = Allowance::all(limits);
         let (answer, parts) = reading
-            .run_reader(&Part { name: Some(name.to_owned()), bytes, ..Part::default() }, all)
+            .run_reader(
+                &FilePart { name: Some(name.to_owned()), bytes, ..FilePart::default() },
+                all,
+            )
             .await?;
         if answer.output()["kind"] == "image" {
             return Err(self.failure("needs_ocr"));
@@ -144,37 +148,38 @@ impl Reading<'_> {
     /// Reads one file, and takes the parts that it hands back.
     async fn run_reader(
         &mut self,
-        file: &Part,
-        share: Share,
-    ) -> Result<(Answer, Vec<Part>), Failure> {
+        file: &FilePart,
+        share: Allowance,
+    ) -> Result<(Answer, Vec<FilePart>), Failure> {
         let Self { readers, tree, limits, .. } = *self;
         let request = json!({
-            "content_type": file.content_type, "charset": file.charset, "max_expanded": self.tray.room(),
+            "content_type": file.content_type, "charset": file.charset, "max_expanded": self.collector.room(),
             "max_nesting": self.max_nesting(), "max_pages": limits.pages.0, "max_cells": limits.cells.0,
         });
         let (request, handed) = (
             request.to_string(),
-            [Handed { name: file.name.as_deref().unwrap_or_default(), bytes: &file.bytes }],
+            [GuestDocument { name: file.name.as_deref().unwrap_or_default(), bytes: &file.bytes }],
         );
 
-        let mut outcome = readers.general.run(tree, share, &request, &handed, &mut self.tray).await;
+        let mut outcome =
+            readers.general.run(tree, share, &request, &handed, &mut self.collector).await;
         let specialist = match outcome.as_ref().map_err(|failure| failure.code.as_str()) {
             Err("for_pdf_reader") => Some((&readers.pdf, Reader::Pdf)),
             Err("for_office_reader") => Some((&readers.office, Reader::Office)),
             _ => None,
         };
         if let Some((cell, which)) = specialist {
-            let loaded =
-                tree.clock
-                    .stopped_for(cell.get_or_try_init(|| {
-                        Admitted::new(tree.runtime(), &tree.terms.limits, which)
-                    }))
-                    .await;
+            let loaded = tree
+                .clock
+                .stopped_for(
+                    cell.get_or_try_init(|| Admitted::new(tree.runtime(), &tree.job.limits, which)),
+                )
+                .await;
             let sandbox =
                 loaded.map_err(|error| Failure::new(Code::HostFailed, error.to_string()))?;
-            outcome = sandbox.run(tree, share, &request, &handed, &mut self.tray).await;
+            outcome = sandbox.run(tree, share, &request, &handed, &mut self.collector).await;
         }
-        let parts = std::mem::take(&mut self.tray.parts);
+        let parts = std::mem::take(&mut self.collector.parts);
         outcome.map(|answer| (answer, parts)).map_err(|failure| self.with_limit_named(failure))
     }
 
@@ -187,8 +192,8 @@ impl Reading<'_> {
     async fn attach(
         &mut self,
         document: &mut Value,
-        parts: Vec<Part>,
-        share: Share,
+        parts: Vec<FilePart>,
+        share: Allowance,
         depth: u64,
     ) -> Option<Failure> {
         let count = u32::try_from(parts.len()).unwrap_or(u32::MAX);
@@ -214,8 +219,8 @@ impl Reading<'_> {
     /// What was read of one part, and why that is not all of it.
     async fn part(
         &mut self,
-        part: &mut Part,
-        share: Share,
+        part: &mut FilePart,
+        share: Allowance,
         depth: u64,
     ) -> (Value, Option<Failure>) {
         let read = match part.failure.take() {
@@ -225,7 +230,7 @@ impl Reading<'_> {
         };
         part.bytes = Vec::new();
         let counted = read.and_then(|(answer, parts)| {
-            self.tray
+            self.collector
                 .expand(json::footprint(answer.output()) as u64)
                 .map(|()| (answer.into_output(), parts))
         });
@@ -261,7 +266,7 @@ impl Reading<'_> {
         };
         match failure.code.as_str() {
             "too_deep" => self.too_deep(),
-            "too_large_expanded" => self.tray.too_expanded(),
+            "too_large_expanded" => self.collector.too_expanded(),
             "too_many_pages" => too_many(self.limits.pages, "pages"),
             "too_many_cells" => too_many(self.limits.cells, "cells"),
             _ => failure,

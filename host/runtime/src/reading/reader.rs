@@ -5,12 +5,12 @@ use std::sync::Arc;
 use lazaret_core::outcome::Outcome;
 use lazaret_core::scope::RootScope;
 
-use crate::admission::{self, Grant, Source};
+use crate::admission::{self, Grant, GrantSource};
 use crate::agent::{Definition, Reader};
 use crate::children::Child;
-use crate::gate::Tray;
-use crate::sandbox::{Handed, Sandbox};
-use crate::tree::{Node, Share, Tree};
+use crate::gate::PartCollector;
+use crate::sandbox::{GuestDocument, Sandbox};
+use crate::tree::{Allowance, Run, Tree};
 use crate::{Agent, Error, Limits, Runtime};
 
 pub(super) struct Admitted {
@@ -27,7 +27,7 @@ impl Admitted {
     ) -> Result<Self, Error> {
         let capabilities = "parts".parse().into_iter().collect();
         let scope = RootScope { capabilities, ..RootScope::default() }.whole();
-        let source = Source { scope: &scope, limits, ceiling: limits, model: None };
+        let source = GrantSource { scope: &scope, limits, ceiling: limits, model: None };
         let definition = Arc::new(Definition::of(&Agent::reader(which)?));
         let (request, output) = (Child::new(&definition.name), runtime.output_rules(&definition)?);
         let grant = Grant::new(source, &definition, &request, output).map_err(Error::new)?;
@@ -40,12 +40,12 @@ impl Admitted {
     pub(super) async fn run(
         &self,
         tree: &Arc<Tree>,
-        share: Share,
+        share: Allowance,
         input: &str,
-        documents: &[Handed<'_>],
-        tray: &mut Tray,
+        documents: &[GuestDocument<'_>],
+        collector: &mut PartCollector,
     ) -> Outcome {
-        let node = Node::root(tree, &self.grant, share, Vec::new())?;
-        self.sandbox.run(&node, input, documents, tray).await
+        let run = Run::root(tree, &self.grant, share, Vec::new())?;
+        self.sandbox.run(&run, input, documents, collector).await
     }
 }

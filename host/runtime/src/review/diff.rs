@@ -25,15 +25,15 @@ pub struct Change {
     pub message: String,
 }
 
-struct Side<'a> {
+struct Version<'a> {
     definition: &'a Definition,
     inspection: Inspection,
 }
 
 /// What is wider comes first.
 pub fn diff(runtime: &Runtime, old: &Task, new: &Task) -> Result<Vec<Change>, Error> {
-    let old = Side { inspection: runtime.inspect(old)?, definition: &old.definition };
-    let new = Side { inspection: runtime.inspect(new)?, definition: &new.definition };
+    let old = Version { inspection: runtime.inspect(old)?, definition: &old.definition };
+    let new = Version { inspection: runtime.inspect(new)?, definition: &new.definition };
     let gained = beyond(&old, &new).into_iter().map(|it| (true, format!("more: the new one {it}")));
     let lost = beyond(&new, &old).into_iter().map(|it| (false, format!("less: the old one {it}")));
     let other =
@@ -46,14 +46,14 @@ pub fn diff(runtime: &Runtime, old: &Task, new: &Task) -> Result<Vec<Change>, Er
 }
 
 /// Each thing that `this` can do and `other` cannot.
-fn beyond(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+fn beyond(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
     [imports, capabilities, limits, content, output]
         .into_iter()
         .flat_map(|test| test(other, this))
         .collect()
 }
 
-fn imports(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+fn imports(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
     // The linker treats every patch release of an interface alike.
     let series = |name: &str| {
         let known = name.rsplit_once('.').filter(|_| import_named(name).is_some());
@@ -77,7 +77,7 @@ fn imports(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
     found
 }
 
-fn capabilities(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+fn capabilities(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
     match (other.definition.wants(), this.definition.wants()) {
         (Some(held), Some(wanted)) => {
             wanted.difference(&held).map(|it| format!("asks for `{it}`")).collect()
@@ -89,8 +89,8 @@ fn capabilities(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
     }
 }
 
-fn limits(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
-    let stated = |side: &Side<'_>| {
+fn limits(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
+    let stated = |side: &Version<'_>| {
         let own = side.definition.manifest().map(|it| it.limits).unwrap_or_default().levels();
         let both = own.into_iter().zip(side.definition.limits.levels());
         both.map(|((key, own), (_, operators))| (key, own.into_iter().chain(operators).min()))
@@ -104,7 +104,7 @@ fn limits(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
     stated(other).zip(stated(this)).filter_map(raised).collect()
 }
 
-fn content(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+fn content(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
     let more = match (other.inspection.content, this.inspection.content) {
         (Content::Sealed, Content::Text) => Some("reads the documents' text, and not only handles"),
         (Content::Sealed | Content::Text, Content::Bytes) => Some("reads the documents' raw bytes"),
@@ -113,7 +113,7 @@ fn content(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
     more.into_iter().map(str::to_owned).collect()
 }
 
-fn output(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
+fn output(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
     let mut held = BTreeMap::<_, Vec<_>>::new();
     for field in &other.inspection.fields {
         held.entry(field.pointer.as_str()).or_default().push(field);
@@ -139,7 +139,7 @@ fn output(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
     {
         found.push(format!("can tell a parent {bits:.1} bits, against {before:.1}"));
     }
-    let codes = |side: &Side<'_>| {
+    let codes = |side: &Version<'_>| {
         side.definition.manifest().map(|it| it.failure_codes.clone()).unwrap_or_default()
     };
     found.extend(
@@ -148,18 +148,18 @@ fn output(other: &Side<'_>, this: &Side<'_>) -> Vec<String> {
     found
 }
 
-fn text_places<'a>(side: &'a Side<'_>) -> BTreeSet<&'a str> {
+fn text_places<'a>(side: &'a Version<'_>) -> BTreeSet<&'a str> {
     let text = side.inspection.fields.iter().filter(|it| it.class == Class::Text);
     text.map(|it| it.pointer.as_str()).collect()
 }
 
 /// Looks inside the text fields that their bits alone let pass.
 fn roomier_text(
-    other: &Side<'_>,
-    this: &Side<'_>,
+    other: &Version<'_>,
+    this: &Version<'_>,
     held: &BTreeMap<&str, Vec<&Field>>,
 ) -> Vec<String> {
-    let schemas = |side: &Side<'_>| Vec::from_iter(side.definition.output_schemas().cloned());
+    let schemas = |side: &Version<'_>| Vec::from_iter(side.definition.output_schemas().cloned());
     let Ok(openings) = openings(&schemas(other), &schemas(this)) else {
         let is_same = schemas(other)
             .iter()
@@ -187,7 +187,7 @@ fn roomier_text(
     openings.into_iter().filter_map(said).collect()
 }
 
-fn has_only_text(side: &Side<'_>) -> bool {
+fn has_only_text(side: &Version<'_>) -> bool {
     matches!(side.inspection.fields.as_slice(), [whole] if whole.pointer.is_empty() && whole.class == Class::Text)
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::reach::{self, Holder, Way};
 use super::wording::allows;
 use crate::admission::{self, Grant, code_for, import_named};
-use crate::agent::Wanted;
+use crate::agent::ImportedInterface;
 use crate::gate::Import;
 use crate::{Agent, Config, Error, Field, Runtime, Schema, Task, prepare};
 
@@ -190,7 +190,10 @@ impl Inspection {
 }
 
 impl Imported {
-    fn of(Wanted { name, functions }: &Wanted, wanted: &BTreeSet<Capability>) -> Self {
+    fn of(
+        ImportedInterface { name, functions }: &ImportedInterface,
+        wanted: &BTreeSet<Capability>,
+    ) -> Self {
         let needs = import_named(name).map(|import| {
             let asked = wanted.iter().filter(|capability| import.is_granted_by(capability));
             let asked: Vec<_> = asked.map(Capability::as_str).collect();

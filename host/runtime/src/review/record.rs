@@ -12,7 +12,7 @@ use lazaret_core::text::steers_terminal;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::agent::{Body, Definition};
+use crate::agent::{AgentBody, Definition};
 use crate::children::{Child, Plan};
 use crate::{Agent, Config, Error, Runtime, Schema, Sha, Task, prepare};
 
@@ -80,11 +80,11 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
         "optional": is_optional, "in_background": in_background, "unseal": unseals,
     });
     let body = match body {
-        Body::Component(agent) => component(runtime.config(), agent, name),
-        Body::Prompt { instructions, steps, is_sealed } => {
+        AgentBody::Component(agent) => component(runtime.config(), agent, name),
+        AgentBody::Prompt { instructions, steps, is_sealed } => {
             json!({"instructions": readable(instructions), "steps": steps, "sealed": is_sealed})
         }
-        Body::Supervisor => json!({}),
+        AgentBody::Supervisor => json!({}),
     };
     let plan = match plan {
         Some(Plan::Branches { branches, agree }) => {

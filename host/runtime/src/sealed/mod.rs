@@ -2,8 +2,8 @@
 //!
 //! Untrusted text either taints the run that gets it, or is replaced by a handle. There is no third way.
 
+mod handles;
 mod output;
-mod vault;
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -14,18 +14,18 @@ use lazaret_core::schema::{Classes, Rejection};
 use lazaret_core::taint::Provenance;
 use serde_json::Value;
 
+pub(crate) use self::handles::{HandleTable, OpenedHandles, PREFIX, SealedValue};
 pub(crate) use self::output::{OutputRules, check_output};
-pub(crate) use self::vault::{Opened, PREFIX, Piece, Vault};
 #[cfg(test)]
 use crate::containment::Defence;
 use crate::journal::Event;
-use crate::told::Told;
-use crate::tree::Node;
+use crate::told::RecoverableError;
+use crate::tree::Run;
 use crate::{Sha, lock};
 
-impl Node {
+impl Run {
     /// Records that the run has been handed this text as it is.
-    pub(crate) fn note_read(&self, provenance: &Provenance) {
+    pub(crate) fn mark_read(&self, provenance: &Provenance) {
         self.state().provenance.absorb(provenance);
     }
 
@@ -62,33 +62,33 @@ impl Node {
             if needs_sealing {
                 self.audit(|| Event::Unsealed { sha256: Sha::of_json(value) });
             }
-            self.note_read(provenance);
+            self.mark_read(provenance);
             return Ok(value.clone());
         }
-        let (mut vault, mut shared) = (lock(&self.vault), None);
+        let (mut handles, mut shared) = (lock(&self.handles), None);
         classes.seal(value, &mut |text| {
             let provenance = shared.get_or_insert_with(|| Arc::new(provenance.clone())).clone();
             let mut json = String::with_capacity(text.as_str().map_or(0, |text| text.len() + 16));
             _ = write!(json, "{text}");
-            vault.put(Piece::Text(json.into(), provenance)).map(Value::String)
+            handles.put(SealedValue::Text(json.into(), provenance)).map(Value::String)
         })
     }
 
     /// Parses JSON that this run wrote, and opens its handles. It also gives the value's length.
-    pub(crate) fn open(&self, text: &str) -> Result<(Value, usize, Opened), Rejection> {
-        let (mut value, vault) = (json::parse(text)?, lock(&self.vault));
-        let mut opening = vault.opening(self.grant.limits.output_size);
+    pub(crate) fn open(&self, text: &str) -> Result<(Value, usize, OpenedHandles), Rejection> {
+        let (mut value, handles) = (json::parse(text)?, lock(&self.handles));
+        let mut opening = handles.opening(self.grant.limits.output_size);
         opening.open(&mut value)?;
         opening.finish(&value, text.len()).map(|(length, opened)| (value, length, opened))
     }
 
     /// The JSON that a handle stands for. Having it taints the run.
-    pub(crate) fn unseal(&self, handle: &str) -> Result<String, Told> {
+    pub(crate) fn unseal(&self, handle: &str) -> Result<String, RecoverableError> {
         let refused = |no: Rejection| no.into_failure(Code::InvalidInput, "the call to `unseal`");
-        let piece = lock(&self.vault).get(handle).map_err(refused)?.clone();
+        let piece = lock(&self.handles).get(handle).map_err(refused)?.clone();
         let json = piece.json().map_err(refused)?;
         self.audit(|| Event::Unsealed { sha256: Sha::of(&[json.as_bytes()]) });
-        self.note_read(piece.provenance());
+        self.mark_read(piece.provenance());
         piece.mark_read();
         Ok(json.to_owned())
     }

@@ -7,11 +7,11 @@ use lazaret_core::outcome::{Answer, Outcome};
 use lazaret_core::schema::{self, Classes, ClosedUpTo, Contract, Rejection};
 use lazaret_core::taint::Provenance;
 
-use super::{Opened, PREFIX};
+use super::{OpenedHandles, PREFIX};
 use crate::agent::Definition;
 use crate::checking::checked;
 use crate::failures::{refused_output, too_much};
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Error, Schema, lock};
 
 pub(crate) struct OutputRules {
@@ -49,7 +49,7 @@ impl OutputRules {
     }
 }
 
-impl Node {
+impl Run {
     /// Checks text as this run's output, and says where the text of its handles came from. This blocks.
     pub(crate) fn judge(
         &self,
@@ -57,9 +57,9 @@ impl Node {
         out_of_time: &dyn Fn() -> bool,
     ) -> Result<(Answer, Provenance), Rejection> {
         // A reader holds no handle, and has to be able to pass on any text at all.
-        let holds_none = lock(&self.vault).is_empty();
+        let holds_none = lock(&self.handles).is_empty();
         let (output, length, opened) = match holds_none {
-            true => (json::parse(text)?, text.len(), Opened::default()),
+            true => (json::parse(text)?, text.len(), OpenedHandles::default()),
             false => self.open(text)?,
         };
         let documents = || {
@@ -68,23 +68,24 @@ impl Node {
             documents.iter().take(self.documents_given).map(|held| held.value()).collect()
         };
         let answer = self.grant.output.contract.accept(output, length, documents, out_of_time);
-        Ok((answer.map_err(|rejection| opened.hush(rejection))?, opened.provenance))
+        Ok((answer.map_err(|rejection| opened.without_sealed_text(rejection))?, opened.provenance))
     }
 }
 
-pub(crate) async fn check_output(node: &Arc<Node>, output: String) -> Outcome {
-    if output.len() > node.grant.limits.output_size.bytes() {
-        return Err(too_much(node, "the output is larger"));
+pub(crate) async fn check_output(run: &Arc<Run>, output: String) -> Outcome {
+    if output.len() > run.grant.limits.output_size.bytes() {
+        return Err(too_much(run, "the output is larger"));
     }
     #[cfg(test)]
-    node.leave_handles_behind();
-    let (run, contract) = (node.clone(), &node.grant.output.contract);
+    run.leave_handles_behind();
+    let (checked_run, contract) = (run.clone(), &run.grant.output.contract);
     let is_quick = schema::is_quick(output.len(), contract.schemas())
         && !contract.has_quotations()
-        && (lock(&node.vault).is_empty() || !output.contains(PREFIX));
-    let judged =
-        checked(is_quick, node.deadline(), move |out_of_time| run.judge(&output, out_of_time));
+        && (lock(&run.handles).is_empty() || !output.contains(PREFIX));
+    let judged = checked(is_quick, run.deadline(), move |out_of_time| {
+        checked_run.judge(&output, out_of_time)
+    });
     let (answer, passed_on) = judged.await?.map_err(refused_output)?;
-    node.state().passed_on.absorb(&passed_on);
+    run.state().passed_on.absorb(&passed_on);
     Ok(answer)
 }

@@ -12,7 +12,7 @@ use wasmtime::Trap;
 
 use crate::Sha;
 
-pub(crate) use self::playback::{Playback, Played, Tape};
+pub(crate) use self::playback::{Playback, PlaybackResult, Tape};
 pub(crate) use self::recorder::Recorder;
 pub(crate) use self::wire::{Bytes, Wire, as_record};
 
@@ -21,7 +21,7 @@ const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
 /// What a sandbox began with.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Opening {
+pub(crate) struct TapeStart {
     pub(crate) engine: String,
     /// The run's name.
     pub(crate) name: String,
@@ -41,7 +41,7 @@ pub(crate) struct Opening {
 
 /// A call by the guest.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Asked {
+pub(crate) struct GuestCall {
     /// Such as `tools/[method]call.wait`.
     pub(crate) function: String,
     pub(crate) arguments: Value,
@@ -50,7 +50,7 @@ pub(crate) struct Asked {
 /// A call that the guest got a reply to.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Exchange {
-    asked: Asked,
+    asked: GuestCall,
     reply: Value,
     /// What the host charged for it.
     debit: u64,
@@ -63,21 +63,21 @@ pub(crate) struct Exchange {
 
 /// How a sandbox ended.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Closing {
+pub(crate) struct TapeEnd {
     exchanges: u64,
-    pub(crate) ending: Ending,
+    pub(crate) ending: GuestExit,
     /// All that it burnt.
     pub(crate) fuel: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Ending {
+pub(crate) enum GuestExit {
     Returned(String),
     Failed(String),
     Crashed(String),
     /// The host ended it in a call, having charged this much for that.
-    StoppedIn(Asked, u64),
+    StoppedIn(GuestCall, u64),
     /// A deadline or a cancellation fell while it computed.
     Cut,
 }
@@ -87,7 +87,7 @@ pub(crate) fn engine() -> String {
     format!("wasmtime {}", wasmtime_environ::VERSION)
 }
 
-impl Asked {
+impl GuestCall {
     fn new(function: &str, arguments: &impl Wire) -> Self {
         let mut arguments = arguments.to_json();
         if arguments.to_string().len() > MAX_ARGUMENT_BYTES {
@@ -97,7 +97,7 @@ impl Asked {
     }
 }
 
-impl Ending {
+impl GuestExit {
     fn of(returned: &wasmtime::Result<Result<String, String>>) -> Self {
         match returned {
             Ok(Ok(output)) => Self::Returned(output.clone()),

@@ -6,17 +6,17 @@ use wasmtime::component::Linker;
 use wasmtime::{Store, StoreContextMut, Trap};
 use wasmtime_wasi::{WasiCtxView, WasiView};
 
-use super::{Asked, Closing, Ending, Exchange, Opening, Wire};
+use super::{Exchange, GuestCall, GuestExit, TapeEnd, TapeStart, Wire};
 use crate::engine::{self, Engine, LoadError, MemoryMeter};
 use crate::gate::Import;
 use crate::gate::wasi::Inert;
-use crate::sandbox::{Entry, Handed};
+use crate::sandbox::{EntryPoint, GuestDocument};
 use crate::{Agent, Error, Size};
 
 pub(crate) struct Tape {
-    pub(crate) opening: Opening,
+    pub(crate) opening: TapeStart,
     pub(crate) exchanges: VecDeque<Exchange>,
-    pub(crate) closing: Closing,
+    pub(crate) closing: TapeEnd,
 }
 
 /// The host's side of a sandbox that is replayed.
@@ -25,26 +25,30 @@ pub(crate) struct Playback {
     wasi: Inert,
     /// Those still to come.
     exchanges: VecDeque<Exchange>,
-    closing: Closing,
+    closing: TapeEnd,
     step: u64,
     /// The call at which it left the tape, or came to its end.
-    stopped_in: Option<Asked>,
+    stopped_in: Option<GuestCall>,
     burnt: u64,
     /// The guest's fuel when it last went on.
     fuel: u64,
 }
 
 /// Where a replay stopped, and what the tape has in that place.
-pub(crate) struct Played {
+pub(crate) struct PlaybackResult {
     /// How many calls were the same.
     pub(crate) step: u64,
-    pub(crate) recorded: Ending,
-    pub(crate) replayed: Ending,
+    pub(crate) recorded: GuestExit,
+    pub(crate) replayed: GuestExit,
     pub(crate) fuel: u64,
 }
 
 impl Tape {
-    pub(crate) async fn play(self, engine: &Engine, agent: &Agent) -> Result<Played, Error> {
+    pub(crate) async fn play(
+        self,
+        engine: &Engine,
+        agent: &Agent,
+    ) -> Result<PlaybackResult, Error> {
         let Self { opening, mut exchanges, closing } = self;
         let unfit = |cause: &dyn std::fmt::Display| {
             Error::new(format_args!("cannot use the agent `{}`: {cause}", agent.name()))
@@ -59,7 +63,7 @@ impl Tape {
             .into_iter()
             .try_for_each(|import| import.link_for_playback(&mut linker))
             .map_err(|error| unfit(&error))?;
-        let entry = Entry::new(&linker, &component, agent).map_err(|cause| unfit(&cause))?;
+        let entry = EntryPoint::new(&linker, &component, agent).map_err(|cause| unfit(&cause))?;
         let slots =
             engine::slots_for(&component).ok_or_else(|| unfit(&"no sandbox can hold it"))?;
         let _room = engine.room_for(slots).await;
@@ -83,7 +87,7 @@ impl Tape {
         let handed: Vec<_> = opening
             .documents
             .iter()
-            .map(|(name, bytes)| Handed { name, bytes: &bytes.0 })
+            .map(|(name, bytes)| GuestDocument { name, bytes: &bytes.0 })
             .collect();
         let returned =
             entry.call(&mut store, (&opening.input, &handed), Size(opening.largest_argument)).await;
@@ -99,7 +103,7 @@ impl Playback {
         function: &str,
         arguments: &impl Wire,
     ) -> wasmtime::Result<R> {
-        let (asked, left) = (Asked::new(function, arguments), store.get_fuel()?);
+        let (asked, left) = (GuestCall::new(function, arguments), store.get_fuel()?);
         let this = store.data_mut();
         let next = this.exchanges.front().filter(|next| next.asked == asked);
         let Some((reply, debit, fuel)) =
@@ -127,25 +131,29 @@ impl Playback {
     }
 
     fn is_to_be_cut(&self) -> bool {
-        self.exchanges.is_empty() && self.closing.ending == Ending::Cut
+        self.exchanges.is_empty() && self.closing.ending == GuestExit::Cut
     }
 
-    fn played(mut self, returned: &wasmtime::Result<Result<String, String>>, left: u64) -> Played {
+    fn played(
+        mut self,
+        returned: &wasmtime::Result<Result<String, String>>,
+        left: u64,
+    ) -> PlaybackResult {
         let was_cut = self.is_to_be_cut() && left == 0;
         let recorded = self
             .exchanges
             .pop_front()
-            .map_or(self.closing.ending, |next| Ending::StoppedIn(next.asked, 0));
+            .map_or(self.closing.ending, |next| GuestExit::StoppedIn(next.asked, 0));
         let (replayed, debit) = match (self.stopped_in, &recorded) {
-            _ if was_cut => (Ending::Cut, 0),
-            (Some(asked), Ending::StoppedIn(same, debit)) if asked == *same => {
+            _ if was_cut => (GuestExit::Cut, 0),
+            (Some(asked), GuestExit::StoppedIn(same, debit)) if asked == *same => {
                 (recorded.clone(), *debit)
             }
-            (Some(asked), _) => (Ending::StoppedIn(asked, 0), 0),
-            (None, _) => (Ending::of(returned), 0),
+            (Some(asked), _) => (GuestExit::StoppedIn(asked, 0), 0),
+            (None, _) => (GuestExit::of(returned), 0),
         };
         let fuel = self.burnt.saturating_add(self.fuel.saturating_sub(left)).saturating_add(debit);
-        Played { step: self.step, recorded, replayed, fuel }
+        PlaybackResult { step: self.step, recorded, replayed, fuel }
     }
 }
 

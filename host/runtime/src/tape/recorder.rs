@@ -7,9 +7,9 @@ use lazaret_core::taint::Provenance;
 use lazaret_core::text::listed;
 use serde_json::Value;
 
-use super::{Asked, Bytes, Closing, Ending, Exchange, Opening, Wire, engine};
-use crate::sandbox::{Handed, Sandbox};
-use crate::tree::Node;
+use super::{Bytes, Exchange, GuestCall, GuestExit, TapeEnd, TapeStart, Wire, engine};
+use crate::sandbox::{GuestDocument, Sandbox};
+use crate::tree::Run;
 use crate::{RunId, Sha};
 
 /// Their replies depend on the moment or on the config, so a resumed guest gets the recorded ones.
@@ -24,11 +24,11 @@ const AS_RECORDED: [&str; 7] = [
 ];
 
 pub(crate) struct Recorder {
-    node: Arc<Node>,
+    run: Arc<Run>,
     tape: RunId,
     exchanges: u64,
     /// The call that the guest is in.
-    asked: Option<Asked>,
+    asked: Option<GuestCall>,
     debit: u64,
     burnt: u64,
     /// The guest's fuel when it last went on.
@@ -40,27 +40,27 @@ pub(crate) struct Recorder {
 impl Recorder {
     /// For a guest that is about to start with `fuel`, if its tree is recorded.
     pub(crate) fn begin(
-        node: &Arc<Node>,
+        run: &Arc<Run>,
         sandbox: &Sandbox,
-        (input, documents): (&str, &[Handed<'_>]),
+        (input, documents): (&str, &[GuestDocument<'_>]),
         fuel: u64,
     ) -> Option<Box<Self>> {
-        let (recording, grant, agent) = (node.recording()?, &node.grant, &sandbox.agent);
+        let (recording, grant, agent) = (run.recording()?, &run.grant, &sandbox.agent);
         let tape = if grant.definition.is_reader() {
-            node.id.variant(recording.next_reader())
+            run.id.variant(recording.next_reader())
         } else {
-            node.id
+            run.id
         };
         let schemas = grant.output.contract.schemas();
         let own = usize::from(agent.manifest().is_some_and(|it| it.output_schema.is_some()));
         // Whatever the config says now, a resumed guest has read what it had read.
-        if let Some(earlier) = recording.past.rows.openings.get(&(tape, 0)) {
-            node.note_read(&earlier.provenance);
+        if let Some(earlier) = recording.history.rows.openings.get(&(tape, 0)) {
+            run.mark_read(&earlier.provenance);
         }
-        let provenance = node.state().provenance.clone();
-        let opening = || Opening {
+        let provenance = run.state().provenance.clone();
+        let opening = || TapeStart {
             engine: engine(),
-            name: node.name().to_owned(),
+            name: run.name().to_owned(),
             component: Sha(agent.digest()),
             component_name: agent.name().to_owned(),
             imports: agent.imports().map(str::to_owned).collect(),
@@ -77,12 +77,12 @@ impl Recorder {
                 .collect(),
             fuel,
             memory: grant.limits.memory.0,
-            largest_argument: sandbox.most_in_one_call(node).0,
+            largest_argument: sandbox.most_in_one_call(run).0,
             provenance: provenance.clone(),
         };
-        node.jot(|page| page.with_component(agent).keep(tape, 0, opening));
+        run.append(|page| page.with_component(agent).put_row(tape, 0, opening));
         Some(Box::new(Self {
-            node: node.clone(),
+            run: run.clone(),
             tape,
             exchanges: 0,
             asked: None,
@@ -95,14 +95,14 @@ impl Recorder {
 
     /// The input of a run that had made calls before its tree was resumed. Its code must be the same.
     pub(crate) fn recalled_input<'a>(
-        node: &'a Arc<Node>,
+        run: &'a Arc<Run>,
         sandbox: &Sandbox,
     ) -> Result<Option<&'a str>, Failure> {
-        let past = node
-            .past()
-            .map(|past| &past.rows)
-            .filter(|it| it.exchanges.contains_key(&(node.id, 0)));
-        let Some(opening) = past.and_then(|past| past.openings.get(&(node.id, 0))) else {
+        let history = run
+            .history()
+            .map(|history| &history.rows)
+            .filter(|it| it.exchanges.contains_key(&(run.id, 0)));
+        let Some(opening) = history.and_then(|history| history.openings.get(&(run.id, 0))) else {
             return Ok(None);
         };
         let agent = &sandbox.agent;
@@ -116,7 +116,7 @@ impl Recorder {
         match () {
             // A built-in agent outlives an upgrade, for as long as it makes the same calls.
             () if !agent.is_builtin() && opening.component.0 != agent.digest() => {
-                Err(node.diverge("is another component now"))
+                Err(run.diverge("is another component now"))
             }
             () if lost.is_empty() => Ok(Some(&opening.input)),
             () => {
@@ -133,10 +133,10 @@ impl Recorder {
         fuel: u64,
     ) -> Result<(), Failure> {
         self.burnt += self.fuel.saturating_sub(fuel);
-        self.asked = Some(Asked::new(function, arguments));
+        self.asked = Some(GuestCall::new(function, arguments));
         match self.recalled() {
             Some(earlier) if Some(&earlier.asked) != self.asked.as_ref() => {
-                Err(self.node.diverge("makes another call than it did"))
+                Err(self.run.diverge("makes another call than it did"))
             }
             _ => Ok(()),
         }
@@ -158,23 +158,23 @@ impl Recorder {
         fuel: u64,
     ) -> Result<R, Failure> {
         // What a stopped run is told may come of the stop, and a resume must not repeat that.
-        self.node.may_go_on_in_time()?;
+        self.run.check_running_in_time()?;
         let mut json = reply.to_json();
         if let Some(earlier) = self.recalled_reply().filter(|earlier| **earlier != json) {
             let same = R::from_json(earlier).filter(|_| AS_RECORDED.contains(&function));
-            reply = same.ok_or_else(|| self.node.diverge("is given another reply than it was"))?;
+            reply = same.ok_or_else(|| self.run.diverge("is given another reply than it was"))?;
             json = earlier.clone();
         }
         if let Some(earlier) = self.recalled().and_then(|earlier| earlier.provenance.as_ref()) {
-            self.node.note_read(earlier);
+            self.run.mark_read(earlier);
         }
         let provenance =
-            Some(&self.node.state().provenance).filter(|now| **now != self.provenance).cloned();
+            Some(&self.run.state().provenance).filter(|now| **now != self.provenance).cloned();
         provenance.iter().for_each(|now| self.provenance.clone_from(now));
         if let Some(asked) = self.asked.take() {
             let debit = std::mem::take(&mut self.debit);
-            self.node.jot(|page| {
-                page.keep(self.tape, self.exchanges, || Exchange {
+            self.run.append(|page| {
+                page.put_row(self.tape, self.exchanges, || Exchange {
                     asked,
                     reply: json,
                     debit,
@@ -185,7 +185,7 @@ impl Recorder {
             (self.exchanges, self.burnt, self.fuel) =
                 (self.exchanges + 1, self.burnt + debit, fuel);
         }
-        self.node.state().exchanges = self.exchanges;
+        self.run.state().exchanges = self.exchanges;
         Ok(reply)
     }
 
@@ -196,18 +196,20 @@ impl Recorder {
         fuel: u64,
     ) {
         let (ending, last) = match self.asked {
-            Some(asked) => (Ending::StoppedIn(asked, self.debit), self.debit),
-            None => (returned.map_or(Ending::Cut, Ending::of), self.fuel.saturating_sub(fuel)),
+            Some(asked) => (GuestExit::StoppedIn(asked, self.debit), self.debit),
+            None => {
+                (returned.map_or(GuestExit::Cut, GuestExit::of), self.fuel.saturating_sub(fuel))
+            }
         };
-        let closing = Closing { exchanges: self.exchanges, ending, fuel: self.burnt + last };
-        self.node.jot(|page| page.keep(self.tape, 0, || closing));
+        let closing = TapeEnd { exchanges: self.exchanges, ending, fuel: self.burnt + last };
+        self.run.append(|page| page.put_row(self.tape, 0, || closing));
     }
 
     /// A reader does nothing that could be repeated, so it simply reads again.
     fn recalled(&self) -> Option<&Exchange> {
-        self.node
-            .past()
-            .filter(|_| self.tape == self.node.id)?
+        self.run
+            .history()
+            .filter(|_| self.tape == self.run.id)?
             .rows
             .exchanges
             .get(&(self.tape, self.exchanges))

@@ -7,17 +7,17 @@ use lazaret_core::taint::Provenance;
 use lazaret_core::text::listed;
 use serde_json::{Map, Value};
 
-use super::toolbox::Ready;
+use super::toolbox::ReadyTool;
 use crate::checking::checked;
 #[cfg(test)]
 use crate::containment::Defence;
-use crate::effect::{Stop, denied};
-use crate::journal::Turn;
-use crate::journal::kept::Amounts;
+use crate::effect::{CallError, denied};
+use crate::journal::CallRecord;
+use crate::journal::rows::Amounts;
 use crate::lock;
-use crate::sealed::Opened;
-use crate::told::Told;
-use crate::tree::Node;
+use crate::sealed::OpenedHandles;
+use crate::told::RecoverableError;
+use crate::tree::Run;
 
 /// Arguments that have passed every check but approval. Only this module makes them.
 pub(super) struct Checked<'a> {
@@ -25,12 +25,12 @@ pub(super) struct Checked<'a> {
     pub(super) account: Option<String>,
     /// Of the sealed text in them.
     pub(super) provenance: Provenance,
-    claim: Claim<'a>,
+    claim: BoundClaim<'a>,
 }
 
 /// What a call adds to the totals of its bounds. Unless it is made, that is given back.
-struct Claim<'a> {
-    node: &'a Node,
+struct BoundClaim<'a> {
+    run: &'a Run,
     amounts: Amounts,
 }
 
@@ -40,71 +40,82 @@ impl Checked<'_> {
     }
 
     /// From here on the call counts as made.
-    pub(super) fn spend(mut self, turn: &Turn) -> Map<String, Value> {
-        turn.adds_to_totals(std::mem::take(&mut self.claim.amounts));
+    pub(super) fn spend(mut self, record: &CallRecord) -> Map<String, Value> {
+        record.adds_to_totals(std::mem::take(&mut self.claim.amounts));
         self.arguments
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for BoundClaim<'_> {
     fn drop(&mut self) {
         for (key, amount) in self.amounts.drain(..) {
-            lock(&self.node.tree().totals).entry(key).and_modify(|sum| *sum = sum.less(amount));
+            lock(&self.run.tree().totals).entry(key).and_modify(|sum| *sum = sum.less(amount));
         }
     }
 }
 
-impl Ready {
-    pub(super) async fn check<'a>(&self, node: &'a Node, text: &str) -> Result<Checked<'a>, Stop> {
-        let (arguments, Opened { provenance, .. }) = self.fitting(node, text).await?;
-        let deny = |message| denied(node, message);
-        let account = self.account(node, &arguments).map_err(deny)?;
-        self.check_labels(node, &provenance, account.as_deref()).map_err(deny)?;
-        let claim = self.check_bounds(node, &arguments).map_err(deny)?;
+impl ReadyTool {
+    pub(super) async fn check<'a>(
+        &self,
+        run: &'a Run,
+        text: &str,
+    ) -> Result<Checked<'a>, CallError> {
+        let (arguments, OpenedHandles { provenance, .. }) = self.fitting(run, text).await?;
+        let deny = |message| denied(run, message);
+        let account = self.account(run, &arguments).map_err(deny)?;
+        self.check_labels(run, &provenance, account.as_deref()).map_err(deny)?;
+        let claim = self.check_bounds(run, &arguments).map_err(deny)?;
         Ok(Checked { arguments, account, provenance, claim })
     }
 
     /// For a call that was made before its tree was resumed: its account, and where its sealed text came from.
     pub(super) async fn labels(
         &self,
-        node: &Node,
+        run: &Run,
         text: &str,
-    ) -> Result<(Option<String>, Provenance), Stop> {
-        let (arguments, Opened { provenance, .. }) = self.fitting(node, text).await?;
-        Ok((self.account(node, &arguments).map_err(|message| denied(node, message))?, provenance))
+    ) -> Result<(Option<String>, Provenance), CallError> {
+        let (arguments, OpenedHandles { provenance, .. }) = self.fitting(run, text).await?;
+        Ok((self.account(run, &arguments).map_err(|message| denied(run, message))?, provenance))
     }
 
-    async fn fitting(&self, node: &Node, text: &str) -> Result<(Map<String, Value>, Opened), Stop> {
+    async fn fitting(
+        &self,
+        run: &Run,
+        text: &str,
+    ) -> Result<(Map<String, Value>, OpenedHandles), CallError> {
         let refused = |why: &str| {
-            Told::new(Code::InvalidInput, format!("the input for `{}` {why}", self.name))
+            RecoverableError::new(
+                Code::InvalidInput,
+                format!("the input for `{}` {why}", self.name),
+            )
         };
-        let limit = node.grant.limits.output_size;
+        let limit = run.grant.limits.output_size;
         if text.len() > limit.bytes() {
             return Err(refused(&format!("is larger than the `output_size` of {limit}")).into());
         }
         // Some models send nothing at all to a tool that takes no arguments.
         let text = if text.trim().is_empty() { "{}" } else { text };
-        let unfit = |rejection| Told::of_arguments(rejection, &self.name);
-        let (value, length, opened) = self.opened(node, text).map_err(unfit)?;
+        let unfit = |rejection| RecoverableError::of_arguments(rejection, &self.name);
+        let (value, length, opened) = self.opened(run, text).map_err(unfit)?;
         let schemas = [self.input_schema.clone()];
         let validating =
-            checked(schema::is_quick(length, &schemas), node.deadline(), move |out_of_time| {
+            checked(schema::is_quick(length, &schemas), run.deadline(), move |out_of_time| {
                 schema::validate(&value, length, &schemas, out_of_time).map(|()| value)
             });
-        match node.within(validating).await??.map_err(|no| unfit(opened.hush(no)))? {
+        match run.within(validating).await??.map_err(|no| unfit(opened.without_sealed_text(no)))? {
             Value::Object(arguments) => Ok((arguments, opened)),
             _ => Err(refused("is not a JSON object").into()),
         }
     }
 
-    fn opened(&self, node: &Node, text: &str) -> Result<(Value, usize, Opened), Rejection> {
+    fn opened(&self, run: &Run, text: &str) -> Result<(Value, usize, OpenedHandles), Rejection> {
         #[cfg(test)]
-        if node.lacks(Defence::Handles) {
-            return Ok((json::parse(text)?, text.len(), Opened::default()));
+        if run.lacks(Defence::Handles) {
+            return Ok((json::parse(text)?, text.len(), OpenedHandles::default()));
         }
-        let (mut value, vault) = (json::parse(text)?, lock(&node.vault));
+        let (mut value, handles) = (json::parse(text)?, lock(&run.handles));
         let (mut opening, allowed) =
-            (vault.opening(node.grant.limits.output_size), &self.tool.sealed_arguments);
+            (handles.opening(run.grant.limits.output_size), &self.tool.sealed_arguments);
         for (name, argument) in value.as_object_mut().into_iter().flatten() {
             if opening.open(argument)? && !allowed.contains(name) {
                 let allowed = listed(allowed.iter().map(String::as_str));
@@ -117,18 +128,14 @@ impl Ready {
     }
 
     /// The account that a call is for, if the tool takes one.
-    fn account(
-        &self,
-        node: &Node,
-        arguments: &Map<String, Value>,
-    ) -> Result<Option<String>, String> {
+    fn account(&self, run: &Run, arguments: &Map<String, Value>) -> Result<Option<String>, String> {
         let Some(key) = &self.tool.account_argument else { return Ok(None) };
         let named = unambiguous(arguments, key).and_then(|value| match value {
             Value::String(account) => Some(account.clone()),
             Value::Number(account) => Some(account.to_string()),
             _ => None,
         });
-        let accounts = node.grant.scope.accounts();
+        let accounts = run.grant.scope.accounts();
         if accounts.is_none_or(|held| named.as_ref().is_some_and(|named| held.contains(named))) {
             return Ok(named);
         }
@@ -140,12 +147,12 @@ impl Ready {
 
     fn check_labels(
         &self,
-        _node: &Node,
+        _run: &Run,
         sealed: &Provenance,
         account: Option<&str>,
     ) -> Result<(), String> {
         #[cfg(test)]
-        if _node.lacks(Defence::Labels) {
+        if _run.lacks(Defence::Labels) {
             return Ok(());
         }
         let name = &self.name;
@@ -154,7 +161,7 @@ impl Ready {
                 "a handle holds another account's text than the call to `{name}` names"
             ));
         }
-        if self.tool.is_for_nobody_in_particular() && sealed.is_of_another_account(None) {
+        if self.tool.has_no_account_rule() && sealed.is_of_another_account(None) {
             return Err(format!(
                 "a handle holds an account's text, and `{name}` has no `account_argument` and is not `shared`"
             ));
@@ -168,19 +175,19 @@ impl Ready {
 
     fn check_bounds<'a>(
         &self,
-        node: &'a Node,
+        run: &'a Run,
         arguments: &Map<String, Value>,
-    ) -> Result<Claim<'a>, String> {
+    ) -> Result<BoundClaim<'a>, String> {
         let mut senders = Vec::new();
         if self.tool.is_bound_to_sender() {
-            let documents = node.state().documents.clone();
+            let documents = run.state().documents.clone();
             senders.extend(documents.iter().filter_map(|held| held.sender()).map(str::to_owned));
         }
-        let (name, mut claim) = (&self.name, Claim { node, amounts: Vec::new() });
+        let (name, mut claim) = (&self.name, BoundClaim { run, amounts: Vec::new() });
         for (key, bound) in &self.tool.bounds {
             let amount = (bound.check(unambiguous(arguments, key), &senders))
                 .map_err(|rule| format!("the `{key}` of a call to `{name}` must be {rule}"))?;
-            let (place, mut totals) = ((name.clone(), key.clone()), lock(&node.tree().totals));
+            let (place, mut totals) = ((name.clone(), key.clone()), lock(&run.tree().totals));
             let sum = totals.entry(place.clone()).or_default();
             *sum = bound.add(*sum, amount).map_err(|total| {
                 format!(

@@ -7,14 +7,14 @@ use reqwest::{Client, Method, RequestBuilder, Url};
 use serde_json::{Map, Value};
 
 use super::call::{too_large, unreachable};
-use crate::effect::Mishap;
+use crate::effect::BackendError;
 use crate::http::FixedHeaders;
 use crate::{Error, Size, http};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Debug, Clone)]
-pub(super) struct Endpoint {
+pub(super) struct HttpTool {
     template: Template,
     pub(super) method: Method,
     pub(super) headers: Headers,
@@ -23,19 +23,19 @@ pub(super) struct Endpoint {
 /// What is sent with every request to an endpoint or a server.
 #[derive(Debug, Clone)]
 pub(super) struct Headers {
-    pub(super) key: Option<Key>,
+    pub(super) key: Option<KeySource>,
     pub(super) fixed: FixedHeaders,
 }
 
 /// Where a key comes from, and the header that it goes in. With none named it is a bearer token.
 #[derive(Debug, Clone)]
-pub(super) struct Key {
+pub(super) struct KeySource {
     pub(super) variable: String,
     pub(super) header: Option<HeaderName>,
 }
 
 pub(super) struct Connected {
-    endpoint: Endpoint,
+    endpoint: HttpTool,
     client: Client,
 }
 
@@ -49,7 +49,7 @@ struct Template {
     sample: Url,
 }
 
-impl Endpoint {
+impl HttpTool {
     pub(super) fn new(url: &str, method: Method, headers: Headers) -> Result<Self, Error> {
         Ok(Self { template: Template::parse(url.trim())?, method, headers })
     }
@@ -70,7 +70,7 @@ impl Endpoint {
 impl Headers {
     pub(super) fn with_key(&self) -> Result<HeaderMap, Error> {
         let mut all = self.fixed.as_map().clone();
-        if let Some(Key { variable, header }) = &self.key {
+        if let Some(KeySource { variable, header }) = &self.key {
             let scheme = if header.is_some() { "" } else { "Bearer " };
             let value = http::secret(scheme, &http::secret_in(variable, "key_env")?)?;
             all.insert(header.clone().unwrap_or(AUTHORIZATION), value);
@@ -89,7 +89,7 @@ impl Connected {
         &self,
         mut arguments: Map<String, Value>,
     ) -> Result<RequestBuilder, String> {
-        let Endpoint { template, method, headers } = &self.endpoint;
+        let HttpTool { template, method, headers } = &self.endpoint;
         let mut url = template.fill(&arguments)?;
         let placeholders = self.placeholders();
         arguments.retain(|name, _| !placeholders.contains(&name.as_str()));
@@ -188,23 +188,23 @@ impl Template {
     }
 }
 
-pub(super) async fn send(request: RequestBuilder, limit: Size) -> Result<Value, Mishap> {
+pub(super) async fn send(request: RequestBuilder, limit: Size) -> Result<Value, BackendError> {
     let mut response =
         request.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
             true => unreachable("it"),
-            false => Mishap::Unconfirmed("the connection was lost".to_owned()),
+            false => BackendError::Unconfirmed("the connection was lost".to_owned()),
         })?;
     let status = response.status();
     if !status.is_success() {
         let cause = format!("it answered with HTTP {}", status.as_u16());
         return Err(match status.as_u16() {
-            404 | 410 => Mishap::NotFound(cause),
-            status => Mishap::of_status(status, cause),
+            404 | 410 => BackendError::NotFound(cause),
+            status => BackendError::of_status(status, cause),
         });
     }
     let body = http::body_within(&mut response, limit).await;
-    let body = body.map_err(|_| Mishap::BadResult("its result was cut short".to_owned()))?;
-    let body = body.ok_or_else(|| Mishap::BadResult(too_large(limit)))?;
+    let body = body.map_err(|_| BackendError::BadResult("its result was cut short".to_owned()))?;
+    let body = body.ok_or_else(|| BackendError::BadResult(too_large(limit)))?;
     Ok(json_or_text(&encoding_rs::UTF_8.decode(&body).0))
 }
 

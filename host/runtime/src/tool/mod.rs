@@ -47,8 +47,8 @@ pub use lazaret_core::capability::Effect;
 use lazaret_core::scope::Scope;
 use serde_json::Value;
 
-pub(crate) use self::call::{Fetched, begin, offers};
-use self::endpoint::Endpoint;
+pub(crate) use self::call::{ToolResult, begin, offers};
+use self::endpoint::HttpTool;
 pub(crate) use self::listing::are_pinned_by;
 pub(crate) use self::server::Server;
 pub(crate) use self::table::{ServerTable, ToolTable};
@@ -61,7 +61,7 @@ use crate::{RunId, Schema, Size};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Tool {
-    backend: Backend,
+    backend: ToolSource,
     pub(crate) effect: Effect,
     description: Option<String>,
     input_schema: Option<Schema>,
@@ -80,9 +80,9 @@ pub struct Tool {
 }
 
 #[derive(Debug, Clone)]
-enum Backend {
+enum ToolSource {
     Function(Function),
-    Http(Endpoint),
+    Http(HttpTool),
     /// `name` is the server's name for the tool.
     Mcp {
         server: String,
@@ -130,10 +130,13 @@ impl Tool {
         Running: Future<Output = Result<Value, Fault>> + Send + 'static,
     {
         let function = Function(Arc::new(move |call| function(call).boxed()));
-        Self { input_schema: Some(input_schema), ..Self::new(Backend::Function(function), effect) }
+        Self {
+            input_schema: Some(input_schema),
+            ..Self::new(ToolSource::Function(function), effect)
+        }
     }
 
-    fn new(backend: Backend, effect: Effect) -> Self {
+    fn new(backend: ToolSource, effect: Effect) -> Self {
         Self {
             backend,
             effect,
@@ -224,7 +227,7 @@ impl Tool {
         Self { is_shared: true, ..self }
     }
 
-    pub(crate) fn is_for_nobody_in_particular(&self) -> bool {
+    pub(crate) fn has_no_account_rule(&self) -> bool {
         self.account_argument.is_none() && !self.is_shared
     }
 
@@ -246,14 +249,14 @@ impl Tool {
 
     pub(crate) fn pin(&self) -> Option<&str> {
         match &self.backend {
-            Backend::Mcp { pin, .. } => pin.as_deref(),
+            ToolSource::Mcp { pin, .. } => pin.as_deref(),
             _ => None,
         }
     }
 
     pub(crate) fn server(&self) -> Option<&str> {
         match &self.backend {
-            Backend::Mcp { server, .. } => Some(server),
+            ToolSource::Mcp { server, .. } => Some(server),
             _ => None,
         }
     }

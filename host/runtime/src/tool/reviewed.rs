@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::endpoint::Headers;
-use super::server::{Place, Program};
-use super::{Backend, Server, Tool};
+use super::server::{Program, Transport};
+use super::{Server, Tool, ToolSource};
 use crate::review::{readable, schema_text, unless_empty, without_secrets};
 use crate::{Sha, Timeout};
 
@@ -38,13 +38,13 @@ impl Tool {
             "timeout": Timeout(*timeout).to_string(), "max_result_size": max_result_size.to_string(),
         });
         match backend {
-            Backend::Function(_) => all["function"] = true.into(),
-            Backend::Http(endpoint) => {
+            ToolSource::Function(_) => all["function"] = true.into(),
+            ToolSource::Http(endpoint) => {
                 all["url"] = without_secrets(&endpoint.url()).into();
                 all["method"] = endpoint.method.as_str().into();
                 add_headers(&mut all, &endpoint.headers);
             }
-            Backend::Mcp { server, name, pin } => {
+            ToolSource::Mcp { server, name, pin } => {
                 (all["server"], all["name"], all["sha256"]) =
                     (json!(server), json!(name), json!(pin));
             }
@@ -56,7 +56,7 @@ impl Tool {
 impl Server {
     pub(crate) fn reviewed(&self) -> Value {
         match &self.place {
-            Place::Program(Program {
+            Transport::Program(Program {
                 command,
                 args,
                 env,
@@ -70,7 +70,7 @@ impl Server {
                     (name, format!("sha256:{}", Sha::of(&[value.as_bytes()])))
                 })),
             }),
-            Place::Remote { url, headers } => {
+            Transport::Remote { url, headers } => {
                 let mut all = json!({"url": without_secrets(url.as_str())});
                 add_headers(&mut all, headers);
                 all

@@ -10,12 +10,12 @@ use super::endpoint::Headers;
 
 #[derive(Clone)]
 pub(crate) struct Server {
-    pub(super) place: Place,
+    pub(super) place: Transport,
     pub(super) start_timeout: Duration,
 }
 
 #[derive(Clone)]
-pub(super) enum Place {
+pub(super) enum Transport {
     Program(Program),
     Remote { url: Url, headers: Headers },
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use reqwest::Method;
 use serde::Deserialize;
 
-use super::endpoint::{Endpoint, Headers, Key};
-use super::server::{Place, Program};
-use super::{Approval, Backend, Bound, Effect, Server, Tool};
+use super::endpoint::{Headers, HttpTool, KeySource};
+use super::server::{Program, Transport};
+use super::{Approval, Bound, Effect, Server, Tool, ToolSource};
 use crate::config::{SchemaKey, refuse_keys};
 use crate::http::{self, FixedHeaders};
 use crate::{Error, Size, Timeout};
@@ -102,7 +102,7 @@ impl ToolTable {
         })
     }
 
-    fn backend(&self, own_name: &str) -> Result<Backend, Error> {
+    fn backend(&self, own_name: &str) -> Result<ToolSource, Error> {
         match (&self.server, &self.url) {
             (Some(server), None) => {
                 let keys = [
@@ -112,7 +112,7 @@ impl ToolTable {
                     ("headers", self.headers.is_some()),
                 ];
                 refuse_keys(keys, "a tool with a `url`")?;
-                Ok(Backend::Mcp {
+                Ok(ToolSource::Mcp {
                     server: server.clone(),
                     name: self.name.as_deref().unwrap_or(own_name).to_owned(),
                     pin: self.sha256.clone(),
@@ -131,7 +131,7 @@ impl ToolTable {
                     self.key_header.as_deref(),
                     self.headers.clone(),
                 )?;
-                Endpoint::new(url, self.method()?, headers).map(Backend::Http)
+                HttpTool::new(url, self.method()?, headers).map(ToolSource::Http)
             }
             _ => Err(Error::new("a tool has either a `server` (MCP) or a `url` (HTTP)")),
         }
@@ -169,7 +169,7 @@ impl ServerTable {
                 }
                 let (args, env) = (self.args.unwrap_or_default(), self.env.unwrap_or_default());
                 let stop_timeout = self.stop_timeout.map_or(Duration::from_secs(2), |it| it.0);
-                Place::Program(Program {
+                Transport::Program(Program {
                     command,
                     args,
                     env,
@@ -200,7 +200,7 @@ impl ServerTable {
                         "`headers`: `{name}` is Lazaret's to set"
                     )));
                 }
-                Place::Remote { url, headers }
+                Transport::Remote { url, headers }
             }
             _ => return Err(Error::new("a server has either a `command` or a `url`")),
         };
@@ -223,7 +223,7 @@ fn headers(
     let header = key_header.map(http::parse_key_header).transpose()?;
     let fixed = FixedHeaders::new(fixed, header.as_ref())?;
     Ok(Headers {
-        key: key_env.map(|variable| Key { variable: variable.to_owned(), header }),
+        key: key_env.map(|variable| KeySource { variable: variable.to_owned(), header }),
         fixed,
     })
 }

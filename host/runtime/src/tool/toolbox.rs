@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::endpoint::Connected;
 use super::listing;
 use super::mcp::Link;
-use super::{Backend, Function, Tool};
+use super::{Function, Tool, ToolSource};
 use crate::{Config, Error, Schema, Size, lock};
 
 /// With any of these beside it, `properties` is not the whole list of arguments.
@@ -30,11 +30,11 @@ const OTHER_SOURCES: [&str; 10] = [
 
 pub(crate) struct Toolbox {
     links: BTreeMap<String, Arc<Link>>,
-    ready: Mutex<HashMap<String, Arc<Ready>>>,
+    ready: Mutex<HashMap<String, Arc<ReadyTool>>>,
 }
 
 /// A tool whose schema is known and whose key has been read.
-pub(super) struct Ready {
+pub(super) struct ReadyTool {
     pub(super) name: String,
     pub(super) tool: Tool,
     pub(super) description: String,
@@ -69,7 +69,7 @@ impl Toolbox {
         Ok(())
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<Arc<Ready>> {
+    pub(super) fn get(&self, name: &str) -> Option<Arc<ReadyTool>> {
         lock(&self.ready).get(name).cloned()
     }
 
@@ -85,7 +85,7 @@ impl Toolbox {
         config: &Config,
         tool: &str,
     ) -> Result<Option<Value>, Error> {
-        let Backend::Mcp { server, name, pin: Some(pin) } = &config.tool_named(tool)?.backend
+        let ToolSource::Mcp { server, name, pin: Some(pin) } = &config.tool_named(tool)?.backend
         else {
             return Ok(None);
         };
@@ -106,15 +106,15 @@ impl Toolbox {
         Ok((link, link.listing().await.map_err(|cause| fault(&cause))?))
     }
 
-    async fn prepare(&self, config: &Config, name: &str) -> Result<Ready, Error> {
+    async fn prepare(&self, config: &Config, name: &str) -> Result<ReadyTool, Error> {
         let mut tool = config.tool_named(name)?.clone();
         let fault = |cause: &dyn std::fmt::Display| config.error_under(Kind::Tool, name, cause);
         let route = match tool.backend.clone() {
-            Backend::Function(function) => Route::Function(function),
-            Backend::Http(endpoint) => {
+            ToolSource::Function(function) => Route::Function(function),
+            ToolSource::Http(endpoint) => {
                 Route::Http(Box::new(endpoint.connect().map_err(|error| fault(&error))?))
             }
-            Backend::Mcp { server, name, pin } => {
+            ToolSource::Mcp { server, name, pin } => {
                 let (link, listing) = self.listing(config, &server).await?;
                 listing::fill_in(&mut tool, &listing, &name, pin.as_deref())
                     .map_err(|error| fault(&error))?;
@@ -153,7 +153,7 @@ impl Toolbox {
             description =
                 format!("{description} It takes a handle in {arguments}.").trim().to_owned();
         }
-        Ok(Ready { name: name.to_owned(), tool, description, input_schema, classes, route })
+        Ok(ReadyTool { name: name.to_owned(), tool, description, input_schema, classes, route })
     }
 }
 

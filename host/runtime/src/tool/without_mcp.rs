@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::{Server, Tool};
 use crate::Size;
-use crate::effect::Mishap;
-use crate::journal::Turn;
+use crate::effect::BackendError;
+use crate::journal::CallRecord;
 
 const LEFT_OUT: &str = "this program is built without Lazaret's `mcp` feature";
 
@@ -30,11 +30,11 @@ impl Link {
     pub(super) async fn call(
         &self,
         session: Arc<Infallible>,
-        _: &Turn,
+        _: &CallRecord,
         _: &Tool,
         _: &str,
         _: Map<String, Value>,
-    ) -> Result<Value, Mishap> {
+    ) -> Result<Value, BackendError> {
         match *session {}
     }
 

@@ -10,19 +10,19 @@ use crate::lock;
 
 const FAR_OFF: Duration = Duration::from_secs(365 * 86_400);
 
-pub(crate) struct Clock(Mutex<Hands>);
+pub(crate) struct Clock(Mutex<ClockState>);
 
-struct Hands {
+struct ClockState {
     started: Instant,
     /// What it shows while it is stopped, and how many are stopping it.
     stopped: Option<(Duration, usize)>,
 }
 
-struct Stopping<'a>(&'a Clock);
+struct Pause<'a>(&'a Clock);
 
 impl Clock {
     pub(super) fn start() -> Self {
-        Self(Mutex::new(Hands { started: Instant::now(), stopped: None }))
+        Self(Mutex::new(ClockState { started: Instant::now(), stopped: None }))
     }
 
     pub(crate) fn now(&self) -> Duration {
@@ -31,10 +31,10 @@ impl Clock {
 
     /// The soonest that it can show this time.
     pub(crate) fn instant(&self, time: Duration) -> Instant {
-        let (hands, time) = (lock(&self.0), time.min(FAR_OFF));
-        match hands.stopped {
+        let (state, time) = (lock(&self.0), time.min(FAR_OFF));
+        match state.stopped {
             Some((shown, _)) => Instant::now() + time.saturating_sub(shown),
-            None => hands.started + time,
+            None => state.started + time,
         }
     }
 
@@ -55,38 +55,38 @@ impl Clock {
 
     /// Waits for something that is no fault of the input's, such as a compiler or a person.
     pub(crate) async fn stopped_for<T>(&self, work: impl Future<Output = T>) -> T {
-        let _stopping = Stopping::new(self);
+        let _pause = Pause::new(self);
         work.await
     }
 
     /// Sets it back to an earlier time, for a wait that turned out to be no fault of the input's.
     pub(crate) fn rewind_to(&self, time: Duration) {
-        let mut hands = lock(&self.0);
-        let time = time.min(hands.shown());
-        hands.started = Instant::now() - time;
-        hands.stopped = hands.stopped.map(|(_, count)| (time, count));
+        let mut state = lock(&self.0);
+        let time = time.min(state.shown());
+        state.started = Instant::now() - time;
+        state.stopped = state.stopped.map(|(_, count)| (time, count));
     }
 }
 
-impl Hands {
+impl ClockState {
     fn shown(&self) -> Duration {
         self.stopped.map_or_else(|| self.started.elapsed(), |(shown, _)| shown)
     }
 }
 
-impl<'a> Stopping<'a> {
+impl<'a> Pause<'a> {
     fn new(clock: &'a Clock) -> Self {
-        let mut hands = lock(&clock.0);
-        hands.stopped = Some((hands.shown(), hands.stopped.map_or(0, |(_, count)| count) + 1));
+        let mut state = lock(&clock.0);
+        state.stopped = Some((state.shown(), state.stopped.map_or(0, |(_, count)| count) + 1));
         Self(clock)
     }
 }
 
-impl Drop for Stopping<'_> {
+impl Drop for Pause<'_> {
     fn drop(&mut self) {
-        let mut hands = lock(&self.0.0);
-        hands.started = Instant::now() - hands.shown();
-        hands.stopped =
-            hands.stopped.map(|(shown, count)| (shown, count - 1)).filter(|it| it.1 > 0);
+        let mut state = lock(&self.0.0);
+        state.started = Instant::now() - state.shown();
+        state.stopped =
+            state.stopped.map(|(shown, count)| (shown, count - 1)).filter(|it| it.1 > 0);
     }
 }

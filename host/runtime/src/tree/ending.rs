@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
 
-use super::{Node, Tree};
+use super::{Run, Tree};
 use crate::{Bookkeeping, Report, Spend, lock};
 
 #[derive(Default)]
-pub(super) struct Ending {
+pub(super) struct StopCauses {
     /// The outage or the fault of storage that stopped the whole tree.
     interruption: Option<Failure>,
     /// A failure that stopped the whole tree, and that may be an outage or this input's alone.
@@ -20,7 +20,7 @@ pub(super) struct Ending {
     waived: Spend,
 }
 
-impl Node {
+impl Run {
     /// Stops the whole tree for a cause that may pass. No agent gets to answer around it, since that
     /// answer would stand for good.
     pub(crate) fn interrupt(self: &Arc<Self>, cause: Failure) -> Failure {
@@ -53,7 +53,7 @@ impl Tree {
     /// Settles how the tree fails. Only one that is safe to run again stays `retryable`.
     pub(crate) fn conclude(&self, failure: Failure) -> Failure {
         if matches!(failure.code, Code::OutcomeUnknown | Code::Suspended)
-            || self.was_called_off(&failure)
+            || self.was_cancelled_by_caller(&failure)
         {
             return failure;
         }
@@ -66,7 +66,7 @@ impl Tree {
             ending.postponement.clone().or(timed_out.then(|| failure.clone().retryable_if(true)));
         drop(ending);
         if let Some(Failure { message, .. }) = &interruption {
-            self.terms.signals.stop(message);
+            self.job.signals.stop(message);
         }
         let mut failure = match interruption.or(postponement) {
             Some(Failure { message, .. }) if self.must_be_resumed() => {
@@ -109,7 +109,7 @@ impl Tree {
         Report {
             source: self.source.clone(),
             run: self.id,
-            agent: (*self.terms.agent).to_owned(),
+            agent: (*self.job.agent).to_owned(),
             outcome,
             caveats,
             spend: self.spend(),

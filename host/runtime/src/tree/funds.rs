@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use lazaret_core::ledger::{AccountId, Budget, Call, Refusal, Reservation, Spend};
 use lazaret_core::outcome::{Caveat, Code, Failure};
-use lazaret_core::purse::{Cost, Purse, Shortfall};
 use lazaret_core::shares::Share;
+use lazaret_core::spend_limit::{Cost, Shortfall, SpendLimit};
 use lazaret_core::units::Usd;
 use tokio::sync::Notify;
 
@@ -17,8 +17,8 @@ use crate::{Task, lock};
 pub(crate) type SpendHook = Arc<dyn Fn(Usd) -> io::Result<()> + Send + Sync>;
 
 /// The money that all of a job's inputs share.
-pub(crate) struct Total {
-    purse: Mutex<Purse>,
+pub(crate) struct JobBudget {
+    spend_limit: Mutex<SpendLimit>,
     settled: Notify,
     on_spend: Option<SpendHook>,
 }
@@ -32,18 +32,23 @@ pub(crate) struct Account {
 
 /// Money set aside for one request. Unless a cost is given before it is dropped, as when the run's
 /// time is up, all of it stays spent.
-pub(crate) struct Hold {
+pub(crate) struct MoneyReservation {
     tree: Arc<Tree>,
     reservation: Option<Reservation>,
     worst_case: u64,
     cost: Cost,
-    is_in_order: bool,
+    is_in_ticket: bool,
 }
 
-impl Total {
+impl JobBudget {
     pub(crate) fn new(task: &Task) -> Self {
-        let purse = Purse::new(task.total_cost.map(|usd| usd.0)).having_spent(task.already_spent.0);
-        Self { purse: Mutex::new(purse), settled: Notify::new(), on_spend: task.on_spend.clone() }
+        let spend_limit =
+            SpendLimit::new(task.total_cost.map(|usd| usd.0)).having_spent(task.already_spent.0);
+        Self {
+            spend_limit: Mutex::new(spend_limit),
+            settled: Notify::new(),
+            on_spend: task.on_spend.clone(),
+        }
     }
 
     /// The caller holds the purse's lock, so totals are told in the order in which they came about.
@@ -102,7 +107,11 @@ impl Account {
     /// Counts a call and reserves its worst case, in the input's ledger and in the job's total.
     ///
     /// Other runs' reservations mostly come back, so while only they are in the way, this waits.
-    pub(crate) async fn reserve(&self, call: Call, worst_case: u64) -> Result<Hold, Failure> {
+    pub(crate) async fn reserve(
+        &self,
+        call: Call,
+        worst_case: u64,
+    ) -> Result<MoneyReservation, Failure> {
         self.reserve_within(call, |_| worst_case).await
     }
 
@@ -111,9 +120,9 @@ impl Account {
         &self,
         call: Call,
         worst_case: impl Fn(Option<u64>) -> u64,
-    ) -> Result<Hold, Failure> {
+    ) -> Result<MoneyReservation, Failure> {
         loop {
-            let settled = self.tree.terms.total.settled.notified();
+            let settled = self.tree.job.total.settled.notified();
             match self.try_reserve(call, &worst_case)? {
                 Some(hold) => return hold.cleared(call).await,
                 None => settled.await,
@@ -122,7 +131,7 @@ impl Account {
     }
 
     fn out_of_calls(&self, call: Call, limit: u64) -> Failure {
-        let limits = &self.tree.terms.limits;
+        let limits = &self.tree.job.limits;
         let (kind, all) = if call == Call::Tool {
             ("tool", limits.tool_calls)
         } else {
@@ -144,13 +153,14 @@ impl Account {
         &self,
         call: Call,
         worst_case: impl Fn(Option<u64>) -> u64,
-    ) -> Result<Option<Hold>, Failure> {
-        let total = &self.tree.terms.total;
-        let mut purse = lock(&total.purse);
+    ) -> Result<Option<MoneyReservation>, Failure> {
+        let total = &self.tree.job.total;
+        let mut spend_limit = lock(&total.spend_limit);
         let mut ledger = lock(&self.tree.ledger);
-        let unspent = ledger.left(self.id).cost_micros.into_iter().chain(purse.unspent()).min();
+        let unspent =
+            ledger.left(self.id).cost_micros.into_iter().chain(spend_limit.unspent()).min();
         let worst_case = worst_case(unspent);
-        match purse.covers(worst_case) {
+        match spend_limit.covers(worst_case) {
             Ok(()) => {}
             Err(Shortfall::Funds { may_free_up: true, .. }) => return Ok(None),
             Err(shortfall) => return Err(short(shortfall, call, worst_case, "--total-cost")),
@@ -162,16 +172,16 @@ impl Account {
             Err(refusal) => return Err(explain(refusal, call, worst_case)),
         };
         drop(ledger);
-        purse.hold(worst_case);
-        let told = total.tell(worst_case, purse.committed());
-        drop(purse);
+        spend_limit.hold(worst_case);
+        let told = total.tell(worst_case, spend_limit.committed());
+        drop(spend_limit);
 
-        let hold = Hold {
+        let hold = MoneyReservation {
             tree: self.tree.clone(),
             reservation,
             worst_case,
             cost: Cost::Unknown,
-            is_in_order: false,
+            is_in_ticket: false,
         };
         let Err(error) = told else { return Ok(Some(hold)) };
         hold.settle(Cost::Known(0));
@@ -186,12 +196,12 @@ impl Drop for Account {
     }
 }
 
-impl Hold {
+impl MoneyReservation {
     /// Lets the front end, which may have a budget of its own, refuse the call.
     async fn cleared(mut self, call: Call) -> Result<Self, Failure> {
-        if let Some(order) = &self.tree.order {
+        if let Some(ticket) = &self.tree.ticket {
             self.cost = Cost::Known(0);
-            Box::pin(order.reserve(call, self.worst_case, &mut self.is_in_order)).await?;
+            Box::pin(ticket.reserve(call, self.worst_case, &mut self.is_in_ticket)).await?;
             self.cost = Cost::Unknown;
         }
         Ok(self)
@@ -206,22 +216,22 @@ impl Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for MoneyReservation {
     fn drop(&mut self) {
         if let Some(reservation) = self.reservation.take() {
             lock(&self.tree.ledger).settle(reservation, self.cost);
         }
-        if let Some(order) = self.tree.order.as_ref().filter(|_| self.is_in_order) {
-            order.settle(self.worst_case, self.cost);
+        if let Some(ticket) = self.tree.ticket.as_ref().filter(|_| self.is_in_ticket) {
+            ticket.settle(self.worst_case, self.cost);
         }
-        let total = &self.tree.terms.total;
-        let mut purse = lock(&total.purse);
-        purse.settle(self.worst_case, self.cost);
+        let total = &self.tree.job.total;
+        let mut spend_limit = lock(&total.spend_limit);
+        spend_limit.settle(self.worst_case, self.cost);
         // An overrun stops its own tree's calls. Other inputs go on, and reserve more.
-        purse.clear_overrun();
+        spend_limit.clear_overrun();
         // If this is lost, the record still has the reservation, which errs on the safe side.
-        _ = total.tell(self.worst_case, purse.committed());
-        drop(purse);
+        _ = total.tell(self.worst_case, spend_limit.committed());
+        drop(spend_limit);
         total.settled.notify_waiters();
         match self.cost {
             Cost::Unknown if self.worst_case > 0 => self.tree.note_unknown_cost(),

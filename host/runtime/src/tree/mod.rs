@@ -1,12 +1,12 @@
 //! What the runs for one input share: a ledger, a clock, their bounds and the caveats.
 
-mod brood;
+mod child_limits;
 mod clock;
 mod ending;
+mod fuel_lease;
 mod funds;
-mod node;
 mod record;
-mod tank;
+mod run;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -17,31 +17,31 @@ use lazaret_core::bound::Amount;
 use lazaret_core::ledger::{Ledger, Spend};
 use lazaret_core::outcome::{Caveat, Code, Failure};
 
-pub(crate) use self::brood::{Brood, Ladder, Seat};
+pub(crate) use self::child_limits::{ChildLimits, ChildSlot, PoolReservation};
 use self::clock::Clock;
-use self::ending::Ending;
-pub(crate) use self::funds::{Account, Hold, SpendHook, Total};
-pub(crate) use self::node::{Duty, Node, Origin, Start};
+use self::ending::StopCauses;
+pub(crate) use self::fuel_lease::FuelLease;
+pub(crate) use self::funds::{Account, JobBudget, MoneyReservation, SpendHook};
 pub use self::record::{Denial, Record, Step, Verdict, Way};
-pub(crate) use self::tank::Tank;
+pub(crate) use self::run::{Origin, Run, RunStart, WorkGuard};
 pub(crate) use self::writes::SOME_FOLDER;
 use self::writes::WriteAttempts;
-use crate::batch::Signals;
+use crate::batch::BatchSignals;
 use crate::effect::unrecorded_write;
-use crate::folder::Usage;
-use crate::front::{Narrowing, Order};
-use crate::journal::{Recalled, Recording, Trail};
+use crate::folder::FolderUsage;
+use crate::front::{Narrowing, RunTicket};
+use crate::journal::{Recording, StoredRows, TreeJournal};
 use crate::task::WriteHook;
 use crate::{Input, Limits, RunId, Runtime, Sha, Task, lock};
 
 /// What holds for every input of a job.
-pub(crate) struct Terms {
+pub(crate) struct JobContext {
     pub(crate) runtime: Runtime,
     pub(crate) agent: Arc<str>,
     /// Of the task's JSON input.
     pub(crate) input_sha256: Sha,
-    pub(crate) total: Arc<Total>,
-    pub(crate) signals: Arc<Signals>,
+    pub(crate) total: Arc<JobBudget>,
+    pub(crate) signals: Arc<BatchSignals>,
     /// Whether its root may change anything.
     pub(crate) may_write: bool,
     /// The operator's, less what the caller gave up.
@@ -59,14 +59,14 @@ pub(crate) struct Tree {
     pub(crate) source: String,
     pub(crate) clock: Clock,
     pub(crate) ledger: Mutex<Ledger>,
-    pub(crate) terms: Arc<Terms>,
-    pub(crate) order: Option<Arc<Order>>,
+    pub(crate) job: Arc<JobContext>,
+    pub(crate) ticket: Option<Arc<RunTicket>>,
     /// It is `None` where the operator keeps no journal.
-    pub(crate) trail: Option<Trail>,
+    pub(crate) journal: Option<TreeJournal>,
     /// Only a tree whose root may delegate has one.
-    pub(crate) brood: OnceLock<Brood>,
+    pub(crate) child_limits: OnceLock<ChildLimits>,
     /// By folder. It is the tree's, so that more children do not mean more quota.
-    pub(crate) file_usage: Mutex<BTreeMap<String, Usage>>,
+    pub(crate) file_usage: Mutex<BTreeMap<String, FolderUsage>>,
     /// By tool and argument, for those with a bound.
     pub(crate) totals: Mutex<BTreeMap<(String, String), Amount>>,
     /// The approvals that were not given. It is held during a question, so they come one at a time.
@@ -77,13 +77,13 @@ pub(crate) struct Tree {
     pub(crate) has_failed_alone: bool,
     has_begun_writing: Mutex<bool>,
     write_attempts: Mutex<WriteAttempts>,
-    ending: Mutex<Ending>,
+    ending: Mutex<StopCauses>,
     caveats: Mutex<Vec<Caveat>>,
 }
 
 /// How far into its input's fuel and time a run may go. What it leaves is there for the next.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Share {
+pub(crate) struct Allowance {
     fuel_to_leave: u64,
     /// On the tree's clock.
     pub(crate) until: Duration,
@@ -91,33 +91,33 @@ pub(crate) struct Share {
 
 impl Tree {
     pub(crate) fn new(
-        terms: &Arc<Terms>,
+        job: &Arc<JobContext>,
         task: &Task,
         input: &Input,
-        order: Option<Arc<Order>>,
+        ticket: Option<Arc<RunTicket>>,
     ) -> Arc<Self> {
-        let past = task.resumes.as_ref().map(|resumed| &resumed.past);
-        let id = past
-            .and_then(|past| past.tree)
-            .or(order.as_ref().map(|it| it.id))
+        let history = task.resumes.as_ref().map(|resumed| &resumed.history);
+        let id = history
+            .and_then(|history| history.tree)
+            .or(ticket.as_ref().map(|it| it.id))
             .unwrap_or_else(RunId::fresh);
-        let trail = terms.runtime.writer().map(|writer| Trail::new(id, writer));
+        let journal = job.runtime.writer().map(|writer| TreeJournal::new(id, writer));
         let mut tree = Self {
             id,
-            trail: if task.is_recorded {
-                trail.map(|it| it.recorded(past.cloned()))
+            journal: if task.is_recorded {
+                journal.map(|it| it.recorded(history.cloned()))
             } else {
-                trail
+                journal
             },
             source: input.source.clone(),
             content_sha256: OnceLock::new(),
             has_failed_alone: input.has_failed_alone,
             write_attempts: Mutex::default(),
             ending: Mutex::default(),
-            ledger: Mutex::new(Ledger::new((&terms.limits).into())),
-            terms: terms.clone(),
-            order,
-            brood: OnceLock::new(),
+            ledger: Mutex::new(Ledger::new((&job.limits).into())),
+            job: job.clone(),
+            ticket,
+            child_limits: OnceLock::new(),
             file_usage: Mutex::default(),
             has_begun_writing: Mutex::default(),
             clock: Clock::start(),
@@ -125,44 +125,45 @@ impl Tree {
             refusals: Default::default(),
             caveats: Mutex::default(),
         };
-        past.into_iter().for_each(|past| tree.take_up(&past.rows));
+        history.into_iter().for_each(|history| tree.restore(&history.rows));
         let tree = Arc::new(tree);
-        if let Some(order) = &tree.order {
-            lock(&tree.ledger).carry(Ledger::ROOT, order.carried);
-            order.attach(&tree);
+        if let Some(ticket) = &tree.ticket {
+            lock(&tree.ledger).carry(Ledger::ROOT, ticket.carried);
+            ticket.attach(&tree);
         }
         tree
     }
 
     /// What had been spent and written counts from the start, whether or not the tree comes to it again.
-    fn take_up(&mut self, past: &Recalled) {
-        lock(&self.ledger).carry(Ledger::ROOT, past.spend(self.id));
-        self.totals = past.totals().into();
-        for (folder, is_write, bytes) in past.file_usage() {
+    fn restore(&mut self, history: &StoredRows) {
+        lock(&self.ledger).carry(Ledger::ROOT, history.spend(self.id));
+        self.totals = history.totals().into();
+        for (folder, is_write, bytes) in history.file_usage() {
             *lock(&self.file_usage).entry(folder.to_owned()).or_default().of(is_write) += bytes;
         }
-        self.refusals = past.refusals().into();
-        self.has_begun_writing = past.has_written().into();
-        self.caveats = past.caveats.clone().into();
-        if past.has_unknown_cost {
+        self.refusals = history.refusals().into();
+        self.has_begun_writing = history.has_written().into();
+        self.caveats = history.caveats.clone().into();
+        if history.has_unknown_cost {
             self.note_unknown_cost();
         }
     }
 
     pub(crate) fn recording(&self) -> Option<&Recording> {
-        self.trail.as_ref()?.recording.as_deref()
+        self.journal.as_ref()?.recording.as_deref()
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
-        &self.terms.runtime
+        &self.job.runtime
     }
 
     /// Adds a caveat, unless it is there already.
     pub(crate) fn add_caveat(&self, caveat: Caveat) {
         let mut caveats = lock(&self.caveats);
         if !caveats.contains(&caveat) {
-            if let Some(trail) = &self.trail {
-                trail.add(trail.page().keep(self.id, caveats.len() as u64, || caveat.clone()));
+            if let Some(journal) = &self.journal {
+                journal
+                    .add(journal.page().put_row(self.id, caveats.len() as u64, || caveat.clone()));
             }
             caveats.push(caveat);
         }
@@ -188,7 +189,7 @@ impl Tree {
 
     /// Gives the operator the result that stands if the process dies.
     pub(crate) fn announce(&self, standing: Failure) -> Result<(), Failure> {
-        let Some(record) = &self.terms.before_write else { return Ok(()) };
+        let Some(record) = &self.job.before_write else { return Ok(()) };
         record(&self.report(Err(standing))).map_err(unrecorded_write)
     }
 
@@ -197,7 +198,7 @@ impl Tree {
     }
 }
 
-impl Share {
+impl Allowance {
     pub(crate) fn all(limits: &Limits) -> Self {
         Self { fuel_to_leave: 0, until: limits.timeout.0 }
     }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 use serde_json::Value;
 
-use super::Node;
-use crate::journal::kept::Line;
+use super::Run;
+use crate::journal::rows::TranscriptRow;
 use crate::report::unix_ms;
 use crate::{Failure, Quote, RunId, Spend, Status};
 
@@ -141,8 +141,9 @@ pub struct Denial {
 
 impl Step {
     /// As the journal keeps it. Children have entries of their own there.
-    pub(super) fn lines(&self) -> Vec<Line> {
-        let line = |kind: &str, text: &str| Line { kind: kind.to_owned(), text: text.to_owned() };
+    pub(super) fn lines(&self) -> Vec<TranscriptRow> {
+        let line =
+            |kind: &str, text: &str| TranscriptRow { kind: kind.to_owned(), text: text.to_owned() };
         match self {
             Self::Instructed(text) => vec![line("instructed", text)],
             Self::Asked(text) => vec![line("asked", text)],
@@ -162,7 +163,7 @@ impl Step {
     }
 }
 
-impl Node {
+impl Run {
     pub(crate) fn record(&self) -> Record {
         let (origin, state) = (self.origin.as_deref(), self.state());
         let error = state.failure().cloned();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lazaret_core::outcome::{Caveat, Code};
 
 use super::Tree;
-use crate::effect::Stop;
+use crate::effect::CallError;
 use crate::lock;
 
 /// Stands for a folder that the agent named wrongly. The name is its own text, so it is not repeated.
@@ -27,9 +27,9 @@ impl Tree {
     }
 
     /// `stop` is why it gave no result, if it gave none.
-    pub(crate) fn end_write_attempt(&self, attempt: u64, target: &str, stop: Option<&Stop>) {
+    pub(crate) fn end_write_attempt(&self, attempt: u64, target: &str, stop: Option<&CallError>) {
         let was_made = match stop {
-            Some(Stop::Fatal(failure)) if failure.code == Code::OutcomeUnknown => return,
+            Some(CallError::Fatal(failure)) if failure.code == Code::OutcomeUnknown => return,
             Some(stop) => stop.took_effect(),
             None => true,
         };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
-use lazaret::front::{Order, Overseer};
+use lazaret::front::{Overseer, RunTicket};
 use lazaret::{Caveat, Code, Failure, Input, RunId, Status};
 use tokio::time::timeout;
 
@@ -85,28 +85,30 @@ impl Worker {
         };
 
         // This journal may have an earlier attempt under the job's own id.
-        let mut order =
-            Order::new(if before.is_first_attempt() { run } else { attempt.id }, attempt.clone());
-        (order.caller, order.carried, order.is_probe) =
+        let mut ticket = RunTicket::new(
+            if before.is_first_attempt() { run } else { attempt.id },
+            attempt.clone(),
+        );
+        (ticket.caller, ticket.carried, ticket.is_probe) =
             (job.caller.clone(), before.spend, is_probe);
-        let order = Arc::new(order);
+        let ticket = Arc::new(ticket);
         let watching = async {
             loop {
                 _ = timeout(link.claim_timeout() / 2, cancellations.next()).await;
                 if link.record(run).await.is_ok_and(|it| it.is_none_or(|it| attempt.must_stop(&it)))
                 {
-                    order.cancellation.cancel();
+                    ticket.cancellation.cancel();
                 }
             }
         };
         let ran = tokio::select! {
-            ran = self.run(&job, &order, before) => ran,
+            ran = self.run(&job, &ticket, before) => ran,
             never = watching => never,
         };
         let concluded = self.conclude(&job, &attempt, ran, before).await;
         // After the result, so that the purse never has less than the record.
         if let Some(budget) = &job.budget {
-            budget::close(&link.purse(budget), &attempt.in_purse(), &order).await;
+            budget::close(&link.purse(budget), &attempt.in_purse(), &ticket).await;
         }
         let Some(line) = concluded? else { return Ok(Handled::HandedBack(BEFORE_NEXT_ATTEMPT)) };
         line.log(job.caller.as_deref(), started.elapsed());
@@ -159,7 +161,12 @@ impl Worker {
         attempt.store(&outcome).await.map(|()| Some(outcome.line))
     }
 
-    async fn run(&self, job: &Job, order: &Arc<Order>, before: Before) -> Result<Ran, Setback> {
+    async fn run(
+        &self,
+        job: &Job,
+        ticket: &Arc<RunTicket>,
+        before: Before,
+    ) -> Result<Ran, Setback> {
         let prepared = self.prepare(job).await?;
         let (limit, mut upload) =
             (prepared.input_size(), Upload { source: job.source.clone(), documents: Vec::new() });
@@ -170,11 +177,11 @@ impl Worker {
             upload.documents.push((document.name.clone(), bytes));
         }
         let input = Input::from(upload).having_failed_alone(before.has_failed_alone);
-        let report = prepared.run_ordered(input, order.clone()).await;
+        let report = prepared.run_with_ticket(input, ticket.clone()).await;
         // A job that brings an outage back after it has ended is the likely cause.
         let is_alone =
-            !report.bookkeeping.was_interrupted || before.was_handed_back && !order.is_probe;
-        let (runtime, run) = (self.prepared.runtime.clone(), order.id);
+            !report.bookkeeping.was_interrupted || before.was_handed_back && !ticket.is_probe;
+        let (runtime, run) = (self.prepared.runtime.clone(), ticket.id);
         let tree = match job.keeps_tree {
             true => tokio::task::spawn_blocking(move || runtime.journal().ok()?.history(run).ok())
                 .await
@@ -232,24 +239,24 @@ impl Overseer for Attempt {
 
     fn before_call<'a>(
         &'a self,
-        order: &'a Order,
+        ticket: &'a RunTicket,
         worst_case: u64,
     ) -> BoxFuture<'a, Result<(), Failure>> {
         async move {
             if let Some(budget) = &self.budget {
                 // The purse is about to learn that earlier calls cost less than their worst case, and
                 // must never have less than the record.
-                if order.purse().committed() > worst_case {
+                if ticket.spend_limit().committed() > worst_case {
                     self.commit(|record| {
                         record.lower_cost(
-                            order.progress().spend.cost_micros.saturating_sub(worst_case),
+                            ticket.progress().spend.cost_micros.saturating_sub(worst_case),
                         )
                     })
                     .await?;
                 }
-                budget.draw(&self.link.purse(budget), &self.in_purse(), order, worst_case).await?;
+                budget.draw(&self.link.purse(budget), &self.in_purse(), ticket, worst_case).await?;
             }
-            self.commit(|record| record.note(order.progress())).await
+            self.commit(|record| record.note(ticket.progress())).await
         }
         .boxed()
     }

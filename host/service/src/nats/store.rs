@@ -7,10 +7,10 @@ use lazaret::RunId;
 use serde::{Deserialize, Serialize};
 
 use super::{Link, ONE_TRY, Record, persist};
-use crate::budget::{Budget, Purse, Safe};
+use crate::budget::{Budget, BudgetRecord, BudgetStore};
 
 /// A purse that workers share.
-pub(crate) struct SharedPurse<'a> {
+pub(crate) struct SharedBudget<'a> {
     link: &'a Link,
     name: &'a str,
 }
@@ -105,8 +105,8 @@ impl Link {
         Ok((holder, is_same))
     }
 
-    pub(crate) fn purse<'a>(&'a self, budget: &'a Budget) -> SharedPurse<'a> {
-        SharedPurse { link: self, name: &budget.purse }
+    pub(crate) fn purse<'a>(&'a self, budget: &'a Budget) -> SharedBudget<'a> {
+        SharedBudget { link: self, name: &budget.purse }
     }
 
     /// Counts what a run's lost attempts held as spent. Until then it is held, which is as safe.
@@ -120,14 +120,14 @@ impl Link {
     }
 }
 
-impl Safe for SharedPurse<'_> {
+impl BudgetStore for SharedBudget<'_> {
     async fn change<T: Send>(
         &self,
-        edit: impl Fn(&mut Purse) -> T + Send + Sync,
+        edit: impl Fn(&mut BudgetRecord) -> T + Send + Sync,
     ) -> anyhow::Result<T> {
         let _turn = self.link.0.purse_turn.lock().await;
         change(&self.link.0.purses, self.name, |old| {
-            let mut purse = old.map(Purse::parse).transpose()?.unwrap_or_default();
+            let mut purse = old.map(BudgetRecord::parse).transpose()?.unwrap_or_default();
             let answer = edit(&mut purse);
             Ok((Some(serde_json::to_vec(&purse)?), answer))
         })

@@ -164,8 +164,8 @@ impl Service {
             Availability::Down(outage) => return Err(Refusal::during(outage)),
         };
         let digests = key.iter().flat_map(|key| [key.alone, key.in_full]).collect();
-        let run = |order| async move { job.run_ordered(upload.into(), order).await }.boxed();
-        let report = self.under_order(live, digests, probes.as_ref(), run).await;
+        let run = |ticket| async move { job.run_with_ticket(upload.into(), ticket).await }.boxed();
+        let report = self.with_ticket(live, digests, probes.as_ref(), run).await;
         self.metrics.count_spend(report.bookkeeping.waived, Spend::default());
         match (&report.outcome, live.stage()) {
             (Err(failure), Stage::Arriving) if failure.retryable => {

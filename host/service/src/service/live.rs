@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use lazaret::front::Order;
+use lazaret::front::RunTicket;
 use lazaret::{RunId, Spend, lock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -25,7 +25,7 @@ pub(crate) struct Live {
     pub(super) spent_before: Spend,
     pub(super) stage: watch::Sender<Stage>,
     /// One that runs on a worker has none.
-    pub(super) order: OnceLock<Arc<Order>>,
+    pub(super) ticket: OnceLock<Arc<RunTicket>>,
     abandonment: CancellationToken,
 }
 
@@ -58,7 +58,7 @@ impl Live {
             is_kept,
             spent_before: Spend::default(),
             stage: watch::Sender::new(Stage::Arriving),
-            order: OnceLock::new(),
+            ticket: OnceLock::new(),
             abandonment: CancellationToken::new(),
         }
     }

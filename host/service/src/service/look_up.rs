@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lazaret::front::Progress;
-use lazaret::journal::Standing;
+use lazaret::journal::TreeStatus;
 use lazaret::{RunId, Status, lock};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::going_on::Resumption;
 use super::live::End;
+use super::resume::Resumption;
 use super::sweep::Stuck;
 use super::{Live, Service, Stage, nats_is_down};
 use crate::Line;
@@ -83,7 +83,7 @@ impl Service {
             .map(|record| (link, record)))
     }
 
-    async fn in_journal(&self, tenant: &Tenant, run: RunId) -> Result<Standing, Refusal> {
+    async fn in_journal(&self, tenant: &Tenant, run: RunId) -> Result<TreeStatus, Refusal> {
         let standing = self.journal(move |journal| journal.standing(run)).await?;
         standing
             .filter(|it| it.run == run && it.caller.as_ref() == Some(&tenant.name))
@@ -93,7 +93,7 @@ impl Service {
     pub(crate) async fn state(&self, tenant: &Tenant, run: RunId) -> Result<State, Refusal> {
         if let Some(live) = self.live(tenant, run) {
             let pending = |phase| {
-                let progress = live.order.get().map(|order| order.progress());
+                let progress = live.ticket.get().map(|ticket| ticket.progress());
                 Ok(State::Pending(Pending::new(
                     run,
                     &live.agent,
@@ -119,15 +119,15 @@ impl Service {
             });
         }
         match self.in_journal(tenant, run).await? {
-            Standing { is_recorded: false, .. } => Err(Refusal::no_run()),
-            Standing { result: Some(line), .. } => {
+            TreeStatus { is_recorded: false, .. } => Err(Refusal::no_run()),
+            TreeStatus { result: Some(line), .. } => {
                 let line = serde_json::from_value(line)
                     .map_err(|error| Refusal::outage("the journal", error))?;
                 Ok(State::Ended(Arc::new(line)))
             }
             _ if let Some(Stuck::Refused(why)) = lock(&self.stuck).get(&run) => Err(why.clone()),
             // Another process has it, such as `lazaret approve`.
-            Standing { agent, .. } => {
+            TreeStatus { agent, .. } => {
                 Ok(State::Pending(Pending::new(run, &agent, Phase::Running, Progress::default())))
             }
         }

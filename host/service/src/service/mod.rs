@@ -1,10 +1,10 @@
 //! What the HTTP and MCP fronts share: tenants, the queue, and the runs in progress.
 
 mod accept;
-mod going_on;
 mod live;
 mod look_up;
-mod steward;
+mod observer;
+mod resume;
 mod sweep;
 
 use std::collections::HashMap;

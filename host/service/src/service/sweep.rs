@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lazaret::front::Availability;
-use lazaret::journal::{Journal, RunState, Standing};
+use lazaret::journal::{Journal, RunState, TreeStatus};
 use lazaret::{Report, RunId, lock};
 use serde_json::Value;
 
 use super::Service;
-use super::going_on::Resumption;
+use super::resume::Resumption;
 use crate::refusal::Refusal;
 
 const BETWEEN_SWEEPS: Duration = Duration::from_secs(10);
@@ -112,7 +112,7 @@ fn unattended(
     config: &Value,
     live: &[RunId],
     is_first: bool,
-) -> Result<Vec<Standing>, lazaret::Error> {
+) -> Result<Vec<TreeStatus>, lazaret::Error> {
     let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
     let mut found = Vec::new();
     for run in journal.resumable()?.into_iter().filter(|run| !live.contains(run)) {

@@ -12,7 +12,7 @@ use lazaret_core::text::excerpt;
 
 pub(crate) use self::capacity::{Capacity, Place};
 pub(crate) use self::tokens::{Holder, has_tokens, holders};
-use crate::budget::{Budget, PurseFile};
+use crate::budget::{Budget, BudgetFile};
 use crate::mcp::Folders;
 use crate::refusal::{Kind, Refusal};
 use crate::settings::{Resets, Token};
@@ -30,7 +30,7 @@ pub(crate) struct Tenant {
     pub(crate) folders: Folders,
     pub(crate) capacity: Capacity,
     /// For what runs in this process.
-    pub(crate) purse: Option<PurseFile>,
+    pub(crate) purse: Option<BudgetFile>,
     total: Option<(Usd, Option<Resets>)>,
 }
 
@@ -71,7 +71,7 @@ impl Tenant {
         let agents = offered(&token, &narrowing, ground).await?;
         let runs_here = !ground.has_workers || agents.values().any(|agent| agent.may_ask);
         let purse = token.total_cost_usd.filter(|_| !ground.has_workers).map(|_| {
-            PurseFile::open(
+            BudgetFile::open(
                 &runtime.home().context("a budget needs a home; set LAZARET_HOME")?.join("budgets"),
                 &name,
             )

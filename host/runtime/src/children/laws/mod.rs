@@ -11,16 +11,16 @@ use lazaret_core::ledger::Budget;
 use lazaret_core::outcome::Code;
 
 use self::world::World;
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Report, Spend, lock};
 
-fn descendants(node: &Node) -> Vec<Arc<Node>> {
-    let children = node.state().children.clone();
+fn descendants(run: &Run) -> Vec<Arc<Run>> {
+    let children = run.state().children.clone();
     children.into_iter().flat_map(|child| descendants(&child).into_iter().chain([child])).collect()
 }
 
-fn code(node: &Node) -> Option<Code> {
-    node.state().failure().map(|failure| failure.code.clone())
+fn code(run: &Run) -> Option<Code> {
+    run.state().failure().map(|failure| failure.code.clone())
 }
 
 fn amounts(spend: Spend) -> [u64; 4] {
@@ -39,47 +39,47 @@ fn assert_within(amounts: [u64; 4], ceilings: [u64; 4]) {
     );
 }
 
-fn check_run(node: &Node) {
-    let (below, limits) = (descendants(node), &node.grant.limits);
-    assert!(node.state().outcome.is_some());
+fn check_run(run: &Run) {
+    let (below, limits) = (descendants(run), &run.grant.limits);
+    assert!(run.state().outcome.is_some());
     assert!(below.len() as u64 <= limits.descendants.0);
-    assert_within(amounts(node.account.spend()), ceilings(node.account.budget));
-    assert_within(ceilings(node.account.budget), ceilings(limits.into()));
+    assert_within(amounts(run.account.spend()), ceilings(run.account.budget));
+    assert_within(ceilings(run.account.budget), ceilings(limits.into()));
     let mut of_children = Spend::default();
-    node.state().children.iter().for_each(|child| of_children += child.account.spend());
-    assert_within(amounts(of_children), amounts(node.account.spend()));
+    run.state().children.iter().for_each(|child| of_children += child.account.spend());
+    assert_within(amounts(of_children), amounts(run.account.spend()));
 
     for descendant in &below {
-        let (held, given) = (&node.grant.scope, &descendant.grant.scope);
+        let (held, given) = (&run.grant.scope, &descendant.grant.scope);
         assert!(given.capabilities().is_subset(held.capabilities()));
         assert!(given.classifications().is_subset(held.classifications()));
         assert!(given.accounts().unwrap().is_subset(held.accounts().unwrap()));
-        assert!(descendant.until <= node.until);
-        assert!(u64::from(descendant.depth() - node.depth()) <= limits.depth.0);
-        assert_ne!(descendant.grant.name(), node.grant.name());
-        assert_within(ceilings(descendant.account.budget), ceilings(node.account.budget));
+        assert!(descendant.until <= run.until);
+        assert!(u64::from(descendant.depth() - run.depth()) <= limits.depth.0);
+        assert_ne!(descendant.grant.name(), run.grant.name());
+        assert_within(ceilings(descendant.account.budget), ceilings(run.account.budget));
         if code(descendant) == Some(Code::OutcomeUnknown) {
-            assert_eq!(code(node), Some(Code::OutcomeUnknown));
+            assert_eq!(code(run), Some(Code::OutcomeUnknown));
         }
     }
 }
 
-fn check_tree(world: &World, root: &Node, report: &Report) {
+fn check_tree(world: &World, root: &Run, report: &Report) {
     let (tree, below) = (root.tree(), descendants(root));
-    below.iter().map(|node| &**node).chain([root]).for_each(check_run);
+    below.iter().map(|run| &**run).chain([root]).for_each(check_run);
 
     assert!(lock(&tree.ledger).is_balanced());
-    assert_eq!(tree.brood.get().unwrap().seats_taken(), 0);
+    assert_eq!(tree.child_limits.get().unwrap().slots_taken(), 0);
     let engine = world.runtime.engine();
     assert_eq!(engine.free_slots(), engine.capacity);
-    assert!(below.iter().all(|node| world.runtime.parent(node.id).is_err()));
+    assert!(below.iter().all(|run| world.runtime.parent(run.id).is_err()));
 
     // The model and the tools keep their own count, which the ledger must cover.
     let witnessed = std::mem::take(&mut *lock(&world.witnessed));
     assert!(witnessed.model_calls <= report.spend.model_calls);
     assert!(witnessed.tool_calls.len() as u64 <= report.spend.tool_calls);
-    for (run, needed, account) in witnessed.tool_calls {
-        let scope = &below.iter().find(|node| node.id == run).unwrap().grant.scope;
+    for (id, needed, account) in witnessed.tool_calls {
+        let scope = &below.iter().find(|run| run.id == id).unwrap().grant.scope;
         assert!(needed.iter().all(|it| scope.allows(it)) && scope.allows_account(&account));
     }
 }
@@ -93,10 +93,10 @@ async fn no_descendant_exceeds_an_ancestor_and_all_is_accounted_for() {
             let (root, report) = world.grow_tree().await;
             println!("seed {seed}: {}", serde_json::json!(report));
             check_tree(&world, &root, &report);
-            for node in descendants(&root) {
-                endings.insert(code(&node).map_or("answered".to_owned(), |code| code.to_string()));
-                ways.insert(format!("{:?}", node.record().way));
-                deepest = deepest.max(node.depth());
+            for run in descendants(&root) {
+                endings.insert(code(&run).map_or("answered".to_owned(), |code| code.to_string()));
+                ways.insert(format!("{:?}", run.record().way));
+                deepest = deepest.max(run.depth());
             }
         }
     }
@@ -134,7 +134,7 @@ async fn random_trees_replay_to_the_same_output_and_fuel() {
             let witnessed = lock(&world.witnessed);
             assert_eq!((witnessed.model_calls, witnessed.tool_calls.len()), (0, 0));
             sandboxes += replay.sandboxes;
-            endings.extend(descendants(&root).iter().filter_map(|node| code(node)));
+            endings.extend(descendants(&root).iter().filter_map(|run| code(run)));
         }
         assert_eq!(world.runtime.journal().unwrap().verify(None).unwrap().fault, None);
     }

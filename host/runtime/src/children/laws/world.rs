@@ -8,11 +8,11 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::agent::{Body, Definition};
+use crate::agent::{AgentBody, Definition};
 use crate::children::{Child, RunHandle, Verifier};
 use crate::model::{Model, Prompt, Reply};
 use crate::tool::{Effect, Fault, Tool};
-use crate::tree::Node;
+use crate::tree::Run;
 use crate::{Config, Input, Report, RunId, Runtime, Task, Usd, lock};
 
 const AGENTS: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -82,9 +82,9 @@ impl World {
         }
     }
 
-    pub(super) async fn grow_tree(&self) -> (Arc<Node>, Report) {
+    pub(super) async fn grow_tree(&self) -> (Arc<Run>, Report) {
         let mut root = None;
-        let task = Task::of(Arc::new(Definition::new("root", Body::Supervisor)));
+        let task = Task::of(Arc::new(Definition::new("root", AgentBody::Supervisor)));
         let job =
             self.runtime.prepare(Task { is_recorded: self.is_recorded, ..task }).await.unwrap();
         let supervised = job.led_by(Input::documents("", []), |run| async {

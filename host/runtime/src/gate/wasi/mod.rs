@@ -60,21 +60,21 @@ const LINKED: [(&str, &[&str]); 6] = [
 /// One sandbox's WASI. It costs nothing until its first call.
 pub(crate) struct Inert {
     pub(super) console: Option<Arc<Console>>,
-    context: Option<Box<Context>>,
+    context: Option<Box<WasiState>>,
 }
 
-struct Context {
+struct WasiState {
     wasi: WasiCtx,
     table: ResourceTable,
     time: Time,
-    bill: Bill,
+    pending_fuel: PendingFuel,
 }
 
 /// The fuel that the call under way has run up. Wasmtime-wasi's functions cannot reach the store.
 #[derive(Clone, Default)]
-struct Bill(Arc<AtomicU64>);
+struct PendingFuel(Arc<AtomicU64>);
 
-impl Bill {
+impl PendingFuel {
     fn add(&self, units: u64) {
         self.0.fetch_add(units, Ordering::Relaxed);
     }
@@ -94,7 +94,7 @@ pub(super) fn link<Host: WasiView + AsMut<Inert>>(
     // The stock timers sleep in real time, whatever the clock is.
     linker.allow_shadowing(true);
     monotonic_clock::add_to_linker::<Host, Monotonic>(linker, |host| {
-        let Context { table, time, .. } = host.as_mut().charged();
+        let WasiState { table, time, .. } = host.as_mut().charged();
         Timers { table, time }
     })?;
     linker.allow_shadowing(false);
@@ -105,11 +105,13 @@ pub(super) fn link<Host: WasiView + AsMut<Inert>>(
 pub(crate) fn meter<Host: AsMut<Inert>>(store: &mut Store<Host>) {
     store.call_hook(|mut store, hook| {
         let context = store.data_mut().as_mut().context.as_ref();
-        let bill = context.filter(|_| matches!(hook, CallHook::ReturningFromHost));
-        let Some(owed @ 1..) = bill.map(|it| it.bill.0.swap(0, Ordering::Relaxed)) else {
+        let pending_fuel = context.filter(|_| matches!(hook, CallHook::ReturningFromHost));
+        let Some(approved_calls @ 1..) =
+            pending_fuel.map(|it| it.pending_fuel.0.swap(0, Ordering::Relaxed))
+        else {
             return Ok(());
         };
-        let left = store.get_fuel()?.checked_sub(owed);
+        let left = store.get_fuel()?.checked_sub(approved_calls);
         store.set_fuel(left.unwrap_or(0))?;
         Ok(left.map(drop).ok_or(Trap::OutOfFuel)?)
     });
@@ -121,38 +123,39 @@ impl Inert {
     }
 
     pub(crate) fn for_one_call(&mut self) -> WasiCtxView<'_> {
-        let Context { wasi, table, .. } = self.charged();
+        let WasiState { wasi, table, .. } = self.charged();
         WasiCtxView { ctx: wasi, table }
     }
 
-    fn charged(&mut self) -> &mut Context {
+    fn charged(&mut self) -> &mut WasiState {
         let context =
-            self.context.get_or_insert_with(|| Box::new(Context::new(self.console.clone())));
-        context.bill.add(FUEL_PER_CALL);
+            self.context.get_or_insert_with(|| Box::new(WasiState::new(self.console.clone())));
+        context.pending_fuel.add(FUEL_PER_CALL);
         context
     }
 }
 
-impl Context {
+impl WasiState {
     fn new(console: Option<Arc<Console>>) -> Self {
-        let (time, bill, mut table) = (Time::default(), Bill::default(), ResourceTable::new());
+        let (time, pending_fuel, mut table) =
+            (Time::default(), PendingFuel::default(), ResourceTable::new());
         // A timer takes two entries.
         table.set_max_capacity(2 * MAX_HANDLES);
-        let output = Output { console, bill: bill.clone() };
+        let output = Output { console, pending_fuel: pending_fuel.clone() };
         let wasi = WasiCtx::builder()
             .stdin(ClosedInputStream)
             .stdout(output.clone())
             .stderr(output)
             .wall_clock(time.clone())
             .monotonic_clock(time.clone())
-            .secure_random(FixedStream::new(1, &bill))
-            .insecure_random(FixedStream::new(2, &bill))
+            .secure_random(FixedStream::new(1, &pending_fuel))
+            .insecure_random(FixedStream::new(2, &pending_fuel))
             .insecure_random_seed(0)
             .max_random_size(Import::Wasi.quota().bytes)
             .allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)
             .build();
-        Self { wasi, table, time, bill }
+        Self { wasi, table, time, pending_fuel }
     }
 }

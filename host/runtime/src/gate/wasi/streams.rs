@@ -9,12 +9,12 @@ use wasmtime_wasi::async_trait;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
-use super::{Bill, Console};
+use super::{Console, PendingFuel};
 
 #[derive(Clone)]
 pub(super) struct Output {
     pub(super) console: Option<Arc<Console>>,
-    pub(super) bill: Bill,
+    pub(super) pending_fuel: PendingFuel,
 }
 
 impl IsTerminal for Output {
@@ -40,7 +40,7 @@ impl Pollable for Output {
 
 impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.bill.add(bytes.len() as u64);
+        self.pending_fuel.add(bytes.len() as u64);
         self.console.iter().for_each(|console| console.write(&bytes));
         Ok(())
     }
@@ -57,16 +57,16 @@ impl OutputStream for Output {
 /// SplitMix64, spelt out because recorded runs depend on its exact values.
 pub(super) struct FixedStream {
     state: u64,
-    bill: Bill,
+    pending_fuel: PendingFuel,
 }
 
 impl FixedStream {
-    pub(super) fn new(seed: u64, bill: &Bill) -> Self {
-        Self { state: seed, bill: bill.clone() }
+    pub(super) fn new(seed: u64, pending_fuel: &PendingFuel) -> Self {
+        Self { state: seed, pending_fuel: pending_fuel.clone() }
     }
 
     fn next(&mut self) -> u64 {
-        self.bill.add(1);
+        self.pending_fuel.add(1);
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -16,10 +16,10 @@ use crate::lock;
 const TICK_NANOSECONDS: u64 = 1_000;
 
 #[derive(Clone, Default)]
-pub(super) struct Time(Arc<Mutex<State>>);
+pub(super) struct Time(Arc<Mutex<TimeState>>);
 
 #[derive(Default)]
-struct State {
+struct TimeState {
     now: u64,
     /// The timers of the call under way.
     awaited: BTreeSet<u64>,

@@ -3,12 +3,12 @@
 use lazaret_core::json;
 use serde_json::{Value, json};
 
-use super::{Format, Request, arguments, list, text};
-use crate::model::conversation::{NoAnswer, Said, Tool, ToolCall, Turn};
+use super::{Format, WireRequest, arguments, list, text};
+use crate::model::conversation::{ModelTurn, NoAnswer, OfferedTool, ToolCall, Turn};
 use crate::model::dialect::tool_schema;
 
-pub(super) fn encode(request: &Request<'_>) -> Value {
-    let Request { endpoint, prompt, .. } = request;
+pub(super) fn encode(request: &WireRequest<'_>) -> Value {
+    let WireRequest { endpoint, prompt, .. } = request;
     let is_models = |turn: &Turn| matches!(turn, Turn::Model(_));
     // The results of one turn's tool calls have to share a message.
     let messages = prompt.turns.chunk_by(|a, b| is_models(a) == is_models(b)).filter_map(|turns| {
@@ -66,11 +66,11 @@ fn blocks(turn: &Turn) -> Vec<Value> {
     }
 }
 
-fn tool(Tool { name, description, input_schema }: &Tool) -> Value {
+fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value {
     json!({"name": name, "description": description, "input_schema": tool_schema(input_schema)})
 }
 
-pub(super) fn said(body: &Value) -> Result<Said, NoAnswer> {
+pub(super) fn said(body: &Value) -> Result<ModelTurn, NoAnswer> {
     let content = list(&body["content"], "content")?;
     match body["stop_reason"].as_str() {
         Some("end_turn" | "stop_sequence" | "tool_use") => {}
@@ -79,7 +79,7 @@ pub(super) fn said(body: &Value) -> Result<Said, NoAnswer> {
         Some("refusal") => return Err(NoAnswer::Refused),
         _ => return Err(NoAnswer::Unfinished("stop_reason")),
     }
-    let (mut said, mut has_thinking) = (Said::default(), false);
+    let (mut said, mut has_thinking) = (ModelTurn::default(), false);
     for block in content {
         match text(&block["type"], "content[].type")? {
             "text" => said.text.push_str(text(&block["text"], "content[].text")?),

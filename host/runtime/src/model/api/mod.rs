@@ -7,7 +7,7 @@ pub(super) mod usage;
 
 use serde_json::Value;
 
-use super::conversation::{Completion, NoAnswer, Prompt, ProviderState, Said};
+use super::conversation::{Completion, ModelTurn, NoAnswer, Prompt, ProviderState};
 use super::dialect::WireSchema;
 use super::{Api, Endpoint};
 use crate::Size;
@@ -16,7 +16,7 @@ use crate::Size;
 pub(super) const MAX_STATE: Size = Size::mib(1);
 
 /// What a request is built from. No field of a request comes from a guest by any other way.
-pub(super) struct Request<'a> {
+pub(super) struct WireRequest<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) prompt: &'a Prompt,
     pub(super) format: Format<'a>,
@@ -42,7 +42,7 @@ impl Api {
         }
     }
 
-    pub(super) fn encode(self, request: &Request<'_>) -> Value {
+    pub(super) fn encode(self, request: &WireRequest<'_>) -> Value {
         match self {
             Self::OpenAiChat => openai_chat::encode(request),
             Self::OpenAiResponses => openai_responses::encode(request),
@@ -63,7 +63,7 @@ impl Api {
     }
 }
 
-impl Said {
+impl ModelTurn {
     /// Keeps the provider's own form of this turn, which came in `field`.
     ///
     /// A provider insists on it only after tool calls, so an answer with too much of it still stands.

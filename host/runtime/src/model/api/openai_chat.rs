@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, Request, SCHEMA_NAME, arguments, list, text};
-use crate::model::conversation::{NoAnswer, Said, Tool, ToolCall, Turn};
+use super::{Format, SCHEMA_NAME, WireRequest, arguments, list, text};
+use crate::model::conversation::{ModelTurn, NoAnswer, OfferedTool, ToolCall, Turn};
 use crate::model::dialect::tool_schema;
 
-pub(super) fn encode(request: &Request<'_>) -> Value {
-    let Request { endpoint, prompt, .. } = request;
+pub(super) fn encode(request: &WireRequest<'_>) -> Value {
+    let WireRequest { endpoint, prompt, .. } = request;
     let system = (!prompt.instructions.is_empty())
         .then(|| json!({"role": "system", "content": prompt.instructions}));
     let messages: Value = system.into_iter().chain(prompt.turns.iter().map(message)).collect();
@@ -44,11 +44,11 @@ fn message(turn: &Turn) -> Value {
     }
 }
 
-fn tool(Tool { name, description, input_schema }: &Tool) -> Value {
+fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value {
     json!({"type": "function", "function": {"name": name, "description": description, "parameters": tool_schema(input_schema)}})
 }
 
-pub(super) fn said(body: &Value) -> Result<Said, NoAnswer> {
+pub(super) fn said(body: &Value) -> Result<ModelTurn, NoAnswer> {
     const MESSAGE: &str = "choices[0].message";
     let choice = &body["choices"][0];
     let message = Some(&choice["message"]).filter(|it| it.is_object());
@@ -68,7 +68,7 @@ pub(super) fn said(body: &Value) -> Result<Said, NoAnswer> {
         calls => list(calls, "choices[0].message.tool_calls")?,
     };
     let tool_calls = calls.iter().map(tool_call).collect::<Result<_, _>>()?;
-    let said = Said { text: content(&message["content"])?, tool_calls, state: None };
+    let said = ModelTurn { text: content(&message["content"])?, tool_calls, state: None };
     match whole_message(message) {
         Some(whole) => said.with_state(&whole, MESSAGE),
         None => Ok(said),

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, Request, SCHEMA_NAME, arguments, list, text};
-use crate::model::conversation::{NoAnswer, Said, Tool, ToolCall, Turn};
+use super::{Format, SCHEMA_NAME, WireRequest, arguments, list, text};
+use crate::model::conversation::{ModelTurn, NoAnswer, OfferedTool, ToolCall, Turn};
 use crate::model::dialect::tool_schema;
 
 /// These do not reason, and refuse a request that asks for their reasoning.
 const OLDER_MODELS: [&str; 3] = ["gpt-3", "gpt-4", "chatgpt-4"];
 
-pub(super) fn encode(request: &Request<'_>) -> Value {
-    let Request { endpoint, prompt, .. } = request;
+pub(super) fn encode(request: &WireRequest<'_>) -> Value {
+    let WireRequest { endpoint, prompt, .. } = request;
     let mut input = Vec::from_iter(prompt.turns.iter().flat_map(items));
     let mut body = json!({
         "model": endpoint.model,
@@ -61,18 +61,18 @@ fn items(turn: &Turn) -> Vec<Value> {
 }
 
 /// Tools are strict by default here, which would refuse most schemas.
-fn tool(Tool { name, description, input_schema }: &Tool) -> Value {
+fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value {
     json!({"type": "function", "name": name, "description": description, "parameters": tool_schema(input_schema), "strict": false})
 }
 
-pub(super) fn said(body: &Value) -> Result<Said, NoAnswer> {
+pub(super) fn said(body: &Value) -> Result<ModelTurn, NoAnswer> {
     match (text(&body["status"], "status")?, body["incomplete_details"]["reason"].as_str()) {
         ("completed", _) => {}
         ("incomplete", Some("max_output_tokens")) => return Err(NoAnswer::Truncated),
         ("incomplete", Some("content_filter")) => return Err(NoAnswer::Refused),
         _ => return Err(NoAnswer::Unfinished("status")),
     }
-    let (mut said, mut final_answer) = (Said::default(), None);
+    let (mut said, mut final_answer) = (ModelTurn::default(), None);
     let output = list(&body["output"], "output")?;
     for item in output {
         match text(&item["type"], "output[].type")? {

@@ -25,9 +25,9 @@ const SESSION_ID: &str = "mcp-session-id";
 /// Of the body of a refusal.
 const MAX_REFUSAL: Size = Size::kib(16);
 
-pub(super) type Error = StreamableHttpError<reqwest::Error>;
+pub(super) type TransportError = StreamableHttpError<reqwest::Error>;
 
-type Headers = HashMap<HeaderName, HeaderValue>;
+type ExtraHeaders = HashMap<HeaderName, HeaderValue>;
 
 #[derive(Clone)]
 pub(super) struct HttpClient {
@@ -44,8 +44,8 @@ impl StreamableHttpClient for HttpClient {
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         token: Option<String>,
-        headers: Headers,
-    ) -> Result<StreamableHttpPostResponse, Error> {
+        headers: ExtraHeaders,
+    ) -> Result<StreamableHttpPostResponse, TransportError> {
         let is_call = matches!(&message, ClientJsonRpcMessage::Request(it) if matches!(it.request, ClientRequest::CallToolRequest(_)));
         if !is_call {
             let mut limits = StreamableHttpResponseLimits::default();
@@ -72,8 +72,8 @@ impl StreamableHttpClient for HttpClient {
         uri: Arc<str>,
         session: Arc<str>,
         token: Option<String>,
-        headers: Headers,
-    ) -> Result<(), Error> {
+        headers: ExtraHeaders,
+    ) -> Result<(), TransportError> {
         self.client.delete_session(uri, session, token, headers).await
     }
 
@@ -83,8 +83,8 @@ impl StreamableHttpClient for HttpClient {
         session: Option<Arc<str>>,
         last_event: Option<String>,
         token: Option<String>,
-        headers: Headers,
-    ) -> Result<BoxStream<'static, Result<Sse, SseError>>, Error> {
+        headers: ExtraHeaders,
+    ) -> Result<BoxStream<'static, Result<Sse, SseError>>, TransportError> {
         let most = self.max_message;
         self.client
             .get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, most)
@@ -93,7 +93,10 @@ impl StreamableHttpClient for HttpClient {
 }
 
 impl HttpClient {
-    async fn answer(&self, mut response: Response) -> Result<StreamableHttpPostResponse, Error> {
+    async fn answer(
+        &self,
+        mut response: Response,
+    ) -> Result<StreamableHttpPostResponse, TransportError> {
         let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
         let (session, max_size) = (header(SESSION_ID), self.max_message);
         let kind = header("content-type").unwrap_or_default().to_lowercase();
@@ -111,13 +114,13 @@ impl HttpClient {
             return Ok(StreamableHttpPostResponse::Sse(events, session));
         }
         let body = http::body_within(&mut response, Size(max_size as u64)).await?;
-        let body = body.ok_or(Error::ResponseBodyTooLarge { max_size })?;
+        let body = body.ok_or(TransportError::ResponseBodyTooLarge { max_size })?;
         Ok(StreamableHttpPostResponse::Json(serde_json::from_slice(&body)?, session))
     }
 }
 
 /// After `SessionExpired` the library starts a new session, and sends the call once more.
-async fn refusal(mut response: Response, had_session: bool) -> Error {
+async fn refusal(mut response: Response, had_session: bool) -> TransportError {
     let status = response.status().as_u16();
     let is_unknown_session = had_session
         && match status {
@@ -131,7 +134,7 @@ async fn refusal(mut response: Response, had_session: bool) -> Error {
             _ => false,
         };
     if is_unknown_session {
-        Error::SessionExpired
+        TransportError::SessionExpired
     } else {
         HttpStatusError::new(status, None).into()
     }

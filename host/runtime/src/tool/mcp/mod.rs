@@ -18,15 +18,15 @@ use rmcp::{RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
 
 use self::http::HttpClient;
-use self::outcome::{mishap, value_of};
+use self::outcome::{backend_error, value_of};
 use self::process::Process;
-use self::shutdown::Stopping;
+use self::shutdown::Shutdowns;
 use super::Tool;
 use super::call::too_slow;
-use super::server::{Place, Server};
-use crate::effect::{self, Mishap};
-use crate::journal::Turn;
-use crate::tree::Node;
+use super::server::{Server, Transport};
+use crate::effect::{self, BackendError};
+use crate::journal::CallRecord;
+use crate::tree::Run;
 use crate::{Size, Timeout, lock};
 
 const MAX_LISTING_PAGES: usize = 100;
@@ -40,7 +40,7 @@ pub(super) struct Link {
     spare: Slot,
     listing: tokio::sync::OnceCell<Arc<[Value]>>,
     sessions: Mutex<Vec<Weak<Session>>>,
-    stopping: Stopping,
+    stopping: Shutdowns,
     /// Whether it has to be greeted with `initialize`, as it cannot bear `server/discover`.
     is_old: AtomicBool,
 }
@@ -65,9 +65,9 @@ enum NoSession {
 
 /// Retires a session unless its server answers. One that is stuck on a call which was given up on
 /// would fail every later call.
-struct Doubt<'a>(Option<&'a AtomicBool>);
+struct RetireOnDrop<'a>(Option<&'a AtomicBool>);
 
-impl Drop for Doubt<'_> {
+impl Drop for RetireOnDrop<'_> {
     fn drop(&mut self) {
         self.0.iter().for_each(|is_retired| is_retired.store(true, Ordering::Relaxed));
     }
@@ -90,7 +90,7 @@ impl Link {
             spare: Slot::default(),
             listing: Default::default(),
             sessions: Mutex::default(),
-            stopping: Stopping::default(),
+            stopping: Shutdowns::default(),
             is_old: false.into(),
         }
     }
@@ -119,18 +119,18 @@ impl Link {
     pub(super) async fn call(
         &self,
         session: Arc<Session>,
-        turn: &Turn,
+        record: &CallRecord,
         tool: &Tool,
         name: &str,
         arguments: Map<String, Value>,
-    ) -> Result<Value, Mishap> {
-        let node = &turn.node;
+    ) -> Result<Value, BackendError> {
+        let run = &record.run;
         let mut request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
         if tool.effect.changes_things() {
             let meta = &mut request.meta.get_or_insert_default().0.0;
-            meta.insert("lazaret/idempotency-key".to_owned(), turn.id.to_string().into());
+            meta.insert("lazaret/idempotency-key".to_owned(), record.id.to_string().into());
         }
-        let (result, died_in_company) = session.call(node, tool, request.clone()).await;
+        let (result, died_in_company) = session.call(run, tool, request.clone()).await;
         drop(session);
         if !died_in_company || tool.effect.changes_things() {
             return result;
@@ -138,9 +138,7 @@ impl Link {
         // Another call may have killed the server. A read is safe to repeat, so it need not suffer.
         let mut spare = self.spare.lock().await;
         match self.session_in(&mut spare).await {
-            Ok(alone) if effect::count(node).await.is_ok() => {
-                alone.call(node, tool, request).await.0
-            }
+            Ok(alone) if effect::count(run).await.is_ok() => alone.call(run, tool, request).await.0,
             _ => result,
         }
     }
@@ -197,7 +195,7 @@ impl Link {
         }
         let max_message = self.max_message;
         let (greeted, process) = match &self.server.place {
-            Place::Program(program) => {
+            Transport::Program(program) => {
                 let (process, stdout, stdin) =
                     Process::start(program, &self.stopping).map_err(NoSession::NotStarted)?;
                 let transport =
@@ -207,7 +205,7 @@ impl Link {
                     Some(process),
                 )
             }
-            Place::Remote { url, headers } => {
+            Transport::Remote { url, headers } => {
                 let http = headers.with_key().and_then(|headers| crate::http::client(url, headers));
                 let http = http.map_err(|error| NoSession::NotStarted(error.to_string()))?;
                 let transport = StreamableHttpClientTransport::with_client(
@@ -241,7 +239,7 @@ impl Link {
             let cause = match &error {
                 ClientInitializeError::TransportError { error, .. } => {
                     match error.error.downcast_ref() {
-                        Some(http::Error::Client(error)) => crate::http::root_cause(error),
+                        Some(http::TransportError::Client(error)) => crate::http::root_cause(error),
                         _ => excerpt(&error.error.to_string()),
                     }
                 }
@@ -263,14 +261,14 @@ impl Session {
     /// Also says whether the server died while it had other calls too.
     async fn call(
         &self,
-        node: &Node,
+        run: &Run,
         tool: &Tool,
         request: CallToolRequestParams,
-    ) -> (Result<Value, Mishap>, bool) {
+    ) -> (Result<Value, BackendError>, bool) {
         let (_counted, name) = (self.under_way.clone(), request.name.clone());
         let had_company = Arc::strong_count(&self.under_way) > 2;
         let number = self.calls_begun.fetch_add(1, Ordering::Relaxed) + 1;
-        let mut doubt = Doubt(Some(&self.is_retired));
+        let mut doubt = RetireOnDrop(Some(&self.is_retired));
         let answered =
             tokio::time::timeout(tool.timeout, self.service.call_tool_once(request)).await;
         let had_company = had_company || self.calls_begun.load(Ordering::Relaxed) != number;
@@ -281,13 +279,13 @@ impl Session {
         );
         doubt.0.take_if(|_| !has_died && answered.is_ok());
         drop(doubt);
-        let log = |text: &str| node.log(&name, &excerpt(text));
+        let log = |text: &str| run.log(&name, &excerpt(text));
         let result = match answered {
             Ok(Ok(CallToolResponse::Complete(result))) => value_of(result, log),
-            Ok(Ok(_)) => Err(Mishap::Unconfirmed(
+            Ok(Ok(_)) => Err(BackendError::Unconfirmed(
                 "its server wants input or polling, and gets neither".to_owned(),
             )),
-            Ok(Err(error)) => Err(mishap(&error, tool, self.process.is_none(), log)),
+            Ok(Err(error)) => Err(backend_error(&error, tool, self.process.is_none(), log)),
             Err(_) => Err(too_slow(tool.timeout)),
         };
         (result, has_died && had_company && self.process.is_some())

@@ -7,18 +7,18 @@ use rmcp::model::{CallToolResult, ContentBlock, ErrorCode, ResourceContents};
 use serde_json::Value;
 
 use super::http;
-use crate::effect::Mishap;
+use crate::effect::BackendError;
 use crate::tool::Tool;
 use crate::tool::call::{too_large, unreachable};
 use crate::tool::endpoint::json_or_text;
 
-pub(super) fn value_of(result: CallToolResult, log: impl Fn(&str)) -> Result<Value, Mishap> {
+pub(super) fn value_of(result: CallToolResult, log: impl Fn(&str)) -> Result<Value, BackendError> {
     let joined = |part: fn(&ContentBlock) -> Option<&str>| {
         Vec::from_iter(result.content.iter().filter_map(part)).join("\n")
     };
     if result.is_error == Some(true) {
         log(&joined(text_of));
-        return Err(Mishap::Failed("it reported an error".to_owned()));
+        return Err(BackendError::Failed("it reported an error".to_owned()));
     }
     if let Some(value) = &result.structured_content {
         return Ok(value.clone());
@@ -29,7 +29,7 @@ pub(super) fn value_of(result: CallToolResult, log: impl Fn(&str)) -> Result<Val
         }
         _ if result.content.is_empty() => Ok(Value::Null),
         (_, links) if !links.is_empty() => Ok(links.into()),
-        _ => Err(Mishap::BadResult("its result is neither text nor JSON".to_owned())),
+        _ => Err(BackendError::BadResult("its result is neither text nor JSON".to_owned())),
     }
 }
 
@@ -48,56 +48,58 @@ fn link_of(block: &ContentBlock) -> Option<&str> {
     if let ContentBlock::ResourceLink(link) = block { Some(&link.uri) } else { None }
 }
 
-pub(super) fn mishap(
+pub(super) fn backend_error(
     error: &ServiceError,
     tool: &Tool,
     is_remote: bool,
     log: impl Fn(&str),
-) -> Mishap {
+) -> BackendError {
     const NOT_TAKEN_UP: [ErrorCode; 3] =
         [ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
     match error {
         ServiceError::ResponseTooLarge { .. } => {
-            Mishap::Unconfirmed(too_large(tool.max_result_size))
+            BackendError::Unconfirmed(too_large(tool.max_result_size))
         }
         ServiceError::McpError(error) => {
             log(&error.message);
             match error.code {
                 ErrorCode::RESOURCE_NOT_FOUND => {
-                    Mishap::NotFound("its server does not have that".to_owned())
+                    BackendError::NotFound("its server does not have that".to_owned())
                 }
                 code if NOT_TAKEN_UP.contains(&code) => {
-                    Mishap::Failed("its server refused the call".to_owned())
+                    BackendError::Failed("its server refused the call".to_owned())
                 }
-                _ => Mishap::Unconfirmed("its server went wrong".to_owned()),
+                _ => BackendError::Unconfirmed("its server went wrong".to_owned()),
             }
         }
         ServiceError::TransportSend(error)
-            if let Some(mishap) = error.error.downcast_ref().and_then(of_http) =>
+            if let Some(backend_error) = error.error.downcast_ref().and_then(of_http) =>
         {
-            mishap
+            backend_error
         }
         // The client ends a stream whose event is too large, and does not say why.
         ServiceError::TransportSend(_) | ServiceError::TransportClosed if is_remote => {
             let other = too_large(tool.max_result_size);
-            Mishap::Unconfirmed(format!("the connection to its server was lost, or {other}"))
+            BackendError::Unconfirmed(format!("the connection to its server was lost, or {other}"))
         }
         ServiceError::TransportSend(_) | ServiceError::TransportClosed => {
-            Mishap::Unconfirmed("the connection to its server was lost".to_owned())
+            BackendError::Unconfirmed("the connection to its server was lost".to_owned())
         }
-        _ => Mishap::Unconfirmed("its server's answer is not MCP".to_owned()),
+        _ => BackendError::Unconfirmed("its server's answer is not MCP".to_owned()),
     }
 }
 
-fn of_http(error: &http::Error) -> Option<Mishap> {
+fn of_http(error: &http::TransportError) -> Option<BackendError> {
     match error {
-        http::Error::Client(error) if error.is_connect() => Some(unreachable("its server")),
-        http::Error::HttpStatus(error) => {
-            let cause = format!("its server answered with HTTP {}", error.status);
-            Some(Mishap::of_status(error.status, cause))
+        http::TransportError::Client(error) if error.is_connect() => {
+            Some(unreachable("its server"))
         }
-        http::Error::SessionExpired | http::Error::ReinitializationFailed(_) => {
-            Some(Mishap::Failed("its server does not know the session".to_owned()))
+        http::TransportError::HttpStatus(error) => {
+            let cause = format!("its server answered with HTTP {}", error.status);
+            Some(BackendError::of_status(error.status, cause))
+        }
+        http::TransportError::SessionExpired | http::TransportError::ReinitializationFailed(_) => {
+            Some(BackendError::Failed("its server does not know the session".to_owned()))
         }
         _ => None,
     }

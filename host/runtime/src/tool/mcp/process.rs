@@ -13,7 +13,7 @@ use lazaret_core::text::excerpt;
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-use super::shutdown::{Running, Stopping};
+use super::shutdown::{ServerProcess, Shutdowns};
 use crate::lock;
 use crate::owned::Owned;
 use crate::tool::server::Program;
@@ -22,21 +22,21 @@ const STDERR_KEPT: usize = 2_048;
 
 /// Dropping it begins to stop the server.
 pub(super) struct Process {
-    running: Mutex<Option<Running>>,
-    input: Input,
-    stopping: Stopping,
+    running: Mutex<Option<ServerProcess>>,
+    input: ServerInput,
+    stopping: Shutdowns,
     stderr: Owned<VecDeque<u8>>,
 }
 
 /// A server's standard input. It is shared, so that it can be closed while the executor is blocked.
 #[derive(Clone)]
-pub(super) struct Input(Arc<Mutex<Option<ChildStdin>>>);
+pub(super) struct ServerInput(Arc<Mutex<Option<ChildStdin>>>);
 
 impl Process {
     pub(super) fn start(
         program: &Program,
-        stopping: &Stopping,
-    ) -> Result<(Self, ChildStdout, Input), String> {
+        stopping: &Shutdowns,
+    ) -> Result<(Self, ChildStdout, ServerInput), String> {
         let shown = excerpt(&program.command);
         let path = find(program).ok_or_else(|| match program.command.contains(' ') {
             true => format!("there is no program `{shown}`; its arguments go in `args`"),
@@ -59,10 +59,10 @@ impl Process {
         let spawned =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.map_err(cannot_start)?;
-        let input = Input(Arc::new(Mutex::new(child.stdin.take())));
+        let input = ServerInput(Arc::new(Mutex::new(child.stdin.take())));
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (stdout, stderr) = pipes.ok_or_else(|| format!("`{shown}` has no pipes"))?;
-        let running = Running::new(child, &stdout, &stderr, program.stop_timeout);
+        let running = ServerProcess::new(child, &stdout, &stderr, program.stop_timeout);
         let process = Self {
             running: Mutex::new(Some(running.map_err(cannot_start)?)),
             input: input.clone(),
@@ -72,7 +72,7 @@ impl Process {
         Ok((process, stdout, input))
     }
 
-    /// Closes its input, and leaves the rest to a thread. [`Stopping`] says when that is over.
+    /// Closes its input, and leaves the rest to a thread. [`Shutdowns`] says when that is over.
     pub(super) fn stop(&self) {
         lock(&self.input.0).take();
         lock(&self.running).take().into_iter().for_each(|running| self.stopping.begin(running));
@@ -116,7 +116,7 @@ async fn tail(mut stderr: ChildStderr) -> VecDeque<u8> {
     kept
 }
 
-impl AsyncWrite for Input {
+impl AsyncWrite for ServerInput {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,

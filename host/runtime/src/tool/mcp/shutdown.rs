@@ -16,10 +16,10 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 
 /// Counts the processes of one server that are being stopped.
 #[derive(Clone, Default)]
-pub(super) struct Stopping(Arc<AtomicUsize>);
+pub(super) struct Shutdowns(Arc<AtomicUsize>);
 
 /// Dropping it kills the server's process group.
-pub(super) struct Running {
+pub(super) struct ServerProcess {
     /// It is not reaped before that, so its id cannot have passed to another process.
     child: Child,
     /// Standard output and error. If these were closed, a server that logs as it exits would die of that.
@@ -28,8 +28,8 @@ pub(super) struct Running {
     patience: Duration,
 }
 
-impl Stopping {
-    pub(super) fn begin(&self, mut running: Running) {
+impl Shutdowns {
+    pub(super) fn begin(&self, mut running: ServerProcess) {
         let count = self.0.clone();
         count.fetch_add(1, Ordering::SeqCst);
         let stop = move || {
@@ -58,7 +58,7 @@ impl Stopping {
     }
 }
 
-impl Running {
+impl ServerProcess {
     fn exits_in_time(&mut self) -> bool {
         let started = Instant::now();
         while !self.has_exited() {
@@ -72,7 +72,7 @@ impl Running {
 }
 
 #[cfg(unix)]
-impl Running {
+impl ServerProcess {
     pub(super) fn new(
         child: Child,
         stdout: &ChildStdout,
@@ -105,14 +105,14 @@ impl Running {
 }
 
 #[cfg(unix)]
-impl Drop for Running {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
         self.id().into_iter().for_each(|group| _ = kill_process_group(group, Signal::KILL));
     }
 }
 
 #[cfg(not(unix))]
-impl Running {
+impl ServerProcess {
     pub(super) fn new(
         child: Child,
         _: &ChildStdout,

@@ -4,7 +4,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use lazaret_core::purse::Cost;
+use lazaret_core::spend_limit::Cost;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -43,7 +43,7 @@ const TOO_LONG: [&str; 6] = [
 ];
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Setback {
+pub(super) struct RequestFailure {
     pub(super) cause: String,
     /// What it cost if `usage` does not say.
     pub(super) cost: Cost,
@@ -53,7 +53,7 @@ pub(super) struct Setback {
     pub(super) symptom: Option<Symptom>,
 }
 
-impl Setback {
+impl RequestFailure {
     pub(super) fn unreachable(cause: &str) -> Self {
         Self {
             cause: format!("its server cannot be reached ({cause}); check `base_url`"),
@@ -102,7 +102,7 @@ impl Setback {
         secrets: &[String],
     ) -> Self {
         let said = error.0.to_string().to_lowercase();
-        let mut setback = match error.status() {
+        let mut request_failure = match error.status() {
             Some(status) => Self::classify(status, headers, &said),
             None if mentions(&said, &SPENT_QUOTA) => Self::classify(402, headers, &said),
             None if mentions(&said, &TOO_LONG) => Self::classify(400, headers, &said),
@@ -113,10 +113,10 @@ impl Setback {
         };
         // The model may have begun to work, and that is billed.
         if ["usage", "choices", "output"].iter().any(|field| !body[field].is_null()) {
-            setback.cost = Cost::Unknown;
+            request_failure.cost = Cost::Unknown;
         }
-        setback.cause += &format!(" (HTTP 200{})", error.labels(None, secrets));
-        setback
+        request_failure.cause += &format!(" (HTTP 200{})", error.labels(None, secrets));
+        request_failure
     }
 
     pub(super) fn of_status(
@@ -126,9 +126,10 @@ impl Setback {
         secrets: &[String],
     ) -> Self {
         let said = error.0.to_string().to_lowercase();
-        let mut setback = Self::classify(error.meant_by(status), headers, &said);
-        setback.cause += &format!(" (HTTP {status}{})", error.labels(Some(status), secrets));
-        setback
+        let mut request_failure = Self::classify(error.meant_by(status), headers, &said);
+        request_failure.cause +=
+            &format!(" (HTTP {status}{})", error.labels(Some(status), secrets));
+        request_failure
     }
 
     fn classify(code: u16, headers: &HeaderMap, said: &str) -> Self {
@@ -237,7 +238,7 @@ mod tests {
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
             .collect();
-        Setback::classify(status, &headers, "").retry
+        RequestFailure::classify(status, &headers, "").retry
     }
 
     #[test]

@@ -7,31 +7,31 @@ use std::sync::Arc;
 
 use lazaret_core::ledger::{Call, Drawn};
 use lazaret_core::outcome::Failure;
-use lazaret_core::purse::Cost;
+use lazaret_core::spend_limit::Cost;
 
-use super::funds::Hold;
-use super::{Node, Tree};
+use super::funds::MoneyReservation;
+use super::{Run, Tree};
 use crate::{Usd, lock};
 
 const PRICED_UNITS: u128 = 1_000_000_000;
 
 /// Dropping it without [`put_back`](Self::put_back) counts all of it as burnt.
-pub(crate) struct Tank {
+pub(crate) struct FuelLease {
     tree: Arc<Tree>,
     drawn: Option<Drawn>,
     /// Where fuel has a price.
-    paid: Option<(Hold, Usd)>,
+    paid: Option<(MoneyReservation, Usd)>,
     unburnt: u64,
     /// Whether it was the money, and not the fuel, that set its size.
     pub(crate) is_all_that_money_buys: bool,
 }
 
-impl Tank {
-    pub(crate) async fn fill(node: &Node) -> Result<Self, Failure> {
-        let (account, tree) = (&node.account, node.tree().clone());
+impl FuelLease {
+    pub(crate) async fn fill(run: &Run) -> Result<Self, Failure> {
+        let (account, tree) = (&run.account, run.tree().clone());
         let left = lock(&tree.ledger).fuel_left(account.id);
         // A program can start a child at any moment, and fuel cannot be taken from a running guest.
-        let wanted = if node.grant.delegates() { left / 2 } else { left };
+        let wanted = if run.grant.delegates() { left / 2 } else { left };
         let paid = match tree.runtime().config().fuel_price.filter(|price| price.0 > 0) {
             None => None,
             Some(price) => {
@@ -47,14 +47,14 @@ impl Tank {
     }
 
     /// Counts fuel that a run had burnt before its tree was resumed.
-    pub(crate) async fn burn(node: &Node, mut fuel: u64) {
+    pub(crate) async fn burn(run: &Run, mut fuel: u64) {
         while fuel > 0
-            && let Ok(tank) = Self::fill(node).await
-            && tank.fuel() > 0
+            && let Ok(fuel_lease) = Self::fill(run).await
+            && fuel_lease.fuel() > 0
         {
-            let (held, burnt) = (tank.fuel(), fuel.min(tank.fuel()));
+            let (held, burnt) = (fuel_lease.fuel(), fuel.min(fuel_lease.fuel()));
             fuel -= burnt;
-            tank.put_back(held - burnt);
+            fuel_lease.put_back(held - burnt);
         }
     }
 
@@ -67,7 +67,7 @@ impl Tank {
     }
 }
 
-impl Drop for Tank {
+impl Drop for FuelLease {
     fn drop(&mut self) {
         if let Some((hold, price)) = self.paid.take() {
             hold.settle(Cost::Known(cost(self.fuel().saturating_sub(self.unburnt), price)));

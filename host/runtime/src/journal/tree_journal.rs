@@ -5,31 +5,31 @@ use std::sync::{Arc, Mutex};
 
 use super::claim::Claim;
 use super::page::Page;
-use super::writer::{Commit, Sender};
-use super::{CallId, Event, Past, Recording, Writer};
-use crate::tree::{Node, Tree};
+use super::writer::{Commit, TreeQueueState};
+use super::{CallId, Event, History, Recording, Writer};
+use crate::tree::{Run, Tree};
 use crate::{Caveat, Error, Failure, RunId, lock};
 
-pub(crate) struct Trail {
+pub(crate) struct TreeJournal {
     tree: RunId,
     /// Without one, the sender's `loss` says why.
     writer: Option<Arc<Writer>>,
-    sender: Arc<Sender>,
+    sender: Arc<TreeQueueState>,
     pub(super) writes_in_doubt: Mutex<BTreeSet<CallId>>,
     pub(crate) recording: Option<Box<Recording>>,
 }
 
 /// What a page must outlive before its tree goes on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Outlive {
+pub(super) enum Durability {
     /// A kill, if the tree is recorded or the audit is required. Any other tree does not wait.
     Kill,
     PowerCut,
 }
 
-impl Trail {
+impl TreeJournal {
     pub(crate) fn new(tree: RunId, writer: &Result<Arc<Writer>, Error>) -> Self {
-        let sender = Arc::<Sender>::default();
+        let sender = Arc::<TreeQueueState>::default();
         let writer = writer
             .as_ref()
             .inspect_err(|error| _ = sender.loss.set((*error).clone()))
@@ -39,15 +39,15 @@ impl Trail {
     }
 
     /// The same trail, keeping content too. A resumed tree has a past.
-    pub(crate) fn recorded(mut self, past: Option<Arc<Past>>) -> Self {
+    pub(crate) fn recorded(mut self, history: Option<Arc<History>>) -> Self {
         let Some(writer) = &self.writer else { return self };
-        let fresh = || Past::none(Claim::on(&writer.path, self.tree)?).map(Arc::new);
-        match past.map_or_else(fresh, Ok) {
-            Ok(past) => {
-                _ = self.sender.claim.set(past.clone());
-                self.recording = Some(Box::new(Recording::new(past)));
+        let fresh = || History::none(Claim::on(&writer.path, self.tree)?).map(Arc::new);
+        match history.map_or_else(fresh, Ok) {
+            Ok(history) => {
+                _ = self.sender.claim.set(history.clone());
+                self.recording = Some(Box::new(Recording::new(history)));
             }
-            Err(trouble) => _ = self.sender.loss.set(trouble.about(&writer.path)),
+            Err(error) => _ = self.sender.loss.set(error.about(&writer.path)),
         }
         self
     }
@@ -96,37 +96,43 @@ impl Trail {
 
 impl Tree {
     /// Adds a page and waits for it, with the clock stopped. If this fails, the page stays queued.
-    pub(super) async fn store(&self, page: Page, outlive: Outlive) -> Result<(), Error> {
-        self.commit(page, outlive, false).await
+    pub(super) async fn store(&self, page: Page, durability: Durability) -> Result<(), Error> {
+        self.commit(page, durability, false).await
     }
 
     /// Like [`store`](Self::store), for the tree's first page. If this fails, nothing of the tree is
     /// ever written, so that nobody can resume a run whose caller was told that it did not start.
-    pub(super) async fn store_start(&self, page: Page, outlive: Outlive) -> Result<(), Error> {
-        self.commit(page, outlive, true).await
+    pub(super) async fn store_start(
+        &self,
+        page: Page,
+        durability: Durability,
+    ) -> Result<(), Error> {
+        self.commit(page, durability, true).await
     }
 
     async fn commit(
         &self,
         page: Page,
-        outlive: Outlive,
+        durability: Durability,
         is_now_or_never: bool,
     ) -> Result<(), Error> {
-        let Some(trail) = &self.trail else { return Ok(()) };
-        let needs_the_disk = outlive == Outlive::PowerCut;
-        if !needs_the_disk && trail.recording.is_none() && !self.runtime().config().requires_audit {
-            trail.add(page);
+        let Some(journal) = &self.journal else { return Ok(()) };
+        let needs_the_disk = durability == Durability::PowerCut;
+        if !needs_the_disk && journal.recording.is_none() && !self.runtime().config().requires_audit
+        {
+            journal.add(page);
             return Ok(());
         }
-        let Some(writer) = &trail.writer else { return trail.check() };
-        let commit = writer.commit(page, &trail.sender, Commit { needs_the_disk, is_now_or_never });
+        let Some(writer) = &journal.writer else { return journal.check() };
+        let commit =
+            writer.commit(page, &journal.sender, Commit { needs_the_disk, is_now_or_never });
         Box::pin(self.clock.stopped_for(commit)).await
     }
 }
 
-impl Node {
+impl Run {
     pub(crate) fn audit<'a>(&self, event: impl FnOnce() -> Event<'a>) {
-        self.jot(|page| page.audit(self.id, &event()));
+        self.append(|page| page.audit(self.id, &event()));
     }
 
     /// For a call that was refused before it got a number.
@@ -136,9 +142,9 @@ impl Node {
     }
 
     /// Adds a page, if there is a journal.
-    pub(crate) fn jot(&self, fill: impl FnOnce(Page) -> Page) {
-        if let Some(trail) = &self.tree().trail {
-            trail.add(fill(trail.page()));
+    pub(crate) fn append(&self, fill: impl FnOnce(Page) -> Page) {
+        if let Some(journal) = &self.tree().journal {
+            journal.add(fill(journal.page()));
         }
     }
 
@@ -147,7 +153,7 @@ impl Node {
     }
 
     /// What an earlier process recorded of this tree. It is empty unless the tree was resumed.
-    pub(crate) fn past(&self) -> Option<&Past> {
-        self.recording().map(|recording| &*recording.past)
+    pub(crate) fn history(&self) -> Option<&History> {
+        self.recording().map(|recording| &*recording.history)
     }
 }

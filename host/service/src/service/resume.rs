@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use lazaret::Spend;
 use lazaret::front::Outage;
-use lazaret::journal::{CallId, Standing, Waiting};
+use lazaret::journal::{CallId, TreeStatus, Waiting};
 
 use super::live::End;
 use super::{Live, Service};
@@ -20,7 +20,7 @@ pub(super) enum Resumption {
 }
 
 impl Service {
-    pub(super) fn owner(&self, standing: &Standing) -> Option<&Arc<Tenant>> {
+    pub(super) fn owner(&self, standing: &TreeStatus) -> Option<&Arc<Tenant>> {
         self.tenants.iter().find(|tenant| standing.caller.as_ref() == Some(&tenant.name))
     }
 
@@ -28,7 +28,7 @@ impl Service {
     pub(crate) async fn approvals(
         &self,
         approver: &Tenant,
-    ) -> Result<Vec<(Waiting, Standing)>, Refusal> {
+    ) -> Result<Vec<(Waiting, TreeStatus)>, Refusal> {
         if approver.approves.is_empty() {
             return Err(Kind::Forbidden
                 .because("approving is a right of its own; a token gets it with `approves`"));
@@ -73,7 +73,7 @@ impl Service {
     pub(super) fn resume(
         self: &Arc<Self>,
         owner: &Arc<Tenant>,
-        standing: &Standing,
+        standing: &TreeStatus,
         why: Resumption,
     ) -> Result<Arc<Live>, Refusal> {
         let mut live = Live::new(standing.run, owner, &standing.agent, true);
@@ -93,10 +93,10 @@ impl Service {
         };
         self.launch(live, move |service, live| async move {
             let (runtime, narrowing) = (service.runtime().clone(), live.tenant.narrowing.clone());
-            let resume = |order| {
-                async move { runtime.resume_ordered(order, answer, narrowing).await }.boxed()
+            let resume = |ticket| {
+                async move { runtime.resume_with_ticket(ticket, answer, narrowing).await }.boxed()
             };
-            let resumed = service.under_order(&live, Vec::new(), probes.as_ref(), resume).await;
+            let resumed = service.with_ticket(&live, Vec::new(), probes.as_ref(), resume).await;
             let refusal = |error: &lazaret::Error| {
                 let cause = service.runtime().without_config_path(error);
                 Kind::Conflict.because(format_args!("the run cannot go on: {cause}"))

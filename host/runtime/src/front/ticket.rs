@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use futures_util::future::BoxFuture;
 use lazaret_core::ledger::Call;
-use lazaret_core::purse::{Cost, Purse};
+use lazaret_core::spend_limit::{Cost, SpendLimit};
 use tokio_util::sync::CancellationToken;
 
 use crate::children::Record;
-use crate::tree::{Node, Tree};
+use crate::tree::{Run, Tree};
 use crate::{Code, Failure, RunId, Spend, lock};
 
 /// The front end's say in a run. A step that it refuses is not taken.
@@ -18,11 +18,11 @@ pub trait Overseer: Send + Sync {
     /// The run is in the journal, and has done nothing yet. Its clock waits for this.
     fn take_turn(&self) -> BoxFuture<'_, ()>;
 
-    /// A call is about to be made. It is counted in `order` already, at its `worst_case`.
+    /// A call is about to be made. It is counted in `ticket` already, at its `worst_case`.
     /// These come one at a time.
     fn before_call<'a>(
         &'a self,
-        order: &'a Order,
+        ticket: &'a RunTicket,
         worst_case: u64,
     ) -> BoxFuture<'a, Result<(), Failure>>;
 
@@ -31,7 +31,7 @@ pub trait Overseer: Send + Sync {
 }
 
 /// A run as its front end holds it, before it starts and after.
-pub struct Order {
+pub struct RunTicket {
     /// The id that the run gets.
     pub id: RunId,
     /// Who asked, for the audit.
@@ -45,10 +45,10 @@ pub struct Order {
     /// It was let in during an outage to find out whether that is over, and does not wait for its end.
     pub is_probe: bool,
     overseer: Arc<dyn Overseer>,
-    purse: Mutex<Purse>,
+    spend_limit: Mutex<SpendLimit>,
     reserving: tokio::sync::Mutex<()>,
     tree: OnceLock<Weak<Tree>>,
-    root: OnceLock<Weak<Node>>,
+    root: OnceLock<Weak<Run>>,
 }
 
 /// How far a run has got. It holds no content.
@@ -62,7 +62,7 @@ pub struct Progress {
     pub children_ended: u64,
 }
 
-impl Order {
+impl RunTicket {
     /// An order from nobody in particular.
     pub fn new(id: RunId, overseer: Arc<dyn Overseer>) -> Self {
         Self {
@@ -73,7 +73,7 @@ impl Order {
             cancellation: CancellationToken::new(),
             is_probe: false,
             overseer,
-            purse: Mutex::default(),
+            spend_limit: Mutex::default(),
             reserving: Default::default(),
             tree: OnceLock::new(),
             root: OnceLock::new(),
@@ -81,8 +81,8 @@ impl Order {
     }
 
     /// What has been spent and reserved under this order alone.
-    pub fn purse(&self) -> Purse {
-        lock(&self.purse).clone()
+    pub fn spend_limit(&self) -> SpendLimit {
+        lock(&self.spend_limit).clone()
     }
 
     /// It is all zero unless the run is under way.
@@ -110,13 +110,13 @@ impl Order {
             return Ok(());
         }
         let _alone = self.reserving.lock().await;
-        lock(&self.purse).hold(worst_case);
+        lock(&self.spend_limit).hold(worst_case);
         *is_held = true;
         self.overseer.before_call(self, worst_case).await
     }
 
     pub(crate) fn settle(&self, worst_case: u64, cost: Cost) {
-        lock(&self.purse).settle(worst_case, cost);
+        lock(&self.spend_limit).settle(worst_case, cost);
     }
 
     pub(crate) fn attach(&self, tree: &Arc<Tree>) {
@@ -126,9 +126,9 @@ impl Order {
 
 impl Tree {
     pub(crate) async fn take_turn(&self) -> Result<(), Failure> {
-        let Some(order) = &self.order else { return Ok(()) };
+        let Some(ticket) = &self.ticket else { return Ok(()) };
         self.unless_cancelled(async {
-            self.clock.stopped_for(order.overseer.take_turn()).await;
+            self.clock.stopped_for(ticket.overseer.take_turn()).await;
             Ok(())
         })
         .await
@@ -139,39 +139,39 @@ impl Tree {
         &self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let Some(order) = &self.order else { return work.await };
+        let Some(ticket) = &self.ticket else { return work.await };
         tokio::select! {
             biased;
-            () = order.cancellation.cancelled() => Err(Failure::new(Code::Cancelled, "it was cancelled")),
+            () = ticket.cancellation.cancelled() => Err(Failure::new(Code::Cancelled, "it was cancelled")),
             done = work => done,
         }
     }
 
     /// Does the root's work. A cancellation stops the root, which sees its writes through.
-    pub(crate) async fn overseen<T>(&self, root: &Arc<Node>, work: impl Future<Output = T>) -> T {
-        let Some(order) = &self.order else { return work.await };
-        _ = order.root.set(Arc::downgrade(root));
+    pub(crate) async fn overseen<T>(&self, root: &Arc<Run>, work: impl Future<Output = T>) -> T {
+        let Some(ticket) = &self.ticket else { return work.await };
+        _ = ticket.root.set(Arc::downgrade(root));
         let mut work = pin!(work);
         tokio::select! {
             biased;
-            () = order.cancellation.cancelled() => root.cancel(),
+            () = ticket.cancellation.cancelled() => root.cancel(),
             done = &mut work => return done,
         }
         work.await
     }
 
-    pub(crate) fn was_called_off(&self, failure: &Failure) -> bool {
-        let is_cancelled = |order: &Arc<Order>| order.cancellation.is_cancelled();
-        failure.code == Code::Cancelled && self.order.as_ref().is_some_and(is_cancelled)
+    pub(crate) fn was_cancelled_by_caller(&self, failure: &Failure) -> bool {
+        let is_cancelled = |ticket: &Arc<RunTicket>| ticket.cancellation.is_cancelled();
+        failure.code == Code::Cancelled && self.ticket.as_ref().is_some_and(is_cancelled)
     }
 
     pub(crate) async fn clear_write(&self, target: &str) -> Result<(), Failure> {
-        let Some(order) = &self.order else { return Ok(()) };
-        order.overseer.before_write(target).await
+        let Some(ticket) = &self.ticket else { return Ok(()) };
+        ticket.overseer.before_write(target).await
     }
 }
 
-impl fmt::Debug for Order {
+impl fmt::Debug for RunTicket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Order").field("id", &self.id).finish_non_exhaustive()
     }

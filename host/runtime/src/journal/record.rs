@@ -13,11 +13,11 @@ use serde_json::Value;
 use tokio::sync::OwnedRwLockReadGuard;
 
 use super::Event;
-use super::kept::{Amounts, Call, State};
 use super::page::Page;
-use super::trail::Outlive;
-use crate::effect::{Stop, unrecorded_write};
-use crate::tree::Node;
+use super::rows::{Amounts, CallRow, CallState};
+use super::tree_journal::Durability;
+use crate::effect::{CallError, unrecorded_write};
+use crate::tree::Run;
 use crate::{Code, Error, Failure, RunId, Sha, lock};
 
 /// One call of one run, written `RUN.NUMBER`. It stays the same across a resume, and is the
@@ -28,8 +28,8 @@ pub struct CallId {
     number: u64,
 }
 
-pub(crate) struct Turn {
-    pub(crate) node: Arc<Node>,
+pub(crate) struct CallRecord {
+    pub(crate) run: Arc<Run>,
     pub(crate) id: CallId,
     /// As a capability, such as `tool:refund`.
     pub(crate) target: String,
@@ -40,11 +40,11 @@ pub(crate) struct Turn {
     request_sha256: Sha,
     /// Of what the tool gets, which has its handles opened.
     arguments_sha256: OnceLock<Sha>,
-    progress: Mutex<Progress>,
+    progress: Mutex<CallProgress>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct CallProgress {
     amounts: Amounts,
     bytes: u64,
     is_recalled: bool,
@@ -53,23 +53,23 @@ struct Progress {
     _under_way: Option<OwnedRwLockReadGuard<()>>,
 }
 
-impl Turn {
+impl CallRecord {
     pub(crate) fn new(
-        node: &Arc<Node>,
+        run: &Arc<Run>,
         id: CallId,
         target: String,
         effect: Option<Effect>,
         arguments: &[&[u8]],
     ) -> Self {
-        let request_sha256 = node.recording().map(|_| Sha::of(arguments)).unwrap_or_default();
+        let request_sha256 = run.recording().map(|_| Sha::of(arguments)).unwrap_or_default();
         Self {
-            node: node.clone(),
+            run: run.clone(),
             id,
             target,
             effect,
             write_attempt: effect
                 .filter(|effect| effect.changes_things())
-                .map(|_| node.tree().begin_write_attempt()),
+                .map(|_| run.tree().begin_write_attempt()),
             request_sha256,
             arguments_sha256: OnceLock::new(),
             progress: Mutex::default(),
@@ -78,23 +78,23 @@ impl Turn {
 
     /// What it came to in an earlier process, if it was finished then. A write that the operator
     /// settled may have no result.
-    pub(crate) fn recalled(&self) -> Result<Option<Option<&Value>>, Stop> {
-        let call = self.node.past().and_then(|past| past.rows.calls.get(&self.id.key()));
-        let Some(call) = call.filter(|call| !matches!(call.state, State::Unmade)) else {
+    pub(crate) fn recalled(&self) -> Result<Option<Option<&Value>>, CallError> {
+        let call = self.run.history().and_then(|history| history.rows.calls.get(&self.id.key()));
+        let Some(call) = call.filter(|call| !matches!(call.state, CallState::Unmade)) else {
             return Ok(None);
         };
         lock(&self.progress).is_recalled = true;
         let is_same = call.target == self.target && call.request_sha256 == self.request_sha256;
         match &call.state {
-            State::Answered(result) if is_same => Ok(Some(Some(result))),
-            State::Made if is_same => Ok(Some(None)),
-            State::Failed(told) if is_same => Err(told.clone().into()),
-            _ => Err(self.node.diverge("makes another call than it did").into()),
+            CallState::Answered(result) if is_same => Ok(Some(Some(result))),
+            CallState::Made if is_same => Ok(Some(None)),
+            CallState::Failed(told) if is_same => Err(told.clone().into()),
+            _ => Err(self.run.diverge("makes another call than it did").into()),
         }
     }
 
     pub(crate) fn would_send<T: Serialize>(&self, arguments: impl FnOnce() -> T) {
-        if self.node.tree().trail.is_some() {
+        if self.run.tree().journal.is_some() {
             self.arguments_sha256.get_or_init(|| Sha::of_json(&arguments()));
         }
     }
@@ -112,9 +112,9 @@ impl Turn {
     }
 
     /// Passes just before the call is counted and made. It waits while the tree is being suspended.
-    pub(crate) async fn go_live(&self) -> Result<(), Failure> {
-        let under_way = match self.node.recording().filter(|_| self.node.is_repeatable()) {
-            Some(recording) => Some(self.node.within(recording.admit_call()).await??),
+    pub(crate) async fn begin(&self) -> Result<(), Failure> {
+        let under_way = match self.run.recording().filter(|_| self.run.is_repeatable()) {
+            Some(recording) => Some(self.run.within(recording.admit_call()).await??),
             None => None,
         };
         let mut progress = lock(&self.progress);
@@ -124,44 +124,51 @@ impl Turn {
 
     /// Puts the intent to write on the disk. Unless that works, the write is not made.
     pub(crate) async fn begin_write(&self) -> Result<(), Failure> {
-        let Some(trail) = &self.node.tree().trail else { return Ok(()) };
+        let Some(journal) = &self.run.tree().journal else { return Ok(()) };
         let (call, target, arguments_sha256) = (self.id, &*self.target, self.arguments_sha256());
         lock(&self.progress).is_writing = true;
-        lock(&trail.writes_in_doubt).insert(call);
-        let page =
-            trail.page().audit(self.node.id, &Event::WriteBegan { call, target, arguments_sha256 });
-        let page = self.keep(page, || State::Begun);
-        self.node.tree().store(page, Outlive::PowerCut).await.map_err(unrecorded_write)
+        lock(&journal.writes_in_doubt).insert(call);
+        let page = journal
+            .page()
+            .audit(self.run.id, &Event::WriteBegan { call, target, arguments_sha256 });
+        let page = self.put_row(page, || CallState::Begun);
+        self.run.tree().store(page, Durability::PowerCut).await.map_err(unrecorded_write)
     }
 
-    pub(crate) async fn end<T>(self, done: &Result<T, Stop>, as_json: impl FnOnce(&T) -> Value) {
+    pub(crate) async fn end<T>(
+        self,
+        done: &Result<T, CallError>,
+        as_json: impl FnOnce(&T) -> Value,
+    ) {
         if let Some(attempt) = self.write_attempt {
-            self.node.tree().end_write_attempt(attempt, &self.target, done.as_ref().err());
+            self.run.tree().end_write_attempt(attempt, &self.target, done.as_ref().err());
         }
-        let Some(trail) =
-            self.node.tree().trail.as_ref().filter(|_| !lock(&self.progress).is_recalled)
+        let Some(journal) =
+            self.run.tree().journal.as_ref().filter(|_| !lock(&self.progress).is_recalled)
         else {
             return;
         };
-        let failure = done.as_ref().err().map(Stop::failure);
-        let page = self.audit(trail.page(), failure.as_ref());
+        let failure = done.as_ref().err().map(CallError::failure);
+        let page = self.audit(journal.page(), failure.as_ref());
         let page = match done {
-            Ok(result) => self.keep(page, || State::Answered(as_json(result))),
-            Err(Stop::Told(told)) => self.keep(page, || State::Failed(told.clone())),
-            Err(Stop::Fatal(failure)) if failure.code == Code::OutcomeUnknown => {
-                return trail.add(page);
+            Ok(result) => self.put_row(page, || CallState::Answered(as_json(result))),
+            Err(CallError::Recoverable(told)) => {
+                self.put_row(page, || CallState::Failed(told.clone()))
             }
-            Err(Stop::Fatal(_)) => self.keep(page, || State::Unmade),
+            Err(CallError::Fatal(failure)) if failure.code == Code::OutcomeUnknown => {
+                return journal.add(page);
+            }
+            Err(CallError::Fatal(_)) => self.put_row(page, || CallState::Unmade),
         };
-        lock(&trail.writes_in_doubt).remove(&self.id);
+        lock(&journal.writes_in_doubt).remove(&self.id);
         // If this is lost, so is the tree's next intent, and that refuses its call.
-        _ = self.node.tree().store(page, Outlive::Kill).await;
+        _ = self.run.tree().store(page, Durability::Kill).await;
     }
 
-    fn keep(&self, page: Page, state: impl FnOnce() -> State) -> Page {
-        page.keep(self.id.run, self.id.number, || {
+    fn put_row(&self, page: Page, state: impl FnOnce() -> CallState) -> Page {
+        page.put_row(self.id.run, self.id.number, || {
             let progress = lock(&self.progress);
-            Call {
+            CallRow {
                 target: self.target.clone(),
                 request_sha256: self.request_sha256,
                 amounts: progress.amounts.clone(),
@@ -192,24 +199,24 @@ impl Turn {
             }
             (None, _) => return page,
         };
-        page.audit(self.node.id, &event)
+        page.audit(self.run.id, &event)
     }
 }
 
-impl Drop for Turn {
+impl Drop for CallRecord {
     fn drop(&mut self) {
-        let Progress { is_live, is_writing, .. } = *lock(&self.progress);
+        let CallProgress { is_live, is_writing, .. } = *lock(&self.progress);
         if is_live {
             let code = if is_writing { Code::OutcomeUnknown } else { Code::Cancelled };
-            self.node.jot(|page| self.audit(page, Some(&Failure::new(code, ""))));
+            self.run.append(|page| self.audit(page, Some(&Failure::new(code, ""))));
         }
-        if let Some(recording) = self.node.recording() {
-            recording.no_longer_owes(self.id);
+        if let Some(recording) = self.run.recording() {
+            recording.finish_approved_call(self.id);
         }
     }
 }
 
-impl Node {
+impl Run {
     /// It is taken while the guest waits, and so in the guest's order, even for a call that is refused.
     pub(crate) fn next_call(&self) -> CallId {
         let mut state = self.state();

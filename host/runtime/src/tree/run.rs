@@ -14,15 +14,15 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Account, Denial, Share, Step, Tree, Verdict, Way};
+use super::{Account, Allowance, Denial, Step, Tree, Verdict, Way};
 use crate::admission::Grant;
 use crate::children::Findings;
-use crate::document::Held;
+use crate::document::SharedDocument;
 use crate::journal::Recording;
-use crate::sealed::Vault;
+use crate::sealed::HandleTable;
 use crate::{LogLine, RunId, Sha, lock};
 
-pub(crate) struct Node {
+pub(crate) struct Run {
     pub(crate) id: RunId,
     pub(crate) grant: Arc<Grant>,
     pub(crate) account: Account,
@@ -31,18 +31,18 @@ pub(crate) struct Node {
     pub(crate) started: SystemTime,
     /// `None` for a root.
     pub(crate) origin: Option<Box<Origin>>,
-    pub(crate) vault: Mutex<Vault>,
+    pub(crate) handles: Mutex<HandleTable>,
     /// How many documents it started with. Any later one is a tool's result.
     pub(crate) documents_given: usize,
     /// A child of the parent's token, so that stopping flows down and never sideways.
     token: CancellationToken,
-    state: Mutex<State>,
+    state: Mutex<LiveState>,
     changed: Notify,
 }
 
 /// How a child came about.
 pub(crate) struct Origin {
-    pub(crate) parent: Weak<Node>,
+    pub(crate) parent: Weak<Run>,
     pub(crate) parent_id: RunId,
     pub(crate) member: Member,
     pub(crate) depth: u32,
@@ -57,15 +57,15 @@ pub(crate) struct Origin {
 }
 
 #[derive(Default)]
-pub(crate) struct State {
-    pub(crate) documents: Vec<Arc<Held>>,
+pub(crate) struct LiveState {
+    pub(crate) documents: Vec<Arc<SharedDocument>>,
     /// Of all that it has read.
     pub(crate) provenance: Provenance,
     /// Of the text that it put in its output unread.
     pub(crate) passed_on: Provenance,
     /// What a supervisor's output is made of, unless a schema says what that is.
     pub(crate) findings: Option<Arc<Findings>>,
-    pub(crate) children: Vec<Arc<Node>>,
+    pub(crate) children: Vec<Arc<Run>>,
     pub(crate) transcript: Vec<Step>,
     pub(crate) denials: Vec<Denial>,
     /// These count from its start, and are what the journal knows each such thing by.
@@ -81,38 +81,38 @@ pub(crate) struct State {
     is_closed: bool,
     stopped_by: Option<Failure>,
     unconfirmed_write: Option<Failure>,
-    duties: usize,
-    required_duties: usize,
+    work_count: usize,
+    required_work_count: usize,
 }
 
 /// What a run holds when it starts.
 #[derive(Default)]
-pub(crate) struct Start {
-    pub(crate) documents: Vec<Arc<Held>>,
-    pub(crate) handles: Vault,
+pub(crate) struct RunStart {
+    pub(crate) documents: Vec<Arc<SharedDocument>>,
+    pub(crate) handles: HandleTable,
     /// Of its input, and of whoever wrote that.
     pub(crate) provenance: Provenance,
 }
 
 /// A child or a call that is under way. Its run does not end before this is dropped.
-pub(crate) struct Duty {
-    node: Arc<Node>,
+pub(crate) struct WorkGuard {
+    run: Arc<Run>,
     is_required: bool,
 }
 
-impl Node {
+impl Run {
     /// A run with no parent: the input's agent, or one of its readers.
     pub(crate) fn root(
         tree: &Arc<Tree>,
         grant: &Arc<Grant>,
-        share: Share,
-        documents: Vec<Arc<Held>>,
+        share: Allowance,
+        documents: Vec<Arc<SharedDocument>>,
     ) -> Result<Arc<Self>, Failure> {
         let limits = &grant.limits;
         let budget = Budget { fuel: share.fuel(tree).min(limits.fuel.0), ..limits.into() };
         let account = Account::open(tree, Ledger::ROOT, budget)?;
         let (until, start) =
-            (share.until.min(limits.timeout.0), Start { documents, ..Start::default() });
+            (share.until.min(limits.timeout.0), RunStart { documents, ..RunStart::default() });
         Ok(Arc::new(Self::new(tree.id, grant.clone(), account, until, start)))
     }
 
@@ -123,7 +123,7 @@ impl Node {
         grant: Grant,
         account: Account,
         until: Duration,
-        start: Start,
+        start: RunStart,
     ) -> Arc<Self> {
         let mut child = Self::new(id, Arc::new(grant), account, until.min(self.until), start);
         child.origin = Some(Box::new(origin));
@@ -131,19 +131,19 @@ impl Node {
         if child.recalled_end().is_none() {
             child.token = self.token.child_token();
         }
-        child.take_up_past();
+        child.restore_from_history();
         Arc::new(child)
     }
 
     /// Gives a resumed run its spend, and the denials that it had been sent.
-    pub(crate) fn take_up_past(&self) {
-        if let Some(order) = self.tree().order.as_ref().filter(|_| self.origin.is_none()) {
-            lock(&self.tree().ledger).carry(self.account.id, order.carried);
+    pub(crate) fn restore_from_history(&self) {
+        if let Some(ticket) = self.tree().ticket.as_ref().filter(|_| self.origin.is_none()) {
+            lock(&self.tree().ledger).carry(self.account.id, ticket.carried);
         }
-        if let Some(past) = self.past() {
-            lock(&self.tree().ledger).carry(self.account.id, past.rows.spend(self.id));
+        if let Some(history) = self.history() {
+            lock(&self.tree().ledger).carry(self.account.id, history.rows.spend(self.id));
             let mut state = self.state();
-            state.denials = past.rows.denials_for(self.id);
+            state.denials = history.rows.denials_for(self.id);
             state.denials_queued = state.denials.len() as u64;
         }
     }
@@ -152,10 +152,16 @@ impl Node {
         self.origin.as_ref().is_none_or(|origin| origin.is_repeatable)
     }
 
-    fn new(id: RunId, grant: Arc<Grant>, account: Account, until: Duration, start: Start) -> Self {
-        let Start { documents, mut handles, mut provenance } = start;
+    fn new(
+        id: RunId,
+        grant: Arc<Grant>,
+        account: Account,
+        until: Duration,
+        start: RunStart,
+    ) -> Self {
+        let RunStart { documents, mut handles, mut provenance } = start;
         if let Some(recording) = account.tree.recording() {
-            handles.derive_from(Sha::of(&[&recording.past.seed.0, &id.bytes()]));
+            handles.derive_from(Sha::of(&[&recording.history.seed.0, &id.bytes()]));
         }
         if grant.definition.content() != Content::Sealed {
             documents.iter().for_each(|held| provenance.absorb(&held.provenance));
@@ -168,10 +174,10 @@ impl Node {
             until,
             started: SystemTime::now(),
             origin: None,
-            vault: Mutex::new(handles),
+            handles: Mutex::new(handles),
             documents_given: documents.len(),
             token: CancellationToken::new(),
-            state: Mutex::new(State { documents, provenance, ..State::default() }),
+            state: Mutex::new(LiveState { documents, provenance, ..LiveState::default() }),
             changed: Notify::new(),
         }
     }
@@ -181,7 +187,7 @@ impl Node {
     }
 
     /// Never take a parent's while holding its child's.
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, LiveState> {
         lock(&self.state)
     }
 
@@ -212,7 +218,7 @@ impl Node {
 
     /// This run, and then its ancestors.
     pub(crate) fn lineage(self: &Arc<Self>) -> impl Iterator<Item = Arc<Self>> {
-        std::iter::successors(Some(self.clone()), |node| node.origin.as_ref()?.parent.upgrade())
+        std::iter::successors(Some(self.clone()), |run| run.origin.as_ref()?.parent.upgrade())
     }
 
     /// Adds to its transcript, if the operator keeps them or the tree is recorded.
@@ -223,7 +229,7 @@ impl Node {
         }
         let (step, mut state) = (step(), self.state());
         for line in self.recording().into_iter().flat_map(|_| step.lines()) {
-            self.jot(|page| page.keep(self.id, state.lines, || line));
+            self.append(|page| page.put_row(self.id, state.lines, || line));
             state.lines += 1;
         }
         state.transcript.extend(is_kept.then_some(step));
@@ -251,10 +257,10 @@ impl Node {
     }
 
     /// Stops this run, and settles how it and every ancestor will end.
-    pub(crate) fn lose_track_of_write(self: &Arc<Self>, failure: &Failure) {
+    pub(crate) fn mark_write_unconfirmed(self: &Arc<Self>, failure: &Failure) {
         self.recording().into_iter().for_each(Recording::interrupt);
-        for node in self.lineage() {
-            node.state().unconfirmed_write.get_or_insert_with(|| failure.clone());
+        for run in self.lineage() {
+            run.state().unconfirmed_write.get_or_insert_with(|| failure.clone());
         }
         self.stop(failure.clone());
     }
@@ -264,17 +270,17 @@ impl Node {
     }
 
     /// Why this run may do nothing more, if that is so.
-    pub(crate) fn may_go_on(&self) -> Result<(), Failure> {
+    pub(crate) fn check_running(&self) -> Result<(), Failure> {
         self.check(&self.state())
     }
 
     /// The same, counting a deadline that has passed and not yet stopped it.
-    pub(crate) fn may_go_on_in_time(&self) -> Result<(), Failure> {
-        self.may_go_on()?;
+    pub(crate) fn check_running_in_time(&self) -> Result<(), Failure> {
+        self.check_running()?;
         if self.is_out_of_time() { Err(self.too_late()) } else { Ok(()) }
     }
 
-    fn check(&self, state: &State) -> Result<(), Failure> {
+    fn check(&self, state: &LiveState) -> Result<(), Failure> {
         match state.unconfirmed_write.as_ref().or(state.stopped_by.as_ref()) {
             Some(cause) => Err(cause.clone()),
             None if self.token.is_cancelled() => {
@@ -287,7 +293,7 @@ impl Node {
 
     /// Does `work`, unless the run is stopped or its time is up first. Then `work` is dropped.
     pub(crate) async fn within<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        let stopped = || self.may_go_on().err().unwrap_or_else(|| self.too_late());
+        let stopped = || self.check_running().err().unwrap_or_else(|| self.too_late());
         if self.token.is_cancelled() {
             return Err(stopped());
         }
@@ -306,7 +312,7 @@ impl Node {
             Way::Verifier => format!("its `verifier_timeout`, or its part of {limit}"),
             _ => format!("its part of {limit}"),
         };
-        let remedy = match limit == self.tree().terms.limits.timeout {
+        let remedy = match limit == self.tree().job.limits.timeout {
             true => "raise it with --timeout",
             false => "that is the `timeout` in an agent's own `limits`",
         };
@@ -314,7 +320,7 @@ impl Node {
     }
 
     /// Whether it can take on a child or a call. The caller holds `state` until it has.
-    pub(crate) fn accepts_work(&self, state: &State) -> Result<(), Failure> {
+    pub(crate) fn accepts_work(&self, state: &LiveState) -> Result<(), Failure> {
         if state.is_closed {
             return Err(Failure::new(Code::Conflict, format!("the run {} has finished", self.id)));
         }
@@ -322,17 +328,21 @@ impl Node {
     }
 
     /// An answer waits for a required duty. Any other is cancelled when the run ends.
-    pub(crate) fn duty(self: &Arc<Self>, state: &mut State, is_required: bool) -> Duty {
-        state.duties += 1;
-        state.required_duties += usize::from(is_required);
-        Duty { node: self.clone(), is_required }
+    pub(crate) fn begin_work(
+        self: &Arc<Self>,
+        state: &mut LiveState,
+        is_required: bool,
+    ) -> WorkGuard {
+        state.work_count += 1;
+        state.required_work_count += usize::from(is_required);
+        WorkGuard { run: self.clone(), is_required }
     }
 
     /// Turns what the agent came to into the run's outcome, once nothing that it began is running.
     pub(crate) async fn settle(&self, mut outcome: Outcome) -> Outcome {
         if outcome.is_ok() {
-            let close = |state: &mut State| {
-                state.is_closed = state.required_duties == 0;
+            let close = |state: &mut LiveState| {
+                state.is_closed = state.required_work_count == 0;
                 state.is_closed.then(|| self.check(state))
             };
             let waited = self.within(self.watch(close)).await;
@@ -340,8 +350,9 @@ impl Node {
         }
         self.state().is_closed = true;
         self.token.cancel();
-        let unconfirmed =
-            self.watch(|state| (state.duties == 0).then(|| state.unconfirmed_write.clone())).await;
+        let unconfirmed = self
+            .watch(|state| (state.work_count == 0).then(|| state.unconfirmed_write.clone()))
+            .await;
         self.account.close();
         match (unconfirmed, outcome) {
             (Some(failure), _) => Err(failure),
@@ -370,7 +381,7 @@ impl Node {
         let mut state = self.state();
         (state.is_closed, _) = (true, state.outcome.get_or_insert(outcome));
         drop(state);
-        *lock(&self.vault) = Vault::default();
+        *lock(&self.handles) = HandleTable::default();
         self.changed.notify_waiters();
         if self.grant.delegates() {
             self.tree().runtime().forget(self.id);
@@ -379,11 +390,11 @@ impl Node {
 
     /// Its outcome if it has ended, which its parent then knows of.
     pub(crate) fn poll(&self) -> Option<Outcome> {
-        self.state().take_note_of_outcome()
+        self.state().take_outcome()
     }
 
     pub(crate) async fn join(&self) -> Outcome {
-        self.watch(State::take_note_of_outcome).await
+        self.watch(LiveState::take_outcome).await
     }
 
     /// Like [`join`](Self::join), for a caller that leaves a failure to be reported by a caveat.
@@ -391,7 +402,7 @@ impl Node {
         self.watch(|state| state.outcome.clone()).await
     }
 
-    async fn watch<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
+    async fn watch<T>(&self, mut look: impl FnMut(&mut LiveState) -> Option<T>) -> T {
         loop {
             let changed = self.changed.notified();
             if let Some(found) = look(&mut self.state()) {
@@ -402,32 +413,32 @@ impl Node {
     }
 }
 
-impl State {
+impl LiveState {
     pub(crate) fn failure(&self) -> Option<&Failure> {
         self.outcome.as_ref()?.as_ref().err()
     }
 
-    fn take_note_of_outcome(&mut self) -> Option<Outcome> {
+    fn take_outcome(&mut self) -> Option<Outcome> {
         self.is_accounted_for |= self.outcome.is_some();
         self.outcome.clone()
     }
 }
 
-impl Duty {
+impl WorkGuard {
     /// Stops the run that it belongs to, if that run cannot do without it.
     pub(crate) fn fail(&self, cause: impl FnOnce() -> Failure) {
         if self.is_required {
-            self.node.stop(cause());
+            self.run.stop(cause());
         }
     }
 }
 
-impl Drop for Duty {
+impl Drop for WorkGuard {
     fn drop(&mut self) {
-        let mut state = self.node.state();
-        state.duties -= 1;
-        state.required_duties -= usize::from(self.is_required);
+        let mut state = self.run.state();
+        state.work_count -= 1;
+        state.required_work_count -= usize::from(self.is_required);
         drop(state);
-        self.node.changed.notify_waiters();
+        self.run.changed.notify_waiters();
     }
 }

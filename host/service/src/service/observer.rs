@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use lazaret::front::{Order, Outage, Overseer};
+use lazaret::front::{Outage, Overseer, RunTicket};
 use lazaret::{Failure, RunId, lock};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
@@ -16,7 +16,7 @@ use crate::budget::{self, Budget};
 use crate::nats::Link;
 use crate::tenant::Tenant;
 
-struct Steward {
+struct TenantObserver {
     tenant: Arc<Tenant>,
     /// Where there are workers, the budget is one that they share.
     link: Option<Link>,
@@ -31,16 +31,16 @@ impl Service {
     /// Gives `work` the order for a live run, and afterwards gives back what that held.
     ///
     /// A run that probes an outage is not accepted until that is over.
-    pub(super) async fn under_order<T>(
+    pub(super) async fn with_ticket<T>(
         &self,
         live: &Live,
         digests: Vec<[u8; 32]>,
         probes: Option<&Outage>,
-        work: impl FnOnce(Arc<Order>) -> BoxFuture<'static, T>,
+        work: impl FnOnce(Arc<RunTicket>) -> BoxFuture<'static, T>,
     ) -> T {
         let stage =
             if probes.is_some() { watch::Sender::new(Stage::Arriving) } else { live.stage.clone() };
-        let steward = Arc::new(Steward {
+        let observer = Arc::new(TenantObserver {
             tenant: live.tenant.clone(),
             link: self.link.clone(),
             stage,
@@ -49,23 +49,23 @@ impl Service {
             attempt: format!("{}.{}", live.id, RunId::fresh()),
             has_drawn: AtomicBool::new(false),
         });
-        let mut order = Order::new(live.id, steward.clone());
-        (order.caller, order.digests) = (Some(live.tenant.name.clone()), digests);
-        (order.cancellation, order.is_probe) = (live.cancellation.clone(), probes.is_some());
-        let order = live.order.get_or_init(|| Arc::new(order));
+        let mut ticket = RunTicket::new(live.id, observer.clone());
+        (ticket.caller, ticket.digests) = (Some(live.tenant.name.clone()), digests);
+        (ticket.cancellation, ticket.is_probe) = (live.cancellation.clone(), probes.is_some());
+        let ticket = live.ticket.get_or_init(|| Arc::new(ticket));
 
-        steward.write_off_lost_attempts(live).await;
+        observer.write_off_lost_attempts(live).await;
         let done = tokio::select! {
             biased;
-            done = work(order.clone()) => done,
-            never = self.accept_after(probes, live, &steward.stage) => match never {},
+            done = work(ticket.clone()) => done,
+            never = self.accept_after(probes, live, &observer.stage) => match never {},
         };
-        lock(&steward.turn).take();
-        match (&steward.tenant.purse, steward.link.as_ref().zip(steward.budget.as_ref())) {
-            _ if !steward.has_drawn.load(Ordering::SeqCst) => {}
-            (Some(file), _) => budget::close(file, &steward.attempt, order).await,
+        lock(&observer.turn).take();
+        match (&observer.tenant.purse, observer.link.as_ref().zip(observer.budget.as_ref())) {
+            _ if !observer.has_drawn.load(Ordering::SeqCst) => {}
+            (Some(file), _) => budget::close(file, &observer.attempt, ticket).await,
             (None, Some((link, budget))) => {
-                budget::close(&link.purse(budget), &steward.attempt, order).await
+                budget::close(&link.purse(budget), &observer.attempt, ticket).await
             }
             (None, None) => {}
         }
@@ -89,7 +89,7 @@ impl Service {
     }
 }
 
-impl Steward {
+impl TenantObserver {
     /// A purse in a file has done this as it was opened.
     async fn write_off_lost_attempts(&self, live: &Live) {
         if let Some((link, budget)) = self.link.as_ref().zip(self.budget.as_ref()) {
@@ -98,7 +98,7 @@ impl Steward {
     }
 }
 
-impl Overseer for Steward {
+impl Overseer for TenantObserver {
     fn take_turn(&self) -> BoxFuture<'_, ()> {
         async {
             self.stage.send_replace(Stage::Queued);
@@ -111,16 +111,16 @@ impl Overseer for Steward {
 
     fn before_call<'a>(
         &'a self,
-        order: &'a Order,
+        ticket: &'a RunTicket,
         worst_case: u64,
     ) -> BoxFuture<'a, Result<(), Failure>> {
         async move {
             let Some(budget) = &self.budget else { return Ok(()) };
             self.has_drawn.fetch_or(worst_case > 0, Ordering::SeqCst);
             match (&self.tenant.purse, &self.link) {
-                (Some(file), _) => budget.draw(file, &self.attempt, order, worst_case).await,
+                (Some(file), _) => budget.draw(file, &self.attempt, ticket, worst_case).await,
                 (None, Some(link)) => {
-                    budget.draw(&link.purse(budget), &self.attempt, order, worst_case).await
+                    budget.draw(&link.purse(budget), &self.attempt, ticket, worst_case).await
                 }
                 (None, None) => Err(budget::unrecorded(anyhow::anyhow!("the budget has no purse"))),
             }

@@ -7,30 +7,32 @@ use rusqlite::Connection;
 
 use super::claim::Claim;
 use super::history::{has_ended, recorded_root_of};
-use super::kept::{self, Call, Charge, End, Job, Question, Race, Rows, Run, State};
-use super::{CallId, Journal, Trouble};
-use crate::children::{Denial, Place};
-use crate::tape::{Exchange, Opening};
+use super::rows::{
+    self, CallRow, CallState, ChargeRow, ChildRow, EndRow, JobRow, QuestionRow, RaceRow, Rows,
+};
+use super::{CallId, Journal, JournalError};
+use crate::children::{ChildKey, Denial};
+use crate::tape::{Exchange, TapeStart};
 use crate::{Caveat, Error, RunId, Sha, Spend};
 
-pub(crate) struct Past {
+pub(crate) struct History {
     /// The tree that is resumed, or `None` for one that is only beginning.
     pub(crate) tree: Option<RunId>,
     pub(crate) seed: Sha,
     pub(super) claim: Claim,
-    pub(crate) rows: Recalled,
+    pub(crate) rows: StoredRows,
 }
 
 #[derive(Default)]
-pub(crate) struct Recalled {
+pub(crate) struct StoredRows {
     pub(crate) caveats: Vec<Caveat>,
-    pub(crate) children: HashMap<(RunId, Place), (RunId, Run)>,
-    pub(crate) ends: Rows<End>,
-    pub(crate) calls: Rows<Call>,
-    pub(crate) questions: Rows<Question>,
-    denials: Rows<kept::Denial>,
-    pub(crate) races: Rows<Race>,
-    pub(crate) openings: Rows<Opening>,
+    pub(crate) children: HashMap<(RunId, ChildKey), (RunId, ChildRow)>,
+    pub(crate) ends: Rows<EndRow>,
+    pub(crate) calls: Rows<CallRow>,
+    pub(crate) questions: Rows<QuestionRow>,
+    denials: Rows<rows::DenialRow>,
+    pub(crate) races: Rows<RaceRow>,
+    pub(crate) openings: Rows<TapeStart>,
     pub(crate) exchanges: Rows<Exchange>,
     /// Each run's calls and their cost, with its descendants'.
     spends: HashMap<RunId, Spend>,
@@ -40,23 +42,23 @@ pub(crate) struct Recalled {
 
 impl Journal {
     /// Takes a tree for this process alone, and reads what it has done.
-    pub(crate) fn claim(&self, run: RunId) -> Result<(Job, Past), Error> {
+    pub(crate) fn claim(&self, run: RunId) -> Result<(JobRow, History), Error> {
         let tree = self.read(|database| recorded_root_of(database, run))?;
-        let claim = Claim::on(&self.path, tree).map_err(|trouble| trouble.about(&self.path))?;
+        let claim = Claim::on(&self.path, tree).map_err(|error| error.about(&self.path))?;
         self.read(|database| {
-            let job = kept::only::<Job>(database, tree)?;
+            let job = rows::only::<JobRow>(database, tree)?;
             let has_ended = has_ended(database, tree)?;
             let Some(job) = job.filter(|_| !has_ended) else {
                 claim.retire();
-                return Err(Trouble::refusal(format_args!("the run {tree} has ended")));
+                return Err(JournalError::refusal(format_args!("the run {tree} has ended")));
             };
-            let past = Past {
+            let history = History {
                 tree: Some(tree),
                 seed: job.seed,
                 claim,
-                rows: Recalled::load(database, tree)?,
+                rows: StoredRows::load(database, tree)?,
             };
-            Ok((job, past))
+            Ok((job, history))
         })
     }
 
@@ -67,18 +69,18 @@ impl Journal {
     }
 }
 
-impl Past {
-    pub(super) fn none(claim: Claim) -> Result<Self, Trouble> {
+impl History {
+    pub(super) fn none(claim: Claim) -> Result<Self, JournalError> {
         let mut seed = Sha::default();
-        getrandom::fill(&mut seed.0).map_err(|error| Trouble::Unusable(error.to_string()))?;
-        Ok(Self { tree: None, seed, claim, rows: Recalled::default() })
+        getrandom::fill(&mut seed.0).map_err(|error| JournalError::Unusable(error.to_string()))?;
+        Ok(Self { tree: None, seed, claim, rows: StoredRows::default() })
     }
 }
 
-impl Recalled {
-    fn load(database: &Connection, tree: RunId) -> Result<Self, Trouble> {
+impl StoredRows {
+    fn load(database: &Connection, tree: RunId) -> Result<Self, JournalError> {
         let (runs, charges) =
-            (kept::all::<Run>(database, tree)?, kept::all::<Charge>(database, tree)?);
+            (rows::all::<ChildRow>(database, tree)?, rows::all::<ChargeRow>(database, tree)?);
         let mut spends = HashMap::<_, Spend>::new();
         for ((run, _), charge) in &charges {
             let parent = |run: &RunId| runs.get(&(*run, 0)).map(|it| it.parent);
@@ -87,21 +89,21 @@ impl Recalled {
             }
         }
         Ok(Self {
-            caveats: kept::all(database, tree)?.into_values().collect(),
+            caveats: rows::all(database, tree)?.into_values().collect(),
             children: runs
                 .into_iter()
                 .map(|((id, _), run)| ((run.parent, run.place), (id, run)))
                 .collect(),
-            ends: kept::all(database, tree)?,
-            calls: kept::all(database, tree)?,
-            questions: kept::all(database, tree)?,
-            denials: kept::all(database, tree)?,
-            races: kept::all(database, tree)?,
-            openings: kept::all(database, tree)?,
-            exchanges: kept::all(database, tree)?,
+            ends: rows::all(database, tree)?,
+            calls: rows::all(database, tree)?,
+            questions: rows::all(database, tree)?,
+            denials: rows::all(database, tree)?,
+            races: rows::all(database, tree)?,
+            openings: rows::all(database, tree)?,
+            exchanges: rows::all(database, tree)?,
             spends,
             charges: charges.keys().map(|(_, number)| number + 1).max().unwrap_or(0),
-            has_unknown_cost: charges.values().any(Charge::is_a_guess),
+            has_unknown_cost: charges.values().any(ChargeRow::is_a_guess),
         })
     }
 
@@ -148,19 +150,20 @@ impl Recalled {
 
     /// The first write that began and was not confirmed, with its target.
     pub(crate) fn unconfirmed(&self) -> Option<(CallId, &str)> {
-        let (key, call) = self.calls.iter().find(|(_, call)| matches!(call.state, State::Begun))?;
+        let (key, call) =
+            self.calls.iter().find(|(_, call)| matches!(call.state, CallState::Begun))?;
         Some((CallId::from_key(*key), &call.target))
     }
 
     /// The calls that a person has approved, and that have not been made.
-    pub(super) fn owed(&self) -> impl Iterator<Item = CallId> {
+    pub(super) fn approved_calls(&self) -> impl Iterator<Item = CallId> {
         let is_unmade =
-            |key| self.calls.get(key).is_none_or(|call| matches!(call.state, State::Unmade));
+            |key| self.calls.get(key).is_none_or(|call| matches!(call.state, CallState::Unmade));
         let approved = self.questions.iter().filter(|(_, it)| it.is_approved == Some(true));
         approved.filter(move |(key, _)| is_unmade(*key)).map(|(key, _)| CallId::from_key(*key))
     }
 
-    fn made(&self) -> impl Iterator<Item = &Call> {
-        self.calls.values().filter(|call| !matches!(call.state, State::Unmade))
+    fn made(&self) -> impl Iterator<Item = &CallRow> {
+        self.calls.values().filter(|call| !matches!(call.state, CallState::Unmade))
     }
 }

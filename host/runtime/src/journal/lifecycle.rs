@@ -6,25 +6,25 @@ use lazaret_core::outcome::{Caveat, Code, Failure, Outcome};
 use lazaret_core::scope::Ask;
 use serde_json::json;
 
-use super::kept::{self, Concluded, End, Job, Run};
 use super::page::Page;
-use super::trail::{Outlive, Trail};
-use super::{Event, Recording, Start};
+use super::rows::{self, ChildRow, EndRow, JobRow, ResultRow};
+use super::tree_journal::{Durability, TreeJournal};
+use super::{Event, Recording, StartedEvent};
 use crate::admission::Grant;
-use crate::children::Place;
+use crate::children::ChildKey;
 use crate::tape::Bytes;
-use crate::tree::{Node, Tree};
+use crate::tree::{Run, Tree};
 use crate::{Document, Report, Sha, Task};
 
 impl Tree {
     /// `digests` are those of the documents.
-    pub(crate) async fn open_trail(
+    pub(crate) async fn audit_start(
         &self,
         (task, grant): (&Task, &Grant),
         digests: Vec<Sha>,
         documents: &Result<Vec<Document>, Failure>,
     ) -> Result<(), Failure> {
-        let Some(trail) = &self.trail else { return Ok(()) };
+        let Some(journal) = &self.journal else { return Ok(()) };
         let interrupted = || {
             let message = format!("it was interrupted; go on with `lazaret resume {}`", self.id);
             Failure::new(Code::Suspended, message)
@@ -33,7 +33,7 @@ impl Tree {
             let kept = if task.is_recorded { "recorded" } else { "audited" };
             Failure::of_storage(format!("it could not be {kept}, so it was not run: {error}"))
         };
-        let mut page = trail.page();
+        let mut page = journal.page();
         match &task.resumes {
             Some(resumed) if resumed.is_in_the_audit => {}
             Some(_) => page = page.audit(self.id, &Event::Resumed { scope: &grant.scope }),
@@ -45,32 +45,33 @@ impl Tree {
                     noted.map_err(|error| unrecorded(&error))?;
                 }
                 page = digests.iter().fold(page, |page, digest| page.with_document(*digest));
-                let others = self.order.iter().flat_map(|order| &order.digests);
+                let others = self.ticket.iter().flat_map(|ticket| &ticket.digests);
                 page = others.fold(page, |page, digest| page.with_document(Sha(*digest)));
                 page = task
                     .loose_component()
                     .into_iter()
                     .fold(page, |page, agent| page.with_component(agent));
-                let start = Start {
+                let start = StartedEvent {
                     documents_sha256: digests,
-                    caller: self.order.as_ref().and_then(|order| order.caller.as_deref()),
-                    ..Start::of(grant, self.terms.input_sha256, task.is_recorded)
+                    caller: self.ticket.as_ref().and_then(|ticket| ticket.caller.as_deref()),
+                    ..StartedEvent::of(grant, self.job.input_sha256, task.is_recorded)
                 };
                 page = page
                     .audit(self.id, &Event::Started(start))
-                    .keep(self.id, 0, || self.job(task, grant, documents));
+                    .put_row(self.id, 0, || self.job(task, grant, documents));
             }
         }
         // A front end is about to say that it has accepted the run, and a power cut must not undo that.
-        let is_promised = self.order.is_some() && task.is_recorded;
-        let outlive = if is_promised { Outlive::PowerCut } else { Outlive::Kill };
-        self.store_start(page, outlive).await.map_err(|error| unrecorded(&error))?;
+        let is_promised = self.ticket.is_some() && task.is_recorded;
+        let durability = if is_promised { Durability::PowerCut } else { Durability::Kill };
+        self.store_start(page, durability).await.map_err(|error| unrecorded(&error))?;
         if !task.is_recorded {
             return Ok(());
         }
-        trail.check().map_err(|error| unrecorded(&error))?;
+        journal.check().map_err(|error| unrecorded(&error))?;
         self.recording().into_iter().for_each(Recording::set_stored);
-        if let Some((call, target)) = self.recording().and_then(|it| it.past.rows.unconfirmed()) {
+        if let Some((call, target)) = self.recording().and_then(|it| it.history.rows.unconfirmed())
+        {
             let message = format!(
                 "a write to `{target}` began and was not confirmed; {}",
                 call.how_to_settle()
@@ -78,7 +79,7 @@ impl Tree {
             return Err(Failure::new(Code::OutcomeUnknown, message));
         }
         // Whoever resumes it may write, so nobody else may take it for an input that never ran.
-        if self.terms.may_write { self.announce(interrupted()) } else { Ok(()) }
+        if self.job.may_write { self.announce(interrupted()) } else { Ok(()) }
     }
 
     /// Whether a run that a passing cause has stopped must be resumed, and not run anew. That is so
@@ -86,20 +87,27 @@ impl Tree {
     pub(crate) fn must_be_resumed(&self) -> bool {
         let Some(recording) = self.recording().filter(|it| it.is_stored()) else { return false };
         let cannot_end =
-            || self.terms.may_write && self.trail.as_ref().is_some_and(Trail::is_failing);
+            || self.job.may_write && self.journal.as_ref().is_some_and(TreeJournal::is_failing);
         self.has_begun_writing() || recording.was_resumed() || cannot_end()
     }
 
-    fn job(&self, task: &Task, grant: &Grant, documents: &Result<Vec<Document>, Failure>) -> Job {
-        let kept = |it: &Document| kept::Document {
+    fn job(
+        &self,
+        task: &Task,
+        grant: &Grant,
+        documents: &Result<Vec<Document>, Failure>,
+    ) -> JobRow {
+        let kept = |it: &Document| rows::DocumentRow {
             name: it.name.clone(),
             bytes: Bytes(it.bytes.clone()),
             marking: it.marking.clone(),
             is_trusted: it.is_trusted,
         };
-        Job {
+        JobRow {
             agent: grant.name().to_string(),
-            component: task.loose_component().map(|agent| (Sha(agent.digest()), agent.standing())),
+            component: task
+                .loose_component()
+                .map(|agent| (Sha(agent.digest()), agent.trust_level())),
             signature: task.loose_component().and_then(|it| it.signature_text()).map(str::to_owned),
             input: task.input.clone(),
             output_schema: task.output_schema.as_ref().map(|schema| schema.as_ordered().clone()),
@@ -112,17 +120,17 @@ impl Tree {
                 .as_ref()
                 .map(|all| all.iter().map(kept).collect())
                 .map_err(Failure::clone),
-            seed: self.recording().map(|it| it.past.seed).unwrap_or_default(),
+            seed: self.recording().map(|it| it.history.seed).unwrap_or_default(),
             note: task.note.clone(),
         }
     }
 
     /// A recorded run's result is on the disk before anyone is given it.
-    pub(crate) async fn close_trail(&self, report: &mut Report, root: Option<&Node>) {
-        let Some(trail) = &self.trail else { return };
-        let page = trail.page().audit(
+    pub(crate) async fn audit_end(&self, report: &mut Report, root: Option<&Run>) {
+        let Some(journal) = &self.journal else { return };
+        let page = journal.page().audit(
             self.id,
-            &Event::ended(&report.outcome, root.is_some_and(Node::is_tainted), report.spend),
+            &Event::ended(&report.outcome, root.is_some_and(Run::is_tainted), report.spend),
         );
         match self.recording() {
             Some(recording) if recording.is_stored() => {
@@ -131,9 +139,9 @@ impl Tree {
             // It never reached the journal, so there is nothing to end.
             Some(recording) => return recording.release(true),
             // The caveat below tells of a failure.
-            None => _ = self.store(page, Outlive::Kill).await,
+            None => _ = self.store(page, Durability::Kill).await,
         }
-        report.caveats.extend(trail.caveat().await);
+        report.caveats.extend(journal.caveat().await);
     }
 
     async fn store_result(
@@ -147,36 +155,41 @@ impl Tree {
         // Whatever keeps a resumed root from starting again can be put right.
         let is_final = report.outcome.as_ref().err().is_none_or(|it| {
             it.retryable
-                || self.was_called_off(it)
+                || self.was_cancelled_by_caller(it)
                 || recording.is_final(it) && (has_root || !was_resumed)
         });
         report.bookkeeping.is_resumable = !is_final;
         let page =
-            page.keep(self.id, 0, || Concluded { line: json!(report), is_final, was_resumed });
+            page.put_row(self.id, 0, || ResultRow { line: json!(report), is_final, was_resumed });
         // On a failure the claim stays with the queued pages, and goes when they do.
-        let Err(error) = self.store(page, Outlive::PowerCut).await else {
+        let Err(error) = self.store(page, Durability::PowerCut).await else {
             return recording.release(is_final);
         };
         report.bookkeeping.is_resumable = true;
         if let Err(failure) = &mut report.outcome {
             // The journal may still offer this run for a resume, beside any new one.
-            failure.retryable &= !self.terms.may_write;
+            failure.retryable &= !self.job.may_write;
         }
         let message = format!("this result could not be recorded: {error}");
         report.caveats.push(Caveat::new("not_recorded", message));
     }
 
     /// For a tree that was dropped before its end. A recorded one is left as it is, to be resumed.
-    pub(crate) fn abandon_trail(&self, root: Option<&Node>) {
-        match (&self.trail, self.recording()) {
+    pub(crate) fn audit_abandonment(&self, root: Option<&Run>) {
+        match (&self.journal, self.recording()) {
             (_, Some(recording)) => recording.interrupt(),
-            (Some(trail), None) => {
-                let code =
-                    if trail.has_write_in_doubt() { Code::OutcomeUnknown } else { Code::Cancelled };
+            (Some(journal), None) => {
+                let code = if journal.has_write_in_doubt() {
+                    Code::OutcomeUnknown
+                } else {
+                    Code::Cancelled
+                };
                 let (outcome, is_tainted) =
-                    (Err(Failure::new(code, "")), root.is_some_and(Node::is_tainted));
-                trail.add(
-                    trail.page().audit(self.id, &Event::ended(&outcome, is_tainted, self.spend())),
+                    (Err(Failure::new(code, "")), root.is_some_and(Run::is_tainted));
+                journal.add(
+                    journal
+                        .page()
+                        .audit(self.id, &Event::ended(&outcome, is_tainted, self.spend())),
                 );
             }
             (None, None) => {}
@@ -184,16 +197,20 @@ impl Tree {
     }
 }
 
-impl Node {
+impl Run {
     /// For a child that no earlier process had started.
-    pub(crate) fn open_trail(&self, place: Place, input: &str) {
+    pub(crate) fn audit_start(&self, place: ChildKey, input: &str) {
         let Some(origin) = &self.origin else { return };
-        self.jot(|page| {
+        self.append(|page| {
             let (parent, name) = (origin.parent_id, &*origin.name);
+            let start = StartedEvent::of(
+                &self.grant,
+                Sha::of(&[input.as_bytes()]),
+                self.recording().is_some(),
+            );
             let start =
-                Start::of(&self.grant, Sha::of(&[input.as_bytes()]), self.recording().is_some());
-            let start = Start { way: origin.way, name: Some(name), parent: Some(parent), ..start };
-            page.audit(self.id, &Event::Started(start)).keep(self.id, 0, || Run {
+                StartedEvent { way: origin.way, name: Some(name), parent: Some(parent), ..start };
+            page.audit(self.id, &Event::Started(start)).put_row(self.id, 0, || ChildRow {
                 parent,
                 place,
                 agent: self.grant.name().to_string(),
@@ -204,11 +221,11 @@ impl Node {
         });
     }
 
-    pub(crate) fn close_trail(self: &Arc<Self>, outcome: &Outcome) {
+    pub(crate) fn audit_end(self: &Arc<Self>, outcome: &Outcome) {
         if self.recalled_end().is_some() {
             return;
         }
-        self.jot(|page| {
+        self.append(|page| {
             let (spend, failure) = (self.account.spend(), outcome.as_ref().err());
             let page = page.audit(self.id, &Event::ended(outcome, self.is_tainted(), spend));
             match self.recording().zip(failure) {
@@ -220,13 +237,14 @@ impl Node {
                 {
                     page
                 }
-                _ => page.keep(self.id, 0, || End { failure: failure.cloned(), fuel: spend.fuel }),
+                _ => page
+                    .put_row(self.id, 0, || EndRow { failure: failure.cloned(), fuel: spend.fuel }),
             }
         });
     }
 
     /// How it ended before its tree was resumed, if it had.
-    pub(crate) fn recalled_end(&self) -> Option<&End> {
-        self.past()?.rows.ends.get(&(self.id, 0))
+    pub(crate) fn recalled_end(&self) -> Option<&EndRow> {
+        self.history()?.rows.ends.get(&(self.id, 0))
     }
 }

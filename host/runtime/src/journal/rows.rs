@@ -13,15 +13,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Trouble;
-use crate::agent::Standing;
-use crate::children::Place;
+use super::JournalError;
+use crate::agent::TrustLevel;
+use crate::children::ChildKey;
 use crate::front::Narrowing;
 use crate::tape::Bytes;
-use crate::told::Told;
+use crate::told::RecoverableError;
 use crate::{Caveat, Failure, RunId, Sha, Spend, Task, Usd};
 
-pub(crate) trait Kept: Serialize + DeserializeOwned {
+pub(crate) trait Row: Serialize + DeserializeOwned {
     const KIND: &str;
 }
 
@@ -30,46 +30,46 @@ pub(crate) type Rows<T> = BTreeMap<(RunId, u64), T>;
 
 macro_rules! kinds {
     ($($row:ty = $kind:literal),*) => {$(
-        impl Kept for $row {
+        impl Row for $row {
             const KIND: &str = $kind;
         }
     )*};
 }
 kinds!(
-    Job = "job",
-    Concluded = "result",
+    JobRow = "job",
+    ResultRow = "result",
     Caveat = "caveat",
-    Run = "run",
-    End = "end",
-    Call = "call",
-    Charge = "charge",
-    Question = "question",
-    Denial = "denial",
-    Race = "race",
-    Line = "line",
-    crate::tape::Opening = "sandbox",
+    ChildRow = "run",
+    EndRow = "end",
+    CallRow = "call",
+    ChargeRow = "charge",
+    QuestionRow = "question",
+    DenialRow = "denial",
+    RaceRow = "race",
+    TranscriptRow = "line",
+    crate::tape::TapeStart = "sandbox",
     crate::tape::Exchange = "exchange",
-    crate::tape::Closing = "exit"
+    crate::tape::TapeEnd = "exit"
 );
 
 /// The task and the input.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Job {
+pub(crate) struct JobRow {
     pub(crate) agent: String,
     /// For an agent that was given as a component, and not by its name.
-    pub(crate) component: Option<(Sha, Standing)>,
+    pub(crate) component: Option<(Sha, TrustLevel)>,
     /// That component's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) signature: Option<String>,
     pub(crate) input: Value,
     pub(crate) output_schema: Option<OrderedJson>,
     pub(crate) model: Option<String>,
-    pub(crate) batch: Option<Batch>,
+    pub(crate) batch: Option<BatchLimit>,
     pub(crate) scope: Ask,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) narrowings: Vec<Narrowing>,
     pub(crate) source: String,
-    pub(crate) documents: Result<Vec<Document>, Failure>,
+    pub(crate) documents: Result<Vec<DocumentRow>, Failure>,
     /// Its handles are derived from this, so that they come out the same again.
     pub(crate) seed: Sha,
     pub(crate) note: Value,
@@ -77,13 +77,13 @@ pub(crate) struct Job {
 
 /// The trees that share one limit on money. What they have spent is in `batches`.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Batch {
+pub(crate) struct BatchLimit {
     pub(crate) id: RunId,
     pub(crate) limit_micros: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Document {
+pub(crate) struct DocumentRow {
     pub(crate) name: String,
     pub(crate) bytes: Bytes,
     pub(crate) marking: Marking,
@@ -92,7 +92,7 @@ pub(crate) struct Document {
 
 /// The latest result line.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Concluded {
+pub(crate) struct ResultRow {
     pub(crate) line: Value,
     pub(crate) is_final: bool,
     pub(crate) was_resumed: bool,
@@ -100,9 +100,9 @@ pub(crate) struct Concluded {
 
 /// A child's start.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct ChildRow {
     pub(crate) parent: RunId,
-    pub(crate) place: Place,
+    pub(crate) place: ChildKey,
     pub(crate) agent: String,
     pub(crate) name: String,
     pub(crate) scope: Ask,
@@ -111,7 +111,7 @@ pub(crate) struct Run {
 
 /// A child's own end. One that an interruption of the tree brought about is not kept.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct End {
+pub(crate) struct EndRow {
     pub(crate) failure: Option<Failure>,
     pub(crate) fuel: u64,
 }
@@ -120,7 +120,7 @@ pub(crate) struct End {
 pub(crate) type Amounts = Vec<((String, String), Amount)>;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Call {
+pub(crate) struct CallRow {
     pub(crate) target: String,
     /// Of the arguments as the guest wrote them.
     pub(crate) request_sha256: Sha,
@@ -128,12 +128,12 @@ pub(crate) struct Call {
     /// What it counts against a folder's quota.
     pub(crate) bytes: u64,
     pub(crate) is_write: bool,
-    pub(crate) state: State,
+    pub(crate) state: CallState,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum State {
+pub(crate) enum CallState {
     /// A write that was not confirmed.
     Begun,
     /// It did not take effect, and may be made again.
@@ -141,19 +141,19 @@ pub(crate) enum State {
     /// The operator found that it took effect, and did not say what it gave.
     Made,
     Answered(Value),
-    Failed(Told),
+    Failed(RecoverableError),
 }
 
 /// One request's part of the spend. It is kept at its worst case before the request is sent.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Charge {
+pub(crate) struct ChargeRow {
     pub(crate) spend: Spend,
     pub(crate) is_known: bool,
 }
 
 /// A call that suspended its tree.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Question {
+pub(crate) struct QuestionRow {
     pub(crate) target: String,
     pub(crate) source: String,
     pub(crate) agent: String,
@@ -166,7 +166,7 @@ pub(crate) struct Question {
 
 /// An entry of a parent's queue, which it is kept under.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Denial {
+pub(crate) struct DenialRow {
     pub(crate) run: RunId,
     pub(crate) tool: String,
     pub(crate) arguments: Value,
@@ -174,18 +174,18 @@ pub(crate) struct Denial {
 
 /// It is kept under the race's first alternative.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Race {
+pub(crate) struct RaceRow {
     pub(crate) winner: Option<usize>,
 }
 
 /// A line of a transcript.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Line {
+pub(crate) struct TranscriptRow {
     pub(crate) kind: String,
     pub(crate) text: String,
 }
 
-pub(crate) fn all<T: Kept>(database: &Connection, tree: RunId) -> Result<Rows<T>, Trouble> {
+pub(crate) fn all<T: Row>(database: &Connection, tree: RunId) -> Result<Rows<T>, JournalError> {
     let mut query = database
         .prepare_cached("SELECT run, number, value FROM content WHERE tree = ? AND kind = ?")?;
     let rows = query.query_and_then((tree.bytes(), T::KIND), |row| {
@@ -196,24 +196,24 @@ pub(crate) fn all<T: Kept>(database: &Connection, tree: RunId) -> Result<Rows<T>
 }
 
 /// For a kind that a tree has one of.
-pub(crate) fn only<T: Kept>(database: &Connection, tree: RunId) -> Result<Option<T>, Trouble> {
+pub(crate) fn only<T: Row>(database: &Connection, tree: RunId) -> Result<Option<T>, JournalError> {
     Ok(all(database, tree)?.into_values().next())
 }
 
-pub(crate) fn component(database: &Connection, digest: Sha) -> Result<Vec<u8>, Trouble> {
+pub(crate) fn component(database: &Connection, digest: Sha) -> Result<Vec<u8>, JournalError> {
     let bytes: Vec<u8> =
         database.query_row("SELECT bytes FROM components WHERE sha256 = ?", [digest.0], |row| {
             row.get(0)
         })?;
     if Sha::of(&[&bytes]) != digest {
-        return Err(Trouble::Unusable(format!(
+        return Err(JournalError::Unusable(format!(
             "its copy of the component {digest} has been changed"
         )));
     }
     Ok(bytes)
 }
 
-impl Batch {
+impl BatchLimit {
     pub(crate) fn of(task: &Task) -> Option<Self> {
         let limit = task.total_cost.filter(|_| task.is_recorded)?;
         Some(Self {
@@ -222,20 +222,20 @@ impl Batch {
         })
     }
 
-    pub(crate) fn spent(self, database: &Connection) -> Result<Usd, Trouble> {
+    pub(crate) fn spent(self, database: &Connection) -> Result<Usd, JournalError> {
         let query = "SELECT coalesce(sum(spent_micros), 0) FROM batches WHERE batch = ?";
         Ok(Usd(database.query_row(query, [self.id.to_string()], |row| row.get(0))?))
     }
 }
 
-impl Charge {
+impl ChargeRow {
     /// Whether it counts money that may not have been spent.
     pub(crate) fn is_a_guess(&self) -> bool {
         !self.is_known && self.spend.cost_micros > 0
     }
 }
 
-impl Question {
+impl QuestionRow {
     pub(crate) fn expiry(time: std::time::Duration) -> u64 {
         std::time::SystemTime::now().checked_add(time).map_or(u64::MAX, crate::report::unix_ms)
     }

@@ -57,7 +57,7 @@ pub(super) fn answer(
         Ok(run) => only_call_of(journal, run)?,
         Err(_) => args.call.parse()?,
     };
-    go_on(journal, call.run(), &args.going_on, async |runtime| {
+    go_on(journal, call.run(), &args.resume, async |runtime| {
         runtime.answer(call, is_approved).await
     })
 }

@@ -2,7 +2,7 @@
 
 /// An amount of money that calls draw on, in millionths of a dollar.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Purse {
+pub struct SpendLimit {
     limit: Option<u64>,
     settled: u64,
     held: u64,
@@ -32,7 +32,7 @@ pub enum Shortfall {
     Overrun,
 }
 
-impl Purse {
+impl SpendLimit {
     /// An untouched purse. `None` is no limit.
     pub fn new(limit: Option<u64>) -> Self {
         Self { limit, ..Self::default() }

@@ -14,53 +14,53 @@ use lazaret_core::{json, units::Size};
 use serde_json::Value;
 
 use crate::Sha;
-use crate::document::Held;
+use crate::document::SharedDocument;
 use crate::failures::host_failed;
 
 pub(crate) const PREFIX: &str = "$sealed:";
 const HANDLE_LENGTH: usize = PREFIX.len() + 2 * size_of::<Token>();
 
 #[derive(Default)]
-pub(crate) struct Vault {
-    pieces: BTreeMap<Token, Piece>,
+pub(crate) struct HandleTable {
+    pieces: BTreeMap<Token, SealedValue>,
     /// Random tokens, which the system is asked for many at a time.
     spare: Vec<Token>,
-    mint: Option<Box<Mint>>,
+    deriver: Option<Box<TokenDeriver>>,
 }
 
 type Token = [u8; 16];
 
 /// Makes a recorded run's handles, which must be the same when it is resumed. They go by the text, and
 /// not by their order, since children need not end in the same order again.
-struct Mint {
+struct TokenDeriver {
     secret: Sha,
     /// How often each text has been sealed, so that equal handles never give away equal text.
     counts: HashMap<Sha, u64>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Piece {
+pub(crate) enum SealedValue {
     /// A field's JSON.
     Text(Arc<String>, Arc<Provenance>),
-    Document(Arc<Held>),
+    Document(Arc<SharedDocument>),
 }
 
 /// Puts text in the place of handles, on its way out of a run.
-pub(crate) struct Opening<'a> {
-    vault: &'a Vault,
+pub(crate) struct HandleOpener<'a> {
+    handles: &'a HandleTable,
     limit: Size,
     bytes: usize,
-    opened: Opened,
+    opened: OpenedHandles,
 }
 
 /// The handles that were in a value.
 #[derive(Default)]
-pub(crate) struct Opened {
-    pub(crate) handles: Vault,
+pub(crate) struct OpenedHandles {
+    pub(crate) handles: HandleTable,
     pub(crate) provenance: Provenance,
 }
 
-impl Piece {
+impl SealedValue {
     pub(super) fn provenance(&self) -> &Provenance {
         match self {
             Self::Text(_, provenance) => provenance,
@@ -84,9 +84,10 @@ impl Piece {
     }
 }
 
-impl Mint {
-    fn token(&mut self, piece: &Piece) -> Token {
-        let text = Sha::of(&[if let Piece::Text(json, _) = piece { json.as_bytes() } else { &[] }]);
+impl TokenDeriver {
+    fn token(&mut self, piece: &SealedValue) -> Token {
+        let text =
+            Sha::of(&[if let SealedValue::Text(json, _) = piece { json.as_bytes() } else { &[] }]);
         let count = self.counts.entry(text).or_default();
         *count += 1;
         let digest = Sha::of(&[&self.secret.0, &text.0, &count.to_le_bytes()]);
@@ -94,14 +95,14 @@ impl Mint {
     }
 }
 
-impl Vault {
+impl HandleTable {
     pub(crate) fn derive_from(&mut self, secret: Sha) {
-        self.mint = Some(Box::new(Mint { secret, counts: HashMap::new() }));
+        self.deriver = Some(Box::new(TokenDeriver { secret, counts: HashMap::new() }));
     }
 
-    pub(crate) fn put(&mut self, piece: Piece) -> Result<String, Failure> {
-        let token = match &mut self.mint {
-            Some(mint) => mint.token(&piece),
+    pub(crate) fn put(&mut self, piece: SealedValue) -> Result<String, Failure> {
+        let token = match &mut self.deriver {
+            Some(deriver) => deriver.token(&piece),
             None => self.random_token().ok_or_else(host_failed)?,
         };
         self.pieces.insert(token, piece);
@@ -119,11 +120,11 @@ impl Vault {
         self.spare.pop()
     }
 
-    pub(crate) fn get(&self, handle: &str) -> Result<&Piece, Rejection> {
+    pub(crate) fn get(&self, handle: &str) -> Result<&SealedValue, Rejection> {
         self.find(handle).map(|(_, piece)| piece)
     }
 
-    fn find(&self, handle: &str) -> Result<(&Token, &Piece), Rejection> {
+    fn find(&self, handle: &str) -> Result<(&Token, &SealedValue), Rejection> {
         let is_as_given = |digits: &&str| {
             handle.len() == HANDLE_LENGTH
                 && digits.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
@@ -141,7 +142,7 @@ impl Vault {
 
     /// For handles whose text a run is handed in their place.
     pub(crate) fn mark_read(&self) {
-        self.pieces.values().for_each(Piece::mark_read);
+        self.pieces.values().for_each(SealedValue::mark_read);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -156,18 +157,18 @@ impl Vault {
     }
 
     /// The handles of one value may stand for `limit` between them.
-    pub(crate) fn opening(&self, limit: Size) -> Opening<'_> {
-        Opening { vault: self, limit, bytes: 0, opened: Opened::default() }
+    pub(crate) fn opening(&self, limit: Size) -> HandleOpener<'_> {
+        HandleOpener { handles: self, limit, bytes: 0, opened: OpenedHandles::default() }
     }
 }
 
-impl Opening<'_> {
+impl HandleOpener<'_> {
     /// Says whether there was a handle. What one stood for is not searched for more.
     pub(crate) fn open(&mut self, value: &mut Value) -> Result<bool, Rejection> {
         let before = self.bytes;
         match value {
             Value::String(handle) if handle.starts_with(PREFIX) => *value = self.text_of(handle)?,
-            Value::String(text) if self.vault.is_named_in(text) => {
+            Value::String(text) if self.handles.is_named_in(text) => {
                 return Err(Rejection::plain(
                     "a handle must be a whole value, with no text around it",
                 ));
@@ -192,7 +193,11 @@ impl Opening<'_> {
     }
 
     /// Gives the opened value's length, having held it to the limits of any other JSON.
-    pub(crate) fn finish(self, value: &Value, length: usize) -> Result<(usize, Opened), Rejection> {
+    pub(crate) fn finish(
+        self,
+        value: &Value,
+        length: usize,
+    ) -> Result<(usize, OpenedHandles), Rejection> {
         if self.opened.handles.is_empty() {
             return Ok((length, self.opened));
         }
@@ -205,7 +210,7 @@ impl Opening<'_> {
     }
 
     fn text_of(&mut self, handle: &str) -> Result<Value, Rejection> {
-        let (token, piece) = self.vault.find(handle)?;
+        let (token, piece) = self.handles.find(handle)?;
         let json = piece.json()?;
         self.bytes += json.len();
         if self.bytes > self.limit.bytes() {
@@ -225,9 +230,9 @@ impl Opening<'_> {
     }
 }
 
-impl Opened {
+impl OpenedHandles {
     /// A validator's detail can quote the keys of sealed text, and its rule cannot.
-    pub(crate) fn hush(&self, rejection: Rejection) -> Rejection {
+    pub(crate) fn without_sealed_text(&self, rejection: Rejection) -> Rejection {
         match rejection {
             Rejection::Unfit { rule, .. } if !self.handles.is_empty() => Rejection::plain(rule),
             other => other,
