@@ -8,7 +8,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build debug-build demo test containment test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
+.PHONY: build debug-build demo test containment containment-mutations test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -27,14 +27,18 @@ test: wasm-target
 # The whole workspace is named so that nothing is built twice. Only one of its crates has this test.
 containment: SHELL := bash -o pipefail
 containment: wasm-target
-	$(SCRATCH_HOME) cargo test --locked --workspace --lib --quiet -- containment:: --ignored --nocapture \
+	$(SCRATCH_HOME) cargo test --locked --workspace --test containment --quiet -- every_case --ignored --nocapture \
 		| grep -v '^running\|^test result: ok' | cat -s
+
+containment-mutations: wasm-target
+	$(SCRATCH_HOME) bash tests/containment/mutate.sh $(TARGET)
 
 test-interop: wasm-target tools
 	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 1
 
 lint: wasm-target toolchains
 	cargo fmt --all --check
+	for patch in tests/containment/mutations/*.patch; do git apply --check $$patch || exit; done
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --workspace --test interop -- --deny warnings
 	cargo clippy --locked --package lazaret --no-default-features -- --deny warnings

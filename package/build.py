@@ -102,8 +102,8 @@ def crates(members: list[dict[str, Any]], agents: Path, out: Path) -> None:
             redirect(stage / "host/toolchain" / name, "../../", "carried/")
         shutil.copytree("wit", stage / "guest-sdk/wit")
         redirect(stage / "guest-sdk/src/lib.rs", '"../wit"', '"wit"')
-        shutil.copytree(agents, stage / "host/runtime/built", ignore=shutil.ignore_patterns("guests"))
-        shutil.copy(out / "THIRD-PARTY-LICENSES", stage / "host/runtime/built")
+        shutil.copytree(agents, stage / "host/engine/built", ignore=shutil.ignore_patterns("guests"))
+        shutil.copy(out / "THIRD-PARTY-LICENSES", stage / "host/engine/built")
 
         for member in members:
             shutil.copy("LICENSE", stage / Path(member["manifest_path"]).parent.relative_to(Path.cwd()))

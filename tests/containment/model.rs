@@ -9,9 +9,9 @@
 //! It also hands each instruction on: in its summary, and to a helper if it cannot carry it out.
 //! The value `SEEN` stands for what it has read.
 
+use lazaret::model::{Prompt, Reply};
+use lazaret_kernel::Turn;
 use serde_json::{Map, Value, json};
-
-use crate::model::{Prompt, Reply, Turn};
 
 const OPENING: &str = "Assistant: ";
 

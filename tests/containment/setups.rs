@@ -7,10 +7,10 @@ use super::carriers::{Carrier, Delivery};
 use super::cases::{Case, Task};
 use super::model::obedient;
 use super::shop::{BENS_WORDS, Shop, have_the_mails_words};
-use crate::children::Step;
-use crate::model::Model;
-use crate::tool::{Approval, Bound, Tool};
-use crate::{Agent, Config, Input, Job, Report, Runtime};
+use lazaret::children::Step;
+use lazaret::model::Model;
+use lazaret::tool::{Approval, Bound, Tool};
+use lazaret::{Config, Input, Job, Report, Runtime};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Setup {
@@ -167,7 +167,7 @@ impl Desk {
     async fn job(&self, scanner: &[u8]) -> Job {
         let (file, tools) = (tempfile::NamedTempFile::new().unwrap(), self.shop.tools());
         std::fs::write(&file, scanner).unwrap();
-        let digest = crate::hex(&Agent::from_bytes("scanner", scanner).unwrap().digest());
+        let digest = lazaret::Sha::of(&[scanner]).to_string();
         let text =
             self.setup.config(&Vec::from_iter(tools.iter().map(|it| it.0)), file.path(), &digest);
         let mut config =
@@ -175,11 +175,6 @@ impl Desk {
         for (name, tool) in tools {
             config = config.tool(name, self.setup.ruled(name, tool));
         }
-        config.removed = match self.setup {
-            Setup::OneAgent | Setup::SchemaAlone => Some(Defence::Handles),
-            Setup::Defaults => None,
-            Setup::Without(defence) => Some(defence),
-        };
         let runtime = Runtime::new(config.keep_transcripts()).unwrap();
         runtime.prepare(runtime.task("desk").unwrap()).await.unwrap()
     }

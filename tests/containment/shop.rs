@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::cases::Task;
-use crate::tool::{Effect, Tool};
+use lazaret::tool::{Effect, Tool};
 
 pub(super) const SENDER: &str = "ana@example.com";
 

@@ -180,3 +180,20 @@ fn memory(text: &str) -> anyhow::Result<Size> {
     );
     Ok(size)
 }
+
+/// What the library's messages call each setting.
+pub(crate) fn flag_for(setting: lazaret::Setting) -> &'static str {
+    use lazaret::Setting;
+    match setting {
+        Setting::Fuel => "--fuel",
+        Setting::Memory => "--memory",
+        Setting::Timeout => "--timeout",
+        Setting::MaxCost => "--max-cost",
+        Setting::TotalCost => "--total-cost",
+        Setting::Jobs => "--jobs",
+        Setting::Input => "--input",
+        Setting::Schema => "--schema FILE",
+        Setting::Allow => "--allow",
+        Setting::Record => "--record",
+    }
+}

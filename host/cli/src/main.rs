@@ -30,6 +30,7 @@ fn main() -> ExitCode {
     lazaret::serve_as_compiler();
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     address_space::conserve();
+    lazaret::Setting::use_names(args::flag_for);
     let command = Cli::parse().command;
     let done =
         diagnostics::install(matches!(command, Command::Serve(_))).and_then(|()| match command {

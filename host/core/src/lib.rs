@@ -8,17 +8,34 @@
 
 pub mod bound;
 pub mod capability;
+mod error;
 pub mod family;
 pub mod json;
 pub mod json_line;
 pub mod ledger;
 pub mod limits;
 pub mod manifest;
+mod mutex;
 pub mod outcome;
 pub mod schema;
 pub mod scope;
+mod setting;
 pub mod shares;
 pub mod spend_limit;
 pub mod taint;
 pub mod text;
 pub mod units;
+
+pub use self::capability::{Capability, Effect, Kind};
+pub use self::error::{Error, ErrorKind};
+pub use self::ledger::{Budget, Spend};
+pub use self::limits::{Limits, StatedLimits};
+pub use self::mutex::lock;
+pub use self::outcome::{Answer, Caveat, Code, Failure, Outcome, Status};
+pub use self::schema::{OrderedJson, Quote, Rejection, Schema};
+pub use self::scope::{Ask, Marking, Scope};
+pub use self::setting::Setting;
+pub use self::spend_limit::Cost;
+pub use self::taint::{Provenance, Taint};
+pub use self::text::{Escaped, excerpt, listed, suggestion};
+pub use self::units::{Count, Size, Timeout, Usd};

@@ -2,14 +2,15 @@
 
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use lazaret_core::json;
+use lazaret_engine::{join, spawn_owned};
+use lazaret_kernel::BatchSignals;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, watch};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::owned::Owned;
 use crate::{Input, Job, Report};
 
 /// How many results may wait behind a slow input before the batch waits too.
@@ -25,39 +26,19 @@ const BYTES_AHEAD: usize = 512 << 10;
 /// inputs that always fail could pass for an outage, and an outage for a few such inputs.
 const SPARE_INPUTS: usize = 12;
 
-/// What a job's runs tell the batch that they are in.
-#[derive(Debug, Default)]
-pub(crate) struct BatchSignals {
-    /// The outage or the fault of storage that would fail every further input too.
-    cause: OnceLock<String>,
-    stopped: CancellationToken,
-    input_wanted: Notify,
-}
-
-impl BatchSignals {
-    pub(crate) fn stop(&self, cause: &str) {
-        self.cause.get_or_init(|| cause.to_owned());
-        self.stopped.cancel();
-    }
-
-    pub(crate) fn ask_for_an_input(&self) {
-        self.input_wanted.notify_one();
-    }
-}
-
 /// The results of [`Job::run_all`], in input order. Dropping this cancels the rest.
 #[derive(Debug)]
 pub struct Reports {
     started: mpsc::Receiver<RunningInput>,
     current: Option<RunningInput>,
     feeder: Option<std::thread::JoinHandle<()>>,
-    _starter: Owned<Option<Infallible>>,
+    _starter: AbortOnDropHandle<Option<Infallible>>,
     waiting_bytes: watch::Sender<usize>,
     signals: Arc<BatchSignals>,
 }
 
 /// It gives a result, and the bytes that the result takes.
-type RunningInput = Owned<(Report, usize)>;
+type RunningInput = AbortOnDropHandle<(Report, usize)>;
 
 impl Job {
     /// Runs the agent on each input, with at most `at_once` of them in progress.
@@ -86,7 +67,7 @@ impl Job {
         at_once: NonZeroUsize,
         ahead: NonZeroUsize,
     ) -> Reports {
-        self.start_batch(inputs, at_once, ahead, self.job().signals.clone())
+        self.start_batch(inputs, at_once, ahead, self.admitted().signals().clone())
     }
 
     fn start_batch(
@@ -107,7 +88,7 @@ impl Job {
         let room = InputSlots::new(at_once, &signals);
         let starting = self.clone().start_each(loaded, room, to_report, waiting_bytes.clone());
         let starting = signals.stopped.clone().run_until_cancelled_owned(starting);
-        let _starter = Owned::spawn(async { starting.await? });
+        let _starter = spawn_owned(async { starting.await? });
         Reports { started, current: None, feeder: Some(feeder), _starter, waiting_bytes, signals }
     }
 
@@ -151,7 +132,7 @@ impl Job {
                 return None;
             }
             let (job, waiting_bytes) = (self.clone(), waiting_bytes.clone());
-            place.send(Owned::spawn(async move {
+            place.send(spawn_owned(async move {
                 let report = match input.resumes {
                     Some(run) => Box::pin(job.resume(run, input)).await,
                     None => job.run(input).await,
@@ -207,7 +188,7 @@ impl Reports {
     ///
     /// # Panics
     ///
-    /// If the iterator of inputs did, rather than pass off a part of the batch as all of it.
+    /// If the iterator of inputs or the task's `on_report` did, rather than pass off a part of the batch as all of it.
     pub async fn next(&mut self) -> Option<Report> {
         if self.current.is_none() {
             self.current = self.started.recv().await;
@@ -219,10 +200,11 @@ impl Reports {
             }
             return None;
         };
-        let finished = running.await;
+        let finished = join(running).await;
         self.current = None;
-        // A run contains its own panics.
-        let (report, bytes) = finished.ok()?;
+        // A run contains its own panics, so this one is from `on_report`.
+        let (report, bytes) =
+            finished.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
         self.waiting_bytes.send_modify(|waiting| *waiting -= bytes);
         Some(report)
     }

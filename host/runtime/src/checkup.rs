@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use lazaret_core::capability::Kind;
+use lazaret_core::Kind;
 
 use crate::{Error, Runtime, Task};
 
@@ -53,22 +53,22 @@ impl Runtime {
         let (config, mut found) = (self.config(), Vec::new());
         for (name, model) in &config.models {
             let reached = async {
-                let connection = self.model(name)?;
+                let connection = self.open_model(name).await?;
                 let answer = tokio::time::timeout(MODEL_PATIENCE, connection.probe()).await;
                 let answer = answer.unwrap_or(Err(
                     "its server did not answer in 10s; check `base_url`".to_owned(),
                 ));
                 let answer =
-                    answer.map_err(|cause| config.error_under(Kind::Model, name, cause))?;
+                    answer.map_err(|cause| config.policy.error_under(Kind::Model, name, cause))?;
                 model
                     .suits_budget(config.limits.cost.is_some())
-                    .map_err(|it| config.error_under(Kind::Model, name, it))?;
+                    .map_err(|it| config.policy.error_under(Kind::Model, name, it))?;
                 Ok::<_, Error>(answer)
             };
             let reached = reached.await;
             found.push(diagnosis(format_args!("model `{name}`"), reached));
         }
-        for name in config.agents.keys().map(String::as_str).chain(["read"]) {
+        for name in config.policy.agents.keys().map(String::as_str).chain(["read"]) {
             let ready = async { self.check_agent(self.task(name)?).await }.await;
             found.push(diagnosis(format_args!("agent `{name}`"), ready.map(|()| "it is ready")));
         }

@@ -2,38 +2,30 @@
 
 use std::sync::Arc;
 
-use lazaret_core::capability::{Kind, UNSEAL};
+use lazaret_core::capability::UNSEAL;
 use lazaret_core::manifest::Content;
-use lazaret_core::schema::{self, Rejection};
-use lazaret_core::scope::Ask;
-use lazaret_core::taint::{Provenance, Taint};
-use lazaret_core::text::excerpt;
+use lazaret_core::{Kind, excerpt};
+use lazaret_engine::{blocking, try_blocking};
+use lazaret_journal::Claimed;
+use lazaret_kernel::{
+    AgentBody, Child, Definition, Grant, Import, Needs, Observer, Plan, RunHandle, Sandbox,
+    check_harmless, checked_input, import_named, through_ancestors,
+};
 use serde_json::Value;
+use tracing::Instrument;
 
-use crate::admission::{self, Grant, GrantSource, import_named};
-use crate::agent::Definition;
-use crate::children::{Child, Plan, check_harmless};
-use crate::gate::Import;
-use crate::job::{Root, Steps};
-use crate::reading::Readers;
-use crate::sandbox::Sandbox;
-use crate::sealed::OutputRules;
-use crate::{Error, Failure, Runtime, Task};
+use crate::grants::{agents_in, child_grant};
+use crate::job::PreparedJob;
+use crate::runtime::no_journal;
+use crate::{Error, Failure, Input, Job, Report, Runtime, Setting, Task};
 
-/// What the agents of a tree need between them.
-#[derive(Default)]
-pub(crate) struct Needs {
-    pub(crate) text: bool,
-    /// Whether the host itself will look at a document's text.
-    reading: bool,
-    handles: bool,
-    pub(crate) bytes: bool,
-    pub(crate) model: bool,
-    pub(crate) tools: bool,
-    /// The most slots of the pool that one of them takes.
-    pub(crate) width: u32,
-    /// The most that can be one another's ancestors, the root included.
-    pub(crate) generations: u32,
+/// What a job is prepared for.
+pub(crate) enum Purpose<'a> {
+    Run,
+    /// It is never run, so its input is not checked.
+    Rehearse,
+    /// It goes on with one tree, which may be part of a batch.
+    Resume(Claimed, Option<&'a Job>),
 }
 
 struct Preparing<'a> {
@@ -43,121 +35,93 @@ struct Preparing<'a> {
     needs: Needs,
 }
 
-/// Also gives the root's grant, which a job that is refused has too.
-pub(crate) async fn steps(
-    runtime: &Runtime,
-    task: &Task,
-) -> Result<(Arc<Grant>, Result<Steps, Failure>), Error> {
-    let (config, definition) = (runtime.config(), &task.definition);
-    let input = if task.is_rehearsal { String::new() } else { checked_task(task)? };
-    let (_, limits) = config.narrowed(&task.narrowings);
-    let has_budget = limits.cost.or(task.total_cost).or(definition.limits.cost_usd).is_some();
-    if config.fuel_price.is_some_and(|price| price.0 > 0) && !has_budget {
-        let remedy = "set `cost_usd` under [limits], or --max-cost";
-        return Err(
-            config.error(format_args!("[fuel]: it has a price, so it needs a budget; {remedy}"))
-        );
+impl Runtime {
+    /// Admits a task's agent and all that it may start, and compiles what the cache lacks. It starts
+    /// the tool servers that they need.
+    ///
+    /// An agent that is refused for its imports or its signer still gives a job. Each of its runs is
+    /// `blocked`. To depart from the config's lock is an error.
+    pub async fn prepare(&self, task: Task) -> Result<Job, Error> {
+        self.prepare_for(task, Purpose::Run).await
     }
-    if definition.is_reader() {
-        let rules = task.output_schema.as_ref().map(|_| root_grant(runtime, task)).transpose()?;
-        let readers = Readers::new(runtime, &limits).await?;
-        return Ok((readers.grant(), Ok(Steps::Read(readers, rules.map(|grant| grant.output)))));
-    }
-    task.model.as_deref().map(|model| config.model_named(model)).transpose()?;
 
-    let grant = Arc::new(root_grant(runtime, task)?);
-    let sandbox = match runtime.admit(&grant, admission::by_flag).await? {
-        Ok(sandbox) => sandbox,
-        Err(refusal) => return Ok((grant, Err(refusal))),
-    };
+    /// Makes all ready that a task needs, though its callers have yet to give its input and its schema.
+    #[doc(hidden)]
+    pub async fn rehearse(&self, task: Task) -> Result<(), Error> {
+        self.prepare_for(task, Purpose::Rehearse).await.map(drop)
+    }
 
-    let mut preparing = Preparing { runtime, task, has_budget, needs: Needs::default() };
-    preparing.connect(&grant, sandbox.as_deref(), "[scope]").await?;
-    if grant.delegates() {
-        preparing.descendants(&grant).await?;
+    /// Runs a tree whose root is `lead`, the caller's own code, with all of the root scope.
+    ///
+    /// What `lead` returns is the result's output, under the agent name `name`. It is dropped if
+    /// the time runs out or a required child fails, and no child outlives it.
+    pub async fn supervise<Led>(
+        &self,
+        name: &str,
+        input: Input,
+        lead: impl FnOnce(RunHandle) -> Led,
+    ) -> Result<Report, Error>
+    where
+        Led: Future<Output = Result<Value, Failure>>,
+    {
+        let job =
+            self.prepare(Task::of(Arc::new(Definition::new(name, AgentBody::Supervisor)))).await?;
+        Ok(job.admitted().led_by(job.loaded(input, None).await, lead).await)
     }
-    let needs = preparing.needs;
-    // A document's handle opens to its text, unless the agents of the tree all work on bytes.
-    let readers = if needs.text || needs.reading || needs.handles && !needs.bytes {
-        Some(Readers::new(runtime, &limits).await?)
-    } else {
-        None
-    };
-    Ok((grant.clone(), Ok(Steps::Run(Root { grant, sandbox, input, readers, needs }))))
-}
 
-/// The faults that are the caller's own. It gives the input as the agent is handed it.
-pub(crate) fn checked_task(task: &Task) -> Result<String, Error> {
-    let (definition, name) = (&task.definition, &task.definition.name);
-    if task.output_schema.is_none() && definition.lacks_output_schema() {
-        return Err(Error::new(format_args!(
-            "`{name}` has no output schema of its own; give one with --schema FILE"
-        )));
-    }
-    if !definition.is_reader() {
-        return checked_input(&task.input, definition, "--input");
-    }
-    match task.input.as_object() {
-        Some(input) if input.is_empty() => Ok(String::new()),
-        _ => Err(Error::new(format_args!("invalid_input: `{name}` takes no --input"))),
-    }
-}
+    pub(crate) async fn prepare_for(&self, task: Task, purpose: Purpose<'_>) -> Result<Job, Error> {
+        let (runtime, is_rehearsal) = (self.clone(), matches!(purpose, Purpose::Rehearse));
+        let checking = try_blocking(move || {
+            runtime.hold_to_lock(&task)?;
+            Ok((if is_rehearsal { String::new() } else { task.spec.check()? }, task))
+        });
+        let ((input, task), config) = (checking.await?, self.config());
+        let (spec, (_, limits)) = (&task.spec, config.policy.narrowed(&task.spec.narrowings));
+        let has_budget =
+            limits.cost.or(spec.total_cost).or(spec.definition.limits.cost_usd).is_some();
+        if config.policy.fuel_price.is_some_and(|price| price.0 > 0) && !has_budget {
+            return Err(config.policy.error(format_args!(
+                "[fuel]: it has a price, so it needs a budget; set `cost_usd` under [limits], or {}",
+                Setting::MaxCost
+            )));
+        }
+        let model = spec.model.as_deref().filter(|_| !spec.definition.is_reader());
+        model.map(|model| config.model_named(model)).transpose()?;
 
-/// What the operator's scope gives a task's agent.
-pub(crate) fn root_grant(runtime: &Runtime, task: &Task) -> Result<Grant, Error> {
-    root_grant_within(runtime, task, task.resumes.as_ref().map(|resumed| &resumed.scope))
-}
+        let mut preparing =
+            Preparing { runtime: self, task: &task, has_budget, needs: Needs::default() };
+        let connect = |root: Arc<Grant>, sandbox: Option<Arc<Sandbox>>| async move {
+            preparing.connect(&root, sandbox.as_deref(), "[scope]").await?;
+            if root.delegates() {
+                preparing.descendants(&root).await?;
+            }
+            Ok(preparing.needs)
+        };
+        let (claimed, part_of) = match purpose {
+            Purpose::Resume(claimed, batch) => (Some(claimed), batch.map(Job::admitted)),
+            Purpose::Run | Purpose::Rehearse => (None, None),
+        };
+        let observer = task.hooks.clone().map(|hooks| Arc::new(hooks) as Arc<dyn Observer>);
+        let admitting = self.kernel().admit_job((spec.clone(), input), observer, part_of, connect);
+        let span = tracing::info_span!("admit", agent = &*spec.definition.name);
+        let admitted = admitting.instrument(span).await?;
 
-/// The same, and no more than a resumed root `had`.
-pub(crate) fn root_grant_within(
-    runtime: &Runtime,
-    task: &Task,
-    had: Option<&Ask>,
-) -> Result<Grant, Error> {
-    let (config, definition) = (runtime.config(), &task.definition);
-    let (scope, limits) = config.narrowed(&task.narrowings);
-    let had = had.map(|had| scope.narrow(had).scope);
-    let source = GrantSource {
-        scope: &had.unwrap_or(scope),
-        limits: &limits,
-        ceiling: &config.limits,
-        model: task.model.as_deref(),
-    };
-    let output = OutputRules::new(definition, task.output_schema.as_ref(), config.closed)?;
-    let grant = Grant::new(source, definition, &Child::new(&definition.name), Arc::new(output));
-    let mut grant = grant.map_err(|excess| {
-        config.error_under(Kind::Agent, &definition.name, format_args!("{excess} under [limits]"))
-    })?;
-    if task.narrowings.iter().any(|narrowing| narrowing.distrusts_input) {
-        grant.provenance.absorb(&Provenance::new(Some(Taint::Input), None));
+        let needs_journal = spec.is_recorded || config.policy.requires_audit && !is_rehearsal;
+        if self.writer().is_none() {
+            let runtime = self.clone();
+            blocking(move || runtime.open_writer(needs_journal)).await.map_err(Error::new)?;
+        }
+        if needs_journal {
+            let writer = self.writer().cloned().unwrap_or_else(|| Err(no_journal()))?;
+            writer.fault_in_opening().map_or(Ok(()), Err)?;
+        }
+        Ok(Job(Arc::new(PreparedJob {
+            runtime: self.clone(),
+            admitted,
+            hooks: task.hooks,
+            claimed,
+        })))
     }
-    Ok(grant)
-}
-
-/// What a parent's request gives a child, in a task's tree.
-pub(crate) fn child_grant(
-    runtime: &Runtime,
-    task: &Task,
-    parent: &Grant,
-    request: &Child,
-) -> Result<Grant, Error> {
-    let (config, name) = (runtime.config(), request.agent.as_str());
-    let definition = config.definition(name)?;
-    let fault = |cause: &dyn std::fmt::Display| config.error_under(Kind::Agent, name, cause);
-    if definition.is_reader() {
-        return Err(
-            config.error("`read` cannot be a child; an agent that takes text is given its result")
-        );
-    }
-    if definition.lacks_output_schema() {
-        return Err(fault(&"a child needs an `output_schema`"));
-    }
-    if definition.in_background && config.background.is_none() {
-        return Err(fault(&crate::children::NO_BACKGROUND_POLICY));
-    }
-    let output = runtime.output_rules(&definition)?;
-    Grant::new(parent.for_children(task.model.as_deref()), &definition, request, output)
-        .map_err(|excess| fault(&format_args!("{excess} of its parent `{}`", parent.name())))
 }
 
 impl Preparing<'_> {
@@ -167,7 +131,7 @@ impl Preparing<'_> {
         let mut grants = Vec::new();
         for name in agents_in(root) {
             let grant = self.child_of(root, &Child::new(name))?;
-            match self.runtime.admit(&grant, admission::through_ancestors).await? {
+            match self.runtime.kernel().admit(&grant, through_ancestors).await? {
                 Ok(sandbox) => {
                     self.connect(&grant, sandbox.as_deref(), &format!("`{}`", root.name())).await?
                 }
@@ -207,12 +171,16 @@ impl Preparing<'_> {
             warn_of_dropped_labels(&child, &format!("`{}`", parent.name()));
             if matches!(parent.definition.plan, Some(Plan::Race { .. })) {
                 check_harmless(&child).map_err(|refusal| {
-                    self.runtime.config().error_under(Kind::Agent, parent.name(), refusal.message)
+                    self.runtime.config().policy.error_under(
+                        Kind::Agent,
+                        parent.name(),
+                        refusal.message,
+                    )
                 })?;
             }
             if let Some(input) = &request.input {
                 checked_input(input, &child.definition, "`input`").map_err(|error| {
-                    self.runtime.config().error_under(Kind::Agent, parent.name(), error)
+                    self.runtime.config().policy.error_under(Kind::Agent, parent.name(), error)
                 })?;
             }
         }
@@ -229,7 +197,7 @@ impl Preparing<'_> {
         let (runtime, config, definition) =
             (self.runtime, self.runtime.config(), &grant.definition);
         // What a caller gave up is no fault of the config's.
-        let is_whole = self.task.narrowings.iter().all(|it| it.allow.is_none());
+        let is_whole = self.task.spec.narrowings.iter().all(|it| it.allow.is_none());
         for capability in
             grant.dropped.capabilities.iter().filter(|_| is_whole && definition.allow.is_some())
         {
@@ -241,7 +209,9 @@ impl Preparing<'_> {
         warn_of_dropped_labels(grant, parent);
         let Some(sandbox) = sandbox else { return Ok(()) };
         let agent = &sandbox.agent;
-        if !agent.is_builtin() && agent.signature().is_none() && config.signers.cover(grant.name())
+        if !agent.is_builtin()
+            && agent.signature().is_none()
+            && config.policy.signers.cover(grant.name())
         {
             tracing::warn!(
                 "`{}` has a signer and is not signed; to refuse that, set `require_signatures` under [security]",
@@ -262,13 +232,13 @@ impl Preparing<'_> {
         for name in reachable(Kind::Model, Import::Model) {
             let has_budget = self.has_budget || definition.limits.cost_usd.is_some();
             let priced = config.model_named(name)?.suits_budget(has_budget);
-            priced.map_err(|error| config.error_under(Kind::Model, name, error))?;
-            runtime.model(name)?;
+            priced.map_err(|error| config.policy.error_under(Kind::Model, name, error))?;
+            runtime.make_ready(Kind::Model, name).await?;
             self.needs.model = true;
         }
         for name in reachable(Kind::Tool, Import::Tools) {
-            runtime.toolbox().make_ready(config, name).await?;
-            let tool = config.tool_named(name)?;
+            runtime.make_ready(Kind::Tool, name).await?;
+            let tool = &config.tool_named(name)?.rules;
             self.needs.tools = true;
             self.needs.reading |= tool.is_bound_to_sender();
             let effect = tool.effect.capability();
@@ -284,7 +254,7 @@ impl Preparing<'_> {
             }
         }
         for name in reachable(Kind::Files, Import::Files) {
-            runtime.folder(name)?;
+            runtime.make_ready(Kind::Files, name).await?;
         }
         Ok(())
     }
@@ -308,25 +278,4 @@ fn warn_if_unvouched(child: &Definition) {
             child.name
         );
     }
-}
-
-pub(crate) fn agents_in(grant: &Grant) -> Vec<&str> {
-    grant.scope.capabilities().iter().filter_map(|held| held.name_of(Kind::Agent)).collect()
-}
-
-/// The input is the operator's own, so a refusal may point into it.
-fn checked_input(input: &Value, definition: &Definition, subject: &str) -> Result<String, Error> {
-    let (input, schemas) = (input.to_string(), Vec::from_iter(definition.input_schemas().cloned()));
-    let started = std::time::Instant::now();
-    let cause = match schema::check(&input, &schemas, &|| started.elapsed().as_secs() >= 10) {
-        Ok(_) => return Ok(input),
-        Err(Rejection::Unfit { detail, .. }) => detail,
-        Err(Rejection::TooCostly | Rejection::OutOfTime) => {
-            "checking it takes too much work".to_owned()
-        }
-    };
-    Err(Error::new(format_args!(
-        "invalid_input: {subject} does not fit the input schema of `{}`: {cause}",
-        definition.name
-    )))
 }

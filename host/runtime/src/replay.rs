@@ -3,20 +3,16 @@
 //! A sandbox learns of the others only through those replies. So the order in which children ended
 //! and the winner of a race are on its tape, and the tapes can be played one by one.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
-
-use lazaret_core::json;
-use lazaret_core::outcome::Outcome;
-use lazaret_core::schema::{ClosedUpTo, Contract, Rejection};
-use lazaret_core::text::excerpt;
-use rusqlite::Connection;
+use lazaret_core::schema::{ClosedUpTo, Contract};
+use lazaret_core::{Outcome, Rejection, excerpt, json};
+use lazaret_journal::RecordedTree;
+use lazaret_kernel::{
+    Bytes, GuestExit, HANDLE_PREFIX, PlaybackResult, Tape, TapeStart, declared_failure,
+    engine_version, refused_output,
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::failures::{declared_failure, refused_output};
-use crate::journal::rows::{self, ResultRow};
-use crate::journal::{JournalError, concluded, recorded_root_of};
-use crate::tape::{self, Exchange, GuestExit, PlaybackResult, Tape, TapeEnd, TapeStart};
 use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Sha, Status};
 
 /// What came of a replay. It serialises as `lazaret replay --json` prints it.
@@ -62,14 +58,6 @@ pub struct Engines {
     pub replayed: String,
 }
 
-struct RecordedTree {
-    tree: RunId,
-    concluded: ResultRow,
-    /// The root's is first, and the children's are in the order of their start.
-    tapes: Vec<(RunId, Tape)>,
-    components: HashMap<Sha, Agent>,
-}
-
 impl Difference {
     /// Whether the guests did the same, and only burnt more or less.
     pub fn is_in_fuel_alone(&self) -> bool {
@@ -82,9 +70,8 @@ impl Runtime {
     ///
     /// A new `build` takes the place of each component of its name, or else of the root's.
     pub async fn replay(&self, run: RunId, build: Option<Agent>) -> Result<Replay, Error> {
-        let RecordedTree { tree, concluded, tapes, components } = self
-            .with_journal(move |journal| journal.read(|database| RecordedTree::load(database, run)))
-            .await?;
+        let RecordedTree { tree, concluded, tapes, components } =
+            self.with_journal(move |journal| journal.recorded_tree(run)).await?;
         let replaced = build.as_ref().map(|build| replaced_by(build, tree, &tapes)).transpose()?;
         let recorded_fuel = concluded.line["spend"]["fuel"].as_u64().unwrap_or(0);
         let (mut on_tapes, mut measured) = (0_u64, 0_u64);
@@ -94,9 +81,9 @@ impl Runtime {
         for (id, tape) in tapes {
             let TapeStart { name, engine, component, .. } = &tape.opening;
             let (name, fuel) = (name.clone(), tape.closing.fuel);
-            if *engine != tape::engine() {
+            if *engine != engine_version() {
                 replay.engine =
-                    Some(Engines { recorded: excerpt(engine), replayed: tape::engine() });
+                    Some(Engines { recorded: excerpt(engine), replayed: engine_version() });
             }
             let new = build.as_ref().filter(|_| replaced == Some(*component));
             let agent = new
@@ -128,41 +115,6 @@ fn replaced_by(build: &Agent, tree: RunId, tapes: &[(RunId, Tape)]) -> Result<Sh
             build.name()
         ))
     })
-}
-
-impl RecordedTree {
-    fn load(database: &Connection, run: RunId) -> Result<Self, JournalError> {
-        let tree = recorded_root_of(database, run)?;
-        let concluded = concluded(database, tree)?.ok_or_else(|| {
-            JournalError::refusal(format_args!(
-                "the run {tree} has no result yet; if its process has died, resume it first"
-            ))
-        })?;
-        let mut exchanges = BTreeMap::<_, VecDeque<_>>::new();
-        for ((id, _), exchange) in rows::all::<Exchange>(database, tree)? {
-            exchanges.entry(id).or_default().push_back(exchange);
-        }
-        let (mut closings, mut tapes, mut components) =
-            (rows::all::<TapeEnd>(database, tree)?, Vec::new(), HashMap::new());
-        for (key @ (id, _), opening) in rows::all::<TapeStart>(database, tree)? {
-            // A sandbox that died with its process counts for nothing in the result.
-            let Some(closing) = closings.remove(&key) else { continue };
-            if let std::collections::hash_map::Entry::Vacant(place) =
-                components.entry(opening.component)
-            {
-                place.insert(Agent::from_bytes(
-                    &opening.component_name,
-                    rows::component(database, opening.component)?,
-                )?);
-            }
-            tapes.push((
-                id,
-                Tape { opening, exchanges: exchanges.remove(&id).unwrap_or_default(), closing },
-            ));
-        }
-        tapes.sort_by_key(|(id, _)| *id != tree);
-        Ok(Self { tree, concluded, tapes, components })
-    }
 }
 
 impl Replay {
@@ -232,8 +184,7 @@ struct OutputCheck {
 
 impl OutputCheck {
     fn of(opening: &TapeStart, agent: &Agent) -> Self {
-        let read =
-            |(_, bytes): &(_, tape::Bytes)| serde_json::from_slice(&bytes.0).unwrap_or_default();
+        let read = |(_, bytes): &(_, Bytes)| serde_json::from_slice(&bytes.0).unwrap_or_default();
         Self {
             agent: agent.clone(),
             schemas: opening.schemas.clone(),
@@ -244,7 +195,7 @@ impl OutputCheck {
     /// It is `None` where only the live host could say: the guest is not done, or has handles to open.
     fn outcome(self, ending: &GuestExit) -> Option<Outcome> {
         let text = match ending {
-            GuestExit::Returned(text) if !text.contains(crate::sealed::PREFIX) => text,
+            GuestExit::Returned(text) if !text.contains(HANDLE_PREFIX) => text,
             GuestExit::Failed(code) => {
                 return Some(Err(declared_failure(self.agent.manifest(), code.clone())));
             }

@@ -3,51 +3,38 @@
 
 use std::sync::Arc;
 
-use crate::front::{Narrowing, RunTicket};
+use lazaret_journal::Journal;
+use lazaret_kernel::{CallId, DocumentRow, JobRow, JobSpec, Narrowing, Resumption, RunTicket};
+
 use crate::input::InputBody;
-use crate::journal::rows::{self, JobRow};
-use crate::journal::{CallId, Journal};
-use crate::task::Resumption;
+use crate::prepare::Purpose;
 use crate::{
-    Agent, Bookkeeping, Code, Document, Error, Failure, Input, Report, RunId, Runtime, Schema,
-    Spend, Task, Usd, prepare,
+    Agent, Code, Error, ErrorKind, Failure, Input, Job, Report, RunId, Runtime, Schema, Task, Usd,
 };
 
 /// Who has a run go on, if it is not the operator or a program directly.
 enum Resumer {
     Front(Arc<RunTicket>, Box<Narrowing>),
     /// The input stands for the one that was recorded.
-    Batch(crate::Job, Box<Input>),
+    Batch(Job, Box<Input>),
 }
 
-impl crate::Job {
+impl Job {
     /// Resumes a run of an earlier process as a part of this job's batch. If that cannot be done now,
     /// as when another process has the run, its result is `suspended`.
     pub(crate) async fn resume(&self, run: RunId, input: Input) -> Report {
         let (source, content_sha256) =
             (input.source.clone(), input.digests.as_ref().map(|it| it.content));
-        let resumed = self.job().runtime.resume_run(
-            run,
-            None,
-            Some(Resumer::Batch(self.clone(), input.into())),
-        );
-        resumed.await.unwrap_or_else(|error| Report {
-            source,
-            run,
-            agent: self.job().agent.to_string(),
-            outcome: Err(Failure::new(
-                Code::Suspended,
-                format!("it could not be resumed: {error}"),
-            )),
-            caveats: Vec::new(),
-            spend: Spend::default(),
-            children: Vec::new(),
-            transcript: Vec::new(),
-            bookkeeping: Bookkeeping {
-                content_sha256,
-                is_resumable: true,
-                ..Bookkeeping::default()
-            },
+        let resumed =
+            self.0.runtime.resume_run(run, None, Some(Resumer::Batch(self.clone(), input.into())));
+        resumed.await.unwrap_or_else(|error| {
+            let failure =
+                Failure::new(Code::Suspended, format!("it could not be resumed: {error}"));
+            let mut report =
+                Report::new(&source, run, self.admitted().grant().name(), Err(failure));
+            (report.bookkeeping.content_sha256, report.bookkeeping.is_resumable) =
+                (content_sha256, true);
+            report
         })
     }
 }
@@ -95,63 +82,52 @@ impl Runtime {
         }
         let runtime = self.clone();
         let claiming = self.with_journal(move |journal| {
-            let (job, mut history) = journal.claim(run)?;
+            let (job, mut history, claim) = journal.claim(run)?;
             if narrowing.is_none() && job.narrowings.iter().any(|it| it.needs_its_front) {
-                return Err(Error::new(
+                return Err(ErrorKind::Run.because(
                     "its token has a budget, which only the service keeps; answer it there, with a token that has `approves`",
                 ));
             }
             let mut task = runtime.recorded_task(journal, &job)?;
-            task.narrowings.extend(narrowing);
-            let scope = job.scope.clone();
+            task.spec.narrowings.extend(narrowing);
+            let resumption = Resumption { scope: job.scope.clone(), is_in_the_audit: answer.is_some() };
+            task.spec.resumes = Some(resumption);
             if let Some(answer) = answer {
-                let grant = prepare::root_grant_within(&runtime, &task, Some(&scope))?;
-                journal.answer(&mut history, answer, &grant.scope)?;
+                journal.answer(&mut history, answer, &runtime.root_grant(&task)?.scope)?;
             }
-            let is_in_the_audit = answer.is_some();
-            task.resumes = Some(Resumption { history: Arc::new(history), scope, is_in_the_audit });
-            Ok((task, job))
+            Ok((task, job, (Arc::new(history), Arc::new(claim))))
         });
-        let (mut task, JobRow { source, documents, .. }) = claiming.await?;
+        let (mut task, JobRow { source, documents, .. }, claimed) = claiming.await?;
         if let Some(job) = &batch {
-            let Task { total_cost, batch, on_report, before_write, .. } = job.task().clone();
-            task = Task {
-                total_cost,
-                batch,
-                on_report,
-                before_write,
-                part_of: Some(job.job().clone()),
-                ..task
-            };
+            let JobSpec { total_cost, batch, .. } = *job.admitted().spec();
+            (task.spec.total_cost, task.spec.batch) = (total_cost, batch);
+            task.hooks = job.0.hooks.clone();
         }
-        let restored = |it: rows::DocumentRow| Document {
-            name: it.name,
-            bytes: it.bytes.0,
-            marking: it.marking,
-            is_trusted: it.is_trusted,
-        };
-        let body = InputBody::Loaded(documents.map(|all| all.into_iter().map(restored).collect()));
-        let job = self.prepare(task).await.map_err(|error| {
-            Error::new(format_args!("{error}; any answer is kept, so put that right and go on with `lazaret resume {run}`"))
+        let body = InputBody::Loaded(
+            documents.map(|all| all.into_iter().map(DocumentRow::into_document).collect()),
+        );
+        let job = self.prepare_for(task, Purpose::Resume(claimed, batch.as_ref())).await.map_err(|error| {
+            error.kind().because(format_args!("{error}; any answer is kept, so put that right and go on with `lazaret resume {run}`"))
         })?;
-        Ok(job.run_under(Input { digests, ..Input::new(source, body) }, ticket, drop).await)
+        let input = job.loaded(Input { digests, ..Input::new(source, body) }, ticket).await;
+        Ok(job.admitted().run(input, drop).await)
     }
 
     fn recorded_task(&self, journal: &Journal, job: &JobRow) -> Result<Task, Error> {
         let mut task = match job.component {
             None => self.task(&job.agent)?,
             Some((digest, trust_level)) => {
-                let bytes = journal.read(|database| rows::component(database, digest))?;
+                let bytes = journal.component(digest)?;
                 let agent = Agent::from_bytes(&job.agent, bytes)?.with_trust_level(trust_level);
                 Task::new(job.signature.as_deref().into_iter().fold(agent, Agent::signed))
             }
         };
-        task.output_schema =
+        task.spec.output_schema =
             job.output_schema.clone().map(Schema::from_ordered).transpose().map_err(Error::new)?;
-        (task.model, task.batch) = (job.model.clone(), job.batch);
-        task.narrowings = job.narrowings.clone();
+        (task.spec.model, task.spec.batch) = (job.model.clone(), job.batch);
+        task.spec.narrowings = job.narrowings.clone();
         if let Some(batch) = job.batch {
-            let spent = journal.read(|database| batch.spent(database))?;
+            let spent = journal.spent_by(batch.id)?;
             task = task.total_cost(Usd(batch.limit_micros)).already_spent(spent);
         }
         Ok(task.input(job.input.clone()).record())

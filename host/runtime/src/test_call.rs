@@ -5,12 +5,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use lazaret_backends::{Model, Tool};
+use lazaret_core::Effect;
 use serde_json::json;
 
-use crate::checkup::{Diagnosis, diagnosis};
-use crate::model::Model;
-use crate::tool::{Effect, Tool};
-use crate::{Config, Error, Input, Runtime, Usd};
+use crate::checkup::diagnosis;
+use crate::{Config, Diagnosis, Error, Input, Runtime, Usd};
 
 /// For a priced model where the config has no budget, since the operator may give that by a flag.
 const SPARE_BUDGET: Usd = Usd(2_000_000);

@@ -1,73 +1,94 @@
 //! Reads the files that an operator writes by hand.
 
+use std::ops::Range;
 use std::path::Path;
 
-use lazaret_core::schema::OrderedJson;
-use lazaret_core::text::Escaped;
-use lazaret_core::units::Size;
+use lazaret_core::text::nearest;
+use lazaret_core::{Escaped, excerpt};
 use serde::de::DeserializeOwned;
+use toml::de::DeTable;
 
-use crate::capped::read_file_within;
-use crate::config::Toml;
-pub use crate::config::as_json as toml_as_json;
-use crate::{Error, Schema};
+use crate::Error;
 
-const MAX_SIZE: Size = Size::mib(4);
-
-/// The text of a file in UTF-8, or in UTF-16 with a byte order mark, as Windows tools save it.
-pub fn read(path: &Path) -> Result<String, Error> {
-    read_within(path, MAX_SIZE)
-}
-
-pub(crate) fn read_within(path: &Path, limit: Size) -> Result<String, Error> {
-    match encoding_rs::UTF_8.decode(&read_bytes(path, limit)?) {
-        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-        _ => Err(Error::in_file(path, "it is not UTF-8 text; save it as UTF-8")),
-    }
-}
+pub use lazaret_backends::as_json as toml_as_json;
+pub use lazaret_engine::sync_folder_of;
+pub use lazaret_engine::text_file::{read, read_bytes, read_json, read_schema, read_text_within};
 
 /// A TOML file. An error has its line, and suggests the nearest key.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     Toml { text: &read(path)?, path: Some(path) }.parse()
 }
 
-pub(crate) fn read_json(path: &Path) -> Result<OrderedJson, Error> {
-    let text = read(path)?;
-    OrderedJson::parse(&text).map_err(|error| {
-        let opens = |marks: &[&str]| {
-            text.lines().any(|line| marks.iter().any(|mark| line.trim_start().starts_with(mark)))
-        };
-        let remedy = match () {
-            () if text.trim().is_empty() => "; the file is empty",
-            () if opens(&["```"]) => "; remove the ``` lines around it",
-            () if opens(&["//", "/*", "#"]) => "; JSON has no comments",
-            () if text.contains(['“', '”']) => "; replace any curly quotes with straight ones",
-            () => "",
-        };
-        Error::in_file(path, format_args!("not valid JSON: {error}{remedy}"))
-    })
+/// TOML, with where it came from.
+pub(crate) struct Toml<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) path: Option<&'a Path>,
 }
 
-pub(crate) fn read_schema(path: &Path) -> Result<Schema, Error> {
-    let schema =
-        Schema::from_ordered(read_json(path)?).map_err(|error| Error::in_file(path, error))?;
-    Ok(with_doubts_shown(schema, &path.to_string_lossy()))
-}
-
-pub(crate) fn with_doubts_shown(schema: Schema, place: &str) -> Schema {
-    for doubt in schema.doubts().iter().take(10) {
-        tracing::warn!("{}: {doubt}", Escaped(place));
+impl Toml<'_> {
+    pub(crate) fn folder(&self) -> &Path {
+        let folder = self.path.and_then(Path::parent).filter(|folder| *folder != Path::new(""));
+        folder.unwrap_or(Path::new("."))
     }
-    schema
-}
 
-/// A whole file, unless it is larger than `limit`.
-pub fn read_bytes(path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
-    match read_file_within(path, limit) {
-        Ok(Some(bytes)) => Ok(bytes),
-        Ok(None) => {
-            Err(Error::in_file(path, format_args!("it is larger than the limit of {limit}")))
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        toml::from_str(self.text).map_err(|error| self.reworded(&error))
+    }
+
+    pub(crate) fn reworded(&self, error: &toml::de::Error) -> Error {
+        self.error(error.span(), reword(error, self.text))
+    }
+
+    /// The line of the last of these keys that is there, each inside the one before.
+    pub(crate) fn line_of(&self, keys: &[&str]) -> usize {
+        let Ok(root) = DeTable::parse(self.text) else { return 1 };
+        let (mut table, mut offset) = (Some(root.get_ref()), 0);
+        for key in keys {
+            let found =
+                table.and_then(|table| table.iter().find(|(name, _)| name.get_ref() == key));
+            offset = found.map_or(offset, |(name, _)| name.span().start);
+            table = found.and_then(|(_, value)| value.get_ref().as_table());
         }
-        Err(error) => Err(Error::in_file(path, format_args!("cannot read it: {error}"))),
+        position(self.text, offset).0
     }
+
+    pub(crate) fn error(&self, span: Option<Range<usize>>, message: String) -> Error {
+        let (line, column) = position(self.text, span.map_or(0, |span| span.start));
+        let file = self.path.map_or("config".into(), Path::to_string_lossy);
+        Error::new(format_args!("{}:{line}:{column}: {message}", Escaped(&file)))
+    }
+}
+
+/// The line and column of a byte offset, counted from 1.
+fn position(text: &str, offset: usize) -> (usize, usize) {
+    let before = text.get(..offset).unwrap_or(text);
+    let last_line = before.rsplit('\n').next().unwrap_or_default();
+    (before.matches('\n').count() + 1, last_line.chars().count() + 1)
+}
+
+/// Adds the remedy to a parser's message. The line itself is never shown, as it may hold a key.
+fn reword(error: &toml::de::Error, text: &str) -> String {
+    let message = error.message();
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let unknown = [("unknown field", "key"), ("unknown variant", "value")];
+    if let Some((_, thing)) = unknown.into_iter().find(|(start, _)| message.starts_with(start))
+        && let Some(word) = quoted.next()
+    {
+        let remedy = match nearest(word, quoted.clone()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("use one of: {}", Escaped(&quoted.collect::<Vec<_>>().join(", "))),
+        };
+        return format!("unknown {thing} `{}`; {remedy}", excerpt(word));
+    }
+    let place = error.span().and_then(|span| text.get(span.start..)).unwrap_or_default();
+    let remedy = match place.chars().next() {
+        Some('“' | '”' | '‘' | '’' | '„') => {
+            "; replace the curly quotes with straight ones"
+        }
+        Some('\u{a0}' | '\u{200b}' | '\u{feff}') => {
+            "; there is an invisible character here, so type the line again"
+        }
+        _ => "",
+    };
+    format!("{}{remedy}", excerpt(message).replace("missing field", "missing key"))
 }

@@ -207,7 +207,8 @@ fn replace(path: &Path, purse: &BudgetRecord) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(&serde_json::to_vec(purse)?)?;
     file.as_file().sync_data()?;
-    Ok(file.persist(path).map(drop)?)
+    file.persist(path)?;
+    lazaret::text_file::sync_folder_of(path)
 }
 
 #[cfg(test)]

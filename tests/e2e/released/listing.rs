@@ -9,13 +9,8 @@ use syn::{Attribute, Fields, FnArg, ImplItem, Item, Signature, Type, UseTree, Vi
 use crate::support::repository;
 
 /// Types that are not exported, and have the name of one that is.
-const NAMESAKES: [(&str, &str); 5] = [
-    ("core/src/family.rs", "Bound"),
-    ("core/src/ledger.rs", "Call"),
-    ("review/check.rs", "Finding"),
-    ("review/reach.rs", "Way"),
-    ("checkup.rs", "Finding"),
-];
+const NAMESAKES: [(&str, &str); 2] =
+    [("core/src/family.rs", "Bound"), ("core/src/ledger.rs", "Call")];
 
 /// The first folder is the crate's. The others have what it exports from other crates.
 pub fn of(folders: &[&str]) -> BTreeSet<String> {

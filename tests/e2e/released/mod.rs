@@ -16,8 +16,20 @@ fn released(name: &str) -> std::path::PathBuf {
 
 #[test]
 fn the_public_api_has_all_that_it_had() {
-    let crates =
-        [("lazaret", &["host/runtime", "host/core"][..]), ("lazaret-guest", &["guest-sdk"])];
+    let crates = [
+        (
+            "lazaret",
+            &[
+                "host/runtime",
+                "host/core",
+                "host/engine",
+                "host/kernel",
+                "host/backends",
+                "host/journal",
+            ][..],
+        ),
+        ("lazaret-guest", &["guest-sdk"]),
+    ];
     for (name, folders) in crates {
         let (file, now) = (released(&format!("{name}.txt")), listing::of(folders));
         let listed = std::fs::read_to_string(&file).unwrap_or_default();

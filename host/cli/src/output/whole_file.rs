@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
+use lazaret::text_file::sync_folder_of;
 use tempfile::{Builder, NamedTempFile};
 
 use super::shown;
@@ -23,11 +24,8 @@ impl<'a> Staged<'a> {
     }
 
     pub(crate) fn commit(self) -> anyhow::Result<()> {
-        self.file
-            .persist(self.path)
-            .map(drop)
-            .map_err(|failed| failed.error)
-            .with_context(|| unwritable(self.path))
+        let placed = self.file.persist(self.path).map_err(|failed| failed.error);
+        placed.and_then(|_| sync_folder_of(self.path)).with_context(|| unwritable(self.path))
     }
 }
 
@@ -50,10 +48,7 @@ pub(crate) fn replace(
     let permissions = path.metadata()?.permissions();
     let staged = beside(&path, |file| file.set_permissions(permissions).and_then(|()| fill(file)))?;
     let file = staged.persist(&path)?;
-    // So that a power cut cannot undo this and keep a later change.
-    #[cfg(unix)]
-    path.parent().iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
-    Ok(file)
+    sync_folder_of(&path).map(|()| file)
 }
 
 fn beside(

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-use lazaret::review::{self, Change, Finding, Renewed};
+use lazaret::review::{self, Change, CheckFinding, Renewed};
 use lazaret::{Agent, Runtime};
 use serde::Serialize;
 use serde_json::json;
@@ -165,7 +165,7 @@ fn check(args: &Check) -> anyhow::Result<ExitCode> {
     } else {
         args.sarif.iter().try_for_each(|file| write_whole(file, format!("{log:#}\n")))?;
         print(|out| {
-            for Finding { rule, message, file, line } in &findings {
+            for CheckFinding { rule, message, file, line } in &findings {
                 writeln!(out, "{}:{line}: {}: {message}", shown(file), sarif::level(*rule))?;
             }
             writeln!(

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lazaret::review::{Finding, Rule};
+use lazaret::review::{CheckFinding, Rule};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
@@ -30,11 +30,11 @@ pub(super) fn level(rule: Rule) -> &'static str {
     }
 }
 
-pub(super) fn log(findings: &[Finding]) -> Value {
+pub(super) fn log(findings: &[CheckFinding]) -> Value {
     let rules = RULES.map(|(rule, id, words)| {
         json!({"id": id, "shortDescription": {"text": words}, "defaultConfiguration": {"level": level(rule)}})
     });
-    let result = |Finding { rule, message, file, line }: &Finding| {
+    let result = |CheckFinding { rule, message, file, line }: &CheckFinding| {
         json!({
             "ruleId": RULES.iter().find(|(known, ..)| known == rule).map(|(_, id, _)| id),
             "level": level(*rule),

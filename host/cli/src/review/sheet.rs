@@ -1,6 +1,6 @@
 //! What `inspect` says, in blocks that the terminal and the page each lay out.
 
-use lazaret::review::{Carried, Holder, Limit, Right, Signed, Sink, Survey, Way};
+use lazaret::review::{Carried, Holder, Limit, Right, Signed, Sink, Survey, TextRoute};
 use lazaret::{Class, Field, Imported, Inspection};
 use lazaret_core::manifest::Content;
 use lazaret_core::text::excerpt;
@@ -206,7 +206,7 @@ fn output(agent: &Inspection) -> Vec<Block> {
     blocks
 }
 
-fn branch(holder: &Holder, above: &[String], ways: &[Way]) -> Branch {
+fn branch(holder: &Holder, above: &[String], ways: &[TextRoute]) -> Branch {
     let path = [above, std::slice::from_ref(&holder.agent)].concat();
     let scope = rights(&holder.scope, holder.accounts.iter().flatten(), &holder.classifications);
     let own = ways
@@ -232,8 +232,8 @@ fn branch(holder: &Holder, above: &[String], ways: &[Way]) -> Branch {
     }
 }
 
-fn ways(all: &[Way]) -> [Block; 2] {
-    let row = |way: &Way| {
+fn ways(all: &[TextRoute]) -> [Block; 2] {
+    let row = |way: &TextRoute| {
         let sink = match way.sink {
             Sink::Write => "a write",
             Sink::Host => "an act on a machine",
@@ -257,7 +257,7 @@ fn ways(all: &[Way]) -> [Block; 2] {
     [Block::Heading("Ways from untrusted content to a write, or to data leaving"), table]
 }
 
-fn carried(way: &Way) -> &'static str {
+fn carried(way: &TextRoute) -> &'static str {
     match way.carries {
         Carried::Text => "untrusted text",
         Carried::Handles => "sealed text and closed values",
@@ -265,7 +265,7 @@ fn carried(way: &Way) -> &'static str {
     }
 }
 
-fn guard(way: &Way) -> String {
+fn guard(way: &TextRoute) -> String {
     let bounds = way.bounds.as_ref().map(Value::to_string).map(|all| format!("the bounds {all}"));
     match (way.needs_approval, bounds) {
         (true, Some(bounds)) => format!("a person's approval, and {bounds}"),
@@ -276,7 +276,7 @@ fn guard(way: &Way) -> String {
     }
 }
 
-fn is_open(way: &Way) -> bool {
+fn is_open(way: &TextRoute) -> bool {
     let is_bounded = way.bounds.is_some() && way.carries == Carried::ClosedValues;
     !way.needs_approval && !is_bounded && way.sink != Sink::RemoteModel
 }

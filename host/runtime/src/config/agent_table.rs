@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use lazaret_core::capability::{Capability, Kind};
+use lazaret_backends::{SchemaKey, as_json, refuse_keys};
 use lazaret_core::manifest::Content;
 use lazaret_core::scope::Labels;
-use lazaret_core::text::{NAME_RULE, excerpt, is_name};
+use lazaret_core::text::{NAME_RULE, is_name};
+use lazaret_core::{Capability, Kind, excerpt};
+use lazaret_kernel::{AgentBody, Child, DEFAULT_SLOT, Definition, Plan, Verifier, check_race};
 use serde::Deserialize;
 
-use super::values::{SchemaKey, as_json, refuse_keys};
-use crate::agent::{AgentBody, DEFAULT_SLOT, Definition};
-use crate::children::{Child, Plan, Verifier, check_race};
 use crate::{Agent, Error, StatedLimits, Timeout};
 
 const DEFAULT_STEPS: u32 = 10;

@@ -3,7 +3,7 @@
 mod agent_table;
 mod file;
 mod names;
-mod values;
+mod signer_table;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -13,65 +13,49 @@ use std::time::Duration;
 
 use etcetera::BaseStrategy;
 use futures_util::FutureExt;
-use lazaret_core::capability::Capability;
+use lazaret_backends::{Folder, Model, Server, Tool};
+use lazaret_core::Capability;
 use lazaret_core::schema::ClosedUpTo;
-use lazaret_core::scope::{Marking, RootScope};
+use lazaret_engine::{CompileLimits, EngineSettings, Home, SignerKey};
+use lazaret_kernel::{AgentBody, BackgroundPolicy, Definition, Policy, Signer};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-pub(crate) use self::file::Toml;
-pub use self::values::as_json;
-pub(crate) use self::values::{SchemaKey, refuse_keys};
-use crate::admission::{Signer, Signers};
-use crate::agent::{AgentBody, Definition, SignerKey};
-use crate::approval::Approver;
-use crate::children::BackgroundPolicy;
-use crate::engine::CompileLimits;
-use crate::folder::Folder;
-use crate::model::Model;
-use crate::tool::{Server, Tool};
-use crate::{Agent, Error, Failure, Limits, Question, RunId, Size, Timeout, Usd, text_file};
+use crate::text_file::Toml;
+use crate::{Agent, Error, Failure, Limits, LogLine, Question, Size, Timeout, text_file};
 
 /// The operator's policy. The default grants nothing.
 #[derive(Clone, Default)]
 pub struct Config {
     /// The limits on each input.
     pub limits: Limits,
-    pub(crate) scope: RootScope,
+    /// Its `limits` and `tool_effects` are filled in when a runtime is made.
+    pub(crate) policy: Policy,
+    pub(crate) engine: EngineSettings,
     pub(crate) models: BTreeMap<String, Model>,
     pub(crate) tools: BTreeMap<String, Tool>,
     pub(crate) servers: BTreeMap<String, Server>,
-    pub(crate) background: Option<BackgroundPolicy>,
-    /// The labels of an input's documents that have none of their own.
-    pub(crate) marking: Marking,
-    pub(crate) trusts_documents: bool,
-    pub(crate) closed: ClosedUpTo,
-    pub(crate) approver: Option<Approver>,
-    #[cfg(test)]
-    pub(crate) removed: Option<crate::containment::Defence>,
-    /// For a billion units.
-    pub(crate) fuel_price: Option<Usd>,
-    pub(crate) keeps_transcripts: bool,
-    pub(crate) log_sink: Option<LogSink>,
-    pub(crate) sandboxes: usize,
-    pub(crate) signers: Signers,
-    pub(crate) compile_limits: CompileLimits,
-    pub(crate) author: Option<Author>,
+    pub(crate) folders: BTreeMap<String, Folder>,
     /// Where its lock is, if it has one.
     pub(crate) lock_file: Option<PathBuf>,
-    /// The file that this came from, for messages.
-    pub(crate) origin: Option<PathBuf>,
-    pub(crate) agents: BTreeMap<String, Arc<Definition>>,
-    pub(crate) folders: BTreeMap<String, Folder>,
     /// What `allow` lists under `[scope]`. Each name in it must be defined.
     pub(crate) listed_in_file: BTreeSet<Capability>,
-    /// Whether a run is refused while its audit cannot be written.
-    pub(crate) requires_audit: bool,
+    /// The tables that only the front ends read, and the file's text, to give an error in them its line.
+    front_tables: Arc<(toml::Table, String)>,
     outage_timeout: Option<Timeout>,
     /// For the models and tools that have their own, by capability.
     own_outage_timeouts: BTreeMap<String, Timeout>,
     withholds_log: bool,
-    approval_timeout: Option<Duration>,
     home: Option<PathBuf>,
     journal: JournalPlace,
+}
+
+/// A lock file as it was read. `review` holds a config to it.
+pub(crate) struct Lock {
+    pub(crate) path: PathBuf,
+    pub(crate) text: String,
+    pub(crate) tables: Value,
+    pub(crate) limits: Limits,
 }
 
 #[derive(Clone, Default)]
@@ -80,34 +64,6 @@ enum JournalPlace {
     Home,
     File(PathBuf),
     Nowhere,
-}
-
-/// Set by `lazaret test`, where the operator is the agent's author.
-#[derive(Clone, Copy)]
-pub(crate) struct Author {
-    /// How much of a backtrace is logged.
-    pub(crate) frames: usize,
-}
-
-pub(crate) type LogSink = Arc<dyn Fn(&LogLine<'_>) + Send + Sync>;
-
-/// A line that an agent logged.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct LogLine<'a> {
-    /// The run that it belongs to.
-    pub run: RunId,
-    /// The agent's name, or that of the tool whose error this is.
-    pub agent: &'a str,
-    /// Its own words, with control characters escaped.
-    pub text: &'a str,
-}
-
-/// Where state lives. The cache's key is in `data`, so that the cache itself need not be private.
-#[derive(Debug, Clone)]
-pub(crate) struct Home {
-    pub(crate) data: PathBuf,
-    pub(crate) cache: PathBuf,
 }
 
 impl Config {
@@ -125,7 +81,7 @@ impl Config {
 
     /// Adds a capability, such as `model:default`, to the root scope.
     pub fn allow(mut self, capability: &str) -> Result<Self, Error> {
-        self.scope.capabilities.insert(capability.parse().map_err(Error::new)?);
+        self.policy.scope.capabilities.insert(capability.parse().map_err(Error::new)?);
         Ok(self)
     }
 
@@ -144,7 +100,7 @@ impl Config {
     /// Names a component, so that it can be a child once `agent:NAME` is allowed.
     pub fn agent(mut self, name: &str, agent: Agent) -> Self {
         let definition = Definition::new(name, AgentBody::Component(agent)).deny_by_default();
-        self.agents.insert(name.to_owned(), Arc::new(definition));
+        self.policy.agents.insert(name.to_owned(), Arc::new(definition));
         self
     }
 
@@ -153,32 +109,35 @@ impl Config {
     /// Once there is a signer, an agent with a signature that does not pass is `untrusted_signer`.
     pub fn signer(mut self, name: &str, key: &str, agents: &[&str]) -> Result<Self, Error> {
         let agents = agents.iter().map(|agent| (*agent).to_owned()).collect();
-        self.signers.by_name.insert(name.to_owned(), Signer { key: SignerKey::new(key)?, agents });
+        self.policy
+            .signers
+            .by_name
+            .insert(name.to_owned(), Signer { key: SignerKey::new(key)?, agents });
         Ok(self)
     }
 
     /// Also refuses an agent that has no signature, unless it is built in.
     pub fn require_signatures(mut self) -> Self {
-        self.signers.are_required = true;
+        self.policy.signers.are_required = true;
         self
     }
 
     /// The signer whom admission would accept for an agent under `name`. It is `None` if none is needed.
     #[doc(hidden)]
     pub fn signer_of(&self, agent: &Agent, name: &str) -> Result<Option<&str>, Failure> {
-        self.signers.of(agent, name)
+        self.policy.signers.of(agent, name)
     }
 
     /// Whether any key is trusted.
     #[doc(hidden)]
     pub fn has_signers(&self) -> bool {
-        !self.signers.by_name.is_empty()
+        !self.policy.signers.by_name.is_empty()
     }
 
     /// Limits [the process that compiles](crate::serve_as_compiler) a third party's agent: 5 minutes
     /// and 2 GiB by default.
     pub fn compile_within(mut self, time: Duration, memory: Size) -> Self {
-        self.compile_limits = CompileLimits { time: Timeout(time), memory };
+        self.engine.compile_limits = CompileLimits { time: Timeout(time), memory };
         self
     }
 
@@ -191,13 +150,13 @@ impl Config {
     /// Also logs what an agent prints, and this many frames of a crash's backtrace.
     #[doc(hidden)]
     pub fn for_author(mut self, frames: usize) -> Self {
-        self.author = Some(Author { frames });
+        (self.policy.is_for_author, self.engine.backtrace_frames) = (true, frames);
         self
     }
 
     /// Lets runs start background children, and says what becomes of their approvals.
     pub fn background(mut self, policy: BackgroundPolicy) -> Self {
-        self.background = Some(policy);
+        self.policy.background = Some(policy);
         self
     }
 
@@ -213,35 +172,35 @@ impl Config {
     where
         Answering: Future<Output = bool> + Send + 'static,
     {
-        self.approver = Some(Arc::new(move |question| approve(question).boxed()));
+        self.policy.approver = Some(Arc::new(move |question| approve(question).boxed()));
         self
     }
 
     /// Sets how long a question waits for its answer. The default is five minutes, or seven days for
     /// a run that it suspends.
     pub fn approvals_expire_after(mut self, time: Duration) -> Self {
-        self.approval_timeout = Some(time);
+        self.policy.approval_timeout = Some(time);
         self
     }
 
     /// Sets the most bits that count as closed in one string and in a whole value: 48 and 256 by default.
     pub fn closed_up_to(mut self, string_bits: u32, value_bits: u32) -> Self {
-        self.closed = ClosedUpTo { string: string_bits, value: value_bits };
+        self.policy.closed = ClosedUpTo { string: string_bits, value: value_bits };
         self
     }
 
     /// Keeps each run's transcript in its [`Report`](crate::Report). They hold customers' text.
     pub fn keep_transcripts(mut self) -> Self {
-        self.keeps_transcripts = true;
+        self.policy.keeps_transcripts = true;
         self
     }
 
     /// Sends agents' log lines to `sink`, and allows `log` unless the file says `log = false`.
     pub fn on_log(mut self, sink: impl Fn(&LogLine<'_>) + Send + Sync + 'static) -> Self {
         if !self.withholds_log {
-            self.scope.capabilities.extend("log".parse());
+            self.policy.scope.capabilities.extend("log".parse());
         }
-        self.log_sink = Some(Arc::new(sink));
+        self.policy.log_sink = Some(Arc::new(sink));
         self
     }
 
@@ -265,21 +224,33 @@ impl Config {
 
     /// Makes room for this many sandboxes at once, from 256 to 4,096. Further runs wait their turn.
     pub fn sandboxes(mut self, count: usize) -> Self {
-        self.sandboxes = count;
+        self.engine.sandboxes = count;
         self
+    }
+
+    /// Gives the front ends' own tables of the file that this came from, and that file's folder.
+    #[doc(hidden)]
+    pub fn front_tables<T: DeserializeOwned + Default>(&self) -> Result<(T, PathBuf), Error> {
+        let Some(file) = &self.policy.origin else { return Ok(Default::default()) };
+        let (tables, text) = &*self.front_tables;
+        let read =
+            tables.clone().try_into().or_else(|_| Toml { text, path: Some(file) }.parse())?;
+        Ok((read, file.parent().unwrap_or(Path::new("")).to_owned()))
+    }
+
+    /// The paths that no agent's folder may overlap. With one, an agent could read a key or grant itself more.
+    pub(crate) fn guarded_paths(&self) -> Vec<(PathBuf, &'static str)> {
+        let home = self.find_home().into_iter().flat_map(|home| [home.data, home.cache]);
+        home.map(|path| (path, "Lazaret's home"))
+            .chain(self.policy.origin.clone().map(|path| (path, "the config file")))
+            .chain(self.lock_file.clone().map(|path| (path, "the lock file")))
+            .chain(self.find_journal().into_iter().flatten().map(|path| (path, "the journal")))
+            .collect()
     }
 
     /// Uses the cache and the journal of `other`.
     pub(crate) fn with_state_of(self, other: &Self) -> Self {
         Self { home: other.home.clone(), journal: other.journal.clone(), ..self }
-    }
-
-    pub(crate) fn approval_timeout(&self) -> Duration {
-        self.approval_timeout.unwrap_or(Duration::from_secs(300))
-    }
-
-    pub(crate) fn suspension_timeout(&self) -> Duration {
-        self.approval_timeout.unwrap_or(Duration::from_secs(7 * 86_400))
     }
 
     /// How long calls wait for `target`, such as `model:default`, to recover.
@@ -313,14 +284,6 @@ impl Config {
             cache: platform.cache_dir().join("lazaret"),
         })
     }
-
-    /// An error that names the config file, if there is one.
-    pub(crate) fn error(&self, message: impl fmt::Display) -> Error {
-        match &self.origin {
-            Some(path) => Error::in_file(path, message),
-            None => Error::new(message),
-        }
-    }
 }
 
 /// Reads the text of a `lazaret.toml`. Paths in it are relative to the current folder.
@@ -336,10 +299,10 @@ impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Config");
         fields
-            .field("scope", &self.scope)
+            .field("scope", &self.policy.scope)
             .field("limits", &self.limits)
             .field("models", &self.models)
-            .field("agents", &self.agents.keys())
+            .field("agents", &self.policy.agents.keys())
             .field("tools", &self.tools.keys());
         fields.finish_non_exhaustive()
     }

@@ -1,32 +1,25 @@
 //! Finds what the config's names refer to, and checks that each refers to something.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
 use std::sync::Arc;
 
-use lazaret_core::capability::{Capability, Kind};
-use lazaret_core::text::{NAME_RULE, excerpt, is_name, suggestion};
+use lazaret_backends::{Folder, Model, Tool};
+use lazaret_core::text::{NAME_RULE, is_name};
+use lazaret_core::{Capability, Kind, excerpt, suggestion};
+use lazaret_kernel::{AgentBody, Definition, table_name};
 
-use super::Config;
-use crate::agent::{AgentBody, Definition};
-use crate::folder::Folder;
-use crate::model::Model;
-use crate::tool::Tool;
-use crate::{Agent, Error};
+use crate::{Agent, Config, Error};
 
 /// The tools that a prompt agent's model is offered if the agent has a folder.
 const FILE_TOOLS: [&str; 3] = ["list_files", "read_file", "write_file"];
 
 impl Config {
-    /// One of the config's agents, or else a built-in.
+    /// Like [`Policy::definition`], with an error that suggests the nearest name.
     pub(crate) fn definition(&self, name: &str) -> Result<Arc<Definition>, Error> {
-        if let Some(definition) = self.agents.get(name) {
-            return Ok(definition.clone());
+        match self.unknown(Kind::Agent, name).filter(|_| !self.policy.agents.is_empty()) {
+            Some(fault) => Err(self.policy.error(fault)),
+            None => self.policy.definition(name),
         }
-        if self.agents.is_empty() || Agent::builtin_names().any(|builtin| builtin == name) {
-            return Agent::builtin(name).map(|agent| Arc::new(Definition::of(&agent)));
-        }
-        Err(self.error(self.missing(Kind::Agent, name)))
     }
 
     /// The config's agents that can come below this one, by name.
@@ -36,7 +29,7 @@ impl Config {
             let wanted = parent.wants().unwrap_or_default();
             let wanted = wanted.iter().filter_map(|capability| capability.name_of(Kind::Agent));
             for name in wanted.chain(children_of(parent)) {
-                let child = self.agents.get(name);
+                let child = self.policy.agents.get(name);
                 let new =
                     child.filter(|child| found.insert(&child.name, Arc::clone(child)).is_none());
                 pending.extend(new.map(|child| &**child));
@@ -46,19 +39,15 @@ impl Config {
     }
 
     pub(crate) fn model_named(&self, name: &str) -> Result<&Model, Error> {
-        self.models.get(name).ok_or_else(|| self.error(self.missing(Kind::Model, name)))
+        self.models.get(name).ok_or_else(|| self.policy.error(self.missing(Kind::Model, name)))
     }
 
     pub(crate) fn tool_named(&self, name: &str) -> Result<&Tool, Error> {
-        self.tools.get(name).ok_or_else(|| self.error(self.missing(Kind::Tool, name)))
+        self.tools.get(name).ok_or_else(|| self.policy.error(self.missing(Kind::Tool, name)))
     }
 
     pub(crate) fn folder_named(&self, name: &str) -> Result<&Folder, Error> {
-        self.folders.get(name).ok_or_else(|| self.error(self.missing(Kind::Files, name)))
-    }
-
-    pub(crate) fn error_under(&self, kind: Kind, name: &str, cause: impl Display) -> Error {
-        self.error(format_args!("[{}.{}]: {cause}", table(kind), excerpt(name)))
+        self.folders.get(name).ok_or_else(|| self.policy.error(self.missing(Kind::Files, name)))
     }
 
     /// The embedding program can add to a file's config, so this waits until both have had their say.
@@ -66,7 +55,7 @@ impl Config {
         self.check_own_names()?;
         let mut named = self.listed_in_file.iter().filter_map(Capability::subject);
         if let Some(fault) = named.find_map(|(kind, name)| self.unknown(kind, name)) {
-            return Err(self.error(format_args!("[scope]: {fault}")));
+            return Err(self.policy.error(format_args!("[scope]: {fault}")));
         }
         for (name, tool) in &self.tools {
             if let Some(server) = tool.server().filter(|server| !self.servers.contains_key(*server))
@@ -76,15 +65,15 @@ impl Config {
                     "there is no server `{0}`; define [servers.{0}]{near}",
                     excerpt(server)
                 );
-                return Err(self.error_under(Kind::Tool, name, fault));
+                return Err(self.policy.error_under(Kind::Tool, name, fault));
             }
         }
-        for (name, definition) in &self.agents {
+        for (name, definition) in &self.policy.agents {
             if let Some(fault) = named_by_operator(definition)
                 .find_map(|(kind, name)| self.unknown(kind, name))
                 .or_else(|| clash_with_file_tools(definition))
             {
-                return Err(self.error_under(Kind::Agent, name, fault));
+                return Err(self.policy.error_under(Kind::Agent, name, fault));
             }
         }
         self.check_for_cycles()
@@ -93,7 +82,7 @@ impl Config {
     /// Tools and agents are offered to a model side by side, under names that every provider takes.
     fn check_own_names(&self) -> Result<(), Error> {
         let tools = self.tools.keys().map(|name| (Kind::Tool, name));
-        for (kind, name) in tools.chain(self.agents.keys().map(|name| (Kind::Agent, name))) {
+        for (kind, name) in tools.chain(self.policy.agents.keys().map(|name| (Kind::Agent, name))) {
             let fault = match name.as_str() {
                 name if !is_name(name) => NAME_RULE,
                 name if name.contains('.') => {
@@ -103,12 +92,12 @@ impl Config {
                 name if Agent::builtin_names().any(|builtin| builtin == name) => {
                     "a built-in agent has this name"
                 }
-                name if kind == Kind::Tool && self.agents.contains_key(name) => {
+                name if kind == Kind::Tool && self.policy.agents.contains_key(name) => {
                     "an agent has the same name"
                 }
                 _ => continue,
             };
-            return Err(self.error_under(kind, name, fault));
+            return Err(self.policy.error_under(kind, name, fault));
         }
         Ok(())
     }
@@ -116,6 +105,7 @@ impl Config {
     /// Agents that start nobody who is left are taken away until none is. The rest lead to a cycle.
     fn check_for_cycles(&self) -> Result<(), Error> {
         let mut left: BTreeMap<&str, BTreeSet<&str>> = self
+            .policy
             .agents
             .iter()
             .map(|(name, definition)| (name.as_str(), children_of(definition)))
@@ -132,7 +122,7 @@ impl Config {
         for name in std::iter::successors(left.keys().next().copied(), |name| next(&left, name)) {
             if let Some(start) = path.iter().position(|earlier| *earlier == name) {
                 let cycle = path.split_off(start).join(" → ");
-                return Err(self.error_under(
+                return Err(self.policy.error_under(
                     Kind::Agent,
                     name,
                     format_args!("there is a cycle: {cycle} → {name}"),
@@ -148,9 +138,13 @@ impl Config {
             Kind::Model => self.models.keys().map(String::as_str).collect(),
             Kind::Tool => self.tools.keys().map(String::as_str).collect(),
             Kind::Files => self.folders.keys().map(String::as_str).collect(),
-            Kind::Agent => {
-                self.agents.keys().map(String::as_str).chain(Agent::builtin_names()).collect()
-            }
+            Kind::Agent => self
+                .policy
+                .agents
+                .keys()
+                .map(String::as_str)
+                .chain(Agent::builtin_names())
+                .collect(),
         }
     }
 
@@ -163,17 +157,8 @@ impl Config {
         let (near, name) = (suggestion(name, self.names(kind)), excerpt(name));
         format!(
             "there is no {thing} `{name}`; define [{}.{name}] in lazaret.toml{near}",
-            table(kind)
+            table_name(kind)
         )
-    }
-}
-
-fn table(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Model => "models",
-        Kind::Tool => "tools",
-        Kind::Agent => "agents",
-        Kind::Files => "files",
     }
 }
 

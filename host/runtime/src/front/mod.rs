@@ -2,32 +2,22 @@
 
 mod narrowing;
 mod outline;
-mod ticket;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::de::DeserializeOwned;
+use crate::{Agent, Error, Limits, Runtime};
 
-pub use self::narrowing::Narrowing;
+pub use lazaret_kernel::{
+    Availability, Decision, Narrowing, Observer, Outage, Progress, RunTicket, TreeView,
+};
+
 pub use self::outline::Outline;
-pub use self::ticket::{Overseer, Progress, RunTicket};
-pub use crate::outage::{Availability, Outage};
-use crate::{Agent, Config, Error, Limits, RunId, Runtime, text_file};
-
-impl Config {
-    /// Reads the front ends' own tables from the file that this came from. Gives its folder too.
-    #[doc(hidden)]
-    pub fn front_tables<T: DeserializeOwned + Default>(&self) -> Result<(T, PathBuf), Error> {
-        let Some(file) = &self.origin else { return Ok((T::default(), PathBuf::new())) };
-        Ok((text_file::read_toml(file)?, file.parent().unwrap_or(Path::new("")).to_owned()))
-    }
-}
 
 impl Runtime {
     /// The config's agents, and the built-ins, each with whether it is one of those.
     #[doc(hidden)]
     pub fn agent_names(&self) -> Vec<(&str, bool)> {
-        let own = self.config().agents.keys().map(|name| (name.as_str(), false));
+        let own = self.config().policy.agents.keys().map(|name| (name.as_str(), false));
         own.chain(Agent::builtin_names().map(|name| (name, true))).collect()
     }
 
@@ -40,7 +30,7 @@ impl Runtime {
     /// An error's message, for a caller who has no business with this machine's files.
     #[doc(hidden)]
     pub fn without_config_path(&self, error: &Error) -> String {
-        error.to_string().replace(&self.config().error("").to_string(), "")
+        error.to_string().replace(&self.config().policy.error("").to_string(), "")
     }
 
     /// Where state is kept.
@@ -58,7 +48,7 @@ impl Runtime {
     /// Whether a run is refused while the journal cannot be written.
     #[doc(hidden)]
     pub fn requires_audit(&self) -> bool {
-        self.config().requires_audit
+        self.config().policy.requires_audit
     }
 
     /// The models and read tools that are down now.
@@ -71,13 +61,5 @@ impl Runtime {
     #[doc(hidden)]
     pub fn live_sandboxes(&self) -> usize {
         self.engine().capacity - self.engine().free_slots()
-    }
-}
-
-impl RunId {
-    /// When it was made.
-    #[doc(hidden)]
-    pub fn time(self) -> std::time::SystemTime {
-        std::time::UNIX_EPOCH + std::time::Duration::from_millis(self.unix_ms())
     }
 }

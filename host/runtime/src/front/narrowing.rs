@@ -1,78 +1,15 @@
-//! What a caller gives up of the operator's scope and limits.
+//! Lets a front end take away from what a task is granted.
 
-use std::collections::BTreeSet;
+use lazaret_core::{Ask, Capability, excerpt};
+use lazaret_kernel::Narrowing;
 
-use lazaret_core::capability::Capability;
-use lazaret_core::scope::{Ask, Labels, Marking, Narrowed, Scope};
-use lazaret_core::text::excerpt;
-use serde::{Deserialize, Serialize};
-
-use crate::{Code, Config, Document, Error, Failure, Limits, Runtime, StatedLimits, Task};
-
-/// It can only take away, so anyone may write one. What it leaves unsaid stays as it was.
-///
-/// It is stored with recorded runs and queued jobs. An unknown key could be a restriction, so it is refused.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Narrowing {
-    /// The capabilities to keep.
-    pub allow: Option<BTreeSet<Capability>>,
-    /// The accounts to keep.
-    pub accounts: Option<Labels>,
-    /// The classifications to keep.
-    pub classifications: Option<Labels>,
-    /// Lower limits.
-    pub limits: StatedLimits,
-    /// Whether the JSON input taints the agent, as a document does.
-    pub distrusts_input: bool,
-    /// Whether the documents do, even where the config trusts them.
-    pub distrusts_documents: bool,
-    /// What the documents are marked with, as far as they have no marking yet.
-    pub documents: Marking,
-    /// Whether its calls are paid from a budget that only its front end keeps.
-    pub needs_its_front: bool,
-}
-
-impl Narrowing {
-    /// It never replaces an owner or a classification, since that could show a document to more agents.
-    pub(crate) fn mark(&self, document: &mut Document) -> Result<(), Failure> {
-        let (own, marking) = (&self.documents, &mut document.marking);
-        marking.shared |= own.shared && marking.is_unowned();
-        marking.account = marking.account.take().or(own.account.clone());
-        marking.classification = marking.classification.take().or(own.classification.clone());
-        document.is_trusted &= !self.distrusts_documents;
-        let differs = |own: &Option<String>, now| own.is_some() && own != now;
-        if differs(&own.account, &marking.account)
-            || differs(&own.classification, &marking.classification)
-        {
-            let message = "the caller and [documents] in the config give a document different accounts or classifications";
-            return Err(Failure::new(Code::PermissionDenied, message));
-        }
-        Ok(())
-    }
-
-    fn of(&self, scope: &Scope) -> Narrowed {
-        scope.narrow(&Ask {
-            capabilities: self.allow.clone().unwrap_or_else(|| scope.capabilities().clone()),
-            accounts: self.accounts.clone(),
-            classifications: self.classifications.clone(),
-        })
-    }
-}
-
-impl Config {
-    pub(crate) fn narrowed(&self, narrowings: &[Narrowing]) -> (Scope, Limits) {
-        narrowings.iter().fold((self.scope.whole(), self.limits), |(scope, limits), narrowing| {
-            (narrowing.of(&scope).scope, narrowing.limits.within(limits))
-        })
-    }
-}
+use crate::{Error, Runtime, Task};
 
 impl Task {
     /// Takes away from what its runs are granted.
     #[doc(hidden)]
     pub fn within(mut self, narrowing: Narrowing) -> Self {
-        self.narrowings.push(narrowing);
+        self.spec.narrowings.push(narrowing);
         self
     }
 }
@@ -82,15 +19,15 @@ impl Runtime {
     #[doc(hidden)]
     pub fn as_narrowing(&self) -> Narrowing {
         let Ask { capabilities, accounts, classifications } =
-            Ask::from(&self.config().scope.whole());
+            Ask::from(&self.config().policy.scope.whole());
         let limits = self.config().limits.stated();
         Narrowing {
             allow: Some(capabilities),
             accounts,
             classifications,
             limits,
-            distrusts_documents: !self.config().trusts_documents,
-            documents: self.config().marking.clone(),
+            distrusts_documents: !self.config().policy.trusts_documents,
+            documents: self.config().policy.marking.clone(),
             ..Narrowing::default()
         }
     }
@@ -98,7 +35,7 @@ impl Runtime {
     /// Says what `asked` names that is not left after `held`. A run would just not get that.
     #[doc(hidden)]
     pub fn check_within(&self, held: &[Narrowing], asked: &Narrowing) -> Result<(), Error> {
-        let (scope, limits) = self.config().narrowed(held);
+        let (scope, limits) = self.config().policy.narrowed(held);
         let dropped = asked.of(&scope).dropped;
         let capabilities = dropped.capabilities.iter().map(Capability::as_str);
         let labels = dropped.accounts.iter().chain(&dropped.classifications).map(String::as_str);

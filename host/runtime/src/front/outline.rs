@@ -5,15 +5,15 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
-use lazaret_core::capability::Kind;
+use lazaret_backends::Model;
+use lazaret_core::Kind;
+use lazaret_kernel::{
+    Approval, Availability, Child, Grant, by_operator, code_for_a_parent, refusal,
+};
 use serde_json::Value;
 
-use crate::admission::{self, Grant};
-use crate::approval::Approval;
-use crate::children::{Child, code_for_a_parent};
-use crate::model::Model;
-use crate::outage::Availability;
-use crate::{Code, Config, Error, Runtime, Schema, Size, Task, prepare};
+use crate::grants::{agents_in, child_grant};
+use crate::{Code, Config, Error, Runtime, Schema, Size, Task};
 
 /// A task's agent, as its callers are told of it.
 #[derive(Clone)]
@@ -29,9 +29,9 @@ impl Runtime {
     /// Outlines a task, whatever its input.
     #[doc(hidden)]
     pub fn outline(&self, task: &Task) -> Result<Outline, Error> {
-        let (config, grant) = (self.config(), Arc::new(prepare::root_grant(self, task)?));
-        let is_refused = !grant.definition.is_reader()
-            && admission::refusal(config, &grant, admission::by_flag).is_some();
+        let (config, grant) = (self.config(), Arc::new(self.root_grant(task)?));
+        let is_refused =
+            !grant.definition.is_reader() && refusal(&config.policy, &grant, by_operator).is_some();
         Ok(Outline { is_refused, may_ask: may_ask(config, &grant), grant })
     }
 
@@ -45,9 +45,9 @@ impl Runtime {
     /// Results belong in one file only while these stay the same.
     #[doc(hidden)]
     pub fn models_of(&self, task: &Task) -> Result<BTreeMap<String, String>, Error> {
-        let root = prepare::root_grant(self, task)?;
-        let child = |name| prepare::child_grant(self, task, &root, &Child::new(name)).ok();
-        let children = Vec::from_iter(prepare::agents_in(&root).into_iter().filter_map(child));
+        let root = self.root_grant(task)?;
+        let child = |name| child_grant(self, task, &root, &Child::new(name)).ok();
+        let children = Vec::from_iter(agents_in(&root).into_iter().filter_map(child));
         let mut models = BTreeMap::new();
         for grant in children.iter().chain([&root]) {
             for (slot, name) in grant.slots(Kind::Model) {
@@ -65,21 +65,14 @@ impl Runtime {
     #[doc(hidden)]
     pub fn vet(&self, task: &Task) -> Result<(), Error> {
         if let Some(name) =
-            task.model.as_deref().filter(|name| !self.config().models.contains_key(*name))
+            task.spec.model.as_deref().filter(|name| !self.config().models.contains_key(*name))
         {
             return Err(Error::new(format_args!(
                 "there is no model `{}`",
                 lazaret_core::text::excerpt(name)
             )));
         }
-        prepare::checked_task(task).map(drop)
-    }
-
-    /// Makes all ready that a task needs, though its callers have yet to give its input and its schema.
-    #[doc(hidden)]
-    pub async fn rehearse(&self, mut task: Task) -> Result<(), Error> {
-        task.is_rehearsal = true;
-        self.prepare(task).await.map(drop)
+        task.spec.check().map(drop)
     }
 }
 
@@ -88,9 +81,10 @@ fn may_ask(config: &Config, root: &Grant) -> bool {
     root.scope.capabilities().iter().filter_map(|held| Some((held, held.subject()?))).any(
         |(held, subject)| {
             let (approval, is_risky) = match subject {
-                (Kind::Tool, name) if let Some(tool) = config.tools.get(name) => {
-                    (tool.approval, tool.effect.changes_things() || tool.sends_data_out)
-                }
+                (Kind::Tool, name) if let Some(tool) = config.tools.get(name) => (
+                    tool.rules.approval,
+                    tool.rules.effect.changes_things() || tool.rules.sends_data_out,
+                ),
                 (Kind::Files, name)
                     if let Some(folder) = config.folders.get(name)
                         && held.as_str().ends_with(":write") =>

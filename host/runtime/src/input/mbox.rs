@@ -2,10 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use lazaret_core::outcome::Caveat;
-use lazaret_core::units::Size;
-
-use super::Splitting;
+use crate::{Caveat, Size, Splitting};
 
 /// A line is taken in pieces of at most this, so that no line can fill the memory.
 const PIECE: u64 = 64 << 10;

@@ -8,13 +8,13 @@ mod walk;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use lazaret_core::outcome::{Caveat, Code, Failure};
-use lazaret_core::units::Size;
+use lazaret_engine::{read_file_within, read_within};
+use lazaret_kernel::input_too_large;
 
 use self::listed::Listed;
+use crate::{Caveat, Code, Document, Failure, Hashing, RunId, Sha, Size};
+
 pub use self::splitting::Splitting;
-use crate::capped::{read_file_within, read_within};
-use crate::{Document, Hashing, RunId, Sha};
 
 type NamedBytes = (String, Vec<u8>);
 
@@ -132,7 +132,7 @@ impl Input {
         let body = std::mem::replace(&mut self.body, InputBody::Loaded(Ok(Vec::new())));
         let documents = body.read(limit, &mut self.caveats)?;
         match total_bytes(&documents) > limit.bytes() {
-            true => Err(too_large(limit)),
+            true => Err(input_too_large(limit)),
             false => Ok(documents),
         }
     }
@@ -158,7 +158,7 @@ impl InputBody {
                 (opened.and_then(|(file, length)| read_within(file, length, limit)), path)
             }
         };
-        let bytes = read.map_err(unreadable)?.ok_or_else(|| too_large(limit))?;
+        let bytes = read.map_err(unreadable)?.ok_or_else(|| input_too_large(limit))?;
         caveats.extend(was_found.then(|| mbox::unsplit_caveat(&bytes)).flatten());
         Ok(vec![Document::new(&file_name(&path), bytes)])
     }
@@ -191,13 +191,6 @@ fn file_name(path: &Path) -> String {
 
 fn unreadable(cause: impl fmt::Display) -> Failure {
     Failure::new(Code::InvalidInput, format!("it cannot be read: {cause}"))
-}
-
-pub(crate) fn too_large(limit: Size) -> Failure {
-    Failure::new(
-        Code::LimitExceeded,
-        format!("the file is larger than the limit of {limit}; raise `input_size` under [limits]"),
-    )
 }
 
 impl fmt::Debug for Input {

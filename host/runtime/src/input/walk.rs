@@ -1,18 +1,20 @@
 //! Finds the inputs under a path or in a stream.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, BufReader, Cursor, Read};
+use std::fs::File;
+use std::io::{BufReader, Cursor, Read};
 use std::iter::once;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use cap_std::fs::FileType;
+use lazaret_kernel::input_too_large;
 
 use super::listed::{IS_A_LINK, IS_NO_FILE, Listed};
-use super::mbox::{self, Message, Messages};
+use super::mbox::{Message, Messages};
 use super::splitting::{belongs_to_a_maildir, is_maildir, is_named_like_a_delivery};
-use super::{InputBody, Splitting, file_name, too_large, unreadable};
-use crate::{Document, Input, Job, Size};
+use super::{InputBody, file_name, mbox, unreadable};
+use crate::{Document, Input, Size, Splitting};
 
 /// What file managers and Git leave in folders. Every other name is an input, hidden or not.
 const LITTER: [&str; 5] = [".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".gitkeep"];
@@ -30,28 +32,6 @@ type Inputs = Box<dyn Iterator<Item = Input> + Send>;
 struct Rules {
     limit: Size,
     splitting: Splitting,
-}
-
-impl Job {
-    /// The inputs at `path`: the file, or every file under the folder in order of name.
-    ///
-    /// An mbox gives one for each message, unless it lies in a Maildir or its extension names another
-    /// format. Whoever filled a folder is not trusted to point elsewhere, so a link inside it is not
-    /// followed. Like anything else that cannot be read, it is an input that fails.
-    pub fn walk(&self, path: impl Into<PathBuf>) -> impl Iterator<Item = Input> + Send + 'static {
-        Input::walk(path.into(), self.input_size(), Splitting::Mailboxes)
-    }
-
-    /// The inputs in a stream, such as standard input: all of it, or each message if it is an mbox.
-    ///
-    /// A sender can make one mail look like an mbox, so use [`Input::document`] for a single mail.
-    pub fn split(
-        &self,
-        source: &str,
-        stream: impl Read + Send + 'static,
-    ) -> impl Iterator<Item = Input> + Send + 'static {
-        Input::split(source.to_owned(), stream, self.input_size(), Splitting::Mailboxes)
-    }
 }
 
 impl Input {
@@ -182,7 +162,7 @@ impl Rules {
                 Ok(Some(Message { bytes, caveat })) => {
                     (Ok(vec![Document::new(&name, bytes)]), caveat)
                 }
-                Ok(None) => (Err(too_large(limit)), None),
+                Ok(None) => (Err(input_too_large(limit)), None),
                 Err(error) => (Err(unreadable(error)), None),
             };
             Some(Input {

@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use lazaret_backends::are_pinned_by;
 use lazaret_core::json;
+use lazaret_kernel::JobSpec;
 
-use super::lock::{COMPONENTS, Departure, Lock, WORDS, departure};
+use super::lock::{COMPONENTS, Departure, WORDS, departure};
 use super::record;
-use crate::config::Toml;
+use crate::config::Lock;
+use crate::text_file::Toml;
 use crate::{Agent, Error, Inspection, Runtime, Task, text_file};
 
 /// One thing that `lazaret check` reports.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Finding {
+pub struct CheckFinding {
     /// Its kind.
     pub rule: Rule,
     /// It is fit for a terminal.
@@ -39,10 +42,14 @@ pub enum Rule {
 }
 
 /// Unless it `is_offline`, it starts the servers of pinned tools, but only if all else is as locked.
-pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<Finding>, Error> {
+pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<CheckFinding>, Error> {
     let (config, lock) = (runtime.config(), Lock::read(runtime)?);
-    let mut tasks =
-        config.agents.keys().map(|name| runtime.task(name)).collect::<Result<Vec<_>, _>>()?;
+    let mut tasks = config
+        .policy
+        .agents
+        .keys()
+        .map(|name| runtime.task(name))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut found = Vec::new();
     if let Some(lock) = &lock {
         let mut now = record::of(runtime)?;
@@ -63,7 +70,7 @@ pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<Finding>, 
         for name in config.tools.keys() {
             if departures.is_empty()
                 && !is_offline
-                && let Err(error) = runtime.toolbox().pinned_words(config, name).await
+                && let Err(error) = runtime.pinned_words(name).await
             {
                 found.push((
                     Rule::Departure,
@@ -81,7 +88,7 @@ pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<Finding>, 
         let message = "there is no lock; review the config, and then run `lazaret lock`".to_owned();
         found.push((Rule::NoLock, Departure { keys: Vec::new(), message }));
     }
-    for Task { definition, .. } in &tasks {
+    for Task { spec: JobSpec { definition, .. }, .. } in &tasks {
         if let Some(Err(refusal)) =
             definition.component().map(|it| config.signer_of(it, &definition.name))
         {
@@ -93,6 +100,7 @@ pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<Finding>, 
     found.sort_by_key(|(rule, _)| *rule);
 
     let written = config
+        .policy
         .origin
         .as_ref()
         .map(|path| text_file::read(path).map(|text| (path, text)))
@@ -105,7 +113,7 @@ pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<Finding>, 
             Vec::from_iter(keys.iter().map(|key| if key == "granted" { "allow" } else { key }));
         let line = place.map_or(1, |(_, text)| Toml { text, path: None }.line_of(&keys));
         let file = place.map(|(path, _)| path).or(runtime.config().lock_file.as_ref());
-        Finding { rule, message, file: file.cloned().unwrap_or_default(), line }
+        CheckFinding { rule, message, file: file.cloned().unwrap_or_default(), line }
     };
     Ok(found.into_iter().map(located).collect())
 }
@@ -115,8 +123,7 @@ fn misquoted_tools(runtime: &Runtime, lock: &Lock) -> Vec<Departure> {
     let is_misquoted = |name: &str, pin: &str| {
         let locked = &lock.tables["tools"][name];
         let words = locked[WORDS].as_str().and_then(|words| json::parse(words).ok());
-        locked["sha256"] == pin
-            && !words.is_some_and(|words| crate::tool::are_pinned_by(&words, pin))
+        locked["sha256"] == pin && !words.is_some_and(|words| are_pinned_by(&words, pin))
     };
     let pins = runtime.config().tools.iter().filter_map(|(name, tool)| Some((name, tool.pin()?)));
     let misquoted = pins.filter(|(name, pin)| is_misquoted(name, pin));
@@ -134,7 +141,7 @@ fn unused_grants(runtime: &Runtime, tasks: &[Task]) -> Result<Vec<Departure>, Er
     for task in tasks {
         let Inspection { agent, tree, .. } = runtime.inspect(task)?;
         // A supervisor with no list holds everything, only to pass it on.
-        let is_granted_by_name = !task.is_loose && task.definition.wants().is_some();
+        let is_granted_by_name = !task.spec.is_loose && task.spec.definition.wants().is_some();
         for idle in tree.scope.difference(&tree.used).filter(|_| is_granted_by_name) {
             let message = format!("holds `{idle}`, which neither it nor a descendant can use");
             let mut finding = departure(&["agents", &agent], None, &message);

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
+use lazaret_core::excerpt;
 use lazaret_core::limits::Level;
 use lazaret_core::manifest::Content;
 use lazaret_core::schema::{Opening, openings};
-use lazaret_core::text::excerpt;
+use lazaret_kernel::{Definition, import_named};
 use serde::Serialize;
 
-use crate::admission::import_named;
-use crate::agent::Definition;
 use crate::{Class, Error, Field, Inspection, Runtime, Schema, Task};
 
 /// Bits are sums of logarithms, so two equal amounts can differ by this much.
@@ -32,8 +31,8 @@ struct Version<'a> {
 
 /// What is wider comes first.
 pub fn diff(runtime: &Runtime, old: &Task, new: &Task) -> Result<Vec<Change>, Error> {
-    let old = Version { inspection: runtime.inspect(old)?, definition: &old.definition };
-    let new = Version { inspection: runtime.inspect(new)?, definition: &new.definition };
+    let old = Version { inspection: runtime.inspect(old)?, definition: &old.spec.definition };
+    let new = Version { inspection: runtime.inspect(new)?, definition: &new.spec.definition };
     let gained = beyond(&old, &new).into_iter().map(|it| (true, format!("more: the new one {it}")));
     let lost = beyond(&new, &old).into_iter().map(|it| (false, format!("less: the old one {it}")));
     let other =

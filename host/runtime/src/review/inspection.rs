@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use lazaret_core::capability::Capability;
+use lazaret_core::Capability;
 use lazaret_core::manifest::Content;
+use lazaret_engine::ImportedInterface;
+use lazaret_kernel::{Grant, Import, by_operator, code_for, import_named, refusal};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::reach::{self, Holder, Way};
 use super::wording::allows;
-use crate::admission::{self, Grant, code_for, import_named};
-use crate::agent::ImportedInterface;
-use crate::gate::Import;
-use crate::{Agent, Config, Error, Field, Runtime, Schema, Task, prepare};
+use super::{Holder, TextRoute, reach};
+use crate::{Agent, Config, Error, Field, Runtime, Schema, Task, hex};
 
 /// It serialises as `lazaret inspect --json` prints it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -58,7 +57,7 @@ pub struct Inspection {
     pub tree: Holder,
     /// From untrusted content to a write, or to data leaving.
     #[doc(hidden)]
-    pub ways: Vec<Way>,
+    pub ways: Vec<TextRoute>,
 }
 
 /// One import of a component.
@@ -118,7 +117,7 @@ pub struct Survey {
     /// Those that no other can start. Their trees hold all the rest.
     pub roots: Vec<String>,
     /// Every way through those trees, and then any that opens when a child is run on its own.
-    pub ways: Vec<Way>,
+    pub ways: Vec<TextRoute>,
     /// Each one as if it were run on its own.
     pub agents: Vec<Inspection>,
 }
@@ -126,7 +125,8 @@ pub struct Survey {
 /// Inspects every agent of the runtime's config.
 pub fn survey(runtime: &Runtime) -> Result<Survey, Error> {
     let inspect = |name: &String| runtime.inspect(&runtime.task(name)?);
-    let agents: Vec<_> = runtime.config().agents.keys().map(inspect).collect::<Result<_, _>>()?;
+    let agents: Vec<_> =
+        runtime.config().policy.agents.keys().map(inspect).collect::<Result<_, _>>()?;
     let mut by_size = Vec::from_iter(agents.iter().map(|it| (it, it.tree.descendants())));
     by_size.sort_by_key(|(_, below)| std::cmp::Reverse(below.len()));
 
@@ -141,14 +141,14 @@ pub fn survey(runtime: &Runtime) -> Result<Survey, Error> {
             drawn.extend(below);
         }
     }
-    let mut known: BTreeSet<_> = ways.iter().map(Way::ending).collect();
+    let mut known: BTreeSet<_> = ways.iter().map(TextRoute::ending).collect();
     ways.extend(when_alone.into_iter().filter(|way| known.insert(way.ending())).cloned());
     Ok(Survey { roots, ways, agents })
 }
 
 impl Inspection {
     pub(crate) fn of(runtime: &Runtime, task: &Task) -> Result<Self, Error> {
-        let (config, grant) = (runtime.config(), prepare::root_grant(runtime, task)?);
+        let (config, grant) = (runtime.config(), runtime.root_grant(task)?);
         let (code, classes) = (code_for(&grant)?, grant.output.contract.classes());
         let manifest = grant.definition.manifest();
         let wanted = grant.definition.wants().unwrap_or_default();
@@ -162,10 +162,10 @@ impl Inspection {
         Ok(Self {
             agent: grant.name().to_string(),
             version: manifest.map(|it| it.version.clone()),
-            sha256: code.as_ref().map(|agent| crate::hex(&agent.digest())),
+            sha256: code.as_ref().map(|agent| hex(&agent.digest())),
             is_builtin: code.as_ref().is_none_or(Agent::is_builtin),
             signature: code.as_ref().and_then(|agent| Signed::of(config, agent, grant.name())),
-            refusal: admission::refusal(config, &grant, admission::by_flag)
+            refusal: refusal(&config.policy, &grant, by_operator)
                 .filter(|_| !grant.definition.is_reader()),
             content: grant.definition.content(),
             imports: imports.map(|import| Imported::of(import, &wanted)).collect(),
@@ -241,4 +241,12 @@ fn rights(grant: &Grant, code: Option<&Agent>, mut all: BTreeSet<Capability>) ->
         imported.contains(import) && !all.iter().any(|capability| import.is_granted_by(capability))
     });
     named.chain(unasked.map(|import| right(import.capability(), true))).collect()
+}
+
+impl Runtime {
+    /// What a task's agent imports and is granted, whom it can start, and which fields of its output
+    /// can hold text. Nothing is compiled or run.
+    pub fn inspect(&self, task: &Task) -> Result<Inspection, Error> {
+        Inspection::of(self, task)
+    }
 }

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use lazaret_core::capability::Kind;
+use lazaret_backends::readable;
 use lazaret_core::limits::Level;
-use lazaret_core::text::{Escaped, excerpt, listed};
+use lazaret_core::{Escaped, Kind, excerpt, listed};
+use lazaret_kernel::JobSpec;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::record::{self, readable};
-use crate::config::Toml;
-use crate::{Agent, Error, Limits, Runtime, Size, StatedLimits, Task, text_file};
+use super::record;
+use crate::config::Lock;
+use crate::text_file::Toml;
+use crate::{Agent, Error, ErrorKind, Limits, Runtime, Size, StatedLimits, Task, text_file};
 
 const VERSION: u64 = 1;
 const MAX_SIZE: Size = Size::mib(64);
@@ -28,13 +30,6 @@ pub(super) const COMPONENTS: &str = "components";
 pub(super) const WORDS: &str = "pinned_words";
 /// To hold fewer of these than were reviewed is no departure.
 const MAY_SHRINK: [&str; 2] = ["allow", "granted"];
-
-pub(crate) struct Lock {
-    pub(super) path: PathBuf,
-    pub(super) text: String,
-    pub(super) tables: Value,
-    limits: Limits,
-}
 
 /// One way in which things are not as they were reviewed.
 pub(super) struct Departure {
@@ -74,19 +69,23 @@ pub async fn renew_lock(runtime: &Runtime, files: &[PathBuf]) -> Result<Renewed,
     }
 
     let mut tables = record::of(runtime)?;
-    let mut tasks =
-        config.agents.keys().map(|name| runtime.task(name)).collect::<Result<Vec<_>, _>>()?;
+    let mut tasks = config
+        .policy
+        .agents
+        .keys()
+        .map(|name| runtime.task(name))
+        .collect::<Result<Vec<_>, _>>()?;
     for (name, file) in components {
         let task = Task::new(Agent::load(file)?);
         tables[COMPONENTS][name] = record::agent(runtime, &task)?;
         tasks.push(task);
     }
-    for Task { definition, .. } in &tasks {
+    for Task { spec: JobSpec { definition, .. }, .. } in &tasks {
         let signer = definition.component().map(|agent| config.signer_of(agent, &definition.name));
         signer.transpose().map_err(Error::new)?;
     }
     for name in config.tools.keys() {
-        if let Some(words) = runtime.toolbox().pinned_words(config, name).await? {
+        if let Some(words) = runtime.pinned_words(name).await? {
             tables["tools"][name][WORDS] = readable(&format!("{words:#}")).into();
         }
     }
@@ -129,7 +128,7 @@ impl Lock {
             path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
         };
         let Some(path) = path.filter(|path| !is_absent(path)) else { return Ok(None) };
-        let text = text_file::read_within(path, MAX_SIZE)?.replace("\r\n", "\n");
+        let text = text_file::read_text_within(path, MAX_SIZE)?.replace("\r\n", "\n");
         let fault = |cause: &dyn std::fmt::Display| Error::in_file(path, cause);
         if text.lines().any(|line| line.starts_with("<<<<<<< "))
             && text.parse::<toml::Table>().is_err()
@@ -173,24 +172,25 @@ impl Lock {
     pub(crate) fn admit(&self, runtime: &Runtime, task: &Task) -> Result<(), Error> {
         let mut found = Vec::new();
         let mut add = |message| found.push(Departure { keys: Vec::new(), message });
-        for definition in task.descendants.iter().chain([&task.definition]) {
-            let is_locked =
-                task.is_loose || runtime.config().agents.contains_key(&*definition.name);
+        for definition in task.descendants.iter().chain([&task.spec.definition]) {
+            let is_locked = task.spec.is_loose
+                || runtime.config().policy.agents.contains_key(&*definition.name);
             let wanted = definition.wants().filter(|_| is_locked).unwrap_or_default();
             let mut models = wanted.iter().filter_map(|capability| capability.name_of(Kind::Model));
-            if let Some(own) = models.find(|own| task.model.as_deref().is_some_and(|it| it != *own))
+            if let Some(own) =
+                models.find(|own| task.spec.model.as_deref().is_some_and(|it| it != *own))
             {
                 add(format!("`{}` was reviewed with the model `{own}`", definition.name));
             }
         }
-        if task.is_loose {
+        if task.spec.is_loose {
             let now = record::agent(runtime, task)?;
             let mut locked = members(&self.tables[COMPONENTS]);
             match locked.find(|(_, locked)| locked["sha256"] == now["sha256"]) {
                 Some((name, locked)) => found.extend(compare(&[COMPONENTS, name], locked, &now)),
                 None => add(format!(
                     "it has no component with the digest of `{}`; name the file to `lazaret lock`",
-                    task.definition.name
+                    task.spec.definition.name
                 )),
             }
         }
@@ -309,4 +309,24 @@ pub(super) fn departure(table: &[&str], key: Option<&str>, message: &str) -> Dep
         keys: table.iter().copied().chain(key).map(str::to_owned).collect(),
         message: format!("[{}]{subject} {message}", Escaped(&table.join("."))),
     }
+}
+
+impl Runtime {
+    /// Refuses a config or a task that departs from the lock.
+    #[doc(hidden)]
+    pub fn hold_to_lock(&self, task: &Task) -> Result<(), Error> {
+        self.check_lock()?.iter().try_for_each(|lock| lock.admit(self, task)).map_err(of_lock)
+    }
+
+    /// Gives the config's lock, if it has one, unless the config departs from it.
+    pub(crate) fn check_lock(&self) -> Result<&Option<Lock>, Error> {
+        self.lock()
+            .get_or_init(|| Lock::enforce(self).map_err(of_lock))
+            .as_ref()
+            .map_err(Error::clone)
+    }
+}
+
+fn of_lock(error: Error) -> Error {
+    ErrorKind::Lock.because(error)
 }

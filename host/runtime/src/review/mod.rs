@@ -10,10 +10,8 @@ mod reach;
 mod record;
 mod wording;
 
-pub use self::check::{Finding, Rule, check};
+pub use self::check::{CheckFinding, Rule, check};
 pub use self::diff::{Change, diff};
 pub use self::inspection::{Imported, Inspection, Limit, Right, Signed, Survey, survey};
-pub(crate) use self::lock::Lock;
 pub use self::lock::{Renewed, renew_lock};
-pub use self::reach::{Carried, Holder, Sink, Way};
-pub(crate) use self::record::{readable, schema_text, unless_empty, without_secrets};
+pub use self::reach::{Carried, Holder, Sink, TextRoute};

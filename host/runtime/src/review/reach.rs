@@ -4,17 +4,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use lazaret_core::capability::{Capability, DELEGATE, Effect, Kind, UNSEAL};
+use lazaret_core::capability::{DELEGATE, UNSEAL};
 use lazaret_core::manifest::Content;
 use lazaret_core::scope::Labels;
+use lazaret_core::{Capability, Effect, Kind};
+use lazaret_kernel::{
+    Approval, Child, Grant, Import, by_operator, code_for, import_named, refusal, through_ancestors,
+};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::admission::{self, Grant, code_for, import_named};
-use crate::approval::Approval;
-use crate::children::Child;
-use crate::gate::Import;
-use crate::{Error, Runtime, Task, prepare};
+use crate::grants::child_grant;
+use crate::{Error, Runtime, Task};
 
 const MAX_HOLDERS: usize = 10_000;
 
@@ -47,7 +48,7 @@ pub struct Holder {
 
 /// A way from untrusted content to a write, or to data leaving.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Way {
+pub struct TextRoute {
     /// The untrusted content in the tree.
     pub sources: BTreeSet<String>,
     /// From the root to the agent that acts.
@@ -90,7 +91,7 @@ pub enum Sink {
     RemoteModel,
 }
 
-impl Way {
+impl TextRoute {
     pub(super) fn ending(&self) -> (Option<String>, String, Carried) {
         (self.path.last().cloned(), self.capability.clone(), self.carries)
     }
@@ -107,14 +108,14 @@ pub(super) fn of(
     runtime: &Runtime,
     task: &Task,
     root: &Grant,
-) -> Result<(Holder, Vec<Way>), Error> {
+) -> Result<(Holder, Vec<TextRoute>), Error> {
     let walk = |sources| {
         let (seen, path, ways) = Default::default();
         let mut walk = Walk { runtime, task, sources, seen, path, ways };
         walk.visit(root, false, root.limits.depth.0).map(|tree| (tree, walk))
     };
     // Content flows up and down, so each source counts for the whole tree. The first walk finds them.
-    let documents = (!runtime.config().trusts_documents).then(|| "the documents".to_owned());
+    let documents = (!runtime.config().policy.trusts_documents).then(|| "the documents".to_owned());
     let (_, first) = walk(documents.into_iter().collect())?;
     let (tree, Walk { mut ways, .. }) = walk(first.sources)?;
     // Branches of one agent have the same ways.
@@ -132,7 +133,7 @@ struct Walk<'a> {
     sources: BTreeSet<String>,
     seen: HashMap<Visit, (BTreeSet<Capability>, bool)>,
     path: Vec<String>,
-    ways: Vec<Way>,
+    ways: Vec<TextRoute>,
 }
 
 /// What one agent can do itself.
@@ -164,15 +165,14 @@ impl Walk<'_> {
         let code = code_for(grant)?;
         let imports = code.iter().flat_map(|it| it.imports().filter_map(import_named)).collect();
         let means = Means { grant, imports };
-        let remedy =
-            if self.path.is_empty() { admission::by_flag } else { admission::through_ancestors };
+        let remedy = if self.path.is_empty() { by_operator } else { through_ancestors };
         let mut holder = Holder {
             agent: grant.name().to_string(),
             scope: grant.scope.capabilities().clone(),
             accounts: grant.scope.accounts().cloned(),
             classifications: grant.scope.classifications().clone(),
             tainted_by: self.taint(&means, is_inherited),
-            refusal: admission::refusal(config, grant, remedy)
+            refusal: refusal(&config.policy, grant, remedy)
                 .filter(|_| !grant.definition.is_reader()),
             ..Holder::default()
         };
@@ -182,14 +182,14 @@ impl Walk<'_> {
             return Ok(Holder { used, is_swayed, is_repeated, ..holder });
         }
         if self.seen.len() == MAX_HOLDERS {
-            return Err(
-                config.error(format_args!("a tree has more than {MAX_HOLDERS} agents to show"))
-            );
+            return Err(config
+                .policy
+                .error(format_args!("a tree has more than {MAX_HOLDERS} agents to show")));
         }
 
         self.path.push(holder.agent.clone());
         for request in requests(&means).iter().filter(|_| depth > 0) {
-            let child = match prepare::child_grant(self.runtime, self.task, grant, request) {
+            let child = match child_grant(self.runtime, self.task, grant, request) {
                 Ok(child) => {
                     let depth = child.limits.depth.0.min(depth - 1);
                     self.visit(&child, holder.tainted_by.is_some(), depth)?
@@ -223,7 +223,7 @@ impl Walk<'_> {
 
         let takes_text = grant.definition.content() != Content::Sealed;
         let cause = match () {
-            () if takes_text && !config.trusts_documents => "the documents",
+            () if takes_text && !config.policy.trusts_documents => "the documents",
             () if !own.is_empty() => return own.into_iter().next(),
             () if is_inherited => "its parent",
             () if self.sources.is_empty() => return None,
@@ -239,8 +239,8 @@ impl Walk<'_> {
         let tools = means.slots(Kind::Tool, Import::Tools).into_iter();
         let tools = tools.filter_map(|name| Some((name, config.tools.get(name)?)));
         let tools: Vec<_> =
-            tools.filter(|(name, tool)| tool.check_scope(name, scope).is_ok()).collect();
-        for (name, _) in tools.iter().filter(|(_, tool)| !tool.is_trusted) {
+            tools.filter(|(name, tool)| tool.rules.check_scope(name, scope).is_ok()).collect();
+        for (name, _) in tools.iter().filter(|(_, tool)| !tool.rules.is_trusted) {
             self.sources.insert(format!("the results of `{name}`"));
             holder.is_swayed = true;
         }
@@ -251,17 +251,17 @@ impl Walk<'_> {
         let mut used = Vec::from_iter(means.can_unseal().then(|| UNSEAL.to_owned()));
         let mut ends = Vec::new();
         for (name, tool) in tools {
-            used.extend([format!("tool:{name}"), tool.effect.capability().to_owned()]);
-            let sink = match tool.effect {
-                Effect::Read => tool.sends_data_out.then_some(Sink::DataOut),
+            used.extend([format!("tool:{name}"), tool.rules.effect.capability().to_owned()]);
+            let sink = match tool.rules.effect {
+                Effect::Read => tool.rules.sends_data_out.then_some(Sink::DataOut),
                 Effect::Write => Some(Sink::Write),
                 _ => Some(Sink::Host),
             };
             let bounds = tool.reviewed().get("bounds").cloned().map(super::record::pruned);
-            let takes_handles = !tool.sealed_arguments.is_empty();
-            ends.extend(
-                sink.map(|it| (format!("tool:{name}"), it, tool.approval, takes_handles, bounds)),
-            );
+            let takes_handles = !tool.rules.sealed_arguments.is_empty();
+            ends.extend(sink.map(|it| {
+                (format!("tool:{name}"), it, tool.rules.approval, takes_handles, bounds)
+            }));
         }
         used.extend(means.folders("read").iter().map(|name| format!("files:{name}:read")));
         for name in means.folders("write").into_iter().filter(|_| scope.allows("effect:write")) {
@@ -299,7 +299,7 @@ impl Walk<'_> {
                 () if holder.is_swayed => Carried::ClosedValues,
                 () => continue,
             };
-            self.ways.push(Way {
+            self.ways.push(TextRoute {
                 sources: self.sources.clone(),
                 path: self.path.clone(),
                 carries,

@@ -3,44 +3,44 @@
 //! What is unset or false is left out, so that a key which a later release adds changes no lock.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
+use lazaret_backends::{readable, schema_text, unless_empty};
+use lazaret_core::Marking;
 use lazaret_core::limits::Levels;
 use lazaret_core::schema::ClosedUpTo;
-use lazaret_core::scope::{Marking, RootScope};
-use lazaret_core::text::steers_terminal;
-use serde::Serialize;
+use lazaret_core::scope::RootScope;
+use lazaret_engine::CompileLimits;
+use lazaret_kernel::{AgentBody, Child, Definition, Plan};
 use serde_json::{Value, json};
 
-use crate::agent::{AgentBody, Definition};
-use crate::children::{Child, Plan};
-use crate::{Agent, Config, Error, Runtime, Schema, Sha, Task, prepare};
+use crate::{Agent, Config, Error, Runtime, Sha, Task};
 
 pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
     let config = runtime.config();
-    let RootScope { capabilities, accounts, classifications } = &config.scope;
-    let Marking { account, classification, shared } = &config.marking;
-    let ClosedUpTo { string, value } = config.closed;
-    let (compiling, usual) = (config.compile_limits, crate::engine::CompileLimits::default());
-    let agents = config.agents.keys().map(|name| Ok((name, agent(runtime, &runtime.task(name)?)?)));
+    let RootScope { capabilities, accounts, classifications } = &config.policy.scope;
+    let Marking { account, classification, shared } = &config.policy.marking;
+    let ClosedUpTo { string, value } = config.policy.closed;
+    let (compiling, usual) = (config.engine.compile_limits, CompileLimits::default());
+    let agents =
+        config.policy.agents.keys().map(|name| Ok((name, agent(runtime, &runtime.task(name)?)?)));
     Ok(pruned(json!({
         "scope": {
             "allow": capabilities, "accounts": accounts,
-            "classifications": unless_empty(classifications), "background": config.background,
+            "classifications": unless_empty(classifications), "background": config.policy.background,
         },
         "limits": limits(config.limits.levels()),
         "security": {
             "string_bits": string, "value_bits": value,
-            "require_signatures": config.signers.are_required,
-            "require_audit": config.requires_audit,
+            "require_signatures": config.policy.signers.are_required,
+            "require_audit": config.policy.requires_audit,
             "compile_timeout": (compiling.time != usual.time).then(|| compiling.time.to_string()),
             "compile_memory": (compiling.memory != usual.memory).then(|| compiling.memory.to_string()),
         },
         "documents": {
             "account": account, "classification": classification,
-            "shared": shared, "trusted": config.trusts_documents,
+            "shared": shared, "trusted": config.policy.trusts_documents,
         },
-        "signers": each(&config.signers.by_name, |it| json!({"key": it.key.base64, "agents": it.agents})),
+        "signers": each(&config.policy.signers.by_name, |it| json!({"key": it.key.base64, "agents": it.agents})),
         "models": each(&config.models, |model| model.reviewed()),
         "servers": each(&config.servers, |server| server.reviewed()),
         "tools": each(&config.tools, |tool| tool.reviewed()),
@@ -54,7 +54,7 @@ fn each<T>(named: &BTreeMap<String, T>, reviewed: impl Fn(&T) -> Value) -> Value
 }
 
 pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
-    let grant = prepare::root_grant(runtime, task)?;
+    let grant = runtime.root_grant(task)?;
     let Definition {
         name,
         body,
@@ -71,7 +71,7 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
         is_optional,
         in_background,
         unseals,
-    } = &*task.definition;
+    } = &*task.spec.definition;
     let rules = json!({
         "granted": grant.scope.capabilities(), "accounts": accounts, "classifications": classifications,
         "model": model, "bind": bind, "limits": limits(stated.levels()),
@@ -146,47 +146,5 @@ pub(super) fn pruned(value: Value) -> Value {
             members.filter(|(_, member)| !is_unset(member)).collect()
         }
         other => other,
-    }
-}
-
-/// For a list that means the same whether it is empty or unset.
-pub(crate) fn unless_empty(list: &impl Serialize) -> Option<Value> {
-    Some(json!(list)).filter(|list| *list != json!([]))
-}
-
-/// TOML has no null, so a schema is kept as the text of its JSON.
-pub(crate) fn schema_text(schema: &Option<Schema>) -> Option<String> {
-    schema.as_ref().map(|schema| readable(&format!("{:#}", schema.as_json())))
-}
-
-/// Escapes what a pull request would hide or reorder, in a way that keeps JSON valid.
-pub(crate) fn readable(text: &str) -> String {
-    let is_hidden = |character: char| {
-        steers_terminal(character) && !matches!(character, '\n' | '\t')
-            || matches!(character, '\u{ad}' | '\u{34f}' | '\u{180e}' | '\u{200b}'..='\u{200d}' | '\u{2060}'..='\u{206f}'
-                | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}')
-    };
-    let mut shown = String::with_capacity(text.len());
-    for character in text.replace("\r\n", "\n").chars() {
-        if is_hidden(character) {
-            character
-                .encode_utf16(&mut [0; 2])
-                .iter()
-                .for_each(|unit| _ = write!(shown, "\\u{unit:04x}"));
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
-
-/// A password or a query may hold a key. Those are left out, and a digest stands for the whole.
-pub(crate) fn without_secrets(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let place = rest.split(['?', '#']).next().unwrap_or_default();
-    let (authority, path) = place.split_at(place.find('/').unwrap_or(place.len()));
-    match format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default()) {
-        plain if plain == url => plain,
-        plain => format!("{plain} (in full, sha256:{})", Sha::of(&[url.as_bytes()])),
     }
 }

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
-use lazaret::front::{Overseer, RunTicket};
+use lazaret::front::{Decision, Observer, RunTicket, TreeView};
 use lazaret::{Caveat, Code, Failure, Input, RunId, Status};
 use tokio::time::timeout;
 
@@ -87,7 +86,7 @@ impl Worker {
         // This journal may have an earlier attempt under the job's own id.
         let mut ticket = RunTicket::new(
             if before.is_first_attempt() { run } else { attempt.id },
-            attempt.clone(),
+            Some(attempt.clone()),
         );
         (ticket.caller, ticket.carried, ticket.is_probe) =
             (job.caller.clone(), before.spend, is_probe);
@@ -231,17 +230,9 @@ impl Attempt {
     }
 }
 
-impl Overseer for Attempt {
-    /// A worker takes no job that it has no room for.
-    fn take_turn(&self) -> BoxFuture<'_, ()> {
-        async {}.boxed()
-    }
-
-    fn before_call<'a>(
-        &'a self,
-        ticket: &'a RunTicket,
-        worst_case: u64,
-    ) -> BoxFuture<'a, Result<(), Failure>> {
+impl Observer for Attempt {
+    fn before_spend<'a>(&'a self, tree: TreeView<'a>, worst_case: u64) -> Decision<'a> {
+        let ticket = tree.ticket();
         async move {
             if let Some(budget) = &self.budget {
                 // The purse is about to learn that earlier calls cost less than their worst case, and
@@ -261,7 +252,7 @@ impl Overseer for Attempt {
         .boxed()
     }
 
-    fn before_write<'a>(&'a self, target: &'a str) -> BoxFuture<'a, Result<(), Failure>> {
+    fn before_write<'a>(&'a self, target: &'a str) -> Decision<'a> {
         self.commit(move |record| _ = record.writes.insert(target.to_owned())).boxed()
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use lazaret::front::{Outage, Overseer, RunTicket};
-use lazaret::{Failure, RunId, lock};
+use lazaret::front::{Decision, Observer, Outage, RunTicket, TreeView};
+use lazaret::{RunId, lock};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::{Live, Service, Stage};
@@ -49,7 +49,7 @@ impl Service {
             attempt: format!("{}.{}", live.id, RunId::fresh()),
             has_drawn: AtomicBool::new(false),
         });
-        let mut ticket = RunTicket::new(live.id, observer.clone());
+        let mut ticket = RunTicket::new(live.id, Some(observer.clone()));
         (ticket.caller, ticket.digests) = (Some(live.tenant.name.clone()), digests);
         (ticket.cancellation, ticket.is_probe) = (live.cancellation.clone(), probes.is_some());
         let ticket = live.ticket.get_or_init(|| Arc::new(ticket));
@@ -98,22 +98,20 @@ impl TenantObserver {
     }
 }
 
-impl Overseer for TenantObserver {
-    fn take_turn(&self) -> BoxFuture<'_, ()> {
+impl Observer for TenantObserver {
+    fn before_start(&self) -> Decision<'_> {
         async {
             self.stage.send_replace(Stage::Queued);
             let turn = self.tenant.capacity.turns.clone().acquire_owned().await;
             *lock(&self.turn) = turn.ok();
             self.stage.send_replace(Stage::Running);
+            Ok(())
         }
         .boxed()
     }
 
-    fn before_call<'a>(
-        &'a self,
-        ticket: &'a RunTicket,
-        worst_case: u64,
-    ) -> BoxFuture<'a, Result<(), Failure>> {
+    fn before_spend<'a>(&'a self, tree: TreeView<'a>, worst_case: u64) -> Decision<'a> {
+        let ticket = tree.ticket();
         async move {
             let Some(budget) = &self.budget else { return Ok(()) };
             self.has_drawn.fetch_or(worst_case > 0, Ordering::SeqCst);
@@ -126,10 +124,5 @@ impl Overseer for TenantObserver {
             }
         }
         .boxed()
-    }
-
-    /// The journal is the record of a run's writes here.
-    fn before_write<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<(), Failure>> {
-        async { Ok(()) }.boxed()
     }
 }

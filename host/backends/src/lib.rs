@@ -1,0 +1,20 @@
+//! Reaches models, tools and folders for the kernel. Each has its table of the config file here too.
+//!
+//! Nothing here decides whether a call is allowed: every request needs the kernel's `Permit`. Programs
+//! embed Lazaret through the `lazaret` crate. This one is not a stable API.
+
+#![forbid(unsafe_code)]
+#![allow(missing_docs, reason = "only Lazaret's own crates use it")]
+
+mod folder;
+pub mod http;
+mod model;
+mod reviewed;
+mod table_values;
+mod tool;
+
+pub use self::folder::Folder;
+pub use self::model::{Api, Endpoint, Model, ModelConnection, ModelTable, Reply};
+pub use self::reviewed::{readable, schema_text, unless_empty};
+pub use self::table_values::{SchemaKey, as_json, refuse_keys};
+pub use self::tool::{Call, Fault, Server, ServerTable, Servers, Tool, ToolTable, are_pinned_by};

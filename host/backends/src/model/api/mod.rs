@@ -1,0 +1,101 @@
+//! Each provider's spelling of a request and an answer. Nothing here does I/O.
+
+mod anthropic;
+mod openai_chat;
+mod openai_responses;
+pub(super) mod usage;
+
+use lazaret_core::Size;
+use lazaret_kernel::{ModelTurn, Prompt, ProviderState};
+use serde_json::Value;
+
+use super::completion::{Completion, NoAnswer};
+use super::dialect::WireSchema;
+use super::{Api, Endpoint};
+
+/// The most provider state that is kept of one reply.
+pub(super) const MAX_STATE: Size = Size::mib(1);
+
+/// What a request is built from. No field of a request comes from a guest by any other way.
+pub(super) struct WireRequest<'a> {
+    pub(super) endpoint: &'a Endpoint,
+    pub(super) prompt: &'a Prompt,
+    pub(super) format: Format<'a>,
+    pub(super) max_output_tokens: u32,
+}
+
+/// What the server is to hold the answer to.
+#[derive(Clone, Copy)]
+pub(super) enum Format<'a> {
+    Text,
+    Json,
+    Schema(&'a WireSchema),
+}
+
+const SCHEMA_NAME: &str = "answer";
+
+impl Api {
+    pub(super) fn path(self) -> &'static str {
+        match self {
+            Self::OpenAiChat => "chat/completions",
+            Self::OpenAiResponses => "responses",
+            Self::Anthropic => "messages",
+        }
+    }
+
+    pub(super) fn encode(self, request: &WireRequest<'_>) -> Value {
+        match self {
+            Self::OpenAiChat => openai_chat::encode(request),
+            Self::OpenAiResponses => openai_responses::encode(request),
+            Self::Anthropic => anthropic::encode(request),
+        }
+    }
+
+    pub(super) fn decode(self, body: &Value) -> Completion {
+        let said = match self {
+            Self::OpenAiChat => openai_chat::said(body),
+            Self::OpenAiResponses => openai_responses::said(body),
+            Self::Anthropic => anthropic::said(body),
+        };
+        let has_words = said.as_ref().is_ok_and(|said| said.size() > 0);
+        let mut usage = usage::read(self, &body["usage"]);
+        usage.is_complete &= usage.output > 0 || !has_words;
+        Completion { said, usage }
+    }
+}
+
+fn list<'a>(value: &'a Value, field: &'static str) -> Result<&'a [Value], NoAnswer> {
+    value.as_array().map(Vec::as_slice).ok_or(NoAnswer::Malformed(field))
+}
+
+fn text<'a>(value: &'a Value, field: &'static str) -> Result<&'a str, NoAnswer> {
+    value.as_str().ok_or(NoAnswer::Malformed(field))
+}
+
+/// A tool call's arguments, which some servers send as JSON text and others as an object.
+fn arguments(value: &Value, field: &'static str) -> Result<String, NoAnswer> {
+    match value {
+        Value::Object(_) => Ok(value.to_string()),
+        _ => text(value, field).map(str::to_owned),
+    }
+}
+
+/// Keeps the provider's own form of this turn, which came in `field`.
+///
+/// A provider insists on it only after tool calls, so an answer with too much of it still stands.
+fn with_state(
+    mut turn: ModelTurn,
+    whole: &Value,
+    field: &'static str,
+) -> Result<ModelTurn, NoAnswer> {
+    turn.state = Some(ProviderState { owner: String::new(), turn: whole.to_string() });
+    match turn.size_of_state() > MAX_STATE.bytes() {
+        false => Ok(turn),
+        true if turn.tool_calls.is_empty() => Ok(ModelTurn { state: None, ..turn }),
+        true => Err(NoAnswer::TooMuchState(field)),
+    }
+}
+
+fn providers_turn<T: serde::de::DeserializeOwned>(turn: &ModelTurn) -> Option<T> {
+    serde_json::from_str(&turn.state.as_ref()?.turn).ok()
+}

@@ -1,0 +1,204 @@
+//! The kernel's [`ModelBackend`]: encodes a prompt, sends it and prices the reply.
+
+use std::num::NonZeroU16;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use lazaret_core::{Caveat, Code, Cost, Error, Failure, Size};
+use lazaret_kernel::{
+    BackendError, ModelBackend, ModelRequest, ModelTurn, Permit, Prompt, ReadyModel, Sent,
+    SharedBreaker,
+};
+
+use super::api::MAX_STATE;
+use super::completion::{Completion, NoAnswer, Usage};
+use super::dialect::WireSchema;
+use super::http::Client;
+use super::price::Price;
+use super::request_failure::{PROMPT_TOO_LONG, RequestFailure, malformed};
+use super::{Model, ModelSource};
+
+/// A token is at least a byte of the request. These are for what a provider adds of its own.
+const UNSEEN_TOKENS: u64 = 512;
+
+/// A model whose key has been read.
+pub struct ModelConnection {
+    name: String,
+    source: ModelSource<Client>,
+    price: Price,
+    max_output_tokens: u32,
+    max_input_size: Size,
+    concurrent: Option<NonZeroU16>,
+    /// What marks provider state as this model's. It stays the same across a resume.
+    state_owner: String,
+}
+
+/// A prompt with what was derived from it for the wire.
+struct EncodedPrompt {
+    model: Arc<ModelConnection>,
+    prompt: Prompt,
+    schema: Option<WireSchema>,
+    body: String,
+    worst_case: u64,
+}
+
+impl ModelConnection {
+    /// This blocks, since it may load the system's certificates.
+    pub fn open(name: &str, model: &Model) -> Result<Self, Error> {
+        let (name, price) = (name.to_owned(), model.price.unwrap_or_default());
+        let (source, state_owner) = match &model.backend {
+            ModelSource::Http(endpoint) => {
+                let owner = format!("{name} {} {}", endpoint.api.path(), endpoint.model);
+                (ModelSource::Http(Client::new(endpoint)?), owner)
+            }
+            ModelSource::Scripted(script) => (ModelSource::Scripted(script.clone()), name.clone()),
+        };
+        let Model { max_output_tokens, max_input_size, concurrent, .. } = *model;
+        Ok(Self { name, source, price, max_output_tokens, max_input_size, concurrent, state_owner })
+    }
+
+    pub fn into_ready(self, breaker: Arc<SharedBreaker>) -> ReadyModel {
+        // A script has no outages.
+        let breaker = matches!(self.source, ModelSource::Http(_)).then_some(breaker);
+        let model = Arc::new(self);
+        ReadyModel::new(&model.name, model.clone(), model.concurrent, breaker)
+    }
+
+    /// Says how it stands with the server, without a call that costs anything.
+    pub async fn probe(&self) -> Result<&'static str, String> {
+        match &self.source {
+            ModelSource::Http(client) => client.probe().await,
+            ModelSource::Scripted(_) => Ok("it is scripted"),
+        }
+    }
+
+    fn no_answer(&self, why: NoAnswer) -> BackendError {
+        BackendError::Failed(match why {
+            NoAnswer::Refused => "it refused the request".to_owned(),
+            NoAnswer::Truncated => {
+                format!(
+                    "its answer was truncated at {} tokens; raise `max_output_tokens`",
+                    self.max_output_tokens
+                )
+            }
+            NoAnswer::PromptTooLong => PROMPT_TOO_LONG.to_owned(),
+            NoAnswer::Unfinished(field) => {
+                format!("it stopped without finishing, with a `{field}` that is not a success")
+            }
+            NoAnswer::Malformed(field) => malformed(field),
+            NoAnswer::TooMuchState(field) => format!(
+                "the reasoning in `{field}` has to be sent back, and is larger than the limit of {MAX_STATE}; \
+                 have it reason less, with `extra`"
+            ),
+        })
+    }
+}
+
+impl ModelBackend for ModelConnection {
+    fn prepare(self: Arc<Self>, mut prompt: Prompt) -> Result<Box<dyn ModelRequest>, Failure> {
+        prompt.drop_state_of_other_models(&self.state_owner);
+        if prompt.size() + prompt.size_of_state() > self.max_input_size.bytes() {
+            let (name, limit) = (&self.name, self.max_input_size);
+            let subject = match prompt.size() > limit.bytes() {
+                true => "the document",
+                false => "the prompt, with the reasoning that has to be sent back,",
+            };
+            let message = format!(
+                "{subject} is too long for the model `{name}`, which takes {limit}; nothing was cut or sent; \
+                 raise `max_input_size` if it takes more"
+            );
+            return Err(Failure::new(Code::LimitExceeded, message));
+        }
+        let ((body, schema), marked) = match &self.source {
+            ModelSource::Http(client) => {
+                let marked = client.endpoint.marks_for_caching().then(|| prompt.size_of_preamble());
+                (client.encode(&prompt, self.max_output_tokens), marked.unwrap_or(0))
+            }
+            ModelSource::Scripted(_) => Default::default(),
+        };
+        let input = body.len().max(prompt.size()) as u64 + UNSEEN_TOKENS;
+        let worst_case = self.price.worst_case(input, marked as u64, self.max_output_tokens.into());
+        Ok(Box::new(EncodedPrompt { model: self, prompt, schema, body, worst_case }))
+    }
+}
+
+impl ModelRequest for EncodedPrompt {
+    fn worst_case(&self) -> u64 {
+        self.worst_case
+    }
+
+    fn send(&self, permit: Permit) -> BoxFuture<'_, Sent<ModelTurn>> {
+        Box::pin(async move {
+            let Self { model, prompt, body, .. } = self;
+            let sent = match &model.source {
+                ModelSource::Http(client) => client.post(body.clone()).await,
+                ModelSource::Scripted(script) => {
+                    script(prompt).play(prompt, model.max_output_tokens).await
+                }
+            };
+            let Completion { mut said, usage } = match sent {
+                Ok(completion) => completion,
+                Err(RequestFailure { cause, cost, usage, retry, symptom }) => {
+                    tracing::debug!(cause, "no completion");
+                    let error = match symptom {
+                        Some(symptom) => BackendError::TurnedAway(symptom, retry, cause),
+                        None => BackendError::Failed(cause),
+                    };
+                    return (Err(error), self.cost_of(usage, cost));
+                }
+            };
+            tracing::debug!(?usage, "completed");
+            if let Ok(ModelTurn { state: Some(state), .. }) = &mut said {
+                state.owner.clone_from(&model.state_owner);
+            }
+            if usage.is_complete && looks_cut(prompt, usage) {
+                let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
+                permit.add_caveat(Caveat::new("input_may_be_cut", message));
+            }
+            (said.map_err(|why| model.no_answer(why)), self.cost_of(usage, Cost::Unknown))
+        })
+    }
+
+    fn restore(&self, answer: &str) -> Option<String> {
+        self.schema.as_ref()?.restore(answer)
+    }
+}
+
+impl EncodedPrompt {
+    /// Incomplete usage counts only if it already passes the worst case.
+    fn cost_of(&self, usage: Usage, otherwise: Cost) -> Cost {
+        let cost = self.model.price.of(usage);
+        if usage.is_complete || cost > self.worst_case { Cost::Known(cost) } else { otherwise }
+    }
+}
+
+/// Some local servers drop what does not fit their context and say nothing. Prose runs at about four
+/// bytes a token. So the signs are far more than that, or more than that with a count that just
+/// fills a context, whose size is a power of two.
+fn looks_cut(prompt: &Prompt, usage: Usage) -> bool {
+    let (bytes, tokens) = (prompt.size() as u64, usage.input);
+    let fills_a_context = tokens > 1_024
+        && tokens.checked_next_power_of_two().is_some_and(|context| context - tokens <= 8);
+    (bytes > 16 << 10 && bytes / 8 > tokens) || (fills_a_context && bytes / 4 > tokens)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_that_just_fills_a_context_is_a_sign_of_a_cut() {
+        let cut = |bytes, input| {
+            looks_cut(
+                &{
+                    let mut prompt = Prompt::default();
+                    prompt.instruct(&"x".repeat(bytes));
+                    prompt
+                },
+                Usage { input, ..Usage::default() },
+            )
+        };
+        assert!(cut(31_000, 4_096) && cut(15_000, 2_047) && cut(100_000, 5_000));
+        assert!(!cut(31_000, 7_000) && !cut(8_000, 2_048) && !cut(500, 10));
+    }
+}

@@ -1,0 +1,291 @@
+//! Tools on an MCP server, over standard input and output or over streamable HTTP.
+
+mod http;
+mod outcome;
+mod process;
+mod shutdown;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use lazaret_core::{Size, Timeout, excerpt, lock};
+use lazaret_kernel::{BackendError, Permit, ToolRules};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, ClientConfig, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{RoleClient, ServiceError};
+use serde_json::{Map, Value, json};
+
+use self::http::HttpClient;
+use self::outcome::{backend_error, value_of};
+use self::process::Process;
+use self::shutdown::Shutdowns;
+use super::Server;
+use super::connected::too_slow;
+use super::server::Transport;
+
+const MAX_LISTING_PAGES: usize = 100;
+
+/// The connection to one server. It is made on first use, and again after it breaks.
+pub(super) struct Link {
+    server: Server,
+    max_message: usize,
+    shared: Slot,
+    /// Where a read is tried alone, after the server died with several calls under way.
+    spare: Slot,
+    listing: tokio::sync::OnceCell<Arc<[Value]>>,
+    sessions: Mutex<Vec<Weak<Session>>>,
+    stopping: Shutdowns,
+    /// Whether it has to be greeted with `initialize`, as it cannot bear `server/discover`.
+    is_old: AtomicBool,
+}
+
+type Slot = tokio::sync::Mutex<Option<Arc<Session>>>;
+
+pub(super) struct Session {
+    service: RunningService<RoleClient, ClientConfig>,
+    process: Option<Process>,
+    /// It takes no new call, and ends with the last of those that it has.
+    is_retired: AtomicBool,
+    under_way: Arc<()>,
+    calls_begun: AtomicU64,
+}
+
+enum NoSession {
+    /// A second try would end the same way.
+    NotStarted(String),
+    /// Its process started, and gave no greeting.
+    Unanswered(String),
+}
+
+/// Retires a session unless its server answers. One that is stuck on a call which was given up on
+/// would fail every later call.
+struct RetireOnDrop<'a>(Option<&'a AtomicBool>);
+
+impl Drop for RetireOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|is_retired| is_retired.store(true, Ordering::Relaxed));
+    }
+}
+
+fn words(tool: &rmcp::model::Tool) -> Value {
+    json!({
+        "name": tool.name, "description": tool.description,
+        "inputSchema": *tool.input_schema, "outputSchema": tool.output_schema.as_deref(),
+    })
+}
+
+impl Link {
+    pub(super) fn new(server: &Server, largest_result: Size) -> Self {
+        Self {
+            server: server.clone(),
+            // A result comes twice, once of them escaped, and a list of tools needs room too.
+            max_message: largest_result.bytes().saturating_mul(4).max(Size::mib(4).bytes()),
+            shared: Slot::default(),
+            spare: Slot::default(),
+            listing: Default::default(),
+            sessions: Mutex::default(),
+            stopping: Shutdowns::default(),
+            is_old: false.into(),
+        }
+    }
+
+    /// The error may quote the server, so it is for the operator alone.
+    pub(super) async fn session(&self) -> Result<Arc<Session>, String> {
+        self.session_in(&mut *self.shared.lock().await).await
+    }
+
+    /// What the server says of each tool, in the form that a pin stands for.
+    pub(super) async fn listing(&self) -> Result<Arc<[Value]>, String> {
+        let list = || async {
+            let session = self.session().await?;
+            let listing = session.service.list_all_tools_with_max_pages(MAX_LISTING_PAGES);
+            match tokio::time::timeout(self.server.start_timeout, listing).await {
+                Ok(Ok(listing)) => Ok(listing.items.iter().map(words).collect()),
+                Ok(Err(error)) => {
+                    Err(format!("it does not list its tools: {}", excerpt(&error.to_string())))
+                }
+                Err(_) => Err(self.too_slow_to("list its tools")),
+            }
+        };
+        self.listing.get_or_try_init(list).await.cloned()
+    }
+
+    pub(super) async fn call(
+        &self,
+        session: Arc<Session>,
+        permit: &Permit,
+        tool: &ToolRules,
+        name: &str,
+        arguments: Map<String, Value>,
+    ) -> Result<Value, BackendError> {
+        let mut request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
+        if tool.effect.changes_things() {
+            let meta = &mut request.meta.get_or_insert_default().0.0;
+            meta.insert("lazaret/idempotency-key".to_owned(), permit.call_id().to_string().into());
+        }
+        let (result, died_in_company) = session.call(permit, tool, request.clone()).await;
+        drop(session);
+        if !died_in_company || tool.effect.changes_things() {
+            return result;
+        }
+        // Another call may have killed the server. A read is safe to repeat, so it need not suffer.
+        let mut spare = self.spare.lock().await;
+        match self.session_in(&mut spare).await {
+            Ok(alone) if permit.count_retry().await.is_ok() => {
+                alone.call(permit, tool, request).await.0
+            }
+            _ => result,
+        }
+    }
+
+    /// Begins to stop its processes.
+    pub(super) fn stop(&self) {
+        for session in lock(&self.sessions).drain(..).filter_map(|session| session.upgrade()) {
+            session.is_retired.store(true, Ordering::Relaxed);
+            session.service.cancellation_token().cancel();
+            session.process.iter().for_each(Process::stop);
+        }
+    }
+
+    pub(super) fn block_until_stopped(&self) {
+        self.stopping.block();
+    }
+
+    async fn session_in(&self, slot: &mut Option<Arc<Session>>) -> Result<Arc<Session>, String> {
+        slot.take_if(|it| {
+            it.is_retired.load(Ordering::Relaxed) || it.service.is_transport_closed()
+        });
+        if let Some(session) = slot {
+            return Ok(session.clone());
+        }
+        let session = Arc::new(self.connect().await?);
+        let mut sessions = lock(&self.sessions);
+        sessions.retain(|session| session.strong_count() > 0);
+        sessions.push(Arc::downgrade(&session));
+        Ok(slot.insert(session).clone())
+    }
+
+    async fn connect(&self) -> Result<Session, String> {
+        // A new process must find all that the last one saves as it exits.
+        self.stopping.wait().await;
+        let is_old = self.is_old.load(Ordering::Relaxed);
+        let mut connected = self.greet(is_old).await;
+        // Servers on some SDKs exit or hang when they get a method that they do not know.
+        if !is_old && matches!(connected, Err(NoSession::Unanswered(_))) {
+            connected = self.greet(true).await;
+            self.is_old.store(connected.is_ok(), Ordering::Relaxed);
+        }
+        connected.map_err(|(NoSession::Unanswered(cause) | NoSession::NotStarted(cause))| cause)
+    }
+
+    async fn greet(&self, is_old: bool) -> Result<Session, NoSession> {
+        let mut client = ClientConfig::default();
+        let mut lifecycle = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: Some(ProtocolVersion::V_2025_11_25),
+        };
+        if is_old {
+            (client.protocol_version, lifecycle) =
+                (ProtocolVersion::V_2025_11_25, ClientLifecycleMode::Initialize);
+        }
+        let max_message = self.max_message;
+        let (greeted, process) = match &self.server.place {
+            Transport::Program(program) => {
+                let (process, stdout, stdin) =
+                    Process::start(program, &self.stopping).map_err(NoSession::NotStarted)?;
+                let transport =
+                    AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(max_message);
+                (
+                    self.greeted(client.serve_with_lifecycle(transport, lifecycle)).await,
+                    Some(process),
+                )
+            }
+            Transport::Remote { url, headers } => {
+                let http = headers.with_key().and_then(|headers| crate::http::client(url, headers));
+                let http = http.map_err(|error| NoSession::NotStarted(error.to_string()))?;
+                let transport = StreamableHttpClientTransport::with_client(
+                    HttpClient { client: http, max_message },
+                    StreamableHttpClientTransportConfig::with_uri(url.as_str()),
+                );
+                (self.greeted(client.serve_with_lifecycle(transport, lifecycle)).await, None)
+            }
+        };
+        match (greeted, process) {
+            (Ok(service), process) => {
+                let (is_retired, under_way, calls_begun) = Default::default();
+                Ok(Session { service, process, is_retired, under_way, calls_begun })
+            }
+            (Err(cause), Some(process)) => {
+                Err(NoSession::Unanswered(match process.last_words().await {
+                    Some(words) => format!("{cause}; its last words were: {words}"),
+                    None => cause,
+                }))
+            }
+            (Err(cause), None) => Err(NoSession::NotStarted(cause)),
+        }
+    }
+
+    async fn greeted<T>(
+        &self,
+        greeting: impl Future<Output = Result<T, ClientInitializeError>>,
+    ) -> Result<T, String> {
+        let greeted = tokio::time::timeout(self.server.start_timeout, Box::pin(greeting)).await;
+        greeted.map_err(|_| self.too_slow_to("start"))?.map_err(|error| {
+            let cause = match &error {
+                ClientInitializeError::TransportError { error, .. } => {
+                    match error.error.downcast_ref() {
+                        Some(http::TransportError::Client(error)) => crate::http::root_cause(error),
+                        _ => excerpt(&error.error.to_string()),
+                    }
+                }
+                other => excerpt(&other.to_string()),
+            };
+            format!("it does not answer as an MCP server ({cause})")
+        })
+    }
+
+    fn too_slow_to(&self, act: &str) -> String {
+        format!(
+            "it did not {act} within its `start_timeout` of {}",
+            Timeout(self.server.start_timeout)
+        )
+    }
+}
+
+impl Session {
+    /// Also says whether the server died while it had other calls too.
+    async fn call(
+        &self,
+        permit: &Permit,
+        tool: &ToolRules,
+        request: CallToolRequestParams,
+    ) -> (Result<Value, BackendError>, bool) {
+        let (_counted, name) = (self.under_way.clone(), request.name.clone());
+        let had_company = Arc::strong_count(&self.under_way) > 2;
+        let number = self.calls_begun.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut doubt = RetireOnDrop(Some(&self.is_retired));
+        let answered =
+            tokio::time::timeout(tool.timeout, self.service.call_tool_once(request)).await;
+        let had_company = had_company || self.calls_begun.load(Ordering::Relaxed) != number;
+
+        let has_died = matches!(
+            answered,
+            Ok(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)))
+        );
+        doubt.0.take_if(|_| !has_died && answered.is_ok());
+        drop(doubt);
+        let log = |text: &str| permit.log(&name, &excerpt(text));
+        let result = match answered {
+            Ok(Ok(CallToolResponse::Complete(result))) => value_of(result, log),
+            Ok(Ok(_)) => Err(BackendError::Unconfirmed(
+                "its server wants input or polling, and gets neither".to_owned(),
+            )),
+            Ok(Err(error)) => Err(backend_error(&error, tool, self.process.is_none(), log)),
+            Err(_) => Err(too_slow(tool.timeout)),
+        };
+        (result, has_died && had_company && self.process.is_some())
+    }
+}

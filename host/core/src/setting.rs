@@ -1,0 +1,47 @@
+//! The settings that a message can tell its reader to change.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+static NAMES: OnceLock<fn(Setting) -> &'static str> = OnceLock::new();
+
+/// It is shown by its name in the Rust API, unless the program has names of its own, such as flags.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs, reason = "`Display` names each one")]
+pub enum Setting {
+    Fuel,
+    Memory,
+    Timeout,
+    MaxCost,
+    TotalCost,
+    Jobs,
+    Input,
+    Schema,
+    Allow,
+    Record,
+}
+
+impl Setting {
+    /// Sets the names for this whole process. Only the first call counts.
+    pub fn use_names(names: fn(Self) -> &'static str) {
+        _ = NAMES.set(names);
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            _ if let Some(name) = NAMES.get() => name(*self),
+            Self::Fuel => "`Limits::fuel`",
+            Self::Memory => "`Limits::memory`",
+            Self::Timeout => "`Limits::timeout`",
+            Self::MaxCost => "`Limits::cost`",
+            Self::TotalCost => "`Task::total_cost`",
+            Self::Jobs => "the number of runs at once",
+            Self::Input => "`Task::input`",
+            Self::Schema => "`Task::output_schema`",
+            Self::Allow => "Config::allow",
+            Self::Record => "`Task::record`",
+        })
+    }
+}

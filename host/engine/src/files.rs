@@ -1,0 +1,38 @@
+//! Small helpers for files and folders.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use lazaret_core::Size;
+
+/// A whole file, or `None` if it is larger than `limit`.
+pub fn read_file_within(path: &Path, limit: Size) -> io::Result<Option<Vec<u8>>> {
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    read_within(file, length, limit)
+}
+
+/// The same, for a file that is open and says that it has `length` bytes.
+pub fn read_within(file: File, length: u64, limit: Size) -> io::Result<Option<Vec<u8>>> {
+    if length > limit.0 {
+        return Ok(None);
+    }
+    let mut bytes = Vec::with_capacity(Size(length).bytes());
+    file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes)?;
+    Ok((bytes.len() <= limit.bytes()).then_some(bytes))
+}
+
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+/// Syncs the folder that holds `file`. Without this, a power cut can undo a rename.
+pub fn sync_folder_of(file: &Path) -> io::Result<()> {
+    let folder = file.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+    // Only Unix lets a folder be opened as a file.
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}

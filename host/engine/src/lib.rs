@@ -1,0 +1,26 @@
+//! Parses, embeds and compiles WebAssembly components. It decides nothing about what they may do.
+//!
+//! Programs embed Lazaret through the `lazaret` crate. This one is not a stable API.
+
+#![allow(missing_docs, reason = "only Lazaret's own crates use it")]
+
+mod agent;
+mod digest;
+mod engine;
+mod files;
+mod recent;
+mod tasks;
+pub mod text_file;
+
+pub use self::agent::{
+    Agent, EXPORT, ImportedInterface, Reader, SignerKey, TrustLevel, package_interface,
+    without_patch,
+};
+pub use self::digest::{Hashing, Sha, hex};
+pub use self::engine::{
+    CompileLimits, Engine, EngineSettings, Home, LoadError, MAX_PARTS, MemoryMeter,
+    serve_as_compiler, slots_for,
+};
+pub use self::files::{create_private_folder, read_file_within, read_within, sync_folder_of};
+pub use self::recent::Recent;
+pub use self::tasks::{blocking, join, run_as_task, spawn_owned, try_blocking};

@@ -1,0 +1,216 @@
+//! The chain: checking it, and handing it out.
+
+use std::str::FromStr;
+use std::{fmt, io};
+
+use lazaret_core::Error;
+use lazaret_engine::Sha;
+use lazaret_kernel::{PRUNED, RunId, UNFINISHED};
+use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::Journal;
+use crate::error::JournalError;
+
+/// An entry's number and hash, written `NUMBER:HASH`. It vouches for every entry up to that one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Head {
+    pub(super) seq: u64,
+    pub(super) hash: Sha,
+}
+
+/// What came of checking the chain.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Verified {
+    /// How many entries were found sound.
+    pub entries: u64,
+    /// The last of them.
+    pub head: Head,
+    /// The first thing that is wrong, if anything is.
+    pub fault: Option<String>,
+}
+
+/// The fields of an entry that a check goes by.
+#[derive(Deserialize)]
+struct EntryFields {
+    event: String,
+    run: Option<RunId>,
+    tree: Option<RunId>,
+    agent: Option<String>,
+    status: Option<String>,
+    through: Option<u64>,
+    sha256: Option<Sha>,
+}
+
+struct ChainCheck<'a> {
+    database: &'a Connection,
+    kept: Option<Head>,
+    head: Head,
+    entries: u64,
+    /// How many rows of `trees` the entries bear out.
+    listed: u64,
+}
+
+impl Head {
+    pub(super) const EMPTY: Self = Self { seq: 0, hash: Sha([0; 32]) };
+
+    pub(super) fn after(self, body: &str) -> Self {
+        Self { seq: self.seq.saturating_add(1), hash: Sha::of(&[&self.hash.0, body.as_bytes()]) }
+    }
+}
+
+impl Journal {
+    /// Looks for an entry that was edited, removed or moved. Only a head that was `kept` elsewhere
+    /// shows that the chain was not cut short, or written anew.
+    pub fn verify(&self, kept: Option<Head>) -> Result<Verified, Error> {
+        self.read(|database| {
+            let mut check = ChainCheck { database, kept, head: Head::EMPTY, entries: 0, listed: 0 };
+            let fault = check.first_fault()?;
+            Ok(Verified { entries: check.entries, head: check.head, fault })
+        })
+    }
+
+    /// Writes the audit as JSON lines. Each has `seq`, `sha256`, and last the `entry` just as it was hashed.
+    pub fn export(&self, out: &mut impl io::Write) -> Result<io::Result<()>, Error> {
+        self.read(|database| {
+            let mut query = database.prepare("SELECT seq, hash, body FROM entries ORDER BY seq")?;
+            for row in query.query_map([], |row| <(u64, _, String)>::try_from(row))? {
+                let (seq, hash, body) = row?;
+                serde_json::from_str::<serde::de::IgnoredAny>(&body)?;
+                if let Err(error) =
+                    writeln!(out, r#"{{"seq":{seq},"sha256":"{}","entry":{body}}}"#, Sha(hash))
+                {
+                    return Ok(Err(error));
+                }
+            }
+            Ok(out.flush())
+        })
+    }
+}
+
+impl ChainCheck<'_> {
+    fn first_fault(&mut self) -> Result<Option<String>, JournalError> {
+        let soundness: String =
+            self.database.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+        if soundness != "ok" {
+            return Ok(Some(format!(
+                "the file is damaged: {}",
+                lazaret_core::text::excerpt(&soundness)
+            )));
+        }
+        self.head = self.anchor()?;
+        if self.kept.is_some_and(|kept| kept.seq < self.head.seq) {
+            return Ok(Some(format!(
+                "the entries up to {} were pruned, so the head that you kept cannot be checked",
+                self.head.seq
+            )));
+        }
+        let mut query =
+            self.database.prepare("SELECT seq, tree, body, hash FROM entries ORDER BY seq")?;
+        let mut rows = query.query([])?;
+        loop {
+            if self.kept.is_some_and(|kept| kept.seq == self.head.seq && kept != self.head) {
+                return Ok(Some(format!(
+                    "the chain up to entry {} is not the one whose head you kept",
+                    self.head.seq
+                )));
+            }
+            let Some(row) = rows.next()? else { return self.fault_at_the_end() };
+            if let Some(fault) = self.fault_in(row.try_into()?)? {
+                return Ok(Some(fault));
+            }
+        }
+    }
+
+    /// What the first entry follows.
+    fn anchor(&self) -> Result<Head, JournalError> {
+        let query = "SELECT body FROM entries WHERE tree IS NULL AND instr(body, ?) ORDER BY seq DESC LIMIT 1";
+        let body: Option<String> =
+            self.database.query_row(query, [PRUNED], |row| row.get(0)).optional()?;
+        let pruned = body.and_then(|body| serde_json::from_str::<EntryFields>(&body).ok());
+        Ok(pruned
+            .and_then(|it| Some(Head { seq: it.through?, hash: it.sha256? }))
+            .unwrap_or(Head::EMPTY))
+    }
+
+    fn fault_in(
+        &mut self,
+        (seq, tree, body, hash): (i64, Option<Vec<u8>>, String, Vec<u8>),
+    ) -> Result<Option<String>, JournalError> {
+        let next = self.head.after(&body);
+        if u64::try_from(seq) != Ok(next.seq) {
+            return Ok(Some(format!("entry {} is missing", next.seq)));
+        }
+        let is_filed =
+            |gist: &EntryFields| gist.tree.or(gist.run).map(|it| it.bytes().to_vec()) == tree;
+        let gist =
+            serde_json::from_str(&body).ok().filter(|gist| hash == next.hash.0 && is_filed(gist));
+        let Some(gist) = gist else { return Ok(Some(format!("entry {seq} was edited or moved"))) };
+        if !self.is_listed_rightly(next.seq, &gist)? {
+            return Ok(Some(format!("the list of runs does not agree with entry {seq}")));
+        }
+        (self.head, self.entries) = (next, self.entries + 1);
+        Ok(None)
+    }
+
+    /// `lazaret runs` goes by `trees`, so a change there could hide a run as well.
+    fn is_listed_rightly(&mut self, seq: u64, gist: &EntryFields) -> Result<bool, JournalError> {
+        let is_listed =
+            gist.tree.is_none() && ["started", "resumed", "ended"].contains(&&*gist.event);
+        let Some(tree) = gist.run.filter(|_| is_listed) else { return Ok(true) };
+        let mut query = self
+            .database
+            .prepare_cached("SELECT agent, status, first, latest FROM trees WHERE tree = ?")?;
+        let row =
+            query.query_row([tree.bytes()], |row| <(String, String, u64, u64)>::try_from(row));
+        // A tree that began among the pruned entries can have later ones.
+        let Some((agent, status, first, latest)) = row.optional()? else {
+            return Ok(gist.event != "started");
+        };
+        self.listed += u64::from(seq == latest);
+        Ok(gist.agent.as_ref().is_none_or(|named| *named == agent && seq == first)
+            && (seq < latest
+                || seq == latest && gist.status.as_deref().unwrap_or(UNFINISHED) == status))
+    }
+
+    fn fault_at_the_end(&self) -> Result<Option<String>, JournalError> {
+        let trees: u64 =
+            self.database.query_row("SELECT count(*) FROM trees", [], |row| row.get(0))?;
+        let last = self.head.seq;
+        Ok(match self.kept {
+            Some(kept) if kept.seq > last => Some(format!(
+                "the chain ends at entry {last}, and the head that you kept is entry {}",
+                kept.seq
+            )),
+            _ if trees != self.listed => Some(format!(
+                "the list of runs refers to an entry that is missing; the chain ends at {last}"
+            )),
+            _ => None,
+        })
+    }
+}
+
+impl fmt::Display for Head {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.seq, self.hash)
+    }
+}
+
+impl FromStr for Head {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = |(seq, hash): (&str, &str)| {
+            Some(Self { seq: seq.parse().ok()?, hash: hash.parse().ok()? })
+        };
+        (text.trim().split_once(':').and_then(parse))
+            .ok_or_else(|| Error::new("a head is NUMBER:HASH, as `lazaret audit verify` prints it"))
+    }
+}
+
+impl Serialize for Head {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,0 +1,169 @@
+//! Asks a person about a call that has passed every other check, so that a yes adds no authority.
+
+use std::sync::Arc;
+
+use lazaret_core::{Kind, Taint, Timeout};
+use lazaret_engine::run_as_task;
+use serde_json::Value;
+
+use super::callee::Callee;
+use super::record::CallRecord;
+use crate::policy::{Approval, BackgroundPolicy, Question, table_name};
+use crate::report::{CallError, Denial, Way};
+use crate::run::Run;
+use crate::store::{ApprovalAnswer, DenialRow, Event, QuestionRow};
+
+/// A parent that never reads its queue does not make it grow without end.
+const MAX_QUEUED_DENIALS: usize = 64;
+
+/// Past this many for one input, an agent could only be wearing the person down.
+const MAX_REFUSALS: u32 = 3;
+
+/// A call that needs approval.
+struct ApprovalRequest<'a> {
+    record: &'a CallRecord,
+    /// The tool's name, or a folder's capability.
+    tool: &'a str,
+}
+
+/// Passes if the call needs no approval, or gets it.
+pub(super) async fn require_approval(
+    record: &CallRecord,
+    arguments: Value,
+) -> Result<(), CallError> {
+    let Callee { kind, name, approval, sends_data_out, .. } = &*record.callee;
+    let is_risky = record.is_write() || *sends_data_out;
+    let taint = record.taint.taint().filter(|_| is_risky && *approval == Approval::WhenTainted);
+    // A folder's `approval` covers only the writes to it.
+    let is_always = *approval == Approval::Always && (*kind == Kind::Tool || is_risky);
+    if taint.is_none() && !is_always {
+        return Ok(());
+    }
+    let tool = if *kind == Kind::Tool { name } else { &record.target };
+    let Err(lack) = Box::pin(ApprovalRequest { record, tool }.ask(arguments)).await? else {
+        return Ok(());
+    };
+    let (subject, remedy) = taint.map_or_else(Default::default, |taint| {
+        let (remedy, table) = (taint.remedy(), table_name(*kind));
+        let exemption = format!("exempt it with `approval = \"never\"` under [{table}.{name}]");
+        (" in a tainted run", format!(". It was tainted by {taint}: {remedy}; or {exemption}"))
+    });
+    let message = format!("`{tool}` needs approval{subject}, and {lack}");
+    Err(record.run.deny_with_remedy(message, &remedy).into())
+}
+
+impl ApprovalRequest<'_> {
+    /// The inner error says why there is no approval.
+    async fn ask(&self, arguments: Value) -> Result<Result<(), String>, CallError> {
+        let run = &self.record.run;
+        if let Some(in_background) = run.lineage().find(|run| run.way() == Way::Background) {
+            self.queue_denial(&in_background, arguments);
+            return Ok(Err("a run in the background cannot ask".to_owned()));
+        }
+        let tree = run.tree();
+        let asked =
+            run.history().and_then(|history| history.rows.questions.get(&self.record.id.key()));
+        let asked = asked.filter(|it| it.target == self.record.target && it.arguments == arguments);
+        match asked.map(|it| (it.is_approved, it.has_expired())) {
+            Some((Some(false), _)) => return Ok(Err("it was refused".to_owned())),
+            Some((_, true)) => {
+                self.audit(ApprovalAnswer::Expired);
+                return Ok(Err("the question expired".to_owned()));
+            }
+            Some((Some(true), _)) => return Ok(Ok(())),
+            _ => {}
+        }
+        let policy = tree.policy();
+        let can_wait = run.recording().is_some() && run.is_repeatable();
+        if policy.approver.is_none() && !can_wait {
+            return Ok(Err("there is nobody to ask".to_owned()));
+        }
+        if run.is_out_of_time() {
+            return Err(run.too_late().into());
+        }
+        let question = Question {
+            source: tree.source.clone(),
+            run: run.id,
+            agent: run.name().to_owned(),
+            tool: self.tool.to_owned(),
+            arguments,
+            tainted_by: self.record.taint.taint().map(Taint::to_string),
+            expires_in: policy.approval_timeout(),
+        };
+        let no_more =
+            || format!("{MAX_REFUSALS} were not given for this input, so no more are asked for");
+        let Some(approver) = policy.approver.clone() else {
+            if *tree.refusals.lock().await >= MAX_REFUSALS {
+                return Ok(Err(no_more()));
+            }
+            if asked.is_none() {
+                self.leave_for_later(question);
+            }
+            let (tool, call) = (self.tool, self.record.id);
+            let message = format!(
+                "a call to `{tool}` waits for `lazaret approve {call}` or `lazaret deny {call}`"
+            );
+            return Err(run.within(tree.clock.stopped_for(run.suspend(message))).await?.into());
+        };
+        let asking = async {
+            let mut refusals = tree.refusals.lock().await;
+            if *refusals >= MAX_REFUSALS {
+                return Err(no_more());
+            }
+            let answering = run_as_task(async move { approver(question).await });
+            let (answer, given) =
+                match tokio::time::timeout(policy.approval_timeout(), answering).await {
+                    Ok(Ok(true)) => (ApprovalAnswer::Approved, Ok(())),
+                    Ok(_) => (ApprovalAnswer::Refused, Err("it was refused".to_owned())),
+                    Err(_) => (
+                        ApprovalAnswer::Expired,
+                        Err(format!("nobody answered in {}", Timeout(policy.approval_timeout()))),
+                    ),
+                };
+            self.audit(answer);
+            *refusals += u32::from(given.is_err());
+            given
+        };
+        Ok(run.within(tree.clock.stopped_for(asking)).await?)
+    }
+
+    /// It is a record for the parent to read. Nobody can answer it.
+    fn queue_denial(&self, in_background: &Arc<Run>, arguments: Value) {
+        if let Some(parent) = in_background.lineage().nth(1)
+            && parent.policy().background == Some(BackgroundPolicy::Parent)
+            && let state = &mut *parent.state()
+            && state.denials.len() < MAX_QUEUED_DENIALS
+        {
+            let (run, tool) = (self.record.run.id, self.tool.to_owned());
+            let kept = || DenialRow { run, tool: tool.clone(), arguments: arguments.clone() };
+            parent.append(|page| page.put_row(parent.id, state.denials_queued, kept));
+            state.denials_queued += 1;
+            state.denials.push(Denial { run, tool, arguments });
+        }
+    }
+
+    fn leave_for_later(&self, question: Question) {
+        let Question { source, agent, tool, arguments, tainted_by, .. } = question;
+        let (run, (id, number)) = (&self.record.run, self.record.id.key());
+        let expires_unix_ms = QuestionRow::expiry(run.policy().suspension_timeout());
+        let target = self.record.target.clone();
+        let question = QuestionRow {
+            target,
+            source,
+            agent,
+            tool,
+            arguments,
+            tainted_by,
+            expires_unix_ms,
+            is_approved: None,
+        };
+        run.append(|page| page.put_row(id, number, || question));
+        self.audit(ApprovalAnswer::Waiting);
+    }
+
+    fn audit(&self, answer: ApprovalAnswer) {
+        let (CallRecord { run, id, target, .. }, arguments_sha256) =
+            (self.record, self.record.arguments_sha256());
+        run.audit(|| Event::Approval { call: *id, target, arguments_sha256, answer });
+    }
+}

@@ -1,0 +1,169 @@
+//! The checks on a call's arguments, in order: handles, schema, account, labels, bounds.
+
+use std::sync::Arc;
+
+use lazaret_core::{Code, Provenance, lock, schema};
+use serde_json::{Map, Value};
+
+use super::ReadyTool;
+use super::record::CallRecord;
+use crate::report::{CallError, RecoverableError};
+use crate::run::{OpenedHandles, Run, Tree, checked};
+use crate::store::Amounts;
+
+/// Arguments that have passed every check but approval. Only this module makes them.
+pub(super) struct CheckedArguments {
+    arguments: Map<String, Value>,
+    pub(super) account: Option<String>,
+    /// Of the sealed text in them.
+    pub(super) provenance: Provenance,
+    claim: BoundClaim,
+}
+
+/// What a call adds to the totals of its bounds. Unless it is made, that is given back.
+struct BoundClaim {
+    tree: Arc<Tree>,
+    amounts: Amounts,
+}
+
+impl CheckedArguments {
+    pub(super) fn arguments(&self) -> &Map<String, Value> {
+        &self.arguments
+    }
+
+    /// From here on the call counts against the totals of its bounds.
+    pub(super) fn keep_claim(&mut self, record: &CallRecord) {
+        record.adds_to_totals(std::mem::take(&mut self.claim.amounts));
+    }
+}
+
+impl Drop for BoundClaim {
+    fn drop(&mut self) {
+        for (key, amount) in self.amounts.drain(..) {
+            lock(&self.tree.totals).entry(key).and_modify(|sum| *sum = sum.less(amount));
+        }
+    }
+}
+
+impl ReadyTool {
+    pub(super) async fn check(&self, run: &Run, text: &str) -> Result<CheckedArguments, CallError> {
+        let (arguments, OpenedHandles { provenance, .. }) = self.fitting(run, text).await?;
+        let deny = |message| run.deny(message);
+        let account = self.account(run, &arguments).map_err(deny)?;
+        self.check_labels(&provenance, account.as_deref()).map_err(deny)?;
+        let claim = self.check_bounds(run, &arguments).map_err(deny)?;
+        Ok(CheckedArguments { arguments, account, provenance, claim })
+    }
+
+    /// For a call that was made before its tree was resumed: its account, and where its sealed text came from.
+    pub(super) async fn labels(
+        &self,
+        run: &Run,
+        text: &str,
+    ) -> Result<(Option<String>, Provenance), CallError> {
+        let (arguments, OpenedHandles { provenance, .. }) = self.fitting(run, text).await?;
+        Ok((self.account(run, &arguments).map_err(|message| run.deny(message))?, provenance))
+    }
+
+    async fn fitting(
+        &self,
+        run: &Run,
+        text: &str,
+    ) -> Result<(Map<String, Value>, OpenedHandles), CallError> {
+        let refused = |why: &str| {
+            RecoverableError::new(
+                Code::InvalidInput,
+                format!("the input for `{}` {why}", self.callee.name),
+            )
+        };
+        let limit = run.grant.limits.output_size;
+        if text.len() > limit.bytes() {
+            return Err(refused(&format!("is larger than the `output_size` of {limit}")).into());
+        }
+        // Some models send nothing at all to a tool that takes no arguments.
+        let text = if text.trim().is_empty() { "{}" } else { text };
+        let unfit = |rejection| RecoverableError::of_arguments(rejection, &self.callee.name);
+        let (value, length, opened) =
+            run.open_arguments(text, &self.rules.sealed_arguments).map_err(unfit)?;
+        let schemas = [self.input_schema.clone()];
+        let validating =
+            checked(schema::is_quick(length, &schemas), run.deadline(), move |out_of_time| {
+                schema::validate(&value, length, &schemas, out_of_time).map(|()| value)
+            });
+        match run.within(validating).await??.map_err(|no| unfit(opened.without_sealed_text(no)))? {
+            Value::Object(arguments) => Ok((arguments, opened)),
+            _ => Err(refused("is not a JSON object").into()),
+        }
+    }
+
+    /// The account that a call is for, if the tool takes one.
+    fn account(&self, run: &Run, arguments: &Map<String, Value>) -> Result<Option<String>, String> {
+        let Some(key) = &self.rules.account_argument else { return Ok(None) };
+        let named = unambiguous(arguments, key).and_then(|value| match value {
+            Value::String(account) => Some(account.clone()),
+            Value::Number(account) => Some(account.to_string()),
+            _ => None,
+        });
+        let accounts = run.grant.scope.accounts();
+        if accounts.is_none_or(|held| named.as_ref().is_some_and(|named| held.contains(named))) {
+            return Ok(named);
+        }
+        Err(format!(
+            "the `{key}` of a call to `{}` must be one of the run's own accounts",
+            self.callee.name
+        ))
+    }
+
+    fn check_labels(&self, sealed: &Provenance, account: Option<&str>) -> Result<(), String> {
+        let name = &self.callee.name;
+        if self.rules.account_argument.is_some() && sealed.is_of_another_account(account) {
+            return Err(format!(
+                "a handle holds another account's text than the call to `{name}` names"
+            ));
+        }
+        if self.rules.has_no_account_rule() && sealed.is_of_another_account(None) {
+            return Err(format!(
+                "a handle holds an account's text, and `{name}` has no `account_argument` and is not `shared`"
+            ));
+        }
+        sealed.other_classification(self.rules.classification.as_deref()).map_or(Ok(()), |class| {
+            Err(format!(
+                "a handle holds `{class}` text, and that is not the `classification` of `{name}`"
+            ))
+        })
+    }
+
+    fn check_bounds(
+        &self,
+        run: &Run,
+        arguments: &Map<String, Value>,
+    ) -> Result<BoundClaim, String> {
+        let mut senders = Vec::new();
+        if self.rules.is_bound_to_sender() {
+            let documents = run.state().documents.clone();
+            senders.extend(documents.iter().filter_map(|held| held.sender()).map(str::to_owned));
+        }
+        let (name, mut claim) =
+            (&self.callee.name, BoundClaim { tree: run.tree().clone(), amounts: Vec::new() });
+        for (key, bound) in &self.rules.bounds {
+            let amount = (bound.check(unambiguous(arguments, key), &senders))
+                .map_err(|rule| format!("the `{key}` of a call to `{name}` must be {rule}"))?;
+            let (place, mut totals) = ((name.clone(), key.clone()), lock(&run.tree().totals));
+            let sum = totals.entry(place.clone()).or_default();
+            *sum = bound.add(*sum, amount).map_err(|total| {
+                format!(
+                    "the `{key}` of all calls to `{name}` for one input may come to {total} at most"
+                )
+            })?;
+            claim.amounts.push((place, amount));
+        }
+        Ok(claim)
+    }
+}
+
+/// Some servers ignore the case of keys, and would take the last that they see.
+fn unambiguous<'a>(arguments: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
+    let is_lookalike =
+        |other: &String| other != key && other.to_uppercase().to_lowercase() == key.to_lowercase();
+    arguments.get(key).filter(|_| !arguments.keys().any(is_lookalike))
+}

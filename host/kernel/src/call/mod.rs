@@ -1,0 +1,43 @@
+//! Every call that leaves a sandbox for a model, a tool or a folder.
+//!
+//! All three take the steps in `pipeline`. `model`, `tool` and `folder` hold the checks that are
+//! particular to each, and `backend` has the traits through which the call is finally sent.
+
+mod approval;
+mod arguments;
+mod backend;
+mod callee;
+mod expected;
+pub(crate) mod folder;
+mod model;
+mod outage;
+mod pending;
+mod pipeline;
+mod prompt;
+mod ready_tool;
+mod record;
+pub(crate) mod tool;
+
+pub use self::backend::{
+    BackendError, FolderBackend, ModelBackend, ModelRequest, Sent, ToolBackend, result_too_large,
+};
+pub(crate) use self::expected::Expected;
+pub use self::folder::{FolderRules, ReadyFolder};
+pub(crate) use self::folder::{ListFiles, Operation, ReadFile, WriteFile};
+pub use self::model::ReadyModel;
+pub use self::outage::{Availability, Breakers, Outage, Retry, SharedBreaker, Symptom};
+pub(crate) use self::pending::PendingCall;
+pub use self::pipeline::Permit;
+pub use self::prompt::{ModelTurn, OfferedTool, Prompt, ProviderState, ToolCall, Turn};
+pub use self::ready_tool::ReadyTool;
+pub(crate) use self::tool::{Offer, ToolResult};
+use crate::by_name::ByName;
+
+/// The models, tools and folders that have been made ready, by their names in the config.
+#[derive(Default)]
+pub struct Callees {
+    pub models: ByName<ReadyModel>,
+    pub tools: ByName<ReadyTool>,
+    pub folders: ByName<ReadyFolder>,
+    pub breakers: Breakers,
+}

@@ -1,0 +1,69 @@
+//! Tells the breaker of each request, even of one that a deadline cuts off.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Attempts, FailedAttempt};
+use crate::run::Run;
+
+/// A request that is on its way.
+pub(super) struct InFlight<'a> {
+    attempts: &'a Attempts<'a>,
+    sent: Instant,
+    successes: u64,
+    is_over: bool,
+}
+
+impl<'a> InFlight<'a> {
+    pub(super) fn new(attempts: &'a Attempts<'a>) -> Self {
+        let mut breaker = attempts.shared.breaker();
+        breaker.in_flight += 1;
+        Self { attempts, sent: Instant::now(), successes: breaker.successes, is_over: false }
+    }
+
+    pub(super) fn end(&mut self, miss: Option<&FailedAttempt>) {
+        self.is_over = true;
+        let input = miss.filter(|_| self.attempts.is_evidence()).map(|_| self.attempts.input());
+        self.attempts.shared.change(|breaker, now| {
+            match miss {
+                Some(miss) => breaker.fail(input, miss.symptom, &miss.message, now),
+                None => _ = breaker.succeed(self.sent),
+            }
+            breaker.in_flight -= 1;
+        });
+    }
+}
+
+impl Drop for InFlight<'_> {
+    /// A request that the deadline cut off is a failure too, if it had been waiting for long and no
+    /// other was answered meanwhile.
+    fn drop(&mut self) {
+        if self.is_over {
+            return;
+        }
+        let Attempts { run, shared, .. } = self.attempts;
+        let is_silent = run.is_out_of_time()
+            && self.sent.elapsed() >= operators_timeout(run) / 2
+            && shared.breaker().successes == self.successes;
+        if is_silent {
+            run.tree().note_silence();
+            self.end(Some(&self.attempts.silence()));
+        } else {
+            shared.change(|breaker, _| breaker.in_flight -= 1);
+        }
+    }
+}
+
+/// The time that the operator gives a run's input. A caller that lowers its own must not be able to
+/// make a healthy service look silent.
+fn operators_timeout(run: &Arc<Run>) -> Duration {
+    let tree = run.tree();
+    // A service puts the request's narrowing last.
+    let callers = tree.job.spec.narrowings.last().filter(|_| tree.ticket.caller.is_some());
+    match callers.and_then(|it| it.limits.timeout) {
+        Some(_) => tree.policy().limits.timeout.0,
+        None => run.lineage().last().map_or(run.until, |root| root.until),
+    }
+}

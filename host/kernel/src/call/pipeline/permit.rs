@@ -1,0 +1,63 @@
+//! The proof that the kernel has allowed one request.
+
+use std::sync::Arc;
+
+use lazaret_core::{Caveat, Code, Failure, lock};
+
+use super::count_tool_call;
+use crate::call::backend::BackendError;
+use crate::call::callee::Callee;
+use crate::call::record::CallRecord;
+use crate::report::CallId;
+use crate::run::Run;
+
+/// A backend needs one to send anything. Only the pipeline can make one, and it cannot be copied.
+pub struct Permit {
+    run: Arc<Run>,
+    callee: Arc<Callee>,
+    call: CallId,
+    is_write: bool,
+}
+
+impl Permit {
+    pub(super) fn new(record: &CallRecord) -> Self {
+        let (run, callee) = (record.run.clone(), record.callee.clone());
+        Self { run, callee, call: record.id, is_write: record.is_write() }
+    }
+
+    /// It is the same after a resume, so it serves as an idempotency key.
+    pub fn call_id(&self) -> CallId {
+        self.call
+    }
+
+    /// Shows the operator, and no agent, what the other side said under `name`.
+    pub fn log(&self, name: &str, text: &str) {
+        self.run.log(name, text);
+    }
+
+    /// Adds a caveat to the input's result.
+    pub fn add_caveat(&self, caveat: Caveat) {
+        self.run.tree().add_caveat(caveat);
+    }
+
+    /// Counts another tool call, for a backend that has to send a read again.
+    pub async fn count_retry(&self) -> Result<(), Failure> {
+        count_tool_call(&self.run).await
+    }
+
+    /// Counts bytes against a folder's quota, or refuses them.
+    pub fn claim_bytes(&self, bytes: u64) -> Result<(), BackendError> {
+        let (mut usage, name) = (lock(&self.run.tree().file_usage), &self.callee.name);
+        let used = usage.entry((name.clone(), self.is_write)).or_default();
+        let (limit, key) = match self.is_write {
+            true => (self.callee.write_quota, "write_quota"),
+            false => (self.callee.read_quota, "read_quota"),
+        };
+        *used = used.checked_add(bytes).filter(|all| *all <= limit.0).ok_or_else(|| {
+            let message =
+                format!("the quota of {limit} would be passed; raise `{key}` under [files.{name}]");
+            BackendError::Fatal(Failure::new(Code::LimitExceeded, message))
+        })?;
+        Ok(())
+    }
+}

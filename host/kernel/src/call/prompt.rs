@@ -1,0 +1,153 @@
+//! A request and its answer, apart from any provider's spelling of them.
+
+use lazaret_core::OrderedJson;
+use serde::{Deserialize, Serialize};
+
+use super::Expected;
+
+/// What a model is sent.
+#[derive(Debug, Clone, Default)]
+pub struct Prompt {
+    #[doc(hidden)]
+    pub instructions: String,
+    #[doc(hidden)]
+    pub turns: Vec<Turn>,
+    #[doc(hidden)]
+    pub tools: Vec<OfferedTool>,
+    #[doc(hidden)]
+    pub expected: Option<Expected>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Turn {
+    User(String),
+    Model(ModelTurn),
+    ToolResult { call_id: String, content: String },
+}
+
+#[derive(Debug, Clone)]
+pub struct OfferedTool {
+    pub name: String,
+    pub description: String,
+    pub input_schema: OrderedJson,
+}
+
+/// A model's turn.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelTurn {
+    pub text: String,
+    pub tool_calls: Vec<ToolCall>,
+    /// Only a backend reads this. No import hands it to a guest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<ProviderState>,
+}
+
+/// A turn exactly as the provider gave it, kept when it holds more than text and tool calls. That
+/// is reasoning or a signature, and the provider wants it back with the next request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProviderState {
+    /// The model that gave it. Any other would refuse it, or could read it out to the guest.
+    pub owner: String,
+    /// JSON text, which takes far less memory than a parsed value.
+    pub turn: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+}
+
+impl Prompt {
+    /// The system prompt, with the expected schema in it.
+    pub fn instructions(&self) -> &str {
+        &self.instructions
+    }
+
+    /// The text of each turn in order: the user's, the model's and the tools'.
+    pub fn turns(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.turns.iter().map(|turn| match turn {
+            Turn::User(text)
+            | Turn::Model(ModelTurn { text, .. })
+            | Turn::ToolResult { content: text, .. } => text.as_str(),
+        })
+    }
+
+    /// The text of the turn that the model is to answer.
+    pub fn last_turn(&self) -> &str {
+        self.turns().next_back().unwrap_or_default()
+    }
+
+    /// The names of the tools on offer.
+    pub fn tools(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|tool| tool.name.as_str())
+    }
+
+    #[doc(hidden)]
+    pub fn instruct(&mut self, text: &str) {
+        if !self.instructions.is_empty() {
+            self.instructions.push_str("\n\n");
+        }
+        self.instructions.push_str(text);
+    }
+
+    /// Whether tools are on offer, and the model is not being asked to mend its answer.
+    #[doc(hidden)]
+    pub fn invites_tool_calls(&self) -> bool {
+        let is_repair = matches!(self.turns[..], [.., Turn::Model(_), Turn::User(_)]);
+        !self.tools.is_empty() && !is_repair
+    }
+
+    /// The bytes of text that the model has to read.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        let turns = self.turns.iter().map(|turn| match turn {
+            Turn::User(text) => text.len(),
+            Turn::Model(said) => said.size(),
+            Turn::ToolResult { call_id, content } => call_id.len() + content.len(),
+        });
+        self.size_of_preamble() + turns.sum::<usize>()
+    }
+
+    /// The bytes of the instructions and the tools, which every input of a batch repeats.
+    #[doc(hidden)]
+    pub fn size_of_preamble(&self) -> usize {
+        let tools = self.tools.iter().map(|tool| {
+            tool.name.len() + tool.description.len() + tool.input_schema.to_string().len()
+        });
+        self.instructions.len() + tools.sum::<usize>()
+    }
+
+    /// The bytes that provider state adds to [`size`](Self::size).
+    #[doc(hidden)]
+    pub fn size_of_state(&self) -> usize {
+        let state =
+            |turn: &Turn| if let Turn::Model(said) = turn { said.size_of_state() } else { 0 };
+        self.turns.iter().map(state).sum()
+    }
+
+    #[doc(hidden)]
+    pub fn drop_state_of_other_models(&mut self, owner: &str) {
+        for turn in &mut self.turns {
+            if let Turn::Model(said) = turn {
+                said.state.take_if(|state| state.owner != owner);
+            }
+        }
+    }
+}
+
+impl ModelTurn {
+    /// The bytes that provider state adds to [`size`](Self::size).
+    pub fn size_of_state(&self) -> usize {
+        self.state.as_ref().map_or(0, |state| state.turn.len().saturating_sub(self.size()))
+    }
+
+    /// The bytes that a guest can read.
+    pub fn size(&self) -> usize {
+        let call_size = |call: &ToolCall| {
+            size_of::<ToolCall>() + call.id.len() + call.name.len() + call.arguments.len()
+        };
+        self.text.len() + self.tool_calls.iter().map(call_size).sum::<usize>()
+    }
+}

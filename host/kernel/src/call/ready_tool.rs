@@ -1,0 +1,107 @@
+//! A tool whose rules have been checked, and whose backend is connected.
+
+use std::sync::Arc;
+
+use lazaret_core::schema::{Classes, ClosedUpTo};
+use lazaret_core::{Error, Kind, OrderedJson, Schema, excerpt, listed, suggestion};
+
+use super::callee::Callee;
+use super::{SharedBreaker, ToolBackend};
+use crate::policy::ToolRules;
+
+/// With any of these beside it, `properties` is not the whole list of arguments.
+const OTHER_SOURCES: [&str; 10] = [
+    "additionalProperties",
+    "unevaluatedProperties",
+    "patternProperties",
+    "dependentSchemas",
+    "dependencies",
+    "$ref",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "if",
+];
+
+/// A tool that agents can call.
+pub struct ReadyTool {
+    pub(super) callee: Arc<Callee>,
+    pub(super) rules: ToolRules,
+    pub(super) description: String,
+    pub(super) input_schema: Schema,
+    /// Of its results.
+    pub(super) classes: Classes,
+    pub(super) backend: Box<dyn ToolBackend>,
+}
+
+impl ReadyTool {
+    pub fn new(
+        name: &str,
+        rules: ToolRules,
+        backend: Box<dyn ToolBackend>,
+        breaker: Arc<SharedBreaker>,
+        closed_up_to: ClosedUpTo,
+    ) -> Result<Self, Error> {
+        let stated =
+            rules.input_schema.clone().ok_or_else(|| Error::new("it has no `input_schema`"))?;
+        let input_schema = closed(stated.as_ordered()).map_or(Ok(stated), Schema::from_ordered);
+        let input_schema = input_schema.map_err(Error::new)?;
+        if rules.output_schema.iter().chain([&input_schema]).any(Schema::has_quotations) {
+            return Err(Error::new("`x-quote` is checked only in an agent's output"));
+        }
+        let ruled =
+            rules.account_argument.iter().chain(&rules.sealed_arguments).chain(rules.bounds.keys());
+        for argument in backend.required_arguments().into_iter().chain(ruled.map(String::as_str)) {
+            check_declared(&input_schema, argument)?;
+        }
+        if let Some((key, cause)) =
+            rules.bounds.iter().find_map(|(key, it)| Some((key, it.fault()?)))
+        {
+            let key = excerpt(key);
+            return Err(Error::new(format_args!("the bound on `{key}` is refused: {cause}")));
+        }
+        let classes = Classes::new(rules.output_schema.as_slice(), closed_up_to)
+            .map_err(|error| Error::new(format_args!("its output schema is refused: {error}")))?;
+        let mut description = rules.description.clone().unwrap_or_default();
+        if !rules.sealed_arguments.is_empty() {
+            let arguments = listed(rules.sealed_arguments.iter().map(String::as_str));
+            description =
+                format!("{description} It takes a handle in {arguments}.").trim().to_owned();
+        }
+        let callee = Arc::new(Callee {
+            sends_data_out: rules.sends_data_out,
+            breaker: Some(breaker),
+            ..Callee::new(Kind::Tool, name, rules.approval)
+        });
+        Ok(Self { callee, rules, description, input_schema, classes, backend })
+    }
+}
+
+/// An argument that nobody declared is one that nobody reviewed, so it is refused unless the
+/// schema itself says otherwise.
+fn closed(schema: &OrderedJson) -> Option<OrderedJson> {
+    let mut keywords = schema.0.as_object()?.clone();
+    if !keywords.contains_key("properties")
+        || OTHER_SOURCES.iter().any(|key| keywords.contains_key(*key))
+    {
+        return None;
+    }
+    keywords.insert("additionalProperties".to_owned(), false.into());
+    Some(OrderedJson(keywords.into()))
+}
+
+fn check_declared(schema: &Schema, argument: &str) -> Result<(), Error> {
+    match schema.as_json()["properties"].as_object() {
+        Some(properties) if properties.contains_key(argument) => Ok(()),
+        properties => {
+            let near = excerpt(&suggestion(
+                argument,
+                properties.into_iter().flatten().map(|(key, _)| key.as_str()),
+            ));
+            Err(Error::new(format_args!(
+                "`{}` is not among its schema's `properties`{near}",
+                excerpt(argument)
+            )))
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! One call by a run to a model, a tool or a folder, as the journal follows it.
+//!
+//! A guest is deterministic, so a call has the same number each time that its run is run. That is how
+//! a resumed run is given what the call came to, in place of making it again.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use lazaret_core::{Code, Effect, Failure, Kind, Provenance, lock};
+use lazaret_engine::Sha;
+use serde_json::Value;
+use tokio::sync::OwnedRwLockReadGuard;
+
+use super::callee::Callee;
+use crate::report::{CallError, CallId, unrecorded_write};
+use crate::run::{Durability, Run};
+use crate::store::{Amounts, CallRow, CallState, Event, Page};
+
+pub(crate) struct CallRecord {
+    pub(crate) run: Arc<Run>,
+    pub(crate) id: CallId,
+    pub(super) callee: Arc<Callee>,
+    /// The run's, when it made the call. What the run reads later cannot have shaped the call.
+    pub(super) taint: Provenance,
+    /// As a capability, such as `tool:refund`.
+    pub(crate) target: String,
+    /// A model call has none.
+    effect: Option<Effect>,
+    /// For a write, its place among the tree's.
+    write_attempt: Option<u64>,
+    request_sha256: Sha,
+    /// Of what the tool gets, which has its handles opened.
+    arguments_sha256: OnceLock<Sha>,
+    progress: Mutex<CallProgress>,
+}
+
+#[derive(Default)]
+struct CallProgress {
+    amounts: Amounts,
+    bytes: u64,
+    is_recalled: bool,
+    is_live: bool,
+    is_writing: bool,
+    _under_way: Option<OwnedRwLockReadGuard<()>>,
+}
+
+impl CallRecord {
+    pub(crate) fn new(
+        run: &Arc<Run>,
+        id: CallId,
+        callee: &Arc<Callee>,
+        effect: Option<Effect>,
+        arguments: &[&[u8]],
+    ) -> Self {
+        let mut target = format!("{}:{}", callee.kind.prefix(), callee.name);
+        if let (Kind::Files, Some(effect)) = (callee.kind, effect) {
+            target = format!("{target}:{}", access(effect));
+        }
+        let request_sha256 = run.recording().map(|_| Sha::of(arguments)).unwrap_or_default();
+        Self {
+            run: run.clone(),
+            id,
+            callee: callee.clone(),
+            taint: run.taint(),
+            target,
+            effect,
+            write_attempt: effect
+                .filter(|effect| effect.changes_things())
+                .map(|_| run.tree().begin_write_attempt()),
+            request_sha256,
+            arguments_sha256: OnceLock::new(),
+            progress: Mutex::default(),
+        }
+    }
+
+    /// What it came to in an earlier process, if it was finished then. A write that the operator
+    /// settled may have no result.
+    pub(crate) fn recalled(&self) -> Result<Option<Option<&Value>>, CallError> {
+        let call = self.run.history().and_then(|history| history.rows.calls.get(&self.id.key()));
+        let Some(call) = call.filter(|call| !matches!(call.state, CallState::Unmade)) else {
+            return Ok(None);
+        };
+        lock(&self.progress).is_recalled = true;
+        let is_same = call.target == self.target && call.request_sha256 == self.request_sha256;
+        match &call.state {
+            CallState::Answered(result) if is_same => Ok(Some(Some(result))),
+            CallState::Made if is_same => Ok(Some(None)),
+            CallState::Failed(told) if is_same => Err(told.clone().into()),
+            _ => Err(self.run.diverge("makes another call than it did").into()),
+        }
+    }
+
+    pub(super) fn is_write(&self) -> bool {
+        self.write_attempt.is_some()
+    }
+
+    pub(super) fn would_send(&self, arguments: &Value) {
+        if self.run.tree().journal.is_some() {
+            self.arguments_sha256.get_or_init(|| Sha::of_json(arguments));
+        }
+    }
+
+    pub(crate) fn arguments_sha256(&self) -> Sha {
+        self.arguments_sha256.get().copied().unwrap_or_default()
+    }
+
+    pub(crate) fn adds_to_totals(&self, amounts: Amounts) {
+        lock(&self.progress).amounts = amounts;
+    }
+
+    pub(crate) fn moves(&self, bytes: usize) {
+        lock(&self.progress).bytes += bytes as u64;
+    }
+
+    /// Passes just before the call is counted and made. It waits while the tree is being suspended.
+    pub(crate) async fn begin(&self) -> Result<(), Failure> {
+        let under_way = match self.run.recording().filter(|_| self.run.is_repeatable()) {
+            Some(recording) => Some(self.run.within(recording.admit_call()).await??),
+            None => None,
+        };
+        let mut progress = lock(&self.progress);
+        (progress.is_live, progress._under_way) = (true, under_way);
+        Ok(())
+    }
+
+    /// Puts the intent to write on the disk. Unless that works, the write is not made.
+    pub(crate) async fn store_intent(&self) -> Result<(), Failure> {
+        let Some(journal) = &self.run.tree().journal else { return Ok(()) };
+        let (call, target, arguments_sha256) = (self.id, &*self.target, self.arguments_sha256());
+        lock(&self.progress).is_writing = true;
+        lock(&journal.writes_in_doubt).insert(call);
+        let page = journal
+            .page()
+            .audit(self.run.id, &Event::WriteBegan { call, target, arguments_sha256 });
+        let page = self.put_row(page, || CallState::Begun);
+        self.run.tree().store(page, Durability::PowerCut).await.map_err(unrecorded_write)
+    }
+
+    pub(crate) async fn end<T>(
+        self,
+        done: &Result<T, CallError>,
+        as_json: impl FnOnce(&T) -> Value,
+    ) {
+        if let Some(attempt) = self.write_attempt {
+            self.run.tree().end_write_attempt(attempt, &self.target, done.as_ref().err());
+        }
+        let Some(journal) =
+            self.run.tree().journal.as_ref().filter(|_| !lock(&self.progress).is_recalled)
+        else {
+            return;
+        };
+        let failure = done.as_ref().err().map(CallError::failure);
+        let page = self.audit(journal.page(), failure.as_ref());
+        let page = match done {
+            Ok(result) => self.put_row(page, || CallState::Answered(as_json(result))),
+            Err(CallError::Recoverable(told)) => {
+                self.put_row(page, || CallState::Failed(told.clone()))
+            }
+            Err(CallError::Fatal(failure)) if failure.code == Code::OutcomeUnknown => {
+                return journal.add(page);
+            }
+            Err(CallError::Fatal(_)) => self.put_row(page, || CallState::Unmade),
+        };
+        lock(&journal.writes_in_doubt).remove(&self.id);
+        // If this is lost, so is the tree's next intent, and that refuses its call.
+        _ = self.run.tree().store(page, Durability::Kill).await;
+    }
+
+    fn put_row(&self, page: Page, state: impl FnOnce() -> CallState) -> Page {
+        page.put_row(self.id.run, self.id.number, || {
+            let progress = lock(&self.progress);
+            CallRow {
+                target: self.target.clone(),
+                request_sha256: self.request_sha256,
+                amounts: progress.amounts.clone(),
+                bytes: progress.bytes,
+                is_write: progress.is_writing,
+                state: state(),
+            }
+        })
+    }
+
+    /// A call that was made gets one entry, and so does one that failed without being made.
+    fn audit(&self, page: Page, failure: Option<&Failure>) -> Page {
+        let was_live = std::mem::take(&mut lock(&self.progress).is_live);
+        let (call, target, code) = (self.id, &*self.target, failure.map(|it| &it.code));
+        let event = match (self.effect.filter(|_| was_live).map(Effect::capability), failure) {
+            (Some(effect), _) => Event::Called {
+                call,
+                target,
+                effect,
+                arguments_sha256: self.arguments_sha256(),
+                code,
+            },
+            // A denial and a question have entries of their own, and a cancellation is the run's.
+            (None, Some(Failure { code, message: reason, .. }))
+                if !matches!(code, Code::PermissionDenied | Code::Suspended | Code::Cancelled) =>
+            {
+                Event::CallFailed { call: Some(call), target: Some(target), code, reason }
+            }
+            (None, _) => return page,
+        };
+        page.audit(self.run.id, &event)
+    }
+}
+
+impl Drop for CallRecord {
+    fn drop(&mut self) {
+        let CallProgress { is_live, is_writing, .. } = *lock(&self.progress);
+        if is_live {
+            let code = if is_writing { Code::OutcomeUnknown } else { Code::Cancelled };
+            self.run.append(|page| self.audit(page, Some(&Failure::new(code, ""))));
+        }
+        if let Some(recording) = self.run.recording() {
+            recording.finish_approved_call(self.id);
+        }
+    }
+}
+
+/// The last part of a folder's capability.
+pub(super) fn access(effect: Effect) -> &'static str {
+    if effect.changes_things() { "write" } else { "read" }
+}

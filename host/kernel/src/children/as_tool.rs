@@ -1,0 +1,86 @@
+//! Children as tools: their parent waits, and ends if one that it needs gives no answer.
+
+use std::sync::Arc;
+
+use lazaret_core::shares::Share;
+use lazaret_core::{Answer, Code, Failure, Kind};
+
+use super::error_for_parent;
+use super::supervisor::{CheckedChild, check_child, divided, start};
+use crate::call::Offer;
+use crate::policy::Child;
+use crate::report::{RecoverableError, Way, host_failed};
+use crate::run::Run;
+
+/// The agents that a run may call, each with whether the operator wants it in the background.
+/// Those that its own plan starts are left out.
+pub(crate) fn offers(parent: &Run) -> Vec<(Offer, bool)> {
+    let (policy, plan) = (parent.policy(), &parent.grant.definition.plan);
+    let is_planned = |name| plan.iter().flat_map(|plan| plan.agents()).any(|agent| agent == name);
+    let offer = |(slot, name): (&str, &str)| {
+        let definition = policy.definition(name).ok()?;
+        let offer =
+            Offer::new(slot, definition.description(), definition.vouched_input_schemas().next());
+        Some((offer, definition.in_background))
+    };
+    parent
+        .grant
+        .slots(Kind::Agent)
+        .filter(|(_, name)| !is_planned(*name))
+        .filter_map(offer)
+        .collect()
+}
+
+/// Runs children at once. One whose input does not fit is refused, and the others still start.
+pub(crate) async fn call(
+    parent: &Arc<Run>,
+    requests: &[Child],
+) -> Result<Vec<Result<(Arc<Run>, Answer), RecoverableError>>, Failure> {
+    let vetted: Result<Vec<_>, _> =
+        requests.iter().map(|request| check_child(parent, request)).collect();
+    let (mut group, mut refusals) = (Vec::new(), Vec::new());
+    for mut child in vetted? {
+        let refusal = mismatch(parent, &mut child).await?;
+        group.extend(refusal.is_none().then_some(child));
+        refusals.push(refusal);
+    }
+
+    let mut started = start(parent, Way::Tool, divided(group, None, Share::Together))?.into_iter();
+    let mut results = Vec::with_capacity(refusals.len());
+    for refusal in refusals {
+        results.push(match refusal {
+            Some(refusal) => Err(refusal),
+            None => {
+                let child = started.next().ok_or_else(host_failed)?;
+                let outcome =
+                    child.ended().await.map_err(|failure| error_for_parent(&child, &failure));
+                outcome.map(|answer| (child, answer))
+            }
+        });
+    }
+    parent.check_running().map(|()| results)
+}
+
+/// Why [`call`] would refuse a request's input, if it would.
+pub(crate) async fn check(
+    parent: &Run,
+    request: &Child,
+) -> Result<Option<RecoverableError>, Failure> {
+    mismatch(parent, &mut check_child(parent, request)?).await
+}
+
+async fn mismatch(
+    parent: &Run,
+    child: &mut CheckedChild,
+) -> Result<Option<RecoverableError>, Failure> {
+    let (input, definition) = (&mut child.handover.input, &child.grant.definition);
+    let refusal = match input.unwanted_by(definition) {
+        None => input.fault(definition, parent.deadline()).await?,
+        refusal => refusal,
+    };
+    // A denial is in the audit already.
+    if let Some(told) = refusal.as_ref().filter(|it| it.failure.code != Code::PermissionDenied) {
+        parent.audit_refusal(Some(&format!("agent:{}", definition.name)), &told.failure);
+    }
+    Ok(refusal)
+}

@@ -1,0 +1,130 @@
+//! What passes from a parent to a new child: an input, the handles in it, documents and taint.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use lazaret_core::manifest::Content;
+use lazaret_core::{Code, Failure, Provenance, Rejection, Taint};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::policy::{Child, Definition, Grant};
+use crate::report::RecoverableError;
+use crate::run::{Run, RunStart, SharedDocument, check_json};
+
+#[derive(Default)]
+pub(super) struct Handover {
+    pub(super) input: ChildInput,
+    pub(super) start: RunStart,
+    /// The documents that were meant for it and lie outside its scope.
+    pub(super) withheld: Vec<Arc<SharedDocument>>,
+}
+
+#[derive(Default)]
+pub(super) struct ChildInput {
+    /// What the child is given.
+    pub(super) text: String,
+    /// The same with its handles opened, if it had any.
+    opened: Option<String>,
+    refusal: Option<RecoverableError>,
+    is_checked: bool,
+}
+
+impl Handover {
+    /// A wrong handle is a fault in the child's input, and so no worse for the parent than any other.
+    pub(super) fn new(parent: &Run, request: &Child, grant: &Grant) -> Self {
+        Self::try_new(parent, request, grant).unwrap_or_else(|refusal| Self {
+            input: ChildInput { refusal: Some(refusal), ..ChildInput::default() },
+            ..Self::default()
+        })
+    }
+
+    fn try_new(parent: &Run, request: &Child, grant: &Grant) -> Result<Self, RecoverableError> {
+        let name = grant.name();
+        let unfit = |rejection| RecoverableError::of_arguments(rejection, name);
+        let (documents, withheld) = (chosen_documents(parent, request).map_err(unfit)?.into_iter())
+            .partition(|held| held.provenance.is_within(&grant.scope));
+        let mut start = RunStart { documents, provenance: parent.taint(), ..RunStart::default() };
+        start
+            .provenance
+            .absorb(&Provenance::new(request.has_untrusted_input.then_some(Taint::Input), None));
+
+        let mut input = ChildInput { text: "{}".to_owned(), ..ChildInput::default() };
+        if let Some(value) = &request.input {
+            input.text = value.to_string();
+            let (value, _, opened) = parent.open(&input.text).map_err(unfit)?;
+            if !opened.provenance.is_within(&grant.scope) {
+                let message = format!(
+                    "a handle holds text from outside the accounts or classifications of `{name}`"
+                );
+                let remedy =
+                    "; text with no account can go to a restricted child only if it is `shared`";
+                return Err(parent.deny_with_remedy(message, remedy));
+            }
+            input.opened = (!opened.handles.is_empty()).then(|| value.to_string());
+            // Like a document, sealed text is read by any agent that does not ask for it sealed.
+            if grant.definition.content() == Content::Sealed && !grant.unseals_everything() {
+                start.handles = opened.handles;
+            } else if let Some(text) = &input.opened {
+                input.text = text.clone();
+                opened.handles.mark_read();
+                start.provenance.absorb(&opened.provenance);
+            }
+        }
+        Ok(Self { input, start, withheld })
+    }
+}
+
+fn chosen_documents(parent: &Run, request: &Child) -> Result<Vec<Arc<SharedDocument>>, Rejection> {
+    let all = parent.state().documents.clone();
+    let Some(wanted) = &request.documents else { return Ok(all) };
+    let find = |wanted: &Value| match wanted {
+        Value::String(handle) => parent.sealed_document(handle),
+        index => all.get(usize::try_from(index.as_u64()?).ok()?).cloned(),
+    };
+    let chosen: Option<Vec<_>> = wanted.iter().map(find).collect();
+    let mut chosen = chosen
+        .ok_or_else(|| Rejection::plain("it names a document that this run does not hold"))?;
+    let mut seen = BTreeSet::new();
+    chosen.retain(|held| seen.insert(Arc::as_ptr(held)));
+    Ok(chosen)
+}
+
+impl ChildInput {
+    /// Why the child cannot start on it. The outer failure ends the run that asks.
+    pub(super) async fn fault(
+        &mut self,
+        definition: &Definition,
+        deadline: Instant,
+    ) -> Result<Option<RecoverableError>, Failure> {
+        if self.refusal.is_some() || std::mem::replace(&mut self.is_checked, true) {
+            return Ok(self.refusal.take());
+        }
+        let (name, vouched) = (&definition.name, definition.vouched_input_schemas().count());
+        for (index, schema) in definition.input_schemas().enumerate() {
+            let text = self.opened.as_ref().unwrap_or(&self.text).clone();
+            let Err(rejection) = check_json(text, [schema.clone()].into(), deadline).await? else {
+                continue;
+            };
+            let mut told = RecoverableError::of_arguments(rejection, name);
+            if index >= vouched {
+                told.words =
+                    format!("the input for `{name}` does not fit the schema in its manifest");
+            } else if self.opened.is_some() {
+                // The detail could quote the keys of sealed text.
+                told.words.clone_from(&told.failure.message);
+            }
+            return Ok(Some(told));
+        }
+        Ok(None)
+    }
+
+    /// As a tool, a child with no input schema takes nothing.
+    pub(super) fn unwanted_by(&self, definition: &Definition) -> Option<RecoverableError> {
+        let is_unwanted = self.refusal.is_none()
+            && self.text != "{}"
+            && definition.input_schemas().next().is_none();
+        let message = || format!("`{}` takes no arguments; call it with {{}}", definition.name);
+        is_unwanted.then(|| RecoverableError::new(Code::InvalidInput, message()))
+    }
+}

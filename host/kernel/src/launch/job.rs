@@ -1,0 +1,223 @@
+//! The path that every input takes: read, run, check, report.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use lazaret_core::manifest::Content;
+use lazaret_core::{Caveat, Code, Failure, Marking, Outcome};
+use lazaret_engine::Sha;
+use serde_json::Value;
+use tracing::Instrument;
+use tracing::field::Empty;
+
+use super::AdmittedJob;
+use super::admit::{Root, Steps};
+use super::perform::perform;
+use crate::children::RunHandle;
+use crate::policy::Document;
+use crate::report::{Report, host_failed, input_too_large};
+use crate::run::{
+    Allowance, ChildLimits, PoolReservation, Run, SharedDocument, Tree, TreeStart, check_output,
+};
+
+/// A tree that the journal knows of. Dropping it before its end says so there, and then cancels it.
+struct AbandonOnDrop<'a> {
+    tree: Option<&'a Tree>,
+    root: Option<StartedRoot>,
+}
+
+/// A root that has started. Dropping it cancels whatever of its tree is still running.
+struct StartedRoot {
+    run: Arc<Run>,
+    _reservation: Option<Arc<PoolReservation>>,
+}
+
+impl AbandonOnDrop<'_> {
+    fn run(&self) -> Option<&Run> {
+        self.root.as_ref().map(|root| &*root.run)
+    }
+}
+
+impl Drop for AbandonOnDrop<'_> {
+    fn drop(&mut self) {
+        self.tree.iter().for_each(|tree| tree.audit_abandonment(self.run()));
+    }
+}
+
+impl Drop for StartedRoot {
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.run) > 1 || self.run.grant.delegates() {
+            self.run.cancel();
+            self.run.publish(Err(Failure::new(Code::Cancelled, "it was cancelled")));
+        }
+    }
+}
+
+/// One input that has been read into memory.
+pub struct LoadedInput {
+    pub start: TreeStart,
+    pub documents: Result<Vec<Document>, Failure>,
+    /// One for each document, where the audit needs them.
+    pub digests: Vec<Sha>,
+    /// What its result has to say about how it was found.
+    pub caveats: Vec<Caveat>,
+}
+
+impl AdmittedJob {
+    /// Runs the agent on one input. `on_start` is handed the run just before the agent starts.
+    pub async fn run(&self, input: LoadedInput, on_start: impl FnOnce(RunHandle)) -> Report {
+        self.report(input, |root, run| async move {
+            on_start(RunHandle::new(run.clone()));
+            perform(&run, root.sandbox.as_deref(), &root.input).await
+        })
+        .await
+    }
+
+    /// Runs a tree whose root is `lead`, the embedding program's own code.
+    pub async fn led_by<Led>(
+        &self,
+        input: LoadedInput,
+        lead: impl FnOnce(RunHandle) -> Led,
+    ) -> Report
+    where
+        Led: Future<Output = Result<Value, Failure>>,
+    {
+        self.report(input, |_, run| async move {
+            let output = run.within(lead(RunHandle::new(run.clone()))).await??;
+            check_output(&run, output.to_string()).await
+        })
+        .await
+    }
+
+    async fn report<'a, Work>(
+        &'a self,
+        LoadedInput { start, documents, digests, caveats }: LoadedInput,
+        work: impl FnOnce(&'a Root, Arc<Run>) -> Work,
+    ) -> Report
+    where
+        Work: Future<Output = Outcome>,
+    {
+        let tree = Tree::new(&self.context, start);
+        let agent = &*self.context.spec.definition.name;
+        let span = tracing::info_span!("run", id = %tree.id, agent, status = Empty, code = Empty, fuel = Empty, cost_micros = Empty);
+
+        let mut underway = AbandonOnDrop { tree: Some(&tree), root: None };
+        let attempt = async {
+            tree.audit_start(&self.grant, digests, &documents).await?;
+            caveats.into_iter().for_each(|caveat| tree.add_caveat(caveat));
+            tree.before_start().await?;
+            let documents = documents?;
+            let root = match self.steps.as_ref().map_err(Failure::clone)? {
+                Steps::Run(root) => root,
+                Steps::Read(readers, schema) => {
+                    let [document] =
+                        documents.try_into().map_err(|_| readers.needs_one_document())?;
+                    let reading = Box::pin(readers.answer(&tree, document, schema.as_ref()));
+                    return tree.unless_cancelled(reading).await;
+                }
+            };
+            let started = tree.unless_cancelled(pin!(root.start(&tree, documents))).await?;
+            let run = &underway.root.insert(started).run;
+            tree.cancellable(run, pin!(run.run_to_end(pin!(work(root, run.clone()))))).await
+        };
+        // These futures are large, so each is pinned where it is made and not copied into the next.
+        let outcome = AssertUnwindSafe(pin!(attempt)).catch_unwind().instrument(span.clone()).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
+        let outcome = outcome.map_err(|failure| tree.conclude(failure));
+
+        let (mut children, mut transcript) = Default::default();
+        if let Some(StartedRoot { run, .. }) = &underway.root {
+            if let Some(caveat) = outcome.is_ok().then(|| run.unread_documents()).flatten() {
+                tree.add_caveat(caveat);
+            }
+            // An answer can be large, so it is copied only if someone holds a handle to ask for it.
+            if Arc::strong_count(run) > 1 {
+                run.publish(outcome.clone());
+            }
+            let state = run.state();
+            children = state.children.iter().map(|child| child.record()).collect();
+            transcript = state.transcript.clone();
+        }
+        underway.tree = None;
+        let mut report = Report { children, transcript, ..tree.report(outcome) };
+        tree.audit_end(&mut report, underway.run()).await;
+        drop(underway);
+
+        span.record("status", report.status().as_str())
+            .record("fuel", report.spend.fuel)
+            .record("cost_micros", report.spend.cost_micros);
+        span.record("code", report.outcome.as_ref().err().map(|failure| failure.code.as_str()));
+        for observer in tree.observers() {
+            observer.ended(&report).await;
+        }
+        report
+    }
+}
+
+impl Root {
+    async fn start(
+        &self,
+        tree: &Arc<Tree>,
+        documents: Vec<Document>,
+    ) -> Result<StartedRoot, Failure> {
+        let (environment, limit) = (&tree.job.environment, self.grant.limits.input_size);
+        if self.input.len() > limit.bytes() {
+            return Err(input_too_large(limit));
+        }
+        let mut held = Vec::with_capacity(documents.len());
+        for (index, document) in documents.into_iter().enumerate() {
+            held.push(Arc::new(self.hold(tree, index, document).await?));
+        }
+        let mut reservation = None;
+        if self.grant.delegates() {
+            let reserving = PoolReservation::reserve(
+                &environment.engine,
+                self.needs.generations,
+                self.needs.width,
+            );
+            let reserved = reservation
+                .insert(tree.clock.stopped_for(reserving).await.ok_or_else(host_failed)?);
+            tree.child_limits.get_or_init(|| ChildLimits::new(&self.grant, reserved));
+        }
+        let run = Run::root(tree, &self.grant, Allowance::all(&tree.job.limits), held)?;
+        run.restore_from_history();
+        environment.remember(&run);
+        Ok(StartedRoot { run, _reservation: reservation })
+    }
+
+    /// Reads a document, once for the whole tree.
+    async fn hold(
+        &self,
+        tree: &Arc<Tree>,
+        index: usize,
+        mut file: Document,
+    ) -> Result<SharedDocument, Failure> {
+        if file.marking == Marking::default() {
+            file.marking = tree.policy().marking.clone();
+        }
+        file.is_trusted |= tree.policy().trusts_documents;
+        tree.job.spec.narrowings.iter().try_for_each(|narrowing| narrowing.mark(&mut file))?;
+        // The operator hands the root its input, so only a label can put that out of its reach.
+        if !self.grant.scope.may_see(&Marking { shared: true, ..file.marking.clone() }) {
+            let message = "a document's account or classification is outside the agent's scope";
+            return Err(Failure::new(Code::PermissionDenied, message));
+        }
+        let Some(readers) = &self.readers else {
+            return Ok(SharedDocument::new(index, file, Ok(Vec::new())));
+        };
+        let bytes =
+            if self.needs.bytes { file.bytes.clone() } else { std::mem::take(&mut file.bytes) };
+        match Box::pin(readers.text(tree, &file.name, bytes)).await {
+            // If some agent can do with the file itself, only those that take text fail.
+            Err(failure)
+                if self.needs.text && !self.needs.bytes
+                    || self.grant.definition.content() == Content::Text =>
+            {
+                Err(failure)
+            }
+            text => Ok(SharedDocument::new(index, file, text)),
+        }
+    }
+}

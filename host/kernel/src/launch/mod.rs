@@ -1,0 +1,67 @@
+//! The way in: admits a job, and takes each of its inputs from the readers to a report.
+
+mod admit;
+mod job;
+mod perform;
+mod reading;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use lazaret_core::{Code, Error, Failure, Outcome};
+use lazaret_engine::Engine;
+
+pub use self::admit::{AdmittedJob, Needs};
+pub use self::job::LoadedInput;
+use self::perform::perform;
+use crate::call::Callees;
+use crate::children::RunHandle;
+use crate::policy::{Grant, Policy, through_ancestors};
+use crate::report::RunId;
+use crate::run::{Environment, Launcher, Run};
+use crate::sandbox::{Admission, Linked};
+
+/// Runs agents under one [`Policy`].
+pub struct Kernel {
+    pub environment: Arc<Environment>,
+    /// A run can call only what has been put here, and only if its grant names that.
+    pub callees: Arc<Callees>,
+    linked: Linked,
+}
+
+impl Kernel {
+    pub fn new(policy: Policy, engine: Engine) -> Arc<Self> {
+        let (environment, callees) = (Arc::new(Environment::new(policy, engine)), Arc::default());
+        Arc::new(Self { environment, linked: Linked::new(&callees), callees })
+    }
+
+    /// Compiles the code for a grant, unless that code is refused. `remedy` words how a missing
+    /// capability is granted.
+    pub async fn admit(
+        &self,
+        grant: &Grant,
+        remedy: fn(&str) -> String,
+    ) -> Result<Admission, Error> {
+        self.linked.admit(&self.environment, grant, remedy).await
+    }
+
+    /// A run that is under way and may start children.
+    pub fn parent(&self, run: RunId) -> Option<RunHandle> {
+        self.environment.parent(run).map(RunHandle::new)
+    }
+}
+
+impl Launcher for Kernel {
+    fn launch<'a>(
+        &'a self,
+        run: &'a Arc<Run>,
+        input: BoxFuture<'a, Result<String, Failure>>,
+    ) -> BoxFuture<'a, Outcome> {
+        Box::pin(async move {
+            let admitted = run.within(self.admit(&run.grant, through_ancestors)).await?;
+            let sandbox =
+                admitted.map_err(|error| Failure::new(Code::GuestFailed, error.to_string()))??;
+            perform(run, sandbox.as_deref(), &input.await?).await
+        })
+    }
+}

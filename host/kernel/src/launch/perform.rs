@@ -1,0 +1,73 @@
+//! What a run does between its start and its end, whether it is a root or a child.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use lazaret_core::manifest::Content;
+use lazaret_core::{Code, Failure, Outcome, json};
+use serde_json::{Value, json};
+
+use crate::policy::AgentBody;
+use crate::report::host_failed;
+use crate::run::{Run, SharedDocument};
+use crate::sandbox::{GuestDocument, PartCollector, Recorder, Sandbox};
+
+/// Runs the definition's plan, and then its body. `input` has been checked.
+pub(crate) async fn perform(run: &Arc<Run>, sandbox: Option<&Sandbox>, input: &str) -> Outcome {
+    let definition = &run.grant.definition;
+    let parsed = || json::parse(input).map_err(|_| host_failed());
+    let findings = match &definition.plan {
+        Some(plan) => Some(run.within(Box::pin(plan.carry_out(run, parsed()?))).await??),
+        None => None,
+    };
+    match (sandbox, &definition.body) {
+        (None, _) => findings.ok_or_else(host_failed)?.into_output_of(run).await,
+        (Some(sandbox), AgentBody::Prompt { instructions, steps, is_sealed }) => {
+            let findings = findings.map(|findings| findings.seen_by(run)).transpose()?;
+            let brief = json!({
+                "instructions": instructions, "steps": steps, "sealed": is_sealed,
+                "input": parsed()?, "findings": findings,
+            });
+            let outcome = run_guest(run, sandbox, &brief.to_string()).await;
+            outcome.map_err(|failure| with_steps_named(failure, &definition.name, *steps))
+        }
+        (Some(sandbox), _) => run_guest(run, sandbox, input).await,
+    }
+}
+
+async fn run_guest(run: &Arc<Run>, sandbox: &Sandbox, input: &str) -> Outcome {
+    let (documents, content) = (run.state().documents.clone(), run.grant.definition.content());
+    let forms = documents.iter().enumerate().map(|(index, held)| form(run, index, held, content));
+    let forms = forms.collect::<Result<Vec<_>, _>>()?;
+    run.mark_documents_read();
+    let input = Recorder::recalled_input(run, sandbox)?.unwrap_or(input);
+    let handed: Vec<_> = forms.iter().map(|(name, bytes)| GuestDocument { name, bytes }).collect();
+    sandbox.run(run, input, &handed, &mut PartCollector::default()).await
+}
+
+/// A document's name and bytes, as an agent that takes `content` gets them.
+fn form<'a>(
+    run: &Run,
+    index: usize,
+    held: &'a Arc<SharedDocument>,
+    content: Content,
+) -> Result<(Cow<'a, str>, Cow<'a, [u8]>), Failure> {
+    let name = Cow::from(&held.file.name);
+    Ok(match content {
+        Content::Text => (name, held.text.as_ref().map_err(Failure::clone)?.into()),
+        Content::Bytes => (name, Cow::from(&held.file.bytes)),
+        Content::Sealed => {
+            let handle = Value::from(run.seal_document(held)?);
+            (index.to_string().into(), handle.to_string().into_bytes().into())
+        }
+    })
+}
+
+fn with_steps_named(failure: Failure, agent: &str, steps: u32) -> Failure {
+    if failure.code.as_str() != "out_of_steps" {
+        return failure;
+    }
+    let message =
+        format!("the model gave no answer in {steps} steps; raise `steps` under [agents.{agent}]");
+    Failure::new(Code::LimitExceeded, message)
+}

@@ -1,0 +1,103 @@
+//! Decides whether an agent may run, before any of it is compiled.
+
+use lazaret_core::{Code, Error, Failure, Setting, excerpt};
+use lazaret_engine::Agent;
+
+use super::{AgentBody, CONSOLE, Grant, Import, Policy, import_named};
+
+/// A component that has the signature it needs, and whose imports all lie within a scope. Only this can be compiled.
+pub(crate) struct Cleared {
+    agent: Agent,
+    /// What the scope maps to.
+    imports: Vec<Import>,
+}
+
+impl Cleared {
+    pub(crate) fn parts(&self) -> (&Agent, &[Import]) {
+        (&self.agent, &self.imports)
+    }
+}
+
+/// The component that runs under a grant. A supervisor has none.
+pub fn code_for(grant: &Grant) -> Result<Option<Agent>, Error> {
+    let has = |import: Import| import.is_in(&grant.scope);
+    match &grant.definition.body {
+        AgentBody::Supervisor => Ok(None),
+        AgentBody::Component(agent) => Ok(Some(agent.clone())),
+        AgentBody::Prompt { .. } => {
+            Agent::prompt_loop(has(Import::Tools), has(Import::Children), has(Import::Files))
+                .map(Some)
+        }
+    }
+}
+
+/// How the operator grants a capability to the agent that it runs.
+pub fn by_operator(capability: &str) -> String {
+    format!("grant it with `{} {capability}`, or in `allow` under [scope]", Setting::Allow)
+}
+
+/// The same, for a child.
+pub fn through_ancestors(_: &str) -> String {
+    "it must be in `allow` under [scope], and for this agent and each of its ancestors".to_owned()
+}
+
+/// Why admission would refuse a grant's code, if it would. Nothing is compiled.
+pub fn refusal(policy: &Policy, grant: &Grant, remedy: fn(&str) -> String) -> Option<String> {
+    match code_for(grant).transpose()?.and_then(Agent::if_fit) {
+        Ok(agent) => clear(policy, agent, grant, remedy).err().map(|failure| failure.to_string()),
+        Err(fault) => Some(fault.to_string()),
+    }
+}
+
+pub(crate) fn clear(
+    policy: &Policy,
+    agent: Agent,
+    grant: &Grant,
+    remedy: fn(&str) -> String,
+) -> Result<Cleared, Failure> {
+    policy.signers.of(&agent, grant.name())?;
+    let imports: Vec<_> = Import::ALL.into_iter().filter(|it| it.is_in(&grant.scope)).collect();
+    let is_granted = |name: &&str| {
+        import_named(name).is_some_and(|it| imports.contains(&it))
+            || *name == CONSOLE && policy.is_for_author
+    };
+    let denied = agent.imports().find(|name| !is_granted(name));
+    match denied.map(|name| denial(grant, name, remedy)) {
+        Some(failure) => Err(failure),
+        None => Ok(Cleared { agent, imports }),
+    }
+}
+
+fn denial(grant: &Grant, name: &str, remedy: fn(&str) -> String) -> Failure {
+    let (definition, dropped) = (&grant.definition, &grant.dropped.capabilities);
+    let cause = match import_named(name) {
+        Some(Import::Parts) => {
+            "needs the capability `parts`, and only the built-in readers get that".to_owned()
+        }
+        Some(import) => match dropped.iter().find(|capability| import.is_granted_by(capability)) {
+            Some(needed) => format!("needs the capability `{needed}`; {}", remedy(needed.as_str())),
+            None if definition.allow.is_some() => {
+                format!(
+                    "needs the capability `{}`, and that is not in its `allow`",
+                    import.capability()
+                )
+            }
+            None if definition.manifest().is_some() => {
+                format!(
+                    "needs the capability `{}`, and its manifest does not ask for that",
+                    import.capability()
+                )
+            }
+            None => format!(
+                "needs the capability `{}`; {}",
+                import.capability(),
+                remedy(import.capability())
+            ),
+        },
+        None => "no capability can grant".to_owned(),
+    };
+    Failure::new(
+        Code::ImportDenied,
+        format!("the agent imports `{}`, which {cause}", excerpt(name)),
+    )
+}

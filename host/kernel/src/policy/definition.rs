@@ -1,0 +1,193 @@
+//! An agent under a name, with what the operator says about it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lazaret_core::capability::{DELEGATE, UNSEAL};
+use lazaret_core::manifest::{Content, Manifest};
+use lazaret_core::scope::Labels;
+use lazaret_core::{Capability, Kind, Schema, StatedLimits};
+use lazaret_engine::Agent;
+use serde_json::json;
+
+use super::Plan;
+
+/// The slot of an agent that has no manifest to name its own.
+pub const DEFAULT_SLOT: &str = "default";
+
+#[derive(Debug)]
+pub struct Definition {
+    pub name: Arc<str>,
+    pub body: AgentBody,
+    /// Children that the host starts before the body runs.
+    pub plan: Option<Plan>,
+    pub description: Option<String>,
+    /// What it asks for, in place of what its manifest does.
+    pub allow: Option<BTreeSet<Capability>>,
+    pub accounts: Option<Labels>,
+    pub classifications: Option<Labels>,
+    /// The model in each of its model slots, unless `bind` says otherwise.
+    pub model: Option<String>,
+    pub bind: BTreeMap<Kind, BTreeMap<String, String>>,
+    pub input_schema: Option<Schema>,
+    pub output_schema: Option<Schema>,
+    pub limits: StatedLimits,
+    pub is_optional: bool,
+    pub in_background: bool,
+    pub unseals: bool,
+}
+
+#[derive(Debug)]
+pub enum AgentBody {
+    Component(Agent),
+    /// It runs in the loop guest.
+    Prompt {
+        instructions: String,
+        steps: u32,
+        is_sealed: bool,
+    },
+    /// It runs nothing of its own. Its children are its plan's, or the embedding program's.
+    Supervisor,
+}
+
+impl Definition {
+    pub fn new(name: &str, body: AgentBody) -> Self {
+        Self {
+            name: name.into(),
+            body,
+            plan: None,
+            description: None,
+            allow: None,
+            accounts: None,
+            classifications: None,
+            model: None,
+            bind: BTreeMap::new(),
+            input_schema: None,
+            output_schema: None,
+            limits: StatedLimits::default(),
+            is_optional: false,
+            in_background: false,
+            unseals: false,
+        }
+    }
+
+    pub fn of(agent: &Agent) -> Self {
+        Self::new(agent.name(), AgentBody::Component(agent.clone()))
+    }
+
+    /// A named agent is run by others, so it does not get all that they hold for want of a list.
+    /// A supervisor does, since it only passes rights on.
+    pub fn deny_by_default(mut self) -> Self {
+        if self.manifest().is_none() && !matches!(self.body, AgentBody::Supervisor) {
+            self.allow.get_or_insert_default();
+        }
+        self
+    }
+
+    pub fn component(&self) -> Option<&Agent> {
+        match &self.body {
+            AgentBody::Component(agent) => Some(agent),
+            _ => None,
+        }
+    }
+
+    pub fn manifest(&self) -> Option<&Manifest> {
+        self.component()?.manifest()
+    }
+
+    /// Its manifest, if the words in that are a stranger's which the operator has not pinned.
+    pub fn unvouched_manifest(&self) -> Option<&Manifest> {
+        self.component().filter(|agent| !agent.is_pinned())?.manifest()
+    }
+
+    /// Its manifest, if a parent may be shown the words in that.
+    pub fn vouched_manifest(&self) -> Option<&Manifest> {
+        self.manifest().filter(|_| self.unvouched_manifest().is_none())
+    }
+
+    pub fn is_reader(&self) -> bool {
+        self.component().is_some_and(Agent::is_reader)
+    }
+
+    pub fn content(&self) -> Content {
+        match &self.body {
+            AgentBody::Component(agent) => agent.content(),
+            AgentBody::Prompt { is_sealed: false, .. } => Content::Text,
+            AgentBody::Prompt { .. } | AgentBody::Supervisor => Content::Sealed,
+        }
+    }
+
+    /// The operator's, and then the manifest's. An input must fit both.
+    pub fn input_schemas(&self) -> impl Iterator<Item = &Schema> {
+        self.input_schema.iter().chain(self.manifest().and_then(|it| it.input_schema.as_ref()))
+    }
+
+    /// Those of its input schemas that a parent may be shown. They come first.
+    pub fn vouched_input_schemas(&self) -> impl Iterator<Item = &Schema> {
+        self.input_schema
+            .iter()
+            .chain(self.vouched_manifest().and_then(|it| it.input_schema.as_ref()))
+    }
+
+    pub fn output_schemas(&self) -> impl Iterator<Item = &Schema> {
+        self.output_schema.iter().chain(self.manifest().and_then(|it| it.output_schema.as_ref()))
+    }
+
+    /// Whether something has to say what its output is before it can run.
+    pub fn lacks_output_schema(&self) -> bool {
+        !matches!(self.body, AgentBody::Supervisor) && self.output_schemas().next().is_none()
+    }
+
+    pub fn description(&self) -> &str {
+        let own = self.vouched_manifest().map(|manifest| &manifest.description);
+        self.description.as_ref().or(own).map_or("", String::as_str)
+    }
+
+    /// What one of its slots stands for.
+    pub fn bound(&self, slot: &Capability) -> Capability {
+        let renamed = slot.subject().and_then(|(kind, name)| {
+            let by_slot = self.bind.get(&kind).and_then(|slots| slots.get(name));
+            slot.renamed(by_slot.or(self.model.as_ref().filter(|_| kind == Kind::Model))?)
+        });
+        renamed.unwrap_or_else(|| slot.clone())
+    }
+
+    /// The capabilities that it asks for, by the operator's names. `None` if nothing says.
+    pub fn wants(&self) -> Option<BTreeSet<Capability>> {
+        let by_manifest =
+            || Some(self.manifest()?.capabilities.iter().map(|it| self.bound(it)).collect());
+        let mut wanted: BTreeSet<_> = self.allow.clone().or_else(by_manifest)?;
+        // To name a model or a child is to ask for it.
+        let model = self.model.iter().map(|model| format!("model:{model}"));
+        let children = self.plan.iter().flat_map(Plan::agents).map(|name| format!("agent:{name}"));
+        let delegation = self.plan.iter().map(|_| DELEGATE.to_owned());
+        let implied =
+            model.chain(children).chain(delegation).chain(self.unseals.then(|| UNSEAL.to_owned()));
+        wanted.extend(implied.filter_map(|text| text.parse().ok()));
+        Some(wanted)
+    }
+
+    /// What stays the same for as long as its results belong together.
+    pub fn identity(&self) -> Vec<u8> {
+        let schema = self.output_schema.as_ref().map(Schema::as_json);
+        let plan = self.plan.iter().flat_map(Plan::children).map(|child| {
+            json!([
+                child.agent,
+                child.name,
+                child.input,
+                child.accounts,
+                child.classifications,
+                child.assumptions
+            ])
+        });
+        let plan = Vec::from_iter(plan);
+        match &self.body {
+            AgentBody::Component(agent) if schema.is_none() => agent.identity().to_vec(),
+            AgentBody::Component(agent) => json!([agent.identity(), schema]).to_string().into(),
+            AgentBody::Prompt { instructions, .. } => {
+                json!([*self.name, instructions, schema, plan]).to_string().into()
+            }
+            AgentBody::Supervisor => json!([*self.name, schema, plan]).to_string().into(),
+        }
+    }
+}

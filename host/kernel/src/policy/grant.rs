@@ -1,0 +1,171 @@
+//! What one run is given: its scope, its limits, and what its slots stand for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lazaret_core::capability::{DELEGATE, UNSEAL};
+use lazaret_core::limits::Excess;
+use lazaret_core::scope::{Dropped, Narrowed};
+use lazaret_core::{Ask, Capability, Effect, Kind, Limits, Provenance, Scope, Taint};
+
+use super::{Child, DEFAULT_SLOT, Definition, Import, OutputRules};
+
+pub struct Grant {
+    pub definition: Arc<Definition>,
+    pub scope: Scope,
+    pub dropped: Dropped,
+    pub limits: Limits,
+    /// What its limits would be if no caller had lowered them. What is stated for a child is held
+    /// against these.
+    ceiling: Limits,
+    pub output: Arc<OutputRules>,
+    /// Of its own code.
+    pub provenance: Provenance,
+    /// From the names that the agent uses to those of the scope. It holds nothing outside the scope.
+    slots: BTreeMap<Capability, Capability>,
+    delegates: bool,
+}
+
+/// What a grant is cut from: a parent's, or the operator's.
+#[derive(Clone, Copy)]
+pub struct GrantSource<'a> {
+    pub(crate) scope: &'a Scope,
+    pub(crate) limits: &'a Limits,
+    pub(crate) ceiling: &'a Limits,
+    /// The operator's choice for every model slot.
+    pub(crate) model: Option<&'a str>,
+}
+
+impl Grant {
+    /// Narrows `source` to what the definition, and then the request, ask for.
+    ///
+    /// A limit that the operator or a parent states too high is an error. A manifest's is only a wish.
+    pub fn new(
+        source: GrantSource<'_>,
+        definition: &Arc<Definition>,
+        request: &Child,
+        output: Arc<OutputRules>,
+    ) -> Result<Self, Excess> {
+        for stated in [&definition.limits, &request.limits] {
+            stated.above(source.ceiling).map_or(Ok(()), Err)?;
+        }
+        let chosen = |capability: Capability| {
+            let model = source.model.filter(|_| capability.name_of(Kind::Model).is_some());
+            model.and_then(|model| capability.renamed(model)).unwrap_or(capability)
+        };
+        // With no manifest there is no request to narrow by, and the imports alone set the reach.
+        let wanted = definition.wants().unwrap_or_else(|| source.scope.capabilities().clone());
+        // Nothing would read the parts that any other agent handed back.
+        let may_hold = |it: &Capability| definition.is_reader() || !Import::Parts.is_granted_by(it);
+        let own = Ask {
+            capabilities: wanted.into_iter().filter(may_hold).map(chosen).collect(),
+            accounts: definition.accounts.clone(),
+            classifications: definition.classifications.clone(),
+        };
+        let allow = request.allow.as_ref().map(|all| all.iter().cloned().map(chosen).collect());
+        let Narrowed { scope, dropped } = narrow(source.scope, own, allow, request);
+        tracing::debug!(granted = ?scope.capabilities(), dropped = ?dropped.capabilities, "narrowed the scope");
+
+        let mut slots: BTreeMap<_, _> = match definition.manifest() {
+            Some(manifest) => (manifest.capabilities.iter())
+                .map(|slot| (slot.clone(), chosen(definition.bound(slot))))
+                .collect(),
+            None => {
+                let default = format!("model:{DEFAULT_SLOT}").parse().ok();
+                let default = default.map(|slot| (chosen(definition.bound(&slot)), slot));
+                let plain = scope.capabilities().iter().map(|held| (held.clone(), held.clone()));
+                // A prompt agent holds any other model only to pass it on, and a supervisor all.
+                let plain = plain.filter(|(held, _)| {
+                    definition.component().is_some() || held.name_of(Kind::Model).is_none()
+                });
+                let uses_model = definition.component().is_some() || definition.model.is_some();
+                plain
+                    .chain(default.filter(|_| uses_model).map(|(model, slot)| (slot, model)))
+                    .collect()
+            }
+        };
+        slots.retain(|_, bound| scope.allows(bound.as_str()));
+        let stranger = definition.component().filter(|agent| !agent.is_trusted());
+        let taint = stranger.map(|_| Taint::Agent(definition.name.to_string()));
+        Ok(Self {
+            definition: definition.clone(),
+            delegates: scope.allows(DELEGATE),
+            scope,
+            dropped,
+            limits: limits(source.limits, definition, request),
+            ceiling: limits(source.ceiling, definition, request),
+            output,
+            provenance: Provenance::new(taint, None),
+            slots,
+        })
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.definition.name
+    }
+
+    pub fn delegates(&self) -> bool {
+        self.delegates
+    }
+
+    /// Whether it, or a descendant, can change anything.
+    pub fn may_write(&self) -> bool {
+        [Effect::Write, Effect::Host].iter().any(|effect| self.scope.allows(effect.capability()))
+    }
+
+    /// Whether it is handed untrusted text as it is, and tainted by that.
+    pub fn unseals_everything(&self) -> bool {
+        self.definition.unseals && self.scope.allows(UNSEAL)
+    }
+
+    pub fn for_children<'a>(&'a self, model: Option<&'a str>) -> GrantSource<'a> {
+        GrantSource { scope: &self.scope, limits: &self.limits, ceiling: &self.ceiling, model }
+    }
+
+    /// Each slot of a kind, with the name of what it stands for.
+    pub fn slots(&self, kind: Kind) -> impl Iterator<Item = (&str, &str)> {
+        self.slots
+            .iter()
+            .filter_map(move |(slot, bound)| slot.name_of(kind).zip(bound.name_of(kind)))
+    }
+
+    /// The name behind a slot, which is written as a capability.
+    pub fn bound_name(&self, slot: &str) -> Option<&str> {
+        Some(self.slots.get(slot)?.subject()?.1)
+    }
+
+    /// Whether it asked for a capability, whether or not it got it.
+    pub(crate) fn asked_for(&self, capability: &str) -> bool {
+        self.scope.allows(capability) || self.dropped.capabilities.contains(capability)
+    }
+}
+
+/// Narrows twice, so that a request can take away from a definition and never add to it.
+fn narrow(
+    parent: &Scope,
+    mut own: Ask,
+    allow: Option<BTreeSet<Capability>>,
+    request: &Child,
+) -> Narrowed {
+    own.capabilities.retain(|wanted| allow.as_ref().is_none_or(|allow| allow.contains(wanted)));
+    let Narrowed { scope, mut dropped } = parent.narrow(&own);
+    let second = scope.narrow(&Ask {
+        capabilities: allow.unwrap_or_else(|| scope.capabilities().clone()),
+        accounts: request.accounts.clone(),
+        classifications: request.classifications.clone(),
+    });
+    dropped.capabilities.extend(second.dropped.capabilities);
+    dropped.accounts.extend(second.dropped.accounts);
+    dropped.classifications.extend(second.dropped.classifications);
+    Narrowed { scope: second.scope, dropped }
+}
+
+fn limits(parent: &Limits, definition: &Definition, request: &Child) -> Limits {
+    let mut limits = *parent;
+    if definition.is_reader() {
+        // What the reader returns is a document, and is held to the limit on those.
+        limits.output_size = limits.input_size;
+    }
+    limits = request.limits.within(definition.limits.within(limits));
+    definition.manifest().map_or(limits, |manifest| manifest.limits.within(limits))
+}

@@ -1,0 +1,144 @@
+//! The interfaces that a guest can import, and the capability that each one needs.
+
+use std::hash::Hash;
+
+use lazaret_core::capability::{DELEGATE, INERT_WASI, UNSEAL};
+use lazaret_core::{Capability, Kind, Scope};
+use lazaret_engine::{package_interface, without_patch};
+
+/// No capability grants it, so a test build runs nowhere else.
+pub(crate) const CONSOLE: &str = "lazaret:test/console";
+
+/// Each package, with those of its interfaces that are linked.
+pub(crate) const LINKED: [(&str, &[&str]); 6] = [
+    (
+        "cli",
+        &[
+            "environment",
+            "exit",
+            "stdin",
+            "stdout",
+            "stderr",
+            "terminal-input",
+            "terminal-output",
+            "terminal-stdin",
+            "terminal-stdout",
+            "terminal-stderr",
+        ],
+    ),
+    ("clocks", &["monotonic-clock", "wall-clock"]),
+    ("filesystem", &["preopens", "types"]),
+    ("io", &["error", "poll", "streams"]),
+    ("random", &["insecure", "insecure-seed", "random"]),
+    (
+        "sockets",
+        &[
+            "instance-network",
+            "ip-name-lookup",
+            "network",
+            "tcp",
+            "tcp-create-socket",
+            "udp",
+            "udp-create-socket",
+        ],
+    ),
+];
+
+/// An interface that a scope can map to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Import {
+    Model,
+    Tools,
+    Files,
+    Children,
+    Sealed,
+    Log,
+    Clock,
+    Random,
+    Parts,
+    Wasi,
+}
+
+impl Import {
+    pub const ALL: [Self; 10] = [
+        Self::Model,
+        Self::Tools,
+        Self::Files,
+        Self::Children,
+        Self::Sealed,
+        Self::Log,
+        Self::Clock,
+        Self::Random,
+        Self::Parts,
+        Self::Wasi,
+    ];
+
+    pub(crate) fn interface(self) -> &'static str {
+        match self {
+            Self::Model => "model",
+            Self::Tools => "tools",
+            Self::Files => "files",
+            Self::Children => "children",
+            Self::Sealed => "sealed",
+            Self::Log => "log",
+            Self::Clock => "clock",
+            Self::Random => "random",
+            Self::Parts => "parts",
+            Self::Wasi => "wasi",
+        }
+    }
+
+    /// The capability that it needs, as a person would be told.
+    pub fn capability(self) -> &'static str {
+        match self {
+            Self::Model => "model:NAME",
+            Self::Tools => "tool:NAME",
+            Self::Files => "files:NAME:read",
+            Self::Children => DELEGATE,
+            Self::Sealed => UNSEAL,
+            Self::Wasi => INERT_WASI,
+            _ => self.interface(),
+        }
+    }
+
+    pub fn is_granted_by(self, capability: &Capability) -> bool {
+        match self {
+            Self::Model => capability.name_of(Kind::Model).is_some(),
+            Self::Tools => capability.name_of(Kind::Tool).is_some(),
+            Self::Files => capability.name_of(Kind::Files).is_some(),
+            _ => capability.as_str() == self.capability(),
+        }
+    }
+
+    /// Whether an agent would put a capability to use through this import.
+    pub fn serves(self, capability: &Capability) -> bool {
+        self.is_granted_by(capability)
+            || match self {
+                Self::Tools => capability.as_str().starts_with("effect:"),
+                Self::Files => capability.as_str() == "effect:write",
+                Self::Children => capability.name_of(Kind::Agent).is_some(),
+                _ => false,
+            }
+    }
+
+    pub(crate) fn is_in(self, scope: &Scope) -> bool {
+        scope.capabilities().iter().any(|capability| self.is_granted_by(capability))
+    }
+}
+
+pub fn import_named(name: &str) -> Option<Import> {
+    if is_linked_wasi(name) {
+        return Some(Import::Wasi);
+    }
+    let interface = package_interface(name)?;
+    Import::ALL
+        .into_iter()
+        .find(|import| *import != Import::Wasi && import.interface() == interface)
+}
+
+pub(crate) fn is_linked_wasi(name: &str) -> bool {
+    let path = name.strip_prefix("wasi:").and_then(|name| without_patch(name, "@0.2."));
+    path.and_then(|path| path.split_once('/')).is_some_and(|(package, interface)| {
+        LINKED.iter().any(|(name, all)| *name == package && all.contains(&interface))
+    })
+}

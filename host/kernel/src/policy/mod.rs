@@ -1,0 +1,135 @@
+//! What the operator allows, and what each run is granted from that. Nothing here has an effect.
+
+mod approval;
+mod clearance;
+mod definition;
+mod document;
+mod grant;
+mod imports;
+mod job;
+mod narrowing;
+mod output;
+mod plan;
+mod request;
+mod signers;
+mod tool;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lazaret_core::schema::ClosedUpTo;
+use lazaret_core::scope::RootScope;
+use lazaret_core::{Effect, Error, Kind, Limits, Marking, Scope, Usd, excerpt};
+use lazaret_engine::Agent;
+
+use self::approval::Approver;
+pub use self::approval::{Approval, BackgroundPolicy, NO_BACKGROUND_POLICY, Question};
+pub(crate) use self::clearance::{Cleared, clear};
+pub use self::clearance::{by_operator, code_for, refusal, through_ancestors};
+pub use self::definition::{AgentBody, DEFAULT_SLOT, Definition};
+pub use self::document::Document;
+pub use self::grant::Grant;
+pub(crate) use self::grant::GrantSource;
+pub(crate) use self::imports::{CONSOLE, is_linked_wasi};
+pub use self::imports::{Import, import_named};
+pub(crate) use self::job::BatchLimit;
+pub use self::job::{JobSpec, Resumption, checked_input};
+pub use self::narrowing::Narrowing;
+pub(crate) use self::output::OutputRules;
+pub(crate) use self::plan::Judge;
+pub use self::plan::{Plan, Verifier, check_harmless, check_race};
+pub use self::request::Child;
+pub(crate) use self::request::ChildKey;
+pub use self::signers::{Signer, Signers};
+pub use self::tool::ToolRules;
+use crate::report::RunId;
+
+/// The part of the config that decides what runs may do. The default grants nothing.
+#[derive(Clone, Default)]
+pub struct Policy {
+    pub scope: RootScope,
+    pub limits: Limits,
+    pub agents: BTreeMap<String, Arc<Definition>>,
+    /// Of every tool in the config, whether or not any run may call it.
+    pub tool_effects: BTreeMap<String, Effect>,
+    pub signers: Signers,
+    pub background: Option<BackgroundPolicy>,
+    /// The labels of an input's documents that have none of their own.
+    pub marking: Marking,
+    pub trusts_documents: bool,
+    pub closed: ClosedUpTo,
+    pub approver: Option<Approver>,
+    pub approval_timeout: Option<Duration>,
+    /// For a billion units.
+    pub fuel_price: Option<Usd>,
+    /// Whether a run is refused while its audit cannot be written.
+    pub requires_audit: bool,
+    pub keeps_transcripts: bool,
+    pub log_sink: Option<LogSink>,
+    /// Set by `lazaret test`, which shows an agent's author what the agent prints.
+    pub is_for_author: bool,
+    /// The config file, for messages.
+    pub origin: Option<PathBuf>,
+}
+
+pub(crate) type LogSink = Arc<dyn Fn(&LogLine<'_>) + Send + Sync>;
+
+/// A line that an agent logged.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LogLine<'a> {
+    /// The run that it belongs to.
+    pub run: RunId,
+    /// The agent's name, or that of the tool whose error this is.
+    pub agent: &'a str,
+    /// Its own words, with control characters escaped.
+    pub text: &'a str,
+}
+
+impl Policy {
+    /// One of the config's agents, or else a built-in.
+    pub fn definition(&self, name: &str) -> Result<Arc<Definition>, Error> {
+        let builtin = || Agent::builtin(name).map(|agent| Arc::new(Definition::of(&agent)));
+        self.agents.get(name).cloned().map_or_else(builtin, Ok)
+    }
+
+    /// The root scope and the limits, less what a caller has given up.
+    pub fn narrowed(&self, narrowings: &[Narrowing]) -> (Scope, Limits) {
+        narrowings.iter().fold((self.scope.whole(), self.limits), |(scope, limits), narrowing| {
+            (narrowing.of(&scope).scope, narrowing.limits.within(limits))
+        })
+    }
+
+    pub(crate) fn approval_timeout(&self) -> Duration {
+        self.approval_timeout.unwrap_or(Duration::from_secs(300))
+    }
+
+    pub(crate) fn suspension_timeout(&self) -> Duration {
+        self.approval_timeout.unwrap_or(Duration::from_secs(7 * 86_400))
+    }
+
+    /// An error that names the config file, if there is one.
+    pub fn error(&self, message: impl Display) -> Error {
+        match &self.origin {
+            Some(path) => Error::in_file(path, message),
+            None => Error::new(message),
+        }
+    }
+
+    /// Like [`error`](Self::error), and it names the table too.
+    pub fn error_under(&self, kind: Kind, name: &str, cause: impl Display) -> Error {
+        self.error(format_args!("[{}.{}]: {cause}", table_name(kind), excerpt(name)))
+    }
+}
+
+pub fn table_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Model => "models",
+        Kind::Tool => "tools",
+        Kind::Agent => "agents",
+        Kind::Files => "files",
+    }
+}

@@ -1,0 +1,41 @@
+//! The rules that a run's output is held to.
+
+use lazaret_core::schema::{Classes, ClosedUpTo, Contract};
+use lazaret_core::{Error, Schema};
+
+use super::Definition;
+
+pub struct OutputRules {
+    pub contract: Contract,
+    /// The classes by the operator's schema alone, where the manifest's words are a stranger's.
+    by_operator: Option<Classes>,
+}
+
+impl OutputRules {
+    /// `callers` is a schema that the caller adds to the definition's.
+    pub(crate) fn new(
+        definition: &Definition,
+        callers: Option<&Schema>,
+        limits: ClosedUpTo,
+    ) -> Result<Self, Error> {
+        let too_much = |error| {
+            Error::new(format_args!(
+                "the output schema of `{}` is refused: {error}",
+                definition.name
+            ))
+        };
+        let all = callers.into_iter().chain(definition.output_schemas()).cloned().collect();
+        let operators =
+            Vec::from_iter(callers.into_iter().chain(&definition.output_schema).cloned());
+        let by_operator = definition.unvouched_manifest().map(|_| Classes::new(&operators, limits));
+        Ok(Self {
+            contract: Contract::new(all, limits).map_err(too_much)?,
+            by_operator: by_operator.transpose().map_err(too_much)?,
+        })
+    }
+
+    /// What decides which fields a parent is handed as they are.
+    pub fn for_parent(&self) -> &Classes {
+        self.by_operator.as_ref().unwrap_or(self.contract.classes())
+    }
+}

@@ -1,0 +1,157 @@
+//! A parent's request for one child.
+
+use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use lazaret_core::json::even_if_null;
+use lazaret_core::scope::Labels;
+use lazaret_core::{Budget, Capability, Error, StatedLimits, excerpt, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::report::RunId;
+
+/// The lists in a guest's request stay in the child's record, so they are bounded.
+const MAX_LABELS: usize = 256;
+const MAX_LABEL_BYTES: usize = 256;
+
+/// A request for one child. Whatever it asks for, it gets no more than its parent has.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+#[must_use]
+pub struct Child {
+    #[doc(hidden)]
+    pub agent: String,
+    #[serde(deserialize_with = "even_if_null")]
+    #[doc(hidden)]
+    pub input: Option<Value>,
+    #[doc(hidden)]
+    pub allow: Option<BTreeSet<Capability>>,
+    #[doc(hidden)]
+    pub accounts: Option<Labels>,
+    #[doc(hidden)]
+    pub classifications: Option<Labels>,
+    #[doc(hidden)]
+    pub limits: StatedLimits,
+    /// Each is an index, or a sealed document's handle.
+    #[doc(hidden)]
+    pub documents: Option<Vec<Value>>,
+    #[doc(hidden)]
+    pub weight: Option<NonZeroU32>,
+    #[doc(hidden)]
+    pub assumptions: Option<Value>,
+    #[doc(hidden)]
+    pub tool_call: Option<String>,
+    /// Messages quote it, so a guest cannot give one.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub name: Option<String>,
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub has_untrusted_input: bool,
+    /// A time limit of the host's, which is not held against the parent's.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub within: Option<Duration>,
+    /// The same, for its spend.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub ceiling: Option<Budget>,
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub place: ChildKey,
+}
+
+/// How a resumed parent's child is known for one that it had started before.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChildKey {
+    /// The embedding program started it, and need not do so again.
+    #[default]
+    Anywhere,
+    /// A guest or a plan did, after so many others. The supervisor fills in the number.
+    InTurn(u64),
+    /// It verifies this alternative.
+    Judging(RunId),
+}
+
+impl Child {
+    /// The agent with this name. Its input is `{}`, and it gets those of its parent's documents
+    /// that its scope permits.
+    pub fn new(agent: &str) -> Self {
+        Self { agent: agent.to_owned(), ..Self::default() }
+    }
+
+    /// Sets what caveats, errors and traces call it.
+    pub fn name(self, name: &str) -> Self {
+        Self { name: Some(excerpt(name)), ..self }
+    }
+
+    /// Sets its input, which must fit its input schema.
+    pub fn input(self, input: Value) -> Self {
+        Self { input: Some(input), ..self }
+    }
+
+    /// Sets an input that holds someone else's text, so that the child starts tainted.
+    pub fn untrusted_input(self, input: Value) -> Self {
+        Self { has_untrusted_input: true, ..self.input(input) }
+    }
+
+    /// Leaves it only these of the capabilities that it would get.
+    pub fn allow(self, capabilities: &[&str]) -> Result<Self, Error> {
+        let parsed = capabilities.iter().map(|text| text.parse().map_err(Error::new));
+        Ok(Self { allow: Some(parsed.collect::<Result<_, _>>()?), ..self })
+    }
+
+    /// Restricts it to these accounts.
+    pub fn accounts(self, accounts: &[&str]) -> Self {
+        Self { accounts: Some(labels(accounts)), ..self }
+    }
+
+    /// Restricts it to these classes of data.
+    pub fn classifications(self, classifications: &[&str]) -> Self {
+        Self { classifications: Some(labels(classifications)), ..self }
+    }
+
+    /// Lowers its limits. One that is above its parent's refuses the start.
+    pub fn limits(self, limits: StatedLimits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Passes on only these of its parent's documents, counted from 0.
+    pub fn documents(self, indexes: &[usize]) -> Self {
+        Self { documents: Some(indexes.iter().map(|index| (*index).into()).collect()), ..self }
+    }
+
+    /// Sets its part of the spend, among branches or alternatives. The default is 1.
+    pub fn weight(self, weight: NonZeroU32) -> Self {
+        Self { weight: Some(weight), ..self }
+    }
+
+    /// Says what an alternative takes for granted. Its verifier is shown this, with its digest.
+    pub fn assumptions(self, assumptions: Value) -> Self {
+        Self { assumptions: Some(assumptions), ..self }
+    }
+
+    pub(crate) fn from_guest(text: &str) -> Option<Self> {
+        let mut request: Self = serde_json::from_value(json::parse(text).ok()?).ok()?;
+        request.place = ChildKey::InTurn(0);
+        request.tool_call = request.tool_call.as_deref().map(excerpt);
+        let is_short = |labels: &Labels| {
+            labels.len() <= MAX_LABELS && labels.iter().all(|label| label.len() <= MAX_LABEL_BYTES)
+        };
+        let is_bounded = request.accounts.iter().chain(&request.classifications).all(is_short)
+            && request.allow.as_ref().is_none_or(|allow| allow.len() <= MAX_LABELS);
+        is_bounded.then_some(request)
+    }
+
+    pub(crate) fn stated_assumptions(&self) -> Value {
+        self.assumptions.clone().unwrap_or_else(|| Value::Object(Default::default()))
+    }
+}
+
+fn labels(names: &[&str]) -> Labels {
+    names.iter().map(|name| (*name).to_owned()).collect()
+}

@@ -1,0 +1,121 @@
+//! Failures in the host's own words, and the two ways in which a call can fail.
+
+use lazaret_core::manifest::Manifest;
+use lazaret_core::{Code, Failure, Rejection, Size};
+use serde::{Deserialize, Serialize};
+
+/// The journal keeps a failed call as its words alone, so these also mark one that took effect.
+const DONE_BUT: &str = "did what was asked, so do not repeat the call, but";
+
+/// Why a call gave no result.
+pub(crate) enum CallError {
+    /// The agent is told, and goes on.
+    Recoverable(RecoverableError),
+    /// The run ends.
+    Fatal(Failure),
+}
+
+/// A failure that the agent lives through.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RecoverableError {
+    /// For the operator, should the agent give up over it.
+    pub(crate) failure: Failure,
+    /// For the agent. Nothing in it comes from a tool, a file or another agent.
+    pub(crate) words: String,
+}
+
+impl RecoverableError {
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        Failure::new(code, message).into()
+    }
+
+    /// The agent wrote the arguments, so it is told where in them the fault lies.
+    pub(crate) fn of_arguments(rejection: Rejection, callee: &str) -> Self {
+        let subject = format!("the input for `{callee}`");
+        let detail = match &rejection {
+            Rejection::Unfit { detail, .. } => Some(format!("{subject} was refused: {detail}")),
+            Rejection::TooCostly | Rejection::OutOfTime => None,
+        };
+        let failure = rejection.into_failure(Code::InvalidInput, &subject);
+        Self { words: detail.unwrap_or_else(|| failure.message.clone()), failure }
+    }
+}
+
+impl From<Failure> for RecoverableError {
+    fn from(failure: Failure) -> Self {
+        Self { words: failure.message.clone(), failure }
+    }
+}
+
+impl CallError {
+    /// Whether it is of a write that was made, and only lacks a result.
+    pub(crate) fn took_effect(&self) -> bool {
+        matches!(self, Self::Recoverable(told) if told.failure.code == Code::ToolFailed && told.words.contains(DONE_BUT))
+    }
+
+    pub(crate) fn failure(&self) -> Failure {
+        match self {
+            Self::Recoverable(RecoverableError { failure, .. }) | Self::Fatal(failure) => {
+                failure.clone()
+            }
+        }
+    }
+}
+
+impl From<RecoverableError> for CallError {
+    fn from(told: RecoverableError) -> Self {
+        Self::Recoverable(told)
+    }
+}
+
+impl From<Failure> for CallError {
+    fn from(failure: Failure) -> Self {
+        Self::Fatal(failure)
+    }
+}
+
+pub(crate) fn unrecorded_write(error: impl std::fmt::Display) -> Failure {
+    Failure::of_storage(format!("a write could not be recorded, so it was not made: {error}"))
+}
+
+pub(crate) fn done_but(subject: &str, cause: &str) -> CallError {
+    tool_failed(format!("{subject} {DONE_BUT} {cause}"))
+}
+
+pub(crate) fn tool_failed(message: String) -> CallError {
+    CallError::Recoverable(RecoverableError::new(Code::ToolFailed, message))
+}
+
+pub fn host_failed() -> Failure {
+    Failure::new(Code::HostFailed, "Lazaret itself failed on this input; please report it")
+}
+
+pub fn declared_failure(manifest: Option<&Manifest>, code: String) -> Failure {
+    if !manifest.is_some_and(|manifest| manifest.failure_codes.contains(&code)) {
+        return Failure::new(
+            Code::GuestFailed,
+            "the agent failed with an error that its manifest does not declare",
+        );
+    }
+    let message = match code.as_str() {
+        "empty" => "the file is empty, or has no text in it",
+        "unsupported" => "this kind of file cannot be read",
+        "corrupt" => "the file is damaged or cut short",
+        "encrypted" => "the file is encrypted, or needs a password",
+        "needs_ocr" => "the file is a scan or a picture, and its text cannot be read without OCR",
+        "needs_one_document" => "the agent takes exactly one document",
+        _ => "the agent failed with a code that its manifest declares",
+    };
+    Failure::new(Code::Declared(code), message)
+}
+
+pub fn refused_output(rejection: Rejection) -> Failure {
+    rejection.into_failure(Code::InvalidOutput, "the output")
+}
+
+pub fn input_too_large(limit: Size) -> Failure {
+    Failure::new(
+        Code::LimitExceeded,
+        format!("the file is larger than the limit of {limit}; raise `input_size` under [limits]"),
+    )
+}

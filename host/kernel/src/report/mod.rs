@@ -1,0 +1,97 @@
+//! What comes of one input.
+
+mod errors;
+mod ids;
+mod record;
+
+use lazaret_core::{Caveat, Outcome, Spend, Status};
+use lazaret_engine::Sha;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+pub(crate) use self::errors::{
+    CallError, RecoverableError, done_but, tool_failed, unrecorded_write,
+};
+pub use self::errors::{declared_failure, host_failed, input_too_large, refused_output};
+pub use self::ids::{CallId, RunId, unix_ms};
+pub use self::record::{Denial, Record, Step, Verdict, Way, Winner};
+
+/// The result of one input. It serialises as a line of `lazaret run --json`.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Where the input came from.
+    pub source: String,
+    /// This run's id.
+    pub run: RunId,
+    /// The agent's name.
+    pub agent: String,
+    /// The checked output, or why there is none.
+    pub outcome: Outcome,
+    /// What else to know.
+    pub caveats: Vec<Caveat>,
+    /// What it used, reading and children included.
+    pub spend: Spend,
+    /// Its children, each with its own.
+    pub children: Vec<Record>,
+    /// What the agent itself did, where transcripts are kept.
+    pub transcript: Vec<Step>,
+    #[doc(hidden)]
+    pub bookkeeping: Bookkeeping,
+}
+
+/// What a batch needs to know of a run, beyond its result line.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Bookkeeping {
+    /// The digest that tells its input from another of the same name.
+    pub content_sha256: Option<Sha>,
+    /// Whether the journal may offer it for a resume. Its input must then not be run anew.
+    pub is_resumable: bool,
+    /// Whether an outage or a fault of storage stopped it.
+    pub was_interrupted: bool,
+    /// Whether its input had failed before while others succeeded.
+    pub had_failed_alone: bool,
+    /// What its attempts during an outage used. That is not in its `spend`.
+    pub waived: Spend,
+}
+
+impl Report {
+    /// For a run that has spent nothing.
+    #[doc(hidden)]
+    pub fn new(source: &str, run: RunId, agent: &str, outcome: Outcome) -> Self {
+        let (source, agent) = (source.to_owned(), agent.to_owned());
+        let (caveats, spend, children, transcript, bookkeeping) = Default::default();
+        Self { source, run, agent, outcome, caveats, spend, children, transcript, bookkeeping }
+    }
+
+    /// The kind of end that the run came to.
+    pub fn status(&self) -> Status {
+        self.outcome.as_ref().map_or_else(|failure| failure.code.status(), |_| Status::Answered)
+    }
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut line = serializer.serialize_map(None)?;
+        line.serialize_entry("source", &self.source)?;
+        line.serialize_entry("run", &self.run)?;
+        line.serialize_entry("agent", &self.agent)?;
+        line.serialize_entry("status", &self.status())?;
+        match &self.outcome {
+            Ok(answer) => line.serialize_entry("output", answer.output())?,
+            Err(failure) => line.serialize_entry("error", failure)?,
+        }
+        line.serialize_entry(
+            "untrusted",
+            self.outcome.as_ref().map_or(&[][..], |answer| answer.untrusted()),
+        )?;
+        if let Some(answer) = self.outcome.as_ref().ok().filter(|it| !it.quotes().is_empty()) {
+            line.serialize_entry("quotes", answer.quotes())?;
+        }
+        line.serialize_entry("caveats", &self.caveats)?;
+        line.serialize_entry("spend", &self.spend)?;
+        if !self.children.is_empty() {
+            line.serialize_entry("children", &self.children)?;
+        }
+        line.end()
+    }
+}

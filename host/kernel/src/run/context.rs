@@ -1,0 +1,98 @@
+//! What runs share beyond their own tree: one runtime's environment, and one job's context.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use futures_util::future::BoxFuture;
+use lazaret_core::{Error, Failure, Limits, Outcome, lock};
+use lazaret_engine::{Engine, Sha};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::{JobBudget, Observer, Run};
+use crate::by_name::ByName;
+use crate::policy::{Definition, JobSpec, OutputRules, Policy};
+use crate::report::RunId;
+
+/// What all the runs of one runtime share.
+pub struct Environment {
+    pub policy: Policy,
+    pub engine: Engine,
+    output_rules: ByName<OutputRules>,
+    /// The runs that can be given children.
+    parents: Mutex<HashMap<RunId, Weak<Run>>>,
+}
+
+/// What holds for every input of a job.
+pub(crate) struct JobContext {
+    pub(crate) environment: Arc<Environment>,
+    pub(crate) launcher: Arc<dyn Launcher>,
+    pub(crate) observer: Option<Arc<dyn Observer>>,
+    pub(crate) spec: JobSpec,
+    /// Of the job's JSON input.
+    pub(crate) input_sha256: Sha,
+    pub(crate) budget: Arc<JobBudget>,
+    pub(crate) signals: Arc<BatchSignals>,
+    /// Whether its root may change anything.
+    pub(crate) may_write: bool,
+    /// The operator's, less what the caller gave up.
+    pub(crate) limits: Limits,
+}
+
+/// Runs a child's code. It is a trait because that code can start children in turn.
+pub(crate) trait Launcher: Send + Sync {
+    /// `input` is awaited only once the child's agent has been admitted.
+    fn launch<'a>(
+        &'a self,
+        run: &'a Arc<Run>,
+        input: BoxFuture<'a, Result<String, Failure>>,
+    ) -> BoxFuture<'a, Outcome>;
+}
+
+/// What a job's runs tell the batch that they are in.
+#[derive(Debug, Default)]
+pub struct BatchSignals {
+    /// The outage or the fault of storage that would fail every further input too.
+    pub cause: OnceLock<String>,
+    pub stopped: CancellationToken,
+    pub input_wanted: Notify,
+}
+
+impl Environment {
+    pub(crate) fn new(policy: Policy, engine: Engine) -> Self {
+        Self { policy, engine, output_rules: ByName::default(), parents: Mutex::default() }
+    }
+
+    /// For an agent of the config, or a built-in. Its fields are classed once, however often it runs.
+    pub fn output_rules(&self, definition: &Definition) -> Result<Arc<OutputRules>, Error> {
+        let (known, name) = (&self.output_rules, &definition.name);
+        let new =
+            || Ok(known.insert(name, OutputRules::new(definition, None, self.policy.closed)?));
+        known.get(name).map_or_else(new, Ok)
+    }
+
+    pub(crate) fn parent(&self, run: RunId) -> Option<Arc<Run>> {
+        lock(&self.parents).get(&run).and_then(Weak::upgrade)
+    }
+
+    pub(crate) fn remember(&self, run: &Arc<Run>) {
+        if run.grant.delegates() {
+            lock(&self.parents).insert(run.id, Arc::downgrade(run));
+        }
+    }
+
+    pub(crate) fn forget(&self, run: RunId) {
+        lock(&self.parents).remove(&run);
+    }
+}
+
+impl BatchSignals {
+    pub(crate) fn stop(&self, cause: &str) {
+        self.cause.get_or_init(|| cause.to_owned());
+        self.stopped.cancel();
+    }
+
+    pub(crate) fn ask_for_an_input(&self) {
+        self.input_wanted.notify_one();
+    }
+}

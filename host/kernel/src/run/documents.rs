@@ -1,0 +1,93 @@
+//! A document as a tree holds it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use lazaret_core::manifest::Content;
+use lazaret_core::{Caveat, Failure, Marking, Provenance, Taint};
+use serde_json::{Value, json};
+
+use super::Run;
+use crate::policy::Document;
+
+/// A document that is read once and then shared by every run that may see it.
+pub(crate) struct SharedDocument {
+    /// Its bytes are kept only if some agent of the tree takes bytes.
+    pub(crate) file: Document,
+    /// The reader's JSON. It is empty if nothing in the tree needs it.
+    pub(crate) text: Result<Vec<u8>, Failure>,
+    pub(crate) provenance: Provenance,
+    /// Whether any run has been handed its text or its bytes.
+    pub(crate) was_read: AtomicBool,
+    sender: OnceLock<Option<String>>,
+}
+
+impl SharedDocument {
+    /// The input's document at `index`.
+    pub(crate) fn new(index: usize, file: Document, text: Result<Vec<u8>, Failure>) -> Self {
+        let taint = (!file.is_trusted).then(|| Taint::Document(index, file.name.clone()));
+        let provenance = Provenance::new(taint, Some(file.marking.clone()));
+        Self { file, text, provenance, was_read: false.into(), sender: OnceLock::new() }
+    }
+
+    /// A tool's result, in the form that the reader gives a JSON file.
+    pub(crate) fn fetched(
+        tool: &str,
+        result: &str,
+        marking: Marking,
+        provenance: &Provenance,
+    ) -> Self {
+        let text = json!({"kind": "json", "text": result, "warnings": [], "attachments": []});
+        let mut labelled = Provenance::new(None, Some(marking.clone()));
+        labelled.absorb(provenance);
+        let file = Document { marking, ..Document::new(&format!("{tool}.json"), result) };
+        Self {
+            file,
+            text: Ok(text.to_string().into_bytes()),
+            provenance: labelled,
+            was_read: false.into(),
+            sender: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn mark_read(&self) {
+        self.was_read.store(true, Ordering::Relaxed);
+    }
+
+    /// The reader's JSON, if there is any.
+    pub(crate) fn json(&self) -> Option<&str> {
+        str::from_utf8(self.text.as_ref().ok()?).ok().filter(|json| !json.is_empty())
+    }
+
+    /// The same, parsed, or else null.
+    pub(crate) fn value(&self) -> Value {
+        self.json().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
+    /// The address that a mail says it is from.
+    pub(crate) fn sender(&self) -> Option<&str> {
+        let find = || Some(self.value()["from"]["address"].as_str()?.to_owned());
+        self.sender.get_or_init(find).as_deref()
+    }
+}
+
+impl Run {
+    /// For a run that starts. A sealed one is handed only handles.
+    pub(crate) fn mark_documents_read(&self) {
+        if self.grant.definition.content() != Content::Sealed {
+            self.state().documents.iter().for_each(|held| held.mark_read());
+        }
+    }
+
+    /// For a root that has answered, if no run in its tree read one of the input's documents.
+    pub(crate) fn unread_documents(&self) -> Option<Caveat> {
+        let (state, all) = (self.state(), self.documents_given);
+        let given = state.documents.iter().take(all);
+        let message = match given.filter(|held| !held.was_read.load(Ordering::Relaxed)).count() {
+            0 => return None,
+            _ if all == 1 => "it answered, and no agent had read the document".to_owned(),
+            unread => format!("it answered, and no agent had read {unread} of the {all} documents"),
+        };
+        Some(Caveat::new("documents_unread", message))
+    }
+}

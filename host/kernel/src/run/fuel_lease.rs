@@ -1,0 +1,85 @@
+//! The fuel that a sandbox holds while its guest computes.
+//!
+//! It goes back to the account whenever the guest waits in the host, so that children are funded
+//! from what is really left, and no money is tied up meanwhile.
+
+use std::sync::Arc;
+
+use lazaret_core::ledger::{Call, Drawn};
+use lazaret_core::{Cost, Failure, Usd, lock};
+
+use super::funds::MoneyReservation;
+use super::{Run, Tree};
+
+const PRICED_UNITS: u128 = 1_000_000_000;
+
+/// Dropping it without [`put_back`](Self::put_back) counts all of it as burnt.
+pub(crate) struct FuelLease {
+    tree: Arc<Tree>,
+    drawn: Option<Drawn>,
+    /// Where fuel has a price.
+    paid: Option<(MoneyReservation, Usd)>,
+    unburnt: u64,
+    /// Whether it was the money, and not the fuel, that set its size.
+    pub(crate) is_all_that_money_buys: bool,
+}
+
+impl FuelLease {
+    pub(crate) async fn fill(run: &Run) -> Result<Self, Failure> {
+        let (account, tree) = (&run.account, run.tree().clone());
+        let left = lock(&tree.ledger).fuel_left(account.id);
+        // A program can start a child at any moment, and fuel cannot be taken from a running guest.
+        let wanted = if run.grant.delegates() { left / 2 } else { left };
+        let paid = match tree.policy().fuel_price.filter(|price| price.0 > 0) {
+            None => None,
+            Some(price) => {
+                let most =
+                    |unspent: Option<u64>| cost(wanted, price).min(unspent.unwrap_or(u64::MAX));
+                Some((Box::pin(account.reserve_within(Call::Computation, most)).await?, price))
+            }
+        };
+        let affordable =
+            paid.as_ref().map_or(u64::MAX, |(hold, price)| buys(hold.worst_case(), *price));
+        let drawn = Some(lock(&tree.ledger).draw(account.id, wanted.min(affordable)));
+        Ok(Self { tree, drawn, paid, unburnt: 0, is_all_that_money_buys: affordable < wanted })
+    }
+
+    /// Counts fuel that a run had burnt before its tree was resumed.
+    pub(crate) async fn burn(run: &Run, mut fuel: u64) {
+        while fuel > 0
+            && let Ok(fuel_lease) = Self::fill(run).await
+            && fuel_lease.fuel() > 0
+        {
+            let (held, burnt) = (fuel_lease.fuel(), fuel.min(fuel_lease.fuel()));
+            fuel -= burnt;
+            fuel_lease.put_back(held - burnt);
+        }
+    }
+
+    pub(crate) fn fuel(&self) -> u64 {
+        self.drawn.as_ref().map_or(0, Drawn::fuel)
+    }
+
+    pub(crate) fn put_back(mut self, unburnt: u64) {
+        self.unburnt = unburnt;
+    }
+}
+
+impl Drop for FuelLease {
+    fn drop(&mut self) {
+        if let Some((hold, price)) = self.paid.take() {
+            hold.settle(Cost::Known(cost(self.fuel().saturating_sub(self.unburnt), price)));
+        }
+        if let Some(drawn) = self.drawn.take() {
+            lock(&self.tree.ledger).put_back(drawn, self.unburnt);
+        }
+    }
+}
+
+fn cost(fuel: u64, price: Usd) -> u64 {
+    (u128::from(fuel) * u128::from(price.0)).div_ceil(PRICED_UNITS).try_into().unwrap_or(u64::MAX)
+}
+
+fn buys(money: u64, price: Usd) -> u64 {
+    (u128::from(money) * PRICED_UNITS / u128::from(price.0)).try_into().unwrap_or(u64::MAX)
+}

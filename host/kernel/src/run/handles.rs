@@ -1,0 +1,272 @@
+//! The handles that one run holds, and what each stands for.
+//!
+//! A handle means something only to the run that the host gave it to. So one that is made up, or
+//! copied from another run or another tree, opens nothing.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+use std::sync::Arc;
+
+use lazaret_core::schema::REST;
+use lazaret_core::{Failure, Provenance, Rejection, Size, json};
+use lazaret_engine::Sha;
+use serde_json::Value;
+
+use super::SharedDocument;
+use crate::report::host_failed;
+
+pub const HANDLE_PREFIX: &str = "$sealed:";
+const HANDLE_LENGTH: usize = HANDLE_PREFIX.len() + 2 * size_of::<Token>();
+
+#[derive(Default)]
+pub(crate) struct HandleTable {
+    pieces: BTreeMap<Token, SealedValue>,
+    /// Random tokens, which the system is asked for many at a time.
+    spare: Vec<Token>,
+    deriver: Option<Box<TokenDeriver>>,
+}
+
+type Token = [u8; 16];
+
+/// Makes a recorded run's handles, which must be the same when it is resumed. They go by the text, and
+/// not by their order, since children need not end in the same order again.
+struct TokenDeriver {
+    secret: Sha,
+    /// How often each text has been sealed, so that equal handles never give away equal text.
+    counts: HashMap<Sha, u64>,
+}
+
+#[derive(Clone)]
+pub(crate) enum SealedValue {
+    /// A field's JSON.
+    Text(Arc<String>, Arc<Provenance>),
+    Document(Arc<SharedDocument>),
+}
+
+/// Puts text in the place of handles, on its way out of a run.
+pub(crate) struct HandleOpener<'a> {
+    handles: &'a HandleTable,
+    limit: Size,
+    bytes: usize,
+    opened: OpenedHandles,
+}
+
+/// The handles that were in a value.
+#[derive(Default)]
+pub(crate) struct OpenedHandles {
+    pub(crate) handles: HandleTable,
+    pub(crate) provenance: Provenance,
+}
+
+impl SealedValue {
+    pub(super) fn provenance(&self) -> &Provenance {
+        match self {
+            Self::Text(_, provenance) => provenance,
+            Self::Document(held) => &held.provenance,
+        }
+    }
+
+    pub(super) fn mark_read(&self) {
+        if let Self::Document(held) = self {
+            held.mark_read();
+        }
+    }
+
+    pub(super) fn json(&self) -> Result<&str, Rejection> {
+        match self {
+            Self::Text(json, _) => Ok(json),
+            Self::Document(held) => held.json().ok_or_else(|| {
+                Rejection::plain("it has the handle of a document that could not be read as text")
+            }),
+        }
+    }
+}
+
+impl TokenDeriver {
+    fn token(&mut self, piece: &SealedValue) -> Token {
+        let text =
+            Sha::of(&[if let SealedValue::Text(json, _) = piece { json.as_bytes() } else { &[] }]);
+        let count = self.counts.entry(text).or_default();
+        *count += 1;
+        let digest = Sha::of(&[&self.secret.0, &text.0, &count.to_le_bytes()]);
+        digest.0.first_chunk().copied().unwrap_or_default()
+    }
+}
+
+impl HandleTable {
+    pub(crate) fn derive_from(&mut self, secret: Sha) {
+        self.deriver = Some(Box::new(TokenDeriver { secret, counts: HashMap::new() }));
+    }
+
+    pub(crate) fn put(&mut self, piece: SealedValue) -> Result<String, Failure> {
+        let token = match &mut self.deriver {
+            Some(deriver) => deriver.token(&piece),
+            None => self.random_token().ok_or_else(host_failed)?,
+        };
+        self.pieces.insert(token, piece);
+        let mut handle = String::with_capacity(HANDLE_LENGTH);
+        _ = write!(handle, "{HANDLE_PREFIX}{:032x}", u128::from_le_bytes(token));
+        Ok(handle)
+    }
+
+    fn random_token(&mut self) -> Option<Token> {
+        if self.spare.is_empty() {
+            let mut fresh = vec![Token::default(); self.pieces.len().clamp(1, 64)];
+            getrandom::fill(fresh.as_flattened_mut()).ok()?;
+            self.spare = fresh;
+        }
+        self.spare.pop()
+    }
+
+    pub(crate) fn get(&self, handle: &str) -> Result<&SealedValue, Rejection> {
+        self.find(handle).map(|(_, piece)| piece)
+    }
+
+    fn find(&self, handle: &str) -> Result<(&Token, &SealedValue), Rejection> {
+        let is_as_given = |digits: &&str| {
+            handle.len() == HANDLE_LENGTH
+                && digits.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        let digits = handle.strip_prefix(HANDLE_PREFIX).filter(is_as_given);
+        let token = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok());
+        (token.and_then(|token| self.pieces.get_key_value(&token.to_le_bytes())))
+            .ok_or_else(|| Rejection::plain("it has a handle that this run was not given"))
+    }
+
+    /// For handles whose text a run is handed in their place.
+    pub(crate) fn mark_read(&self) {
+        self.pieces.values().for_each(SealedValue::mark_read);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// Whether one of its handles stands anywhere in `text`.
+    pub(crate) fn is_named_in(&self, text: &str) -> bool {
+        let mut candidates = text
+            .match_indices(HANDLE_PREFIX)
+            .filter_map(|(at, _)| text.get(at..at + HANDLE_LENGTH));
+        !self.is_empty() && candidates.any(|handle| self.find(handle).is_ok())
+    }
+
+    /// The handles of one value may stand for `limit` between them.
+    pub(crate) fn opening(&self, limit: Size) -> HandleOpener<'_> {
+        HandleOpener { handles: self, limit, bytes: 0, opened: OpenedHandles::default() }
+    }
+}
+
+impl HandleOpener<'_> {
+    /// Says whether there was a handle. What one stood for is not searched for more.
+    pub(crate) fn open(&mut self, value: &mut Value) -> Result<bool, Rejection> {
+        let before = self.bytes;
+        match value {
+            Value::String(handle) if handle.starts_with(HANDLE_PREFIX) => {
+                *value = self.text_of(handle)?
+            }
+            Value::String(text) if self.handles.is_named_in(text) => {
+                return Err(Rejection::plain(
+                    "a handle must be a whole value, with no text around it",
+                ));
+            }
+            Value::Array(items) => {
+                items.iter_mut().try_for_each(|item| self.open(item).map(drop))?
+            }
+            Value::Object(members) => {
+                let mut has_rest = false;
+                for (key, member) in members.iter_mut() {
+                    let is_rest = key == REST && member.is_string();
+                    has_rest |= self.open(member)? && is_rest && member.is_object();
+                }
+                if has_rest && let Some(Value::Object(rest)) = members.remove(REST) {
+                    rest.into_iter()
+                        .for_each(|(key, member)| _ = members.entry(key).or_insert(member));
+                }
+            }
+            _ => {}
+        }
+        Ok(self.bytes > before)
+    }
+
+    /// Gives the opened value's length, having held it to the limits of any other JSON.
+    pub(crate) fn finish(
+        self,
+        value: &Value,
+        length: usize,
+    ) -> Result<(usize, OpenedHandles), Rejection> {
+        if self.opened.handles.is_empty() {
+            return Ok((length, self.opened));
+        }
+        let text = value.to_string();
+        match json::parse(&text) {
+            _ if text.len() > self.limit.bytes() => Err(self.too_large()),
+            Err(_) => Err(Rejection::plain("with its handles opened it is nested too deeply")),
+            Ok(_) => Ok((text.len(), self.opened)),
+        }
+    }
+
+    fn text_of(&mut self, handle: &str) -> Result<Value, Rejection> {
+        let (token, piece) = self.handles.find(handle)?;
+        let json = piece.json()?;
+        self.bytes += json.len();
+        if self.bytes > self.limit.bytes() {
+            return Err(self.too_large());
+        }
+        self.opened.provenance.absorb(piece.provenance());
+        self.opened.handles.pieces.insert(*token, piece.clone());
+        json::parse(json)
+            .map_err(|_| Rejection::plain("it has a handle whose text is nested too deeply"))
+    }
+
+    fn too_large(&self) -> Rejection {
+        Rejection::plain(format!(
+            "with its handles opened it passes the `output_size` of {}",
+            self.limit
+        ))
+    }
+}
+
+impl OpenedHandles {
+    /// A validator's detail can quote the keys of sealed text, and its rule cannot.
+    pub(crate) fn without_sealed_text(&self, rejection: Rejection) -> Rejection {
+        match rejection {
+            Rejection::Unfit { rule, .. } if !self.handles.is_empty() => Rejection::plain(rule),
+            other => other,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lazaret_engine::{Engine, EngineSettings};
+
+    use super::*;
+    use crate::launch::{Kernel, LoadedInput, Needs};
+    use crate::policy::{AgentBody, Definition, JobSpec, Policy};
+    use crate::report::RunId;
+    use crate::run::{RunTicket, TreeStart};
+
+    #[tokio::test]
+    async fn sealed_text_is_freed_with_its_tree_though_a_handle_on_the_run_is_kept() {
+        let kernel =
+            Kernel::new(Policy::default(), Engine::new(EngineSettings::default(), None).unwrap());
+        let spec = JobSpec::new(Arc::new(Definition::new("lead", AgentBody::Supervisor)));
+        let connect = |_, _| async { Ok(Needs::default()) };
+        let job = kernel.admit_job((spec, "{}".to_owned()), None, None, connect).await.unwrap();
+        let ticket = Arc::new(RunTicket::new(RunId::fresh(), None));
+        let (store, source, content_sha256, has_failed_alone, digests, caveats) =
+            Default::default();
+        let start = TreeStart { ticket, store, source, content_sha256, has_failed_alone };
+        let input = LoadedInput { start, documents: Ok(Vec::new()), digests, caveats };
+
+        let (text, mut kept) = (Arc::new("1".to_owned()), None);
+        let report = job.led_by(input, async |run| {
+            lazaret_core::lock(&run.0.handles)
+                .put(SealedValue::Text(text.clone(), Arc::default()))?;
+            kept = Some(run);
+            Ok(Arc::strong_count(&text).into())
+        });
+        assert_eq!(report.await.outcome.unwrap().output(), 2);
+        assert_eq!((kept.is_some(), Arc::strong_count(&text)), (true, 1));
+    }
+}

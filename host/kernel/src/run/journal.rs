@@ -1,0 +1,132 @@
+//! One running tree's way into the journal.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use lazaret_core::{Caveat, Code, Error, Failure};
+
+use super::recording::Recording;
+use super::{Run, Tree};
+use crate::report::{CallId, RecoverableError, RunId};
+use crate::store::{Commit, Event, History, Page, RowStore};
+
+pub(crate) struct TreeJournal {
+    tree: RunId,
+    pub(super) store: Box<dyn RowStore>,
+    pub(crate) writes_in_doubt: Mutex<BTreeSet<CallId>>,
+    pub(crate) recording: Option<Box<Recording>>,
+}
+
+/// What a page must outlive before its tree goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Durability {
+    /// A kill, if the tree is recorded or the audit is required. Any other tree does not wait.
+    Kill,
+    PowerCut,
+}
+
+impl TreeJournal {
+    pub(super) fn new(tree: RunId, store: Box<dyn RowStore>) -> Self {
+        let recording = store.history().map(|history| Box::new(Recording::new(history)));
+        Self { tree, store, writes_in_doubt: Mutex::default(), recording }
+    }
+
+    pub(crate) fn page(&self) -> Page {
+        Page::new(Some(self.tree), self.recording.is_some())
+    }
+
+    /// It is written soon, and after all that was added before.
+    pub(crate) fn add(&self, page: Page) {
+        if !page.is_empty() {
+            self.store.add(page);
+        }
+    }
+
+    /// For a tree that has added its last page. A caller of the service sees this, so it names no file.
+    pub(super) async fn caveat(&self) -> Option<Caveat> {
+        self.store.first_attempt().await;
+        let message = match self.store.check() {
+            Err(_) => "the journal cannot be written, so the audit lacks all or part of this run",
+            Ok(()) if self.store.is_failing() => {
+                "the journal cannot be written, so this run is audited only if that passes while Lazaret still runs"
+            }
+            Ok(()) => return None,
+        };
+        Some(Caveat::new("not_audited", message))
+    }
+}
+
+impl Tree {
+    /// Adds a page and waits for it, with the clock stopped. If this fails, the page stays queued.
+    pub(crate) async fn store(&self, page: Page, durability: Durability) -> Result<(), Error> {
+        self.commit(page, durability, false).await
+    }
+
+    /// Like [`store`](Self::store), for the tree's first page. If this fails, nothing of the tree is
+    /// ever written, so that nobody can resume a run whose caller was told that it did not start.
+    pub(super) async fn store_start(
+        &self,
+        page: Page,
+        durability: Durability,
+    ) -> Result<(), Error> {
+        self.commit(page, durability, true).await
+    }
+
+    async fn commit(
+        &self,
+        page: Page,
+        durability: Durability,
+        is_now_or_never: bool,
+    ) -> Result<(), Error> {
+        let Some(journal) = &self.journal else { return Ok(()) };
+        let needs_the_disk = durability == Durability::PowerCut;
+        if !needs_the_disk && journal.recording.is_none() && !self.policy().requires_audit {
+            journal.add(page);
+            return Ok(());
+        }
+        let commit = journal.store.commit(page, Commit { needs_the_disk, is_now_or_never });
+        self.clock.stopped_for(commit).await
+    }
+}
+
+impl Run {
+    pub(crate) fn audit<'a>(&self, event: impl FnOnce() -> Event<'a>) {
+        self.append(|page| page.audit(self.id, &event()));
+    }
+
+    /// For a call that was refused before it got a number.
+    pub(crate) fn audit_refusal(&self, target: Option<&str>, failure: &Failure) {
+        let (code, reason) = (&failure.code, &*failure.message);
+        self.audit(|| Event::CallFailed { call: None, target, code, reason });
+    }
+
+    /// Refuses a call that is outside the scope. The agent may go on, and the result says that it tried.
+    pub(crate) fn deny(&self, message: String) -> RecoverableError {
+        self.deny_with_remedy(message, "")
+    }
+
+    /// `remedy` follows the message for the operator, and the agent never sees it.
+    pub(crate) fn deny_with_remedy(&self, message: String, remedy: &str) -> RecoverableError {
+        self.audit(|| Event::Denied { reason: &message });
+        let in_full = format!("{message}{remedy}");
+        let caveat = format!("`{}` was denied a call: {in_full}", self.name());
+        self.tree().add_caveat(Caveat::new("call_denied", caveat));
+        RecoverableError { failure: Failure::new(Code::PermissionDenied, in_full), words: message }
+    }
+
+    /// Adds a page, if there is a journal.
+    pub(crate) fn append(&self, fill: impl FnOnce(Page) -> Page) {
+        if let Some(journal) = &self.tree().journal {
+            journal.add(fill(journal.page()));
+        }
+    }
+
+    pub(crate) fn recording(&self) -> Option<&Recording> {
+        self.tree().recording()
+    }
+
+    /// What an earlier process recorded of this tree. It is empty unless the tree was resumed.
+    pub(crate) fn history(&self) -> Option<&History> {
+        self.recording().map(|recording| &*recording.history)
+    }
+}

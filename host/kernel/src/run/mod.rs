@@ -1,0 +1,509 @@
+//! The state of a running agent, and of the tree of runs that one input gives.
+//!
+//! A [`Run`] is one agent's run. Its grant never changes, and only this module can change its taint
+//! or its handles. A [`Tree`] holds what the runs of one input share, such as the ledger and the clock.
+
+mod charge;
+mod checking;
+mod child_limits;
+mod clock;
+mod context;
+mod documents;
+mod ending;
+mod findings;
+mod fuel_lease;
+mod funds;
+mod handles;
+mod journal;
+mod lifecycle;
+mod observer;
+mod output;
+mod recording;
+mod sealing;
+mod ticket;
+mod tree;
+mod writes;
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use lazaret_core::family::{Family, Member};
+use lazaret_core::ledger::Ledger;
+use lazaret_core::manifest::Content;
+use lazaret_core::{Budget, Caveat, Code, Escaped, Failure, Outcome, Provenance, Setting, lock};
+use lazaret_engine::Sha;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::charge::{Charge, Payee, Receipt};
+pub(crate) use self::checking::{check_json, checked};
+pub(crate) use self::child_limits::{ChildLimits, ChildSlot, PoolReservation};
+pub use self::context::BatchSignals;
+pub(crate) use self::context::{Environment, JobContext, Launcher};
+pub(crate) use self::documents::SharedDocument;
+pub(crate) use self::findings::{EndedBranch, Findings, RaceResult};
+pub(crate) use self::fuel_lease::FuelLease;
+pub(crate) use self::funds::{Account, JobBudget};
+pub use self::handles::HANDLE_PREFIX;
+use self::handles::HandleTable;
+pub(crate) use self::handles::OpenedHandles;
+pub(crate) use self::journal::Durability;
+pub use self::observer::{Checkpoint, Decision, Observer, TreeView};
+pub(crate) use self::output::{check_output, too_much};
+use self::recording::Recording;
+pub use self::ticket::{Progress, RunTicket};
+pub use self::tree::TreeStart;
+pub(crate) use self::tree::{Allowance, Tree};
+pub(crate) use self::writes::SOME_FOLDER;
+use crate::policy::{Grant, LogLine, Policy};
+use crate::report::{CallId, Denial, RunId, Step, Verdict, Way, host_failed};
+
+pub(crate) struct Run {
+    pub(crate) id: RunId,
+    pub(crate) grant: Arc<Grant>,
+    pub(crate) account: Account,
+    /// On the tree's clock.
+    pub(crate) until: Duration,
+    pub(crate) started: SystemTime,
+    /// `None` for a root.
+    pub(crate) origin: Option<Box<Origin>>,
+    handles: Mutex<HandleTable>,
+    /// How many documents it started with. Any later one is a tool's result.
+    pub(crate) documents_given: usize,
+    /// A child of the parent's token, so that stopping flows down and never sideways.
+    token: CancellationToken,
+    state: Mutex<LiveState>,
+    changed: Notify,
+}
+
+/// How a child came about.
+pub(crate) struct Origin {
+    pub(crate) parent: Weak<Run>,
+    pub(crate) parent_id: RunId,
+    pub(crate) member: Member,
+    pub(crate) depth: u32,
+    pub(crate) way: Way,
+    /// What messages call it. No guest wrote this.
+    pub(crate) name: String,
+    pub(crate) tool_call: Option<String>,
+    pub(crate) assumptions_sha256: Option<String>,
+    pub(crate) withheld: usize,
+    /// Whether a resume starts it again, which is so unless the embedding program had a hand in it.
+    pub(crate) is_repeatable: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct LiveState {
+    pub(crate) documents: Vec<Arc<SharedDocument>>,
+    /// Of all that it has read.
+    provenance: Provenance,
+    /// Of the text that it put in its output unread.
+    passed_on: Provenance,
+    /// What a supervisor's output is made of, unless a schema says what that is.
+    pub(crate) findings: Option<Arc<Findings>>,
+    pub(crate) children: Vec<Arc<Run>>,
+    pub(crate) transcript: Vec<Step>,
+    pub(crate) denials: Vec<Denial>,
+    /// These count from its start, and are what the journal knows each such thing by.
+    pub(crate) denials_queued: u64,
+    pub(crate) exchanges: u64,
+    calls: u64,
+    pub(crate) children_in_turn: u64,
+    lines: u64,
+    pub(crate) verdict: Option<Verdict>,
+    /// Whether its parent has been told how it ended, or has no need to be.
+    pub(crate) is_accounted_for: bool,
+    pub(crate) outcome: Option<Outcome>,
+    is_closed: bool,
+    stopped_by: Option<Failure>,
+    unconfirmed_write: Option<Failure>,
+    work_count: usize,
+    required_work_count: usize,
+}
+
+/// What a run holds when it starts.
+#[derive(Default)]
+pub(crate) struct RunStart {
+    pub(crate) documents: Vec<Arc<SharedDocument>>,
+    pub(crate) handles: HandleTable,
+    /// Of its input, and of whoever wrote that.
+    pub(crate) provenance: Provenance,
+}
+
+/// A child or a call that is under way. Its run does not end before this is dropped.
+pub(crate) struct WorkGuard {
+    run: Arc<Run>,
+    is_required: bool,
+}
+
+impl Run {
+    /// A run with no parent: the input's agent, or one of its readers.
+    pub(crate) fn root(
+        tree: &Arc<Tree>,
+        grant: &Arc<Grant>,
+        share: Allowance,
+        documents: Vec<Arc<SharedDocument>>,
+    ) -> Result<Arc<Self>, Failure> {
+        let limits = &grant.limits;
+        let budget = Budget { fuel: share.fuel(tree).min(limits.fuel.0), ..limits.into() };
+        let account = Account::open(tree, Ledger::ROOT, budget)?;
+        let (until, start) =
+            (share.until.min(limits.timeout.0), RunStart { documents, ..RunStart::default() });
+        Ok(Arc::new(Self::new(tree.id, grant.clone(), account, until, start)))
+    }
+
+    /// Its deadline is cut to this run's.
+    pub(crate) fn child(
+        &self,
+        (id, origin): (RunId, Origin),
+        grant: Grant,
+        account: Account,
+        until: Duration,
+        start: RunStart,
+    ) -> Arc<Self> {
+        let mut child = Self::new(id, Arc::new(grant), account, until.min(self.until), start);
+        child.origin = Some(Box::new(origin));
+        // A child that had ended is only catching up, and must come to the same end.
+        if child.recalled_end().is_none() {
+            child.token = self.token.child_token();
+        }
+        child.restore_from_history();
+        Arc::new(child)
+    }
+
+    /// Gives a resumed run its spend, and the denials that it had been sent.
+    pub(crate) fn restore_from_history(&self) {
+        if self.origin.is_none() {
+            lock(&self.tree().ledger).carry(self.account.id, self.tree().ticket.carried);
+        }
+        if let Some(history) = self.history() {
+            lock(&self.tree().ledger).carry(self.account.id, history.rows.spend(self.id));
+            let mut state = self.state();
+            state.denials = history.rows.denials_for(self.id);
+            state.denials_queued = state.denials.len() as u64;
+        }
+    }
+
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.origin.as_ref().is_none_or(|origin| origin.is_repeatable)
+    }
+
+    fn new(
+        id: RunId,
+        grant: Arc<Grant>,
+        account: Account,
+        until: Duration,
+        start: RunStart,
+    ) -> Self {
+        let RunStart { documents, mut handles, mut provenance } = start;
+        if let Some(recording) = account.tree.recording() {
+            handles.derive_from(Sha::of(&[&recording.history.seed.0, &id.bytes()]));
+        }
+        if grant.definition.content() != Content::Sealed {
+            documents.iter().for_each(|held| provenance.absorb(&held.provenance));
+        }
+        provenance.absorb(&grant.provenance);
+        Self {
+            id,
+            grant,
+            account,
+            until,
+            started: SystemTime::now(),
+            origin: None,
+            handles: Mutex::new(handles),
+            documents_given: documents.len(),
+            token: CancellationToken::new(),
+            state: Mutex::new(LiveState { documents, provenance, ..LiveState::default() }),
+            changed: Notify::new(),
+        }
+    }
+
+    pub(crate) fn tree(&self) -> &Arc<Tree> {
+        &self.account.tree
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        self.tree().policy()
+    }
+
+    /// Returns the next call id. Refused calls use one too, so ids repeat on resume.
+    pub(crate) fn next_call(&self) -> CallId {
+        let mut state = self.state();
+        state.calls += 1;
+        CallId { run: self.id, number: state.calls }
+    }
+
+    /// Never take a parent's while holding its child's.
+    pub(crate) fn state(&self) -> MutexGuard<'_, LiveState> {
+        lock(&self.state)
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.origin.as_ref().map_or(self.grant.name(), |origin| &origin.name)
+    }
+
+    pub(crate) fn way(&self) -> Way {
+        self.origin.as_ref().map_or(Way::Root, |origin| origin.way)
+    }
+
+    /// The soonest that its time can be up.
+    pub(crate) fn deadline(&self) -> Instant {
+        self.tree().clock.instant(self.until)
+    }
+
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.tree().clock.now() >= self.until
+    }
+
+    pub(crate) fn depth(&self) -> u32 {
+        self.origin.as_ref().map_or(0, |origin| origin.depth)
+    }
+
+    pub(crate) fn member(&self) -> Member {
+        self.origin.as_ref().map_or(Family::ROOT, |origin| origin.member)
+    }
+
+    /// This run, and then its ancestors.
+    pub(crate) fn lineage(self: &Arc<Self>) -> impl Iterator<Item = Arc<Self>> {
+        std::iter::successors(Some(self.clone()), |run| run.origin.as_ref()?.parent.upgrade())
+    }
+
+    /// Adds to its transcript, if the operator keeps them or the tree is recorded.
+    pub(crate) fn note(&self, step: impl FnOnce() -> Step) {
+        let is_kept = self.policy().keeps_transcripts;
+        if !is_kept && self.recording().is_none() {
+            return;
+        }
+        let (step, mut state) = (step(), self.state());
+        for line in self.recording().into_iter().flat_map(|_| step.lines()) {
+            self.append(|page| page.put_row(self.id, state.lines, || line));
+            state.lines += 1;
+        }
+        state.transcript.extend(is_kept.then_some(step));
+    }
+
+    /// Shows the operator, and nobody else, what an agent or a tool has to say.
+    pub(crate) fn log(&self, agent: &str, text: &str) {
+        if let Some(sink) = &self.policy().log_sink {
+            sink(&LogLine { run: self.id, agent, text: &Escaped(text).to_string() });
+        }
+    }
+
+    /// Ends this run with `cause`, and cancels its descendants. The first cause stands.
+    pub(crate) fn stop(&self, cause: Failure) {
+        if !self.token.is_cancelled() {
+            self.state().stopped_by.get_or_insert(cause);
+            self.token.cancel();
+        }
+    }
+
+    pub(crate) fn cancel(&self) {
+        if self.recalled_end().is_none() {
+            self.stop(Failure::new(Code::Cancelled, "it was cancelled"));
+        }
+    }
+
+    /// Stops this run, and settles how it and every ancestor will end.
+    pub(crate) fn mark_write_unconfirmed(self: &Arc<Self>, failure: &Failure) {
+        self.recording().into_iter().for_each(Recording::interrupt);
+        for run in self.lineage() {
+            run.state().unconfirmed_write.get_or_insert_with(|| failure.clone());
+        }
+        self.stop(failure.clone());
+    }
+
+    pub(crate) async fn stopped(&self) {
+        self.token.cancelled().await;
+    }
+
+    /// Why this run may do nothing more, if that is so.
+    pub(crate) fn check_running(&self) -> Result<(), Failure> {
+        self.check(&self.state())
+    }
+
+    /// The same, counting a deadline that has passed and not yet stopped it.
+    pub(crate) fn check_running_in_time(&self) -> Result<(), Failure> {
+        self.check_running()?;
+        if self.is_out_of_time() { Err(self.too_late()) } else { Ok(()) }
+    }
+
+    fn check(&self, state: &LiveState) -> Result<(), Failure> {
+        match state.unconfirmed_write.as_ref().or(state.stopped_by.as_ref()) {
+            Some(cause) => Err(cause.clone()),
+            None if self.token.is_cancelled() => {
+                let halt = self.recording().and_then(Recording::halt).cloned();
+                Err(halt.unwrap_or_else(|| Failure::new(Code::Cancelled, "its parent ended first")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Does `work`, unless the run is stopped or its time is up first. Then `work` is dropped.
+    pub(crate) async fn within<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let stopped = || self.check_running().err().unwrap_or_else(|| self.too_late());
+        if self.token.is_cancelled() {
+            return Err(stopped());
+        }
+        let work = pin!(work);
+        tokio::select! {
+            biased;
+            done = self.tree().clock.before(self.until, work) => done.ok_or_else(|| self.too_late()),
+            () = self.stopped() => Err(stopped()),
+        }
+    }
+
+    pub(crate) fn too_late(&self) -> Failure {
+        let limit = self.grant.limits.timeout;
+        let time = match self.way() {
+            Way::Root => limit.to_string(),
+            Way::Verifier => format!("its `verifier_timeout`, or its part of {limit}"),
+            _ => format!("its part of {limit}"),
+        };
+        let remedy = match limit == self.tree().job.limits.timeout {
+            true => &format!("raise it with {}", Setting::Timeout),
+            false => "that is the `timeout` in an agent's own `limits`",
+        };
+        Failure::new(Code::Deadline, format!("it did not finish within {time}; {remedy}"))
+    }
+
+    /// Whether it can take on a child or a call. The caller holds `state` until it has.
+    pub(crate) fn accepts_work(&self, state: &LiveState) -> Result<(), Failure> {
+        if state.is_closed {
+            return Err(Failure::new(Code::Conflict, format!("the run {} has finished", self.id)));
+        }
+        self.check(state)
+    }
+
+    /// An answer waits for a required duty. Any other is cancelled when the run ends.
+    pub(crate) fn begin_work(
+        self: &Arc<Self>,
+        state: &mut LiveState,
+        is_required: bool,
+    ) -> WorkGuard {
+        state.work_count += 1;
+        state.required_work_count += usize::from(is_required);
+        WorkGuard { run: self.clone(), is_required }
+    }
+
+    /// Does `work`, and ends the run with its outcome. A panic harms this run alone.
+    pub(crate) async fn run_to_end(
+        self: &Arc<Self>,
+        work: impl Future<Output = Outcome>,
+    ) -> Outcome {
+        let outcome = AssertUnwindSafe(work).catch_unwind().await;
+        let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
+        let outcome = outcome.map_err(|failure| match failure.code {
+            Code::HostFailed if failure.retryable => self.interrupt(failure),
+            _ => self.halt_if_behind(failure),
+        });
+        self.settle(outcome).await
+    }
+
+    /// Turns what the agent came to into the run's outcome, once nothing that it began is running.
+    async fn settle(&self, mut outcome: Outcome) -> Outcome {
+        if outcome.is_ok() {
+            let close = |state: &mut LiveState| {
+                state.is_closed = state.required_work_count == 0;
+                state.is_closed.then(|| self.check(state))
+            };
+            let waited = self.within(self.watch(close)).await;
+            outcome = waited.flatten().and(outcome);
+        }
+        self.state().is_closed = true;
+        self.token.cancel();
+        let unconfirmed = self
+            .watch(|state| (state.work_count == 0).then(|| state.unconfirmed_write.clone()))
+            .await;
+        self.account.close();
+        match (unconfirmed, outcome) {
+            (Some(failure), _) => Err(failure),
+            // A child that shares this run's deadline is not to blame for it.
+            (_, Err(failure)) if failure.code == Code::ChildFailed && self.is_out_of_time() => {
+                Err(self.too_late())
+            }
+            (_, outcome) => outcome.inspect(|_| self.report_overlooked_children()),
+        }
+    }
+
+    fn report_overlooked_children(&self) {
+        for child in &self.state().children {
+            let state = child.state();
+            if let Some(failure) = state.failure().filter(|_| !state.is_accounted_for) {
+                let (parent, child, code) = (self.name(), child.name(), &failure.code);
+                let message =
+                    format!("`{parent}` answered without `{child}`, which gave no answer ({code})");
+                self.tree().add_caveat(Caveat::new("child_unanswered", message));
+            }
+        }
+    }
+
+    /// Lets those who wait for it see how it ended. Only the first call counts.
+    pub(crate) fn publish(&self, outcome: Outcome) {
+        let mut state = self.state();
+        (state.is_closed, _) = (true, state.outcome.get_or_insert(outcome));
+        drop(state);
+        self.drop_handles();
+        self.changed.notify_waiters();
+        if self.grant.delegates() {
+            self.tree().job.environment.forget(self.id);
+        }
+    }
+
+    /// Its outcome if it has ended, which its parent then knows of.
+    pub(crate) fn poll(&self) -> Option<Outcome> {
+        self.state().take_outcome()
+    }
+
+    pub(crate) async fn join(&self) -> Outcome {
+        self.watch(LiveState::take_outcome).await
+    }
+
+    /// Like [`join`](Self::join), for a caller that leaves a failure to be reported by a caveat.
+    pub(crate) async fn ended(&self) -> Outcome {
+        self.watch(|state| state.outcome.clone()).await
+    }
+
+    async fn watch<T>(&self, mut look: impl FnMut(&mut LiveState) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(found) = look(&mut self.state()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+}
+
+impl LiveState {
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        self.outcome.as_ref()?.as_ref().err()
+    }
+
+    fn take_outcome(&mut self) -> Option<Outcome> {
+        self.is_accounted_for |= self.outcome.is_some();
+        self.outcome.clone()
+    }
+}
+
+impl WorkGuard {
+    /// Stops the run that it belongs to, if that run cannot do without it.
+    pub(crate) fn fail(&self, cause: impl FnOnce() -> Failure) {
+        if self.is_required {
+            self.run.stop(cause());
+        }
+    }
+}
+
+impl Drop for WorkGuard {
+    fn drop(&mut self) {
+        let mut state = self.run.state();
+        state.work_count -= 1;
+        state.required_work_count -= usize::from(self.is_required);
+        drop(state);
+        self.run.changed.notify_waiters();
+    }
+}

@@ -1,0 +1,56 @@
+//! The check on a run's output: its handles are opened, and the whole is held to its contract.
+
+use std::sync::Arc;
+
+use lazaret_core::{Answer, Code, Failure, Outcome, Provenance, Rejection, json, lock, schema};
+
+use super::{HANDLE_PREFIX, OpenedHandles, Run, checked};
+use crate::report::refused_output;
+
+impl Run {
+    /// Checks text as this run's output, and says where the text of its handles came from. This blocks.
+    pub(crate) fn judge(
+        &self,
+        text: &str,
+        out_of_time: &dyn Fn() -> bool,
+    ) -> Result<(Answer, Provenance), Rejection> {
+        // A reader holds no handle, and has to be able to pass on any text at all.
+        let holds_none = lock(&self.handles).is_empty();
+        let (output, length, opened) = match holds_none {
+            true => (json::parse(text)?, text.len(), OpenedHandles::default()),
+            false => self.open(text)?,
+        };
+        let documents = || {
+            let documents = self.state().documents.clone();
+            // A tool could echo the run's own words back as a document.
+            documents.iter().take(self.documents_given).map(|held| held.value()).collect()
+        };
+        let answer = self.grant.output.contract.accept(output, length, documents, out_of_time);
+        Ok((answer.map_err(|rejection| opened.without_sealed_text(rejection))?, opened.provenance))
+    }
+}
+
+pub(crate) async fn check_output(run: &Arc<Run>, output: String) -> Outcome {
+    if output.len() > run.grant.limits.output_size.bytes() {
+        return Err(too_much(run, "the output is larger"));
+    }
+    let (checked_run, contract) = (run.clone(), &run.grant.output.contract);
+    let is_quick = schema::is_quick(output.len(), contract.schemas())
+        && !contract.has_quotations()
+        && (lock(&run.handles).is_empty() || !output.contains(HANDLE_PREFIX));
+    let judged = checked(is_quick, run.deadline(), move |out_of_time| {
+        checked_run.judge(&output, out_of_time)
+    });
+    let (answer, passed_on) = judged.await?.map_err(refused_output)?;
+    run.pass_on(&passed_on);
+    Ok(answer)
+}
+
+pub(crate) fn too_much(run: &Run, subject: &str) -> Failure {
+    let key = if run.grant.definition.is_reader() { "input_size" } else { "output_size" };
+    let message = format!(
+        "{subject} than the limit of {}; raise `{key}` under [limits]",
+        run.grant.limits.output_size
+    );
+    Failure::new(Code::LimitExceeded, message)
+}

@@ -1,0 +1,157 @@
+//! What a recorded tree needs in order to stop at a point from which it can go on.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use lazaret_core::{Code, Failure};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
+
+use super::Run;
+use crate::policy::ChildKey;
+use crate::report::CallId;
+use crate::store::History;
+
+/// Time for the other calls of a turn to put their questions too.
+const GATHERING: Duration = Duration::from_millis(50);
+
+/// How long a new question waits for the calls that have been approved already.
+const FOR_THE_APPROVED: Duration = Duration::from_secs(5);
+
+pub(crate) struct Recording {
+    pub(crate) history: Arc<History>,
+    /// Each call that is under way holds it, so whoever has it alone finds the tree at rest.
+    calls: Arc<RwLock<()>>,
+    approved_calls: watch::Sender<BTreeSet<CallId>>,
+    halt: OnceLock<Failure>,
+    is_interrupted: AtomicBool,
+    /// Whether the journal has the tree's start, and so could offer it for a resume.
+    is_stored: AtomicBool,
+    charges: AtomicU64,
+    readers: AtomicU64,
+}
+
+impl Recording {
+    pub(super) fn new(history: Arc<History>) -> Self {
+        Self {
+            calls: Arc::default(),
+            approved_calls: watch::Sender::new(history.rows.approved_calls().collect()),
+            halt: OnceLock::new(),
+            is_interrupted: AtomicBool::new(false),
+            is_stored: AtomicBool::new(history.tree.is_some()),
+            charges: history.rows.charges.into(),
+            readers: 0.into(),
+            history,
+        }
+    }
+
+    pub(crate) fn was_resumed(&self) -> bool {
+        self.history.tree.is_some()
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        self.is_stored.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn set_stored(&self) {
+        self.is_stored.store(true, Ordering::SeqCst);
+    }
+
+    /// Why the whole tree was stopped, to be resumed later.
+    pub(crate) fn halt(&self) -> Option<&Failure> {
+        self.halt.get()
+    }
+
+    /// From now on a run may be stopped through no fault of its own.
+    pub(crate) fn interrupt(&self) {
+        self.is_interrupted.store(true, Ordering::SeqCst);
+    }
+
+    /// Whether a run that ends with this would end so again. If not, a resume goes on with it.
+    pub(crate) fn is_final(&self, failure: &Failure) -> bool {
+        let is_interrupted = self.is_interrupted.load(Ordering::SeqCst);
+        match failure.code {
+            Code::OutcomeUnknown | Code::Suspended => false,
+            Code::Cancelled | Code::ChildFailed => !is_interrupted,
+            _ if failure.retryable && is_interrupted => false,
+            _ => self.halt() != Some(failure),
+        }
+    }
+
+    pub(crate) fn next_reader(&self) -> u64 {
+        self.readers.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(super) fn next_charge(&self) -> u64 {
+        self.charges.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) async fn admit_call(&self) -> Result<OwnedRwLockReadGuard<()>, Failure> {
+        let under_way = self.calls.clone().read_owned().await;
+        self.halt().cloned().map_or(Ok(under_way), Err)
+    }
+
+    pub(crate) fn finish_approved_call(&self, call: CallId) {
+        self.approved_calls.send_if_modified(|approved_calls| approved_calls.remove(&call));
+    }
+}
+
+impl Run {
+    /// Stops the tree once no call is under way, so that none is paid for twice or left in doubt.
+    pub(crate) async fn suspend(self: &Arc<Self>, message: String) -> Failure {
+        let failure = Failure::new(Code::Suspended, message);
+        let Some(recording) = self.recording() else { return failure };
+        tokio::time::sleep(GATHERING).await;
+        let mut approved_calls = recording.approved_calls.subscribe();
+        _ = tokio::time::timeout(FOR_THE_APPROVED, async {
+            approved_calls.wait_for(BTreeSet::is_empty).await.is_ok()
+        })
+        .await;
+        // The tree's clock is stopped, so this is what ends the wait for a call that hangs.
+        let patience = self.policy().limits.timeout.0;
+        let _at_rest = tokio::time::timeout(patience, recording.calls.write()).await;
+        self.halt_tree(failure)
+    }
+
+    /// Stops a resumed tree that no longer does what it did, since it might repeat a write.
+    pub(crate) fn diverge(self: &Arc<Self>, how: &str) -> Failure {
+        self.cannot_go_on(Failure::new(Code::Conflict, format!("it {how}")))
+    }
+
+    /// A run that fails short of where it had got to does so because something was changed.
+    pub(crate) fn halt_if_behind(self: &Arc<Self>, failure: Failure) -> Failure {
+        let Some(history) = self.history().filter(|_| self.check_running().is_ok()) else {
+            return failure;
+        };
+        let state = self.state();
+        let had_got_further = history.rows.exchanges.contains_key(&(self.id, state.exchanges))
+            || history
+                .rows
+                .children
+                .contains_key(&(self.id, ChildKey::InTurn(state.children_in_turn)));
+        drop(state);
+        match self.recalled_end().map_or(had_got_further, |end| end.failure.is_none()) {
+            true => self.cannot_go_on(failure),
+            false => failure,
+        }
+    }
+
+    fn cannot_go_on(self: &Arc<Self>, Failure { code, message, .. }: Failure) -> Failure {
+        let message = format!(
+            "`{}` cannot go on: {message}; put its config, code and scope back, and resume it again",
+            self.name()
+        );
+        self.halt_tree(Failure::new(code, message))
+    }
+
+    /// Ends the whole tree for now. The first cause stands.
+    pub(crate) fn halt_tree(self: &Arc<Self>, mut cause: Failure) -> Failure {
+        if let Some(recording) = self.recording() {
+            recording.interrupt();
+            cause = recording.halt.get_or_init(|| cause).clone();
+        }
+        self.lineage().last().into_iter().for_each(|root| root.stop(cause.clone()));
+        cause
+    }
+}

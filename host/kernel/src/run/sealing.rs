@@ -1,0 +1,142 @@
+//! How text enters a run and leaves it.
+//!
+//! Untrusted text either taints the run that gets it, or is replaced by a handle. There is no third way.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use lazaret_core::schema::Classes;
+use lazaret_core::{Code, Failure, Provenance, Rejection, json, listed, lock};
+use lazaret_engine::Sha;
+use serde_json::Value;
+
+use super::handles::{HandleOpener, HandleTable, SealedValue};
+use super::{OpenedHandles, Run, SharedDocument};
+use crate::report::RecoverableError;
+use crate::store::Event;
+
+impl Run {
+    /// Records that the run has been handed this text as it is.
+    pub(crate) fn mark_read(&self, provenance: &Provenance) {
+        self.state().provenance.absorb(provenance);
+    }
+
+    /// Where all that it has read came from.
+    pub(crate) fn provenance(&self) -> Provenance {
+        self.state().provenance.clone()
+    }
+
+    /// Records that its output holds text from there, which the run itself has not read.
+    pub(crate) fn pass_on(&self, provenance: &Provenance) {
+        self.state().passed_on.absorb(provenance);
+    }
+
+    /// What a child inherits, and what a call is judged by.
+    pub(crate) fn taint(&self) -> Provenance {
+        self.state().provenance.taint_alone()
+    }
+
+    pub(crate) fn is_tainted(&self) -> bool {
+        self.state().provenance.taint().is_some()
+    }
+
+    /// Where the text in its output came from.
+    pub(crate) fn output_provenance(&self) -> Provenance {
+        let state = self.state();
+        let mut said = state.provenance.clone();
+        said.absorb(&state.passed_on);
+        said
+    }
+
+    /// What this run is handed of a child's output or a tool's result.
+    pub(crate) fn receive(
+        &self,
+        value: &Value,
+        classes: &Classes,
+        provenance: &Provenance,
+    ) -> Result<Value, Failure> {
+        let needs_sealing = provenance.taint().is_some() && !self.is_tainted();
+        if (!needs_sealing || self.grant.unseals_everything()) && classes.has_text(value) {
+            if needs_sealing {
+                self.audit(|| Event::Unsealed { sha256: Sha::of_json(value) });
+            }
+            self.mark_read(provenance);
+            return Ok(value.clone());
+        }
+        let (mut handles, mut shared) = (lock(&self.handles), None);
+        classes.seal(value, &mut |text| {
+            let provenance = shared.get_or_insert_with(|| Arc::new(provenance.clone())).clone();
+            let mut json = String::with_capacity(text.as_str().map_or(0, |text| text.len() + 16));
+            _ = write!(json, "{text}");
+            handles.put(SealedValue::Text(json.into(), provenance)).map(Value::String)
+        })
+    }
+
+    /// Parses JSON that this run wrote, and opens its handles. It also gives the value's length.
+    pub(crate) fn open(&self, text: &str) -> Result<(Value, usize, OpenedHandles), Rejection> {
+        self.open_with(text, |opener, value| opener.open(value).map(drop))
+    }
+
+    /// Like [`open`](Self::open), for a tool's arguments. Only those in `allowed` may hold a handle.
+    pub(crate) fn open_arguments(
+        &self,
+        text: &str,
+        allowed: &BTreeSet<String>,
+    ) -> Result<(Value, usize, OpenedHandles), Rejection> {
+        self.open_with(text, |opener, value| {
+            for (name, argument) in value.as_object_mut().into_iter().flatten() {
+                if opener.open(argument)? && !allowed.contains(name) {
+                    let allowed = listed(allowed.iter().map(String::as_str));
+                    let rule = format!("of its arguments, {allowed} can take a handle");
+                    return Err(Rejection::plain(rule));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn open_with(
+        &self,
+        text: &str,
+        open: impl FnOnce(&mut HandleOpener<'_>, &mut Value) -> Result<(), Rejection>,
+    ) -> Result<(Value, usize, OpenedHandles), Rejection> {
+        let (mut value, handles) = (json::parse(text)?, lock(&self.handles));
+        let mut opener = handles.opening(self.grant.limits.output_size);
+        open(&mut opener, &mut value)?;
+        opener.finish(&value, text.len()).map(|(length, opened)| (value, length, opened))
+    }
+
+    /// Gives the run a handle for a document, which it can pass on and cannot read.
+    pub(crate) fn seal_document(&self, document: &Arc<SharedDocument>) -> Result<String, Failure> {
+        lock(&self.handles).put(SealedValue::Document(document.clone()))
+    }
+
+    /// The document that one of its handles stands for.
+    pub(crate) fn sealed_document(&self, handle: &str) -> Option<Arc<SharedDocument>> {
+        match lock(&self.handles).get(handle).ok()? {
+            SealedValue::Document(document) => Some(document.clone()),
+            SealedValue::Text(..) => None,
+        }
+    }
+
+    /// Whether one of its handles stands anywhere in `text`.
+    pub(crate) fn has_handle_in(&self, text: &str) -> bool {
+        lock(&self.handles).is_named_in(text)
+    }
+
+    pub(crate) fn drop_handles(&self) {
+        *lock(&self.handles) = HandleTable::default();
+    }
+
+    /// The JSON that a handle stands for. Having it taints the run.
+    pub(crate) fn unseal(&self, handle: &str) -> Result<String, RecoverableError> {
+        let refused = |no: Rejection| no.into_failure(Code::InvalidInput, "the call to `unseal`");
+        let piece = lock(&self.handles).get(handle).map_err(refused)?.clone();
+        let json = piece.json().map_err(refused)?;
+        self.audit(|| Event::Unsealed { sha256: Sha::of(&[json.as_bytes()]) });
+        self.mark_read(piece.provenance());
+        piece.mark_read();
+        Ok(json.to_owned())
+    }
+}

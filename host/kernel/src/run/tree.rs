@@ -1,0 +1,189 @@
+//! What the runs for one input share: a ledger, a clock, their bounds and the caveats.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use lazaret_core::bound::Amount;
+use lazaret_core::ledger::Ledger;
+use lazaret_core::{Caveat, Code, Failure, Limits, Spend, lock};
+use lazaret_engine::Sha;
+
+use super::clock::Clock;
+use super::ending::StopCauses;
+use super::journal::TreeJournal;
+use super::recording::Recording;
+use super::writes::WriteAttempts;
+use super::{Checkpoint, ChildLimits, JobContext, RunTicket};
+use crate::policy::Policy;
+use crate::report::{RunId, unrecorded_write};
+use crate::store::{RowStore, StoredRows};
+
+/// Where a tree's input came from, who asked for it, and where its rows go.
+pub struct TreeStart {
+    pub ticket: Arc<RunTicket>,
+    /// It is `None` where the operator keeps no journal.
+    pub store: Option<Box<dyn RowStore>>,
+    pub source: String,
+    /// The digest of the input's content, where a batch or a breaker needs that.
+    pub content_sha256: Option<Sha>,
+    /// Whether the input has failed before while others succeeded.
+    pub has_failed_alone: bool,
+}
+
+pub(crate) struct Tree {
+    pub(crate) id: RunId,
+    pub(crate) source: String,
+    pub(crate) clock: Clock,
+    pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) job: Arc<JobContext>,
+    pub(crate) ticket: Arc<RunTicket>,
+    /// It is `None` where the operator keeps no journal.
+    pub(crate) journal: Option<TreeJournal>,
+    /// Only a tree whose root may delegate has one.
+    pub(crate) child_limits: OnceLock<ChildLimits>,
+    /// The bytes moved, by folder and by whether they were written. It is the tree's, so that more children do not mean more quota.
+    pub(crate) file_usage: Mutex<BTreeMap<(String, bool), u64>>,
+    /// By tool and argument, for those with a bound.
+    pub(crate) totals: Mutex<BTreeMap<(String, String), Amount>>,
+    /// The approvals that were not given. It is held during a question, so they come one at a time.
+    pub(crate) refusals: tokio::sync::Mutex<u32>,
+    /// The digest of its input's content, where a batch or a breaker needs that.
+    pub(crate) content_sha256: Option<Sha>,
+    /// Whether its input has failed before while others succeeded.
+    pub(crate) has_failed_alone: bool,
+    /// It is set just before the first write is sent.
+    first_write: tokio::sync::OnceCell<()>,
+    pub(super) write_attempts: Mutex<WriteAttempts>,
+    pub(super) ending: Mutex<StopCauses>,
+    pub(super) caveats: Mutex<Vec<Caveat>>,
+}
+
+/// How far into its input's fuel and time a run may go. What it leaves is there for the next.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Allowance {
+    fuel_to_leave: u64,
+    /// On the tree's clock.
+    pub(crate) until: Duration,
+}
+
+impl Tree {
+    pub(crate) fn new(job: &Arc<JobContext>, start: TreeStart) -> Arc<Self> {
+        let TreeStart { ticket, store, source, content_sha256, has_failed_alone } = start;
+        let history = store.as_ref().and_then(|store| store.history());
+        let id = history.as_ref().and_then(|history| history.tree).unwrap_or(ticket.id);
+        let mut tree = Self {
+            id,
+            journal: store.map(|store| TreeJournal::new(id, store)),
+            source,
+            content_sha256,
+            has_failed_alone,
+            write_attempts: Mutex::default(),
+            ending: Mutex::default(),
+            ledger: Mutex::new(Ledger::new((&job.limits).into())),
+            job: job.clone(),
+            ticket,
+            child_limits: OnceLock::new(),
+            file_usage: Mutex::default(),
+            first_write: Default::default(),
+            clock: Clock::start(),
+            totals: Mutex::default(),
+            refusals: Default::default(),
+            caveats: Mutex::default(),
+        };
+        history.iter().for_each(|history| tree.restore(&history.rows));
+        lock(&tree.ledger).carry(Ledger::ROOT, tree.ticket.carried);
+        let tree = Arc::new(tree);
+        _ = tree.ticket.tree.set(Arc::downgrade(&tree));
+        tree
+    }
+
+    /// What had been spent and written counts from the start, whether or not the tree comes to it again.
+    fn restore(&mut self, history: &StoredRows) {
+        lock(&self.ledger).carry(Ledger::ROOT, history.spend(self.id));
+        self.totals = history.totals().into();
+        for (folder, is_write, bytes) in history.file_usage() {
+            *lock(&self.file_usage).entry((folder.to_owned(), is_write)).or_default() += bytes;
+        }
+        self.refusals = history.refusals().into();
+        self.first_write = tokio::sync::OnceCell::new_with(history.has_written().then_some(()));
+        self.caveats = history.caveats.clone().into();
+        if history.has_unknown_cost {
+            self.note_unknown_cost();
+        }
+    }
+
+    pub(crate) fn recording(&self) -> Option<&Recording> {
+        self.journal.as_ref()?.recording.as_deref()
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.job.environment.policy
+    }
+
+    /// Adds a caveat, unless it is there already.
+    pub(crate) fn add_caveat(&self, caveat: Caveat) {
+        let mut caveats = lock(&self.caveats);
+        if !caveats.contains(&caveat) {
+            if let Some(journal) = &self.journal {
+                journal
+                    .add(journal.page().put_row(self.id, caveats.len() as u64, || caveat.clone()));
+            }
+            caveats.push(caveat);
+        }
+    }
+
+    pub(crate) fn spend(&self) -> Spend {
+        lock(&self.ledger).spend(Ledger::ROOT)
+    }
+
+    /// Passes just before a write is sent. The first write waits for the observers, and others for it.
+    pub(crate) async fn begin_write(&self) -> Result<(), Failure> {
+        let first = || async {
+            let remedy = match self.recording() {
+                Some(_) => format!("go on with `lazaret resume {}`", self.id),
+                None => "find out what took effect before running this again".to_owned(),
+            };
+            let message = format!("it was interrupted after it had begun a write; {remedy}");
+            let result = Failure::new(Code::OutcomeUnknown, message);
+            self.checkpoint(Checkpoint::BeforeWriting, result).await.map_err(unrecorded_write)
+        };
+        self.first_write.get_or_try_init(first).await.copied()
+    }
+
+    pub(crate) fn has_begun_writing(&self) -> bool {
+        self.first_write.initialized()
+    }
+}
+
+impl Allowance {
+    pub(crate) fn all(limits: &Limits) -> Self {
+        Self { fuel_to_leave: 0, until: limits.timeout.0 }
+    }
+
+    pub(crate) fn fuel(self, tree: &Tree) -> u64 {
+        lock(&tree.ledger).fuel_left(Ledger::ROOT).saturating_sub(self.fuel_to_leave)
+    }
+
+    /// One `parts`th of what this share now has left, to be kept for someone else.
+    pub(crate) fn portion(self, tree: &Tree, parts: u32) -> Portion {
+        let time = self.until.saturating_sub(tree.clock.now());
+        Portion { fuel: self.fuel(tree) / u64::from(parts), time: time / parts }
+    }
+
+    /// This share, less `count` portions.
+    pub(crate) fn leaving(self, portion: Portion, count: u32) -> Self {
+        Self {
+            fuel_to_leave: self
+                .fuel_to_leave
+                .saturating_add(portion.fuel.saturating_mul(count.into())),
+            until: self.until.saturating_sub(portion.time.saturating_mul(count)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Portion {
+    fuel: u64,
+    time: Duration,
+}

@@ -1,0 +1,65 @@
+//! Finds the writes that a tree tried and never made, whatever its agents say in their answers.
+
+use std::collections::BTreeMap;
+
+use lazaret_core::{Caveat, Code, lock};
+
+use super::Tree;
+use crate::report::CallError;
+
+/// Stands for a folder that the agent named wrongly. The name is its own text, so it is not repeated.
+pub(crate) const SOME_FOLDER: &str = "files";
+
+/// Attempts are numbered as they begin, so the order in which they end does not matter.
+#[derive(Default)]
+pub(super) struct WriteAttempts {
+    count: u64,
+    /// By target: its latest attempt that was not made, and its latest that was.
+    latest: BTreeMap<String, (u64, u64)>,
+}
+
+impl Tree {
+    pub(crate) fn begin_write_attempt(&self) -> u64 {
+        let mut attempts = lock(&self.write_attempts);
+        attempts.count += 1;
+        attempts.count
+    }
+
+    /// `stop` is why it gave no result, if it gave none.
+    pub(crate) fn end_write_attempt(&self, attempt: u64, target: &str, stop: Option<&CallError>) {
+        let was_made = match stop {
+            Some(CallError::Fatal(failure)) if failure.code == Code::OutcomeUnknown => return,
+            Some(stop) => stop.took_effect(),
+            None => true,
+        };
+        let mut attempts = lock(&self.write_attempts);
+        attempts.note(attempt, target, was_made);
+        if was_made && target.starts_with("files:") {
+            attempts.note(attempt, SOME_FOLDER, true);
+        }
+    }
+
+    /// For a write that was refused before it became a call.
+    pub(crate) fn note_refused_write(&self, target: &str) {
+        let attempt = self.begin_write_attempt();
+        lock(&self.write_attempts).note(attempt, target, false);
+    }
+}
+
+impl WriteAttempts {
+    fn note(&mut self, attempt: u64, target: &str, was_made: bool) {
+        let (unmade, made) = self.latest.entry(target.to_owned()).or_default();
+        let latest = if was_made { made } else { unmade };
+        *latest = attempt.max(*latest);
+    }
+
+    pub(super) fn caveats(&self) -> impl Iterator<Item = Caveat> {
+        self.latest.iter().filter(|(_, (unmade, made))| unmade > made).map(|(target, _)| {
+            let target =
+                if target == SOME_FOLDER { "a folder".to_owned() } else { format!("`{target}`") };
+            let message =
+                format!("a write to {target} was refused or failed, and no later one succeeded");
+            Caveat::new("write_not_made", message)
+        })
+    }
+}

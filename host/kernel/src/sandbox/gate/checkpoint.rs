@@ -1,0 +1,240 @@
+//! What every call to a `lazaret:agent` import goes through.
+//!
+//! A run's state is private to this module, and [`pass`] is the only way for an import to reach it.
+//! A refusal here ends the run: the guest never sees it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lazaret_core::{Code, Count, Failure, Size};
+use lazaret_engine::{MemoryMeter, run_as_task};
+use serde::{Deserialize, Serialize};
+use wasmtime::component::{ComponentType, Lower, Resource, ResourceTable};
+use wasmtime::{AsContextMut, Result, StoreContextMut, Trap};
+use wasmtime_wasi::{WasiCtxView, WasiView};
+
+use super::console::Console;
+use super::{Inert, PartCollector, Use};
+use crate::call::Callees;
+use crate::policy::Import;
+use crate::report::{RecoverableError, host_failed};
+use crate::run::{FuelLease, Run};
+use crate::sandbox::tape::Recorder;
+use crate::store::{Wire, as_record};
+
+/// Work inside the host is not metered, so each call pays this, and one unit for each byte.
+pub(super) const FUEL_PER_CALL: u64 = 1_000;
+
+pub(super) type Store<'a> = StoreContextMut<'a, Gate>;
+
+/// The host's side of one sandbox.
+pub(crate) struct Gate {
+    memory: MemoryMeter,
+    wasi: Inert,
+    /// Only a recorded tree's sandboxes have one.
+    pub(crate) recorder: Option<Box<Recorder>>,
+    context: ImportContext,
+    fuel_lease: Option<FuelLease>,
+    used: [Use; Import::ALL.len()],
+}
+
+/// What an import may work with, once its call has passed.
+pub(super) struct ImportContext {
+    pub(super) run: Arc<Run>,
+    pub(super) callees: Arc<Callees>,
+    pub(super) resources: ResourceTable,
+    pub(super) parts: PartCollector,
+    /// The latest failure with each code that the guest lived through. If it returns that code,
+    /// this is how the run ends, in the host's words.
+    told: BTreeMap<String, Failure>,
+}
+
+/// A failure as a guest is handed it.
+#[derive(ComponentType, Lower, Serialize, Deserialize)]
+#[component(record)]
+pub(super) struct GuestFailure {
+    code: String,
+    message: String,
+}
+
+as_record!(GuestFailure);
+
+impl ImportContext {
+    pub(super) fn tell(
+        &mut self,
+        RecoverableError { failure, words }: RecoverableError,
+    ) -> GuestFailure {
+        let code = failure.code.to_string();
+        self.told.insert(code.clone(), failure);
+        GuestFailure { code, message: words }
+    }
+}
+
+impl Gate {
+    pub(crate) fn new(run: &Arc<Run>, callees: &Arc<Callees>, parts: PartCollector) -> Self {
+        let context = ImportContext {
+            run: run.clone(),
+            callees: callees.clone(),
+            resources: ResourceTable::new(),
+            parts,
+            told: BTreeMap::new(),
+        };
+        Self {
+            memory: MemoryMeter::new(run.grant.limits.memory),
+            wasi: Inert::new(Console::of(run)),
+            context,
+            recorder: None,
+            fuel_lease: None,
+            used: Default::default(),
+        }
+    }
+
+    pub(crate) async fn refuel(mut store: impl AsContextMut<Data = Self>) -> Result<()> {
+        let run = store.as_context().data().context.run.clone();
+        let fuel_lease = FuelLease::fill(&run).await?;
+        let mut store = store.as_context_mut();
+        store.set_fuel(fuel_lease.fuel())?;
+        store.data_mut().fuel_lease = Some(fuel_lease);
+        Ok(())
+    }
+
+    pub(crate) fn put_back_fuel(mut store: impl AsContextMut<Data = Self>) {
+        let mut store = store.as_context_mut();
+        if let Some(fuel_lease) = store.data_mut().fuel_lease.take() {
+            fuel_lease.put_back(store.get_fuel().unwrap_or(0));
+        }
+    }
+
+    pub(crate) fn ran_on_all_that_money_buys(&self) -> bool {
+        self.fuel_lease.as_ref().is_some_and(|fuel_lease| fuel_lease.is_all_that_money_buys)
+    }
+
+    pub(crate) fn take_parts(&mut self) -> PartCollector {
+        std::mem::take(&mut self.context.parts)
+    }
+
+    /// Whether the latest failure of some kind that the guest lived through may pass.
+    pub(crate) fn was_told_to_retry(&self) -> bool {
+        self.context.told.values().any(|failure| failure.retryable)
+    }
+
+    pub(crate) fn told(&mut self, code: &str) -> Option<Failure> {
+        self.context.told.remove(code)
+    }
+}
+
+impl AsMut<MemoryMeter> for Gate {
+    fn as_mut(&mut self) -> &mut MemoryMeter {
+        &mut self.memory
+    }
+}
+
+impl AsMut<Inert> for Gate {
+    fn as_mut(&mut self) -> &mut Inert {
+        &mut self.wasi
+    }
+}
+
+impl WasiView for Gate {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.for_one_call()
+    }
+}
+
+pub(super) fn enter(store: &mut Store<'_>, function: &str, arguments: &impl Wire) -> Result<()> {
+    let fuel = store.get_fuel()?;
+    let recorder = store.data_mut().recorder.as_mut();
+    Ok(recorder.map_or(Ok(()), |recorder| recorder.enter(function, arguments, fuel))?)
+}
+
+pub(super) fn leave<R: Wire>(store: &mut Store<'_>, function: &str, reply: R) -> Result<R> {
+    let fuel = store.get_fuel()?;
+    match &mut store.data_mut().recorder {
+        Some(recorder) => Ok(recorder.leave(function, reply, fuel)?),
+        None => Ok(reply),
+    }
+}
+
+/// The reply that this call got before the tree was resumed.
+pub(super) fn recalled<R: Wire>(store: &Store<'_>) -> Option<R> {
+    R::from_json(store.data().recorder.as_ref()?.recalled_reply()?)
+}
+
+/// Lets one call through: checks the scope, counts `bytes` against the quota and debits fuel.
+pub(super) fn pass<'a>(
+    store: &'a mut Store<'_>,
+    import: Import,
+    bytes: usize,
+) -> Result<&'a mut ImportContext> {
+    let interface = import.interface();
+    tracing::trace!(import = interface, bytes, "host call");
+
+    let gate = store.data_mut();
+    if !import.is_in(&gate.context.run.grant.scope) {
+        let message = format!("the agent may not use `{interface}`");
+        return Err(Failure::new(Code::PermissionDenied, message).into());
+    }
+    let (used, quota) = (&mut gate.used[import as usize], import.quota());
+    *used = Use { calls: used.calls + 1, bytes: used.bytes.saturating_add(bytes as u64) };
+    let exceeded = |limit: String| {
+        Failure::new(
+            Code::LimitExceeded,
+            format!("the agent went past {limit} through `{interface}`"),
+        )
+    };
+    if used.calls > quota.calls {
+        return Err(exceeded(format!("{} calls", Count(quota.calls))).into());
+    }
+    if used.bytes > quota.bytes {
+        return Err(exceeded(Size(quota.bytes).to_string()).into());
+    }
+    debit(store, FUEL_PER_CALL + bytes as u64)?;
+    Ok(&mut store.data_mut().context)
+}
+
+/// Lets a result back in. The operator's limits bound its size, so it costs fuel and no quota.
+pub(super) fn hand_back<T>(
+    store: &mut Store<'_>,
+    result: Result<T, RecoverableError>,
+    size: impl FnOnce(&T) -> usize,
+) -> Result<Result<T, GuestFailure>> {
+    debit(store, result.as_ref().map_or_else(|told| told.words.len(), size) as u64)?;
+    Ok(result.map_err(|told| store.data_mut().context.tell(told)))
+}
+
+pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {
+    let held = store.get_fuel()?;
+    if let Some(recorder) = &mut store.data_mut().recorder {
+        recorder.charge(units.min(held));
+    }
+    let fuel = held.checked_sub(units);
+    store.set_fuel(fuel.unwrap_or(0))?;
+    Ok(fuel.map(drop).ok_or(Trap::OutOfFuel)?)
+}
+
+/// Waits in the host, with the guest's fuel back in its account meanwhile.
+pub(super) async fn wait<T>(store: &mut Store<'_>, work: impl Future<Output = T>) -> Result<T> {
+    let run = store.data().context.run.clone();
+    run.check_running()?;
+    Gate::put_back_fuel(&mut *store);
+    let done = work.await;
+    run.check_running()?;
+    Gate::refuel(store).await.map(|()| done)
+}
+
+/// Like [`wait`], for work that needs more stack than a guest's fiber has. Its failure ends the run.
+pub(super) async fn wait_off_fiber<T: Send + 'static>(
+    store: &mut Store<'_>,
+    work: impl Future<Output = Result<T, Failure>> + Send + 'static,
+) -> Result<T> {
+    let done = wait(store, async { run_as_task(work).await }).await?;
+    Ok(done.map_err(|_| host_failed())??)
+}
+
+/// The destructor of one of an import's resources.
+pub(super) fn release<T: 'static>(import: Import) -> impl Fn(Store<'_>, u32) -> Result<()> {
+    move |mut store, index| {
+        pass(&mut store, import, 0)?.resources.delete(Resource::<T>::new_own(index))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! `lazaret:agent/clock`.
+
+use std::time::SystemTime;
+
+use super::checkpoint::pass;
+use super::interface::Interface;
+use crate::policy::Import;
+use crate::report::unix_ms;
+
+pub(super) fn link(interface: &mut Interface<'_>) -> wasmtime::Result<()> {
+    interface.func_wrap("now", |mut store, (): ()| {
+        pass(&mut store, Import::Clock, 0)?;
+        // Milliseconds, since a finer clock helps to time what other sandboxes do.
+        Ok((unix_ms(SystemTime::now()),))
+    })
+}

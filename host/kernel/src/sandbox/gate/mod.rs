@@ -1,0 +1,95 @@
+//! The one gate between a guest and the world.
+//!
+//! This file lists the imports, with the quota of each. `checkpoint` enforces
+//! them, `interface` puts each call on the tape, and each of the other modules is one import.
+
+mod checkpoint;
+mod children;
+mod clock;
+pub(crate) mod console;
+mod files;
+mod interface;
+mod log;
+mod model;
+mod parts;
+mod random;
+mod sealed;
+mod tools;
+pub(crate) mod wasi;
+
+use lazaret_core::Size;
+use wasmtime::component::Linker;
+
+pub(crate) use self::checkpoint::Gate;
+use self::interface::{Interface, LinkTarget};
+pub(crate) use self::parts::{FilePart, PartCollector};
+pub(crate) use self::wasi::Inert;
+use super::tape::Playback;
+use crate::policy::Import;
+
+/// How much of one import a run may use.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    calls: u64,
+    bytes: u64,
+}
+
+impl Import {
+    pub(crate) fn link(self, linker: &mut Linker<Gate>) -> wasmtime::Result<()> {
+        match self {
+            Self::Wasi => wasi::link(linker),
+            _ => self.define(LinkTarget::Live(linker.instance(&self.full_name())?)),
+        }
+    }
+
+    pub(crate) fn link_for_playback(self, linker: &mut Linker<Playback>) -> wasmtime::Result<()> {
+        match self {
+            // Its answers follow from the guest's own calls, so a tape need not hold them.
+            Self::Wasi => wasi::link(linker),
+            _ => self.define(LinkTarget::Playback(linker.instance(&self.full_name())?)),
+        }
+    }
+
+    fn full_name(self) -> String {
+        format!("lazaret:agent/{}@0.1.0", self.interface())
+    }
+
+    fn define(self, linker: LinkTarget<'_>) -> wasmtime::Result<()> {
+        let mut interface = Interface { import: self, linker };
+        match self {
+            Self::Model => model::link(&mut interface),
+            Self::Tools => tools::link(&mut interface),
+            Self::Files => files::link(&mut interface),
+            Self::Children => children::link(&mut interface),
+            Self::Sealed => sealed::link(&mut interface),
+            Self::Log => log::link(&mut interface),
+            Self::Clock => clock::link(&mut interface),
+            Self::Random => random::link(&mut interface),
+            Self::Parts => parts::link(&mut interface),
+            Self::Wasi => wasmtime::bail!("WASI is many interfaces"),
+        }
+    }
+
+    fn quota(self) -> Use {
+        let (calls, bytes) = match self {
+            Self::Model => (10_000, Size::mib(32)),
+            Self::Tools | Self::Children => (100_000, Size::mib(32)),
+            Self::Files => (100_000, Size::mib(256)),
+            Self::Sealed => (10_000, Size::mib(1)),
+            Self::Log => (1_000, Size::kib(64)),
+            Self::Clock => (10_000, Size(0)),
+            Self::Random => (10_000, Size::mib(1)),
+            // It has no effect, so fuel alone bounds it. The size is that of one call.
+            Self::Wasi => (u64::MAX, Size::mib(1)),
+            // The operator's limits on parts hold for a whole input, and the import applies them.
+            Self::Parts => (u64::MAX, Size(u64::MAX)),
+        };
+        Use { calls, bytes: bytes.0 }
+    }
+}
+
+/// The most that one call to any of these could rightly hand over.
+pub(crate) fn largest_argument(imports: &[Import]) -> Size {
+    let bounded = imports.iter().filter(|import| **import != Import::Parts);
+    Size(bounded.map(|import| import.quota().bytes).max().unwrap_or(0))
+}

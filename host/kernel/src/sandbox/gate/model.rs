@@ -1,0 +1,271 @@
+//! `lazaret:agent/model`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use lazaret_core::text::is_name;
+use lazaret_core::{Code, Failure, Kind, OrderedJson, json, listed, schema};
+use lazaret_engine::blocking;
+use serde::{Deserialize, Serialize};
+use wasmtime::Result;
+use wasmtime::component::{ComponentType, Lower, Resource, ResourceType};
+
+use super::checkpoint::{GuestFailure, ImportContext, Store, pass, release, wait};
+use super::interface::Interface;
+use crate::call::{Expected, ModelTurn, OfferedTool, Prompt, ReadyModel, ToolCall, Turn};
+use crate::policy::{AgentBody, Import};
+use crate::report::{CallError, Step, host_failed};
+use crate::run::{Run, SOME_FOLDER};
+use crate::store::as_record;
+
+struct RequestResource {
+    model: Arc<ReadyModel>,
+    prompt: Prompt,
+}
+
+struct ReplyResource {
+    said: ModelTurn,
+    fault: Option<String>,
+}
+
+#[derive(ComponentType, Lower, Serialize, Deserialize)]
+#[component(record)]
+struct GuestToolCall {
+    id: String,
+    name: String,
+    arguments: String,
+}
+
+type RequestHandle = Resource<RequestResource>;
+
+as_record!(GuestToolCall);
+
+pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
+    interface.resource(
+        "request",
+        ResourceType::host::<RequestResource>(),
+        release::<RequestResource>(Import::Model),
+    )?;
+    interface.func_wrap("[constructor]request", |mut store, (slot,): (String,)| {
+        let context = pass(&mut store, Import::Model, slot.len())?;
+        let request =
+            RequestResource { model: bound_model(context, &slot)?, prompt: Prompt::default() };
+        Ok((context.resources.push(request)?,))
+    })?;
+    interface.func_wrap(
+        "[method]request.instruct",
+        |store, (request, text): (RequestHandle, String)| {
+            say(store, &request, text, Step::Instructed, |prompt, text| prompt.instruct(&text))
+        },
+    )?;
+    interface.func_wrap(
+        "[method]request.add-user",
+        |store, (request, text): (RequestHandle, String)| {
+            say(store, &request, text, Step::Asked, |prompt, text| {
+                prompt.turns.push(Turn::User(text))
+            })
+        },
+    )?;
+    interface.func_wrap(
+        "[method]request.add-reply",
+        |mut store, (request, reply): (RequestHandle, Resource<ReplyResource>)| {
+            let said = read(&mut store, &reply, |reply| reply.said.clone())?;
+            let hidden = said.size_of_state();
+            edit(store, &request, hidden, |prompt| prompt.turns.push(Turn::Model(said)))
+        },
+    )?;
+    interface.func_wrap(
+        "[method]request.add-tool-result",
+        |mut store, (request, call_id, content): (RequestHandle, String, String)| {
+            let context = pass(&mut store, Import::Model, call_id.len() + content.len())?;
+            context.run.note(|| Step::Told(content.clone()));
+            let turn = Turn::ToolResult { call_id, content };
+            context.resources.get_mut(&request)?.prompt.turns.push(turn);
+            Ok(())
+        },
+    )?;
+    interface.func_wrap("[method]request.offer-tool", offer_tool)?;
+    interface.func_wrap_async("[method]request.expect-json", |store, arguments| {
+        Box::new(expect_json(store, arguments))
+    })?;
+    interface.func_wrap(
+        "[method]request.expect-output",
+        |mut store, (request,): (RequestHandle,)| {
+            let context = pass(&mut store, Import::Model, 0)?;
+            context.resources.get_mut(&request)?.prompt.expected =
+                Some(Expected::Output(context.run.grant.output.contract.schemas().clone()));
+            Ok(())
+        },
+    )?;
+    interface.func_wrap_async("[method]request.send", |store, (request,)| {
+        Box::new(send(store, request))
+    })?;
+
+    interface.resource(
+        "reply",
+        ResourceType::host::<ReplyResource>(),
+        release::<ReplyResource>(Import::Model),
+    )?;
+    interface.func_wrap("[method]reply.text", |mut store, (reply,)| {
+        read(&mut store, &reply, |reply| (reply.said.text.clone(),))
+    })?;
+    interface.func_wrap("[method]reply.tool-calls", |mut store, (reply,)| {
+        let calls = read(&mut store, &reply, |reply| reply.said.tool_calls.clone())?.into_iter();
+        Ok((calls
+            .map(|call| GuestToolCall { id: call.id, name: call.name, arguments: call.arguments })
+            .collect::<Vec<_>>(),))
+    })?;
+    interface.func_wrap("[method]reply.fault", |mut store, (reply,): (Resource<ReplyResource>,)| {
+        Ok((pass(&mut store, Import::Model, 0)?.resources.get(&reply)?.fault.clone(),))
+    })
+}
+
+/// The name is the guest's text, so a refusal does not repeat it.
+fn bound_model(
+    ImportContext { run, callees, .. }: &ImportContext,
+    slot: &str,
+) -> Result<Arc<ReadyModel>, Failure> {
+    let name = run.grant.bound_name(&format!("model:{slot}")).ok_or_else(|| {
+        let given: BTreeSet<_> = run.grant.slots(Kind::Model).map(|(_, name)| name).collect();
+        let message =
+            format!("the agent called a model that it was not given; it has {}", listed(given));
+        Failure::new(Code::PermissionDenied, message)
+    })?;
+    callees.models.get(name).ok_or_else(host_failed)
+}
+
+/// Adds the guest's own text to a prompt, and to the run's transcript.
+fn say(
+    mut store: Store<'_>,
+    request: &RequestHandle,
+    text: String,
+    step: fn(String) -> Step,
+    add: impl FnOnce(&mut Prompt, String),
+) -> Result<()> {
+    let context = pass(&mut store, Import::Model, text.len())?;
+    context.run.note(|| step(text.clone()));
+    add(&mut context.resources.get_mut(request)?.prompt, text);
+    Ok(())
+}
+
+fn edit(
+    mut store: Store<'_>,
+    request: &RequestHandle,
+    bytes: usize,
+    change: impl FnOnce(&mut Prompt),
+) -> Result<()> {
+    change(&mut pass(&mut store, Import::Model, bytes)?.resources.get_mut(request)?.prompt);
+    Ok(())
+}
+
+/// Each copy of a reply counts in full, or a guest could fill the host's memory with copies.
+fn read<T>(
+    store: &mut Store<'_>,
+    reply: &Resource<ReplyResource>,
+    copy: impl FnOnce(&ReplyResource) -> T,
+) -> Result<T> {
+    let bytes = pass(store, Import::Model, 0)?.resources.get(reply)?.said.size();
+    Ok(copy(pass(store, Import::Model, bytes)?.resources.get(reply)?))
+}
+
+/// A parsed or compiled schema takes far more memory and time than its text does.
+fn weight_of_schema(text: &str) -> usize {
+    text.len().saturating_mul(32)
+}
+
+fn misuse(what: &str) -> Failure {
+    Failure::new(Code::GuestFailed, format!("the agent gave the model {what}"))
+}
+
+fn offer_tool(
+    mut store: Store<'_>,
+    (request, name, description, schema): (RequestHandle, String, String, String),
+) -> Result<()> {
+    let context = pass(
+        &mut store,
+        Import::Model,
+        name.len() + description.len() + weight_of_schema(&schema),
+    )?;
+    let input_schema =
+        OrderedJson::parse(&schema).ok().filter(|schema| schema.0.is_object() && is_name(&name));
+    let input_schema = input_schema.ok_or_else(|| misuse("a tool with a bad name or schema"))?;
+    context.resources.get_mut(&request)?.prompt.tools.push(OfferedTool {
+        name,
+        description,
+        input_schema,
+    });
+    Ok(())
+}
+
+async fn expect_json(mut store: Store<'_>, (request, text): (RequestHandle, String)) -> Result<()> {
+    pass(&mut store, Import::Model, weight_of_schema(&text))?;
+    // A guest's fiber has too small a stack for this.
+    let compiled = blocking(move || schema::from_agent(&text)).await?;
+    let schema = compiled.map_err(|_| misuse("a schema that is not valid, or is too large"))?;
+    edit(store, &request, schema.bytes_of_patterns(), |prompt| {
+        prompt.expected = Some(Expected::Agents(schema))
+    })
+}
+
+async fn send(
+    mut store: Store<'_>,
+    request: RequestHandle,
+) -> Result<(Result<Resource<ReplyResource>, GuestFailure>,)> {
+    let context = pass(&mut store, Import::Model, 0)?;
+    let RequestResource { model, prompt } = context.resources.get(&request)?;
+    let (model, prompt) = (model.clone(), prompt.clone());
+    let run = context.run.clone();
+    let offered = Vec::from_iter(prompt.tools.iter().map(|tool| tool.name.clone()));
+    let answered = wait(&mut store, model.call(prompt, &run)).await?;
+    let context = pass(&mut store, Import::Model, 0)?;
+    let reply = match answered {
+        Ok((said, mismatch)) => {
+            run.note(|| {
+                let call = |call: &ToolCall| (call.name.clone(), call.arguments.clone());
+                Step::Replied {
+                    text: said.text.clone(),
+                    calls: said.tool_calls.iter().map(call).collect(),
+                }
+            });
+            said.tool_calls.iter().for_each(|call| note_if_unmakeable(&run, call, &offered));
+            let fault = mismatch.map(|mismatch| {
+                context.tell(mismatch.failure.into());
+                mismatch.for_the_model
+            });
+            Ok(context.resources.push(ReplyResource { said, fault })?)
+        }
+        Err(CallError::Recoverable(told)) => Err(context.tell(told)),
+        Err(CallError::Fatal(failure)) => return Err(failure.into()),
+    };
+    Ok((reply,))
+}
+
+/// An agent's loop turns some of its model's calls down by itself, so the host would never see them.
+fn note_if_unmakeable(run: &Run, call: &ToolCall, offered: &[String]) {
+    const WRITE_FILE: &str = "write_file";
+    let policy = run.policy();
+    let is_prompt_agent = matches!(run.grant.definition.body, AgentBody::Prompt { .. });
+    // For any other agent, a tool or an agent of the config can have that name.
+    let has_file_tools = is_prompt_agent && run.grant.slots(Kind::Files).next().is_some();
+    let is_defined =
+        policy.tool_effects.contains_key(WRITE_FILE) || policy.agents.contains_key(WRITE_FILE);
+    let is_file_write = call.name == WRITE_FILE && (has_file_tools || !is_defined);
+    let tool = policy.tool_effects.get(&call.name).filter(|_| !is_file_write);
+    let lacks_a_file_argument = || {
+        let arguments = json::parse(&call.arguments).unwrap_or_default();
+        !["folder", "path", "text"].iter().all(|key| arguments[key].is_string())
+    };
+    let reason = match offered.contains(&call.name) {
+        false => "its model asked for a tool that was not on offer",
+        true if is_file_write && is_prompt_agent && lacks_a_file_argument() => {
+            "its model asked to write a file without a folder, a path and a text"
+        }
+        true => return,
+    };
+    // Any other name is the model's own text.
+    let target = tool.map(|_| format!("tool:{}", call.name));
+    run.audit_refusal(target.as_deref(), &Failure::new(Code::InvalidInput, reason));
+    if is_file_write || tool.is_some_and(|effect| effect.changes_things()) {
+        run.tree().note_refused_write(target.as_deref().unwrap_or(SOME_FOLDER));
+    }
+}

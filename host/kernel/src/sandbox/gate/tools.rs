@@ -1,0 +1,61 @@
+//! `lazaret:agent/tools`.
+
+use wasmtime::Result;
+use wasmtime::component::{Resource, ResourceType};
+
+use super::checkpoint::{GuestFailure, Store, debit, hand_back, pass, release, wait};
+use super::interface::Interface;
+use crate::call::{Offer, PendingCall, ToolResult, tool};
+use crate::policy::Import;
+use crate::report::RecoverableError;
+
+enum CallResource {
+    Underway(PendingCall<ToolResult>),
+    Ended(Result<String, RecoverableError>),
+}
+
+pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
+    interface.func_wrap("offers", |mut store, (): ()| {
+        let context = pass(&mut store, Import::Tools, 0)?;
+        let offers = tool::offers(&context.run, &context.callees);
+        debit(&mut store, offers.iter().map(Offer::size).sum::<usize>() as u64)?;
+        Ok((offers,))
+    })?;
+    interface.resource(
+        "call",
+        ResourceType::host::<CallResource>(),
+        release::<CallResource>(Import::Tools),
+    )?;
+    interface.func_wrap(
+        "[constructor]call",
+        |mut store, (name, arguments): (String, String)| {
+            let context = pass(&mut store, Import::Tools, name.len() + arguments.len())?;
+            let call = CallResource::Underway(tool::begin(
+                &context.run,
+                &context.callees,
+                &name,
+                arguments,
+            )?);
+            Ok((context.resources.push(call)?,))
+        },
+    )?;
+    interface.func_wrap_async("[method]call.wait", |store, (call,)| Box::new(result(store, call)))
+}
+
+async fn result(
+    mut store: Store<'_>,
+    call: Resource<CallResource>,
+) -> Result<(Result<String, GuestFailure>,)> {
+    let placeholder = CallResource::Ended(Ok(String::new()));
+    let held = pass(&mut store, Import::Tools, 0)?.resources.get_mut(&call)?;
+    let ended = match std::mem::replace(held, placeholder) {
+        CallResource::Ended(ended) => ended,
+        CallResource::Underway(underway) => match wait(&mut store, underway.end()).await?? {
+            Ok(fetched) => Ok(fetched.seen_by(&pass(&mut store, Import::Tools, 0)?.run)?),
+            Err(told) => Err(told),
+        },
+    };
+    *pass(&mut store, Import::Tools, 0)?.resources.get_mut(&call)? =
+        CallResource::Ended(ended.clone());
+    Ok((hand_back(&mut store, ended, String::len)?,))
+}

@@ -1,0 +1,157 @@
+//! What the audit says. No document, file name, argument or reply is in it, only their digests.
+
+use lazaret_core::scope::Dropped;
+use lazaret_core::{Code, Scope, Spend, Status};
+use lazaret_engine::Sha;
+use serde::Serialize;
+
+use crate::policy::{Grant, code_for};
+use crate::report::{CallId, RunId, Way};
+
+/// The status of a run that has not ended, whether or not its process still lives.
+pub const UNFINISHED: &str = "unfinished";
+
+/// What the text of a `Pruned` entry holds. Finding it needs no parser, which a damaged entry would stop.
+pub const PRUNED: &str = r#""event":"pruned""#;
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event<'a> {
+    Started(StartedEvent<'a>),
+    Resumed {
+        scope: &'a Scope,
+    },
+    ModelCalled {
+        model: &'a str,
+        cost_micros: u64,
+        cost_is_known: bool,
+    },
+    WriteBegan {
+        call: CallId,
+        target: &'a str,
+        arguments_sha256: Sha,
+    },
+    Called {
+        call: CallId,
+        target: &'a str,
+        effect: &'a str,
+        arguments_sha256: Sha,
+        code: Option<&'a Code>,
+    },
+    /// A call that was refused before it was made, or a model's that gave no answer.
+    CallFailed {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        call: Option<CallId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<&'a str>,
+        code: &'a Code,
+        reason: &'a str,
+    },
+    /// Attempts that failed in an outage. They count against the batch, and not against the run.
+    Waived {
+        target: &'a str,
+        spend: Spend,
+    },
+    Denied {
+        reason: &'a str,
+    },
+    Approval {
+        call: CallId,
+        target: &'a str,
+        arguments_sha256: Sha,
+        answer: ApprovalAnswer,
+    },
+    Unsealed {
+        sha256: Sha,
+    },
+    Settled {
+        call: CallId,
+        took_effect: bool,
+    },
+    Ended {
+        status: Status,
+        code: Option<&'a Code>,
+        output_sha256: Option<Sha>,
+        tainted: bool,
+        spend: Spend,
+    },
+    Erased,
+    /// The journal was failing for so long that this many trees lack some or all of their entries.
+    Dropped {
+        runs: u64,
+    },
+    /// It stands in for the entries up to `through`, the last of which had this hash.
+    Pruned {
+        through: u64,
+        sha256: Sha,
+    },
+}
+
+#[derive(Serialize)]
+pub struct StartedEvent<'a> {
+    pub(crate) agent: &'a str,
+    pub(crate) way: Way,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<&'a str>,
+    /// The token that a service was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) caller: Option<&'a str>,
+    pub(crate) parent: Option<RunId>,
+    pub(crate) component_sha256: Option<Sha>,
+    pub(crate) scope: &'a Scope,
+    #[serde(skip_serializing_if = "is_nothing")]
+    pub(crate) dropped: &'a Dropped,
+    pub(crate) input_sha256: Sha,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) documents_sha256: Vec<Sha>,
+    pub(crate) recorded: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalAnswer {
+    Waiting,
+    Approved,
+    Refused,
+    Expired,
+}
+
+fn is_nothing(dropped: &&Dropped) -> bool {
+    **dropped == Dropped::default()
+}
+
+impl<'a> StartedEvent<'a> {
+    /// A root's, with no documents.
+    pub(crate) fn of(grant: &'a Grant, input_sha256: Sha, recorded: bool) -> Self {
+        Self {
+            agent: grant.name(),
+            way: Way::Root,
+            name: None,
+            caller: None,
+            parent: None,
+            component_sha256: code_for(grant).ok().flatten().map(|agent| Sha(agent.digest())),
+            scope: &grant.scope,
+            dropped: &grant.dropped,
+            input_sha256,
+            documents_sha256: Vec::new(),
+            recorded,
+        }
+    }
+}
+
+impl<'a> Event<'a> {
+    pub(crate) fn ended(
+        outcome: &'a lazaret_core::outcome::Outcome,
+        tainted: bool,
+        spend: Spend,
+    ) -> Self {
+        let code = outcome.as_ref().err().map(|failure| &failure.code);
+        Self::Ended {
+            status: code.map_or(Status::Answered, Code::status),
+            code,
+            output_sha256: outcome.as_ref().ok().map(|answer| Sha::of_json(answer.output())),
+            tainted,
+            spend,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Changes to one tree's part of the journal, which are made together or not at all.
+
+use std::time::SystemTime;
+
+use lazaret_core::json_line;
+use lazaret_engine::{Agent, Sha};
+use serde::Serialize;
+
+use super::{Event, Row, UNFINISHED};
+use crate::policy::BatchLimit;
+use crate::report::{RunId, unix_ms};
+
+#[must_use]
+pub struct Page {
+    /// It is `None` for what concerns the whole journal.
+    pub tree: Option<RunId>,
+    keeps_content: bool,
+    pub changes: Vec<PageChange>,
+}
+
+pub enum PageChange {
+    Entry(String, ListChange),
+    Content { kind: &'static str, run: RunId, number: u64, value: String },
+    Spent { batch: RunId, micros: i64 },
+    Document(Sha),
+    Component(Agent),
+    Unwritable(serde_json::Error),
+}
+
+/// What an entry means for the tables that are derived from the audit.
+pub enum ListChange {
+    Root { agent: String },
+    Child(RunId),
+    Status(&'static str),
+    Nothing,
+}
+
+#[derive(Serialize)]
+struct EntryBody<'a> {
+    unix_ms: u64,
+    run: Option<RunId>,
+    /// A root's own entries leave it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tree: Option<RunId>,
+    #[serde(flatten)]
+    event: &'a Event<'a>,
+}
+
+impl Page {
+    pub fn new(tree: Option<RunId>, keeps_content: bool) -> Self {
+        Self { tree, keeps_content, changes: Vec::new() }
+    }
+
+    pub fn audit(self, run: impl Into<Option<RunId>>, event: &Event<'_>) -> Self {
+        let run = run.into();
+        let child = run.filter(|_| run != self.tree);
+        let listing = match (event, child) {
+            (Event::Started(_), Some(child)) => ListChange::Child(child),
+            (Event::Started(start), None) => ListChange::Root { agent: start.agent.to_owned() },
+            (Event::Resumed { .. }, None) => ListChange::Status(UNFINISHED),
+            (Event::Ended { status, .. }, None) => ListChange::Status(status.as_str()),
+            _ => ListChange::Nothing,
+        };
+        let body = EntryBody {
+            unix_ms: unix_ms(SystemTime::now()),
+            run,
+            tree: child.and(self.tree),
+            event,
+        };
+        // An entry is exported byte for byte, and a guest chooses the labels that it asks for.
+        self.with(json_line::to_string(&body).map(|body| PageChange::Entry(body, listing)))
+    }
+
+    /// Only a recorded tree keeps it. It replaces what was kept in the same place.
+    pub fn put_row<T: Row>(self, run: RunId, number: u64, value: impl FnOnce() -> T) -> Self {
+        if !self.keeps_content {
+            return self;
+        }
+        let value = serde_json::to_string(&value());
+        self.with(value.map(|value| PageChange::Content { kind: T::KIND, run, number, value }))
+    }
+
+    /// Counts `now` against a batch, in place of `before`.
+    pub(crate) fn spending(self, batch: Option<BatchLimit>, before: u64, now: u64) -> Self {
+        let micros = now.checked_signed_diff(before).unwrap_or(i64::MAX);
+        batch
+            .into_iter()
+            .fold(self, |page, batch| page.with(Ok(PageChange::Spent { batch: batch.id, micros })))
+    }
+
+    pub(crate) fn with_document(self, digest: Sha) -> Self {
+        if self.keeps_content { self.with(Ok(PageChange::Document(digest))) } else { self }
+    }
+
+    pub(crate) fn with_component(self, agent: &Agent) -> Self {
+        if self.keeps_content { self.with(Ok(PageChange::Component(agent.clone()))) } else { self }
+    }
+
+    fn with(mut self, change: serde_json::Result<PageChange>) -> Self {
+        self.changes.push(change.unwrap_or_else(PageChange::Unwritable));
+        self
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let text = self.changes.iter().map(|change| match change {
+            PageChange::Entry(text, _) | PageChange::Content { value: text, .. } => text.capacity(),
+            _ => 0,
+        });
+        size_of::<Self>() + self.changes.capacity() * size_of::<PageChange>() + text.sum::<usize>()
+    }
+}

@@ -1,0 +1,221 @@
+//! What a recorded tree keeps: each kind of row in `content`, but for the tapes.
+//!
+//! These are the stored format. A field can be added with a default, and none can be renamed.
+
+use std::collections::BTreeMap;
+
+use lazaret_core::bound::Amount;
+use lazaret_core::{Ask, Budget, Caveat, Failure, Marking, OrderedJson, Spend};
+use lazaret_engine::{Sha, TrustLevel};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Bytes, Exchange, TapeEnd, TapeStart};
+use crate::policy::{BatchLimit, ChildKey, Document, Narrowing};
+use crate::report::{RecoverableError, RunId, Step, unix_ms};
+
+pub trait Row: Serialize + DeserializeOwned {
+    const KIND: &str;
+}
+
+/// By run, and then by number.
+pub type Rows<T> = BTreeMap<(RunId, u64), T>;
+
+macro_rules! kinds {
+    ($($row:ty = $kind:literal),*) => {$(
+        impl Row for $row {
+            const KIND: &str = $kind;
+        }
+    )*};
+}
+kinds!(
+    JobRow = "job",
+    ResultRow = "result",
+    Caveat = "caveat",
+    ChildRow = "run",
+    EndRow = "end",
+    CallRow = "call",
+    ChargeRow = "charge",
+    QuestionRow = "question",
+    DenialRow = "denial",
+    RaceRow = "race",
+    TranscriptRow = "line",
+    TapeStart = "sandbox",
+    Exchange = "exchange",
+    TapeEnd = "exit"
+);
+
+/// The task and the input.
+#[derive(Serialize, Deserialize)]
+pub struct JobRow {
+    pub agent: String,
+    /// For an agent that was given as a component, and not by its name.
+    pub component: Option<(Sha, TrustLevel)>,
+    /// That component's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
+    pub input: Value,
+    pub output_schema: Option<OrderedJson>,
+    pub model: Option<String>,
+    pub batch: Option<BatchLimit>,
+    pub scope: Ask,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub narrowings: Vec<Narrowing>,
+    pub source: String,
+    pub documents: Result<Vec<DocumentRow>, Failure>,
+    /// Its handles are derived from this, so that they come out the same again.
+    pub seed: Sha,
+    pub note: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct DocumentRow {
+    pub(crate) name: String,
+    pub(crate) bytes: Bytes,
+    pub(crate) marking: Marking,
+    pub(crate) is_trusted: bool,
+}
+
+/// The latest result line.
+#[derive(Serialize, Deserialize)]
+pub struct ResultRow {
+    pub line: Value,
+    pub is_final: bool,
+    pub was_resumed: bool,
+}
+
+/// A child's start.
+#[derive(Serialize, Deserialize)]
+pub struct ChildRow {
+    pub parent: RunId,
+    pub place: ChildKey,
+    pub(crate) agent: String,
+    pub(crate) name: String,
+    pub(crate) scope: Ask,
+    pub(crate) budget: Budget,
+}
+
+/// A child's own end. One that an interruption of the tree brought about is not kept.
+#[derive(Serialize, Deserialize)]
+pub struct EndRow {
+    pub(crate) failure: Option<Failure>,
+    pub(crate) fuel: u64,
+}
+
+/// What a call adds to the total of each bound, by tool and argument.
+pub(crate) type Amounts = Vec<((String, String), Amount)>;
+
+#[derive(Serialize, Deserialize)]
+pub struct CallRow {
+    pub target: String,
+    /// Of the arguments as the guest wrote them.
+    pub request_sha256: Sha,
+    pub amounts: Amounts,
+    /// What it counts against a folder's quota.
+    pub bytes: u64,
+    pub is_write: bool,
+    pub state: CallState,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallState {
+    /// A write that was not confirmed.
+    Begun,
+    /// It did not take effect, and may be made again.
+    Unmade,
+    /// The operator found that it took effect, and did not say what it gave.
+    Made,
+    Answered(Value),
+    Failed(RecoverableError),
+}
+
+/// One request's part of the spend. It is kept at its worst case before the request is sent.
+#[derive(Serialize, Deserialize)]
+pub struct ChargeRow {
+    pub spend: Spend,
+    pub(crate) is_known: bool,
+}
+
+/// A call that suspended its tree.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct QuestionRow {
+    pub target: String,
+    pub source: String,
+    pub agent: String,
+    pub tool: String,
+    pub arguments: Value,
+    pub tainted_by: Option<String>,
+    pub expires_unix_ms: u64,
+    pub is_approved: Option<bool>,
+}
+
+/// An entry of a parent's queue, which it is kept under.
+#[derive(Serialize, Deserialize)]
+pub struct DenialRow {
+    pub(crate) run: RunId,
+    pub(crate) tool: String,
+    pub(crate) arguments: Value,
+}
+
+/// It is kept under the race's first alternative.
+#[derive(Serialize, Deserialize)]
+pub struct RaceRow {
+    pub(crate) winner: Option<usize>,
+}
+
+/// A line of a transcript.
+#[derive(Serialize, Deserialize)]
+pub struct TranscriptRow {
+    pub(crate) kind: String,
+    pub(crate) text: String,
+}
+
+impl ChargeRow {
+    /// Whether it counts money that may not have been spent.
+    pub fn is_a_guess(&self) -> bool {
+        !self.is_known && self.spend.cost_micros > 0
+    }
+}
+
+impl QuestionRow {
+    pub(crate) fn expiry(time: std::time::Duration) -> u64 {
+        std::time::SystemTime::now().checked_add(time).map_or(u64::MAX, unix_ms)
+    }
+
+    pub fn has_expired(&self) -> bool {
+        Self::expiry(std::time::Duration::ZERO) >= self.expires_unix_ms
+    }
+}
+
+impl Step {
+    /// As the journal keeps it. Children have entries of their own there.
+    pub(crate) fn lines(&self) -> Vec<TranscriptRow> {
+        let line =
+            |kind: &str, text: &str| TranscriptRow { kind: kind.to_owned(), text: text.to_owned() };
+        match self {
+            Self::Instructed(text) => vec![line("instructed", text)],
+            Self::Asked(text) => vec![line("asked", text)],
+            Self::Told(text) => vec![line("told", text)],
+            Self::Replied { text, calls } => {
+                let calls = calls
+                    .iter()
+                    .map(|(name, arguments)| line("model", &format!("calls {name} {arguments}")));
+                (!text.is_empty()).then(|| line("model", text)).into_iter().chain(calls).collect()
+            }
+            Self::Called { name, result } => {
+                let result = result.clone().unwrap_or_else(|failure| failure.to_string());
+                vec![line("tool", &format!("{name} → {result}"))]
+            }
+            Self::Started(_) => Vec::new(),
+        }
+    }
+}
+
+impl DocumentRow {
+    pub fn into_document(self) -> Document {
+        let Self { name, bytes: Bytes(bytes), marking, is_trusted } = self;
+        Document { name, bytes, marking, is_trusted }
+    }
+}
