@@ -38,6 +38,7 @@ test-interop: wasm-target tools
 
 lint: wasm-target toolchains
 	cargo fmt --all --check
+	python3 tests/layers.py
 	for patch in tests/containment/mutations/*.patch; do git apply --check $$patch || exit; done
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --workspace --test interop -- --deny warnings
