@@ -1,4 +1,4 @@
-//! A table of things that are made once and then shared.
+//! A thread-safe cache of shared values, keyed by name.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -12,7 +12,7 @@ impl<T> ByName<T> {
         lock(&self.0).get(name).cloned()
     }
 
-    /// If two callers make one at the same time, both get the first.
+    /// Inserts `value` unless the name is taken, and returns the stored value. The first insert wins.
     pub fn insert(&self, name: &str, value: T) -> Arc<T> {
         let value = Arc::new(value);
         lock(&self.0).entry(name.to_owned()).or_insert_with(|| value.clone()).clone()

@@ -1,7 +1,7 @@
 //! Decides what each run may do, and is the only way from a guest to the outside.
 //!
-//! It has no HTTP, SQL, MCP or TOML in it, and opens no file, socket or process. `clippy.toml` beside
-//! this crate keeps it so. Each module below uses only those that are listed before it:
+//! This crate has no HTTP, SQL, MCP or TOML code, and opens no file, socket or process. Its `clippy.toml`
+//! enforces that. Each module below uses only those that are listed before it:
 //!
 //! 1. `report`: ids, results and failures.
 //! 2. `policy`: what the operator allows, and what a run is granted.

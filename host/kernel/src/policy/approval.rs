@@ -16,16 +16,16 @@ pub(crate) type Approver = Arc<dyn Fn(Question) -> BoxFuture<'static, bool> + Se
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Approval {
-    /// Every call does.
+    /// Every call needs approval.
     Always,
-    /// A tainted run's calls do, if they write, act on the host or send data out.
+    /// A tainted run's calls need approval if they write, act on the host or send data out.
     #[default]
     WhenTainted,
-    /// None does. Whoever wrote the untrusted text can then call the tool, within its bounds.
+    /// No call needs approval. The author of untrusted text can then trigger the tool, within its bounds.
     Never,
 }
 
-/// One call that waits for a person. A yes lets this call through, once, and no other.
+/// A request for a person to approve one call. An approval covers only that call, once.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Question {
@@ -41,7 +41,7 @@ pub struct Question {
     pub arguments: Value,
     /// What tainted the run, if anything did.
     pub tainted_by: Option<String>,
-    /// How long the answer can take. After that the call is denied.
+    /// How long the person has to answer. After that the call is denied.
     pub expires_in: Duration,
 }
 

@@ -5,10 +5,10 @@ use lazaret_engine::Agent;
 
 use super::{AgentBody, CONSOLE, Grant, Import, Policy, import_named};
 
-/// A component that has the signature it needs, and whose imports all lie within a scope. Only this can be compiled.
+/// A component that passed the signature and import checks in [`clear`]. Only this can be compiled.
 pub(crate) struct Cleared {
     agent: Agent,
-    /// What the scope maps to.
+    /// The host interfaces that the scope grants.
     imports: Vec<Import>,
 }
 
@@ -31,12 +31,12 @@ pub fn code_for(grant: &Grant) -> Result<Option<Agent>, Error> {
     }
 }
 
-/// How the operator grants a capability to the agent that it runs.
+/// Help text that tells the operator how to grant a missing capability to a root agent.
 pub fn by_operator(capability: &str) -> String {
     format!("grant it with `{} {capability}`, or in `allow` under [scope]", Setting::Allow)
 }
 
-/// The same, for a child.
+/// Help text that tells the operator how to grant a missing capability to a child.
 pub fn through_ancestors(_: &str) -> String {
     "it must be in `allow` under [scope], and for this agent and each of its ancestors".to_owned()
 }
@@ -49,6 +49,7 @@ pub fn refusal(policy: &Policy, grant: &Grant, remedy: fn(&str) -> String) -> Op
     }
 }
 
+/// Checks the agent's signature, and that the grant covers every interface that the agent imports.
 pub(crate) fn clear(
     policy: &Policy,
     agent: Agent,

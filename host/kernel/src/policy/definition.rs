@@ -1,4 +1,4 @@
-//! An agent under a name, with what the operator says about it.
+//! An agent's definition: its name, its code or prompt, and the operator's settings for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::Plan;
 
-/// The slot of an agent that has no manifest to name its own.
+/// The name of the model slot of an agent that has no manifest.
 pub const DEFAULT_SLOT: &str = "default";
 
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub struct Definition {
     /// Children that the host starts before the body runs.
     pub plan: Option<Plan>,
     pub description: Option<String>,
-    /// What it asks for, in place of what its manifest does.
+    /// The capabilities that the agent requests. If set, this replaces the manifest's list.
     pub allow: Option<BTreeSet<Capability>>,
     pub accounts: Option<Labels>,
     pub classifications: Option<Labels>,
@@ -40,13 +40,13 @@ pub struct Definition {
 #[derive(Debug)]
 pub enum AgentBody {
     Component(Agent),
-    /// It runs in the loop guest.
+    /// A prompt, which the built-in prompt-loop guest runs.
     Prompt {
         instructions: String,
         steps: u32,
         is_sealed: bool,
     },
-    /// It runs nothing of its own. Its children are its plan's, or the embedding program's.
+    /// Runs no code. Its children are started by its plan or by the embedding program.
     Supervisor,
 }
 
@@ -75,8 +75,8 @@ impl Definition {
         Self::new(agent.name(), AgentBody::Component(agent.clone()))
     }
 
-    /// A named agent is run by others, so it does not get all that they hold for want of a list.
-    /// A supervisor does, since it only passes rights on.
+    /// Gives an agent with no manifest an empty `allow` by default, so it does not inherit its parent's whole
+    /// scope. Supervisors are exempt, since they only pass capabilities on.
     pub fn deny_by_default(mut self) -> Self {
         if self.manifest().is_none() && !matches!(self.body, AgentBody::Supervisor) {
             self.allow.get_or_insert_default();
@@ -95,12 +95,12 @@ impl Definition {
         self.component()?.manifest()
     }
 
-    /// Its manifest, if the words in that are a stranger's which the operator has not pinned.
+    /// The manifest, if the operator has not pinned the component. Its text is then untrusted.
     pub fn unvouched_manifest(&self) -> Option<&Manifest> {
         self.component().filter(|agent| !agent.is_pinned())?.manifest()
     }
 
-    /// Its manifest, if a parent may be shown the words in that.
+    /// The manifest, if the component is pinned or trusted. Only then may a parent see its text.
     pub fn vouched_manifest(&self) -> Option<&Manifest> {
         self.manifest().filter(|_| self.unvouched_manifest().is_none())
     }
@@ -117,12 +117,12 @@ impl Definition {
         }
     }
 
-    /// The operator's, and then the manifest's. An input must fit both.
+    /// The operator's input schema, then the manifest's. An input must match both.
     pub fn input_schemas(&self) -> impl Iterator<Item = &Schema> {
         self.input_schema.iter().chain(self.manifest().and_then(|it| it.input_schema.as_ref()))
     }
 
-    /// Those of its input schemas that a parent may be shown. They come first.
+    /// The input schemas that a parent may be shown: a prefix of [`input_schemas`](Self::input_schemas).
     pub fn vouched_input_schemas(&self) -> impl Iterator<Item = &Schema> {
         self.input_schema
             .iter()
@@ -133,7 +133,7 @@ impl Definition {
         self.output_schema.iter().chain(self.manifest().and_then(|it| it.output_schema.as_ref()))
     }
 
-    /// Whether something has to say what its output is before it can run.
+    /// Whether the agent needs an output schema and has none.
     pub fn lacks_output_schema(&self) -> bool {
         !matches!(self.body, AgentBody::Supervisor) && self.output_schemas().next().is_none()
     }
@@ -143,7 +143,7 @@ impl Definition {
         self.description.as_ref().or(own).map_or("", String::as_str)
     }
 
-    /// What one of its slots stands for.
+    /// Resolves a slot (the agent's own name for a model, say) to the capability that it is bound to.
     pub fn bound(&self, slot: &Capability) -> Capability {
         let renamed = slot.subject().and_then(|(kind, name)| {
             let by_slot = self.bind.get(&kind).and_then(|slots| slots.get(name));
@@ -152,12 +152,12 @@ impl Definition {
         renamed.unwrap_or_else(|| slot.clone())
     }
 
-    /// The capabilities that it asks for, by the operator's names. `None` if nothing says.
+    /// The capabilities that the agent requests, with slots resolved. `None` without `allow` or a manifest.
     pub fn wants(&self) -> Option<BTreeSet<Capability>> {
         let by_manifest =
             || Some(self.manifest()?.capabilities.iter().map(|it| self.bound(it)).collect());
         let mut wanted: BTreeSet<_> = self.allow.clone().or_else(by_manifest)?;
-        // To name a model or a child is to ask for it.
+        // Naming a model or a child in the definition implies a request for that capability.
         let model = self.model.iter().map(|model| format!("model:{model}"));
         let children = self.plan.iter().flat_map(Plan::agents).map(|name| format!("agent:{name}"));
         let delegation = self.plan.iter().map(|_| DELEGATE.to_owned());
@@ -167,7 +167,7 @@ impl Definition {
         Some(wanted)
     }
 
-    /// What stays the same for as long as its results belong together.
+    /// A fingerprint of the definition. Results with different fingerprints are not from the same task.
     pub fn identity(&self) -> Vec<u8> {
         let schema = self.output_schema.as_ref().map(Schema::as_json);
         let plan = self.plan.iter().flat_map(Plan::children).map(|child| {

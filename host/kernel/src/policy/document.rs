@@ -1,4 +1,4 @@
-//! A document, as the operator gives it.
+//! An input document, with its access labels and whether it is trusted.
 
 use lazaret_core::Marking;
 
@@ -26,25 +26,25 @@ impl Document {
         }
     }
 
-    /// Says whose it is.
+    /// Sets the account that owns the document.
     pub fn account(mut self, account: &str) -> Self {
         self.marking.account = Some(account.to_owned());
         self
     }
 
-    /// Says which class of data it holds.
+    /// Sets the document's data classification.
     pub fn classification(mut self, classification: &str) -> Self {
         self.marking.classification = Some(classification.to_owned());
         self
     }
 
-    /// Says that it is for every account.
+    /// Marks the document as shared by all accounts.
     pub fn shared(mut self) -> Self {
         self.marking.shared = true;
         self
     }
 
-    /// Says that you wrote it and its name, so that reading it taints no run.
+    /// Marks the content and the name as trusted, so that reading them taints no run.
     pub fn trusted(self) -> Self {
         Self { is_trusted: true, ..self }
     }

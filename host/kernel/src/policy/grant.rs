@@ -1,4 +1,4 @@
-//! What one run is given: its scope, its limits, and what its slots stand for.
+//! What one run is granted: its scope, its limits, and the bindings of its slots.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,23 +10,23 @@ use lazaret_core::{Ask, Capability, Effect, Kind, Limits, Provenance, Scope, Tai
 
 use super::{Child, DEFAULT_SLOT, Definition, Import, OutputRules};
 
+/// One run's permissions, computed by narrowing its parent's or the operator's.
 pub struct Grant {
     pub definition: Arc<Definition>,
     pub scope: Scope,
     pub dropped: Dropped,
     pub limits: Limits,
-    /// What its limits would be if no caller had lowered them. What is stated for a child is held
-    /// against these.
+    /// The limits before a caller lowered them. Limits stated for a child are checked against these.
     ceiling: Limits,
     pub output: Arc<OutputRules>,
-    /// Of its own code.
+    /// The provenance of the agent's code. An untrusted component taints its run from the start.
     pub provenance: Provenance,
-    /// From the names that the agent uses to those of the scope. It holds nothing outside the scope.
+    /// Maps the agent's own names (slots) to capabilities. Every value is within the scope.
     slots: BTreeMap<Capability, Capability>,
     delegates: bool,
 }
 
-/// What a grant is cut from: a parent's, or the operator's.
+/// The scope and limits that a new grant is narrowed from: a parent's, or the operator's.
 #[derive(Clone, Copy)]
 pub struct GrantSource<'a> {
     pub(crate) scope: &'a Scope,
@@ -39,7 +39,7 @@ pub struct GrantSource<'a> {
 impl Grant {
     /// Narrows `source` to what the definition, and then the request, ask for.
     ///
-    /// A limit that the operator or a parent states too high is an error. A manifest's is only a wish.
+    /// A limit above the ceiling is an error in the definition or the request. In a manifest it is clamped.
     pub fn new(
         source: GrantSource<'_>,
         definition: &Arc<Definition>,
@@ -53,9 +53,9 @@ impl Grant {
             let model = source.model.filter(|_| capability.name_of(Kind::Model).is_some());
             model.and_then(|model| capability.renamed(model)).unwrap_or(capability)
         };
-        // With no manifest there is no request to narrow by, and the imports alone set the reach.
+        // With no manifest or `allow`, the agent requests the whole scope and only its imports limit it.
         let wanted = definition.wants().unwrap_or_else(|| source.scope.capabilities().clone());
-        // Nothing would read the parts that any other agent handed back.
+        // Only readers get `parts`: the host would ignore parts that any other agent returned.
         let may_hold = |it: &Capability| definition.is_reader() || !Import::Parts.is_granted_by(it);
         let own = Ask {
             capabilities: wanted.into_iter().filter(may_hold).map(chosen).collect(),
@@ -74,7 +74,8 @@ impl Grant {
                 let default = format!("model:{DEFAULT_SLOT}").parse().ok();
                 let default = default.map(|slot| (chosen(definition.bound(&slot)), slot));
                 let plain = scope.capabilities().iter().map(|held| (held.clone(), held.clone()));
-                // A prompt agent holds any other model only to pass it on, and a supervisor all.
+                // A prompt agent calls only its default model, and a supervisor calls none. They hold other
+                // models only to pass them to children.
                 let plain = plain.filter(|(held, _)| {
                     definition.component().is_some() || held.name_of(Kind::Model).is_none()
                 });
@@ -108,12 +109,12 @@ impl Grant {
         self.delegates
     }
 
-    /// Whether it, or a descendant, can change anything.
+    /// Whether the run, or a descendant, may write or act on the host.
     pub fn may_write(&self) -> bool {
         [Effect::Write, Effect::Host].iter().any(|effect| self.scope.allows(effect.capability()))
     }
 
-    /// Whether it is handed untrusted text as it is, and tainted by that.
+    /// Whether the run receives untrusted text unsealed, and so becomes tainted by it.
     pub fn unseals_everything(&self) -> bool {
         self.definition.unseals && self.scope.allows(UNSEAL)
     }
@@ -122,19 +123,19 @@ impl Grant {
         GrantSource { scope: &self.scope, limits: &self.limits, ceiling: &self.ceiling, model }
     }
 
-    /// Each slot of a kind, with the name of what it stands for.
+    /// Each slot of one kind, with the name that it is bound to.
     pub fn slots(&self, kind: Kind) -> impl Iterator<Item = (&str, &str)> {
         self.slots
             .iter()
             .filter_map(move |(slot, bound)| slot.name_of(kind).zip(bound.name_of(kind)))
     }
 
-    /// The name behind a slot, which is written as a capability.
+    /// The name that a slot is bound to. `slot` is written as a capability, such as `model:default`.
     pub fn bound_name(&self, slot: &str) -> Option<&str> {
         Some(self.slots.get(slot)?.subject()?.1)
     }
 
-    /// Whether it asked for a capability, whether or not it got it.
+    /// Whether the agent requested a capability, granted or not.
     pub(crate) fn asked_for(&self, capability: &str) -> bool {
         self.scope.allows(capability) || self.dropped.capabilities.contains(capability)
     }
@@ -163,7 +164,7 @@ fn narrow(
 fn limits(parent: &Limits, definition: &Definition, request: &Child) -> Limits {
     let mut limits = *parent;
     if definition.is_reader() {
-        // What the reader returns is a document, and is held to the limit on those.
+        // A reader's output is a document, so the input size limit applies to it.
         limits.output_size = limits.input_size;
     }
     limits = request.limits.within(definition.limits.within(limits));

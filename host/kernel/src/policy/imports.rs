@@ -6,10 +6,10 @@ use lazaret_core::capability::{DELEGATE, INERT_WASI, UNSEAL};
 use lazaret_core::{Capability, Kind, Scope};
 use lazaret_engine::{package_interface, without_patch};
 
-/// No capability grants it, so a test build runs nowhere else.
+/// The test console. No capability grants it, so an agent that imports it runs only in `lazaret test`.
 pub(crate) const CONSOLE: &str = "lazaret:test/console";
 
-/// Each package, with those of its interfaces that are linked.
+/// The WASI packages that the host links, each with its linked interfaces.
 pub(crate) const LINKED: [(&str, &[&str]); 6] = [
     (
         "cli",
@@ -44,7 +44,7 @@ pub(crate) const LINKED: [(&str, &[&str]); 6] = [
     ),
 ];
 
-/// An interface that a scope can map to.
+/// A host interface that a scope can grant to a guest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Import {
     Model,
@@ -88,7 +88,7 @@ impl Import {
         }
     }
 
-    /// The capability that it needs, as a person would be told.
+    /// The capability that this import needs, as written in error messages.
     pub fn capability(self) -> &'static str {
         match self {
             Self::Model => "model:NAME",

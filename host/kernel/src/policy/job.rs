@@ -23,26 +23,26 @@ pub struct JobSpec {
     pub total_cost: Option<Usd>,
     pub already_spent: Usd,
     pub is_recorded: bool,
-    /// The front end's own data, which is stored with each recorded run.
+    /// Opaque data from the caller (the CLI or a server), stored with each recorded run.
     pub note: Value,
     pub narrowings: Vec<Narrowing>,
-    /// A recorded job with a `total_cost` has one.
+    /// Set for a recorded job that has a `total_cost`.
     pub batch: Option<BatchLimit>,
     pub resumes: Option<Resumption>,
     /// Whether its agent was given as a component, and not by a name.
     pub is_loose: bool,
 }
 
-/// For a job whose one tree was begun by an earlier process.
+/// Settings for a job that resumes one tree, which an earlier process started.
 #[derive(Clone)]
 pub struct Resumption {
-    /// What its root was granted then. It gets no more now.
+    /// The scope that the root was first granted. The resumed run gets no more than this.
     pub scope: Ask,
-    /// Whether its `resumed` entry has been written already, together with an answer.
+    /// Whether the `resumed` audit entry was already written, together with the answer to an approval.
     pub is_in_the_audit: bool,
 }
 
-/// The trees that share one limit on money. What they have spent is in `batches`.
+/// A cost limit that several trees share. The journal's `batches` table holds their total spend.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct BatchLimit {
     pub id: RunId,
@@ -72,7 +72,7 @@ impl JobSpec {
         self.definition.component().filter(|_| self.is_loose)
     }
 
-    /// Finds the caller's own mistakes, and gives the input as the agent is handed it. This blocks.
+    /// Validates the job, and returns the JSON input that the agent will receive. Blocks the thread.
     pub fn check(&self) -> Result<String, Error> {
         let (definition, name) = (&self.definition, &self.definition.name);
         let (input, schema) = (Setting::Input, Setting::Schema);
@@ -121,7 +121,7 @@ impl JobSpec {
     }
 }
 
-/// The input is the operator's own, so a refusal may point into it.
+/// Validates `input` against the agent's schemas. Errors may quote it, since the caller supplied it.
 pub fn checked_input(
     input: &Value,
     definition: &Definition,

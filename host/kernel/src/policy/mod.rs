@@ -1,4 +1,4 @@
-//! What the operator allows, and what each run is granted from that. Nothing here has an effect.
+//! What the operator allows, and what each run is granted from that. This module has no side effects.
 
 mod approval;
 mod clearance;
@@ -53,17 +53,18 @@ pub struct Policy {
     pub scope: RootScope,
     pub limits: Limits,
     pub agents: BTreeMap<String, Arc<Definition>>,
-    /// Of every tool in the config, whether or not any run may call it.
+    /// The effect of every tool in the config, whether or not any run may call it.
     pub tool_effects: BTreeMap<String, Effect>,
     pub signers: Signers,
     pub background: Option<BackgroundPolicy>,
     /// The labels of an input's documents that have none of their own.
     pub marking: Marking,
     pub trusts_documents: bool,
+    /// How many bits a value may carry and still count as closed, rather than as free text.
     pub closed: ClosedUpTo,
     pub approver: Option<Approver>,
     pub approval_timeout: Option<Duration>,
-    /// For a billion units.
+    /// The price of a billion units of fuel.
     pub fuel_price: Option<Usd>,
     /// Whether a run is refused while its audit cannot be written.
     pub requires_audit: bool,
@@ -85,18 +86,18 @@ pub struct LogLine<'a> {
     pub run: RunId,
     /// The agent's name, or that of the tool whose error this is.
     pub agent: &'a str,
-    /// Its own words, with control characters escaped.
+    /// The logged text, with control characters escaped.
     pub text: &'a str,
 }
 
 impl Policy {
-    /// One of the config's agents, or else a built-in.
+    /// Looks up an agent by name: first in the config, then among the built-ins.
     pub fn definition(&self, name: &str) -> Result<Arc<Definition>, Error> {
         let builtin = || Agent::builtin(name).map(|agent| Arc::new(Definition::of(&agent)));
         self.agents.get(name).cloned().map_or_else(builtin, Ok)
     }
 
-    /// The root scope and the limits, less what a caller has given up.
+    /// The root scope and the limits, after applying a caller's restrictions.
     pub fn narrowed(&self, narrowings: &[Narrowing]) -> (Scope, Limits) {
         narrowings.iter().fold((self.scope.whole(), self.limits), |(scope, limits), narrowing| {
             (narrowing.of(&scope).scope, narrowing.limits.within(limits))

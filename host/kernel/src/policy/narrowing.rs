@@ -1,4 +1,4 @@
-//! What a caller gives up of the operator's scope and limits.
+//! Restrictions that a caller puts on the operator's scope and limits.
 
 use std::collections::BTreeSet;
 
@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Document;
 
-/// It can only take away, so anyone may write one. What it leaves unsaid stays as it was.
+/// A caller's restrictions. They can only reduce permissions, so any caller may supply them. Unset fields
+/// change nothing.
 ///
-/// It is stored with recorded runs and queued jobs. An unknown key could be a restriction, so it is refused.
+/// It is stored with recorded runs and queued jobs. An unknown key is an error, since ignoring it could drop
+/// a restriction.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Narrowing {
@@ -24,16 +26,17 @@ pub struct Narrowing {
     pub limits: StatedLimits,
     /// Whether the JSON input taints the agent, as a document does.
     pub distrusts_input: bool,
-    /// Whether the documents do, even where the config trusts them.
+    /// Whether the documents taint the agent even if the config trusts them.
     pub distrusts_documents: bool,
-    /// What the documents are marked with, as far as they have no marking yet.
+    /// Labels for the documents. They fill in only the labels that a document lacks.
     pub documents: Marking,
-    /// Whether its calls are paid from a budget that only its front end keeps.
+    /// Whether the run is paid from a budget that only the server that started it tracks.
     pub needs_its_front: bool,
 }
 
 impl Narrowing {
-    /// It never replaces an owner or a classification, since that could show a document to more agents.
+    /// Labels a document. A conflicting account or classification is an error, since replacing one could
+    /// expose the document to more agents.
     pub(crate) fn mark(&self, document: &mut Document) -> Result<(), Failure> {
         let (own, marking) = (&self.documents, &mut document.marking);
         marking.shared |= own.shared && marking.is_unowned();

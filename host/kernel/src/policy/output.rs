@@ -1,4 +1,4 @@
-//! The rules that a run's output is held to.
+//! The schemas that a run's output must match, and which of its fields a parent may read.
 
 use lazaret_core::schema::{Classes, ClosedUpTo, Contract};
 use lazaret_core::{Error, Schema};
@@ -7,7 +7,7 @@ use super::Definition;
 
 pub struct OutputRules {
     pub contract: Contract,
-    /// The classes by the operator's schema alone, where the manifest's words are a stranger's.
+    /// Field classes from the operator's schemas alone. Set if the manifest is unpinned, and so untrusted.
     by_operator: Option<Classes>,
 }
 
@@ -34,7 +34,7 @@ impl OutputRules {
         })
     }
 
-    /// What decides which fields a parent is handed as they are.
+    /// The field classes that decide which fields a parent receives unsealed.
     pub fn for_parent(&self) -> &Classes {
         self.by_operator.as_ref().unwrap_or(self.contract.classes())
     }

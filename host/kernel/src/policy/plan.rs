@@ -1,4 +1,4 @@
-//! Branches and races as they are declared, and the rules that a race must keep.
+//! Plans (branches and races), verifiers, and the checks that a race must pass.
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub enum Plan {
 
 /// What judges each alternative's output.
 ///
-/// It is given `{name, output, assumptions, assumptions_sha256}`. Anything but `true` rejects.
+/// The verifier receives `{name, output, assumptions, assumptions_sha256}`. Anything but `true` rejects.
 #[derive(Clone)]
 #[must_use]
 pub struct Verifier {
@@ -69,7 +69,7 @@ impl Verifier {
         Self { judge: Judge::Function(Arc::new(judge)), patience: PATIENCE }
     }
 
-    /// Sets its time for each output: 5 s by default, and 30 s at most.
+    /// Sets the timeout for verifying one output: 5 s by default, and 30 s at most.
     pub fn timeout(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
@@ -94,7 +94,8 @@ pub fn check_race(alternatives: usize, verifier: &Verifier) -> Result<(), Failur
     Err(Failure::new(Code::LimitExceeded, message))
 }
 
-/// What a loser did cannot be taken back. So to ask is refused, even where it would not be granted.
+/// Refuses a race participant that requests write, host or delegate rights, granted or not. The effects of a
+/// losing alternative could not be undone.
 pub fn check_harmless(grant: &Grant) -> Result<(), Failure> {
     let lasting = [Effect::Write.capability(), Effect::Host.capability(), DELEGATE];
     lasting.into_iter().find(|capability| grant.asked_for(capability)).map_or(

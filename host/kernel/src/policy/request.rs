@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::report::RunId;
 
-/// The lists in a guest's request stay in the child's record, so they are bounded.
+/// Caps on the lists in a guest's request, which stay in memory in the child's record.
 const MAX_LABELS: usize = 256;
 const MAX_LABEL_BYTES: usize = 256;
 
@@ -44,18 +44,18 @@ pub struct Child {
     pub assumptions: Option<Value>,
     #[doc(hidden)]
     pub tool_call: Option<String>,
-    /// Messages quote it, so a guest cannot give one.
+    /// The child's display name. It appears in the host's messages, so a guest cannot set it.
     #[serde(skip)]
     #[doc(hidden)]
     pub name: Option<String>,
     #[serde(skip)]
     #[doc(hidden)]
     pub has_untrusted_input: bool,
-    /// A time limit of the host's, which is not held against the parent's.
+    /// An extra time limit set by the host. Exceeding the parent's limit is not an error here.
     #[serde(skip)]
     #[doc(hidden)]
     pub within: Option<Duration>,
-    /// The same, for its spend.
+    /// An extra cap on the child's budget, also set by the host.
     #[serde(skip)]
     #[doc(hidden)]
     pub ceiling: Option<Budget>,
@@ -64,16 +64,16 @@ pub struct Child {
     pub place: ChildKey,
 }
 
-/// How a resumed parent's child is known for one that it had started before.
+/// Identifies a child across a resume, so that it can be matched with its earlier record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChildKey {
-    /// The embedding program started it, and need not do so again.
+    /// Started by the embedding program, which might not start it again on resume.
     #[default]
     Anywhere,
-    /// A guest or a plan did, after so many others. The supervisor fills in the number.
+    /// Started by a guest or a plan, after this many other such children. The host fills in the number.
     InTurn(u64),
-    /// It verifies this alternative.
+    /// Started to verify the alternative with this id.
     Judging(RunId),
 }
 
@@ -84,7 +84,7 @@ impl Child {
         Self { agent: agent.to_owned(), ..Self::default() }
     }
 
-    /// Sets what caveats, errors and traces call it.
+    /// Sets the child's name in caveats, errors and traces.
     pub fn name(self, name: &str) -> Self {
         Self { name: Some(excerpt(name)), ..self }
     }
@@ -99,7 +99,7 @@ impl Child {
         Self { has_untrusted_input: true, ..self.input(input) }
     }
 
-    /// Leaves it only these of the capabilities that it would get.
+    /// Restricts the child to these capabilities. This never adds one.
     pub fn allow(self, capabilities: &[&str]) -> Result<Self, Error> {
         let parsed = capabilities.iter().map(|text| text.parse().map_err(Error::new));
         Ok(Self { allow: Some(parsed.collect::<Result<_, _>>()?), ..self })
@@ -115,7 +115,7 @@ impl Child {
         Self { classifications: Some(labels(classifications)), ..self }
     }
 
-    /// Lowers its limits. One that is above its parent's refuses the start.
+    /// Lowers the child's limits. If one is above its parent's, the child is not started.
     pub fn limits(self, limits: StatedLimits) -> Self {
         Self { limits, ..self }
     }
@@ -125,16 +125,17 @@ impl Child {
         Self { documents: Some(indexes.iter().map(|index| (*index).into()).collect()), ..self }
     }
 
-    /// Sets its part of the spend, among branches or alternatives. The default is 1.
+    /// Sets the child's share of the budget, relative to other branches or alternatives. The default is 1.
     pub fn weight(self, weight: NonZeroU32) -> Self {
         Self { weight: Some(weight), ..self }
     }
 
-    /// Says what an alternative takes for granted. Its verifier is shown this, with its digest.
+    /// Sets an alternative's assumptions. Its verifier is shown them, with their digest.
     pub fn assumptions(self, assumptions: Value) -> Self {
         Self { assumptions: Some(assumptions), ..self }
     }
 
+    /// Parses a guest's untrusted request. Returns `None` if it is malformed or its lists are too large.
     pub(crate) fn from_guest(text: &str) -> Option<Self> {
         let mut request: Self = serde_json::from_value(json::parse(text).ok()?).ok()?;
         request.place = ChildKey::InTurn(0);

@@ -1,4 +1,4 @@
-//! Whose signature an agent needs.
+//! The trusted signers, and the check of an agent's signature against them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,8 @@ pub struct Signer {
 }
 
 impl Signers {
-    /// Who vouches for `agent` under `name`. It is `None` where nobody has to.
+    /// Verifies the signature of `agent`, and that its signer may sign `name`. Returns the signer's name, or
+    /// `None` if no signature is needed.
     pub fn of(&self, agent: &Agent, name: &str) -> Result<Option<&str>, Failure> {
         let refusal = |cause: &dyn std::fmt::Display| {
             Failure::new(Code::UntrustedSigner, format!("the agent `{name}` {cause}"))

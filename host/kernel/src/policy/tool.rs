@@ -1,4 +1,4 @@
-//! The rules that each call to a tool is held to.
+//! The operator's rules for calls to one tool.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use lazaret_core::{Effect, Schema, Scope, Size};
 
 use super::Approval;
 
-/// `Tool` has a documented method for each field.
+/// One tool's rules. Each field is documented on the matching method of `Tool`, in `host/backends`.
 #[derive(Debug, Clone)]
 pub struct ToolRules {
     pub effect: Effect,
@@ -57,7 +57,7 @@ impl ToolRules {
         self.bounds.values().any(Bound::names_sender)
     }
 
-    /// Whether a run with this scope may call it, given that it holds the tool itself.
+    /// Checks that the scope allows the tool's effect and classification. Does not check `tool:NAME`.
     pub fn check_scope(&self, name: &str, scope: &Scope) -> Result<(), String> {
         let effect = self.effect.capability();
         if !scope.allows(effect) {

@@ -1,26 +1,26 @@
-//! Failures in the host's own words, and the two ways in which a call can fail.
+//! Call errors (recoverable or fatal), and constructors for failures whose text the host writes.
 
 use lazaret_core::manifest::Manifest;
 use lazaret_core::{Code, Failure, Rejection, Size};
 use serde::{Deserialize, Serialize};
 
-/// The journal keeps a failed call as its words alone, so these also mark one that took effect.
+/// Marks the error of a write that took effect. The journal has no flag for that, so the text is matched.
 const DONE_BUT: &str = "did what was asked, so do not repeat the call, but";
 
 /// Why a call gave no result.
 pub(crate) enum CallError {
-    /// The agent is told, and goes on.
+    /// The error is returned to the agent, which keeps running.
     Recoverable(RecoverableError),
     /// The run ends.
     Fatal(Failure),
 }
 
-/// A failure that the agent lives through.
+/// A call failure that is returned to the agent and does not end its run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RecoverableError {
-    /// For the operator, should the agent give up over it.
+    /// What the operator sees if the agent fails because of this error.
     pub(crate) failure: Failure,
-    /// For the agent. Nothing in it comes from a tool, a file or another agent.
+    /// The message that the agent sees. It holds no text from a tool, a file or another agent.
     pub(crate) words: String,
 }
 
@@ -29,7 +29,7 @@ impl RecoverableError {
         Failure::new(code, message).into()
     }
 
-    /// The agent wrote the arguments, so it is told where in them the fault lies.
+    /// Reports invalid arguments. The agent wrote them, so it may see the validator's details.
     pub(crate) fn of_arguments(rejection: Rejection, callee: &str) -> Self {
         let subject = format!("the input for `{callee}`");
         let detail = match &rejection {
@@ -48,7 +48,7 @@ impl From<Failure> for RecoverableError {
 }
 
 impl CallError {
-    /// Whether it is of a write that was made, and only lacks a result.
+    /// Whether the call was a write that took effect, and failed only to return a result.
     pub(crate) fn took_effect(&self) -> bool {
         matches!(self, Self::Recoverable(told) if told.failure.code == Code::ToolFailed && told.words.contains(DONE_BUT))
     }
@@ -90,6 +90,7 @@ pub fn host_failed() -> Failure {
     Failure::new(Code::HostFailed, "Lazaret itself failed on this input; please report it")
 }
 
+/// Converts a guest's error code to a failure. A code that its manifest does not declare is never echoed.
 pub fn declared_failure(manifest: Option<&Manifest>, code: String) -> Failure {
     if !manifest.is_some_and(|manifest| manifest.failure_codes.contains(&code)) {
         return Failure::new(

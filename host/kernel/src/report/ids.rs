@@ -14,19 +14,19 @@ use uuid::Uuid;
 pub struct RunId(Uuid);
 
 impl RunId {
-    /// One that no run has had.
+    /// Generates a new, unique id.
     #[doc(hidden)]
     pub fn fresh() -> Self {
         Self(Uuid::now_v7())
     }
 
-    /// It sorts before every id that is made in that millisecond or later.
+    /// A lower bound for range queries: sorts before every id generated at `unix_ms` or later.
     #[doc(hidden)]
     pub fn first_at(unix_ms: u64) -> Self {
         Self(Uuid::from_u128(u128::from(unix_ms.min((1 << 48) - 1)) << 80))
     }
 
-    /// When it was made.
+    /// When the id was generated.
     #[doc(hidden)]
     pub fn time(self) -> std::time::SystemTime {
         std::time::UNIX_EPOCH + std::time::Duration::from_millis(self.unix_ms())
@@ -37,7 +37,7 @@ impl RunId {
         (self.0.as_u128() >> 80) as u64
     }
 
-    /// Another id for each `number` but 0, and the same one each time.
+    /// Derives a distinct id from this one and a non-zero `number`, deterministically.
     pub(crate) fn variant(self, number: u64) -> Self {
         Self(Uuid::from_u128(self.0.as_u128() ^ u128::from(number)))
     }
@@ -99,7 +99,7 @@ pub struct CallId {
 }
 
 impl CallId {
-    /// The run that makes it.
+    /// The run that makes the call.
     pub fn run(self) -> RunId {
         self.run
     }

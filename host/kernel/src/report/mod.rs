@@ -1,4 +1,4 @@
-//! What comes of one input.
+//! The result of running an agent on one input, with the ids, records and errors that it uses.
 
 mod errors;
 mod ids;
@@ -27,13 +27,13 @@ pub struct Report {
     pub agent: String,
     /// The checked output, or why there is none.
     pub outcome: Outcome,
-    /// What else to know.
+    /// Warnings about the run, such as a denied call.
     pub caveats: Vec<Caveat>,
-    /// What it used, reading and children included.
+    /// What the run used, including its document readers and its children.
     pub spend: Spend,
-    /// Its children, each with its own.
+    /// The records of the run's children, each with its own children.
     pub children: Vec<Record>,
-    /// What the agent itself did, where transcripts are kept.
+    /// The agent's own steps. Empty unless transcripts are enabled.
     pub transcript: Vec<Step>,
     #[doc(hidden)]
     pub bookkeeping: Bookkeeping,
@@ -42,20 +42,20 @@ pub struct Report {
 /// What a batch needs to know of a run, beyond its result line.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Bookkeeping {
-    /// The digest that tells its input from another of the same name.
+    /// The digest of the input's content, which distinguishes inputs with the same name.
     pub content_sha256: Option<Sha>,
-    /// Whether the journal may offer it for a resume. Its input must then not be run anew.
+    /// Whether the run may still be resumed. If so, its input must not be run again from the start.
     pub is_resumable: bool,
-    /// Whether an outage or a fault of storage stopped it.
+    /// Whether an outage or a storage failure stopped the run.
     pub was_interrupted: bool,
-    /// Whether its input had failed before while others succeeded.
+    /// Whether the input had failed before while other inputs succeeded.
     pub had_failed_alone: bool,
-    /// What its attempts during an outage used. That is not in its `spend`.
+    /// What failed attempts during an outage used. This is not included in [`Report::spend`].
     pub waived: Spend,
 }
 
 impl Report {
-    /// For a run that has spent nothing.
+    /// Creates a report with no spend, caveats, children or transcript.
     #[doc(hidden)]
     pub fn new(source: &str, run: RunId, agent: &str, outcome: Outcome) -> Self {
         let (source, agent) = (source.to_owned(), agent.to_owned());
@@ -63,7 +63,7 @@ impl Report {
         Self { source, run, agent, outcome, caveats, spend, children, transcript, bookkeeping }
     }
 
-    /// The kind of end that the run came to.
+    /// The status that the outcome maps to.
     pub fn status(&self) -> Status {
         self.outcome.as_ref().map_or_else(|failure| failure.code.status(), |_| Status::Answered)
     }

@@ -1,4 +1,4 @@
-//! What there is to see of a run and its descendants, while they run or afterwards.
+//! Snapshots of a run and its descendants: status, transcript steps, denials and race results.
 
 use std::time::SystemTime;
 
@@ -14,7 +14,7 @@ use super::{RunId, unix_ms};
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Record {
-    /// Its id.
+    /// The run's id.
     pub run: RunId,
     /// Its parent's id. A root has none.
     pub parent: Option<RunId>,
@@ -24,7 +24,7 @@ pub struct Record {
     pub depth: u32,
     /// The agent that it runs.
     pub agent: String,
-    /// What caveats and errors call it: its branch's name, or else its agent's.
+    /// The name used in caveats and errors: the branch's name, or else the agent's.
     pub name: String,
     /// How it was started.
     pub way: Way,
@@ -36,9 +36,9 @@ pub struct Record {
     pub scope: Scope,
     /// What it asked for and was not granted.
     pub dropped: Dropped,
-    /// How many of the documents meant for it lay outside its scope.
+    /// How many documents were withheld from the run because they are outside its scope.
     pub withheld: usize,
-    /// The first untrusted text that it or an ancestor read. This can quote a file's name.
+    /// The source of the first untrusted text that the run or an ancestor read. May contain a file name.
     pub tainted_by: Option<String>,
     /// How it ended, or `None` while it runs.
     pub status: Option<Status>,
@@ -50,9 +50,9 @@ pub struct Record {
     pub spend: Spend,
     /// For an alternative: the SHA-256 of its assumptions as canonical JSON, in hexadecimal.
     pub assumptions_sha256: Option<String>,
-    /// For an alternative whose output was verified to the end.
+    /// For an alternative: the verifier's verdict, if verification finished.
     pub verdict: Option<Verdict>,
-    /// What it did, where transcripts are kept.
+    /// The run's steps. Empty unless transcripts are enabled.
     pub transcript: Vec<Step>,
     /// Its children, in the order in which they were started.
     pub children: Vec<Record>,
@@ -67,30 +67,30 @@ pub enum Way {
     Root,
     /// As a tool, which its parent waits for.
     Tool,
-    /// Beside its parent, which fails if it does.
+    /// Concurrently with its parent, which fails if this child fails.
     Spawn,
-    /// As one of several that divide a budget.
+    /// As one of several branches that divide a budget.
     Branch,
-    /// As one of several that race.
+    /// As one of the alternatives in a race.
     Alternative,
     /// To judge an alternative.
     Verifier,
-    /// Beside its parent, which can do without it.
+    /// Concurrently with its parent, which does not depend on this child's result.
     Background,
 }
 
-/// What a verifier made of an alternative. All but the first reject it.
+/// A verifier's decision on an alternative. Anything but `Accepted` rejects the alternative.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It answered exactly `true`.
+    /// The verifier answered exactly `true`.
     Accepted,
-    /// It answered anything else.
+    /// The verifier answered anything else.
     Rejected,
-    /// It gave no answer.
+    /// The verifier failed without an answer.
     Failed,
-    /// Its time ran out.
+    /// The verifier ran out of time.
     TimedOut,
 }
 
@@ -100,14 +100,14 @@ pub enum Verdict {
 pub enum Step {
     /// The agent added this to its model's instructions.
     Instructed(String),
-    /// The agent added this as a user's turn.
+    /// The agent added this as a user message.
     Asked(String),
-    /// The agent gave its model this as a call's result. Sealed text is still sealed in it.
+    /// The agent gave its model this as a tool result. Sealed text appears only as handles.
     Told(String),
     /// The model answered.
     #[non_exhaustive]
     Replied {
-        /// Its words.
+        /// The text of the reply.
         text: String,
         /// The name and the arguments of each tool that it asked for.
         calls: Vec<(String, String)>,
@@ -120,7 +120,7 @@ pub enum Step {
         /// The result, or why there was none.
         result: Result<String, Failure>,
     },
-    /// It started this child.
+    /// The agent started this child.
     Started(RunId),
 }
 
@@ -175,7 +175,7 @@ impl Serialize for Record {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Winner {
-    /// Its place among the alternatives, from 0.
+    /// Its index among the alternatives, from 0.
     pub index: usize,
     /// Its checked output.
     pub answer: Answer,

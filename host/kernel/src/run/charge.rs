@@ -1,4 +1,4 @@
-//! Spend, as the journal learns of it.
+//! Charges model and tool requests to a run's budget, and records the charges in the journal.
 
 use lazaret_core::ledger::Call;
 use lazaret_core::{Cost, Failure, Spend, lock};
@@ -8,19 +8,19 @@ use super::recording::Recording;
 use super::{Durability, Run};
 use crate::store::{ChargeRow, Event};
 
-/// What a request goes to.
+/// The recipient of a request.
 #[derive(Clone, Copy)]
 pub(crate) enum Payee<'a> {
     Model {
         name: &'a str,
         worst_case: u64,
-        /// Reserved on top, as far as the run has the money, since an earlier call overran.
+        /// An extra amount to reserve, if the run can afford it, because an earlier call cost too much.
         margin: u64,
     },
     Tool,
 }
 
-/// One request. Unless it is settled before it is dropped, its worst case stays spent.
+/// The charge for one request. If it is dropped unsettled, the worst-case cost counts as spent.
 pub(crate) struct Charge<'a> {
     run: &'a Run,
     payee: Payee<'a>,
@@ -37,8 +37,8 @@ pub(crate) struct Receipt {
 }
 
 impl<'a> Charge<'a> {
-    /// Counts the request against the run and each of its ancestors. A recorded tree's journal has a
-    /// model's worst case before the request leaves, so no kill hides it.
+    /// Counts the request against the run and its ancestors. A recorded tree stores a model call's worst-case
+    /// cost before the request is sent, so that a crash cannot hide the spend.
     pub(crate) async fn open(run: &'a Run, payee: Payee<'a>) -> Result<Self, Failure> {
         run.check_running()?;
         let (call, worst_case) = match payee {
@@ -99,7 +99,7 @@ impl Drop for Charge<'_> {
 }
 
 impl Run {
-    /// Takes requests that failed in an outage off this run's ledger. The batch's total keeps them.
+    /// Refunds this run for requests that failed in an outage. They still count towards the batch's total.
     pub(crate) fn waive(&self, target: &str, receipts: Vec<Receipt>) {
         if receipts.is_empty() {
             return;

@@ -1,4 +1,4 @@
-//! Runs a schema check where it can hold up no other run.
+//! Runs schema validation under a deadline, without blocking other runs.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::report::host_failed;
 
-/// Holds JSON against schemas. A guest's fiber has too small a stack to await this.
+/// Validates JSON against schemas. Do not await this on a guest's fiber, whose stack is too small.
 pub(crate) async fn check_json(
     text: String,
     schemas: Arc<[Schema]>,
@@ -20,8 +20,8 @@ pub(crate) async fn check_json(
         .await
 }
 
-/// Runs a check. One that may take long gets a thread, so that it holds up no other run and
-/// the deadline holds even within a pattern's match.
+/// Runs a check. A slow one gets its own thread, so that it blocks no other run and the deadline applies even
+/// in the middle of a regex match.
 pub(crate) async fn checked<T: Send + 'static>(
     is_quick: bool,
     deadline: Instant,

@@ -1,4 +1,4 @@
-//! What a tree needs in order to have children: their bounds, and room for them in the pool.
+//! Limits on a tree's children, and the reservation of sandbox pool slots for them.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -14,24 +14,24 @@ use crate::policy::Grant;
 pub(crate) struct ChildLimits {
     pub(crate) family: Mutex<Family>,
     at_once: Arc<AtomicU64>,
-    /// The root and the running sandboxes own it, so a kept handle does not keep the pool's slots.
+    /// Owned by the root and the running sandboxes, so that a leftover `RunHandle` holds no pool slots.
     reservation: Weak<PoolReservation>,
 }
 
-/// One child's count on its tree's gauge, until it is dropped.
+/// Counts one child against its tree's concurrency limit, until it is dropped.
 pub(crate) struct ChildSlot(Arc<AtomicU64>);
 
-/// One place in the pool for each generation, reserved in one step before the root starts.
+/// Pool capacity for one sandbox at each depth of the tree, reserved atomically before the root starts.
 ///
-/// A parent keeps its place while it waits, so a pool full of parents would have none for their
-/// children. With this, the deepest run of a tree can always go on.
+/// This prevents deadlock. A waiting parent keeps its slot, so a pool full of parents would have no room for
+/// their children. With the reservation, the deepest run of a tree can always proceed.
 pub(crate) struct PoolReservation {
     _reserved: OwnedSemaphorePermit,
     levels: Vec<Arc<Semaphore>>,
     width: u32,
 }
 
-/// A sandbox's right to exist.
+/// The pool capacity that one sandbox holds while it exists.
 pub(crate) struct PoolSlot {
     _permit: OwnedSemaphorePermit,
     _reservation: Option<Arc<PoolReservation>>,
@@ -43,7 +43,7 @@ impl ChildLimits {
         Self { family, at_once: Arc::default(), reservation: Arc::downgrade(reservation) }
     }
 
-    /// Takes `count` seats, or none.
+    /// Takes `count` concurrency slots, or fails and takes none if that would exceed `limit`.
     pub(crate) fn take_slots(&self, count: usize, limit: u64) -> Result<Vec<ChildSlot>, Failure> {
         let fit = |taken: u64| Some(taken + count as u64).filter(|all| *all <= limit);
         self.at_once.fetch_update(Ordering::SeqCst, Ordering::SeqCst, fit).map_err(|_| {
@@ -77,7 +77,7 @@ impl PoolReservation {
 }
 
 impl Run {
-    /// Waits for its generation's rung or for the pool, whichever has room first.
+    /// Waits for the capacity reserved for this run's depth or for the shared pool, whichever is free first.
     pub(crate) async fn room(&self, slots: u32) -> Option<PoolSlot> {
         let pool = self.tree().job.environment.engine.room_for(slots);
         let reservation = self

@@ -1,4 +1,4 @@
-//! A tree's clock. It shows the time since the input began, and can be stopped.
+//! A tree's clock, which measures the time since the tree started and can be paused.
 
 use std::pin::Pin;
 use std::sync::Mutex;
@@ -13,7 +13,7 @@ pub(crate) struct Clock(Mutex<ClockState>);
 
 struct ClockState {
     started: Instant,
-    /// What it shows while it is stopped, and how many are stopping it.
+    /// While paused: the frozen time, and the number of active pauses.
     stopped: Option<(Duration, usize)>,
 }
 
@@ -28,7 +28,7 @@ impl Clock {
         lock(&self.0).shown()
     }
 
-    /// The soonest that it can show this time.
+    /// The earliest instant at which the clock can reach `time`.
     pub(crate) fn instant(&self, time: Duration) -> Instant {
         let (state, time) = (lock(&self.0), time.min(FAR_OFF));
         match state.stopped {
@@ -37,7 +37,7 @@ impl Clock {
         }
     }
 
-    /// Does `work`, unless the clock shows `time` first.
+    /// Awaits `work`, or returns `None` if the clock reaches `time` first.
     pub(crate) async fn before<Work: Future>(
         &self,
         time: Duration,
@@ -52,13 +52,13 @@ impl Clock {
         }
     }
 
-    /// Waits for something that is no fault of the input's, such as a compiler or a person.
+    /// Awaits `work` with the clock paused. For delays that the input did not cause, such as an approval.
     pub(crate) async fn stopped_for<T>(&self, work: impl Future<Output = T>) -> T {
         let _pause = Pause::new(self);
         work.await
     }
 
-    /// Sets it back to an earlier time, for a wait that turned out to be no fault of the input's.
+    /// Sets the clock back, to refund a delay that turned out not to be caused by the input.
     pub(crate) fn rewind_to(&self, time: Duration) {
         let mut state = lock(&self.0);
         let time = time.min(state.shown());

@@ -1,4 +1,4 @@
-//! What runs share beyond their own tree: one runtime's environment, and one job's context.
+//! State shared across trees: the runtime's environment, and each job's context.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -19,23 +19,23 @@ pub struct Environment {
     pub policy: Policy,
     pub engine: Engine,
     output_rules: ByName<OutputRules>,
-    /// The runs that can be given children.
+    /// The live runs that may start children, by id.
     parents: Mutex<HashMap<RunId, Weak<Run>>>,
 }
 
-/// What holds for every input of a job.
+/// The settings and state that all inputs of a job share.
 pub(crate) struct JobContext {
     pub(crate) environment: Arc<Environment>,
     pub(crate) launcher: Arc<dyn Launcher>,
     pub(crate) observer: Option<Arc<dyn Observer>>,
     pub(crate) spec: JobSpec,
-    /// Of the job's JSON input.
+    /// The digest of the job's JSON input.
     pub(crate) input_sha256: Sha,
     pub(crate) budget: Arc<JobBudget>,
     pub(crate) signals: Arc<BatchSignals>,
-    /// Whether its root may change anything.
+    /// Whether the root's grant allows writes or actions on the host.
     pub(crate) may_write: bool,
-    /// The operator's, less what the caller gave up.
+    /// The operator's limits, after the caller's restrictions.
     pub(crate) limits: Limits,
 }
 
@@ -49,10 +49,10 @@ pub(crate) trait Launcher: Send + Sync {
     ) -> BoxFuture<'a, Outcome>;
 }
 
-/// What a job's runs tell the batch that they are in.
+/// Signals from a job's runs to the batch that schedules them.
 #[derive(Debug, Default)]
 pub struct BatchSignals {
-    /// The outage or the fault of storage that would fail every further input too.
+    /// Why the batch must stop: an outage or a storage failure that would fail every further input too.
     pub cause: OnceLock<String>,
     pub stopped: CancellationToken,
     pub input_wanted: Notify,
@@ -63,7 +63,7 @@ impl Environment {
         Self { policy, engine, output_rules: ByName::default(), parents: Mutex::default() }
     }
 
-    /// For an agent of the config, or a built-in. Its fields are classed once, however often it runs.
+    /// The output rules of a configured or built-in agent. They are computed once, and cached by name.
     pub fn output_rules(&self, definition: &Definition) -> Result<Arc<OutputRules>, Error> {
         let (known, name) = (&self.output_rules, &definition.name);
         let new =

@@ -1,4 +1,4 @@
-//! A document as a tree holds it.
+//! Documents shared by the runs of a tree, with their extracted text and provenance.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -59,12 +59,12 @@ impl SharedDocument {
         str::from_utf8(self.text.as_ref().ok()?).ok().filter(|json| !json.is_empty())
     }
 
-    /// The same, parsed, or else null.
+    /// The reader's JSON, parsed. Null if there is none.
     pub(crate) fn value(&self) -> Value {
         self.json().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// The address that a mail says it is from.
+    /// The address that an email claims to be from. It is not authenticated here.
     pub(crate) fn sender(&self) -> Option<&str> {
         let find = || Some(self.value()["from"]["address"].as_str()?.to_owned());
         self.sender.get_or_init(find).as_deref()
@@ -72,14 +72,14 @@ impl SharedDocument {
 }
 
 impl Run {
-    /// For a run that starts. A sealed one is handed only handles.
+    /// Marks a starting run's documents as read, unless the run receives only their handles.
     pub(crate) fn mark_documents_read(&self) {
         if self.grant.definition.content() != Content::Sealed {
             self.state().documents.iter().for_each(|held| held.mark_read());
         }
     }
 
-    /// For a root that has answered, if no run in its tree read one of the input's documents.
+    /// Returns a caveat if the root answered although some input document was read by no run.
     pub(crate) fn unread_documents(&self) -> Option<Caveat> {
         let (state, all) = (self.state(), self.documents_given);
         let given = state.documents.iter().take(all);

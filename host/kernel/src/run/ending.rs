@@ -1,4 +1,4 @@
-//! From what a tree's root came to, to its result: whether it can be retried, and its last caveats.
+//! Turns the root's outcome into the tree's report: decides if it can be retried, and adds final caveats.
 
 use std::sync::Arc;
 
@@ -9,26 +9,26 @@ use crate::report::{Bookkeeping, Report};
 
 #[derive(Default)]
 pub(super) struct StopCauses {
-    /// The outage or the fault of storage that stopped the whole tree.
+    /// The outage or storage failure that stopped the whole tree.
     interruption: Option<Failure>,
-    /// A failure that stopped the whole tree, and that may be an outage or this input's alone.
+    /// A failure that stopped the whole tree, and that may be an outage or specific to this input.
     postponement: Option<Failure>,
-    /// Whether a deadline passed while a model answered nobody.
+    /// Whether a deadline passed while a model was not responding to any run.
     has_met_silence: bool,
-    /// How many of its requests are counted at their worst case.
+    /// How many requests reported no cost, and so are counted at their worst case.
     unknown_costs: usize,
     waived: Spend,
 }
 
 impl Run {
-    /// Stops the whole tree for a cause that may pass. No agent gets to answer around it, since that
-    /// answer would stand for good.
+    /// Stops the whole tree for a temporary cause, such as an outage. Agents cannot handle the error, since
+    /// an answer produced without the failed call would become the permanent result.
     pub(crate) fn interrupt(self: &Arc<Self>, cause: Failure) -> Failure {
         lock(&self.tree().ending).interruption.get_or_insert_with(|| cause.clone());
         self.halt_tree(cause)
     }
 
-    /// Like [`interrupt`](Self::interrupt), but its batch goes on.
+    /// Like [`interrupt`](Self::interrupt), but the rest of the batch continues.
     pub(crate) fn postpone(self: &Arc<Self>, cause: Failure) -> Failure {
         lock(&self.tree().ending).postponement.get_or_insert_with(|| cause.clone());
         self.halt_tree(cause)
@@ -50,7 +50,7 @@ impl Tree {
         ending.unknown_costs = ending.unknown_costs.saturating_sub(unknown_costs);
     }
 
-    /// Settles how the tree fails. Only one that is safe to run again stays `retryable`.
+    /// Decides the tree's final failure. It stays `retryable` only if the tree is safe to run again.
     pub(crate) fn conclude(&self, failure: Failure) -> Failure {
         if matches!(failure.code, Code::OutcomeUnknown | Code::Suspended)
             || self.was_cancelled_by_caller(&failure)
@@ -79,12 +79,12 @@ impl Tree {
         failure
     }
 
-    /// The result as it stands, without the children.
+    /// Builds the report from the tree's current state, without the children.
     pub(crate) fn report(&self, outcome: Outcome) -> Report {
         let mut caveats = lock(&self.caveats).clone();
         let ending = lock(&self.ending);
         let (waived, was_interrupted) = (ending.waived, ending.interruption.is_some());
-        // Version 0.1.0 recorded this caveat, so a resumed tree can have it already.
+        // A resumed tree may already have this caveat among its stored rows.
         if ending.unknown_costs > 0 && caveats.iter().all(|it| it.code != "cost_unknown") {
             let message = "a model call reported no usage, so it is counted at its worst case";
             caveats.push(Caveat::new("cost_unknown", message));

@@ -1,4 +1,4 @@
-//! What there is to see of a run and its children.
+//! The results of branches and races, and the [`Record`] snapshot of a run.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ pub(crate) struct RaceResult {
     pub(crate) alternatives: Vec<Arc<Run>>,
 }
 
-/// What came of a plan.
+/// The results of a plan's children.
 pub(crate) enum Findings {
     Branches(Vec<EndedBranch>),
     Race(RaceResult),

@@ -1,7 +1,7 @@
 //! The fuel that a sandbox holds while its guest computes.
 //!
-//! It goes back to the account whenever the guest waits in the host, so that children are funded
-//! from what is really left, and no money is tied up meanwhile.
+//! Unused fuel returns to the account whenever the guest waits in the host, so that children are funded from
+//! what is really left, and no money stays reserved meanwhile.
 
 use std::sync::Arc;
 
@@ -13,14 +13,14 @@ use super::{Run, Tree};
 
 const PRICED_UNITS: u128 = 1_000_000_000;
 
-/// Dropping it without [`put_back`](Self::put_back) counts all of it as burnt.
+/// Fuel drawn from a run's account. Dropping it without [`put_back`](Self::put_back) counts it all as used.
 pub(crate) struct FuelLease {
     tree: Arc<Tree>,
     drawn: Option<Drawn>,
-    /// Where fuel has a price.
+    /// The money reserved for this fuel, and the price. `None` if fuel is free.
     paid: Option<(MoneyReservation, Usd)>,
     unburnt: u64,
-    /// Whether it was the money, and not the fuel, that set its size.
+    /// Whether the lease was limited by the money left, rather than by the fuel left.
     pub(crate) is_all_that_money_buys: bool,
 }
 
@@ -28,7 +28,8 @@ impl FuelLease {
     pub(crate) async fn fill(run: &Run) -> Result<Self, Failure> {
         let (account, tree) = (&run.account, run.tree().clone());
         let left = lock(&tree.ledger).fuel_left(account.id);
-        // A program can start a child at any moment, and fuel cannot be taken from a running guest.
+        // A run that can start children takes only half of its fuel. The embedding program can start a child
+        // at any moment, and fuel cannot be taken back from a running guest.
         let wanted = if run.grant.delegates() { left / 2 } else { left };
         let paid = match tree.policy().fuel_price.filter(|price| price.0 > 0) {
             None => None,
@@ -44,7 +45,7 @@ impl FuelLease {
         Ok(Self { tree, drawn, paid, unburnt: 0, is_all_that_money_buys: affordable < wanted })
     }
 
-    /// Counts fuel that a run had burnt before its tree was resumed.
+    /// Charges the fuel that a run had used before its tree was resumed.
     pub(crate) async fn burn(run: &Run, mut fuel: u64) {
         while fuel > 0
             && let Ok(fuel_lease) = Self::fill(run).await

@@ -1,4 +1,4 @@
-//! The live side of the ledger: one run's account, and the money that a whole job shares.
+//! Budget enforcement: each run's account in the ledger, the job's total, and reservations against both.
 
 use std::sync::{Arc, Mutex};
 
@@ -25,8 +25,7 @@ pub(crate) struct Account {
     pub(crate) id: AccountId,
 }
 
-/// Money set aside for one request. Unless a cost is given before it is dropped, as when the run's
-/// time is up, all of it stays spent.
+/// Money reserved for one request. If it is dropped unsettled, as on a timeout, all of it counts as spent.
 pub(crate) struct MoneyReservation {
     tree: Arc<Tree>,
     reservation: Option<Reservation>,
@@ -59,14 +58,15 @@ impl Account {
         Ok(Self { tree: tree.clone(), budget, id })
     }
 
-    /// Opens the accounts of a group of children, each from its share and its own limits. One with no
-    /// share gets those limits, which are what it had before its tree was resumed.
+    /// Opens an account for each child, from its share of this budget and its own limits. A resumed child has
+    /// no share, and gets the budget that it had before.
     pub(crate) fn fund(
         &self,
         children: impl Iterator<Item = (Option<Share>, Budget)>,
     ) -> Result<Vec<Self>, Failure> {
         let mut accounts = Vec::new();
-        // Taken last, so that it is let go before a refusal drops and closes the accounts.
+        // Declared after `accounts` so that it unlocks first on an error: dropping an account locks the
+        // ledger.
         let mut ledger = lock(&self.tree.ledger);
         let left = ledger.left(self.id);
         for (share, limits) in children {
@@ -92,9 +92,10 @@ impl Account {
         lock(&self.tree.ledger).close(self.id);
     }
 
-    /// Counts a call and reserves its worst case, in the input's ledger and in the job's total.
+    /// Counts a call and reserves its worst-case cost, in the input's ledger and in the job's total.
     ///
-    /// Other runs' reservations mostly come back, so while only they are in the way, this waits.
+    /// Waits instead of failing if the money is only reserved by other calls, which usually return most of
+    /// it.
     pub(crate) async fn reserve(
         &self,
         call: Call,
@@ -103,7 +104,7 @@ impl Account {
         self.reserve_within(call, |_| worst_case).await
     }
 
-    /// Like [`reserve`](Self::reserve), for a worst case that is chosen to fit the unspent money.
+    /// Like [`reserve`](Self::reserve), but computes the worst case from the money that is left.
     pub(super) async fn reserve_within(
         &self,
         call: Call,
@@ -207,7 +208,8 @@ impl Drop for MoneyReservation {
         let budget = &self.tree.job.budget;
         let mut spend_limit = lock(&budget.spend_limit);
         spend_limit.settle(self.worst_case, self.cost);
-        // An overrun stops its own tree's calls. Other inputs go on, and reserve more.
+        // A cost overrun blocks only this tree's later calls. Other inputs continue, with larger
+        // reservations.
         spend_limit.clear_overrun();
         drop(spend_limit);
         budget.settled.notify_waiters();

@@ -1,7 +1,7 @@
-//! The handles that one run holds, and what each stands for.
+//! One run's table of handles (opaque tokens for sealed text or documents), and their expansion.
 //!
-//! A handle means something only to the run that the host gave it to. So one that is made up, or
-//! copied from another run or another tree, opens nothing.
+//! A handle is valid only in a run that the host gave it to. A forged one, or one copied from another run or
+//! tree, is rejected.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
@@ -21,18 +21,19 @@ const HANDLE_LENGTH: usize = HANDLE_PREFIX.len() + 2 * size_of::<Token>();
 #[derive(Default)]
 pub(crate) struct HandleTable {
     pieces: BTreeMap<Token, SealedValue>,
-    /// Random tokens, which the system is asked for many at a time.
+    /// Unused random tokens, fetched from the OS in batches.
     spare: Vec<Token>,
     deriver: Option<Box<TokenDeriver>>,
 }
 
 type Token = [u8; 16];
 
-/// Makes a recorded run's handles, which must be the same when it is resumed. They go by the text, and
-/// not by their order, since children need not end in the same order again.
+/// Derives a recorded run's handles, which must be the same on resume. They depend on the sealed text and not
+/// on the order of sealing, since children may end in a different order.
 struct TokenDeriver {
     secret: Sha,
-    /// How often each text has been sealed, so that equal handles never give away equal text.
+    /// How often each text has been sealed. Equal texts get different handles, so a guest cannot compare
+    /// them.
     counts: HashMap<Sha, u64>,
 }
 
@@ -43,7 +44,7 @@ pub(crate) enum SealedValue {
     Document(Arc<SharedDocument>),
 }
 
-/// Puts text in the place of handles, on its way out of a run.
+/// Replaces handles with their text in a value that is leaving a run.
 pub(crate) struct HandleOpener<'a> {
     handles: &'a HandleTable,
     limit: Size,
@@ -51,7 +52,7 @@ pub(crate) struct HandleOpener<'a> {
     opened: OpenedHandles,
 }
 
-/// The handles that were in a value.
+/// The handles found in a value, and the combined provenance of their text.
 #[derive(Default)]
 pub(crate) struct OpenedHandles {
     pub(crate) handles: HandleTable,
@@ -133,7 +134,7 @@ impl HandleTable {
             .ok_or_else(|| Rejection::plain("it has a handle that this run was not given"))
     }
 
-    /// For handles whose text a run is handed in their place.
+    /// Marks each document in the table as read. Used when a run receives the text instead of the handles.
     pub(crate) fn mark_read(&self) {
         self.pieces.values().for_each(SealedValue::mark_read);
     }
@@ -142,7 +143,7 @@ impl HandleTable {
         self.pieces.is_empty()
     }
 
-    /// Whether one of its handles stands anywhere in `text`.
+    /// Whether `text` contains one of this table's handles.
     pub(crate) fn is_named_in(&self, text: &str) -> bool {
         let mut candidates = text
             .match_indices(HANDLE_PREFIX)
@@ -150,14 +151,14 @@ impl HandleTable {
         !self.is_empty() && candidates.any(|handle| self.find(handle).is_ok())
     }
 
-    /// The handles of one value may stand for `limit` between them.
+    /// Starts expanding the handles in one value. Their text may total at most `limit`.
     pub(crate) fn opening(&self, limit: Size) -> HandleOpener<'_> {
         HandleOpener { handles: self, limit, bytes: 0, opened: OpenedHandles::default() }
     }
 }
 
 impl HandleOpener<'_> {
-    /// Says whether there was a handle. What one stood for is not searched for more.
+    /// Expands the handles in `value`, and returns whether it had any. Inserted text is not expanded again.
     pub(crate) fn open(&mut self, value: &mut Value) -> Result<bool, Rejection> {
         let before = self.bytes;
         match value {
@@ -188,7 +189,7 @@ impl HandleOpener<'_> {
         Ok(self.bytes > before)
     }
 
-    /// Gives the opened value's length, having held it to the limits of any other JSON.
+    /// Checks the expanded value against the size and nesting limits, and returns its length and its handles.
     pub(crate) fn finish(
         self,
         value: &Value,
@@ -227,7 +228,7 @@ impl HandleOpener<'_> {
 }
 
 impl OpenedHandles {
-    /// A validator's detail can quote the keys of sealed text, and its rule cannot.
+    /// Removes the validator's detail if handles were expanded, since it could quote keys from sealed text.
     pub(crate) fn without_sealed_text(&self, rejection: Rejection) -> Rejection {
         match rejection {
             Rejection::Unfit { rule, .. } if !self.handles.is_empty() => Rejection::plain(rule),

@@ -1,4 +1,4 @@
-//! One running tree's way into the journal.
+//! Writes a running tree's audit entries and rows to the journal.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -17,10 +17,10 @@ pub(crate) struct TreeJournal {
     pub(crate) recording: Option<Box<Recording>>,
 }
 
-/// What a page must outlive before its tree goes on.
+/// The kind of crash that a page must be able to survive before the tree continues.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Durability {
-    /// A kill, if the tree is recorded or the audit is required. Any other tree does not wait.
+    /// The process being killed. The tree waits only if it is recorded or the audit is required.
     Kill,
     PowerCut,
 }
@@ -35,14 +35,15 @@ impl TreeJournal {
         Page::new(Some(self.tree), self.recording.is_some())
     }
 
-    /// It is written soon, and after all that was added before.
+    /// Queues a page without waiting. Pages are written in order.
     pub(crate) fn add(&self, page: Page) {
         if !page.is_empty() {
             self.store.add(page);
         }
     }
 
-    /// For a tree that has added its last page. A caller of the service sees this, so it names no file.
+    /// Returns a caveat if the audit may be incomplete. Call it after the tree's last page. The message names
+    /// no file, since remote callers see it.
     pub(super) async fn caveat(&self) -> Option<Caveat> {
         self.store.first_attempt().await;
         let message = match self.store.check() {
@@ -57,7 +58,7 @@ impl TreeJournal {
 }
 
 impl Tree {
-    /// Adds a page and waits for it, with the clock stopped. If this fails, the page stays queued.
+    /// Writes a page and waits for it, with the tree's clock paused. On failure the page stays queued.
     pub(crate) async fn store(&self, page: Page, durability: Durability) -> Result<(), Error> {
         self.commit(page, durability, false).await
     }
@@ -94,18 +95,18 @@ impl Run {
         self.append(|page| page.audit(self.id, &event()));
     }
 
-    /// For a call that was refused before it got a number.
+    /// Audits a call that was refused before it got a call id.
     pub(crate) fn audit_refusal(&self, target: Option<&str>, failure: &Failure) {
         let (code, reason) = (&failure.code, &*failure.message);
         self.audit(|| Event::CallFailed { call: None, target, code, reason });
     }
 
-    /// Refuses a call that is outside the scope. The agent may go on, and the result says that it tried.
+    /// Denies a call that is outside the scope: audits it, adds a caveat, and lets the agent continue.
     pub(crate) fn deny(&self, message: String) -> RecoverableError {
         self.deny_with_remedy(message, "")
     }
 
-    /// `remedy` follows the message for the operator, and the agent never sees it.
+    /// Like [`deny`](Self::deny), and appends `remedy` to the operator's message. The agent never sees it.
     pub(crate) fn deny_with_remedy(&self, message: String, remedy: &str) -> RecoverableError {
         self.audit(|| Event::Denied { reason: &message });
         let in_full = format!("{message}{remedy}");
@@ -125,7 +126,7 @@ impl Run {
         self.tree().recording()
     }
 
-    /// What an earlier process recorded of this tree. It is empty unless the tree was resumed.
+    /// What earlier processes stored for this tree: `None` unless it is recorded, and empty unless resumed.
     pub(crate) fn history(&self) -> Option<&History> {
         self.recording().map(|recording| &*recording.history)
     }

@@ -1,4 +1,4 @@
-//! The first and the last entry of each run.
+//! Records the start and the end of each tree and each child run in the journal.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::store::{
 };
 
 impl Tree {
-    /// `digests` are those of the documents.
+    /// Writes the tree's `started` or `resumed` entry. `digests` are those of the documents.
     pub(crate) async fn audit_start(
         &self,
         grant: &Grant,
@@ -37,8 +37,8 @@ impl Tree {
             Some(resumed) if resumed.is_in_the_audit => {}
             Some(_) => page = page.audit(self.id, &Event::Resumed { scope: &grant.scope }),
             None => {
-                // The batch knows of the run before the journal does. Otherwise, after a kill, the
-                // batch could start the input anew while `lazaret resume` went on with this run.
+                // Notify the batch before writing to the journal. Otherwise, after a crash, the batch could
+                // rerun the input while `lazaret resume` continued this run.
                 if spec.is_recorded {
                     let noted = self.checkpoint(Checkpoint::BeforeRecording, interrupted()).await;
                     noted.map_err(|error| unrecorded(&error))?;
@@ -60,7 +60,7 @@ impl Tree {
                     .put_row(self.id, 0, || self.job_row(grant, documents));
             }
         }
-        // A front end is about to say that it has accepted the run, and a power cut must not undo that.
+        // A server is about to tell its client that the run is accepted, so this must survive a power cut.
         let is_promised = self.ticket.observer.is_some() && spec.is_recorded;
         let durability = if is_promised { Durability::PowerCut } else { Durability::Kill };
         self.store_start(page, durability).await.map_err(|error| unrecorded(&error))?;
@@ -77,7 +77,7 @@ impl Tree {
             );
             return Err(Failure::new(Code::OutcomeUnknown, message));
         }
-        // Whoever resumes it may write, so nobody else may take it for an input that never ran.
+        // A resume of this tree may write, so from now on the input must not be treated as never run.
         if self.job.may_write {
             self.checkpoint(Checkpoint::BeforeWriting, interrupted())
                 .await
@@ -86,8 +86,8 @@ impl Tree {
         Ok(())
     }
 
-    /// Whether a run that a passing cause has stopped must be resumed, and not run anew. That is so
-    /// if a new run would repeat a write or a question, or if the journal could not note its end.
+    /// Whether a tree stopped by a temporary failure must be resumed rather than rerun. True if a rerun could
+    /// repeat a write or an approval request, or if the journal cannot record the tree's end.
     pub(crate) fn must_be_resumed(&self) -> bool {
         let Some(recording) = self.recording().filter(|it| it.is_stored()) else { return false };
         let cannot_end =
@@ -125,7 +125,7 @@ impl Tree {
         }
     }
 
-    /// A recorded run's result is on the disk before anyone is given it.
+    /// Writes the tree's `ended` entry. A recorded tree's result is synced to disk before it is returned.
     pub(crate) async fn audit_end(&self, report: &mut Report, root: Option<&Run>) {
         let Some(journal) = &self.journal else { return };
         let page = journal.page().audit(
@@ -136,9 +136,9 @@ impl Tree {
             Some(recording) if recording.is_stored() => {
                 Box::pin(self.store_result(recording, page, report, root.is_some())).await
             }
-            // It never reached the journal, so there is nothing to end.
+            // The tree's start was never stored, so there is no end to record.
             Some(_) => return journal.store.release(true),
-            // The caveat below tells of a failure.
+            // If this fails, the caveat below reports it.
             None => _ = self.store(page, Durability::Kill).await,
         }
         report.caveats.extend(journal.caveat().await);
@@ -152,7 +152,7 @@ impl Tree {
         has_root: bool,
     ) {
         let was_resumed = recording.was_resumed();
-        // Whatever keeps a resumed root from starting again can be put right.
+        // If a resumed root could not even start, the cause can be fixed, so the result is not final.
         let is_final = report.outcome.as_ref().err().is_none_or(|it| {
             it.retryable
                 || self.was_cancelled_by_caller(it)
@@ -161,7 +161,7 @@ impl Tree {
         report.bookkeeping.is_resumable = !is_final;
         let page =
             page.put_row(self.id, 0, || ResultRow { line: json!(report), is_final, was_resumed });
-        // On a failure the claim stays with the queued pages, and goes when they do.
+        // On failure, this process keeps its claim on the tree for as long as the pages stay queued.
         let Err(error) = self.store(page, Durability::PowerCut).await else {
             return self.journal.iter().for_each(|it| it.store.release(is_final));
         };
@@ -174,7 +174,7 @@ impl Tree {
         report.caveats.push(Caveat::new("not_recorded", message));
     }
 
-    /// For a tree that was dropped before its end. A recorded one is left as it is, to be resumed.
+    /// Audits a tree that was dropped before it ended. A recorded tree is left unfinished, to be resumed.
     pub(crate) fn audit_abandonment(&self, root: Option<&Run>) {
         match (&self.journal, self.recording()) {
             (_, Some(recording)) => recording.interrupt(),
@@ -198,7 +198,7 @@ impl Tree {
 }
 
 impl Run {
-    /// For a child that no earlier process had started.
+    /// Records a child's start. Not called for a child that was started before a resume.
     pub(crate) fn audit_start(&self, place: ChildKey, input: &str) {
         let Some(origin) = &self.origin else { return };
         self.append(|page| {
@@ -230,7 +230,7 @@ impl Run {
             let page = page.audit(self.id, &Event::ended(outcome, self.is_tainted(), spend));
             match self.recording().zip(failure) {
                 Some((recording, failure)) if !recording.is_final(failure) => page,
-                // The tree's own deadline ends the tree, unless a resume gives it a new one.
+                // Hitting the whole tree's deadline is not final for a child: a resume gets a new deadline.
                 Some((_, failure))
                     if failure.code == Code::Deadline
                         && self.lineage().all(|it| it.until <= self.until) =>
@@ -243,7 +243,7 @@ impl Run {
         });
     }
 
-    /// How it ended before its tree was resumed, if it had.
+    /// How the run ended before its tree was resumed, if it had ended.
     pub(crate) fn recalled_end(&self) -> Option<&EndRow> {
         self.history()?.rows.ends.get(&(self.id, 0))
     }

@@ -66,7 +66,7 @@ pub(crate) struct Run {
     pub(crate) id: RunId,
     pub(crate) grant: Arc<Grant>,
     pub(crate) account: Account,
-    /// On the tree's clock.
+    /// The run's deadline, on the tree's clock.
     pub(crate) until: Duration,
     pub(crate) started: SystemTime,
     /// `None` for a root.
@@ -74,48 +74,48 @@ pub(crate) struct Run {
     handles: Mutex<HandleTable>,
     /// How many documents it started with. Any later one is a tool's result.
     pub(crate) documents_given: usize,
-    /// A child of the parent's token, so that stopping flows down and never sideways.
+    /// A child token of the parent's, so that cancellation reaches descendants and never siblings.
     token: CancellationToken,
     state: Mutex<LiveState>,
     changed: Notify,
 }
 
-/// How a child came about.
+/// A child's link to its parent, and how the child was started.
 pub(crate) struct Origin {
     pub(crate) parent: Weak<Run>,
     pub(crate) parent_id: RunId,
     pub(crate) member: Member,
     pub(crate) depth: u32,
     pub(crate) way: Way,
-    /// What messages call it. No guest wrote this.
+    /// The child's name in messages. Never written by a guest.
     pub(crate) name: String,
     pub(crate) tool_call: Option<String>,
     pub(crate) assumptions_sha256: Option<String>,
     pub(crate) withheld: usize,
-    /// Whether a resume starts it again, which is so unless the embedding program had a hand in it.
+    /// Whether a resume restarts the child. False if the embedding program started it or an ancestor.
     pub(crate) is_repeatable: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct LiveState {
     pub(crate) documents: Vec<Arc<SharedDocument>>,
-    /// Of all that it has read.
+    /// The provenance of all that the run has read.
     provenance: Provenance,
-    /// Of the text that it put in its output unread.
+    /// The provenance of sealed text that the run put in its output without reading it.
     passed_on: Provenance,
-    /// What a supervisor's output is made of, unless a schema says what that is.
+    /// The children's results that make up a supervisor's output, unless it has an output schema.
     pub(crate) findings: Option<Arc<Findings>>,
     pub(crate) children: Vec<Arc<Run>>,
     pub(crate) transcript: Vec<Step>,
     pub(crate) denials: Vec<Denial>,
-    /// These count from its start, and are what the journal knows each such thing by.
+    /// This counter and the next four start at zero with the run. The journal uses them as row keys.
     pub(crate) denials_queued: u64,
     pub(crate) exchanges: u64,
     calls: u64,
     pub(crate) children_in_turn: u64,
     lines: u64,
     pub(crate) verdict: Option<Verdict>,
-    /// Whether its parent has been told how it ended, or has no need to be.
+    /// Whether the parent has seen this run's outcome, or does not need to.
     pub(crate) is_accounted_for: bool,
     pub(crate) outcome: Option<Outcome>,
     is_closed: bool,
@@ -130,11 +130,11 @@ pub(crate) struct LiveState {
 pub(crate) struct RunStart {
     pub(crate) documents: Vec<Arc<SharedDocument>>,
     pub(crate) handles: HandleTable,
-    /// Of its input, and of whoever wrote that.
+    /// The provenance of the run's input, including the taint of the run that wrote it.
     pub(crate) provenance: Provenance,
 }
 
-/// A child or a call that is under way. Its run does not end before this is dropped.
+/// Tracks one child or call in progress. The owning run cannot end until this is dropped.
 pub(crate) struct WorkGuard {
     run: Arc<Run>,
     is_required: bool,
@@ -156,7 +156,7 @@ impl Run {
         Ok(Arc::new(Self::new(tree.id, grant.clone(), account, until, start)))
     }
 
-    /// Its deadline is cut to this run's.
+    /// Creates a child run. Its deadline is capped at this run's.
     pub(crate) fn child(
         &self,
         (id, origin): (RunId, Origin),
@@ -167,7 +167,8 @@ impl Run {
     ) -> Arc<Self> {
         let mut child = Self::new(id, Arc::new(grant), account, until.min(self.until), start);
         child.origin = Some(Box::new(origin));
-        // A child that had ended is only catching up, and must come to the same end.
+        // A child that ended before the resume is only replayed. It must reach the same outcome, so its
+        // parent's cancellation does not reach it.
         if child.recalled_end().is_none() {
             child.token = self.token.child_token();
         }
@@ -175,7 +176,7 @@ impl Run {
         Arc::new(child)
     }
 
-    /// Gives a resumed run its spend, and the denials that it had been sent.
+    /// Restores a resumed run's spend and its queue of denials.
     pub(crate) fn restore_from_history(&self) {
         if self.origin.is_none() {
             lock(&self.tree().ledger).carry(self.account.id, self.tree().ticket.carried);
@@ -237,7 +238,7 @@ impl Run {
         CallId { run: self.id, number: state.calls }
     }
 
-    /// Never take a parent's while holding its child's.
+    /// Locks the run's state. Lock order: never lock a parent's state while holding its child's.
     pub(crate) fn state(&self) -> MutexGuard<'_, LiveState> {
         lock(&self.state)
     }
@@ -250,7 +251,7 @@ impl Run {
         self.origin.as_ref().map_or(Way::Root, |origin| origin.way)
     }
 
-    /// The soonest that its time can be up.
+    /// The earliest instant at which the run can time out. Pausing the tree's clock moves it later.
     pub(crate) fn deadline(&self) -> Instant {
         self.tree().clock.instant(self.until)
     }
@@ -272,7 +273,7 @@ impl Run {
         std::iter::successors(Some(self.clone()), |run| run.origin.as_ref()?.parent.upgrade())
     }
 
-    /// Adds to its transcript, if the operator keeps them or the tree is recorded.
+    /// Adds a step to the transcript, if transcripts are enabled or the tree is recorded.
     pub(crate) fn note(&self, step: impl FnOnce() -> Step) {
         let is_kept = self.policy().keeps_transcripts;
         if !is_kept && self.recording().is_none() {
@@ -286,14 +287,14 @@ impl Run {
         state.transcript.extend(is_kept.then_some(step));
     }
 
-    /// Shows the operator, and nobody else, what an agent or a tool has to say.
+    /// Sends an agent's or a tool's text to the operator's log only, with control characters escaped.
     pub(crate) fn log(&self, agent: &str, text: &str) {
         if let Some(sink) = &self.policy().log_sink {
             sink(&LogLine { run: self.id, agent, text: &Escaped(text).to_string() });
         }
     }
 
-    /// Ends this run with `cause`, and cancels its descendants. The first cause stands.
+    /// Stops this run with `cause`, and cancels its descendants. Only the first cause is kept.
     pub(crate) fn stop(&self, cause: Failure) {
         if !self.token.is_cancelled() {
             self.state().stopped_by.get_or_insert(cause);
@@ -307,7 +308,7 @@ impl Run {
         }
     }
 
-    /// Stops this run, and settles how it and every ancestor will end.
+    /// Stops this run after a write with an unknown outcome. It and every ancestor will end with `failure`.
     pub(crate) fn mark_write_unconfirmed(self: &Arc<Self>, failure: &Failure) {
         self.recording().into_iter().for_each(Recording::interrupt);
         for run in self.lineage() {
@@ -320,12 +321,12 @@ impl Run {
         self.token.cancelled().await;
     }
 
-    /// Why this run may do nothing more, if that is so.
+    /// Returns an error with the cause if the run has been stopped.
     pub(crate) fn check_running(&self) -> Result<(), Failure> {
         self.check(&self.state())
     }
 
-    /// The same, counting a deadline that has passed and not yet stopped it.
+    /// Like [`check_running`](Self::check_running), but also fails if the deadline has passed.
     pub(crate) fn check_running_in_time(&self) -> Result<(), Failure> {
         self.check_running()?;
         if self.is_out_of_time() { Err(self.too_late()) } else { Ok(()) }
@@ -342,7 +343,7 @@ impl Run {
         }
     }
 
-    /// Does `work`, unless the run is stopped or its time is up first. Then `work` is dropped.
+    /// Awaits `work`, but drops it and fails if the run is stopped or times out first.
     pub(crate) async fn within<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
         let stopped = || self.check_running().err().unwrap_or_else(|| self.too_late());
         if self.token.is_cancelled() {
@@ -370,7 +371,7 @@ impl Run {
         Failure::new(Code::Deadline, format!("it did not finish within {time}; {remedy}"))
     }
 
-    /// Whether it can take on a child or a call. The caller holds `state` until it has.
+    /// Checks that the run can start a child or a call. Keep `state` locked until that work is registered.
     pub(crate) fn accepts_work(&self, state: &LiveState) -> Result<(), Failure> {
         if state.is_closed {
             return Err(Failure::new(Code::Conflict, format!("the run {} has finished", self.id)));
@@ -378,7 +379,8 @@ impl Run {
         self.check(state)
     }
 
-    /// An answer waits for a required duty. Any other is cancelled when the run ends.
+    /// Registers a child or a call. The run's answer waits for required work. Other work is cancelled when
+    /// the run ends.
     pub(crate) fn begin_work(
         self: &Arc<Self>,
         state: &mut LiveState,
@@ -389,7 +391,7 @@ impl Run {
         WorkGuard { run: self.clone(), is_required }
     }
 
-    /// Does `work`, and ends the run with its outcome. A panic harms this run alone.
+    /// Awaits `work`, and ends the run with its outcome. A panic is caught and becomes this run's failure.
     pub(crate) async fn run_to_end(
         self: &Arc<Self>,
         work: impl Future<Output = Outcome>,
@@ -403,7 +405,7 @@ impl Run {
         self.settle(outcome).await
     }
 
-    /// Turns what the agent came to into the run's outcome, once nothing that it began is running.
+    /// Waits for the run's children and calls to end, closes its account, and returns the final outcome.
     async fn settle(&self, mut outcome: Outcome) -> Outcome {
         if outcome.is_ok() {
             let close = |state: &mut LiveState| {
@@ -421,7 +423,7 @@ impl Run {
         self.account.close();
         match (unconfirmed, outcome) {
             (Some(failure), _) => Err(failure),
-            // A child that shares this run's deadline is not to blame for it.
+            // If the shared deadline has passed, report a timeout rather than the child's failure.
             (_, Err(failure)) if failure.code == Code::ChildFailed && self.is_out_of_time() => {
                 Err(self.too_late())
             }
@@ -441,7 +443,7 @@ impl Run {
         }
     }
 
-    /// Lets those who wait for it see how it ended. Only the first call counts.
+    /// Stores the outcome, frees the run's handles and wakes its waiters. Only the first outcome is kept.
     pub(crate) fn publish(&self, outcome: Outcome) {
         let mut state = self.state();
         (state.is_closed, _) = (true, state.outcome.get_or_insert(outcome));
@@ -453,7 +455,7 @@ impl Run {
         }
     }
 
-    /// Its outcome if it has ended, which its parent then knows of.
+    /// Returns the outcome if the run has ended, and marks it as seen by the parent.
     pub(crate) fn poll(&self) -> Option<Outcome> {
         self.state().take_outcome()
     }
@@ -462,7 +464,7 @@ impl Run {
         self.watch(LiveState::take_outcome).await
     }
 
-    /// Like [`join`](Self::join), for a caller that leaves a failure to be reported by a caveat.
+    /// Like [`join`](Self::join), but does not mark the outcome as seen, so a failure still gets a caveat.
     pub(crate) async fn ended(&self) -> Outcome {
         self.watch(|state| state.outcome.clone()).await
     }
@@ -490,7 +492,7 @@ impl LiveState {
 }
 
 impl WorkGuard {
-    /// Stops the run that it belongs to, if that run cannot do without it.
+    /// Stops the owning run, if this work is required.
     pub(crate) fn fail(&self, cause: impl FnOnce() -> Failure) {
         if self.is_required {
             self.run.stop(cause());

@@ -1,4 +1,4 @@
-//! How code outside the kernel watches a tree, and refuses its steps. It can never allow more.
+//! Hooks for code outside the kernel to watch a tree and refuse its steps. They cannot grant anything.
 
 use std::io;
 use std::sync::Arc;
@@ -15,13 +15,12 @@ pub type Decision<'a> = BoxFuture<'a, Result<(), Failure>>;
 
 /// A job can have one observer, and so can a [`RunTicket`]. No kernel state is locked during a call.
 pub trait Observer: Send + Sync {
-    /// The tree is in the journal, and has done nothing yet. Its clock is stopped meanwhile.
+    /// Called once the tree is in the journal, before it does anything. The tree's clock is paused meanwhile.
     fn before_start(&self) -> Decision<'_> {
         async { Ok(()) }.boxed()
     }
 
-    /// A call is about to be made, and is counted already at its `worst_case`. For one tree, these come
-    /// one at a time.
+    /// Called before a call is made, with `worst_case` already reserved. Never concurrent within one tree.
     fn before_spend<'a>(&'a self, tree: TreeView<'a>, worst_case: u64) -> Decision<'a>;
 
     /// A reservation of `worst_case` has been replaced by the real cost. This must not block.
@@ -32,7 +31,7 @@ pub trait Observer: Send + Sync {
         async { Ok(()) }.boxed()
     }
 
-    /// Gives the result that stands if the process dies from now on. An error stops the next step.
+    /// Passes the result to report if the process dies from now on. An error stops the next step.
     fn checkpoint(&self, _at: Checkpoint, _result: Report) -> BoxFuture<'_, io::Result<()>> {
         async { Ok(()) }.boxed()
     }
@@ -43,10 +42,10 @@ pub trait Observer: Send + Sync {
     }
 }
 
-/// The points at which the result that would stand after a crash changes.
+/// The points at which the result to report after a crash changes.
 #[derive(Debug, Clone, Copy)]
 pub enum Checkpoint {
-    /// The journal is about to learn of a recorded tree.
+    /// A recorded tree is about to be written to the journal.
     BeforeRecording,
     /// The tree is about to make its first write, or could be resumed and then make one.
     BeforeWriting,

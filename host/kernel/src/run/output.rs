@@ -1,4 +1,4 @@
-//! The check on a run's output: its handles are opened, and the whole is held to its contract.
+//! Validates a run's output: replaces handles with their text, then checks the result against the schemas.
 
 use std::sync::Arc;
 
@@ -8,13 +8,13 @@ use super::{HANDLE_PREFIX, OpenedHandles, Run, checked};
 use crate::report::refused_output;
 
 impl Run {
-    /// Checks text as this run's output, and says where the text of its handles came from. This blocks.
+    /// Validates `text` as this run's output. Also returns the provenance of the sealed text in it. Blocks.
     pub(crate) fn judge(
         &self,
         text: &str,
         out_of_time: &dyn Fn() -> bool,
     ) -> Result<(Answer, Provenance), Rejection> {
-        // A reader holds no handle, and has to be able to pass on any text at all.
+        // With no handles, skip handle expansion: a reader must be able to output text that looks like one.
         let holds_none = lock(&self.handles).is_empty();
         let (output, length, opened) = match holds_none {
             true => (json::parse(text)?, text.len(), OpenedHandles::default()),
@@ -22,7 +22,7 @@ impl Run {
         };
         let documents = || {
             let documents = self.state().documents.clone();
-            // A tool could echo the run's own words back as a document.
+            // Check quotes only against the run's initial documents: a tool could echo the run's own text.
             documents.iter().take(self.documents_given).map(|held| held.value()).collect()
         };
         let answer = self.grant.output.contract.accept(output, length, documents, out_of_time);

@@ -1,4 +1,4 @@
-//! What a recorded tree needs in order to stop at a point from which it can go on.
+//! Suspending a recorded tree at a point where it can be resumed, and detecting a resume that diverges.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -13,15 +13,15 @@ use crate::policy::ChildKey;
 use crate::report::CallId;
 use crate::store::History;
 
-/// Time for the other calls of a turn to put their questions too.
+/// How long to wait before suspending, so that concurrent calls can request their approvals too.
 const GATHERING: Duration = Duration::from_millis(50);
 
-/// How long a new question waits for the calls that have been approved already.
+/// The longest that a suspension waits for calls that are already approved.
 const FOR_THE_APPROVED: Duration = Duration::from_secs(5);
 
 pub(crate) struct Recording {
     pub(crate) history: Arc<History>,
-    /// Each call that is under way holds it, so whoever has it alone finds the tree at rest.
+    /// Each call in progress holds a read lock, so taking the write lock waits for all of them to end.
     calls: Arc<RwLock<()>>,
     approved_calls: watch::Sender<BTreeSet<CallId>>,
     halt: OnceLock<Failure>,
@@ -63,12 +63,12 @@ impl Recording {
         self.halt.get()
     }
 
-    /// From now on a run may be stopped through no fault of its own.
+    /// Marks the tree as interrupted, so that the cancellations that follow are not recorded as final.
     pub(crate) fn interrupt(&self) {
         self.is_interrupted.store(true, Ordering::SeqCst);
     }
 
-    /// Whether a run that ends with this would end so again. If not, a resume goes on with it.
+    /// Whether `failure` is a run's permanent outcome. If not, a resume continues the run.
     pub(crate) fn is_final(&self, failure: &Failure) -> bool {
         let is_interrupted = self.is_interrupted.load(Ordering::SeqCst);
         match failure.code {
@@ -98,7 +98,7 @@ impl Recording {
 }
 
 impl Run {
-    /// Stops the tree once no call is under way, so that none is paid for twice or left in doubt.
+    /// Suspends the tree once no call is in progress, so that none is paid for twice or left unconfirmed.
     pub(crate) async fn suspend(self: &Arc<Self>, message: String) -> Failure {
         let failure = Failure::new(Code::Suspended, message);
         let Some(recording) = self.recording() else { return failure };
@@ -108,18 +108,19 @@ impl Run {
             approved_calls.wait_for(BTreeSet::is_empty).await.is_ok()
         })
         .await;
-        // The tree's clock is stopped, so this is what ends the wait for a call that hangs.
+        // The tree's clock is paused, so this timeout is the only bound on a call that hangs.
         let patience = self.policy().limits.timeout.0;
         let _at_rest = tokio::time::timeout(patience, recording.calls.write()).await;
         self.halt_tree(failure)
     }
 
-    /// Stops a resumed tree that no longer does what it did, since it might repeat a write.
+    /// Stops a resumed tree whose behaviour differs from its recording, since it might repeat a write.
     pub(crate) fn diverge(self: &Arc<Self>, how: &str) -> Failure {
         self.cannot_go_on(Failure::new(Code::Conflict, format!("it {how}")))
     }
 
-    /// A run that fails short of where it had got to does so because something was changed.
+    /// Halts the tree if a resumed run fails before the point that it had reached. Its config, code or scope
+    /// must have changed.
     pub(crate) fn halt_if_behind(self: &Arc<Self>, failure: Failure) -> Failure {
         let Some(history) = self.history().filter(|_| self.check_running().is_ok()) else {
             return failure;
@@ -145,7 +146,7 @@ impl Run {
         self.halt_tree(Failure::new(code, message))
     }
 
-    /// Ends the whole tree for now. The first cause stands.
+    /// Stops the whole tree, which may be resumed later if it is recorded. Only the first cause is kept.
     pub(crate) fn halt_tree(self: &Arc<Self>, mut cause: Failure) -> Failure {
         if let Some(recording) = self.recording() {
             recording.interrupt();

@@ -1,6 +1,6 @@
-//! How text enters a run and leaves it.
+//! Taint tracking and sealing for the text that enters and leaves a run.
 //!
-//! Untrusted text either taints the run that gets it, or is replaced by a handle. There is no third way.
+//! Untrusted text either taints the run that receives it, or is sealed: replaced by an opaque handle.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -17,22 +17,22 @@ use crate::report::RecoverableError;
 use crate::store::Event;
 
 impl Run {
-    /// Records that the run has been handed this text as it is.
+    /// Records that the run received unsealed text with this provenance. Untrusted text taints the run.
     pub(crate) fn mark_read(&self, provenance: &Provenance) {
         self.state().provenance.absorb(provenance);
     }
 
-    /// Where all that it has read came from.
+    /// The provenance of all that the run has read.
     pub(crate) fn provenance(&self) -> Provenance {
         self.state().provenance.clone()
     }
 
-    /// Records that its output holds text from there, which the run itself has not read.
+    /// Records that the run's output includes sealed text with this provenance, which the run has not read.
     pub(crate) fn pass_on(&self, provenance: &Provenance) {
         self.state().passed_on.absorb(provenance);
     }
 
-    /// What a child inherits, and what a call is judged by.
+    /// The run's taint, without labels. Children inherit it, and calls are checked against it.
     pub(crate) fn taint(&self) -> Provenance {
         self.state().provenance.taint_alone()
     }
@@ -49,7 +49,8 @@ impl Run {
         said
     }
 
-    /// What this run is handed of a child's output or a tool's result.
+    /// Prepares a child's output or a tool's result for this run. Untrusted free text is replaced by handles,
+    /// unless the run is already tainted or unseals everything.
     pub(crate) fn receive(
         &self,
         value: &Value,
@@ -73,7 +74,8 @@ impl Run {
         })
     }
 
-    /// Parses JSON that this run wrote, and opens its handles. It also gives the value's length.
+    /// Parses JSON that this run wrote, and replaces its handles with their text. Also returns the new
+    /// length.
     pub(crate) fn open(&self, text: &str) -> Result<(Value, usize, OpenedHandles), Rejection> {
         self.open_with(text, |opener, value| opener.open(value).map(drop))
     }
@@ -120,7 +122,7 @@ impl Run {
         }
     }
 
-    /// Whether one of its handles stands anywhere in `text`.
+    /// Whether `text` contains one of this run's handles.
     pub(crate) fn has_handle_in(&self, text: &str) -> bool {
         lock(&self.handles).is_named_in(text)
     }
@@ -129,7 +131,7 @@ impl Run {
         *lock(&self.handles) = HandleTable::default();
     }
 
-    /// The JSON that a handle stands for. Having it taints the run.
+    /// Returns the JSON behind a handle, audits that, and taints the run if the text is untrusted.
     pub(crate) fn unseal(&self, handle: &str) -> Result<String, RecoverableError> {
         let refused = |no: Rejection| no.into_failure(Code::InvalidInput, "the call to `unseal`");
         let piece = lock(&self.handles).get(handle).map_err(refused)?.clone();

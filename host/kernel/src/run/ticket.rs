@@ -1,4 +1,4 @@
-//! One run's tie to the front end that asked for it.
+//! The link between a run and the caller (the CLI or a server) that requested it.
 
 use std::fmt;
 use std::pin::pin;
@@ -11,19 +11,19 @@ use tokio_util::sync::CancellationToken;
 use super::{Observer, Run, Tree};
 use crate::report::{Record, RunId};
 
-/// A run as its front end holds it, before it starts and after.
+/// The caller's side of a run, used to identify, watch and cancel it. It exists before the run starts.
 pub struct RunTicket {
     /// The id that the run gets.
     pub id: RunId,
     /// Who asked, for the audit.
     pub caller: Option<String>,
-    /// What else a recorded run can be found by.
+    /// Extra digests by which a recorded run can be looked up, besides those of its documents.
     pub digests: Vec<[u8; 32]>,
-    /// What lost attempts at the same job had used. It counts against the limits.
+    /// What earlier, lost attempts at the same job had used. It counts against the limits.
     pub carried: Spend,
-    /// Ends the run as `cancelled`, for good.
+    /// Ends the run as `cancelled`. It cannot be resumed afterwards.
     pub cancellation: CancellationToken,
-    /// It was let in during an outage to find out whether that is over, and does not wait for its end.
+    /// Whether the run was admitted during an outage to test for recovery. A probe does not wait it out.
     pub is_probe: bool,
     pub(super) observer: Option<Arc<dyn Observer>>,
     pub(super) spend_limit: Mutex<SpendLimit>,
@@ -36,16 +36,16 @@ pub struct RunTicket {
 /// How far a run has got. It holds no content.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Progress {
-    /// With each call in flight at its worst case.
+    /// The spend so far, counting each call in flight at its worst-case cost.
     pub spend: Spend,
-    /// Its descendants so far.
+    /// The number of descendants started so far.
     pub children_started: u64,
-    /// Those of them that have ended.
+    /// The number of descendants that have ended.
     pub children_ended: u64,
 }
 
 impl RunTicket {
-    /// A front end that answers to callers of its own gives an `observer`.
+    /// A server passes an `observer` to enforce its own rules, such as a client's budget.
     pub fn new(id: RunId, observer: Option<Arc<dyn Observer>>) -> Self {
         Self {
             id,
@@ -62,12 +62,12 @@ impl RunTicket {
         }
     }
 
-    /// What has been spent and reserved under this order alone.
+    /// What has been spent and reserved under this ticket alone.
     pub fn spend_limit(&self) -> SpendLimit {
         lock(&self.spend_limit).clone()
     }
 
-    /// It is all zero unless the run is under way.
+    /// The run's progress. All zero unless the run is in progress.
     pub fn progress(&self) -> Progress {
         let spend = self.tree.get().and_then(Weak::upgrade).map(|tree| tree.spend());
         let mut progress = Progress { spend: spend.unwrap_or_default(), ..Progress::default() };
@@ -83,7 +83,7 @@ impl RunTicket {
 }
 
 impl Tree {
-    /// For work that has no effect, and so can be dropped.
+    /// Awaits `work`, but drops it if the caller cancels. Use only for work with no side effects.
     pub(crate) async fn unless_cancelled<T>(
         &self,
         work: impl Future<Output = Result<T, Failure>>,
@@ -95,7 +95,7 @@ impl Tree {
         }
     }
 
-    /// Does the root's work. A cancellation stops the root, which still finishes its writes.
+    /// Awaits the root's `work`. Cancellation stops the root, but still waits for its writes to finish.
     pub(crate) async fn cancellable<T>(&self, root: &Arc<Run>, work: impl Future<Output = T>) -> T {
         _ = self.ticket.root.set(Arc::downgrade(root));
         let mut work = pin!(work);

@@ -1,4 +1,4 @@
-//! What the runs for one input share: a ledger, a clock, their bounds and the caveats.
+//! The state that all runs for one input share: ledger, clock, quotas, journal and caveats.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -25,7 +25,7 @@ pub struct TreeStart {
     /// It is `None` where the operator keeps no journal.
     pub store: Option<Box<dyn RowStore>>,
     pub source: String,
-    /// The digest of the input's content, where a batch or a breaker needs that.
+    /// The digest of the input's content, if a batch or a circuit breaker needs it.
     pub content_sha256: Option<Sha>,
     /// Whether the input has failed before while others succeeded.
     pub has_failed_alone: bool,
@@ -40,30 +40,31 @@ pub(crate) struct Tree {
     pub(crate) ticket: Arc<RunTicket>,
     /// It is `None` where the operator keeps no journal.
     pub(crate) journal: Option<TreeJournal>,
-    /// Only a tree whose root may delegate has one.
+    /// Set only if the root may start children.
     pub(crate) child_limits: OnceLock<ChildLimits>,
-    /// The bytes moved, by folder and by whether they were written. It is the tree's, so that more children do not mean more quota.
+    /// Bytes moved, by folder and by whether they were written. Counted per tree, so that starting more
+    /// children gives no more quota.
     pub(crate) file_usage: Mutex<BTreeMap<(String, bool), u64>>,
-    /// By tool and argument, for those with a bound.
+    /// The running total of each bounded argument, by tool and argument name.
     pub(crate) totals: Mutex<BTreeMap<(String, String), Amount>>,
-    /// The approvals that were not given. It is held during a question, so they come one at a time.
+    /// The number of approvals not given. Locked while a person is asked, so questions come one at a time.
     pub(crate) refusals: tokio::sync::Mutex<u32>,
-    /// The digest of its input's content, where a batch or a breaker needs that.
+    /// The digest of the input's content, if a batch or a circuit breaker needs it.
     pub(crate) content_sha256: Option<Sha>,
-    /// Whether its input has failed before while others succeeded.
+    /// Whether the input has failed before while others succeeded.
     pub(crate) has_failed_alone: bool,
-    /// It is set just before the first write is sent.
+    /// Set just before the first write is sent.
     first_write: tokio::sync::OnceCell<()>,
     pub(super) write_attempts: Mutex<WriteAttempts>,
     pub(super) ending: Mutex<StopCauses>,
     pub(super) caveats: Mutex<Vec<Caveat>>,
 }
 
-/// How far into its input's fuel and time a run may go. What it leaves is there for the next.
+/// The part of an input's fuel and time that one run may use. The rest is left for later runs.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Allowance {
     fuel_to_leave: u64,
-    /// On the tree's clock.
+    /// The deadline, on the tree's clock.
     pub(crate) until: Duration,
 }
 
@@ -98,7 +99,8 @@ impl Tree {
         tree
     }
 
-    /// What had been spent and written counts from the start, whether or not the tree comes to it again.
+    /// Restores earlier spend and writes up front, so they count even if the resumed tree does not replay
+    /// them.
     fn restore(&mut self, history: &StoredRows) {
         lock(&self.ledger).carry(Ledger::ROOT, history.spend(self.id));
         self.totals = history.totals().into();
@@ -137,7 +139,8 @@ impl Tree {
         lock(&self.ledger).spend(Ledger::ROOT)
     }
 
-    /// Passes just before a write is sent. The first write waits for the observers, and others for it.
+    /// Must succeed before a write is sent. The first write waits for the observers' checkpoint, and later
+    /// writes wait for the first.
     pub(crate) async fn begin_write(&self) -> Result<(), Failure> {
         let first = || async {
             let remedy = match self.recording() {
@@ -165,13 +168,13 @@ impl Allowance {
         lock(&tree.ledger).fuel_left(Ledger::ROOT).saturating_sub(self.fuel_to_leave)
     }
 
-    /// One `parts`th of what this share now has left, to be kept for someone else.
+    /// One `parts`th of the fuel and time left in this allowance, to set aside for another run.
     pub(crate) fn portion(self, tree: &Tree, parts: u32) -> Portion {
         let time = self.until.saturating_sub(tree.clock.now());
         Portion { fuel: self.fuel(tree) / u64::from(parts), time: time / parts }
     }
 
-    /// This share, less `count` portions.
+    /// This allowance, minus `count` portions.
     pub(crate) fn leaving(self, portion: Portion, count: u32) -> Self {
         Self {
             fuel_to_leave: self

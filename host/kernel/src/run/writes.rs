@@ -1,4 +1,4 @@
-//! Finds the writes that a tree tried and never made, whatever its agents say in their answers.
+//! Tracks refused and failed writes, so that the result reports them whatever the agents claim.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,14 @@ use lazaret_core::{Caveat, Code, lock};
 use super::Tree;
 use crate::report::CallError;
 
-/// Stands for a folder that the agent named wrongly. The name is its own text, so it is not repeated.
+/// A placeholder target for an invalid folder name. The agent wrote that name, so it is not echoed.
 pub(crate) const SOME_FOLDER: &str = "files";
 
 /// Attempts are numbered as they begin, so the order in which they end does not matter.
 #[derive(Default)]
 pub(super) struct WriteAttempts {
     count: u64,
-    /// By target: its latest attempt that was not made, and its latest that was.
+    /// By target: the numbers of the latest attempt that failed, and of the latest that took effect.
     latest: BTreeMap<String, (u64, u64)>,
 }
 
@@ -25,7 +25,7 @@ impl Tree {
         attempts.count
     }
 
-    /// `stop` is why it gave no result, if it gave none.
+    /// Records the result of a write attempt. `stop` is the call's error, if it had one.
     pub(crate) fn end_write_attempt(&self, attempt: u64, target: &str, stop: Option<&CallError>) {
         let was_made = match stop {
             Some(CallError::Fatal(failure)) if failure.code == Code::OutcomeUnknown => return,
@@ -39,7 +39,7 @@ impl Tree {
         }
     }
 
-    /// For a write that was refused before it became a call.
+    /// Records a write that was refused before it became a call.
     pub(crate) fn note_refused_write(&self, target: &str) {
         let attempt = self.begin_write_attempt();
         lock(&self.write_attempts).note(attempt, target, false);

@@ -1,4 +1,4 @@
-//! What the audit says. No document, file name, argument or reply is in it, only their digests.
+//! The audit log's events. Documents, file names, arguments and replies appear only as digests.
 
 use lazaret_core::scope::Dropped;
 use lazaret_core::{Code, Scope, Spend, Status};
@@ -11,7 +11,7 @@ use crate::report::{CallId, RunId, Way};
 /// The status of a run that has not ended, whether or not its process still lives.
 pub const UNFINISHED: &str = "unfinished";
 
-/// What the text of a `Pruned` entry holds. Finding it needs no parser, which a damaged entry would stop.
+/// A substring of every `Pruned` entry. Searching for it works even if damaged entries cannot be parsed.
 pub const PRUNED: &str = r#""event":"pruned""#;
 
 #[derive(Serialize)]
@@ -38,7 +38,7 @@ pub enum Event<'a> {
         arguments_sha256: Sha,
         code: Option<&'a Code>,
     },
-    /// A call that was refused before it was made, or a model's that gave no answer.
+    /// A call that was refused before it was made, or a model call that gave no answer.
     CallFailed {
         #[serde(skip_serializing_if = "Option::is_none")]
         call: Option<CallId>,
@@ -76,11 +76,11 @@ pub enum Event<'a> {
         spend: Spend,
     },
     Erased,
-    /// The journal was failing for so long that this many trees lack some or all of their entries.
+    /// The journal was unwritable for so long that this many trees lost some or all of their entries.
     Dropped {
         runs: u64,
     },
-    /// It stands in for the entries up to `through`, the last of which had this hash.
+    /// Replaces the deleted entries up to `through`. `sha256` is the hash of the last of them.
     Pruned {
         through: u64,
         sha256: Sha,
@@ -93,7 +93,7 @@ pub struct StartedEvent<'a> {
     pub(crate) way: Way,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) name: Option<&'a str>,
-    /// The token that a service was given.
+    /// Who requested the run, such as the name of a service token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) caller: Option<&'a str>,
     pub(crate) parent: Option<RunId>,
@@ -121,7 +121,7 @@ fn is_nothing(dropped: &&Dropped) -> bool {
 }
 
 impl<'a> StartedEvent<'a> {
-    /// A root's, with no documents.
+    /// Builds the event for a root run with no documents.
     pub(crate) fn of(grant: &'a Grant, input_sha256: Sha, recorded: bool) -> Self {
         Self {
             agent: grant.name(),

@@ -14,8 +14,9 @@ use crate::policy::ChildKey;
 use crate::report::{CallId, Denial, RunId};
 
 pub struct History {
-    /// The tree that is resumed, or `None` for one that is only beginning.
+    /// The id of the tree being resumed, or `None` for a new tree.
     pub tree: Option<RunId>,
+    /// The secret from which the tree's handles are derived.
     pub seed: Sha,
     pub rows: StoredRows,
 }
@@ -42,7 +43,7 @@ impl StoredRows {
         self.spends.get(&run).copied().unwrap_or_default()
     }
 
-    /// By tool and argument, for those with a bound.
+    /// The running total of each bounded argument, by tool and argument name.
     pub(crate) fn totals(&self) -> BTreeMap<(String, String), Amount> {
         let mut totals = BTreeMap::<_, Amount>::new();
         for (key, amount) in self.made().flat_map(|call| &call.amounts) {
@@ -52,7 +53,7 @@ impl StoredRows {
         totals
     }
 
-    /// Each call to a folder: its name, whether the call wrote, and its bytes.
+    /// For each folder call: the folder's name, whether the call wrote, and the bytes that it moved.
     pub(crate) fn file_usage(&self) -> impl Iterator<Item = (&str, bool, u64)> {
         self.made().filter_map(|call| {
             let (folder, access) = call.target.strip_prefix("files:")?.split_once(':')?;

@@ -1,4 +1,4 @@
-//! What the kernel has stored about each tree, and the trait through which it stores that.
+//! The journal's row and event types, and the [`RowStore`] trait through which the kernel writes them.
 //!
 //! The serde names in this module are the journal's format, so none of them can be changed.
 
@@ -32,7 +32,7 @@ pub(crate) use self::wire::as_record;
 
 /// Stores one tree's pages, in the order in which they are given.
 pub trait RowStore: Send + Sync {
-    /// Only a recorded tree has a history. It is empty unless the tree is being resumed.
+    /// The tree's stored rows: `None` unless the tree is recorded, and empty unless it is being resumed.
     fn history(&self) -> Option<Arc<History>>;
 
     /// Queues a page, and does not wait for it.
@@ -41,23 +41,23 @@ pub trait RowStore: Send + Sync {
     /// Queues a page, and waits until it would survive the death of the process.
     fn commit(&self, page: Page, commit: Commit) -> BoxFuture<'_, Result<(), Error>>;
 
-    /// It is an error if any of the tree's pages has been dropped.
+    /// Returns an error if any of the tree's pages has been dropped.
     fn check(&self) -> Result<(), Error>;
 
-    /// Whether a page that was added now would not be written at once.
+    /// Whether writes are failing now, so that a new page would have to wait in the queue.
     fn is_failing(&self) -> bool;
 
-    /// Waits until the store has tried to write at all, so that `is_failing` is known.
+    /// Waits for the store's first write attempt, after which `is_failing` is meaningful.
     fn first_attempt(&self) -> BoxFuture<'_, ()>;
 
-    /// Lets another process take a recorded tree.
+    /// Releases this process's claim on a recorded tree, so that another process can resume it.
     fn release(&self, has_ended: bool);
 }
 
-/// What a caller waits for.
+/// Options for [`RowStore::commit`].
 #[derive(Clone, Copy)]
 pub struct Commit {
-    /// Whether the page must also outlive a power cut.
+    /// Whether the page must be synced to disk, to survive a power cut.
     pub needs_the_disk: bool,
     /// Whether to drop the page if it cannot be written now. Otherwise it stays in the queue.
     pub is_now_or_never: bool,

@@ -1,4 +1,4 @@
-//! Changes to one tree's part of the journal, which are made together or not at all.
+//! A page: a set of changes to one tree's part of the journal, written atomically.
 
 use std::time::SystemTime;
 
@@ -12,7 +12,7 @@ use crate::report::{RunId, unix_ms};
 
 #[must_use]
 pub struct Page {
-    /// It is `None` for what concerns the whole journal.
+    /// `None` for changes that concern the whole journal.
     pub tree: Option<RunId>,
     keeps_content: bool,
     pub changes: Vec<PageChange>,
@@ -27,7 +27,7 @@ pub enum PageChange {
     Unwritable(serde_json::Error),
 }
 
-/// What an entry means for the tables that are derived from the audit.
+/// How an audit entry updates the tables that are derived from the audit log.
 pub enum ListChange {
     Root { agent: String },
     Child(RunId),
@@ -39,7 +39,7 @@ pub enum ListChange {
 struct EntryBody<'a> {
     unix_ms: u64,
     run: Option<RunId>,
-    /// A root's own entries leave it out.
+    /// Omitted from the root run's own entries.
     #[serde(skip_serializing_if = "Option::is_none")]
     tree: Option<RunId>,
     #[serde(flatten)]
@@ -67,11 +67,12 @@ impl Page {
             tree: child.and(self.tree),
             event,
         };
-        // An entry is exported byte for byte, and a guest chooses the labels that it asks for.
+        // `json_line` escapes the text here: entries are exported verbatim, and can hold a guest's labels.
         self.with(json_line::to_string(&body).map(|body| PageChange::Entry(body, listing)))
     }
 
-    /// Only a recorded tree keeps it. It replaces what was kept in the same place.
+    /// Adds a row, replacing any with the same kind, run and number. Does nothing unless the tree is
+    /// recorded.
     pub fn put_row<T: Row>(self, run: RunId, number: u64, value: impl FnOnce() -> T) -> Self {
         if !self.keeps_content {
             return self;
@@ -80,7 +81,7 @@ impl Page {
         self.with(value.map(|value| PageChange::Content { kind: T::KIND, run, number, value }))
     }
 
-    /// Counts `now` against a batch, in place of `before`.
+    /// Adjusts the batch's total spend by `now - before`.
     pub(crate) fn spending(self, batch: Option<BatchLimit>, before: u64, now: u64) -> Self {
         let micros = now.checked_signed_diff(before).unwrap_or(i64::MAX);
         batch
@@ -105,7 +106,7 @@ impl Page {
         self.changes.is_empty()
     }
 
-    /// About how much memory it takes.
+    /// The page's approximate size in memory.
     pub fn bytes(&self) -> usize {
         let text = self.changes.iter().map(|change| match change {
             PageChange::Entry(text, _) | PageChange::Content { value: text, .. } => text.capacity(),

@@ -1,4 +1,4 @@
-//! What a recorded tree keeps: each kind of row in `content`, but for the tapes.
+//! The rows that a recorded tree stores in the journal's `content` table. Tape rows are in `tape.rs`.
 //!
 //! These are the stored format. A field can be added with a default, and none can be renamed.
 
@@ -19,7 +19,7 @@ pub trait Row: Serialize + DeserializeOwned {
     const KIND: &str;
 }
 
-/// By run, and then by number.
+/// Rows of one kind, keyed by run and row number.
 pub type Rows<T> = BTreeMap<(RunId, u64), T>;
 
 macro_rules! kinds {
@@ -46,13 +46,13 @@ kinds!(
     TapeEnd = "exit"
 );
 
-/// The task and the input.
+/// The job and the input of a tree: all that is needed to start it again.
 #[derive(Serialize, Deserialize)]
 pub struct JobRow {
     pub agent: String,
     /// For an agent that was given as a component, and not by its name.
     pub component: Option<(Sha, TrustLevel)>,
-    /// That component's.
+    /// The signature of `component`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
     pub input: Value,
@@ -64,7 +64,7 @@ pub struct JobRow {
     pub narrowings: Vec<Narrowing>,
     pub source: String,
     pub documents: Result<Vec<DocumentRow>, Failure>,
-    /// Its handles are derived from this, so that they come out the same again.
+    /// The secret from which the tree's handles are derived, so that a resume produces the same handles.
     pub seed: Sha,
     pub note: Value,
 }
@@ -96,7 +96,7 @@ pub struct ChildRow {
     pub(crate) budget: Budget,
 }
 
-/// A child's own end. One that an interruption of the tree brought about is not kept.
+/// How a child ended. Not stored if the child ended only because its tree was interrupted.
 #[derive(Serialize, Deserialize)]
 pub struct EndRow {
     pub(crate) failure: Option<Failure>,
@@ -109,10 +109,10 @@ pub(crate) type Amounts = Vec<((String, String), Amount)>;
 #[derive(Serialize, Deserialize)]
 pub struct CallRow {
     pub target: String,
-    /// Of the arguments as the guest wrote them.
+    /// The digest of the arguments as the guest wrote them.
     pub request_sha256: Sha,
     pub amounts: Amounts,
-    /// What it counts against a folder's quota.
+    /// The bytes that the call counts against a folder's quota.
     pub bytes: u64,
     pub is_write: bool,
     pub state: CallState,
@@ -123,22 +123,22 @@ pub struct CallRow {
 pub enum CallState {
     /// A write that was not confirmed.
     Begun,
-    /// It did not take effect, and may be made again.
+    /// The call did not take effect, and may be made again.
     Unmade,
-    /// The operator found that it took effect, and did not say what it gave.
+    /// The operator confirmed that the call took effect, but supplied no result.
     Made,
     Answered(Value),
     Failed(RecoverableError),
 }
 
-/// One request's part of the spend. It is kept at its worst case before the request is sent.
+/// The cost of one request. A model request is stored at its worst-case cost before it is sent.
 #[derive(Serialize, Deserialize)]
 pub struct ChargeRow {
     pub spend: Spend,
     pub(crate) is_known: bool,
 }
 
-/// A call that suspended its tree.
+/// A request for approval, for which the tree was suspended.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct QuestionRow {
     pub target: String,
@@ -151,7 +151,7 @@ pub struct QuestionRow {
     pub is_approved: Option<bool>,
 }
 
-/// An entry of a parent's queue, which it is kept under.
+/// A background child's denied call. Stored under the id of the parent whose queue it is in.
 #[derive(Serialize, Deserialize)]
 pub struct DenialRow {
     pub(crate) run: RunId,
@@ -159,7 +159,7 @@ pub struct DenialRow {
     pub(crate) arguments: Value,
 }
 
-/// It is kept under the race's first alternative.
+/// The result of a race. Stored under the id of the race's first alternative.
 #[derive(Serialize, Deserialize)]
 pub struct RaceRow {
     pub(crate) winner: Option<usize>,
@@ -173,7 +173,7 @@ pub struct TranscriptRow {
 }
 
 impl ChargeRow {
-    /// Whether it counts money that may not have been spent.
+    /// Whether the cost is a worst-case estimate rather than a reported amount.
     pub fn is_a_guess(&self) -> bool {
         !self.is_known && self.spend.cost_micros > 0
     }
@@ -190,7 +190,7 @@ impl QuestionRow {
 }
 
 impl Step {
-    /// As the journal keeps it. Children have entries of their own there.
+    /// Converts the step to transcript rows. `Started` gives none, since children have their own entries.
     pub(crate) fn lines(&self) -> Vec<TranscriptRow> {
         let line =
             |kind: &str, text: &str| TranscriptRow { kind: kind.to_owned(), text: text.to_owned() };

@@ -1,4 +1,4 @@
-//! All that crossed one sandbox's boundary. A guest is deterministic, so that decides all that it does.
+//! A tape records all that crossed one sandbox's boundary. Guests are deterministic, so it can be replayed.
 
 use lazaret_core::Provenance;
 use lazaret_engine::Sha;
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Bytes;
 
-/// What a sandbox began with.
+/// A sandbox's initial state.
 #[derive(Serialize, Deserialize)]
 pub struct TapeStart {
     pub engine: String,
@@ -23,7 +23,7 @@ pub struct TapeStart {
     pub(crate) fuel: u64,
     pub(crate) memory: u64,
     pub(crate) largest_argument: u64,
-    /// Of what the run had read by then.
+    /// The provenance of all that the run had read when the sandbox started.
     pub(crate) provenance: Provenance,
 }
 
@@ -40,11 +40,11 @@ pub struct GuestCall {
 pub struct Exchange {
     pub(crate) asked: GuestCall,
     pub(crate) reply: Value,
-    /// What the host charged for it.
+    /// The fuel that the host charged for the call.
     pub(crate) debit: u64,
-    /// What the guest then had to go on with.
+    /// The fuel that the guest had after the call.
     pub(crate) fuel: u64,
-    /// Of all that the run had read, if the reply added to that.
+    /// The run's provenance after the reply, if the reply changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) provenance: Option<Provenance>,
 }
@@ -54,7 +54,7 @@ pub struct Exchange {
 pub struct TapeEnd {
     pub(crate) exchanges: u64,
     pub(crate) ending: GuestExit,
-    /// All that it burnt.
+    /// The total fuel consumed.
     pub fuel: u64,
 }
 
@@ -64,8 +64,8 @@ pub enum GuestExit {
     Returned(String),
     Failed(String),
     Crashed(String),
-    /// The host ended it in a call, having charged this much for that.
+    /// The host stopped the guest during this call, after charging this much fuel for it.
     StoppedIn(GuestCall, u64),
-    /// A deadline or a cancellation fell while it computed.
+    /// A deadline or a cancellation stopped the guest while it was computing.
     Cut,
 }

@@ -1,4 +1,4 @@
-//! The values that cross a sandbox's boundary, as JSON.
+//! JSON encoding, for tapes, of the values that cross a sandbox's boundary.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -10,10 +10,10 @@ pub(crate) trait Wire: Sized {
     fn from_json(value: &Value) -> Option<Self>;
 }
 
-/// They are stored in Base64.
+/// Bytes that serialise as Base64.
 pub struct Bytes(pub Vec<u8>);
 
-/// Makes a [`Wire`] of types that serde can write and read.
+/// Implements [`Wire`] for types that serde can serialise and deserialise.
 macro_rules! as_record {
     ($($record:ty),*) => {$(
         impl $crate::store::Wire for $record {
