@@ -1,4 +1,4 @@
-//! Asks a person about a call that has passed every other check, so that a yes adds no authority.
+//! Asks a person to approve a call. This comes after every other check, so approval adds no authority.
 
 use std::sync::Arc;
 
@@ -13,10 +13,11 @@ use crate::report::{CallError, Denial, Way};
 use crate::run::Run;
 use crate::store::{ApprovalAnswer, DenialRow, Event, QuestionRow};
 
-/// A parent that never reads its queue does not make it grow without end.
+/// Caps the queue of denials, in case the parent never reads it.
 const MAX_QUEUED_DENIALS: usize = 64;
 
-/// Past this many for one input, an agent could only be wearing the person down.
+/// After this many refused or expired requests for one input, no more are made: an agent must not
+/// be able to wear the approver down.
 const MAX_REFUSALS: u32 = 3;
 
 /// A call that needs approval.
@@ -26,7 +27,8 @@ struct ApprovalRequest<'a> {
     tool: &'a str,
 }
 
-/// Passes if the call needs no approval, or gets it.
+/// Returns `Ok` if the call needs no approval or is approved. `Always` covers every tool call and
+/// folder write. `WhenTainted` covers a tainted run's writes, and its calls that send data out.
 pub(super) async fn require_approval(
     record: &CallRecord,
     arguments: Value,
@@ -53,7 +55,8 @@ pub(super) async fn require_approval(
 }
 
 impl ApprovalRequest<'_> {
-    /// The inner error says why there is no approval.
+    /// Reuses a stored answer, asks the approver, or suspends the tree. The inner error says why
+    /// the call is not approved.
     async fn ask(&self, arguments: Value) -> Result<Result<(), String>, CallError> {
         let run = &self.record.run;
         if let Some(in_background) = run.lineage().find(|run| run.way() == Way::Background) {
@@ -127,7 +130,7 @@ impl ApprovalRequest<'_> {
         Ok(run.within(tree.clock.stopped_for(asking)).await?)
     }
 
-    /// It is a record for the parent to read. Nobody can answer it.
+    /// Reports the denied call to the background run's parent. The parent can read it but cannot approve it.
     fn queue_denial(&self, in_background: &Arc<Run>, arguments: Value) {
         if let Some(parent) = in_background.lineage().nth(1)
             && parent.policy().background == Some(BackgroundPolicy::Parent)
@@ -142,6 +145,7 @@ impl ApprovalRequest<'_> {
         }
     }
 
+    /// Stores the question in the journal, for `lazaret approve` or `lazaret deny` to answer.
     fn leave_for_later(&self, question: Question) {
         let Question { source, agent, tool, arguments, tainted_by, .. } = question;
         let (run, (id, number)) = (&self.record.run, self.record.id.key());

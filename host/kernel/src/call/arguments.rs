@@ -1,4 +1,4 @@
-//! The checks on a call's arguments, in order: handles, schema, account, labels, bounds.
+//! Checks a tool call's arguments, in this order: handles, schema, account, labels, bounds.
 
 use std::sync::Arc;
 
@@ -11,16 +11,16 @@ use crate::report::{CallError, RecoverableError};
 use crate::run::{OpenedHandles, Run, Tree, checked};
 use crate::store::Amounts;
 
-/// Arguments that have passed every check but approval. Only this module makes them.
+/// Arguments that passed every check except approval. Only this module can construct them.
 pub(super) struct CheckedArguments {
     arguments: Map<String, Value>,
     pub(super) account: Option<String>,
-    /// Of the sealed text in them.
+    /// The provenance of the sealed text that replaced handles in the arguments.
     pub(super) provenance: Provenance,
     claim: BoundClaim,
 }
 
-/// What a call adds to the totals of its bounds. Unless it is made, that is given back.
+/// The amounts that a call added to the tree's totals for bounded arguments. Dropping it subtracts them.
 struct BoundClaim {
     tree: Arc<Tree>,
     amounts: Amounts,
@@ -31,7 +31,7 @@ impl CheckedArguments {
         &self.arguments
     }
 
-    /// From here on the call counts against the totals of its bounds.
+    /// Makes the claim permanent: the amounts stay in the totals even if the call then fails.
     pub(super) fn keep_claim(&mut self, record: &CallRecord) {
         record.adds_to_totals(std::mem::take(&mut self.claim.amounts));
     }
@@ -55,7 +55,7 @@ impl ReadyTool {
         Ok(CheckedArguments { arguments, account, provenance, claim })
     }
 
-    /// For a call that was made before its tree was resumed: its account, and where its sealed text came from.
+    /// Returns the account and the sealed text's provenance for a call that was made before a resume.
     pub(super) async fn labels(
         &self,
         run: &Run,
@@ -65,6 +65,7 @@ impl ReadyTool {
         Ok((self.account(run, &arguments).map_err(|message| run.deny(message))?, provenance))
     }
 
+    /// Replaces handles with their sealed text, and validates the result against the tool's input schema.
     async fn fitting(
         &self,
         run: &Run,
@@ -96,7 +97,7 @@ impl ReadyTool {
         }
     }
 
-    /// The account that a call is for, if the tool takes one.
+    /// Returns the account that the call names, if the tool takes one. Refuses one outside the run's scope.
     fn account(&self, run: &Run, arguments: &Map<String, Value>) -> Result<Option<String>, String> {
         let Some(key) = &self.rules.account_argument else { return Ok(None) };
         let named = unambiguous(arguments, key).and_then(|value| match value {
@@ -114,6 +115,7 @@ impl ReadyTool {
         ))
     }
 
+    /// Refuses sealed text whose account or classification does not match the call's.
     fn check_labels(&self, sealed: &Provenance, account: Option<&str>) -> Result<(), String> {
         let name = &self.callee.name;
         if self.rules.account_argument.is_some() && sealed.is_of_another_account(account) {
@@ -133,6 +135,7 @@ impl ReadyTool {
         })
     }
 
+    /// Checks each bounded argument, and adds its amount to the total for this input.
     fn check_bounds(
         &self,
         run: &Run,
@@ -161,7 +164,8 @@ impl ReadyTool {
     }
 }
 
-/// Some servers ignore the case of keys, and would take the last that they see.
+/// Returns the value at `key`, or `None` if another key differs from it only in case. A server that
+/// ignores case could use that other, unchecked value.
 fn unambiguous<'a>(arguments: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
     let is_lookalike =
         |other: &String| other != key && other.to_uppercase().to_lowercase() == key.to_lowercase();

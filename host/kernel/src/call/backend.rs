@@ -1,6 +1,6 @@
-//! What the kernel needs of the code that reaches a model, a tool or a folder.
+//! The traits that model, tool and folder backends implement, and the errors that they return.
 //!
-//! Each method that sends anything takes a [`Permit`], so it cannot be called around the kernel.
+//! Each method that sends a request takes a [`Permit`], so callers cannot bypass the kernel's checks.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::{ModelTurn, Permit, Prompt, Retry, Symptom};
 
-/// What came of one request, and what it cost.
+/// The result of one request, and its cost.
 pub type Sent<T> = (Result<T, BackendError>, Cost);
 
 pub trait ModelBackend: Send + Sync {
@@ -19,14 +19,14 @@ pub trait ModelBackend: Send + Sync {
     fn prepare(self: Arc<Self>, prompt: Prompt) -> Result<Box<dyn ModelRequest>, Failure>;
 }
 
-/// A prompt that is ready to be sent, once for each attempt.
+/// An encoded prompt. `send` is called once for each attempt.
 pub trait ModelRequest: Send + Sync {
     /// The most that one attempt can cost, in millionths of a dollar. The kernel reserves this.
     fn worst_case(&self) -> u64;
 
     fn send(&self, permit: Permit) -> BoxFuture<'_, Sent<ModelTurn>>;
 
-    /// Turns an answer to the schema that the provider was sent into one to the original schema.
+    /// Converts an answer from the adapted schema that the provider was sent back to the original schema.
     fn restore(&self, answer: &str) -> Option<String>;
 }
 
@@ -36,13 +36,13 @@ pub trait ToolBackend: Send + Sync {
         Vec::new()
     }
 
-    /// Says why these arguments could not be sent, if so. The agent is told that.
+    /// Refuses arguments that this backend cannot send. The agent sees the error text.
     fn check(&self, _arguments: &Map<String, Value>) -> Result<(), String> {
         Ok(())
     }
 
-    /// Connects before a write is entered in the journal, so that a failure leaves no doubt. The error
-    /// goes to the operator's log alone.
+    /// Connects before a write is journaled, so that a failed connection does not leave the write's
+    /// outcome unknown. Only the operator's log shows the error.
     fn connect(&self) -> BoxFuture<'_, Result<(), String>> {
         async { Ok(()) }.boxed()
     }
@@ -61,18 +61,18 @@ pub trait FolderBackend: Send + Sync {
     fn write(&self, permit: Permit, path: &str, bytes: &[u8]) -> Result<(), BackendError>;
 }
 
-/// What went wrong behind a call. An agent reads the text, so it must be the host's own words.
+/// Why a backend call failed. Agents read the text, so it must come from the host, never from the server.
 #[derive(Debug)]
 pub enum BackendError {
-    /// It did not happen, or the other side says that it failed.
+    /// The request was not carried out, or the server reported a failure.
     Failed(String),
-    /// The other side works, and does not have what was asked for.
+    /// The server is working, but does not have the requested item.
     NotFound(String),
-    /// It gave no result, and the fault lies with the other side and not with the call.
+    /// The service was unavailable or refused the request. The circuit breaker counts these failures.
     TurnedAway(Symptom, Retry, String),
-    /// It may or may not have happened.
+    /// The request may or may not have taken effect.
     Unconfirmed(String),
-    /// It happened, and what came back cannot be used.
+    /// The request took effect, but its result is unusable.
     BadResult(String),
     /// The path leads out of the folder.
     OutsideFolder,
@@ -81,7 +81,7 @@ pub enum BackendError {
 }
 
 impl BackendError {
-    /// For an HTTP status that is not a success.
+    /// Classifies an HTTP status that is not a success.
     pub fn of_status(status: u16, cause: String) -> Self {
         match status {
             401 => Self::TurnedAway(Symptom::KeyDoubted, Retry::Never, cause),

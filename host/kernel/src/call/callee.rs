@@ -1,4 +1,4 @@
-//! What the pipeline needs to know of any model, tool or folder.
+//! `Callee`: the settings and state that the pipeline needs for any model, tool or folder.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -11,7 +11,7 @@ use crate::policy::Approval;
 use crate::report::{CallError, RecoverableError};
 use crate::run::Run;
 
-/// An agent's message starts with this. The code stays `tool_failed`, which released guests test for.
+/// Prefixes the message that the agent sees. The code stays `tool_failed`, which released guests test for.
 const NOT_FOUND: &str = "not_found: ";
 
 pub(crate) struct Callee {
@@ -19,10 +19,10 @@ pub(crate) struct Callee {
     pub(super) name: String,
     pub(super) approval: Approval,
     pub(super) sends_data_out: bool,
-    /// Only what can have an outage has one.
+    /// The circuit breaker, if any. Folders have none.
     pub(super) breaker: Option<Arc<SharedBreaker>>,
     pub(super) slots: Slots,
-    /// The most that a call has cost above its worst case. Later calls reserve that much more.
+    /// The most by which a call's cost has exceeded its worst-case estimate. Later calls reserve this extra.
     pub(super) margin: AtomicU64,
     /// The most bytes that one tree may read from a folder, and write to it.
     pub(super) read_quota: Size,
@@ -44,7 +44,7 @@ impl Callee {
         }
     }
 
-    /// As in "the tool `refund`".
+    /// Names the callee in messages, as in "the tool `refund`".
     pub(super) fn subject(&self) -> String {
         let noun = if self.kind == Kind::Files { "folder" } else { self.kind.prefix() };
         format!("the {noun} `{}`", self.name)
@@ -59,7 +59,7 @@ impl Callee {
         format!("{} gave no {noun}: {cause}", self.subject())
     }
 
-    /// For a call that is known not to have changed anything.
+    /// Converts a backend error. Use it only for a call that is known to have changed nothing.
     pub(super) fn call_error(&self, run: &Run, error: BackendError) -> CallError {
         let (prefix, cause) = match error {
             BackendError::Fatal(failure) => return failure.into(),

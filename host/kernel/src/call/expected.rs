@@ -1,4 +1,4 @@
-//! Holds a model's answer against the schema that was asked for.
+//! Validates a model's answer against the requested JSON schema.
 //!
 //! Providers enforce only part of a schema, and some none of it, so this check is the one that counts.
 
@@ -18,9 +18,9 @@ pub enum Expected {
     Agents(Schema),
 }
 
-/// An answer that does not fit.
+/// A model answer that failed schema validation.
 pub(crate) struct SchemaMismatch {
-    /// This may quote the answer and the schema.
+    /// Feedback for the model. It may quote the answer and the schema.
     pub(crate) for_the_model: String,
     pub(crate) failure: Failure,
 }
@@ -33,7 +33,7 @@ impl Expected {
         }
     }
 
-    /// Some servers constrain the answer without showing the schema to the model, and some do neither.
+    /// States the schemas in the prompt, since some providers do not show them to the model or enforce them.
     pub(super) fn instruction(&self) -> String {
         let schemas: Vec<_> =
             self.schemas().iter().map(|schema| schema.as_ordered().to_string()).collect();
@@ -43,7 +43,7 @@ impl Expected {
         )
     }
 
-    /// Replaces `text` with the fitting JSON in it, or says why there is none.
+    /// Replaces `text` with the valid JSON that it contains, or returns the mismatch.
     pub(super) fn fit(
         &self,
         text: &mut String,
@@ -52,7 +52,7 @@ impl Expected {
     ) -> Result<Option<SchemaMismatch>, Failure> {
         let out_of_time = || run.is_out_of_time();
         let check = |text: &str| match self {
-            // The answer goes back to the guest, so it is the one whose handles are still shut.
+            // The answer goes back to the guest, so return it with its handles unopened.
             Self::Output(_) => run.judge(text, &out_of_time).and_then(|_| Ok(json::parse(text)?)),
             Self::Agents(_) => schema::check(text, self.schemas(), &out_of_time),
         };
@@ -86,7 +86,7 @@ impl Expected {
     }
 }
 
-/// Unconstrained models put their JSON in a Markdown code block, whatever they are told.
+/// Strips a Markdown code fence, which models often put around JSON even when asked not to.
 fn unfenced(text: &str) -> &str {
     let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     inside.map_or(text, |inside| inside.strip_prefix("json").unwrap_or(inside))

@@ -1,4 +1,4 @@
-//! A call to one of the operator's folders.
+//! Checks and makes calls that list, read or write files in the operator's folders.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ pub struct ReadyFolder {
     backend: Box<dyn FolderBackend>,
 }
 
-/// One thing that a guest can do at a path.
+/// A file operation: list, read or write.
 pub(crate) trait Operation: Send + Sync + 'static {
     type Output: Wire + Send + Sync + 'static;
     const VERB: &str;
@@ -60,7 +60,7 @@ pub(crate) struct ListFiles;
 pub(crate) struct ReadFile;
 pub(crate) struct WriteFile(pub(crate) Vec<u8>);
 
-/// It is shared with the thread that does the work.
+/// The folder, path and operation, shared with the blocking thread that does the I/O.
 struct FolderCall<Op>(Arc<(Arc<ReadyFolder>, String, Op)>);
 
 impl ReadyFolder {
@@ -74,7 +74,7 @@ impl ReadyFolder {
     }
 }
 
-/// The folder that a run knows as `slot`, if its grant allows `effect` there.
+/// Returns the folder that the run calls `slot`, if the run's grant allows `effect` on it.
 pub(crate) fn reach(
     run: &Run,
     callees: &Callees,
@@ -95,7 +95,7 @@ pub(crate) fn reach(
     Ok(folder)
 }
 
-/// The outer failure ends the run.
+/// Runs one file operation through the pipeline. The guest gets the inner error; the outer ends the run.
 pub(crate) async fn carry_out<Op: Operation>(
     run: &Arc<Run>,
     callees: &Callees,
@@ -138,7 +138,7 @@ impl<Op: Operation> CallKind for FolderCall<Op> {
         record: &CallRecord,
         stored: Option<&Value>,
     ) -> Result<Op::Output, CallError> {
-        // A write has no result, whatever the operator settled it with.
+        // A write returns nothing, so ignore any result that the operator supplied when settling it.
         let output = Wire::from_json(stored.filter(|_| !record.is_write()).unwrap_or(&Value::Null));
         Ok(output.ok_or_else(|| record.run.diverge("makes another call than it did"))?)
     }
@@ -159,7 +159,7 @@ impl<Op: Operation> CallKind for FolderCall<Op> {
             let message = "a handle cannot be written to a file";
             return Err(RecoverableError::new(Code::InvalidInput, message).into());
         }
-        // No approval helps here, since the next reader would take the text for the operator's.
+        // Approval cannot override this: a later run would read the tainted text as trusted.
         let is_guarded = record.is_write() && folder.holds_trusted_files;
         if let Some(taint) = record.taint.taint().filter(|_| is_guarded) {
             let message = format!(

@@ -1,7 +1,7 @@
 //! Every call that leaves a sandbox for a model, a tool or a folder.
 //!
-//! All three take the steps in `pipeline`. `model`, `tool` and `folder` hold the checks that are
-//! particular to each, and `backend` has the traits through which the call is finally sent.
+//! All three go through `pipeline`. `model`, `tool` and `folder` hold the checks specific to each,
+//! and `backend` has the traits that send the request.
 
 mod approval;
 mod arguments;
@@ -33,7 +33,7 @@ pub use self::ready_tool::ReadyTool;
 pub(crate) use self::tool::{Offer, ToolResult};
 use crate::by_name::ByName;
 
-/// The models, tools and folders that have been made ready, by their names in the config.
+/// The models, tools and folders that are ready to call, by their names in the config.
 #[derive(Default)]
 pub struct Callees {
     pub models: ByName<ReadyModel>,

@@ -29,7 +29,7 @@ pub struct ReadyModel {
 struct ModelCall(Box<dyn ModelRequest>);
 
 impl ReadyModel {
-    /// `concurrent` is the most requests that it is sent at once.
+    /// `concurrent` caps how many requests to this model are in flight at once.
     pub fn new(
         name: &str,
         backend: Arc<dyn ModelBackend>,
@@ -43,15 +43,15 @@ impl ReadyModel {
         }
     }
 
-    /// Gives the model's turn, and says if it does not fit the schema that the prompt asked for.
+    /// Calls the model. Returns its reply, and the mismatch if the reply fails the prompt's schema.
     pub(crate) async fn call(
         &self,
         mut prompt: Prompt,
         run: &Arc<Run>,
     ) -> Result<(ModelTurn, Option<SchemaMismatch>), CallError> {
         let (backend, expected) = (self.backend.clone(), prompt.expected.clone());
-        // Schema work recurses, so it is kept off the guest's fiber and its small stack. Even a
-        // recalled call is prepared, because only the prepared request can decode its answer.
+        // Schema work recurses, so it runs off the guest's small fiber stack. A call answered from
+        // the journal is prepared too, because only the prepared request can decode the answer.
         let preparing = blocking(move || {
             let instruction = prompt.expected.as_ref().map(Expected::instruction);
             instruction.iter().for_each(|instruction| prompt.instruct(instruction));

@@ -1,4 +1,4 @@
-//! A call to a tool or a folder that runs as a task of its own, while its guest goes on.
+//! Runs a tool or folder call as a separate task, so that the guest can keep running.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub(crate) enum PendingCall<T> {
 }
 
 impl<T: Send + 'static> PendingCall<T> {
-    /// Starts `work` as a task of its own. The run does not end while that lives.
+    /// Spawns `work` as a task. The run cannot end until that task does.
     pub(crate) fn begin(
         run: &Arc<Run>,
         effect: Effect,
@@ -44,7 +44,7 @@ impl<T: Send + 'static> PendingCall<T> {
         })
     }
 
-    /// The outer failure ends the run.
+    /// Waits for the call. The guest gets the inner error; the outer ends the run.
     pub(crate) async fn end(self) -> Result<Result<T, RecoverableError>, Failure> {
         let joined = match self {
             Self::Refused(told) => return Ok(Err(told)),

@@ -1,4 +1,4 @@
-//! A request and its answer, apart from any provider's spelling of them.
+//! Model prompts and replies, in a provider-independent form.
 
 use lazaret_core::OrderedJson;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub struct OfferedTool {
     pub input_schema: OrderedJson,
 }
 
-/// A model's turn.
+/// One reply from a model.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelTurn {
     pub text: String,
@@ -42,11 +42,11 @@ pub struct ModelTurn {
     pub state: Option<ProviderState>,
 }
 
-/// A turn exactly as the provider gave it, kept when it holds more than text and tool calls. That
-/// is reasoning or a signature, and the provider wants it back with the next request.
+/// A reply exactly as the provider sent it. It is kept when it contains reasoning or a signature,
+/// which the provider needs back in the next request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProviderState {
-    /// The model that gave it. Any other would refuse it, or could read it out to the guest.
+    /// The model that produced it. Another model would refuse it, or could reveal it to the guest.
     pub owner: String,
     /// JSON text, which takes far less memory than a parsed value.
     pub turn: String,
@@ -92,7 +92,7 @@ impl Prompt {
         self.instructions.push_str(text);
     }
 
-    /// Whether tools are on offer, and the model is not being asked to mend its answer.
+    /// Whether tools are on offer, and the model is not being asked to correct its answer.
     #[doc(hidden)]
     pub fn invites_tool_calls(&self) -> bool {
         let is_repair = matches!(self.turns[..], [.., Turn::Model(_), Turn::User(_)]);

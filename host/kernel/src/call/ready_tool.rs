@@ -1,4 +1,4 @@
-//! A tool whose rules have been checked, and whose backend is connected.
+//! `ReadyTool`: a tool's validated rules and schemas, together with its backend.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::callee::Callee;
 use super::{SharedBreaker, ToolBackend};
 use crate::policy::ToolRules;
 
-/// With any of these beside it, `properties` is not the whole list of arguments.
+/// Schema keywords that can allow arguments beyond those listed in `properties`.
 const OTHER_SOURCES: [&str; 10] = [
     "additionalProperties",
     "unevaluatedProperties",
@@ -29,7 +29,7 @@ pub struct ReadyTool {
     pub(super) rules: ToolRules,
     pub(super) description: String,
     pub(super) input_schema: Schema,
-    /// Of its results.
+    /// The classes of the fields in the tool's results, which decide what is sealed.
     pub(super) classes: Classes,
     pub(super) backend: Box<dyn ToolBackend>,
 }
@@ -77,8 +77,8 @@ impl ReadyTool {
     }
 }
 
-/// An argument that nobody declared is one that nobody reviewed, so it is refused unless the
-/// schema itself says otherwise.
+/// Adds `additionalProperties: false`, so that undeclared, unreviewed arguments are refused.
+/// Returns `None` if the schema has no `properties`, or uses one of `OTHER_SOURCES`.
 fn closed(schema: &OrderedJson) -> Option<OrderedJson> {
     let mut keywords = schema.0.as_object()?.clone();
     if !keywords.contains_key("properties")

@@ -1,7 +1,7 @@
-//! One call by a run to a model, a tool or a folder, as the journal follows it.
+//! Records one call to a model, a tool or a folder in the journal and the audit log.
 //!
-//! A guest is deterministic, so a call has the same number each time that its run is run. That is how
-//! a resumed run is given what the call came to, in place of making it again.
+//! Guests are deterministic, so a call has the same id each time its run executes. A resumed run
+//! uses that id to get the stored result instead of repeating the call.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -19,16 +19,16 @@ pub(crate) struct CallRecord {
     pub(crate) run: Arc<Run>,
     pub(crate) id: CallId,
     pub(super) callee: Arc<Callee>,
-    /// The run's, when it made the call. What the run reads later cannot have shaped the call.
+    /// The run's taint when it made the call. What the run reads later cannot have influenced the call.
     pub(super) taint: Provenance,
-    /// As a capability, such as `tool:refund`.
+    /// The callee as a capability, such as `tool:refund`.
     pub(crate) target: String,
-    /// A model call has none.
+    /// `None` for a model call.
     effect: Option<Effect>,
-    /// For a write, its place among the tree's.
+    /// For a write, its sequence number among the tree's write attempts.
     write_attempt: Option<u64>,
     request_sha256: Sha,
-    /// Of what the tool gets, which has its handles opened.
+    /// The digest of the arguments as they are sent, with handles replaced by their text.
     arguments_sha256: OnceLock<Sha>,
     progress: Mutex<CallProgress>,
 }
@@ -72,8 +72,8 @@ impl CallRecord {
         }
     }
 
-    /// What it came to in an earlier process, if it was finished then. A write that the operator
-    /// settled may have no result.
+    /// Returns the stored result if the call finished before a resume, and fails if the request
+    /// differs now. The inner `None` is a write that the operator settled without a result.
     pub(crate) fn recalled(&self) -> Result<Option<Option<&Value>>, CallError> {
         let call = self.run.history().and_then(|history| history.rows.calls.get(&self.id.key()));
         let Some(call) = call.filter(|call| !matches!(call.state, CallState::Unmade)) else {
@@ -93,6 +93,7 @@ impl CallRecord {
         self.write_attempt.is_some()
     }
 
+    /// Stores the digest of the arguments, for the audit log.
     pub(super) fn would_send(&self, arguments: &Value) {
         if self.run.tree().journal.is_some() {
             self.arguments_sha256.get_or_init(|| Sha::of_json(arguments));
@@ -111,7 +112,8 @@ impl CallRecord {
         lock(&self.progress).bytes += bytes as u64;
     }
 
-    /// Passes just before the call is counted and made. It waits while the tree is being suspended.
+    /// Marks the call as in progress, just before it is charged and sent. Waits if the tree is
+    /// being suspended.
     pub(crate) async fn begin(&self) -> Result<(), Failure> {
         let under_way = match self.run.recording().filter(|_| self.run.is_repeatable()) {
             Some(recording) => Some(self.run.within(recording.admit_call()).await??),
@@ -122,7 +124,7 @@ impl CallRecord {
         Ok(())
     }
 
-    /// Puts the intent to write on the disk. Unless that works, the write is not made.
+    /// Flushes the intent to write to disk. If that fails, the write must not be sent.
     pub(crate) async fn store_intent(&self) -> Result<(), Failure> {
         let Some(journal) = &self.run.tree().journal else { return Ok(()) };
         let (call, target, arguments_sha256) = (self.id, &*self.target, self.arguments_sha256());
@@ -135,6 +137,7 @@ impl CallRecord {
         self.run.tree().store(page, Durability::PowerCut).await.map_err(unrecorded_write)
     }
 
+    /// Stores the call's result and audit entry. A write with an unknown outcome stays marked as in doubt.
     pub(crate) async fn end<T>(
         self,
         done: &Result<T, CallError>,
@@ -161,7 +164,7 @@ impl CallRecord {
             Err(CallError::Fatal(_)) => self.put_row(page, || CallState::Unmade),
         };
         lock(&journal.writes_in_doubt).remove(&self.id);
-        // If this is lost, so is the tree's next intent, and that refuses its call.
+        // The error can be ignored: storing the tree's next intent would fail too, which blocks that write.
         _ = self.run.tree().store(page, Durability::Kill).await;
     }
 
@@ -179,7 +182,7 @@ impl CallRecord {
         })
     }
 
-    /// A call that was made gets one entry, and so does one that failed without being made.
+    /// Adds one audit entry for a call that was sent, or that failed before it was sent.
     fn audit(&self, page: Page, failure: Option<&Failure>) -> Page {
         let was_live = std::mem::take(&mut lock(&self.progress).is_live);
         let (call, target, code) = (self.id, &*self.target, failure.map(|it| &it.code));
@@ -191,7 +194,7 @@ impl CallRecord {
                 arguments_sha256: self.arguments_sha256(),
                 code,
             },
-            // A denial and a question have entries of their own, and a cancellation is the run's.
+            // Denials and approval questions have their own entries. A cancellation is logged for the run.
             (None, Some(Failure { code, message: reason, .. }))
                 if !matches!(code, Code::PermissionDenied | Code::Suspended | Code::Cancelled) =>
             {

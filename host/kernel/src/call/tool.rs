@@ -1,4 +1,4 @@
-//! A call to a tool.
+//! Checks and makes tool calls, and labels their results with provenance.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ pub(crate) struct Offer {
 
 as_record!(Offer);
 
-/// A tool's result, which no agent has been handed yet.
+/// A tool's result, before it is sealed and handed to an agent.
 pub(crate) struct ToolResult {
     from: Arc<ReadyTool>,
     result: Value,
@@ -57,9 +57,10 @@ impl Offer {
 }
 
 impl ToolResult {
-    /// The JSON that `caller` is handed.
+    /// Returns the JSON that `caller` may see, and updates the caller's taint and documents.
     pub(crate) fn seen_by(self, caller: &Run) -> Result<String, Failure> {
-        // Only now, so that documents are in the guest's order and not in that of the replies.
+        // Added here, so that documents are in the order the guest collects results, not the order
+        // of arrival.
         caller.state().documents.extend(self.document.map(Arc::new));
         Ok(caller.receive(&self.result, &self.from.classes, &self.provenance)?.to_string())
     }
@@ -184,7 +185,7 @@ impl CallToTool {
             .map_err(|failure| BackendError::BadResult(failure.message))
     }
 
-    /// Says where a result came from, and whose it is.
+    /// Attaches a result's provenance: its taint, account and classification.
     fn labelled(
         &self,
         result: Value,
@@ -197,10 +198,10 @@ impl CallToTool {
             classification: tool.classification.clone(),
             shared: tool.is_shared,
         };
-        // A tool can echo its arguments, so its result is no cleaner than they were.
+        // A tool can echo its arguments, so the result inherits their taint and labels.
         let mut provenance = taint.clone();
         provenance.absorb(sealed);
-        // A run of any account can call a tool that names none.
+        // A tool with no account argument is callable from any account, so its result counts as shared.
         let shared = tool.is_shared || tool.account_argument.is_none();
         let own = (!tool.is_trusted).then(|| Taint::Tool(name.clone()));
         provenance.absorb(&Provenance::new(own, Some(Marking { shared, ..marking.clone() })));

@@ -1,4 +1,4 @@
-//! Children as tools: their parent waits, and ends if one that it needs gives no answer.
+//! Calls children as tools. The parent waits for them, and fails if a required child fails.
 
 use std::sync::Arc;
 
@@ -12,8 +12,8 @@ use crate::policy::Child;
 use crate::report::{RecoverableError, Way, host_failed};
 use crate::run::Run;
 
-/// The agents that a run may call, each with whether the operator wants it in the background.
-/// Those that its own plan starts are left out.
+/// Lists the agents that `parent` may call, each with whether it is configured to run in the
+/// background. Agents that the parent's plan starts are left out.
 pub(crate) fn offers(parent: &Run) -> Vec<(Offer, bool)> {
     let (policy, plan) = (parent.policy(), &parent.grant.definition.plan);
     let is_planned = |name| plan.iter().flat_map(|plan| plan.agents()).any(|agent| agent == name);
@@ -31,7 +31,7 @@ pub(crate) fn offers(parent: &Run) -> Vec<(Offer, bool)> {
         .collect()
 }
 
-/// Runs children at once. One whose input does not fit is refused, and the others still start.
+/// Runs children concurrently. A child with invalid input is refused, and the others still start.
 pub(crate) async fn call(
     parent: &Arc<Run>,
     requests: &[Child],
@@ -78,7 +78,7 @@ async fn mismatch(
         None => input.fault(definition, parent.deadline()).await?,
         refusal => refusal,
     };
-    // A denial is in the audit already.
+    // A denial has already been audited.
     if let Some(told) = refusal.as_ref().filter(|it| it.failure.code != Code::PermissionDenied) {
         parent.audit_refusal(Some(&format!("agent:{}", definition.name)), &told.failure);
     }

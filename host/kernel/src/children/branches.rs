@@ -1,4 +1,4 @@
-//! Branches: children that divide a budget. What they leave out or differ on becomes a caveat.
+//! Runs branches: children that split a budget. Failed branches and disagreements become caveats.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,8 @@ use crate::run::{EndedBranch, Run};
 
 const MAX_AGREED_FIELDS: usize = 64;
 
-/// `agree` holds JSON pointers, or the names of fields at the top of the output.
+/// Runs the branches and waits for all of them. `agree` lists the output fields that must match, as
+/// JSON pointers or top-level names.
 pub(crate) async fn branches(
     parent: &Arc<Run>,
     requests: &[Child],
@@ -47,6 +48,7 @@ pub(crate) async fn branches(
     Ok(ended)
 }
 
+/// A caveat that names the branches which failed, if any did.
 fn gap(parent: &Run, ended: &[EndedBranch]) -> Option<Caveat> {
     let missing = ended.iter().filter_map(|(branch, outcome)| {
         Some(format!("`{}` ({})", branch.name(), outcome.as_ref().err()?.code))
@@ -59,7 +61,8 @@ fn gap(parent: &Run, ended: &[EndedBranch]) -> Option<Caveat> {
     Some(Caveat::new("branches_partial", message))
 }
 
-/// A field that no output has does not count as agreed on, since it is most likely misspelt.
+/// A caveat if the branches differ on `field`. A field missing from every output gets one too,
+/// since it is probably misspelt.
 fn disagreement(
     parent: &Run,
     answered: &[(&Run, &Answer)],
@@ -80,7 +83,7 @@ fn disagreement(
     if camps.len() == 1 && without.is_none() {
         return None;
     }
-    // A guest's pointer is its own text, so it is quoted only if the schema has it too.
+    // A pointer from a guest is untrusted text, so quote it only if the schema declares that field.
     let is_quotable = parent.grant.definition.component().is_none() || is_declared(first, pointer);
     let field =
         if is_quotable { format!("`{}`", excerpt(pointer)) } else { format!("field {number}") };

@@ -1,4 +1,4 @@
-//! The embedding program's hold on a run.
+//! `RunHandle`: the embedding program's API to inspect a run, cancel it and start its children.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,25 +13,25 @@ use crate::run::{ChildLimits, Run};
 
 /// A run, live or finished. Cloning it is cheap, and dropping it leaves the run as it is.
 ///
-/// A start that leaves the scope or passes a bound is an `Err`, and none of its group starts. So is
-/// one on a run that has finished, with the code `conflict`.
+/// If a child would exceed the scope or a limit, the method returns `Err` and no child in that
+/// group starts. Starting a child of a finished run fails with the code `conflict`.
 ///
-/// Your code is given each output with its text in place, and is trusted with it. To pass that text
-/// on, use [`Child::untrusted_input`].
+/// Your code is trusted, and receives each output unsealed. To pass that text to a child, use
+/// [`Child::untrusted_input`].
 #[derive(Clone)]
 pub struct RunHandle(pub(crate) Arc<Run>);
 
-/// What came of one branch.
+/// The result of one branch.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Branch {
-    /// Its name, state and spend.
+    /// The branch's name, state and spend.
     pub record: Record,
-    /// Its checked output, or why there is none.
+    /// The branch's checked output, or its failure.
     pub outcome: Outcome,
 }
 
-/// What came of a race.
+/// The result of a race.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Race {
@@ -41,12 +41,12 @@ pub struct Race {
     pub alternatives: Vec<Record>,
 }
 
-/// What a run was given, and what its tree still holds. Tests check the supervisor's rules with it.
+/// A snapshot of a run's limits, budget and spend. Tests use it to check the supervisor's invariants.
 pub struct Allocation {
     pub limits: Limits,
     pub budget: Budget,
     pub spend: Spend,
-    /// On the tree's clock.
+    /// The deadline, on the tree's clock.
     pub until: Duration,
     pub children: Vec<RunHandle>,
     pub is_ledger_balanced: bool,
@@ -58,17 +58,17 @@ impl RunHandle {
         Self(run)
     }
 
-    /// Its id.
+    /// The run's id.
     pub fn id(&self) -> RunId {
         self.0.id
     }
 
-    /// It and its descendants as they are now.
+    /// A snapshot of the run and its descendants.
     pub fn inspect(&self) -> Record {
         self.0.record()
     }
 
-    /// What it was given.
+    /// A snapshot of the run's limits, budget and spend.
     #[doc(hidden)]
     pub fn allocation(&self) -> Allocation {
         let (run, tree) = (&self.0, self.0.tree());
@@ -85,25 +85,25 @@ impl RunHandle {
         }
     }
 
-    /// Tells it and its descendants to stop. A parent that needs it fails with it.
+    /// Cancels the run and its descendants. A parent that requires this run fails too.
     pub fn cancel(&self) {
         self.0.cancel();
     }
 
-    /// How it ended, or `None` while it runs.
+    /// The run's outcome, or `None` while it is running.
     pub fn poll(&self) -> Option<Outcome> {
         self.0.poll()
     }
 
-    /// Waits for it to end.
+    /// Waits for the run to end.
     pub async fn join(&self) -> Outcome {
         self.0.join().await
     }
 
-    /// Runs children at once as tools, and waits for them.
+    /// Runs children concurrently as tools, and waits for them.
     ///
-    /// An input that does not fit, or an optional child with no answer, is that child's `Err`. Any
-    /// other child with no answer ends this run.
+    /// Invalid input, or the failure of an optional child, gives an `Err` for that child. The
+    /// failure of any other child ends this run.
     pub async fn call(&self, children: &[Child]) -> Result<Vec<Outcome>, Failure> {
         let results = call(&self.0, children).await?.into_iter();
         Ok(results
@@ -118,12 +118,12 @@ impl RunHandle {
 
     /// Starts a child that this run can do without. It is cancelled if this run ends first.
     ///
-    /// The operator must have chosen a policy.
+    /// The operator must have set a background policy.
     pub fn background(&self, child: Child) -> Result<Self, Failure> {
         start_one(&self.0, &child, Way::Background).map(Self)
     }
 
-    /// Runs children at once, each on its own part of the budget.
+    /// Runs children concurrently, each with its own share of the budget.
     ///
     /// The result gets a caveat if one fails, or if outputs differ at a JSON pointer in `agree`.
     pub async fn branches(
@@ -148,7 +148,7 @@ impl RunHandle {
         Ok(Race { winner: raced.winner, alternatives })
     }
 
-    /// Takes the calls that its background children were denied for want of approval.
+    /// Drains the list of calls that this run's background children were denied because they needed approval.
     pub fn denials(&self) -> Vec<Denial> {
         std::mem::take(&mut self.0.state().denials)
     }

@@ -16,22 +16,23 @@ use crate::run::{Run, RunStart, SharedDocument, check_json};
 pub(super) struct Handover {
     pub(super) input: ChildInput,
     pub(super) start: RunStart,
-    /// The documents that were meant for it and lie outside its scope.
+    /// Documents that were selected for the child but are outside its scope.
     pub(super) withheld: Vec<Arc<SharedDocument>>,
 }
 
 #[derive(Default)]
 pub(super) struct ChildInput {
-    /// What the child is given.
+    /// The input that the child receives.
     pub(super) text: String,
-    /// The same with its handles opened, if it had any.
+    /// The input with its handles replaced by their text, if it had any. Schemas are checked against this.
     opened: Option<String>,
     refusal: Option<RecoverableError>,
     is_checked: bool,
 }
 
 impl Handover {
-    /// A wrong handle is a fault in the child's input, and so no worse for the parent than any other.
+    /// Builds the handover. A bad handle counts as invalid input for the child, not as a failure of
+    /// the parent.
     pub(super) fn new(parent: &Run, request: &Child, grant: &Grant) -> Self {
         Self::try_new(parent, request, grant).unwrap_or_else(|refusal| Self {
             input: ChildInput { refusal: Some(refusal), ..ChildInput::default() },
@@ -62,7 +63,7 @@ impl Handover {
                 return Err(parent.deny_with_remedy(message, remedy));
             }
             input.opened = (!opened.handles.is_empty()).then(|| value.to_string());
-            // Like a document, sealed text is read by any agent that does not ask for it sealed.
+            // As with documents, a child gets the text and its taint unless it takes its content sealed.
             if grant.definition.content() == Content::Sealed && !grant.unseals_everything() {
                 start.handles = opened.handles;
             } else if let Some(text) = &input.opened {
@@ -91,7 +92,8 @@ fn chosen_documents(parent: &Run, request: &Child) -> Result<Vec<Arc<SharedDocum
 }
 
 impl ChildInput {
-    /// Why the child cannot start on it. The outer failure ends the run that asks.
+    /// Checks the input against the child's schemas, and returns the refusal if any. `Err` ends the
+    /// calling run.
     pub(super) async fn fault(
         &mut self,
         definition: &Definition,
@@ -119,7 +121,7 @@ impl ChildInput {
         Ok(None)
     }
 
-    /// As a tool, a child with no input schema takes nothing.
+    /// Refuses any input but `{}` for a child that is called as a tool and has no input schema.
     pub(super) fn unwanted_by(&self, definition: &Definition) -> Option<RecoverableError> {
         let is_unwanted = self.refusal.is_none()
             && self.text != "{}"

@@ -1,4 +1,4 @@
-//! Branches or a race that the config declares, so that they need no code.
+//! Runs a plan: branches or a race that the config declares, with no guest code to start them.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::policy::{Child, ChildKey, Plan};
 use crate::run::{EndedBranch, Findings, RaceResult, Run, check_output};
 
 impl Plan {
-    /// A child with no input of its own gets its parent's.
+    /// Runs the plan. A child with no input of its own gets the parent's.
     pub(crate) async fn carry_out(
         &self,
         parent: &Arc<Run>,
@@ -52,12 +52,13 @@ impl Findings {
         self.as_json(Some(reader))
     }
 
-    /// Ends an agent that has nothing but its plan. Each child's fields keep their own classes.
+    /// Makes the findings the output of an agent that has only a plan. Each child's fields keep
+    /// their classes.
     pub(crate) async fn into_output_of(self, supervisor: &Arc<Run>) -> Outcome {
         for (_, child, _) in self.answers() {
             supervisor.pass_on(&child.output_provenance());
         }
-        // The text is in place already, and none of it is to be taken for a handle.
+        // The findings are already unsealed, so no string in them may be resolved as a handle.
         supervisor.drop_handles();
         let answer = check_output(supervisor, self.as_json(None)?.to_string()).await?;
         if !supervisor.grant.output.contract.schemas().is_empty() {

@@ -1,4 +1,4 @@
-//! Speculation: alternatives that can change nothing race, and at most one is promoted.
+//! Races alternatives that cannot write or delegate. The first answer that the verifier accepts wins.
 
 use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex};
@@ -58,7 +58,7 @@ impl Verifier {
     }
 }
 
-/// A race never fails its parent, so a bound that is met halfway through is a caveat.
+/// Starts a verifier. If that is refused, as by a limit, adds a caveat: a race must not fail its parent.
 fn start_verifier(parent: &Arc<Run>, request: &Child) -> Option<Arc<Run>> {
     let started = start_one(parent, request, Way::Verifier);
     if let (Err(refusal), Ok(())) = (&started, parent.check_running()) {
@@ -92,7 +92,7 @@ pub(crate) async fn speculate(
 
     let race_runs = RaceRuns(Mutex::new(alternatives.clone()));
     let key = (alternatives.first().map_or(parent.id, |first| first.id), 0);
-    // A race that was over before its tree was resumed has the same winner and the same verdicts.
+    // A race that finished before a resume keeps its winner and verdicts.
     let over = parent.history().and_then(|history| Some((history, history.rows.races.get(&key)?)));
     let mut racing = FuturesUnordered::new();
     for (index, (run, candidate)) in alternatives.iter().zip(candidates).enumerate() {
@@ -114,7 +114,7 @@ pub(crate) async fn speculate(
         winner = winner.or(next);
     }
     drop(racing);
-    // The losers are seen out, so that their spend is final and their seats are free.
+    // Wait for the losers to end, so that their spend is final and their child slots are free.
     for run in race_runs.cancel() {
         _ = run.ended().await;
     }
@@ -144,7 +144,8 @@ async fn accepted_answer(
 }
 
 impl RaceRuns {
-    /// What the runs of the race may still spend is theirs. The rest is for the verifiers to come.
+    /// One verifier's budget: an equal share of what the parent has left, after setting aside what
+    /// the race's running children may still spend.
     fn for_a_verifier(&self, parent: &Run) -> Budget {
         let runs = lock(&self.0).clone();
         let running = runs.iter().filter(|run| run.state().outcome.is_none());

@@ -1,4 +1,4 @@
-//! Finds, for a resumed parent's child, the one that it had started in the same place.
+//! On resume, matches each child that a parent starts with the child that it started before.
 
 use std::sync::Arc;
 
@@ -13,11 +13,12 @@ use crate::run::Run;
 pub(super) struct EarlierChild {
     pub(super) id: RunId,
     pub(super) budget: Budget,
-    /// Whether its scope has been narrowed since.
+    /// Whether the child's scope is narrower than before the resume.
     pub(super) has_less: bool,
 }
 
-/// Gives a child its place. One that had been started there gets no more than it had.
+/// Assigns the child's key. If the journal has a child with that key, this one takes its id and is
+/// limited to its scope and budget.
 pub(super) fn recall(parent: &Arc<Run>, child: &mut CheckedChild) -> Result<(), Failure> {
     if let ChildKey::InTurn(number) = &mut child.place {
         let mut state = parent.state();

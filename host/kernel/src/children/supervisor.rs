@@ -1,7 +1,7 @@
-//! The one place where children are started, whoever asks and in whichever way.
+//! Checks and starts children. Every child, however it is requested, is started here.
 //!
-//! [`check_child`] settles what a child is granted and changes nothing. [`start`] then lets a whole group
-//! in or none of it.
+//! [`check_child`] computes a child's grant without starting it. [`start`] then starts a whole
+//! group, or none of it.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -32,11 +32,12 @@ pub(super) struct CheckedChild {
     within: Option<Duration>,
     ceiling: Option<Budget>,
     pub(super) place: ChildKey,
-    /// Only in a resumed tree, where it may have to be vetted again.
+    /// Kept only in a resumed tree, where the request may be checked again under the child's earlier scope.
     pub(super) request: Option<Box<Child>>,
     pub(super) recalled: Option<EarlierChild>,
 }
 
+/// Checks that `parent` may start this agent, and derives the child's grant from the parent's.
 pub(super) fn check_child(parent: &Run, request: &Child) -> Result<CheckedChild, Failure> {
     check_child_within(parent, request, None)
 }
@@ -54,7 +55,7 @@ pub(super) fn check_child_within(
             parent.name()
         )));
     }
-    // The name may be a guest's text, so a refusal does not repeat it.
+    // The name may be untrusted guest text, so the refusal does not repeat it.
     let name = parent.grant.bound_name(&format!("agent:{}", request.agent)).ok_or_else(|| {
         let given = listed(parent.grant.slots(Kind::Agent).map(|(_, name)| name));
         denied(format!(
@@ -92,7 +93,7 @@ pub(super) fn check_child_within(
     })
 }
 
-/// Those that have no name of their own are numbered, as in `analyst#2`.
+/// Checks each request, and numbers the children that have no name of their own, as in `analyst#2`.
 pub(super) fn check_numbered(
     parent: &Run,
     requests: &[Child],
@@ -107,7 +108,7 @@ pub(super) fn check_numbered(
     requests.iter().zip(1..).map(numbered).collect()
 }
 
-/// Starts a child beside its parent.
+/// Starts one child, which runs concurrently with its parent.
 pub(crate) fn start_one(parent: &Arc<Run>, request: &Child, way: Way) -> Result<Arc<Run>, Failure> {
     let child = check_child(parent, request)?;
     if way == Way::Background && parent.policy().background.is_none() {
@@ -117,7 +118,7 @@ pub(crate) fn start_one(parent: &Arc<Run>, request: &Child, way: Way) -> Result<
     start(parent, way, vec![(child, share)])?.pop().ok_or_else(host_failed)
 }
 
-/// Gives each of a group its part, by weight. A `spare` part is left with the parent.
+/// Splits the budget among a group by weight. The share for the weight `spare` stays with the parent.
 pub(super) fn divided(
     group: Vec<CheckedChild>,
     spare: Option<NonZeroU32>,
@@ -127,6 +128,7 @@ pub(super) fn divided(
     group.into_iter().zip(Part::each(&weights).map(share)).collect()
 }
 
+/// Reserves child slots and budget for the whole group, then spawns each child.
 pub(super) fn start(
     parent: &Arc<Run>,
     way: Way,
@@ -136,7 +138,7 @@ pub(super) fn start(
     let (tree, executor) = (parent.tree(), tokio::runtime::Handle::try_current());
     let executor =
         executor.map_err(|_| Failure::new(Code::HostFailed, "a child needs a Tokio runtime"))?;
-    // While this is held, the parent can neither finish nor fund anyone else.
+    // While this lock is held, the parent cannot finish or fund other children.
     let mut state = parent.state();
     parent.accepts_work(&state)?;
     let child_limits = tree.child_limits.get().ok_or_else(host_failed)?;
@@ -200,7 +202,8 @@ pub(super) fn start(
     Ok(started.into_iter().map(spawn).collect())
 }
 
-/// A parent that is to go on without a child keeps the last tenth of its time for that.
+/// The child's deadline. Unless `may_take_all`, the parent keeps the last tenth of its remaining
+/// time, so that it can continue without the child.
 fn deadline(parent: &Run, child: &CheckedChild, may_take_all: bool) -> Duration {
     let now = parent.tree().clock.now();
     let left = parent.until.saturating_sub(now);
@@ -208,8 +211,8 @@ fn deadline(parent: &Run, child: &CheckedChild, may_take_all: bool) -> Duration 
     now + offered.min(child.grant.limits.timeout.0).min(child.within.unwrap_or(offered))
 }
 
-/// Another account's documents are withheld by design. Unlabelled ones, or all of them, are more
-/// often an oversight.
+/// Adds a caveat if withholding looks like a mistake: a withheld document has no account, or the
+/// child got no documents at all. Withholding another account's documents is normal.
 fn warn_of_withheld_documents(account: &Account, child: &CheckedChild) {
     let is_restricted = child.grant.scope.accounts().is_some();
     let Handover { withheld, start, .. } = &child.handover;
@@ -237,7 +240,7 @@ impl RunningChild {
         let Self { run, input, slot, work_guard } = self;
         let outcome = run.run_to_end(work(&run, input)).await;
         run.audit_end(&outcome);
-        // In this order, whoever sees the outcome also finds the seat free and the parent stopped.
+        // Publish last, so that whoever sees the outcome finds the slot free and a dependent parent stopped.
         drop(slot);
         if let Err(failure) = &outcome {
             work_guard.fail(|| child_failed(&run, failure));
@@ -248,7 +251,7 @@ impl RunningChild {
 }
 
 async fn work(run: &Arc<Run>, mut input: ChildInput) -> Outcome {
-    // A deadline or a cancellation would not fall in the same place again.
+    // Reuse a failure from before the resume: a deadline or cancellation would not recur at the same point.
     if let Some(EndRow { failure: Some(failure), fuel }) = run.recalled_end() {
         run.mark_documents_read();
         Box::pin(FuelLease::burn(run, *fuel)).await;

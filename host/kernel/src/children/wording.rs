@@ -1,4 +1,4 @@
-//! How children are described: in full to the operator, and in the host's words alone to an agent.
+//! Formats children's results. The operator gets full errors; an agent gets only host-written text.
 
 use lazaret_core::{Answer, Code, Failure, Status};
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use crate::policy::Definition;
 use crate::report::RecoverableError;
 use crate::run::{EndedBranch, RaceResult, Run};
 
-/// Any other code in a manifest that nobody pinned is a stranger's text.
+/// Error codes that any child may pass to its parent. Other codes in an unpinned manifest are untrusted text.
 const WELL_KNOWN_CODES: [&str; 5] = ["needs_ocr", "encrypted", "unsupported", "corrupt", "empty"];
 
 /// The failure of a parent that needed this child.
@@ -31,6 +31,7 @@ fn host_code<'a>(child: &Run, code: &'a Code) -> &'a str {
     code_for_a_parent(&child.grant.definition, code)
 }
 
+/// The error code that a parent sees. An untrusted manifest's own codes become `guest_failed`.
 pub fn code_for_a_parent<'a>(child: &Definition, code: &'a Code) -> &'a str {
     let is_vouched = child.vouched_manifest().is_some();
     match code {
@@ -41,7 +42,7 @@ pub fn code_for_a_parent<'a>(child: &Definition, code: &'a Code) -> &'a str {
     }
 }
 
-/// What `reader` is handed of a child's answer.
+/// Returns a child's answer as `reader` may see it, sealing text or tainting `reader` as needed.
 pub(crate) fn seen_by(reader: &Run, child: &Run, answer: &Answer) -> Result<Value, Failure> {
     let findings = child.state().findings.clone();
     match findings {
@@ -54,7 +55,7 @@ pub(crate) fn seen_by(reader: &Run, child: &Run, answer: &Answer) -> Result<Valu
     }
 }
 
-/// With no `reader` it is for the operator, who gets the text in place.
+/// The branches' results as JSON. With no `reader`, the JSON is for the operator and nothing is sealed.
 pub(crate) fn branches_as_json(
     branches: &[EndedBranch],
     reader: Option<&Run>,

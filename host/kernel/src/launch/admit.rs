@@ -15,12 +15,12 @@ use crate::sandbox::Sandbox;
 pub struct AdmittedJob {
     pub(super) context: Arc<JobContext>,
     pub(super) grant: Arc<Grant>,
-    /// A job whose agent is refused still exists, and each of its runs fails with this.
+    /// If the agent was refused, the job still exists and each of its runs fails with this error.
     pub(super) steps: Result<Steps, Failure>,
 }
 
 pub(crate) enum Steps {
-    /// The `read` agent, whose answer is the document, with the operator's schema for it.
+    /// The `read` agent, which outputs the parsed document, and the operator's output schema if there is one.
     Read(Readers, Option<Arc<OutputRules>>),
     Run(Root),
 }
@@ -30,12 +30,12 @@ pub(crate) struct Root {
     pub(crate) grant: Arc<Grant>,
     pub(crate) sandbox: Option<Arc<Sandbox>>,
     pub(crate) input: String,
-    /// A tree in which nothing needs a document's text has none.
+    /// `None` if no agent in the tree needs a document's text.
     pub(crate) readers: Option<Readers>,
     pub(crate) needs: Needs,
 }
 
-/// What the agents of a tree need between them.
+/// The combined needs of all the agents that a tree can run.
 #[derive(Default)]
 pub struct Needs {
     pub text: bool,
@@ -45,17 +45,17 @@ pub struct Needs {
     pub bytes: bool,
     pub model: bool,
     pub tools: bool,
-    /// The most slots of the pool that one of them takes.
+    /// The most instance pool slots that any one agent takes.
     pub width: u32,
-    /// The most that can be one another's ancestors, the root included.
+    /// The greatest possible depth of the tree, counting the root.
     pub generations: u32,
 }
 
 impl Kernel {
-    /// `input` is what [`JobSpec::check`] gave. `connect` is shown the root once that is admitted. It has
-    /// to put all that the tree can call in [`callees`](Self::callees).
+    /// Admits a job. `input` comes from [`JobSpec::check`]. `connect` is called with the admitted
+    /// root, and must add everything that the tree can call to [`callees`](Self::callees).
     ///
-    /// With `part_of`, the job shares that one's budget and signals, as a run that a batch resumes does.
+    /// With `part_of`, the new job shares that job's budget and signals, as when a batch resumes a run.
     pub async fn admit_job<Connecting: Future<Output = Result<Needs, Error>>>(
         self: &Arc<Self>,
         (mut spec, input): (JobSpec, String),
@@ -76,7 +76,8 @@ impl Kernel {
                 Err(refusal) => Err(refusal),
                 Ok(sandbox) => {
                     let needs = connect(grant.clone(), sandbox.clone()).await?;
-                    // A document's handle opens to its text, unless all the agents work on bytes.
+                    // Unsealing a document's handle needs its text, so handles need readers unless
+                    // an agent takes bytes.
                     let readers = match needs.text || needs.reading || needs.handles && !needs.bytes
                     {
                         true => Some(Readers::new(self, &limits).await?),
@@ -122,7 +123,7 @@ impl AdmittedJob {
         self.steps.as_ref().err()
     }
 
-    /// It is `None` for `read`, and for a job that was refused.
+    /// Returns `None` for the `read` agent, and for a job that was refused.
     pub fn needs(&self) -> Option<&Needs> {
         if let Ok(Steps::Run(root)) = &self.steps { Some(&root.needs) } else { None }
     }

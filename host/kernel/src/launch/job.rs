@@ -22,7 +22,7 @@ use crate::run::{
     Allowance, ChildLimits, PoolReservation, Run, SharedDocument, Tree, TreeStart, check_output,
 };
 
-/// A tree that the journal knows of. Dropping it before its end says so there, and then cancels it.
+/// If dropped before the tree ends, records the abandonment in the journal and then cancels the tree.
 struct AbandonOnDrop<'a> {
     tree: Option<&'a Tree>,
     root: Option<StartedRoot>,
@@ -59,9 +59,9 @@ impl Drop for StartedRoot {
 pub struct LoadedInput {
     pub start: TreeStart,
     pub documents: Result<Vec<Document>, Failure>,
-    /// One for each document, where the audit needs them.
+    /// One digest per document, if the audit log needs them.
     pub digests: Vec<Sha>,
-    /// What its result has to say about how it was found.
+    /// Caveats from loading the input, to include in its result.
     pub caveats: Vec<Caveat>,
 }
 
@@ -132,7 +132,7 @@ impl AdmittedJob {
             if let Some(caveat) = outcome.is_ok().then(|| run.unread_documents()).flatten() {
                 tree.add_caveat(caveat);
             }
-            // An answer can be large, so it is copied only if someone holds a handle to ask for it.
+            // An answer can be large, so copy it only if a `RunHandle` could still ask for it.
             if Arc::strong_count(run) > 1 {
                 run.publish(outcome.clone());
             }
@@ -187,7 +187,7 @@ impl Root {
         Ok(StartedRoot { run, _reservation: reservation })
     }
 
-    /// Reads a document, once for the whole tree.
+    /// Labels a document, checks it against the root's scope, and extracts its text once for the whole tree.
     async fn hold(
         &self,
         tree: &Arc<Tree>,
@@ -199,7 +199,7 @@ impl Root {
         }
         file.is_trusted |= tree.policy().trusts_documents;
         tree.job.spec.narrowings.iter().try_for_each(|narrowing| narrowing.mark(&mut file))?;
-        // The operator hands the root its input, so only a label can put that out of its reach.
+        // The operator supplied this input, so treat it as shared: only an explicit label can exclude it.
         if !self.grant.scope.may_see(&Marking { shared: true, ..file.marking.clone() }) {
             let message = "a document's account or classification is outside the agent's scope";
             return Err(Failure::new(Code::PermissionDenied, message));
@@ -210,7 +210,8 @@ impl Root {
         let bytes =
             if self.needs.bytes { file.bytes.clone() } else { std::mem::take(&mut file.bytes) };
         match Box::pin(readers.text(tree, &file.name, bytes)).await {
-            // If some agent can do with the file itself, only those that take text fail.
+            // Fail now if the root needs text, or some agent does and none takes bytes. Otherwise
+            // only the agents that take text fail, when they start.
             Err(failure)
                 if self.needs.text && !self.needs.bytes
                     || self.grant.definition.content() == Content::Text =>

@@ -1,4 +1,4 @@
-//! The way in: admits a job, and takes each of its inputs from the readers to a report.
+//! The kernel's entry point: admits jobs, and runs each input from reading to report.
 
 mod admit;
 mod job;
@@ -24,7 +24,7 @@ use crate::sandbox::{Admission, Linked};
 /// Runs agents under one [`Policy`].
 pub struct Kernel {
     pub environment: Arc<Environment>,
-    /// A run can call only what has been put here, and only if its grant names that.
+    /// A run can call only what is listed here, and only if its grant allows that.
     pub callees: Arc<Callees>,
     linked: Linked,
 }
@@ -35,8 +35,8 @@ impl Kernel {
         Arc::new(Self { environment, linked: Linked::new(&callees), callees })
     }
 
-    /// Compiles the code for a grant, unless that code is refused. `remedy` words how a missing
-    /// capability is granted.
+    /// Checks a grant's component against the policy, then compiles and links it. `remedy` formats
+    /// the advice on how to grant a missing capability.
     pub async fn admit(
         &self,
         grant: &Grant,
@@ -45,7 +45,7 @@ impl Kernel {
         self.linked.admit(&self.environment, grant, remedy).await
     }
 
-    /// A run that is under way and may start children.
+    /// Looks up a live run that is allowed to start children.
     pub fn parent(&self, run: RunId) -> Option<RunHandle> {
         self.environment.parent(run).map(RunHandle::new)
     }

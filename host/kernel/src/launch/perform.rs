@@ -1,4 +1,4 @@
-//! What a run does between its start and its end, whether it is a root or a child.
+//! Executes one run, root or child: first its plan, then its guest.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -45,7 +45,7 @@ async fn run_guest(run: &Arc<Run>, sandbox: &Sandbox, input: &str) -> Outcome {
     sandbox.run(run, input, &handed, &mut PartCollector::default()).await
 }
 
-/// A document's name and bytes, as an agent that takes `content` gets them.
+/// A document's name and bytes in the form that the agent takes: text, raw bytes or a sealed handle.
 fn form<'a>(
     run: &Run,
     index: usize,

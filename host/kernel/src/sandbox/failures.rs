@@ -1,4 +1,4 @@
-//! The host's own words for how a sandbox's run went wrong.
+//! Converts Wasmtime errors and traps into failures with host-written messages.
 
 use std::io::ErrorKind;
 
@@ -7,7 +7,7 @@ use wasmtime::Trap;
 
 use crate::run::{Run, too_much};
 
-/// Wasmtime's messages can hold the guest's names and bytes, so none of them is passed on.
+/// Explains why a guest stopped. Wasmtime's messages can contain guest text, so they are never passed on.
 pub(crate) fn why_stopped(run: &Run, error: &wasmtime::Error, was_short_of_money: bool) -> Failure {
     if let Some(failure) = error.downcast_ref::<Failure>() {
         return failure.clone();

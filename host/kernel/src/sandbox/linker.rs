@@ -1,4 +1,4 @@
-//! Compiles an agent that has been cleared, and links it to just the imports that its scope allows.
+//! Compiles an agent that passed the policy checks, links only the imports its scope allows, and caches it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -17,19 +17,19 @@ use crate::sandbox::gate::console;
 /// A component's digest, and what it was linked to.
 type Linkage = ([u8; 32], Vec<Import>);
 
-/// How many idle agents stay in memory, of those that are neither built in nor in the config.
+/// How many linked agents to cache, of those that are neither built in nor in the config.
 const IDLE_LOOSE_AGENTS: usize = 4;
 
-/// The code that has been linked.
+/// The cache of linked components.
 pub(crate) struct Linked {
-    /// Of the built-ins and the config's agents, which are only so many.
+    /// Built-in and configured agents. Their number is bounded, so they are never evicted.
     named: Mutex<HashMap<Linkage, Arc<Sandbox>>>,
-    /// Of any other. A job keeps its own, whatever is evicted here.
+    /// All other agents. A job keeps its own reference, so eviction does not affect it.
     loose: Mutex<Recent<Linkage, Arc<Sandbox>>>,
     callees: Arc<Callees>,
 }
 
-/// The code that runs under a grant, or the reason that none may. A supervisor has none.
+/// The linked code for a grant, or why it is refused. `None` is for an agent with no code of its own.
 pub(crate) type Admission = Result<Option<Arc<Sandbox>>, Failure>;
 
 impl Linked {
@@ -38,7 +38,8 @@ impl Linked {
         Self { named: Mutex::default(), loose, callees: callees.clone() }
     }
 
-    /// `remedy` words how a missing capability is granted.
+    /// Checks the grant's component against the policy, and links it. `remedy` formats the advice
+    /// on how to grant a missing capability.
     pub(crate) async fn admit(
         &self,
         Environment { engine, policy, .. }: &Environment,
@@ -70,7 +71,7 @@ impl Linked {
         Ok(sandbox.map(Some))
     }
 
-    /// Compiles the agent and links it to what its scope maps to, and to nothing else.
+    /// Compiles the agent, and links only the imports that its scope allows.
     async fn link(
         &self,
         cleared: &Cleared,

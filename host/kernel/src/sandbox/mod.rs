@@ -1,4 +1,4 @@
-//! One run of one component, in a store that is made for it and thrown away after.
+//! Runs one component once, in a fresh Wasmtime store that is dropped afterwards.
 
 mod failures;
 mod gate;
@@ -33,7 +33,7 @@ pub(crate) const MAX_HANDLES: usize = 2_000;
 /// a loop that is ended by its deadline can leave uncounted.
 const FUEL_BETWEEN_SAVES: u64 = 10_000_000;
 
-/// A document as a guest is handed it.
+/// A document in the form that the guest receives.
 #[derive(ComponentType, Lower)]
 #[component(record)]
 pub(crate) struct GuestDocument<'a> {
@@ -41,26 +41,26 @@ pub(crate) struct GuestDocument<'a> {
     pub(crate) bytes: &'a [u8],
 }
 
-/// A component that is cleared, compiled and linked. Only this can be run.
+/// A component that passed the policy checks, and is compiled and linked. Live runs require one.
 pub struct Sandbox {
     pub agent: Agent,
     callees: Arc<Callees>,
     pub(crate) entry: EntryPoint<Gate>,
     pub pool_slots: u32,
-    /// The most that one call to any of its imports could rightly hand over.
+    /// The most bytes that a valid call to any of its imports can pass.
     pub(crate) largest_argument: Size,
     /// The engine shares compiled code for as long as anyone holds this.
     pub(crate) _code: Arc<Component>,
 }
 
-/// Linked code, and its `run`.
+/// A linked component and its exported `run` function.
 pub(crate) struct EntryPoint<Host: 'static> {
     code: InstancePre<Host>,
     run: ComponentExportIndex,
     imports_wasi: bool,
 }
 
-/// A store that gives its unburnt fuel back however it ends, being dropped mid-call included.
+/// A store that returns its unused fuel to the run's account when dropped, even mid-call.
 struct MeteredStore(Store<Gate>);
 
 impl Drop for MeteredStore {
@@ -70,7 +70,7 @@ impl Drop for MeteredStore {
 }
 
 impl Sandbox {
-    /// Runs the agent once and checks its output. What it hands back through `parts` lands in `collector`.
+    /// Runs the agent once and checks its output. Files that it returns through `parts` go to `collector`.
     pub(crate) async fn run(
         &self,
         run: &Arc<Run>,
@@ -89,11 +89,11 @@ impl Sandbox {
                 recorder.end(returned.as_ref().ok(), fuel);
             }
             *collector = gate.take_parts();
-            // A guest that gives up after such a failure, in its own way, has most likely given up over it.
+            // If the guest fails after getting a retryable error, assume that error was the cause.
             let may_pass = gate.was_told_to_retry();
             match returned? {
                 Ok(Ok(output)) => Ok(output),
-                // An error value is the guest's text. It is only ever compared, and never shown.
+                // The error code is untrusted guest text. It is only compared with known codes, never shown.
                 Ok(Err(code)) => Err(gate.told(&code).unwrap_or_else(|| {
                     declared_failure(self.agent.manifest(), code).retryable_if(may_pass)
                 })),
@@ -140,7 +140,8 @@ impl<Host: AsMut<MemoryMeter> + AsMut<Inert> + Send + 'static> EntryPoint<Host> 
         Ok(Self { code, run, imports_wasi: agent.imports().any(is_linked_wasi) })
     }
 
-    /// The store has its fuel already.
+    /// Sets the store's limits, instantiates the component and calls `run`. The caller must set the
+    /// fuel first.
     pub(crate) async fn call(
         &self,
         store: &mut Store<Host>,

@@ -1,4 +1,4 @@
-//! One call's attempts: it tries again, waits out an outage, probes, or fails alone.
+//! Retries one model call or read, waits out outages, and decides whether a failure is only this input's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,10 +16,10 @@ use crate::run::{Charge, Payee, Receipt, Run};
 const MAX_ATTEMPTS: u32 = 4;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 
-/// The longest that a call which is out of tries waits to learn whether it fails alone.
+/// How long a call with no retries left waits to see whether other inputs' calls fail too.
 const LONGEST_DOUBT: Duration = Duration::from_secs(10);
 
-/// While the run's clock goes on, its deadline is to end a request first.
+/// Added to a request's timeout, so that the run's deadline fires first unless the run's clock is stopped.
 const PAST_THE_DEADLINE: Duration = Duration::from_millis(500);
 
 /// Whether and when a request is sent again.
@@ -30,32 +30,33 @@ pub enum Retry {
     After(Duration),
 }
 
-/// A request that failed in a way that the service behind it may be to blame for.
+/// A failed request that may be the service's fault.
 pub(crate) struct FailedAttempt {
     pub(crate) symptom: Symptom,
     pub(crate) retry: Retry,
-    /// In the host's words.
+    /// Written by the host, never copied from the service.
     pub(crate) message: String,
 }
 
-/// What came of a request, and what it cost. Any reply that is no miss shows that the service is up.
+/// A request's result and cost. Any reply other than a `FailedAttempt` shows that the service is up.
 pub(crate) type Attempted<T> = (Result<T, FailedAttempt>, Cost);
 
+/// The retry state of one call.
 pub(crate) struct Attempts<'a> {
     pub(super) run: &'a Arc<Run>,
     pub(super) shared: Arc<SharedBreaker>,
     callee: &'a Callee,
-    /// The requests that have failed, and that no outage has excused.
+    /// Receipts for the failed requests that have not been refunded because of an outage.
     misses: Vec<Receipt>,
     /// How many requests of any input had succeeded when this call first failed.
     successes_at_failure: Option<u64>,
     /// When the first of `misses` failed.
     failing_since: Option<Instant>,
-    /// The tree's clock as the call began.
+    /// The time on the tree's clock when the call began.
     began: Duration,
 }
 
-/// What became of other inputs' calls after this one had failed.
+/// How other inputs' calls fared after this call failed.
 enum OtherInputs {
     Succeeded,
     /// So many failed that there is an outage.
@@ -74,7 +75,7 @@ impl<'a> Attempts<'a> {
         Self { run, shared, callee, misses, successes_at_failure, failing_since, began }
     }
 
-    /// The inner failure is this input's alone, and its agent may go on. The outer one ends the run.
+    /// Sends the request, with retries. The agent can recover from the inner failure; the outer ends the run.
     pub(crate) async fn send<T, Sending: Future<Output = Attempted<T>>>(
         mut self,
         payee: impl Fn() -> Payee<'a>,
@@ -132,7 +133,7 @@ impl<'a> Attempts<'a> {
                 }
                 Err(message) => message,
             };
-            // A failure for good would throw away an approval, or all that was to follow a write.
+            // Prefer postponing: a final failure would lose an approval, or the work that follows a write.
             let (tree, recording) = (self.run.tree(), self.run.recording());
             let can_wait = recording.is_some_and(|it| it.was_resumed() || tree.has_begun_writing());
             match self.others(miss.symptom).await {
@@ -152,9 +153,10 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// For a failure that may be an outage, though too few inputs have met it to tell.
+    /// Stops the tree with a retryable failure, when an outage is possible but too few inputs have
+    /// failed to confirm it.
     fn postpone(&mut self, message: String) -> Failure {
-        // Otherwise each resume would use up more of the run's calls.
+        // Refund the failed requests, or each resume would use up more of the run's call budget.
         if self.run.recording().is_some() {
             self.run.waive(&self.shared.target, std::mem::take(&mut self.misses));
         }
@@ -169,21 +171,22 @@ impl<'a> Attempts<'a> {
         Failure::new(self.callee.failure_code(), message).retryable_if(true)
     }
 
-    /// What the breaker knows the input by. A mail that is sent again is the same input.
+    /// The digest that identifies this input to the breaker. A resubmitted mail has the same digest.
     pub(super) fn input(&self) -> Sha {
         let tree = self.run.tree();
         let content = tree.content_sha256.unwrap_or_default();
         Sha::of(&[&content.0, &tree.job.input_sha256.0, tree.source.as_bytes()])
     }
 
-    /// An input that goes on failing after others have succeeded is no sign of an outage.
+    /// Whether this failure counts towards an outage. It does not if the input keeps failing while
+    /// others succeed.
     pub(super) fn is_evidence(&self) -> bool {
         let successes = self.shared.breaker().successes;
         !self.run.tree().has_failed_alone
             && self.successes_at_failure.is_none_or(|then| then == successes)
     }
 
-    /// If there is an outage, gives the run back the calls, money and time that this call has used.
+    /// During an outage, refunds the calls, money and time that this call used, and returns true.
     fn waive_if_down(&mut self) -> bool {
         if self.shared.breaker().outage(Instant::now()).is_none() {
             return false;
@@ -194,14 +197,14 @@ impl<'a> Attempts<'a> {
         true
     }
 
-    /// Waits while the breaker holds calls. Says whether the request is a probe.
+    /// Waits until the breaker lets this call send. Returns whether the request is a probe.
     async fn wait_to_send(&mut self) -> Result<bool, Failure> {
         let (tree, shared) = (self.run.tree(), self.shared.clone());
         if self.waive_if_down() && tree.ticket.is_probe {
             if !self.has_failed() {
                 return Ok(true);
             }
-            // Its caller is better told at once, unless the run could not be repeated.
+            // The probe failed. Report that to the caller at once, unless a write makes the run unrepeatable.
             if !tree.has_begun_writing() {
                 return Err(self.give_up());
             }
@@ -247,8 +250,8 @@ impl<'a> Attempts<'a> {
         self.run.interrupt(self.failure(message))
     }
 
-    /// Gives a request as long as the run has left, even if the run's clock is stopped meanwhile. It is
-    /// stopped for a probe, and while another call of the same input waits for a slot.
+    /// Times out a request after the run's remaining time plus `more`, even if the run's clock is stopped.
+    /// The clock stops during a probe, and while another call of the same input waits for a slot.
     async fn in_time<T>(
         &self,
         sending: impl Future<Output = Attempted<T>>,
@@ -264,7 +267,7 @@ impl<'a> Attempts<'a> {
         FailedAttempt { symptom: Symptom::Unavailable, retry: Retry::Never, message }
     }
 
-    /// How long to wait before the next try, or else what to say of the failure.
+    /// Returns the delay before the next attempt, or the final error message if there will be none.
     fn back_off(
         &self,
         FailedAttempt { retry, message, .. }: &FailedAttempt,
@@ -287,7 +290,7 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// An outage cuts the pause short, so that the call waits with its clock stopped.
+    /// Sleeps before a retry. An outage ends the sleep early, so that the call queues with its clock stopped.
     async fn pause(&mut self, wait: Duration) {
         let (shared, until) = (self.shared.clone(), Instant::now() + wait);
         loop {
@@ -298,10 +301,11 @@ impl<'a> Attempts<'a> {
         }
     }
 
-    /// Watches other inputs' calls for a moment. If there are none, it asks its batch for another input.
+    /// Briefly watches other inputs' calls, to tell an outage from this input's own failure. If
+    /// none is in flight, asks the batch to start another input.
     ///
-    /// Only a request that was sent after this call failed can show that the service is well, since it
-    /// may have gone down while earlier ones were on their way.
+    /// Only a request sent after this call failed shows that the service is up: it may have gone
+    /// down while earlier requests were in flight.
     async fn others(&mut self, symptom: Symptom) -> OtherInputs {
         let (shared, started, run) = (self.shared.clone(), Instant::now(), self.run);
         let shortest =

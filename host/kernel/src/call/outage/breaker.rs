@@ -1,4 +1,5 @@
-//! A circuit breaker for one model or read tool. It has no clock and does no waiting of its own.
+//! The circuit breaker's state machine for one model or read tool. Callers supply the time and do
+//! the waiting.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -6,30 +7,30 @@ use std::time::Duration;
 use lazaret_engine::Sha;
 use tokio::time::Instant;
 
-/// An outage takes failures from this many inputs, with no success between them.
+/// An outage begins when this many different inputs fail with no success between them.
 const INPUTS_FOR_AN_OUTAGE: usize = 3;
 
-/// A provider also refuses a mail that it objects to. So it takes more inputs to blame the key, and
-/// more than a batch runs at once by default.
+/// How many inputs must be refused before the API key is blamed. Providers also refuse content that
+/// they object to, so this is higher than a batch's default concurrency.
 const INPUTS_FOR_A_REJECTION: usize = 12;
 
 const FIRST_PROBE_GAP: Duration = Duration::from_millis(500);
 const LONGEST_PROBE_GAP: Duration = Duration::from_secs(8);
 
-/// An outage that nobody has met for this long is forgotten.
+/// An outage is forgotten when no request has failed for this long and no call is waiting or in flight.
 const STALE: Duration = Duration::from_secs(30);
 
-/// What a failed request says of the service behind it.
+/// What a failed request suggests about the service.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Symptom {
-    /// It is unreachable, overloaded or broken.
+    /// The service is unreachable, overloaded or broken.
     Unavailable,
-    /// It turned the request away, as with a 403. The cause may be the account, or the input.
+    /// The service refused the request, as with a 403. The cause may be the account or the input.
     Refused,
-    /// A tool says that it does not accept the key. An agent chooses part of a tool's URL, so even
-    /// that can be one input's doing.
+    /// A tool answered that the key is invalid. Agents choose part of a tool's URL, so one input
+    /// could cause this.
     KeyDoubted,
-    /// It does not accept the key, whatever the input.
+    /// The service rejects the key, whatever the input.
     KeyRejected,
 }
 
@@ -37,23 +38,23 @@ pub(super) struct Breaker {
     timeout: Duration,
     pub(super) in_flight: usize,
     pub(super) successes: u64,
-    /// When the latest of those was sent.
+    /// When the most recently sent of the successful requests was sent.
     pub(super) latest_success: Option<Instant>,
     /// The inputs that have failed since the last success.
     failing: BTreeSet<Sha>,
     refused: BTreeSet<Sha>,
-    /// The latest of those refusals.
+    /// The error message of the latest refusal.
     refusal: String,
     is_key_doubted: bool,
     outage: Option<OutageState>,
     outages: u64,
-    /// The calls that are held. The first is the next probe.
+    /// The queue of waiting calls. The first sends the next probe.
     held: BTreeSet<QueuePosition>,
     places: u64,
 }
 
-/// A place in the line. Calls that have not failed yet go first, so that a few inputs which always
-/// fail cannot keep an outage going.
+/// A position in the queue. Calls that have not failed yet sort first, so that a few inputs which
+/// always fail cannot prolong an outage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct QueuePosition {
     has_failed: bool,
@@ -63,12 +64,13 @@ pub(super) struct QueuePosition {
 pub(super) struct OutageState {
     pub(super) number: u64,
     pub(super) cause: String,
-    /// After this, no call is held any more.
+    /// After this time, calls fail instead of waiting.
     pub(super) gives_up: Instant,
     pub(super) is_rejection: bool,
-    /// For the calls that are held.
+    /// When a queued call may next probe.
     next_probe: Instant,
-    /// For a front end's new runs, which held calls must not crowd out.
+    /// When a front end may next start a run as a probe. It is separate so that queued calls cannot
+    /// starve it.
     pub(super) next_invitation: Instant,
     gap: Duration,
     last_met: Instant,
@@ -79,7 +81,7 @@ pub(super) struct OutageState {
 pub(super) enum NextStep {
     Send,
     Probe,
-    /// Ask again by then, or as soon as anything changes.
+    /// Ask again at this time, or sooner if the breaker changes.
     Wait(Instant),
     GiveUp,
 }
@@ -87,7 +89,7 @@ pub(super) enum NextStep {
 impl Breaker {
     pub(super) fn new(timeout: Duration) -> Self {
         Self {
-            // An instant cannot lie arbitrarily far ahead.
+            // Capped, because adding a huge duration to an `Instant` overflows.
             timeout: timeout.min(Duration::from_secs(365 * 86_400)),
             in_flight: 0,
             successes: 0,
@@ -113,7 +115,7 @@ impl Breaker {
         if is_unused && self.outage.as_ref().is_some_and(|it| now >= it.last_met + STALE) {
             self.reset();
         }
-        // A refusal comes faster than an answer, so the requests in flight get their say first.
+        // Refusals arrive faster than answers, so wait for the requests in flight before blaming the key.
         if self.suspects_the_key() && self.in_flight == 0 {
             let cause = std::mem::take(&mut self.refusal);
             self.reject(cause, now);
@@ -121,14 +123,14 @@ impl Breaker {
         self.outage.as_mut()
     }
 
-    /// Says whether that ends an outage.
+    /// Records a success. Returns whether it ended an outage.
     pub(super) fn succeed(&mut self, sent: Instant) -> bool {
         self.latest_success = self.latest_success.max(Some(sent));
         self.successes += 1;
         self.reset()
     }
 
-    /// `input` is `None` for one whose failures show nothing.
+    /// Records a failure. `input` is `None` if the failure should not count towards an outage.
     pub(super) fn fail(&mut self, input: Option<Sha>, symptom: Symptom, cause: &str, now: Instant) {
         match symptom {
             Symptom::KeyRejected => self.reject(cause.to_owned(), now),
@@ -164,13 +166,13 @@ impl Breaker {
         self.held.remove(&place);
     }
 
-    /// Whether every held call has failed, so that only a new input could show that the rest would not.
+    /// Whether every queued call has already failed, so that a new input is needed for a meaningful probe.
     pub(super) fn lacks_a_new_input(&self) -> bool {
         self.outage.is_some() && self.held.first().is_none_or(|first| first.has_failed)
     }
 
-    /// `place` is `None` for a call that is not in the line. Unless `may_probe_late`, a call gives up
-    /// with the outage.
+    /// Decides whether a call may send. `place` is `None` for a call that is not queued. Once the
+    /// outage has timed out, the call gives up, unless `may_probe_late` is set and a probe is due.
     pub(super) fn next_step(
         &mut self,
         place: Option<QueuePosition>,
@@ -229,7 +231,7 @@ impl Breaker {
 }
 
 impl OutageState {
-    /// Takes the next probe, if it is due. The one after is timed from now, even if this one hangs.
+    /// Claims the next probe if it is due. The one after is timed from now, even if this one hangs.
     fn take_probe(&mut self, now: Instant) -> bool {
         take_if_due(&mut self.next_probe, &mut self.gap, now)
     }

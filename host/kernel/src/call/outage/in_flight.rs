@@ -1,4 +1,4 @@
-//! Tells the breaker of each request, even of one that a deadline cuts off.
+//! Reports each request's outcome to the breaker, including requests that a deadline cuts off.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{Attempts, FailedAttempt};
 use crate::run::Run;
 
-/// A request that is on its way.
+/// A request that has been sent and not yet answered.
 pub(super) struct InFlight<'a> {
     attempts: &'a Attempts<'a>,
     sent: Instant,
@@ -37,8 +37,8 @@ impl<'a> InFlight<'a> {
 }
 
 impl Drop for InFlight<'_> {
-    /// A request that the deadline cut off is a failure too, if it had been waiting for long and no
-    /// other was answered meanwhile.
+    /// A request cut off by the deadline counts as a failure if it waited at least half the
+    /// operator's timeout and no other request succeeded meanwhile.
     fn drop(&mut self) {
         if self.is_over {
             return;
@@ -56,11 +56,11 @@ impl Drop for InFlight<'_> {
     }
 }
 
-/// The time that the operator gives a run's input. A caller that lowers its own must not be able to
-/// make a healthy service look silent.
+/// The input's timeout, ignoring one set by the caller. Otherwise a caller could choose a short
+/// timeout to make a healthy service look down.
 fn operators_timeout(run: &Arc<Run>) -> Duration {
     let tree = run.tree();
-    // A service puts the request's narrowing last.
+    // The service appends the caller's narrowing last.
     let callers = tree.job.spec.narrowings.last().filter(|_| tree.ticket.caller.is_some());
     match callers.and_then(|it| it.limits.timeout) {
         Some(_) => tree.policy().limits.timeout.0,

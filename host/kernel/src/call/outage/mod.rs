@@ -1,6 +1,6 @@
-//! Tells an outage of a model or a read tool from one input's failure, and waits it out.
+//! Detects outages of models and read tools, and makes calls wait until the service recovers.
 //!
-//! `breaker` decides whether there is an outage and who probes. `attempts` takes one call through that.
+//! `breaker` decides whether there is an outage and which call probes. `attempts` retries one call.
 
 mod attempts;
 mod breaker;
@@ -21,13 +21,13 @@ use self::breaker::Breaker;
 pub use self::breaker::Symptom;
 pub(crate) use self::slots::Slots;
 
-/// A runtime's breakers, by the capability of what each guards.
+/// A runtime's circuit breakers, keyed by capability, such as `model:default`.
 #[derive(Default)]
 pub struct Breakers(Mutex<BTreeMap<String, Arc<SharedBreaker>>>);
 
-/// A breaker, with what the calls that wait on it need.
+/// A breaker behind a lock, with a notifier that wakes the calls waiting on it.
 pub struct SharedBreaker {
-    /// Such as `model:default`.
+    /// The capability, such as `model:default`.
     target: String,
     breaker: Mutex<Breaker>,
     changed: Notify,
@@ -45,7 +45,7 @@ pub struct Outage {
 /// Whether a front end should start a new run.
 #[derive(Debug, Clone)]
 pub enum Availability {
-    /// All that it can call is up.
+    /// Everything that the run could call is up.
     Up,
     /// Something is down, and this run is to be the probe.
     Probe(Outage),
@@ -66,7 +66,7 @@ impl Breakers {
         lock(&self.0).values().filter_map(down).collect()
     }
 
-    /// For a new run with this scope. A probe that this hands out is nobody else's.
+    /// Whether a new run with this scope should start. Each probe is handed to one caller only.
     pub fn availability(&self, scope: &Scope) -> Availability {
         let all = lock(&self.0);
         let reachable = all.values().filter(|it| scope.allows(&it.target));
@@ -87,7 +87,7 @@ impl SharedBreaker {
         lock(&self.breaker)
     }
 
-    /// Also says whether the caller has been given the next probe.
+    /// Returns the current outage, and whether the caller has claimed the next probe.
     fn outage(&self, wants_to_probe: bool) -> Option<(Outage, bool)> {
         let (mut breaker, now) = (self.breaker(), Instant::now());
         let outage = breaker.outage(now)?;

@@ -14,7 +14,7 @@ impl Slots {
         Self(most.map(|most| Semaphore::new(most.get().into())))
     }
 
-    /// Waits with the run's clock stopped. It gives `None` where there is no limit.
+    /// Waits for a slot with the tree's clock stopped. Returns `None` if there is no limit.
     pub(crate) async fn take(&self, run: &Run) -> Option<SemaphorePermit<'_>> {
         let slots = self.0.as_ref()?;
         match slots.try_acquire() {

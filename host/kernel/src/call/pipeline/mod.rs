@@ -18,7 +18,7 @@ use super::{BackendError, Retry, Sent, Symptom};
 use crate::report::{CallError, done_but};
 use crate::run::{Charge, Payee, Run};
 
-/// How long a write that has begun may go on after its run is stopped. The deadline still holds.
+/// How long a write in flight may continue after its run is stopped. The deadline still applies.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// The steps that differ between a model, a tool and a folder.
@@ -27,18 +27,18 @@ pub(super) trait CallKind {
     type Checked;
     type Reply;
 
-    /// Rebuilds the reply that an earlier process got. A write that a person settled may have none.
+    /// Rebuilds a reply from the journal on resume. `stored` may be `None` for a write that a person settled.
     async fn recall(
         &self,
         record: &CallRecord,
         stored: Option<&Value>,
     ) -> Result<Self::Reply, CallError>;
 
-    /// Holds the call to the run's grant and the operator's rules. It gives the arguments exactly as
-    /// they would be sent, which is what a person approves.
+    /// Checks the call against the run's grant and the operator's rules. Returns the arguments
+    /// exactly as they would be sent, which is what a person approves.
     async fn check(&self, record: &CallRecord) -> Result<(Value, Self::Checked), CallError>;
 
-    /// Does whatever can fail before anything is sent, for a call that has been approved.
+    /// Runs after approval, and does whatever can fail before the request is sent.
     async fn prepare(&self, _: &CallRecord, _: &mut Self::Checked) -> Result<(), CallError> {
         Ok(())
     }
@@ -60,7 +60,7 @@ pub(super) trait CallKind {
     fn to_stored(reply: &Self::Reply) -> Value;
 }
 
-/// Takes a call through every step, and enters its result in the journal.
+/// Takes a call through every step, and records its result in the journal.
 pub(super) async fn make<C: CallKind>(record: CallRecord, call: &C) -> Result<C::Reply, CallError> {
     let result = steps(&record, call).await;
     record.end(&result, C::to_stored).await;
@@ -132,7 +132,7 @@ async fn read<T, Sending: Future<Output = Sent<T>>>(
     }
 }
 
-/// Sends a call that changes something: once at most, and only when the journal has it on the disk.
+/// Sends a write at most once. If there is a journal, the intent must reach the disk first.
 async fn write<T, Sending: Future<Output = Sent<T>>>(
     record: &CallRecord,
     send: impl FnOnce() -> Sending,

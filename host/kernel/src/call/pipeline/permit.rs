@@ -25,12 +25,12 @@ impl Permit {
         Self { run, callee, call: record.id, is_write: record.is_write() }
     }
 
-    /// It is the same after a resume, so it serves as an idempotency key.
+    /// The call's id. It is the same after a resume, so it serves as an idempotency key.
     pub fn call_id(&self) -> CallId {
         self.call
     }
 
-    /// Shows the operator, and no agent, what the other side said under `name`.
+    /// Logs the server's text under `name`. Only the operator sees the log; agents do not.
     pub fn log(&self, name: &str, text: &str) {
         self.run.log(name, text);
     }

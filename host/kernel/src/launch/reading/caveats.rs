@@ -1,4 +1,4 @@
-//! Carries the readers' gaps into the result, whatever the agent makes of the document.
+//! Adds caveats for content that the readers could not read, so that an agent cannot hide the gap.
 //!
 //! A caveat holds counts and codes, and never a name that the sender chose.
 
@@ -13,7 +13,7 @@ pub(super) fn add(tree: &Tree, document: &Value) {
     let (mut unread, mut causes, mut scanned_pages) = (0, BTreeSet::new(), 0);
     let mut pending = vec![document];
     while let Some(part) = pending.pop() {
-        // A logo within the body is no gap in what the message says.
+        // An inline picture, such as a logo, does not count as unread content.
         if let Some(cause) = part["error"]["code"].as_str().filter(|_| part["inline"] != true) {
             unread += 1;
             causes.insert(cause);

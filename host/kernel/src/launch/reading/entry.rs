@@ -1,4 +1,4 @@
-//! An attachment's entry in its document.
+//! Builds the JSON entry for an attachment in a parsed document.
 
 use lazaret_core::{Code, Failure, Setting, Status};
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ pub(super) fn nothing() -> Value {
     json!({"kind": "unknown", "text": "", "warnings": [], "attachments": []})
 }
 
-/// A part runs out of its share, and not out of the input's whole limit.
+/// Rewords a fuel or time failure to say that the part used up its share, not the input's whole limit.
 pub(super) fn as_a_parts(failure: Failure) -> Failure {
     match failure.code {
         Code::OutOfFuel => Failure::new(
@@ -31,7 +31,7 @@ pub(super) fn of(part: FilePart, mut content: Value, failure: Option<Failure>) -
     content["content_type"] =
         content.pointer("/image/content_type").cloned().unwrap_or(part.content_type.into());
     content["size"] = json!(part.size);
-    // The sender says what is inline, and only a picture is believed to be.
+    // The sender controls the inline flag, so honour it only for pictures.
     content["inline"] = json!(part.inline && is_picture);
     content["status"] =
         json!(failure.as_ref().map_or(Status::Answered, |failure| failure.code.status()));

@@ -1,7 +1,7 @@
 //! Reads a file and everything inside it, each part in a sandbox of its own.
 //!
-//! A reader only names its parts. They are read after its sandbox is gone, and the host puts the
-//! results together, so no part can see or forge another's.
+//! A reader only extracts its file's parts. They are read after its sandbox is dropped, and the
+//! host assembles the results, so no part can see or forge another's.
 
 mod caveats;
 mod entry;
@@ -30,7 +30,7 @@ pub(crate) struct Readers {
     office: OnceCell<Admitted>,
 }
 
-/// The reading of one document.
+/// The state for reading one document and its parts.
 struct Reading<'a> {
     readers: &'a Readers,
     tree: &'a Arc<Tree>,
@@ -38,7 +38,7 @@ struct Reading<'a> {
     collector: PartCollector,
 }
 
-/// A document with no parts is as its reader gave it, and has been checked already.
+/// A parsed document. `Whole` has no parts and is already checked. The host built `Assembled` from parts.
 enum Text {
     Whole(Answer),
     Assembled(Value),
@@ -65,7 +65,7 @@ impl Readers {
         document: Document,
         with_callers_schema: Option<&Arc<OutputRules>>,
     ) -> Outcome {
-        // A twentieth is kept for the check.
+        // Reserve a twentieth of the remaining fuel and time for the schema check.
         let value = match self.read(tree, &document.name, document.bytes, 20).await? {
             Text::Whole(answer) if with_callers_schema.is_none() => return Ok(answer),
             Text::Whole(answer) => answer.into_output(),
@@ -83,14 +83,15 @@ impl Readers {
         .map_err(refused_output)
     }
 
-    /// Makes a file into what an agent that takes text is given.
+    /// Parses a file into the JSON that an agent which takes text receives.
     pub(crate) async fn text(
         &self,
         tree: &Arc<Tree>,
         name: &str,
         bytes: Vec<u8>,
     ) -> Result<Vec<u8>, Failure> {
-        // However the attachments behave, a third of what the body left is kept for the agent.
+        // Reserve for the agent a third of the fuel and time left after the body, whatever the
+        // attachments use.
         let text = match self.read(tree, name, bytes, 3).await? {
             Text::Whole(answer) => serde_json::to_vec(answer.output()),
             Text::Assembled(value) => serde_json::to_vec(&value),
@@ -142,7 +143,7 @@ impl Readers {
 }
 
 impl Reading<'_> {
-    /// Reads one file, and takes the parts that it hands back.
+    /// Runs a reader on one file. Returns its answer and the parts that it extracted.
     async fn run_reader(
         &mut self,
         file: &FilePart,
@@ -182,10 +183,10 @@ impl Reading<'_> {
 
     /// Reads `parts`, and lists them in `document` in place of whatever its reader listed.
     ///
-    /// Half of the share is promised to the parts equally. The other half goes to whichever needs it
-    /// first. So one part can be heavy, and one that spins cannot starve the rest.
+    /// Half of `share` is reserved for the parts in equal portions, and the rest is first come, first served.
+    /// So one part can be expensive, but one that loops forever cannot starve the others.
     ///
-    /// It returns the failure of a document that is nothing but parts, none of which could be read.
+    /// Returns a failure only if the document has no text of its own and none of its parts could be read.
     async fn attach(
         &mut self,
         document: &mut Value,
@@ -199,7 +200,7 @@ impl Reading<'_> {
         for (still_to_come, mut part) in (0..count).rev().zip(parts) {
             let (content, failure) =
                 Box::pin(self.part(&mut part, share.leaving(promised, still_to_come), depth)).await;
-            // A picture is listed, which is worth an answer.
+            // A picture is still listed in the output, so it does not count as a failure here.
             failures.push(failure.clone().filter(|_| content.get("image").is_none()));
             entries.push(entry::of(part, content, failure));
         }
@@ -213,7 +214,7 @@ impl Reading<'_> {
             .filter(|_| is_only_parts)
     }
 
-    /// What was read of one part, and why that is not all of it.
+    /// Reads one part. Returns its content, and the failure if it could not be read.
     async fn part(
         &mut self,
         part: &mut FilePart,
@@ -253,7 +254,7 @@ impl Reading<'_> {
         Failure::new(Code::LimitExceeded, message)
     }
 
-    /// A reader says which limit it met. The host says what the limit is, and how to raise it.
+    /// Replaces a reader's limit code with a failure that states the limit and how to raise it.
     fn with_limit_named(&self, failure: Failure) -> Failure {
         let too_many = |limit, key| {
             Failure::new(

@@ -36,7 +36,8 @@ impl Admitted {
         Ok(Self { grant: Arc::new(grant), sandbox })
     }
 
-    /// Reading is not delegation: each part's run stands alone, on its share of the input's spend.
+    /// Runs the reader on one file, as a separate root run (not a child) limited to `share` of the
+    /// input's budget.
     pub(super) async fn run(
         &self,
         tree: &Arc<Tree>,

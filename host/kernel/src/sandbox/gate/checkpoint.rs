@@ -1,7 +1,7 @@
-//! What every call to a `lazaret:agent` import goes through.
+//! The checks on every call to a `lazaret:agent` import: scope, quota and fuel.
 //!
-//! A run's state is private to this module, and [`pass`] is the only way for an import to reach it.
-//! A refusal here ends the run: the guest never sees it.
+//! `Gate`'s context is private to this module, so an import can reach the run only through
+//! [`pass`]. A refusal here ends the run: the guest never sees it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::run::{FuelLease, Run};
 use crate::sandbox::tape::Recorder;
 use crate::store::{Wire, as_record};
 
-/// Work inside the host is not metered, so each call pays this, and one unit for each byte.
+/// Host work is not metered, so each import call costs this much fuel, plus one unit per byte.
 pub(super) const FUEL_PER_CALL: u64 = 1_000;
 
 pub(super) type Store<'a> = StoreContextMut<'a, Gate>;
@@ -31,25 +31,25 @@ pub(super) type Store<'a> = StoreContextMut<'a, Gate>;
 pub(crate) struct Gate {
     memory: MemoryMeter,
     wasi: Inert,
-    /// Only a recorded tree's sandboxes have one.
+    /// Present only if the tree is recorded.
     pub(crate) recorder: Option<Box<Recorder>>,
     context: ImportContext,
     fuel_lease: Option<FuelLease>,
     used: [Use; Import::ALL.len()],
 }
 
-/// What an import may work with, once its call has passed.
+/// The state that an import can use, once [`pass`] has allowed the call.
 pub(super) struct ImportContext {
     pub(super) run: Arc<Run>,
     pub(super) callees: Arc<Callees>,
     pub(super) resources: ResourceTable,
     pub(super) parts: PartCollector,
-    /// The latest failure with each code that the guest lived through. If it returns that code,
-    /// this is how the run ends, in the host's words.
+    /// The latest recoverable failure returned to the guest, by code. If the guest exits with one
+    /// of these codes, the run ends with that failure and its host-written message.
     told: BTreeMap<String, Failure>,
 }
 
-/// A failure as a guest is handed it.
+/// A recoverable error in the form that the guest receives.
 #[derive(ComponentType, Lower, Serialize, Deserialize)]
 #[component(record)]
 pub(super) struct GuestFailure {
@@ -60,6 +60,7 @@ pub(super) struct GuestFailure {
 as_record!(GuestFailure);
 
 impl ImportContext {
+    /// Converts an error for the guest, and remembers its failure in `told`.
     pub(super) fn tell(
         &mut self,
         RecoverableError { failure, words }: RecoverableError,
@@ -105,6 +106,7 @@ impl Gate {
         }
     }
 
+    /// Whether the guest's fuel was capped by the cost budget rather than by the fuel limit.
     pub(crate) fn ran_on_all_that_money_buys(&self) -> bool {
         self.fuel_lease.as_ref().is_some_and(|fuel_lease| fuel_lease.is_all_that_money_buys)
     }
@@ -113,7 +115,7 @@ impl Gate {
         std::mem::take(&mut self.context.parts)
     }
 
-    /// Whether the latest failure of some kind that the guest lived through may pass.
+    /// Whether any failure in `told` is retryable.
     pub(crate) fn was_told_to_retry(&self) -> bool {
         self.context.told.values().any(|failure| failure.retryable)
     }
@@ -141,12 +143,14 @@ impl WasiView for Gate {
     }
 }
 
+/// Records the start of an import call on the tape, if there is one.
 pub(super) fn enter(store: &mut Store<'_>, function: &str, arguments: &impl Wire) -> Result<()> {
     let fuel = store.get_fuel()?;
     let recorder = store.data_mut().recorder.as_mut();
     Ok(recorder.map_or(Ok(()), |recorder| recorder.enter(function, arguments, fuel))?)
 }
 
+/// Records the reply on the tape, if there is one. A resumed guest may get the recorded reply instead.
 pub(super) fn leave<R: Wire>(store: &mut Store<'_>, function: &str, reply: R) -> Result<R> {
     let fuel = store.get_fuel()?;
     match &mut store.data_mut().recorder {
@@ -192,7 +196,8 @@ pub(super) fn pass<'a>(
     Ok(&mut store.data_mut().context)
 }
 
-/// Lets a result back in. The operator's limits bound its size, so it costs fuel and no quota.
+/// Returns a result to the guest. The operator's limits already bound its size, so it costs fuel
+/// but no quota.
 pub(super) fn hand_back<T>(
     store: &mut Store<'_>,
     result: Result<T, RecoverableError>,
@@ -212,7 +217,8 @@ pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {
     Ok(fuel.map(drop).ok_or(Trap::OutOfFuel)?)
 }
 
-/// Waits in the host, with the guest's fuel back in its account meanwhile.
+/// Awaits `work`. Meanwhile the guest's unused fuel goes back to the run's account, where children
+/// can use it.
 pub(super) async fn wait<T>(store: &mut Store<'_>, work: impl Future<Output = T>) -> Result<T> {
     let run = store.data().context.run.clone();
     run.check_running()?;

@@ -1,4 +1,4 @@
-//! `lazaret:agent/children`.
+//! The `lazaret:agent/children` import: starts child agents and collects their results.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,8 @@ use crate::store::as_record;
 
 struct ChildResource {
     child: Arc<Run>,
-    /// Kept, so that asking again does not seal the same text again.
+    /// The answer as the parent saw it. It is cached so that a second `poll` or `join` does not
+    /// seal it again.
     seen: Option<String>,
 }
 
@@ -99,7 +100,7 @@ fn denials(mut store: Store<'_>, (): ()) -> Result<(Vec<GuestDenial>,)> {
     Ok((denials.map(|it| GuestDenial { run: it.run.to_string(), tool: it.tool }).collect(),))
 }
 
-/// Passes a call with these arguments. They are parsed, so together they are held to `output_size`.
+/// Calls `pass` for these arguments. The host parses them, so their total size is capped at `output_size`.
 fn enter<'a>(
     store: &mut Store<'_>,
     texts: impl IntoIterator<Item = &'a String>,
@@ -112,7 +113,7 @@ fn enter<'a>(
     Ok(parent)
 }
 
-/// A parser's message would quote the guest.
+/// Parses a child request. The parser's error is discarded because it could quote guest text.
 fn parse(request: &str) -> Result<Child, Failure> {
     Child::from_guest(request).ok_or_else(|| {
         Failure::new(
@@ -173,7 +174,7 @@ async fn start(mut store: Store<'_>, request: String, way: Way) -> Result<(Child
         .push(ChildResource { child, seen: None })?,))
 }
 
-/// A resumed guest finds its child ended just when it had before.
+/// After a resume, each poll reports the child as running or ended exactly as it did before.
 async fn poll(mut store: Store<'_>, child: ChildHandle) -> Result<(Option<ChildReply>,)> {
     let run = child_run(&mut store, &child)?;
     let outcome = match recalled::<(Option<ChildReply>,)>(&store) {

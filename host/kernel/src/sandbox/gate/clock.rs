@@ -1,4 +1,4 @@
-//! `lazaret:agent/clock`.
+//! The `lazaret:agent/clock` import: the wall-clock time.
 
 use std::time::SystemTime;
 
@@ -10,7 +10,7 @@ use crate::report::unix_ms;
 pub(super) fn link(interface: &mut Interface<'_>) -> wasmtime::Result<()> {
     interface.func_wrap("now", |mut store, (): ()| {
         pass(&mut store, Import::Clock, 0)?;
-        // Milliseconds, since a finer clock helps to time what other sandboxes do.
+        // Milliseconds only: a finer clock would help timing attacks on other sandboxes.
         Ok((unix_ms(SystemTime::now()),))
     })
 }

@@ -1,4 +1,4 @@
-//! What an agent prints. Only `lazaret test` shows it, and only its builds have this import.
+//! Logs what an agent prints. Only `lazaret test` shows this output or links the console import.
 
 use std::sync::{Arc, Mutex};
 
@@ -56,7 +56,7 @@ pub(crate) fn link(linker: &mut Linker<Gate>) -> wasmtime::Result<()> {
     })
 }
 
-/// An error has a backtrace only if the engine was set up for an author.
+/// Logs the guest's backtrace. Errors have one only if the engine was configured for agent authors.
 pub(crate) fn show_backtrace(run: &Run, error: &wasmtime::Error) {
     let frames = error.downcast_ref::<WasmBacktrace>().map(WasmBacktrace::frames);
     for frame in frames.unwrap_or_default() {

@@ -1,4 +1,4 @@
-//! `lazaret:agent/files`.
+//! The `lazaret:agent/files` import: lists, reads and writes files in the granted folders.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Defines an import's functions, so that none can be left off the tape.
+//! Wraps each import function as it is linked, so that every call can be recorded on the tape and replayed.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub(super) struct Interface<'a> {
 
 pub(super) enum LinkTarget<'a> {
     Live(LinkerInstance<'a, Gate>),
-    /// It takes only each function's name and type, and never its body.
+    /// Links each function's name and type only. The tape supplies the replies, and the body never runs.
     Playback(LinkerInstance<'a, Playback>),
 }
 

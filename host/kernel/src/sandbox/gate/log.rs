@@ -1,4 +1,4 @@
-//! `lazaret:agent/log`.
+//! The `lazaret:agent/log` import: writes a line to the operator's log.
 
 use super::checkpoint::pass;
 use super::interface::Interface;

@@ -1,7 +1,7 @@
-//! The one gate between a guest and the world.
+//! The host imports, which are a guest's only access to anything outside its sandbox.
 //!
-//! This file lists the imports, with the quota of each. `checkpoint` enforces
-//! them, `interface` puts each call on the tape, and each of the other modules is one import.
+//! This file links the imports and sets their quotas. `checkpoint` enforces scope and quota,
+//! `interface` records each call on the tape, and each other module implements one import.
 
 mod checkpoint;
 mod children;
@@ -27,7 +27,7 @@ pub(crate) use self::wasi::Inert;
 use super::tape::Playback;
 use crate::policy::Import;
 
-/// How much of one import a run may use.
+/// A count of calls and bytes for one import: either its quota, or the usage so far.
 #[derive(Clone, Copy, Default)]
 struct Use {
     calls: u64,
@@ -44,7 +44,7 @@ impl Import {
 
     pub(crate) fn link_for_playback(self, linker: &mut Linker<Playback>) -> wasmtime::Result<()> {
         match self {
-            // Its answers follow from the guest's own calls, so a tape need not hold them.
+            // WASI replies depend only on the guest's own calls, so the tape does not store them.
             Self::Wasi => wasi::link(linker),
             _ => self.define(LinkTarget::Playback(linker.instance(&self.full_name())?)),
         }
@@ -79,16 +79,16 @@ impl Import {
             Self::Log => (1_000, Size::kib(64)),
             Self::Clock => (10_000, Size(0)),
             Self::Random => (10_000, Size::mib(1)),
-            // It has no effect, so fuel alone bounds it. The size is that of one call.
+            // WASI has no outside effects, so only fuel limits it. The size applies to a single call.
             Self::Wasi => (u64::MAX, Size::mib(1)),
-            // The operator's limits on parts hold for a whole input, and the import applies them.
+            // The import itself enforces the operator's limits on parts, across the whole input.
             Self::Parts => (u64::MAX, Size(u64::MAX)),
         };
         Use { calls, bytes: bytes.0 }
     }
 }
 
-/// The most that one call to any of these could rightly hand over.
+/// The largest byte quota of these imports, `parts` aside. No valid call can pass more than this.
 pub(crate) fn largest_argument(imports: &[Import]) -> Size {
     let bounded = imports.iter().filter(|import| **import != Import::Parts);
     Size(bounded.map(|import| import.quota().bytes).max().unwrap_or(0))

@@ -1,4 +1,4 @@
-//! `lazaret:agent/model`.
+//! The `lazaret:agent/model` import: builds prompts, sends them and reads the replies.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -120,7 +120,7 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     })
 }
 
-/// The name is the guest's text, so a refusal does not repeat it.
+/// Returns the model granted as `slot`. The name is untrusted guest text, so a refusal does not repeat it.
 fn bound_model(
     ImportContext { run, callees, .. }: &ImportContext,
     slot: &str,
@@ -158,7 +158,7 @@ fn edit(
     Ok(())
 }
 
-/// Each copy of a reply counts in full, or a guest could fill the host's memory with copies.
+/// Copies from a reply, and charges its full size to the quota so that copies cannot fill the host's memory.
 fn read<T>(
     store: &mut Store<'_>,
     reply: &Resource<ReplyResource>,
@@ -168,7 +168,7 @@ fn read<T>(
     Ok(copy(pass(store, Import::Model, bytes)?.resources.get(reply)?))
 }
 
-/// A parsed or compiled schema takes far more memory and time than its text does.
+/// The bytes charged for a schema, which takes far more memory and time to compile than its length suggests.
 fn weight_of_schema(text: &str) -> usize {
     text.len().saturating_mul(32)
 }
@@ -240,12 +240,13 @@ async fn send(
     Ok((reply,))
 }
 
-/// An agent's loop turns some of its model's calls down by itself, so the host would never see them.
+/// Audits a model's tool call that the agent's loop will reject by itself, such as one to a tool
+/// that was not offered. The host would otherwise never see the attempt.
 fn note_if_unmakeable(run: &Run, call: &ToolCall, offered: &[String]) {
     const WRITE_FILE: &str = "write_file";
     let policy = run.policy();
     let is_prompt_agent = matches!(run.grant.definition.body, AgentBody::Prompt { .. });
-    // For any other agent, a tool or an agent of the config can have that name.
+    // Only a prompt agent with a folder has the built-in `write_file`. The config may define that name too.
     let has_file_tools = is_prompt_agent && run.grant.slots(Kind::Files).next().is_some();
     let is_defined =
         policy.tool_effects.contains_key(WRITE_FILE) || policy.agents.contains_key(WRITE_FILE);
@@ -262,7 +263,7 @@ fn note_if_unmakeable(run: &Run, call: &ToolCall, offered: &[String]) {
         }
         true => return,
     };
-    // Any other name is the model's own text.
+    // Log the name only if the config defines it. Any other name is untrusted model output.
     let target = tool.map(|_| format!("tool:{}", call.name));
     run.audit_refusal(target.as_deref(), &Failure::new(Code::InvalidInput, reason));
     if is_file_write || tool.is_some_and(|effect| effect.changes_things()) {

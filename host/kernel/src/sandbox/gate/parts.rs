@@ -1,4 +1,4 @@
-//! `lazaret:agent/parts`.
+//! The `lazaret:agent/parts` import, through which a reader returns attachments and archive members.
 
 use lazaret_core::{Code, Failure, Limits};
 use wasmtime::component::{Resource, ResourceType};
@@ -10,7 +10,7 @@ use super::interface::Interface;
 use crate::policy::Import;
 use crate::report::{declared_failure, input_too_large};
 
-/// A file that a reader found inside its document. All but `size` is the sender's claim.
+/// A file that a reader found inside its document. Its name, type and content are untrusted.
 #[derive(Default)]
 pub(crate) struct FilePart {
     pub(crate) name: Option<String>,
@@ -22,7 +22,7 @@ pub(crate) struct FilePart {
     pub(crate) failure: Option<Failure>,
 }
 
-/// Where one run's parts land. It also counts those of the whole input, against the limits.
+/// Collects the parts from one reader run, and counts parts and bytes for the whole input against the limits.
 #[derive(Default)]
 pub(crate) struct PartCollector {
     limits: Limits,
@@ -40,7 +40,7 @@ impl PartCollector {
         self.limits.expanded_size.0.saturating_sub(self.expanded)
     }
 
-    /// Counts bytes that came out of the input.
+    /// Counts bytes extracted from the input against `expanded_size`.
     pub(crate) fn expand(&mut self, bytes: u64) -> Result<(), Failure> {
         if bytes > self.room() {
             return Err(self.too_expanded());
@@ -57,7 +57,7 @@ impl PartCollector {
         Failure::new(Code::LimitExceeded, message)
     }
 
-    /// Whether a part may come to `size` by taking `more`. If not, that part alone fails.
+    /// Returns the part if it may grow by `more` bytes to `size`. Otherwise fails that part alone.
     fn admits(&mut self, index: usize, size: u64, more: u64) -> Option<&mut FilePart> {
         let refusal = match () {
             () if size > self.limits.input_size.0 => Some(input_too_large(self.limits.input_size)),
@@ -125,7 +125,7 @@ fn begin(
         return Err(Failure::new(Code::LimitExceeded, message).into());
     }
     collector.count += 1;
-    // Only so much of a label is free, so that a part still gets its line when the room is used up.
+    // The first 1 KiB of metadata is free, so that a part is still listed once `expanded_size` is used up.
     collector.expand(bytes.saturating_sub(1_024) as u64)?;
     collector.parts.push(FilePart { name, content_type, charset, inline, ..FilePart::default() });
     Ok((Resource::new_own(u32::try_from(collector.parts.len() - 1)?),))

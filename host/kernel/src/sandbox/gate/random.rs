@@ -1,4 +1,4 @@
-//! `lazaret:agent/random`.
+//! The `lazaret:agent/random` import: random bytes from the operating system.
 
 use lazaret_core::{Code, Failure};
 

@@ -1,4 +1,4 @@
-//! `lazaret:agent/sealed`.
+//! The `lazaret:agent/sealed` import: exchanges a handle for its sealed text.
 
 use super::checkpoint::{hand_back, pass};
 use super::interface::Interface;

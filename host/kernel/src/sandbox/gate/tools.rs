@@ -1,4 +1,4 @@
-//! `lazaret:agent/tools`.
+//! The `lazaret:agent/tools` import: lists tools, starts calls and waits for their results.
 
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceType};

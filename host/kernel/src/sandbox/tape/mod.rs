@@ -1,4 +1,4 @@
-//! Records all that crosses a sandbox's boundary, and plays it back.
+//! Tapes: recordings of a sandbox's input, import calls and result, used for resume and replay.
 
 mod playback;
 mod recorder;
@@ -15,7 +15,7 @@ use crate::store::{GuestCall, GuestExit, Wire};
 /// Larger arguments are kept as their digest.
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
-/// Fuel counts and the reach of a stack can differ from one version to another.
+/// The Wasmtime version, stored on each tape because fuel counts and stack depth can vary by version.
 pub fn engine_version() -> String {
     format!("wasmtime {}", wasmtime_environ::VERSION)
 }

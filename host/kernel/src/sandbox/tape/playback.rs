@@ -1,4 +1,4 @@
-//! Runs a component against a tape. Nothing is behind its imports, so it can have no effect.
+//! Replays a component against a tape. Import replies come from the tape, so a replay has no side effects.
 
 use std::collections::VecDeque;
 
@@ -24,20 +24,20 @@ pub struct Tape {
 pub(crate) struct Playback {
     memory: MemoryMeter,
     wasi: Inert,
-    /// Those still to come.
+    /// The recorded calls that have not been replayed yet.
     exchanges: VecDeque<Exchange>,
     closing: TapeEnd,
     step: u64,
-    /// The call at which it left the tape, or came to its end.
+    /// The call at which the guest diverged from the tape, or ran past its end.
     stopped_in: Option<GuestCall>,
     burnt: u64,
-    /// The guest's fuel when it last went on.
+    /// The guest's fuel when the host last returned control to it.
     fuel: u64,
 }
 
-/// Where a replay stopped, and what the tape has in that place.
+/// How a replay ended, and what the tape recorded at that point.
 pub struct PlaybackResult {
-    /// How many calls were the same.
+    /// How many calls matched the tape.
     pub step: u64,
     pub recorded: GuestExit,
     pub replayed: GuestExit,
@@ -62,7 +62,7 @@ impl Tape {
         let slots = slots_for(&component).ok_or_else(|| unfit(&"no sandbox can hold it"))?;
         let _room = engine.room_for(slots).await;
 
-        // An earlier process may have got further than the one that closed the tape.
+        // Drop calls past the tape's end, left by an earlier process that got further than the last one.
         exchanges.truncate(closing.exchanges.try_into().unwrap_or(usize::MAX));
         let memory = MemoryMeter::new(Size(opening.memory));
         let mut playback = Playback {
@@ -91,7 +91,7 @@ impl Tape {
 }
 
 impl Playback {
-    /// Stands in for every function of every import.
+    /// Answers any import call from the tape. Traps if the call is not the next one recorded.
     pub(crate) fn answer<R: Wire>(
         store: &mut StoreContextMut<'_, Self>,
         function: &str,
@@ -114,7 +114,8 @@ impl Playback {
         store.set_fuel(fuel).map(|()| reply)
     }
 
-    /// A guest that was cut off gets just the fuel to reach the same point.
+    /// Sets the fuel for the guest to continue with. One that was cut off gets just enough to reach
+    /// that point.
     fn go_on_with(&mut self, fuel: u64) -> u64 {
         self.fuel = if self.is_to_be_cut() {
             fuel.min(self.closing.fuel.saturating_sub(self.burnt))

@@ -1,4 +1,4 @@
-//! Writes a live sandbox's tape. In a resumed tree it also holds the guest to the tape that it left.
+//! Records a live sandbox's tape. After a resume, also checks that the guest repeats its recorded calls.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::run::Run;
 use crate::sandbox::{GuestDocument, Sandbox};
 use crate::store::{Bytes, Exchange, GuestCall, GuestExit, TapeEnd, TapeStart, Wire};
 
-/// Their replies depend on the moment or on the config, so a resumed guest gets the recorded ones.
+/// Functions whose replies vary with time, chance or the config. A resumed guest gets the recorded replies.
 const AS_RECORDED: [&str; 7] = [
     "clock/now",
     "random/bytes",
@@ -27,18 +27,19 @@ pub(crate) struct Recorder {
     run: Arc<Run>,
     tape: RunId,
     exchanges: u64,
-    /// The call that the guest is in.
+    /// The import call in progress.
     asked: Option<GuestCall>,
     debit: u64,
     burnt: u64,
-    /// The guest's fuel when it last went on.
+    /// The guest's fuel when the host last returned control to it.
     fuel: u64,
-    /// As the tape has it so far.
+    /// The run's provenance as last written to the tape.
     provenance: Provenance,
 }
 
 impl Recorder {
-    /// For a guest that is about to start with `fuel`, if its tree is recorded.
+    /// Starts a tape for a guest that is about to run with `fuel`. Returns `None` if the tree is
+    /// not recorded.
     pub(crate) fn begin(
         run: &Arc<Run>,
         sandbox: &Sandbox,
@@ -53,7 +54,7 @@ impl Recorder {
         };
         let schemas = grant.output.contract.schemas();
         let own = usize::from(agent.manifest().is_some_and(|it| it.output_schema.is_some()));
-        // Whatever the config says now, a resumed guest has read what it had read.
+        // Restore the recorded taint and labels, even if the config now trusts those sources.
         if let Some(earlier) = recording.history.rows.openings.get(&(tape, 0)) {
             run.mark_read(&earlier.provenance);
         }
@@ -93,7 +94,8 @@ impl Recorder {
         }))
     }
 
-    /// The input of a run that had made calls before its tree was resumed. Its code must be the same.
+    /// Returns the recorded input of a run that made calls before a resume. Fails if its component
+    /// changed or lost an import.
     pub(crate) fn recalled_input<'a>(
         run: &'a Arc<Run>,
         sandbox: &Sandbox,
@@ -114,7 +116,7 @@ impl Recorder {
                 .filter(|it| !agent.imports().any(|own| own == *it)),
         );
         match () {
-            // A built-in agent outlives an upgrade, for as long as it makes the same calls.
+            // A built-in agent may change in an upgrade, provided that it still makes the same calls.
             () if !agent.is_builtin() && opening.component.0 != agent.digest() => {
                 Err(run.diverge("is another component now"))
             }
@@ -146,7 +148,7 @@ impl Recorder {
         self.debit += units;
     }
 
-    /// What the guest was told of the call that it is in, before its tree was resumed.
+    /// The reply that the current call got before the resume.
     pub(crate) fn recalled_reply(&self) -> Option<&Value> {
         self.recalled().map(|earlier| &earlier.reply)
     }
@@ -157,7 +159,8 @@ impl Recorder {
         mut reply: R,
         fuel: u64,
     ) -> Result<R, Failure> {
-        // What a stopped run is told may come of the stop, and a resume must not repeat that.
+        // Do not record a reply once the run has stopped: the stop may have caused it, and a resume
+        // would replay it.
         self.run.check_running_in_time()?;
         let mut json = reply.to_json();
         if let Some(earlier) = self.recalled_reply().filter(|earlier| **earlier != json) {
@@ -188,7 +191,8 @@ impl Recorder {
         Ok(reply)
     }
 
-    /// `returned` is `None` if the guest was dropped where it stood.
+    /// Closes the tape. `returned` is `None` if the guest was interrupted, as by a deadline or a
+    /// cancellation.
     pub(crate) fn end(
         self,
         returned: Option<&wasmtime::Result<Result<String, String>>>,
@@ -204,7 +208,7 @@ impl Recorder {
         self.run.append(|page| page.put_row(self.tape, 0, || closing));
     }
 
-    /// A reader does nothing that could be repeated, so it simply reads again.
+    /// The recorded exchange for the current call. Readers have no side effects, so they rerun without one.
     fn recalled(&self) -> Option<&Exchange> {
         self.run
             .history()

@@ -1,6 +1,6 @@
-//! `wasi:inert`: WASI 0.2 with nothing behind it.
+//! `wasi:inert`: WASI 0.2 with no files, network, environment, real clock or real randomness.
 //!
-//! Each answer follows from the guest's own calls and from nothing else, so a run replays.
+//! Each reply depends only on the guest's own calls, so a run can be replayed.
 
 mod streams;
 mod time;
@@ -21,7 +21,7 @@ use super::console::Console;
 use crate::policy::Import;
 use crate::sandbox::MAX_HANDLES;
 
-/// One sandbox's WASI. It costs nothing until its first call.
+/// One sandbox's WASI state, allocated on the first WASI call.
 pub(crate) struct Inert {
     pub(super) console: Option<Arc<Console>>,
     context: Option<Box<WasiState>>,
@@ -34,7 +34,7 @@ struct WasiState {
     pending_fuel: PendingFuel,
 }
 
-/// The fuel that the call under way has run up. Wasmtime-wasi's functions cannot reach the store.
+/// Fuel owed for the current WASI call. Wasmtime-wasi's functions cannot reach the store to debit it.
 #[derive(Clone, Default)]
 struct PendingFuel(Arc<AtomicU64>);
 
@@ -48,7 +48,7 @@ pub(super) fn link<Host: WasiView + AsMut<Inert>>(
     linker: &mut Linker<Host>,
 ) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
-    // The stock timers sleep in real time, whatever the clock is.
+    // Replace the stock timers, which sleep in real time even with a virtual clock.
     linker.allow_shadowing(true);
     monotonic_clock::add_to_linker::<Host, Monotonic>(linker, |host| {
         let WasiState { table, time, .. } = host.as_mut().charged();
@@ -58,7 +58,7 @@ pub(super) fn link<Host: WasiView + AsMut<Inert>>(
     Ok(())
 }
 
-/// Has each call paid for as it returns.
+/// Installs a hook that debits each WASI call's fuel when the call returns.
 pub(crate) fn meter<Host: AsMut<Inert>>(store: &mut Store<Host>) {
     store.call_hook(|mut store, hook| {
         let context = store.data_mut().as_mut().context.as_ref();

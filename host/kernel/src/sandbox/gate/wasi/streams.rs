@@ -1,4 +1,5 @@
-//! GuestOutput that goes nowhere, and randomness that is the same in every run. Both cost fuel by the byte.
+//! Stdout and stderr that are discarded outside `lazaret test`, and deterministic random bytes.
+//! Both cost fuel per byte.
 
 use std::convert::Infallible;
 use std::sync::Arc;

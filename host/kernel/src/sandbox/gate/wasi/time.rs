@@ -1,4 +1,4 @@
-//! A clock that starts at zero and is moved by the guest alone. A sleep moves it, and takes no time.
+//! A virtual clock that starts at zero and advances only on the guest's calls. A sleep takes no real time.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -20,7 +20,7 @@ pub(super) struct Time(Arc<Mutex<TimeState>>);
 #[derive(Default)]
 struct TimeState {
     now: u64,
-    /// The timers of the call under way.
+    /// The due times of the timers that the current call is waiting on.
     awaited: BTreeSet<u64>,
 }
 
@@ -82,7 +82,7 @@ struct Timer {
     time: Time,
 }
 
-/// It lives until the guest's call returns, even once its own timer is due.
+/// Keeps a timer's due time in `awaited` until the guest's call returns, even after the timer fires.
 struct Awaited<'a>(&'a Timer);
 
 impl Awaited<'_> {
@@ -98,7 +98,7 @@ impl Drop for Awaited<'_> {
 }
 
 impl Pollable for Timer {
-    /// Being polled a second time means that nothing was ready, so the clock goes to the first timer.
+    /// A second poll means that nothing was ready, so the clock jumps to the earliest awaited timer.
     fn ready<'timer: 'future, 'future>(&'timer mut self) -> DynFuture<'future> {
         lock(&self.time.0).awaited.insert(self.due);
         let (awaited, mut has_waited) = (Awaited(self), false);
