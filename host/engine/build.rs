@@ -6,7 +6,7 @@ use std::process::ExitCode;
 const AGENTS: [&str; 7] =
     ["read", "read-pdf", "read-office", "triage", "extract", "summarize", "prompt"];
 
-/// A crate package has them here, ready built, and so needs no wasm target.
+/// In a published crate, this folder holds the prebuilt agents, so no wasm target is needed.
 const PACKAGED: &str = "built";
 
 fn main() -> ExitCode {

@@ -1,4 +1,4 @@
-//! How values are written in a lock.
+//! Formats values for the lock file, so that they are readable and hold no secrets.
 
 use std::fmt::Write;
 
@@ -8,7 +8,7 @@ use lazaret_engine::Sha;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-/// For a list that means the same whether it is empty or unset.
+/// Returns `None` for an empty list. Use it where empty and unset mean the same.
 pub fn unless_empty(list: &impl Serialize) -> Option<Value> {
     Some(json!(list)).filter(|list| *list != json!([]))
 }
@@ -18,7 +18,7 @@ pub fn schema_text(schema: &Option<Schema>) -> Option<String> {
     schema.as_ref().map(|schema| readable(&format!("{:#}", schema.as_json())))
 }
 
-/// Escapes what a pull request would hide or reorder, in a way that keeps JSON valid.
+/// Escapes characters that are invisible or reorder text in a diff, in a way that keeps JSON valid.
 pub fn readable(text: &str) -> String {
     let is_hidden = |character: char| {
         steers_terminal(character) && !matches!(character, '\n' | '\t')
@@ -39,7 +39,7 @@ pub fn readable(text: &str) -> String {
     shown
 }
 
-/// A password or a query may hold a key. Those are left out, and a digest stands for the whole.
+/// Strips a URL's credentials and query, which may hold a key, and then appends the full URL's digest.
 pub(crate) fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let place = rest.split(['?', '#']).next().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The kinds of value that several tables of the config file have.
+//! Value types and checks that several tables of the config file share.
 
 use std::path::Path;
 
@@ -32,7 +32,7 @@ impl SchemaKey {
     }
 }
 
-/// A date that is written without quotes becomes the string that JSON would have.
+/// Converts TOML to JSON. A TOML date becomes a string, and `nan` and `inf` are errors.
 pub fn as_json(value: toml::Value) -> Result<Value, Error> {
     use toml::Value as Toml;
     Ok(match value {
@@ -50,7 +50,7 @@ pub fn as_json(value: toml::Value) -> Result<Value, Error> {
     })
 }
 
-/// Refuses the first of `keys` that is present, since it would be ignored where it stands.
+/// Fails on the first of `keys` that is present. They apply only to `purpose`, and would be ignored here.
 pub fn refuse_keys<const N: usize>(keys: [(&str, bool); N], purpose: &str) -> Result<(), Error> {
     match keys.into_iter().find(|(_, is_present)| *is_present) {
         Some((key, _)) => Err(Error::new(format_args!("`{key}` is only for {purpose}"))),

@@ -1,4 +1,4 @@
-//! SHA-256, and how one is written.
+//! SHA-256 digests: computing, parsing and printing them.
 
 use std::hash::Hash;
 use std::str::FromStr;
@@ -8,30 +8,30 @@ use aws_lc_rs::digest::{Context, SHA256};
 use lazaret_core::Error;
 use serde::{Deserialize, Serialize, Serializer};
 
-/// A digest. It is shown in lower case.
+/// A SHA-256 digest. It prints as lower-case hexadecimal.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Sha(pub [u8; 32]);
 
-/// Takes what is written to it, for a digest of it all.
+/// An incremental SHA-256 hasher.
 #[derive(Clone)]
 pub struct Hashing(Context);
 
-/// In lower case.
+/// Encodes bytes as lower-case hexadecimal.
 pub fn hex(bytes: &[u8]) -> String {
     let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
     digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
 impl Sha {
-    /// Of the pieces, one after another.
+    /// Hashes the concatenation of `pieces`.
     pub fn of(pieces: &[&[u8]]) -> Self {
         let mut hashing = Hashing::default();
         pieces.iter().for_each(|piece| hashing.add(piece));
         hashing.finish()
     }
 
-    /// Of a value's compact JSON.
+    /// Hashes a value's compact JSON.
     pub fn of_json(value: &impl Serialize) -> Self {
         let mut hashing = Hashing::default();
         // Neither JSON values nor this writer can fail.
@@ -39,12 +39,12 @@ impl Sha {
         hashing.finish()
     }
 
-    /// One that an operator wrote, as `sha256sum` or a registry spells it.
+    /// Parses a digest that an operator typed. Surrounding spaces and a `sha256:` prefix are allowed.
     pub fn as_typed(text: &str) -> Result<Self, Error> {
         text.trim().trim_start_matches("sha256:").parse()
     }
 
-    /// Whether the text is a digest, spelt just as one is shown.
+    /// Whether `text` is a digest in canonical form: exactly 64 lower-case hexadecimal digits.
     pub fn is_spelt_exactly(text: &str) -> bool {
         text.parse::<Self>().is_ok_and(|digest| digest.to_string() == text)
     }
@@ -61,12 +61,12 @@ impl Default for Hashing {
 }
 
 impl Hashing {
-    /// Like writing, which cannot fail.
+    /// Adds bytes to the hash.
     pub fn add(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
-    /// The digest of all that it was given.
+    /// Returns the digest of all the bytes added.
     pub fn finish(self) -> Sha {
         let mut digest = Sha::default();
         digest.0.copy_from_slice(self.0.finish().as_ref());
@@ -85,7 +85,7 @@ impl io::Write for Hashing {
     }
 }
 
-/// Wasmtime gives its settings only as something to hash.
+/// Needed because Wasmtime exposes its compiler settings only as an `impl Hash`.
 impl std::hash::Hasher for Hashing {
     fn write(&mut self, bytes: &[u8]) {
         self.add(bytes);

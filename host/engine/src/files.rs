@@ -13,7 +13,7 @@ pub fn read_file_within(path: &Path, limit: Size) -> io::Result<Option<Vec<u8>>>
     read_within(file, length, limit)
 }
 
-/// The same, for a file that is open and says that it has `length` bytes.
+/// Like `read_file_within`, for an open file whose reported size is `length`.
 pub fn read_within(file: File, length: u64, limit: Size) -> io::Result<Option<Vec<u8>>> {
     if length > limit.0 {
         return Ok(None);

@@ -1,27 +1,27 @@
-//! A small cache for things that callers can make without end, such as compiled agents.
+//! A small LRU cache, for values that callers can create without bound, such as compiled agents.
 
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::time::{Duration, Instant};
 
-/// An entry that was used this recently stays, so that callers who take turns do not evict each other.
+/// An entry used this recently counts as in use, so that alternating callers do not evict each other's.
 const IN_USE: Duration = Duration::from_secs(1);
 
 const MOST_ENTRIES: usize = 256;
 
-/// Evicts the entries that were used longest ago.
+/// A map that evicts its least recently used entries.
 pub struct Recent<Key, Value> {
     entries: HashMap<Key, (Value, Instant)>,
     most_idle: usize,
 }
 
 impl<Key: Eq + Hash + Clone, Value: Clone> Recent<Key, Value> {
-    /// It keeps `most_idle` entries, and more only while they are in use.
+    /// Creates a cache that keeps `most_idle` entries, and more only while they are in use.
     pub fn new(most_idle: usize) -> Self {
         Self { entries: HashMap::new(), most_idle }
     }
 
-    /// This counts as a use.
+    /// Returns the value for `key`, and marks it as recently used.
     pub fn get(&mut self, key: &Key) -> Option<Value> {
         let (value, used) = self.entries.get_mut(key)?;
         *used = Instant::now();
@@ -30,7 +30,7 @@ impl<Key: Eq + Hash + Clone, Value: Clone> Recent<Key, Value> {
         Some(value)
     }
 
-    /// It replaces any entry with the same key.
+    /// Inserts a value, replacing any entry with the same key.
     pub fn insert(&mut self, key: Key, value: Value) {
         self.entries.insert(key, (value, Instant::now()));
         self.evict(Instant::now());

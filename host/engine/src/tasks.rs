@@ -1,14 +1,14 @@
-//! Runs work away from the caller: on another task, or on a thread where it may block.
+//! Helpers that run work on another Tokio task or on a blocking thread.
 
 use lazaret_core::{Error, ErrorKind};
 use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-/// Waits for a task. It gives an error only if the task panicked.
+/// Waits for a task, and returns an error only if it panicked.
 ///
-/// An executor that shuts down cancels its tasks one by one. A run that took that for a failure would
-/// record it as its result, so this waits to be dropped too.
+/// An executor that shuts down cancels its tasks one by one. A run must not record that as a failure, so on
+/// cancellation this future stays pending until it is dropped too.
 pub async fn join<T>(task: impl Future<Output = Result<T, JoinError>>) -> Result<T, JoinError> {
     match task.await {
         Err(error) if error.is_cancelled() => std::future::pending().await,

@@ -1,4 +1,4 @@
-//! Reads the files that an operator writes by hand.
+//! Reads hand-written text, JSON and schema files, with a size limit and helpful errors.
 
 use std::path::Path;
 

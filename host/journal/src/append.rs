@@ -1,4 +1,4 @@
-//! Writes pages to the tables.
+//! Writes pages (batches of audit entries and rows) to the SQLite tables.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use crate::Head;
 use crate::error::JournalError;
 
-/// The rows of `trees` that a group adds.
+/// The new rows of `trees` in one group commit.
 type NewTrees<'a> = BTreeMap<Option<[u8; 16]>, TreeListing<'a>>;
 
 struct TreeListing<'a> {
@@ -19,12 +19,13 @@ struct TreeListing<'a> {
     latest: u64,
 }
 
-/// The caller has begun a transaction that writes.
+/// Writes one page. The caller must have begun a write transaction.
 pub(crate) fn write_page(page: Page, database: &Connection) -> Result<(), JournalError> {
     write_pages(&[&page], database)
 }
 
-/// Most trees start and end within one group, and so are listed only once.
+/// Writes a group of pages. New `trees` rows go in last: most trees start and end within one group, and then
+/// need no update.
 pub(crate) fn write_pages(pages: &[&Page], database: &Connection) -> Result<(), JournalError> {
     let (mut head, mut new) = (head(database)?, NewTrees::new());
     pages.iter().try_for_each(|page| append(page, database, &mut head, &mut new))?;

@@ -1,4 +1,4 @@
-//! The chain: checking it, and handing it out.
+//! Verifies and exports the audit log, which is a hash chain of entries.
 
 use std::str::FromStr;
 use std::{fmt, io};
@@ -12,26 +12,26 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::Journal;
 use crate::error::JournalError;
 
-/// An entry's number and hash, written `NUMBER:HASH`. It vouches for every entry up to that one.
+/// An entry's number and hash, written `NUMBER:HASH`. The hash covers every entry up to that one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Head {
     pub(super) seq: u64,
     pub(super) hash: Sha,
 }
 
-/// What came of checking the chain.
+/// The result of verifying the audit chain.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Verified {
-    /// How many entries were found sound.
+    /// How many entries passed the check.
     pub entries: u64,
-    /// The last of them.
+    /// The last entry that passed.
     pub head: Head,
     /// The first thing that is wrong, if anything is.
     pub fault: Option<String>,
 }
 
-/// The fields of an entry that a check goes by.
+/// The fields of an entry that verification reads.
 #[derive(Deserialize)]
 struct EntryFields {
     event: String,
@@ -48,7 +48,7 @@ struct ChainCheck<'a> {
     kept: Option<Head>,
     head: Head,
     entries: u64,
-    /// How many rows of `trees` the entries bear out.
+    /// How many rows of `trees` have been matched to their latest entry.
     listed: u64,
 }
 
@@ -61,8 +61,8 @@ impl Head {
 }
 
 impl Journal {
-    /// Looks for an entry that was edited, removed or moved. Only a head that was `kept` elsewhere
-    /// shows that the chain was not cut short, or written anew.
+    /// Looks for an entry that was edited, removed or moved. To detect a truncated or wholly rewritten chain,
+    /// pass as `kept` a head that was saved elsewhere.
     pub fn verify(&self, kept: Option<Head>) -> Result<Verified, Error> {
         self.read(|database| {
             let mut check = ChainCheck { database, kept, head: Head::EMPTY, entries: 0, listed: 0 };
@@ -123,7 +123,7 @@ impl ChainCheck<'_> {
         }
     }
 
-    /// What the first entry follows.
+    /// The head that precedes the first entry: the last pruned entry, or the empty head.
     fn anchor(&self) -> Result<Head, JournalError> {
         let query = "SELECT body FROM entries WHERE tree IS NULL AND instr(body, ?) ORDER BY seq DESC LIMIT 1";
         let body: Option<String> =
@@ -154,7 +154,7 @@ impl ChainCheck<'_> {
         Ok(None)
     }
 
-    /// `lazaret runs` goes by `trees`, so a change there could hide a run as well.
+    /// Checks an entry against `trees`. `lazaret runs` reads that table, so editing it could hide a run.
     fn is_listed_rightly(&mut self, seq: u64, gist: &EntryFields) -> Result<bool, JournalError> {
         let is_listed =
             gist.tree.is_none() && ["started", "resumed", "ended"].contains(&&*gist.event);

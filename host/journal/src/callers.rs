@@ -1,4 +1,4 @@
-//! What a service asks of the journal on behalf of its callers.
+//! Journal queries that the service makes for its callers: a tree's status, and lookup by digest.
 
 use lazaret_core::Error;
 use lazaret_kernel::RunId;
@@ -8,23 +8,23 @@ use serde_json::Value;
 use crate::Journal;
 use crate::history::{concluded, content, entries};
 
-/// Whose a tree is, and how far it has got.
+/// A run tree's owner and progress.
 #[derive(Debug)]
 pub struct TreeStatus {
-    /// Its root.
+    /// The root run's id.
     pub run: RunId,
-    /// Its root's agent.
+    /// The root run's agent.
     pub agent: String,
-    /// The token that it was accepted under.
+    /// The name of the token that submitted the run.
     pub caller: Option<String>,
-    /// Whether the journal has its content.
+    /// Whether the journal holds the tree's content, and not only its audit entries.
     pub is_recorded: bool,
-    /// Its latest result line. It has none while it runs.
+    /// The latest result line, or `None` while the tree is running.
     pub result: Option<Value>,
 }
 
 impl Journal {
-    /// Of the tree that a run belongs to, if the journal has that.
+    /// The status of the tree that `run` belongs to, or `None` if the journal has no such run.
     #[doc(hidden)]
     pub fn standing(&self, run: RunId) -> Result<Option<TreeStatus>, Error> {
         self.read(|database| {
@@ -41,8 +41,8 @@ impl Journal {
         })
     }
 
-    /// The recorded tree whose order had this digest. One that ended
-    /// with a retryable failure has given its digests up.
+    /// Finds the recorded tree whose `RunTicket` had this digest. Trees that ended with a retryable failure
+    /// are skipped.
     #[doc(hidden)]
     pub fn found_by(&self, digest: [u8; 32]) -> Result<Option<RunId>, Error> {
         self.read(|database| {

@@ -1,4 +1,4 @@
-//! One process's hold on a recorded tree. The system lets go of it when the process dies.
+//! A file lock that lets only one process run a recorded tree. The OS releases it if the process dies.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -25,7 +25,7 @@ pub(crate) fn lock_file(journal: &Path, name: &str) -> io::Result<File> {
 }
 
 impl Claim {
-    /// It is `None` while someone else has it.
+    /// Takes the lock, or returns `None` if it is already held.
     pub(super) fn try_on(journal: &Path, tree: RunId) -> io::Result<Option<Self>> {
         let (file, path) =
             (lock_file(journal, &tree.to_string())?, locks_of(journal).join(tree.to_string()));
@@ -42,12 +42,12 @@ impl Claim {
         })
     }
 
-    /// Lets go now, though parts of the tree may be kept in memory for longer.
+    /// Unlocks now, without waiting for the last reference to this claim to be dropped.
     pub(super) fn release(&self) {
         _ = self.file.unlock();
     }
 
-    /// Only for a tree that nobody can resume any more, since two can then hold a claim on it.
+    /// Deletes the lock file. Two processes could then both claim the tree, so it must not be resumable.
     pub(super) fn retire(&self) {
         _ = std::fs::remove_file(&self.path);
     }

@@ -1,4 +1,4 @@
-//! The writer's connection to the journal. It is opened again until that works.
+//! The writer thread's SQLite connection. If opening fails, the next write tries again.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -10,17 +10,17 @@ use crate::append::write_pages;
 use crate::database;
 use crate::error::JournalError;
 
-/// A lock that lasts longer than this counts as a failure, though the attempts go on.
+/// A lock that lasts longer than this is reported as a failure, though the writer keeps retrying.
 const SHORT_LOCK: Duration = Duration::from_secs(2);
 
 pub(crate) struct WriterConnection {
     path: PathBuf,
     database: Option<Connection>,
-    /// A damaged file is left alone until it is moved or changed.
+    /// Why the file is damaged, and its stamp at the time. It is not reopened until the stamp changes.
     damage: Option<(String, Option<Stamp>)>,
 }
 
-/// A file's length, and when it was changed.
+/// A file's length and modification time.
 type Stamp = (u64, SystemTime);
 
 impl WriterConnection {
@@ -52,7 +52,7 @@ impl WriterConnection {
         Ok(self.database.insert(database))
     }
 
-    /// Writes all of the pages or none. With no pages it only finds out whether it could.
+    /// Writes all of the pages or none. With no pages, it only tests that the journal is writable.
     pub(super) fn write(
         &mut self,
         pages: &[&Page],

@@ -1,4 +1,4 @@
-//! The file: its tables, its version, and what can go wrong with it.
+//! Opens, creates and migrates the journal's SQLite file.
 
 use std::fs::OpenOptions;
 use std::io::ErrorKind;
@@ -14,13 +14,13 @@ use crate::error::JournalError;
 /// "LZRT".
 const APPLICATION_ID: i32 = 0x4c5a_5254;
 
-/// How long another process may keep the file to itself.
+/// How long to wait for another process's lock on the file.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Each leads to the next version of the format. One that has been released is never edited.
+/// Each script upgrades the format by one version. Never edit one that has been released.
 const MIGRATIONS: [&str; 1] = [include_str!("version_1.sql")];
 
-/// Opens the journal, which it first makes or migrates if it has to.
+/// Opens the journal, creating or migrating it if needed.
 pub(super) fn open(path: &Path) -> Result<Connection, JournalError> {
     let usual = path.try_exists()?.then(|| connect(path)).transpose()?;
     let database = match usual {
@@ -32,7 +32,8 @@ pub(super) fn open(path: &Path) -> Result<Connection, JournalError> {
     Ok(database)
 }
 
-/// Nothing is written to a file, even on closing it, before it is known to be ours and not too new.
+/// Opens the file and returns its format version. Nothing is written, even on close, until the file is known
+/// to be a Lazaret journal that this version can read.
 fn connect(path: &Path) -> Result<(Connection, usize), JournalError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     // An absolute path is never taken for a URI.
@@ -57,7 +58,7 @@ fn connect(path: &Path) -> Result<(Connection, usize), JournalError> {
 }
 
 fn set_up(path: &Path) -> Result<Connection, JournalError> {
-    // SQLite does not wait for other processes when it changes to a write-ahead log.
+    // Take our own lock: SQLite does not wait for other processes when it switches to WAL mode.
     let turn = lock_file(path, "setup")?;
     turn.lock()?;
     // An existing file is not opened here: closing it would drop SQLite's locks in this process.
@@ -74,7 +75,7 @@ fn set_up(path: &Path) -> Result<Connection, JournalError> {
     Ok(database)
 }
 
-/// This writes the file's first page, even if the mark is there already.
+/// Sets the application id. This always writes the file's first page, even if the id is already set.
 pub(super) fn mark_as_ours(database: &Connection) -> rusqlite::Result<()> {
     database.pragma_update(None, "application_id", APPLICATION_ID)
 }

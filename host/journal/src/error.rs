@@ -19,7 +19,7 @@ pub(crate) enum JournalError {
     Unusable(String),
     #[error("{0}")]
     Damaged(String),
-    /// The journal is sound, and what was asked of it cannot be done.
+    /// The journal is healthy, but the request cannot be carried out.
     #[error(transparent)]
     Refusal(#[from] Error),
 }
@@ -43,7 +43,7 @@ impl JournalError {
         matches!(self.sqlite_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked))
     }
 
-    /// Whether the rows themselves were refused, so that no later attempt could write them.
+    /// Whether the rows themselves are at fault, so that a retry cannot succeed.
     pub(super) fn is_in_the_rows(&self) -> bool {
         match self {
             Self::Sql(rusqlite::Error::ToSqlConversionFailure(_)) | Self::Refusal(_) => true,

@@ -1,4 +1,4 @@
-//! One tree, put together from its entries.
+//! Rebuilds one run tree's history, result and spend from its audit entries.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,8 +14,8 @@ use crate::{Journal, root_of, rows};
 pub(super) type AuditEntry = Map<String, Value>;
 
 impl Journal {
-    /// The whole tree that a run belongs to, as `lazaret show --json` prints it. What it has of a
-    /// recorded run's content is untrusted text.
+    /// The whole tree that a run belongs to, as `lazaret show --json` prints it. Any recorded content in it
+    /// is untrusted text.
     pub fn history(&self, run: RunId) -> Result<Value, Error> {
         self.read(|database| {
             let tree = root_of(database, run)?;
@@ -39,7 +39,7 @@ impl Journal {
         })
     }
 
-    /// The result line of a recorded run that has ended for good, or `None` if it can be resumed.
+    /// The final result line of a recorded run, or `None` if the run can still be resumed.
     pub fn result(&self, run: RunId) -> Result<Option<Value>, Error> {
         self.read(|database| {
             let tree = recorded_root_of(database, run)?;
@@ -47,7 +47,7 @@ impl Journal {
         })
     }
 
-    /// What `Task::noting` was given.
+    /// The note that was attached to the run with `Task::noting`.
     #[doc(hidden)]
     pub fn note(&self, run: RunId) -> Result<Value, Error> {
         self.read(|database| {
@@ -79,7 +79,7 @@ pub(crate) fn content(entries: &[AuditEntry]) -> &'static str {
     }
 }
 
-/// A recorded tree's latest result, unless it has been resumed since. The chain vouches for it.
+/// A recorded tree's latest result, unless it was resumed since. Checked against the audit chain.
 pub(crate) fn concluded(database: &Connection, tree: RunId) -> Result<Option<ResultRow>, JournalError> {
     let query = "SELECT body FROM trees JOIN entries ON seq = latest WHERE trees.tree = ?";
     let latest: Value =
@@ -100,7 +100,7 @@ pub(crate) fn concluded(database: &Connection, tree: RunId) -> Result<Option<Res
     }
 }
 
-/// Whether a recorded tree has its result for good, so that nobody can resume it.
+/// Whether a recorded tree has a final result, and so cannot be resumed.
 pub(crate) fn has_ended(database: &Connection, tree: RunId) -> Result<bool, JournalError> {
     Ok(rows::only::<ResultRow>(database, tree)?.is_some_and(|it| it.is_final))
 }
@@ -120,7 +120,8 @@ pub(crate) fn recorded_root_of(database: &Connection, run: RunId) -> Result<RunI
     Err(JournalError::refusal(format_args!("the run {tree} {lack}")))
 }
 
-/// The writes that began, and that neither their tool nor the operator has accounted for.
+/// The writes that began and have no known outcome: the tool did not confirm them, nor the operator settle
+/// them.
 pub(crate) fn unconfirmed(entries: &[AuditEntry]) -> BTreeMap<CallId, String> {
     let mut open = BTreeMap::new();
     for entry in entries {
@@ -146,7 +147,8 @@ pub(crate) fn spend_so_far(entries: &[AuditEntry]) -> Spend {
     spend
 }
 
-/// A run is its `started` entry and its latest `ended`, with its other entries as `events`.
+/// Builds the tree as JSON. Each run merges its `started` entry with its latest `ended` entry, and lists its
+/// other entries as `events`.
 fn assemble(entries: Vec<AuditEntry>, lines: Rows<TranscriptRow>) -> Option<Value> {
     let (mut runs, mut places) = (Vec::<Value>::new(), HashMap::new());
     let unended = json!({"status": UNFINISHED, "code": null, "ended_unix_ms": null, "spend": null});
@@ -182,7 +184,7 @@ fn assemble(entries: Vec<AuditEntry>, lines: Rows<TranscriptRow>) -> Option<Valu
             .as_array_mut()?
             .push(json!(line));
     }
-    // A child starts after its parent, so from the end each is whole when it is moved.
+    // Children start after their parents, so in reverse order each run is complete before it is moved.
     loop {
         let mut run = runs.pop()?;
         run["children"].as_array_mut()?.reverse();

@@ -42,7 +42,7 @@ pub use self::callers::TreeStatus;
 #[doc(hidden)]
 pub use self::state::RunState;
 
-/// The journal, open for looking back and for upkeep. Its methods block.
+/// An open journal, for queries and maintenance. Its methods block.
 pub struct Journal {
     path: PathBuf,
     database: Connection,
@@ -55,7 +55,7 @@ impl Journal {
         Ok(Self { path: path.to_owned(), database })
     }
 
-    /// `look` sees the journal as it was at one moment.
+    /// Runs `look` in a read transaction, so that it sees a consistent snapshot.
     pub(crate) fn read<T>(
         &self,
         look: impl FnOnce(&Connection) -> Result<T, JournalError>,
@@ -63,7 +63,7 @@ impl Journal {
         self.within(TransactionBehavior::Deferred, look)
     }
 
-    /// All of `change` is on the disk afterwards, or none of it.
+    /// Runs `change` in a write transaction: all of it reaches the disk, or none.
     fn change<T>(
         &self,
         change: impl FnOnce(&Connection) -> Result<T, JournalError>,

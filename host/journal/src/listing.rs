@@ -1,4 +1,4 @@
-//! The list of runs.
+//! Lists and filters runs, for `lazaret runs`.
 
 use std::time::SystemTime;
 
@@ -23,11 +23,11 @@ pub struct Filter {
     pub since: Option<SystemTime>,
     /// Only those that started before then.
     pub until: Option<SystemTime>,
-    /// Only so many of the newest.
+    /// At most this many, starting from the newest.
     pub limit: Option<u32>,
 }
 
-/// One input's tree. It serialises as a line of `lazaret runs --json`.
+/// A summary of one input's run tree. It serialises as a line of `lazaret runs --json`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -35,13 +35,13 @@ pub struct Summary {
     pub run: RunId,
     /// Its root's agent.
     pub agent: String,
-    /// As results name it, or `unfinished` if it is running or its process died.
+    /// The result's status, or `unfinished` if the run is in progress or its process died.
     pub status: String,
     /// The code of its error, if it has one.
     pub code: Option<String>,
     /// When it started.
     pub started_unix_ms: u64,
-    /// What the whole tree used. Until it has ended, that is only the calls that are over, with no fuel.
+    /// What the whole tree spent. Until the tree ends, this counts only finished calls, and no fuel.
     pub spend: Spend,
     /// Its writes that are under way, or wait to be [settled](Journal::settle).
     pub unconfirmed_writes: Vec<CallId>,
@@ -54,7 +54,7 @@ struct Latest {
 }
 
 impl Journal {
-    /// The roots that `filter` lets through, newest first.
+    /// The root runs that match `filter`, newest first.
     pub fn runs(&self, filter: &Filter) -> Result<Vec<Summary>, Error> {
         let id_at = |time| Sql::Blob(RunId::first_at(unix_ms(time)).bytes().to_vec());
         let conditions = [

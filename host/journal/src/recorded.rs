@@ -18,19 +18,19 @@ use crate::{Journal, rows};
 pub struct RecordedTree {
     pub tree: RunId,
     pub concluded: ResultRow,
-    /// The root's is first, and the children's are in the order of their start.
+    /// One tape per sandbox: the root's first, then the children's in the order they started.
     pub tapes: Vec<(RunId, Tape)>,
     pub components: HashMap<Sha, Agent>,
 }
 
 impl Journal {
-    /// All that it takes to replay the tree that a run belongs to.
+    /// Reads everything needed to replay the tree that a run belongs to.
     #[doc(hidden)]
     pub fn recorded_tree(&self, run: RunId) -> Result<RecordedTree, Error> {
         self.read(|database| recorded_tree(database, run))
     }
 
-    /// Takes a tree for this process alone, and reads what it has done.
+    /// Locks a recorded tree so that this process can resume it, and reads its history.
     #[doc(hidden)]
     pub fn claim(&self, run: RunId) -> Result<(JobRow, History, Claim), Error> {
         let tree = self.read(|database| recorded_root_of(database, run))?;
@@ -63,7 +63,7 @@ impl Journal {
         })
     }
 
-    /// Whether some process has the tree with this root in hand.
+    /// Whether some process holds the claim on the tree with this root.
     #[doc(hidden)]
     pub fn is_under_way(&self, tree: RunId) -> bool {
         matches!(Claim::try_on(&self.path, tree), Ok(None))
@@ -113,7 +113,7 @@ fn recorded_tree(database: &Connection, run: RunId) -> Result<RecordedTree, Jour
     let (mut closings, mut tapes, mut components) =
         (rows::all::<TapeEnd>(database, tree)?, Vec::new(), HashMap::new());
     for (key @ (id, _), opening) in rows::all::<TapeStart>(database, tree)? {
-        // A sandbox that died with its process counts for nothing in the result.
+        // A tape with no end is from a sandbox whose process died. It did not affect the result.
         let Some(closing) = closings.remove(&key) else { continue };
         if let std::collections::hash_map::Entry::Vacant(place) =
             components.entry(opening.component)

@@ -1,4 +1,4 @@
-//! Taking things out of the journal, and out of its file.
+//! Prunes old runs and erases recorded content, then scrubs the deleted data from the file.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -15,9 +15,9 @@ use crate::history::{content, entries, has_ended};
 use crate::{Journal, root_of};
 
 impl Journal {
-    /// Removes the runs that started before `time`, suspended ones too, and says how many.
+    /// Removes the runs that started before `time`, suspended ones too, and returns how many.
     ///
-    /// The chain can only lose its start. So it stops at a recorded run that is running now.
+    /// Only the start of the audit chain can be removed, so pruning stops at a recorded run in progress.
     pub fn prune(&self, time: SystemTime) -> Result<u64, Error> {
         let bound = RunId::first_at(unix_ms(time)).bytes();
         let mut claims = Vec::new();
@@ -43,14 +43,15 @@ impl Journal {
         self.scrub().map(|()| pruned)
     }
 
-    /// Erases the content of the tree that a run belongs to, and says whether there was any. Its audit stays.
+    /// Erases the content of the tree that a run belongs to, and returns whether there was any. Its audit
+    /// entries stay.
     pub fn erase(&self, run: RunId) -> Result<bool, Error> {
         self.erase_trees(|database| Ok(vec![root_of(database, run)?]))
             .map(|erased| !erased.is_empty())
     }
 
-    /// Erases the content of every tree that was given the document with this SHA-256, since all of it
-    /// may quote the document. It gives their roots.
+    /// Erases the content of every tree that was given the document with this SHA-256, since any of that
+    /// content may quote the document. Returns the roots of those trees.
     pub fn erase_document(&self, sha256: &str) -> Result<Vec<RunId>, Error> {
         let digest = Sha::as_typed(sha256)?;
         self.erase_trees(|database| {
@@ -82,7 +83,7 @@ impl Journal {
         self.scrub().map(|()| erased)
     }
 
-    /// Deleted rows linger in the file's spare room and in its log.
+    /// Rewrites the file, since deleted rows linger in its free pages and in the write-ahead log.
     fn scrub(&self) -> Result<(), Error> {
         let scrub = || {
             self.database.execute_batch("VACUUM")?;
@@ -107,7 +108,7 @@ impl Journal {
     }
 }
 
-/// Each with its first entry, in the order of those.
+/// The recorded trees that began before entry `seq`, each with its first entry's number, oldest first.
 fn recorded_before(database: &Connection, seq: u64) -> Result<Vec<(RunId, u64)>, JournalError> {
     let mut query = database.prepare(
         "SELECT tree, first FROM trees WHERE first < ? \

@@ -16,7 +16,7 @@ pub(crate) fn all<T: Row>(database: &Connection, tree: RunId) -> Result<Rows<T>,
     rows?.collect()
 }
 
-/// For a kind that a tree has one of.
+/// Reads a row of a kind that each tree has at most one of.
 pub(crate) fn only<T: Row>(database: &Connection, tree: RunId) -> Result<Option<T>, JournalError> {
     Ok(all(database, tree)?.into_values().next())
 }

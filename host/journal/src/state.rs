@@ -1,4 +1,4 @@
-//! What has become of a run. The journal owns that fact, and a batch or a service asks it here.
+//! Works out a run's state from the journal, which is the source of truth for batches and the service.
 
 use std::collections::BTreeMap;
 
@@ -12,35 +12,35 @@ use crate::history::{concluded, content, entries, text, unconfirmed};
 use crate::waiting::is_open;
 use crate::{Journal, find_root, rows};
 
-/// How a run stands.
+/// A run's state, according to the journal.
 #[derive(Debug, Clone, PartialEq)]
 pub enum RunState {
-    /// This journal has never had it.
+    /// This journal has no trace of the run.
     NeverStarted,
-    /// The journal cannot say: it was pruned, or has only an audit in which nothing was settled.
+    /// The journal cannot tell: the run may have been pruned, or has only audit entries and no settled write.
     Unknown,
-    /// It was not recorded, and the operator has settled each of its writes that was in doubt.
+    /// The run was not recorded, and the operator has settled each of its unconfirmed writes.
     Settled {
         /// Whether any of its writes may have taken effect.
         has_written: bool,
     },
-    /// It has this result for good.
+    /// The run has this final result.
     Ended(Value),
-    /// It has this result until a person answers a question or settles a write.
+    /// The run has this result until a person answers an approval question or settles a write.
     Waiting(Value),
-    /// It is running, or else needs only a resume.
+    /// The run is in progress, or can be resumed without anyone's input.
     Resumable,
 }
 
 impl Journal {
-    /// How the tree with this root stands.
+    /// The state of the tree with this root.
     #[doc(hidden)]
     pub fn state(&self, tree: RunId) -> Result<RunState, Error> {
         self.read(|database| state(database, tree))
     }
 
-    /// The roots of the recorded trees that were interrupted or have had their answer, oldest first.
-    /// Those that are running now are among them.
+    /// The roots of the recorded trees that can be resumed without anyone's input, oldest first. Trees that
+    /// are running now are included.
     #[doc(hidden)]
     pub fn resumable(&self) -> Result<Vec<RunId>, Error> {
         self.read(|database| {
@@ -79,7 +79,7 @@ fn state(database: &Connection, tree: RunId) -> Result<RunState, JournalError> {
             false => RunState::Unknown,
         });
     }
-    // Version 0.1.0 could store an answer and be killed before it noted that the run went on.
+    // A journal from version 0.1.0 can hold an answer with no `resumed` entry after it.
     let mut since_its_end = entries.iter().rev().take_while(|it| text(it, "event") != "ended");
     let was_answered = since_its_end.any(|it| text(it, "event") == "approval");
     Ok(match concluded(database, tree)? {
@@ -102,7 +102,7 @@ fn has_open_question(database: &Connection, tree: RunId) -> Result<bool, Journal
     Ok(questions.iter().any(|(key, question)| is_open(question, calls.get(key))))
 }
 
-/// Whether a prune came after the run's time, and left no older run.
+/// Whether the run could have been pruned: a prune happened after its start, and no older run remains.
 fn may_be_pruned(database: &Connection, tree: RunId) -> Result<bool, JournalError> {
     let query = "SELECT 1 FROM entries WHERE tree IS NULL AND instr(body, ?) AND body ->> 'unix_ms' >= ? \
                  AND NOT EXISTS (SELECT 1 FROM trees WHERE trees.tree < ?)";

@@ -1,4 +1,4 @@
-//! The kernel's [`RowStore`], for one tree.
+//! Implements the kernel's [`RowStore`] for one run tree, on top of the writer thread.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::Writer;
 use crate::claim::Claim;
 use crate::writer::TreeQueueState;
 
-/// A recorded tree that this process alone may run, with what it has done so far.
+/// A recorded tree's history, with the lock that lets only this process run it.
 pub type Claimed = (Arc<History>, Arc<Claim>);
 
 pub struct TreeWriter {
@@ -29,7 +29,7 @@ impl TreeWriter {
         Self { writer, state: Arc::new(state), history }
     }
 
-    /// For a recorded tree that is only beginning. This blocks.
+    /// Creates the writer for a new recorded tree, and claims that tree. This blocks.
     pub fn claiming(writer: Arc<Writer>, tree: RunId) -> Result<Self, Error> {
         let claim = Claim::on(&writer.path, tree).map_err(|error| error.about(&writer.path))?;
         let mut seed = Sha::default();

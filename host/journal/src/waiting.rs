@@ -1,4 +1,4 @@
-//! What only a person can say: whether a call may be made, and whether a write took effect.
+//! Decisions that need a person: approving a call, and settling whether a write took effect.
 
 use lazaret_core::{Error, ErrorKind, Scope, Status};
 use lazaret_engine::Sha;
@@ -14,11 +14,11 @@ use crate::error::JournalError;
 use crate::history::{content, entries, unconfirmed};
 use crate::{Journal, root_of, rows};
 
-/// A call of a suspended run. It serialises as a line of `lazaret approvals --json`.
+/// A call that waits for approval in a suspended run. It serialises as a line of `lazaret approvals --json`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Waiting {
-    /// What to answer.
+    /// The id to approve or deny.
     pub call: CallId,
     /// The root of its tree.
     pub run: RunId,
@@ -36,13 +36,13 @@ pub struct Waiting {
     pub expires_unix_ms: u64,
 }
 
-/// What became of a write that was not confirmed.
+/// The operator's verdict on an unconfirmed write.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Finding {
-    /// It took effect. Without a result, the agent is told that, and that the result was lost.
+    /// The write took effect. With `None`, the agent is told that it succeeded and its result was lost.
     Done(Option<Value>),
-    /// It did not, so a resume makes it again, with the same idempotency key.
+    /// The write did not take effect, so a resume repeats it with the same idempotency key.
     NotDone,
 }
 
@@ -85,9 +85,10 @@ impl Journal {
         })
     }
 
-    /// Records the answer, for the tree that `history` has claimed, and that the tree goes on with `scope`.
+    /// Records an approval answer in the claimed tree of `history`, and marks the tree as resumed with
+    /// `scope`.
     ///
-    /// That is one transaction, so no kill leaves a tree `suspended` with no question to answer.
+    /// Both are in one transaction, so a crash cannot leave a tree `suspended` with no question to answer.
     #[doc(hidden)]
     pub fn answer(
         &self,
@@ -121,8 +122,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Says what became of a write that left its run as `outcome_unknown`, or whose process died.
-    /// A recorded run can then be resumed. It gives that run's root, if so.
+    /// Records the outcome of a write that ended its run as `outcome_unknown`, or whose process died. If the
+    /// run was recorded, returns its root, which can then be resumed.
     pub fn settle(&self, call: CallId, finding: Finding) -> Result<Option<RunId>, Error> {
         self.change(|database| {
             let tree = root_of(database, call.run())?;
@@ -148,7 +149,7 @@ impl Journal {
     }
 }
 
-/// A call that has since been denied, or answered at a terminal, waits no more.
+/// Whether a question still needs an answer. It does not once its call was denied or answered at a terminal.
 pub(crate) fn is_open(question: &QuestionRow, call: Option<&CallRow>) -> bool {
     question.is_approved.is_none()
         && call.is_none_or(|call| matches!(call.state, CallState::Unmade))

@@ -1,7 +1,7 @@
-//! The thread that writes for a whole runtime. It commits in groups, in the order that it was told.
+//! The journal's writer thread, one per runtime. It commits pages in groups, in the order they were queued.
 //!
-//! While the journal is full, locked or cannot be opened, pages wait in a bounded queue and the
-//! thread keeps trying.
+//! While the journal is full, locked or cannot be opened, pages wait in a bounded queue and the thread keeps
+//! trying.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,14 +19,14 @@ use crate::connection::WriterConnection;
 use crate::database::PATIENCE;
 use crate::error::JournalError;
 
-/// How long a page that nobody waits for may wait for others.
+/// How long the thread gathers pages into a group when no caller is waiting for a commit.
 const LINGER: Duration = Duration::from_millis(100);
 
 /// The pause between attempts while the journal is failing.
 const RETRY: Duration = Duration::from_millis(250);
 
-/// While the journal is failing, a new tree's pages are dropped once the queue holds this much. The
-/// trees that are in it already may double it, so that most of them stay whole.
+/// While the journal is failing, a new tree's pages are dropped once the queue holds this much. Trees that
+/// already have pages may fill it to twice this size, so that most of them stay complete.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 
 pub struct Writer {
@@ -35,10 +35,10 @@ pub struct Writer {
     thread: Option<JoinHandle<()>>,
 }
 
-/// What the writer knows of one tree.
+/// The writer's state for one tree.
 #[derive(Default)]
 pub(crate) struct TreeQueueState {
-    /// Why one of its pages was dropped. Its later ones are too, so it never has a gap with more after it.
+    /// Why one of the tree's pages was dropped. All later pages are dropped too, so its log never has a gap.
     pub(super) loss: OnceLock<Error>,
     has_pages: AtomicBool,
     /// No other process may resume a recorded tree while pages of it are queued.
@@ -55,9 +55,9 @@ struct SharedQueue {
 struct Queue {
     pages: Vec<Queued>,
     flushes: Vec<Flush>,
-    /// Of `pages`, and of those that the thread has taken and not yet written.
+    /// The size of `pages`, plus the pages that the thread has taken and not yet written.
     bytes: usize,
-    /// The trees that lost pages since the audit last said so.
+    /// How many trees have lost pages since the last `Dropped` audit entry.
     dropped_trees: u64,
     has_waiters: bool,
     is_closed: bool,
@@ -71,7 +71,7 @@ struct Queued {
     waiter: Option<(Commit, oneshot::Sender<Result<(), Error>>)>,
 }
 
-/// It is called after the next attempt. A patient one also waits out another process's lock.
+/// A callback to run after the next write attempt. With `is_patient`, it waits out another process's lock.
 struct Flush {
     is_patient: bool,
     done: Box<dyn FnOnce() + Send>,
@@ -84,7 +84,7 @@ struct WriterFault {
 }
 
 impl Writer {
-    /// A journal that cannot be opened now is tried again later. This blocks.
+    /// Starts the writer thread. If the journal cannot be opened now, the thread retries later. This blocks.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let (mut store, shared) = (WriterConnection::new(path), Arc::<SharedQueue>::default());
         if let Err(error) = store.open() {
@@ -110,7 +110,7 @@ impl Writer {
         self.queue().fault.as_ref().map(|fault| fault.error.clone())
     }
 
-    /// The same, if it cannot even be opened.
+    /// Like `fault`, but only if the journal cannot even be opened.
     pub fn fault_in_opening(&self) -> Option<Error> {
         self.queue().fault.as_ref().filter(|it| !it.is_open).map(|fault| fault.error.clone())
     }
@@ -132,7 +132,7 @@ impl Writer {
         }
     }
 
-    /// A committed page outlives the process.
+    /// Queues a page and waits until it is committed, after which it survives a crash of the process.
     pub(super) async fn commit(
         &self,
         page: Page,
@@ -147,14 +147,14 @@ impl Writer {
         written.await.unwrap_or_else(|_| Err(sender.loss.get_or_init(has_ended).clone()))
     }
 
-    /// Waits for all that has been added, unless the journal is failing. This blocks.
+    /// Blocks until all queued pages are written. Returns at once if the journal is failing.
     pub fn catch_up(&self) {
         if self.fault().is_none() {
             self.wait(false);
         }
     }
 
-    /// Makes one more attempt at all that has been added, and waits out a lock. This blocks.
+    /// Blocks for one more attempt to write all queued pages, waiting out another process's lock.
     pub fn flush(&self) {
         self.wait(true);
     }
@@ -213,7 +213,7 @@ struct WriterThread {
 }
 
 impl WriterThread {
-    /// It is false once the writer is closed and has nothing more to try.
+    /// Writes one group of pages. Returns false once the writer is closed and has nothing left to retry.
     fn write_next_group(&mut self) -> bool {
         let (is_closed, is_failing, dropped_trees) = self.take_group();
         self.discard(|it| it.sender.loss.get().is_some());
@@ -262,12 +262,12 @@ impl WriterThread {
             tracing::warn!("the journal can be written again; it lacks entries of {missing}");
         }
         let waiters = Vec::from_iter(self.pages.iter_mut().filter_map(|it| it.waiter.take()));
-        // First, so that whoever is woken finds the tree's claim free to release.
+        // Drop the pages before waking the waiters, so that the queue no longer holds their trees' claims.
         self.discard(|_| true);
         waiters.into_iter().for_each(|(_, done)| _ = done.send(Ok(())));
     }
 
-    /// Says whether the callers go on waiting, as they do for a while if the cause is a lock.
+    /// Handles a failed write. Returns whether callers keep waiting, as they do for a while on a lock.
     fn fail(&mut self, error: JournalError) -> bool {
         let (is_locked, is_refused) = (error.is_lock(), error.is_in_the_rows());
         let error = error.about(self.store.path());

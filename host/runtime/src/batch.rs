@@ -1,4 +1,4 @@
-//! Many inputs at once, with results in input order.
+//! Runs a job on many inputs concurrently, and returns the results in input order.
 
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
@@ -16,14 +16,14 @@ use crate::{Input, Job, Report};
 /// How many results may wait behind a slow input before the batch waits too.
 const WAITING_RESULTS: usize = 4_096;
 
-/// The same, by the memory that they take.
+/// The limit on the memory that those waiting results take.
 const WAITING_BYTES: usize = 64 << 20;
 
-/// Once this much is read in one go, no more is until all of it has started.
+/// After reading this many bytes in one go, the feeder waits until all of those inputs have started.
 const BYTES_AHEAD: usize = 512 << 10;
 
-/// How many inputs may start beyond the batch's limit while calls are failing. Without them, a few
-/// inputs that always fail could pass for an outage, and an outage for a few such inputs.
+/// How many extra inputs may start, beyond the concurrency limit, while calls are failing. They let the batch
+/// tell a real outage from a few inputs that always fail.
 const SPARE_INPUTS: usize = 12;
 
 /// The results of [`Job::run_all`], in input order. Dropping this cancels the rest.
@@ -37,7 +37,7 @@ pub struct Reports {
     signals: Arc<BatchSignals>,
 }
 
-/// It gives a result, and the bytes that the result takes.
+/// A task that returns an input's result, and that result's size in memory.
 type RunningInput = AbortOnDropHandle<(Report, usize)>;
 
 impl Job {
@@ -52,12 +52,12 @@ impl Job {
     where
         I: IntoIterator<Item = Input, IntoIter: Send + 'static>,
     {
-        // Its caller is promised a result for every input, so it heeds none of its runs' signals.
+        // `run_all` promises a result for every input, so it ignores its runs' signals to stop the batch.
         self.start_batch(inputs.into_iter(), at_once, NonZeroUsize::MIN, Arc::default())
     }
 
-    /// As [`run_all`](Self::run_all), with up to `ahead` small inputs read before their turn. Waking
-    /// a thread to read each one is costly beside a short mail.
+    /// Like [`run_all`](Self::run_all), but reads up to `ahead` small inputs in advance, since waking a
+    /// thread for each one is costly compared with processing a short mail.
     ///
     /// It starts no further input once an outage has lasted too long, a key is rejected or a disk is full.
     #[doc(hidden)]
@@ -92,7 +92,7 @@ impl Job {
         Reports { started, current: None, feeder: Some(feeder), _starter, waiting_bytes, signals }
     }
 
-    /// Fills half of the queue at a time. It is `None` at the end of the inputs or of the batch.
+    /// Reads inputs into `queue`, half of its capacity at a time. Returns when the inputs or the batch end.
     fn feed(
         &self,
         mut inputs: impl Iterator<Item = Input>,
@@ -147,7 +147,7 @@ impl Job {
     }
 }
 
-/// The places for inputs in progress.
+/// Limits how many inputs are in progress at once.
 struct InputSlots {
     usual: Arc<Semaphore>,
     spare: Arc<Semaphore>,
@@ -188,7 +188,8 @@ impl Reports {
     ///
     /// # Panics
     ///
-    /// If the iterator of inputs or the task's `on_report` did, rather than pass off a part of the batch as all of it.
+    /// If the iterator of inputs or the task's `on_report` panicked, so that a partial batch never looks
+    /// complete.
     pub async fn next(&mut self) -> Option<Report> {
         if self.current.is_none() {
             self.current = self.started.recv().await;
@@ -202,7 +203,7 @@ impl Reports {
         };
         let finished = join(running).await;
         self.current = None;
-        // A run contains its own panics, so this one is from `on_report`.
+        // A run catches its own panics, so this one is from `on_report`.
         let (report, bytes) =
             finished.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
         self.waiting_bytes.send_modify(|waiting| *waiting -= bytes);

@@ -1,4 +1,4 @@
-//! What `lazaret doctor` looks at. Nothing here costs money or runs a tool: `test_call` does that.
+//! The checks of `lazaret doctor`. None costs money or calls a tool: those checks are in `test_call`.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -9,12 +9,12 @@ use crate::{Error, Runtime, Task};
 
 const MODEL_PATIENCE: Duration = Duration::from_secs(10);
 
-/// One thing that was looked at.
+/// The result of one check.
 #[derive(Debug)]
 pub struct Diagnosis {
-    /// What it is.
+    /// What was checked.
     pub subject: String,
-    /// What is so, or what is wrong and how to change that.
+    /// The healthy state that was found, or the problem and its remedy.
     pub state: Result<String, String>,
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn diagnosis(
 }
 
 impl Runtime {
-    /// Looks at the home and the address space.
+    /// Checks the cache, the journal and the address space.
     #[doc(hidden)]
     pub fn check_machine(&self) -> Vec<Diagnosis> {
         let cache = self.engine().check_cache().map(|folder| folder.display().to_string());
@@ -47,7 +47,7 @@ impl Runtime {
         ]
     }
 
-    /// Looks at each model's key and server, and makes each agent ready.
+    /// Checks each model's key and server, and prepares each agent.
     #[doc(hidden)]
     pub async fn check_config(&self) -> Vec<Diagnosis> {
         let (config, mut found) = (self.config(), Vec::new());

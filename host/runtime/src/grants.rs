@@ -5,7 +5,7 @@ use lazaret_kernel::{Child, Grant, NO_BACKGROUND_POLICY};
 
 use crate::{Error, Runtime, Task};
 
-/// What a parent's request gives a child, in a task's tree.
+/// Computes the grant that a child gets when `parent` starts it with `request`.
 pub(crate) fn child_grant(
     runtime: &Runtime,
     task: &Task,

@@ -1,4 +1,4 @@
-//! The hooks of a [`Task`](crate::Task), as the kernel's observer.
+//! Implements the kernel's `Observer` by calling the hooks of a [`Task`](crate::Task).
 
 use std::io;
 use std::sync::{Arc, Mutex, mpsc};
@@ -23,14 +23,14 @@ pub(crate) struct Hooks {
     pub(crate) on_report: Option<ReportHook>,
 }
 
-/// Calls the hook on a thread of its own, so that it may block and still gets the totals in order.
+/// Calls the `on_spend` hook on its own thread, so that it may block and still gets the totals in order.
 pub(crate) struct SpendHook {
     hook: Hook<Usd>,
     /// The thread starts with the first total.
     queue: Mutex<Option<mpsc::Sender<QueuedTotal>>>,
 }
 
-/// One without a total only waits for those before it.
+/// A total and its reply channel. An entry with no total only waits for the earlier entries.
 type QueuedTotal = (Option<Usd>, oneshot::Sender<io::Result<()>>);
 
 impl SpendHook {
@@ -38,7 +38,7 @@ impl SpendHook {
         Arc::new(Self { hook, queue: Mutex::default() })
     }
 
-    /// Queues the job's total now. The future that it gives only waits for the hook.
+    /// Queues the job's current total at once. The returned future only waits for the hook to finish.
     fn tell(&self, tree: Option<TreeView<'_>>) -> impl Future<Output = io::Result<()>> + use<> {
         let (mut queue, (done, told)) = (lock(&self.queue), oneshot::channel());
         if tree.is_some() && queue.is_none() {
@@ -67,7 +67,7 @@ impl Observer for Hooks {
         })
     }
 
-    /// If this is lost, the last total still has the reservation, which errs on the safe side.
+    /// Does not wait for the hook. If this update is lost, the stored total errs high, by the reservation.
     fn after_spend(&self, tree: TreeView<'_>, worst_case: u64) {
         self.on_spend.iter().filter(|_| worst_case > 0).for_each(|it| drop(it.tell(Some(tree))));
     }

@@ -1,4 +1,4 @@
-//! An admitted task. It reads each input and opens its part of the journal, and the kernel does the rest.
+//! `Job`: an admitted task. It loads each input, opens the tree's journal store, and has the kernel run it.
 
 use std::fmt;
 use std::io::Read;
@@ -33,15 +33,15 @@ impl Job {
         self.run_with(input, drop).await
     }
 
-    /// Like [`run`](Self::run), and hands `on_start` the run just before its agent starts. With that
-    /// the caller can watch it, cancel it or give it children, then or later.
+    /// Like [`run`](Self::run), but passes the run's handle to `on_start` just before the agent starts. The
+    /// handle can watch the run, cancel it or give it children, then or later.
     ///
-    /// It is not called for `read`, or for an input that fails before then.
+    /// `on_start` is not called for `read`, or for an input that fails before the agent starts.
     pub async fn run_with(&self, input: Input, on_start: impl FnOnce(RunHandle)) -> Report {
         self.admitted().run(self.loaded(input, None).await, on_start).await
     }
 
-    /// Like [`run`](Self::run), with a front end's say in it.
+    /// Like [`run`](Self::run), with a front end's ticket, which sets the run's id and can refuse its calls.
     #[doc(hidden)]
     pub async fn run_with_ticket(&self, input: Input, ticket: Arc<RunTicket>) -> Report {
         self.admitted().run(self.loaded(input, Some(ticket)).await, drop).await
@@ -72,25 +72,25 @@ impl Job {
         Input::split(source.to_owned(), stream, self.input_size(), Splitting::Mailboxes)
     }
 
-    /// The most that one input can be.
+    /// The size limit for one input.
     #[doc(hidden)]
     pub fn input_size(&self) -> Size {
         self.admitted().limits().input_size
     }
 
-    /// Whether its tree can change anything.
+    /// Whether the job's agent or a descendant may make writes.
     #[doc(hidden)]
     pub fn may_write(&self) -> bool {
         self.admitted().grant().may_write()
     }
 
-    /// Whether its agent could not be compiled within the limits, which a later try may manage.
+    /// Whether compiling the agent hit a time or memory limit. A later attempt may succeed.
     #[doc(hidden)]
     pub fn was_too_costly_to_compile(&self) -> bool {
         self.admitted().refusal().is_some_and(|refusal| refusal.code == Code::LimitExceeded)
     }
 
-    /// Whether a front end should start a run of it now.
+    /// Whether the job's models and tools are up, so that a front end should start a run now.
     #[doc(hidden)]
     pub fn availability(&self) -> Availability {
         self.0.runtime.breakers().availability(&self.admitted().grant().scope)
@@ -108,7 +108,7 @@ impl Job {
         input
     }
 
-    /// Makes an input ready for the kernel.
+    /// Reads an input, computes its digests and opens its journal store, ready for the kernel.
     pub(crate) async fn loaded(
         &self,
         mut input: Input,

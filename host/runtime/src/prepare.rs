@@ -19,12 +19,12 @@ use crate::job::PreparedJob;
 use crate::runtime::no_journal;
 use crate::{Error, Failure, Input, Job, Report, Runtime, Setting, Task};
 
-/// What a job is prepared for.
+/// The purpose that a job is prepared for.
 pub(crate) enum Purpose<'a> {
     Run,
-    /// It is never run, so its input is not checked.
+    /// The job is never run, so its input is not checked.
     Rehearse,
-    /// It goes on with one tree, which may be part of a batch.
+    /// The job resumes one tree, which may be part of a batch.
     Resume(Claimed, Option<&'a Job>),
 }
 
@@ -36,16 +36,16 @@ struct Preparing<'a> {
 }
 
 impl Runtime {
-    /// Admits a task's agent and all that it may start, and compiles what the cache lacks. It starts
-    /// the tool servers that they need.
+    /// Admits a task's agent and every agent that it may start, compiles those that are not cached, and
+    /// starts the tool servers that they need.
     ///
-    /// An agent that is refused for its imports or its signer still gives a job. Each of its runs is
-    /// `blocked`. To depart from the config's lock is an error.
+    /// An agent that is refused for its imports or its signer still gives a job, whose runs are all
+    /// `blocked`. A mismatch with the config's lock file is an error.
     pub async fn prepare(&self, task: Task) -> Result<Job, Error> {
         self.prepare_for(task, Purpose::Run).await
     }
 
-    /// Makes all ready that a task needs, though its callers have yet to give its input and its schema.
+    /// Prepares a task in advance, without checking the input and schema that callers will supply later.
     #[doc(hidden)]
     pub async fn rehearse(&self, task: Task) -> Result<(), Error> {
         self.prepare_for(task, Purpose::Rehearse).await.map(drop)
@@ -125,8 +125,8 @@ impl Runtime {
 }
 
 impl Preparing<'_> {
-    /// Scopes only narrow, so every agent that the tree can start is named in its root's scope, and
-    /// holds the most that it ever can as the root's own child.
+    /// Admits and connects every agent that the tree can start. Scopes only narrow, so each is named in the
+    /// root's scope, and has its widest grant as a direct child of the root.
     async fn descendants(&mut self, root: &Grant) -> Result<(), Error> {
         let mut grants = Vec::new();
         for name in agents_in(root) {
@@ -187,7 +187,7 @@ impl Preparing<'_> {
         Ok(())
     }
 
-    /// Makes ready the models, tools and folders that an agent can reach.
+    /// Connects the models, tools and folders that an agent can reach.
     async fn connect(
         &mut self,
         grant: &Grant,
@@ -196,7 +196,7 @@ impl Preparing<'_> {
     ) -> Result<(), Error> {
         let (runtime, config, definition) =
             (self.runtime, self.runtime.config(), &grant.definition);
-        // What a caller gave up is no fault of the config's.
+        // Do not warn about dropped capabilities if the caller narrowed the scope itself.
         let is_whole = self.task.spec.narrowings.iter().all(|it| it.allow.is_none());
         for capability in
             grant.dropped.capabilities.iter().filter(|_| is_whole && definition.allow.is_some())

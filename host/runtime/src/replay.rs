@@ -1,7 +1,7 @@
-//! Runs each sandbox of a recorded tree again, on the replies that it got.
+//! Replays a recorded tree: each sandbox runs again against its tape, the recorded replies of the host.
 //!
-//! A sandbox learns of the others only through those replies. So the order in which children ended
-//! and the winner of a race are on its tape, and the tapes can be played one by one.
+//! A sandbox learns of the others only through those replies. So the order in which children ended and the
+//! winner of a race are on its tape, and the tapes can be played one by one.
 
 use lazaret_core::schema::{ClosedUpTo, Contract};
 use lazaret_core::{Outcome, Rejection, excerpt, json};
@@ -15,18 +15,18 @@ use serde_json::{Value, json};
 
 use crate::{Agent, Code, Error, Failure, RunId, Runtime, Schema, Sha, Status};
 
-/// What came of a replay. It serialises as `lazaret replay --json` prints it.
+/// The result of a replay. It serialises as `lazaret replay --json` prints it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Replay {
-    /// The result line, with the fuel as it was measured again. Unless the replay did all that the
-    /// recorded run did, it has the new outcome or the code `replay_diverged`.
+    /// The result line, with the fuel that the replay measured. If the replay diverged from the recording,
+    /// the line has the new outcome or the code `replay_diverged`.
     #[serde(flatten)]
     pub line: Value,
     /// The first difference in what a guest did, or else the first in fuel.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<Difference>,
-    /// It is there if the run was recorded on another version of the engine.
+    /// Set if the run was recorded on another version of the engine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub engine: Option<Engines>,
     /// How many sandboxes were run.
@@ -34,7 +34,7 @@ pub struct Replay {
     pub sandboxes: usize,
 }
 
-/// Where a replay left the record.
+/// The point at which a replay diverged from the recording.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
@@ -42,9 +42,10 @@ pub struct Difference {
     pub agent: String,
     /// How many of its calls to the host were the same before that.
     pub after_calls: u64,
-    /// What it did then, such as `{"call": …}`, `{"output": …}` or `{"fuel": …}`. This is untrusted text.
+    /// What the guest did in the recording, such as `{"call": …}`, `{"output": …}` or `{"fuel": …}`. This is
+    /// untrusted text.
     pub recorded: Value,
-    /// What it does now.
+    /// What the guest did in the replay.
     pub replayed: Value,
 }
 
@@ -52,23 +53,23 @@ pub struct Difference {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Engines {
-    /// The one that made the record.
+    /// The version that made the recording.
     pub recorded: String,
-    /// This one.
+    /// The version that ran the replay.
     pub replayed: String,
 }
 
 impl Difference {
-    /// Whether the guests did the same, and only burnt more or less.
+    /// Whether the guests behaved the same, and differed only in the fuel that they used.
     pub fn is_in_fuel_alone(&self) -> bool {
         self.recorded.get("fuel").is_some()
     }
 }
 
 impl Runtime {
-    /// Runs a [recorded](crate::Task::record) tree again from the journal alone, with no effect.
+    /// Runs a [recorded](crate::Task::record) tree again from the journal alone, with no side effects.
     ///
-    /// A new `build` takes the place of each component of its name, or else of the root's.
+    /// If `build` is given, it replaces each component with the same name, or else the root's component.
     pub async fn replay(&self, run: RunId, build: Option<Agent>) -> Result<Replay, Error> {
         let RecordedTree { tree, concluded, tapes, components } =
             self.with_journal(move |journal| journal.recorded_tree(run)).await?;
@@ -95,7 +96,7 @@ impl Runtime {
                 (on_tapes.saturating_add(fuel), measured.saturating_add(played.fuel));
             replay.take_in(name, fuel, played, check);
         }
-        // A resumed tree has tapes that a later process never came to.
+        // A resumed tree can have tapes that the resuming process never reached, so its totals may differ.
         if on_tapes != recorded_fuel && !concluded.was_resumed {
             replay.note_fuel("(the whole tree)".to_owned(), 0, recorded_fuel, measured);
         }
@@ -175,7 +176,7 @@ fn describe(ending: GuestExit) -> Value {
     }
 }
 
-/// What a root's new output is held to.
+/// What is needed to validate the root's output when a replay changes it.
 struct OutputCheck {
     agent: Agent,
     schemas: Vec<Value>,
@@ -192,7 +193,8 @@ impl OutputCheck {
         }
     }
 
-    /// It is `None` where only the live host could say: the guest is not done, or has handles to open.
+    /// The outcome for the guest's new ending. `None` if only a live run could tell: the guest did not
+    /// finish, or its output contains handles.
     fn outcome(self, ending: &GuestExit) -> Option<Outcome> {
         let text = match ending {
             GuestExit::Returned(text) if !text.contains(HANDLE_PREFIX) => text,

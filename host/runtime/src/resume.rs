@@ -1,5 +1,5 @@
-//! Goes on with a recorded tree: it is run again from its start, and each call that had finished is
-//! answered from the journal. That brings back its taint, its handles and its ledger.
+//! Resumes a recorded tree: it runs again from the start, and each call that had finished is answered from
+//! the journal. That restores its taint, its handles and its ledger.
 
 use std::sync::Arc;
 
@@ -12,10 +12,10 @@ use crate::{
     Agent, Code, Error, ErrorKind, Failure, Input, Job, Report, RunId, Runtime, Schema, Task, Usd,
 };
 
-/// Who has a run go on, if it is not the operator or a program directly.
+/// The front end or batch that resumes a run. A direct call to `resume` or `answer` has none.
 enum Resumer {
     Front(Arc<RunTicket>, Box<Narrowing>),
-    /// The input stands for the one that was recorded.
+    /// The input only supplies the digests. The documents come from the journal.
     Batch(Job, Box<Input>),
 }
 
@@ -40,12 +40,12 @@ impl Job {
 }
 
 impl Runtime {
-    /// Goes on with a [recorded](Task::record) run that is suspended, or whose process died.
+    /// Resumes a [recorded](Task::record) run that is suspended, or whose process died.
     ///
-    /// It has what this runtime's config grants, and no more than it had. While a write of it is
-    /// unconfirmed, nothing runs and the result is `outcome_unknown`: see [`Journal::settle`].
+    /// The run gets what this runtime's config grants, and never more than it had before. While one of its
+    /// writes is unconfirmed, nothing runs and the result is `outcome_unknown`: see [`Journal::settle`].
     ///
-    /// It is an error if the run has ended, or is being run right now.
+    /// Fails if the run has ended, or is running right now.
     pub async fn resume(&self, run: RunId) -> Result<Report, Error> {
         self.resume_run(run, None, None).await
     }
@@ -55,7 +55,8 @@ impl Runtime {
         self.resume_run(call.run(), Some((call, is_approved)), None).await
     }
 
-    /// Resumes the order's run, after giving any answer, within what its caller now holds.
+    /// Resumes the ticket's run for a front end, after recording `answer` if there is one. `narrowing` limits
+    /// the run to its caller's current permissions.
     #[doc(hidden)]
     pub async fn resume_with_ticket(
         &self,

@@ -1,4 +1,4 @@
-//! An engine, and what has been made ready under one operator's policy.
+//! `Runtime`: the engine, the journal writer, and the models, tools and folders connected for one config.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -23,9 +23,9 @@ struct RuntimeState {
     config: Config,
     kernel: Arc<Kernel>,
     servers: Arc<Servers>,
-    /// What the config's lock says, once the config has been held to it.
+    /// The config's lock file, cached after the config is first checked against it.
     lock: OnceLock<Result<Option<Lock>, Error>>,
-    /// It is opened for the first job.
+    /// The journal writer, opened when the first job is prepared.
     writer: OnceLock<Option<Result<Arc<Writer>, Error>>>,
 }
 
@@ -59,7 +59,8 @@ impl Runtime {
         Ok(Task { descendants: self.config().descendants_of(&definition), ..Task::of(definition) })
     }
 
-    /// Opens the journal. Unless that is failing, it holds all that this runtime has done. This blocks.
+    /// Opens the journal, after waiting for this runtime's queued entries unless writing is failing. This
+    /// blocks.
     pub fn journal(&self) -> Result<Journal, Error> {
         self.writer().into_iter().flatten().for_each(|writer| writer.catch_up());
         Journal::open(&self.config().find_journal().ok_or_else(no_journal)??)
@@ -71,9 +72,9 @@ impl Runtime {
         self.writer().into_iter().flatten().for_each(|writer| writer.flush());
     }
 
-    /// A run that may be given children, such as the [caller of a tool](crate::tool::Call::run).
+    /// Finds a run that may be given children, such as the [caller of a tool](crate::tool::Call::run).
     ///
-    /// It is a `conflict` if the run has finished, may not delegate, or is another runtime's.
+    /// Fails with `conflict` if the run has finished, may not delegate, or belongs to another runtime.
     pub fn parent(&self, run: RunId) -> Result<RunHandle, Failure> {
         self.0.kernel.parent(run).ok_or_else(|| {
             Failure::new(Code::Conflict, format!("{run} is not a running parent of this runtime"))
@@ -94,7 +95,8 @@ impl Runtime {
         self.0.writer.get()?.as_ref()
     }
 
-    /// Where the journal `is_needed`, a fault in it is the caller's error, and needs no warning.
+    /// Opens the journal writer once. A fault is logged as a warning, unless `is_needed`: then the caller
+    /// reports it as an error.
     pub(crate) fn open_writer(&self, is_needed: bool) {
         self.0.writer.get_or_init(|| {
             let opened = self.config().find_journal()?.and_then(|path| Writer::open(&path));
@@ -136,8 +138,8 @@ impl Runtime {
         task.spec.root_grant(&self.config().policy)
     }
 
-    /// Connects a model, a tool or a folder, and hands it to the kernel. That is done only when an
-    /// agent can first call it, so an unused one needs no key and starts no server.
+    /// Connects a model, a tool or a folder, and registers it with the kernel. This happens only once an
+    /// agent can call it, so an unused one needs no key and starts no server.
     pub(crate) async fn make_ready(&self, kind: Kind, name: &str) -> Result<(), Error> {
         let (config, callees) = (self.config(), &self.0.kernel.callees);
         let under = |error| config.policy.error_under(kind, name, error);
@@ -170,7 +172,7 @@ impl Runtime {
         opened.map_err(|error| self.config().policy.error_under(Kind::Model, name, error))
     }
 
-    /// What its server says of a tool, if the operator has pinned that.
+    /// A tool's definition as its MCP server lists it, if the operator has pinned the tool.
     pub(crate) async fn pinned_words(&self, tool: &str) -> Result<Option<Value>, Error> {
         let words = self.0.servers.pinned_words(tool, self.config().tool_named(tool)?).await;
         words.map_err(|error| self.config().policy.error(error))

@@ -1,4 +1,4 @@
-//! What a caller wants done.
+//! `Task`: an agent with the caller's settings and hooks, before it is prepared as a job.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,12 +10,12 @@ use serde_json::Value;
 use crate::hooks::{Hooks, SpendHook};
 use crate::{Agent, Error, Hashing, Report, Schema, Usd, text_file};
 
-/// An agent, with the choices that hold for every input that it is run on.
+/// An agent, with the settings that apply to every input that it is run on.
 #[derive(Clone)]
 #[must_use]
 pub struct Task {
     pub(crate) spec: JobSpec,
-    /// For the fingerprint.
+    /// The configured agents that this one can start, for the fingerprint and the lock check.
     pub(crate) descendants: Vec<Arc<Definition>>,
     pub(crate) hooks: Option<Hooks>,
 }
@@ -43,7 +43,7 @@ impl Task {
         Ok(self.input(text_file::read_json(path.as_ref())?.to_value()))
     }
 
-    /// Holds the output to a schema of the caller's, as well as to the manifest's.
+    /// Requires the output to match this schema, as well as the manifest's.
     pub fn output_schema(mut self, schema: Schema) -> Self {
         self.spec.output_schema = Some(schema);
         self
@@ -54,14 +54,15 @@ impl Task {
         Ok(self.output_schema(text_file::read_schema(path.as_ref())?))
     }
 
-    /// Binds each model slot of the agent and its descendants to the model `name`. That does not allow it.
+    /// Binds each model slot of the agent and its descendants to the model `name`. The scope must still allow
+    /// that model.
     pub fn model(mut self, name: &str) -> Self {
         self.spec.model = Some(name.to_owned());
         self
     }
 
-    /// Keeps each run's content in the [journal](crate::journal): its components, its documents and
-    /// every reply. It can then be replayed and resumed, and waits for an approval that nobody is
+    /// Keeps each run's content in the [journal](crate::journal): its components, its documents and every
+    /// reply. The run can then be replayed and resumed, and suspends if it needs an approval that nobody is
     /// there to give.
     pub fn record(mut self) -> Self {
         self.spec.is_recorded = true;
@@ -75,7 +76,7 @@ impl Task {
         self
     }
 
-    /// The choices that a front end has to send along with its agent: the input and the output schema.
+    /// The task's input and output schema, which a front end sends along with the agent.
     #[doc(hidden)]
     pub fn choices(&self) -> (&Value, Option<&Schema>) {
         (&self.spec.input, self.spec.output_schema.as_ref())
@@ -99,9 +100,9 @@ impl Task {
         self
     }
 
-    /// Tells `record` the job's total, reservations included, before each paid request and after it.
+    /// Calls `record` with the job's total spend, reservations included, before and after each paid request.
     ///
-    /// If `record` fails, the request is not sent. So what it last stored covers all that was spent.
+    /// If `record` fails, the request is not sent. So the last total that it stored covers all spending.
     pub fn on_spend(
         mut self,
         record: impl Fn(Usd) -> io::Result<()> + Send + Sync + 'static,
@@ -110,10 +111,10 @@ impl Task {
         self
     }
 
-    /// Before an input's first write, gives `record` the `outcome_unknown` result that stands if the
-    /// process dies. If `record` fails, the write is not made. So a restart need never repeat one.
+    /// Before an input's first write, calls `record` with the `outcome_unknown` result to use if the process
+    /// dies. If `record` fails, the write is not made. So a restart need never repeat a write.
     ///
-    /// A recorded run that may write also gives it a `suspended` result as it starts.
+    /// A recorded run that may write also calls `record` with a `suspended` result as it starts.
     pub fn before_write(
         mut self,
         record: impl Fn(&Report) -> io::Result<()> + Send + Sync + 'static,
@@ -133,10 +134,10 @@ impl Task {
         self
     }
 
-    /// Shows `see` each result as its run ends, which in a batch can be long before its turn comes.
+    /// Calls `see` with each result as its run ends, which can be long before a batch returns it in order.
     ///
-    /// It runs on the executor, so it should not block for long. A panic in it reaches whoever waits
-    /// for that result.
+    /// `see` runs on the executor, so it should not block for long. A panic in it reaches whoever waits for
+    /// that result.
     pub fn on_report(mut self, see: impl Fn(&Report) + Send + Sync + 'static) -> Self {
         self.hooks.get_or_insert_default().on_report = Some(Arc::new(see));
         self
@@ -154,7 +155,7 @@ impl Task {
         all.finish().to_string()
     }
 
-    /// The schema that says most about the output: the caller's, or else the agent's own.
+    /// The most specific output schema: the caller's, or else the agent's own.
     pub fn schema(&self) -> Option<&Schema> {
         self.spec.output_schema.as_ref().or_else(|| self.spec.definition.output_schemas().next())
     }

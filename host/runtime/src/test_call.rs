@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::checkup::diagnosis;
 use crate::{Config, Diagnosis, Error, Input, Runtime, Usd};
 
-/// For a priced model where the config has no budget, since the operator may give that by a flag.
+/// The budget for a priced model if the config sets none, as when the operator passes it by a flag.
 const SPARE_BUDGET: Usd = Usd(2_000_000);
 
 const AGENT: &str = r#"

@@ -1,4 +1,4 @@
-//! Reads the files that an operator writes by hand.
+//! Reads TOML files, with errors that give the line and a remedy. Also re-exports the other file readers.
 
 use std::ops::Range;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     Toml { text: &read(path)?, path: Some(path) }.parse()
 }
 
-/// TOML, with where it came from.
+/// TOML text, and the path of its file if it has one.
 pub(crate) struct Toml<'a> {
     pub(crate) text: &'a str,
     pub(crate) path: Option<&'a Path>,
@@ -39,7 +39,7 @@ impl Toml<'_> {
         self.error(error.span(), reword(error, self.text))
     }
 
-    /// The line of the last of these keys that is there, each inside the one before.
+    /// The line of a nested key such as `["agents", "a", "allow"]`, or of its deepest ancestor that exists.
     pub(crate) fn line_of(&self, keys: &[&str]) -> usize {
         let Ok(root) = DeTable::parse(self.text) else { return 1 };
         let (mut table, mut offset) = (Some(root.get_ref()), 0);

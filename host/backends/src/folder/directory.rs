@@ -23,7 +23,7 @@ impl FolderBackend for Directory {
     }
 
     fn read(&self, permit: Permit, path: &str) -> Result<Vec<u8>, BackendError> {
-        // Opening a pipe would block for good.
+        // Opening a named pipe would block forever.
         if !self.0.metadata(path).map_err(failed)?.is_file() {
             return Err(not_a_file());
         }
@@ -41,7 +41,7 @@ impl FolderBackend for Directory {
         let parent = Path::new(".").join(parent);
         let dir = self.0.create_dir_all(&parent).and_then(|()| self.0.open_dir(&parent));
         replace(&dir.map_err(failed)?, name.as_ref(), bytes).map_err(failed)?;
-        // Without this a power cut could undo the rename, or the making of a folder on the way to it.
+        // Sync each parent folder, or a power cut could undo the rename or a newly created folder.
         let mut folders = parent.ancestors().filter(|it| cfg!(unix) && *it != Path::new(""));
         (folders.try_for_each(|folder| self.0.open(folder)?.sync_all()))
             .map_err(|error| BackendError::Unconfirmed(error.kind().to_string()))

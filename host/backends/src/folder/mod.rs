@@ -1,4 +1,4 @@
-//! A `[files.NAME]` table of the config file.
+//! A folder that agents can be given: its `[files.NAME]` config table, and the checks made on opening it.
 
 mod directory;
 
@@ -16,7 +16,7 @@ use self::directory::Directory;
 #[serde(deny_unknown_fields)]
 pub struct Folder {
     path: PathBuf,
-    /// As the config spells it, wherever that was read from.
+    /// The path as written in the config, before it is resolved against the config's folder.
     #[serde(skip)]
     written: PathBuf,
     read_quota: Option<Size>,
@@ -36,7 +36,7 @@ impl Folder {
         Self { path: folder.join(&self.path), written: self.path, ..self }
     }
 
-    /// As a lock records it.
+    /// The folder as the lock file records it.
     pub fn reviewed(&self) -> Value {
         let Self {
             path: _,
@@ -58,7 +58,7 @@ impl Folder {
         })
     }
 
-    /// It may overlap none of the `guarded` paths, each of which comes with its name. This blocks.
+    /// Opens the folder. Fails if it overlaps a `guarded` path, whose label goes in the error. This blocks.
     pub fn open(
         &self,
         name: &str,
@@ -93,7 +93,7 @@ impl Folder {
     }
 }
 
-/// Where a path is, with each link on the way to it both followed and not. It need not exist yet.
+/// Every form of a path, with each link along it either resolved or not. The path need not exist yet.
 fn spellings(path: &Path) -> impl Iterator<Item = PathBuf> {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let resolved =

@@ -7,10 +7,11 @@ use lazaret_engine::Sha;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-/// A key in one of these would sit in the config file.
+/// Headers that carry API keys. They are refused, to keep keys out of the config file.
 const FOR_KEYS: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog-api-key"];
 
-/// A fixed `Idempotency-Key` would make a server take every write for a repeat of the first.
+/// Headers that the operator may not set. A fixed `Idempotency-Key`, for example, would make a server treat
+/// every write as a repeat of the first.
 const SET_BY_LAZARET: [&str; 8] = [
     "accept-encoding",
     "connection",
@@ -61,7 +62,7 @@ impl FixedHeaders {
         &self.0
     }
 
-    /// As a lock records them.
+    /// The headers as the lock file records them, with each value replaced by its digest.
     pub(crate) fn reviewed(&self) -> Value {
         let digest = |value: &HeaderValue| format!("sha256:{}", Sha::of(&[value.as_bytes()]));
         self.0.iter().map(|(name, value)| (name.as_str(), digest(value))).collect()

@@ -1,4 +1,4 @@
-//! What calls to models, tools and registries have in common.
+//! HTTP client set-up and secret handling, shared by calls to models, tools and registries.
 
 mod headers;
 
@@ -16,7 +16,7 @@ pub(crate) fn parse_url(text: &str) -> Option<Url> {
     Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-/// Whether it names this machine.
+/// Whether `url` points to this machine.
 pub fn is_loopback(url: &Url) -> bool {
     matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }
@@ -41,7 +41,7 @@ pub fn client(url: &Url, headers: HeaderMap) -> Result<Client, Error> {
         .map_err(|error| Error::new(format_args!("cannot set up HTTP: {}", root_cause(&error))))
 }
 
-/// Refuses what is not a variable's name, without repeating it: it may be a key.
+/// Checks that `key_env` looks like a variable's name. The error does not quote it, as it may be a key.
 pub(crate) fn check_key_env(variable: &str) -> Result<(), Error> {
     let is_fit = |character: char| character.is_ascii_alphanumeric() || character == '_';
     if variable.len() <= 48 && variable.chars().all(is_fit) {
@@ -52,13 +52,13 @@ pub(crate) fn check_key_env(variable: &str) -> Result<(), Error> {
     ))
 }
 
-/// The secret in the variable that `setting` names. An empty one is a mistake, and never a way to go without.
+/// Reads a secret from the environment variable that `setting` names. An unset or empty variable is an error.
 pub fn secret_in(variable: &str, setting: &str) -> Result<String, Error> {
     let secret = std::env::var(variable).unwrap_or_default().trim().to_owned();
     if !secret.is_empty() {
         return Ok(secret);
     }
-    // What is not written as a variable's name may be a secret that was pasted by mistake.
+    // Quote the name only if it looks like one. Otherwise it may be a secret that was pasted by mistake.
     let is_a_name = variable.len() < 32 && !variable.contains(char::is_lowercase);
     let name = if is_a_name { excerpt(variable) } else { format!("in `{setting}`") };
     Err(Error::new(format_args!(
@@ -86,7 +86,7 @@ pub async fn body_within(response: &mut Response, limit: Size) -> reqwest::Resul
     Ok(Some(body))
 }
 
-/// The outer errors name the URL.
+/// The innermost error's message. The outer errors include the URL, which may hold a secret.
 pub fn root_cause(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
     causes.last().map_or_else(|| "no cause given".to_owned(), |cause| excerpt(&cause.to_string()))

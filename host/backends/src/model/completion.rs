@@ -1,19 +1,19 @@
-//! What a provider's reply came to.
+//! A decoded model reply: the answer or the reason there is none, and the token usage.
 
 use lazaret_kernel::ModelTurn;
 
-/// In tokens.
+/// The token counts of one request.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Usage {
     /// All of the input, whether or not it was cached.
     pub(super) input: u64,
     /// The part of `input` that was read from the provider's cache.
     pub(super) cached: u64,
-    /// The part of `input` that was written to it.
+    /// The part of `input` that was written to the provider's cache.
     pub(super) cache_writes: u64,
-    /// Reasoning is included.
+    /// All of the output, reasoning included.
     pub(super) output: u64,
-    /// If not, the true counts may be higher.
+    /// If false, the true counts may be higher.
     pub(super) is_complete: bool,
 }
 
@@ -23,7 +23,7 @@ pub(super) enum NoAnswer {
     Refused,
     Truncated,
     PromptTooLong,
-    /// The field with this name gives an end that is not a known kind of success.
+    /// The named field holds a stop reason that is not a known kind of success.
     Unfinished(&'static str),
     /// The field with this path is missing, or has an unknown shape.
     Malformed(&'static str),
@@ -31,7 +31,7 @@ pub(super) enum NoAnswer {
     TooMuchState(&'static str),
 }
 
-/// What came back with a status of success.
+/// The decoded body of a successful HTTP response.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Completion {
     pub(super) said: Result<ModelTurn, NoAnswer>,

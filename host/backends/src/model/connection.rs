@@ -18,7 +18,7 @@ use super::price::Price;
 use super::request_failure::{PROMPT_TOO_LONG, RequestFailure, malformed};
 use super::{Model, ModelSource};
 
-/// A token is at least a byte of the request. These are for what a provider adds of its own.
+/// The input estimate is one token per byte of the request, plus this many for what the provider adds.
 const UNSEEN_TOKENS: u64 = 512;
 
 /// A model whose key has been read.
@@ -29,11 +29,11 @@ pub struct ModelConnection {
     max_output_tokens: u32,
     max_input_size: Size,
     concurrent: Option<NonZeroU16>,
-    /// What marks provider state as this model's. It stays the same across a resume.
+    /// Tags provider state as belonging to this model. The tag stays the same across a resume.
     state_owner: String,
 }
 
-/// A prompt with what was derived from it for the wire.
+/// A prompt with its encoded request body, rewritten schema and worst-case cost.
 struct EncodedPrompt {
     model: Arc<ModelConnection>,
     prompt: Prompt,
@@ -43,7 +43,7 @@ struct EncodedPrompt {
 }
 
 impl ModelConnection {
-    /// This blocks, since it may load the system's certificates.
+    /// Reads the model's key and builds its client. This blocks, since it may load the system's certificates.
     pub fn open(name: &str, model: &Model) -> Result<Self, Error> {
         let (name, price) = (name.to_owned(), model.price.unwrap_or_default());
         let (source, state_owner) = match &model.backend {
@@ -58,13 +58,13 @@ impl ModelConnection {
     }
 
     pub fn into_ready(self, breaker: Arc<SharedBreaker>) -> ReadyModel {
-        // A script has no outages.
+        // A scripted model has no outages, so it needs no circuit breaker.
         let breaker = matches!(self.source, ModelSource::Http(_)).then_some(breaker);
         let model = Arc::new(self);
         ReadyModel::new(&model.name, model.clone(), model.concurrent, breaker)
     }
 
-    /// Says how it stands with the server, without a call that costs anything.
+    /// Checks the model's server and describes its state, without making a paid call.
     pub async fn probe(&self) -> Result<&'static str, String> {
         match &self.source {
             ModelSource::Http(client) => client.probe().await,
@@ -165,16 +165,16 @@ impl ModelRequest for EncodedPrompt {
 }
 
 impl EncodedPrompt {
-    /// Incomplete usage counts only if it already passes the worst case.
+    /// The cost of `usage`. Incomplete usage is used only if it already exceeds the worst case.
     fn cost_of(&self, usage: Usage, otherwise: Cost) -> Cost {
         let cost = self.model.price.of(usage);
         if usage.is_complete || cost > self.worst_case { Cost::Known(cost) } else { otherwise }
     }
 }
 
-/// Some local servers drop what does not fit their context and say nothing. Prose runs at about four
-/// bytes a token. So the signs are far more than that, or more than that with a count that just
-/// fills a context, whose size is a power of two.
+/// Guesses whether the server silently truncated the prompt, as some local servers do. Prose has about four
+/// bytes per token. The signs are over eight bytes per token in a large prompt, or over four with a token
+/// count at or just under a power of two, the usual size of a context window.
 fn looks_cut(prompt: &Prompt, usage: Usage) -> bool {
     let (bytes, tokens) = (prompt.size() as u64, usage.input);
     let fills_a_context = tokens > 1_024

@@ -1,4 +1,4 @@
-//! Where a model is served, and how the operator wants it asked.
+//! A model's HTTP endpoint: its URL, key, headers and request options.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ use crate::http;
 use crate::http::FixedHeaders;
 use crate::reviewed::without_secrets;
 
-/// Where a model is served, and how to ask for it.
+/// A model's HTTP endpoint, with its key and request options.
 #[derive(Clone)]
 #[must_use]
 pub struct Endpoint {
@@ -22,7 +22,7 @@ pub struct Endpoint {
     pub(super) url: Url,
     pub(super) model: String,
     pub(super) key: ApiKey,
-    /// Without one, the key goes where its API usually has it.
+    /// The header for the key. Defaults to the API's usual one.
     pub(super) key_header: Option<HeaderName>,
     pub(super) headers: FixedHeaders,
     pub(super) extra: Extra,
@@ -70,7 +70,7 @@ impl Endpoint {
             base => base,
         };
         url.set_path(&format!("{base}/{}", api.path()));
-        // OpenAI's reasoning models refuse the old name, and Ollama silently ignores the new one.
+        // OpenAI's reasoning models reject `max_tokens`, and Ollama silently ignores `max_completion_tokens`.
         let is_openai = url
             .host_str()
             .is_some_and(|host| host.ends_with(".openai.com") || host.ends_with(".azure.com"));
@@ -91,7 +91,7 @@ impl Endpoint {
         endpoint.max_completion_tokens(is_openai)
     }
 
-    /// A setting at its default is left out, so that older locks still hold.
+    /// The endpoint as the lock file records it. Defaults are omitted, so that older locks still match.
     pub(super) fn reviewed(&self) -> Value {
         let key_env =
             if let ApiKey::InEnvironment(variable) = &self.key { Some(variable) } else { None };
@@ -119,7 +119,8 @@ impl Endpoint {
         Self { max_tokens_field: if yes { "max_completion_tokens" } else { "max_tokens" }, ..self }
     }
 
-    /// Other providers cache a repeated prompt without being asked.
+    /// Whether requests need explicit cache markers. Only Anthropic's do: other providers cache
+    /// automatically.
     pub(super) fn marks_for_caching(&self) -> bool {
         self.api == Api::Anthropic && self.prompt_caching
     }

@@ -1,12 +1,12 @@
 //! The fields of a provider's error that are safe to act on and to show.
 //!
-//! Its message is neither, since that can quote the prompt or the key.
+//! The error's message is not safe, since it can quote the prompt or the key.
 
 use serde_json::Value;
 
 const LONGEST_LABEL: usize = 96;
 
-/// Below these, a parameter's path is made of names that an agent or a model chose.
+/// A parameter's path is cut after these segments, since an agent or a model chose the names below them.
 const FREE_FORM: [&str; 4] = [".parameters", ".input", "schema", ".arguments"];
 
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl<'a> ErrorReply<'a> {
             .map(Self)
     }
 
-    /// The status that another provider would have sent. Gemini and xAI turn a key down with a 400.
+    /// Normalises the HTTP status. Gemini and xAI reject a bad key with 400, which becomes 401.
     pub(super) fn meant_by(self, status: u16) -> u16 {
         let message = self.0["message"].as_str().unwrap_or_default();
         let is_bad_key = self.0["details"][0]["reason"] == "API_KEY_INVALID"
@@ -37,7 +37,7 @@ impl<'a> ErrorReply<'a> {
         if status == 400 && is_bad_key { 401 } else { status }
     }
 
-    /// The HTTP status that its code or its type stands for.
+    /// The HTTP status that corresponds to the error's `code` or `type`.
     pub(super) fn status(self) -> Option<u16> {
         ["code", "type"].into_iter().find_map(|field| {
             Some(match self.label(field)?.as_str() {
@@ -52,7 +52,7 @@ impl<'a> ErrorReply<'a> {
         })
     }
 
-    /// Such as ", type `invalid_request_error`, parameter `temperature`".
+    /// Formats the safe fields, such as ", type `invalid_request_error`, parameter `temperature`".
     pub(super) fn labels(self, status: Option<u16>, secrets: &[String]) -> String {
         let kind = self
             .label("type")
@@ -80,7 +80,7 @@ impl<'a> ErrorReply<'a> {
         let value = &self.0[field];
         let text = value.as_u64().map(|it| it.to_string()).or(value.as_str().map(str::to_owned))?;
         let is_plain = |it: char| it.is_ascii_alphanumeric() || "_-.[]".contains(it);
-        // A longer number is no code, and could be a customer's.
+        // A longer number is not an error code, and could be customer data.
         let longest = if text.contains(char::is_alphabetic) { LONGEST_LABEL } else { 5 };
         ((1..=longest).contains(&text.len()) && text.chars().all(is_plain)).then_some(text)
     }

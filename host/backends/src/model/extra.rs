@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::reviewed::readable;
 
-/// The keys that are refused, by why. Each list has the spellings of the servers that we know.
+/// The keys that `extra` may not set, grouped by reason, in the spellings of every server that we know.
 const REFUSED: [(&str, &str); 9] = [
     (
         "model models fallbacks modalities audio",
@@ -38,7 +38,7 @@ const REFUSED: [(&str, &str); 9] = [
     ("truncation transforms truncate_prompt_tokens", "would let the server cut a document"),
 ];
 
-/// Servers read the request's own settings from inside these too.
+/// Servers also read request settings from inside these keys, so their contents are checked too.
 const CONTAINERS: &str = "extra_body google generation_config options text output_config";
 
 #[derive(Debug, Clone, Default)]
@@ -56,7 +56,7 @@ impl Extra {
         self.0.iter().for_each(|(key, value)| merge(value, &mut body[key]));
     }
 
-    /// As a lock records it. It is text, since a lock leaves out whatever is false.
+    /// The fields as the lock file records them: as JSON text, since the lock omits `false` values.
     pub(super) fn reviewed(&self) -> Option<String> {
         let text = || readable(&Value::from(self.0.clone()).to_string());
         (!self.0.is_empty()).then(text)

@@ -1,4 +1,4 @@
-//! One HTTP exchange with a provider.
+//! The HTTP client for a model provider: sends one request and decodes the reply.
 
 use lazaret_core::{Error, OrderedJson, Size, json};
 use lazaret_kernel::Prompt;
@@ -18,16 +18,16 @@ use crate::model::api::usage;
 
 const MAX_REPLY: Size = Size::mib(4);
 
-/// Of an error that is shown whole, in characters.
+/// The most characters of a server's reply that `lazaret doctor --call` shows.
 const MAX_SHOWN: usize = 8_000;
 
-/// A shorter value in a header or a query is a setting, and to blank it out would garble a message.
+/// Shorter header and query values are taken for settings, not secrets. Redacting them would garble messages.
 const SHORTEST_SECRET: usize = 8;
 
 pub(super) struct Client {
     pub(super) endpoint: Endpoint,
     http: reqwest::Client,
-    /// What a server could quote back, and no message may show.
+    /// Secrets that a server could quote back, which are kept out of every message.
     secrets: Vec<String>,
 }
 
@@ -44,14 +44,14 @@ impl Client {
         Ok(Self { endpoint: endpoint.clone(), http, secrets: secrets.collect() })
     }
 
-    /// Gives the body, and the schema as it was rewritten for that.
+    /// Returns the request body, and the rewritten schema if the body includes one.
     pub(super) fn encode(
         &self,
         prompt: &Prompt,
         max_output_tokens: u32,
     ) -> (String, Option<WireSchema>) {
         let endpoint = &self.endpoint;
-        // Local chat servers make a grammar of the format, which leaves no way to call a tool.
+        // Local chat servers turn the output format into a grammar, which would rule out tool calls.
         let may_constrain = endpoint.api != Api::OpenAiChat
             || !prompt.invites_tool_calls()
             || endpoint.is_test_call && prompt.turns.len() > 1;
@@ -109,7 +109,7 @@ impl Client {
         }
     }
 
-    /// It has no timeout of its own: the run's deadline drops it.
+    /// Sends one request. There is no timeout here: the run's deadline drops the future.
     pub(super) async fn post(&self, body: String) -> Result<Completion, RequestFailure> {
         let sent = self.http.post(self.endpoint.url.clone()).body(body).send().await;
         let mut response = sent.map_err(|error| match error.is_connect() {
@@ -152,7 +152,8 @@ impl Client {
         }
     }
 
-    /// JSON is written again first, since a server can spell the key with escapes.
+    /// Redacts and truncates a reply for display. JSON is re-serialised first, since escapes could hide a
+    /// key.
     fn shown(&self, reply: &[u8]) -> String {
         let text = serde_json::from_slice::<Value>(reply)
             .map_or_else(|_| String::from_utf8_lossy(reply).into_owned(), |json| json.to_string());

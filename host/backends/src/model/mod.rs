@@ -105,13 +105,14 @@ impl Model {
         matches!(&self.backend, ModelSource::Http(endpoint) if !crate::http::is_loopback(&endpoint.url))
     }
 
-    /// What its provider calls it.
+    /// The provider's name for the model, or `None` for a scripted model.
     #[doc(hidden)]
     pub fn providers_name(&self) -> Option<&str> {
         if let ModelSource::Http(endpoint) = &self.backend { Some(&endpoint.model) } else { None }
     }
 
-    /// A copy for a prompt that holds nobody's text. `None` for a scripted model.
+    /// A copy for `lazaret doctor --call`, which shows the server's errors in full. `None` for a scripted
+    /// model.
     #[doc(hidden)]
     pub fn for_test_call(&self) -> Option<Self> {
         let ModelSource::Http(endpoint) = &self.backend else { return None };
@@ -119,7 +120,7 @@ impl Model {
         Some(Self { backend: ModelSource::Http(endpoint), ..self.clone() })
     }
 
-    /// As a lock records it.
+    /// The model as the lock file records it.
     #[doc(hidden)]
     pub fn reviewed(&self) -> Value {
         let Self { backend, price, max_output_tokens, max_input_size, concurrent: _ } = self;
@@ -139,7 +140,7 @@ impl Model {
         all
     }
 
-    /// A price with no budget is spend without a bound, and a budget with no price bounds nothing.
+    /// Checks that a paid model has a money budget, and that a model under a money budget states its price.
     #[doc(hidden)]
     pub fn suits_budget(&self, has_budget: bool) -> Result<(), Error> {
         match self.price {

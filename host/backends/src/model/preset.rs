@@ -1,11 +1,11 @@
-//! What `provider = "..."` fills in. The operator's own keys come first.
+//! The defaults that `provider = "..."` sets. Keys that the operator writes override them.
 
 use reqwest::Url;
 use serde::Deserialize;
 
 use super::Api;
 
-/// It leaves a model room to reason, and every current model accepts it.
+/// Large enough for reasoning, and accepted by every current model.
 pub(super) const MAX_OUTPUT_TOKENS: u32 = 8_192;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -31,7 +31,7 @@ impl Provider {
         }
     }
 
-    /// Each Azure resource has a host of its own.
+    /// The default `base_url`. Azure has none, since each resource has its own host.
     pub(super) fn base_url(self) -> Option<&'static str> {
         match self {
             Self::OpenAi => Some("https://api.openai.com"),
@@ -43,7 +43,7 @@ impl Provider {
         }
     }
 
-    /// Completes a `base_url` that stops short of the API's version.
+    /// Appends the API's version path, such as `/v1`, to a `base_url` that lacks it.
     pub(super) fn complete(self, base_url: &mut Url) {
         let path = match self {
             Self::OpenAi | Self::Anthropic | Self::Ollama => "/v1",

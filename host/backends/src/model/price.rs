@@ -1,17 +1,17 @@
-//! What a call costs, and the most that it could.
+//! A model's prices: the actual cost of a call, and its worst-case cost.
 
 use lazaret_core::Usd;
 
 use super::completion::Usage;
 
-/// For a million tokens.
+/// Prices per million tokens.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Price {
     pub(super) input: Usd,
     pub(super) output: Usd,
-    /// Without one, a cached token costs as much as any other.
+    /// Defaults to the price of `input`.
     pub(super) cached_input: Option<Usd>,
-    /// Without one, it is a quarter more than `input`, as at Anthropic.
+    /// Defaults to 1.25 times the price of `input`, as at Anthropic.
     pub(super) cache_write: Option<Usd>,
 }
 
@@ -21,7 +21,7 @@ impl Price {
         all.into_iter().flatten().all(|price| price.0 == 0)
     }
 
-    /// In millionths of a dollar, rounded up.
+    /// The cost of `usage` in millionths of a dollar, rounded up.
     pub(super) fn of(self, usage: Usage) -> u64 {
         let written = usage.cache_writes.min(usage.input);
         let cached = usage.cached.min(usage.input - written);
@@ -39,7 +39,7 @@ impl Price {
 
     /// The most that a request can cost, if it asks for `marked` of its input tokens to be cached.
     ///
-    /// A stated price for cache writes says that the provider bills them, and some cache unasked.
+    /// If `cache_write` is set, all input counts as written, since some providers cache without being asked.
     pub(super) fn worst_case(self, input: u64, marked: u64, output: u64) -> u64 {
         let written = if self.cache_write.is_some() { input } else { marked };
         let cost = |cached, cache_writes| {

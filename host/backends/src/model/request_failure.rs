@@ -1,6 +1,7 @@
-//! An attempt that brought no completion: what to say of it, what it cost, and whether to retry.
+//! Classifies a failed model request: its message, its cost, and whether to retry.
 //!
-//! A provider's error text can quote the prompt or the key. It is searched here, and not shown.
+//! A provider's error text can quote the prompt or the key, so it is searched for known phrases but not
+//! shown.
 
 use std::time::{Duration, SystemTime};
 
@@ -17,7 +18,7 @@ pub(super) const PROMPT_TOO_LONG: &str =
 
 const WRONG_FORMAT: &str = "its reply is not in the format of its `api`";
 
-/// The second half is left out of what that command itself shows.
+/// `lazaret doctor --call` omits the part after the semicolon from its own output.
 const REFUSED: &str = "its server refused the request; `lazaret doctor --call` may show why";
 
 const QUOTA_IS_SPENT: &str = "the account's quota or credit is spent; see the provider's billing";
@@ -31,7 +32,7 @@ const SPENT_QUOTA: [&str; 5] = [
     "credit balance is too low",
 ];
 
-/// How they say that a prompt does not fit.
+/// How providers and local servers say that a prompt is too long.
 const TOO_LONG: [&str; 6] = [
     "context_length_exceeded",
     "exceed_context_size",
@@ -44,7 +45,7 @@ const TOO_LONG: [&str; 6] = [
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct RequestFailure {
     pub(super) cause: String,
-    /// What it cost if `usage` does not say.
+    /// The cost to charge if `usage` is incomplete.
     pub(super) cost: Cost,
     pub(super) usage: Usage,
     pub(super) retry: Retry,
@@ -77,7 +78,7 @@ impl RequestFailure {
         Self::unusable(format!("{WRONG_FORMAT}: it is not strict JSON"))
     }
 
-    /// For `lazaret doctor --call`, which shows the server's own words.
+    /// Appends the server's reply to the message. Only for `lazaret doctor --call`.
     pub(super) fn quoting(self, reply: &str) -> Self {
         let cause = self.cause.replace(REFUSED, REFUSED.split(';').next().unwrap_or_default());
         Self { cause: format!("{cause}; its server said: {reply}"), ..self }
@@ -93,7 +94,7 @@ impl RequestFailure {
         }
     }
 
-    /// An error that came with a status of success is handled as the status that its code stands for.
+    /// Classifies an error in an HTTP 200 body, by the HTTP status that its code corresponds to.
     pub(super) fn within_success(
         body: &Value,
         headers: &HeaderMap,
@@ -183,7 +184,7 @@ impl RequestFailure {
         };
         let symptom = match code {
             401 => Some(Symptom::KeyRejected),
-            // The words that tell of a spent quota could be a mail's, quoted back.
+            // A "quota spent" phrase could be text from a mail that the server quoted back.
             _ if is_spent => Some(Symptom::Refused),
             300..=399 | 403 | 404 => Some(Symptom::Refused),
             _ => (may_pass || retries).then_some(Symptom::Unavailable),
@@ -192,7 +193,7 @@ impl RequestFailure {
             symptom,
             usage: Usage::default(),
             cause: cause.to_owned(),
-            // These turn a request away unread. After any other server error, it may have been billed.
+            // These statuses reject a request unprocessed. Any other server error may have been billed.
             cost: if code < 500 || matches!(code, 503 | 529) {
                 Cost::Known(0)
             } else {

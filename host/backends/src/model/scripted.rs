@@ -16,7 +16,7 @@ const BYTES_PER_TOKEN: usize = 4;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Reply {
-    /// `None` where a script has nothing to say.
+    /// `None` if no rule of the script matched the prompt.
     said: Option<Result<ModelTurn, NoAnswer>>,
     delay: Duration,
 }
@@ -48,7 +48,7 @@ impl Reply {
         self
     }
 
-    /// Takes this long to arrive.
+    /// Delays the reply by this long.
     pub fn after(self, delay: Duration) -> Self {
         Self { delay, ..self }
     }

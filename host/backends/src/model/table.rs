@@ -56,7 +56,7 @@ enum MaxTokensField {
     MaxCompletionTokens,
 }
 
-/// A script keeps no state, so its answers do not depend on the order of a batch.
+/// One of a scripted model's `replies`. Rules are stateless, so the order of a batch does not matter.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct ScriptRule {

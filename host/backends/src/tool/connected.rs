@@ -17,7 +17,7 @@ pub(super) struct ConnectedTool {
     pub(super) name: String,
     pub(super) rules: ToolRules,
     pub(super) route: Route,
-    /// They are stopped when nothing holds them any more.
+    /// Keeps the MCP servers running. They stop when the last reference is dropped.
     pub(super) _servers: Arc<Servers>,
 }
 

@@ -1,4 +1,4 @@
-//! A tool behind an HTTP endpoint. The operator writes the URL, and an agent only fills its blanks.
+//! A tool behind an HTTP endpoint. The operator writes the URL, and an agent only fills its placeholders.
 
 use lazaret_core::{Error, Size, json};
 use lazaret_kernel::{BackendError, result_too_large};
@@ -26,7 +26,7 @@ pub(super) struct Headers {
     pub(super) fixed: FixedHeaders,
 }
 
-/// Where a key comes from, and the header that it goes in. With none named it is a bearer token.
+/// A key's environment variable and header. With no header, the key is sent as a bearer token.
 #[derive(Debug, Clone)]
 pub(super) struct KeySource {
     pub(super) variable: String,
@@ -38,13 +38,13 @@ pub(super) struct Connected {
     client: Client,
 }
 
-/// A URL with `{name}` blanks in its path or its query.
+/// A URL with `{name}` placeholders in its path or its query.
 #[derive(Debug, Clone)]
 struct Template {
-    /// Each blank, with the text before it.
+    /// For each placeholder, the text before it and its name.
     blanks: Vec<(String, String)>,
     end: String,
-    /// The URL with a letter in each blank.
+    /// The URL with `x` in each placeholder.
     sample: Url,
 }
 
@@ -53,7 +53,7 @@ impl HttpTool {
         Ok(Self { template: Template::parse(url.trim())?, method, headers })
     }
 
-    /// With its blanks.
+    /// The URL template, with its placeholders unfilled.
     pub(super) fn url(&self) -> String {
         let blanks =
             self.template.blanks.iter().map(|(before, name)| format!("{before}{{{name}}}"));
@@ -83,7 +83,8 @@ impl Connected {
         self.endpoint.template.blanks.iter().map(|(_, name)| name.as_str()).collect()
     }
 
-    /// The arguments that fill no blank go in the query, or else in a JSON body.
+    /// Builds the request. Arguments with no placeholder go in the query for GET and DELETE, or else in a
+    /// JSON body.
     pub(super) fn request(
         &self,
         mut arguments: Map<String, Value>,

@@ -1,4 +1,4 @@
-//! What an MCP server says of a tool. Those are a stranger's words until the operator pins them.
+//! The tool definitions that an MCP server lists. They are untrusted until the operator pins their digest.
 
 use lazaret_core::schema::ordered::ORDER;
 use lazaret_core::{Error, Escaped, OrderedJson, Schema, excerpt, json, suggestion};
@@ -10,7 +10,7 @@ pub fn are_pinned_by(words: &Value, pin: &str) -> bool {
     Sha::of(&[json::canonical(words).as_bytes()]).is_pinned_by(pin)
 }
 
-/// What the server says of a tool, if `pin` stands for that.
+/// The server's definition of a tool. Fails unless it matches `pin`.
 pub(super) fn pinned_words(listing: &[Value], name: &str, pin: &str) -> Result<Value, Error> {
     match words(listing, name)? {
         words if are_pinned_by(&words, pin) => Ok(words),
@@ -35,7 +35,7 @@ fn to_review(cause: &str, words: &Value) -> Error {
     Error::new(format_args!("{cause} read the following and set `sha256 = \"{digest}\"`: {text}"))
 }
 
-/// The operator's description and schemas stand. A pinned server's fill in for those not given.
+/// Fills in a missing description or schema from the server's pinned definition. The operator's own win.
 pub(super) fn fill_in(
     tool: &mut ToolRules,
     listing: &[Value],
@@ -66,8 +66,8 @@ pub(super) fn fill_in(
     Ok(())
 }
 
-/// A pin does not cover the order of keys, so the server's order is not used. It does cover `required`,
-/// which the usual SDKs write in the order of a function's parameters.
+/// Orders properties as in `required`, which common SDKs write in parameter order. The server's key order is
+/// not used, because a pin does not cover it.
 fn in_required_order(mut schema: Value) -> OrderedJson {
     if let Some(required) = schema.get("required").cloned() {
         schema[ORDER] = required;

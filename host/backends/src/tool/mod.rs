@@ -31,7 +31,7 @@ pub use self::server::Server;
 pub use self::servers::Servers;
 pub use self::table::{ServerTable, ToolTable};
 
-/// A tool, with the rules that the gate holds each call to.
+/// A tool, with the rules that the kernel enforces on each call.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Tool {
@@ -48,7 +48,7 @@ enum ToolSource {
     Mcp {
         server: String,
         name: String,
-        /// The digest of what the server says of it.
+        /// The expected digest of the server's definition of the tool.
         pin: Option<String>,
     },
 }
@@ -56,7 +56,7 @@ enum ToolSource {
 #[derive(Clone)]
 struct Function(Arc<dyn Fn(Call) -> BoxFuture<'static, Result<Value, Fault>> + Send + Sync>);
 
-/// One call that has passed the gate.
+/// A tool call that has passed the kernel's checks.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Call {
@@ -64,17 +64,17 @@ pub struct Call {
     pub run: RunId,
     /// An idempotency key. It is the same only if this very call is made again, after a resume.
     pub id: CallId,
-    /// They fit the tool's schema and bounds and the run's accounts, and are still the agent's choice.
+    /// The arguments. They fit the tool's schema and bounds and the run's accounts, but the agent chose them.
     pub arguments: Value,
 }
 
-/// Why a function gave no result. The agent reads the text, so it cannot hold anyone's data.
+/// Why a function gave no result. The agent reads the message, so it is static and holds no customer data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
     /// Nothing was changed.
     Failed(&'static str),
-    /// It may have taken effect. For a write, the whole line of runs ends as `outcome_unknown`.
+    /// The call may have taken effect. For a write, the run and its ancestors end as `outcome_unknown`.
     Unconfirmed(&'static str),
     /// What was asked for does not exist, and nothing was changed. A model is told `not_found`.
     NotFound(&'static str),
@@ -100,12 +100,12 @@ impl Tool {
         self
     }
 
-    /// Tells a model what it is for.
+    /// Sets the description that a model sees.
     pub fn description(self, description: &str) -> Self {
         self.with(|rules| rules.description = Some(description.to_owned()))
     }
 
-    /// Holds its results to a schema. Their closed fields then reach an untainted run as they are.
+    /// Requires results to match a schema. Their closed fields then reach an untainted run unsealed.
     pub fn output_schema(self, schema: Schema) -> Self {
         self.with(|rules| rules.output_schema = Some(schema))
     }
@@ -115,7 +115,7 @@ impl Tool {
         self.with(|rules| rules.account_argument = Some(name.to_owned()))
     }
 
-    /// Says which class of data it gives. Only a run that may see that class can call it.
+    /// Sets the class of data that the tool returns. Only a run that may see that class can call it.
     pub fn classification(self, classification: &str) -> Self {
         self.with(|rules| rules.classification = Some(classification.to_owned()))
     }
@@ -131,12 +131,12 @@ impl Tool {
         self.with(|rules| rules.sends_data_out = true)
     }
 
-    /// Says that no stranger wrote any of its results, so that they are not sealed and taint no run.
+    /// Declares that the tool's results hold no untrusted text, so they are not sealed and taint no run.
     pub fn trusted(self) -> Self {
         self.with(|rules| rules.is_trusted = true)
     }
 
-    /// Lets an argument take a handle. The tool gets the text.
+    /// Lets an argument take a handle to sealed text. The tool receives the text itself.
     pub fn sealed_argument(self, name: &str) -> Self {
         self.with(|rules| _ = rules.sealed_arguments.insert(name.to_owned()))
     }
@@ -162,8 +162,8 @@ impl Tool {
         self.with(|rules| rules.as_document = true)
     }
 
-    /// Says that it serves every account: where a call names none, its result is for all of them, and
-    /// it may be given a handle of any.
+    /// Declares that the tool serves every account. The result of a call that names no account is visible to
+    /// all accounts, and the tool accepts handles from any account.
     pub fn shared(self) -> Self {
         self.with(|rules| rules.is_shared = true)
     }

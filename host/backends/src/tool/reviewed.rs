@@ -67,7 +67,7 @@ impl Server {
                 stop_timeout: _,
             }) => json!({
                 "command": command, "args": unless_empty(args), "pass_env": unless_empty(pass_env),
-                // A value may be a key.
+                // Record only digests, since a value may be a secret.
                 "env": Value::from_iter(env.iter().map(|(name, value)| {
                     (name, format!("sha256:{}", Sha::of(&[value.as_bytes()])))
                 })),

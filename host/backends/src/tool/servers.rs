@@ -1,4 +1,4 @@
-//! The config's MCP servers, and the connecting of tools.
+//! Owns the config's MCP servers, and connects each tool to its backend.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,13 +25,13 @@ impl Servers {
         Arc::new(Self(servers.iter().map(link).collect()))
     }
 
-    /// This blocks.
+    /// Stops every server, and blocks until they have exited.
     pub fn stop(&self) {
         self.0.values().for_each(|link| link.stop());
         self.0.values().for_each(|link| link.block_until_stopped());
     }
 
-    /// What its server says of a tool, if the operator has pinned that.
+    /// A tool's definition as its MCP server lists it, if the operator has pinned the tool.
     pub async fn pinned_words(&self, own_name: &str, tool: &Tool) -> Result<Option<Value>, Error> {
         let ToolSource::Mcp { server, name, pin: Some(pin) } = &tool.source else {
             return Ok(None);
@@ -40,7 +40,8 @@ impl Servers {
         listing::pinned_words(&listing, name, pin).map(Some).map_err(under(own_name))
     }
 
-    /// Reads a tool's key, or starts its server. A pinned server fills in what the rules leave out.
+    /// Reads a tool's key, or starts its server. A pinned definition fills in what the tool's rules leave
+    /// out.
     pub async fn connect(
         self: &Arc<Self>,
         own_name: &str,

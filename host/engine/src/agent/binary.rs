@@ -25,23 +25,23 @@ pub(super) struct ComponentSummary<'a> {
     pub(super) imports: Vec<ImportedInterface>,
     pub(super) manifest: Option<&'a [u8]>,
     pub(super) reads_raw_randomness: bool,
-    /// Why it cannot run, though it can be read.
+    /// Why the component cannot run, even though it parsed.
     pub(super) fault: Option<Error>,
 }
 
-/// An import that is more than types.
+/// An import that the host must supply, as opposed to one that only declares types.
 pub struct ImportedInterface {
     pub name: String,
-    /// Sorted. A resource's are named as in `request.send`.
+    /// Sorted function names. A resource's methods are named like `request.send`.
     pub functions: Vec<String>,
 }
 
-/// The `model` of `lazaret:agent/model@0.1.0`, for the versions that the linker treats as ours.
+/// Extracts `model` from `lazaret:agent/model@0.1.0`. Any 0.1.x matches, as it does in the linker.
 pub fn package_interface(name: &str) -> Option<&str> {
     without_patch(name.strip_prefix("lazaret:agent/")?, "@0.1.")
 }
 
-/// What comes before `series` and a patch number.
+/// Strips a version such as `@0.1.3` from `name`, where `series` is `@0.1.`. `None` if it does not match.
 pub fn without_patch<'a>(name: &'a str, series: &str) -> Option<&'a str> {
     let (interface, patch) = name.split_once(series)?;
     patch.bytes().all(|byte| byte.is_ascii_digit()).then_some(interface)
@@ -104,7 +104,7 @@ fn wrong_export(exports: &[&str]) -> Option<String> {
     })
 }
 
-/// What the outermost component holds. A nested one can import only what the outer one hands it.
+/// The outermost component's sections. A nested component can import only what the outer one passes in.
 #[derive(Default)]
 struct Sections<'a> {
     imports: Vec<&'a str>,
@@ -139,7 +139,7 @@ impl From<Unread> for Error {
     }
 }
 
-/// Validates everything but function bodies, which the compiler does.
+/// Validates everything except function bodies, which the compiler validates.
 fn sections(bytes: &[u8], features: WasmFeatures) -> Result<Sections<'_>, Unread> {
     let mut found = Sections::default();
     let mut validator = Validator::new_with_features(features);
@@ -183,7 +183,7 @@ fn sections(bytes: &[u8], features: WasmFeatures) -> Result<Sections<'_>, Unread
 }
 
 impl Sections<'_> {
-    /// A section states its count first, so one that is too large is refused unread.
+    /// Enforces the count limits. A section starts with its count, so an oversized one is refused unparsed.
     fn count(&mut self, payload: &Payload<'_>, depth: usize) -> Result<(), Unread> {
         let (count, more, most, things) = match payload {
             Payload::FunctionSection(it) => {
@@ -202,7 +202,7 @@ impl Sections<'_> {
     }
 }
 
-/// A resource is not just a type: the host has to supply it.
+/// Whether an import declares only types. A resource is more than a type: the host has to supply it.
 fn only_types(entity: ComponentEntityType, types: &Types) -> bool {
     match entity {
         ComponentEntityType::Type { created, .. } => {

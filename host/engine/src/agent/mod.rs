@@ -35,10 +35,10 @@ macro_rules! builtins {
 
 static BUILTINS: [Builtin; 4] = builtins!("read", "triage", "extract", "summarize");
 
-/// `read` passes files to these. They cannot be run by name.
+/// Format-specific readers that `read` passes files to. They cannot be run by name.
 static SPECIALISTS: [Builtin; 2] = builtins!("read_pdf", "read_office");
 
-/// The loop that prompt agents run in, once for each set of imports.
+/// The guest that runs prompt agents, built once for each combination of imports.
 static LOOPS: [Builtin; 8] = builtins!(
     "prompt",
     "prompt_files",
@@ -68,7 +68,7 @@ impl Builtin {
 #[derive(Clone)]
 pub struct Agent(Arc<Parsed>, TrustLevel, Option<Arc<Signature>>);
 
-/// How far the operator vouches for an agent.
+/// How much the operator trusts an agent.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TrustLevel {
@@ -84,7 +84,7 @@ struct Parsed {
     manifest: Option<Manifest>,
     imports: Vec<ImportedInterface>,
     reads_raw_randomness: bool,
-    /// Only one that was loaded for review has this.
+    /// Why the component cannot run. Only an agent from `load_for_review` can have a fault.
     fault: Option<Error>,
     is_builtin: bool,
 }
@@ -116,14 +116,15 @@ impl Agent {
             .map_err(|error| error.kind().because(Error::in_file(path, error)))
     }
 
-    /// Also takes a component that is no agent, or uses a feature that is off. That is never admitted.
+    /// Like `load`, but also accepts a component that is not an agent or uses a disabled Wasm feature. Such a
+    /// component can be inspected but never run.
     #[doc(hidden)]
     pub fn load_for_review(path: &Path) -> Result<Self, Error> {
         let bytes = text_file::read_bytes(path, Self::MAX_SIZE)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         let agent = Self::parse(&name, bytes.into(), false)
             .map_err(|error| error.kind().because(Error::in_file(path, error)))?;
-        // One that cannot be read counts as damaged, and not as absent.
+        // An unreadable signature file counts as damaged, not as absent.
         let signature =
             Some(Signature::beside(path)).filter(|file| file.symlink_metadata().is_ok());
         let text = |file: &Path| file.is_file().then(|| text_file::read(file).ok()).flatten();
@@ -138,8 +139,7 @@ impl Agent {
         Self::parse(name, Cow::Owned(bytes.into()), false)?.if_fit()
     }
 
-    /// Gives it the text of a minisign signature, which admission holds against the
-    /// signers.
+    /// Attaches the text of a minisign signature. Admission checks it against the configured signers.
     #[must_use]
     pub fn signed(self, signature: &str) -> Self {
         Self(self.0, self.1, Some(Arc::new(Signature::new(signature))))
@@ -178,8 +178,8 @@ impl Agent {
         Ok(Self(Arc::new(parsed), trust_level, None))
     }
 
-    /// Says that you have read the manifest of the file with this SHA-256, so that a parent's model
-    /// may see its description, schemas and failure codes. The agent's runs are still tainted.
+    /// Pins the agent to this SHA-256, to state that you have reviewed its manifest. A parent's model may
+    /// then see its description, schemas and failure codes. The agent's runs are still tainted.
     pub fn pinned(self, sha256: &str) -> Result<Self, Error> {
         if !Sha(self.0.digest).is_pinned_by(sha256) {
             return Err(ErrorKind::Agent.because(format_args!(
@@ -190,7 +190,7 @@ impl Agent {
         Ok(Self(self.0, self.1.max(TrustLevel::Pinned), self.2))
     }
 
-    /// Says that the code is your own, so that a run of it starts untainted.
+    /// Marks the code as your own, so that its runs start untainted.
     #[must_use]
     pub fn trusted(self) -> Self {
         self.with_trust_level(TrustLevel::Trusted)
@@ -221,7 +221,7 @@ impl Agent {
         self.1 == TrustLevel::Trusted
     }
 
-    /// The name that its results carry.
+    /// The agent's name, as it appears in results.
     pub fn name(&self) -> &str {
         &self.0.name
     }
@@ -237,7 +237,7 @@ impl Agent {
         &self.0.bytes
     }
 
-    /// The text of its signature, which nothing may have checked yet.
+    /// The text of the agent's signature, which may not have been verified yet.
     #[doc(hidden)]
     pub fn signature_text(&self) -> Option<&str> {
         Some(&self.signature()?.text)
@@ -268,7 +268,7 @@ impl Agent {
         BUILTINS.iter().map(|builtin| builtin.name)
     }
 
-    /// The loop that imports `model`, and of the others just those that are asked for.
+    /// The prompt-agent guest that imports `model` plus exactly the requested interfaces.
     #[doc(hidden)]
     pub fn prompt_loop(tools: bool, children: bool, files: bool) -> Result<Self, Error> {
         LOOPS[usize::from(tools) * 4 + usize::from(children) * 2 + usize::from(files)].agent()
@@ -283,13 +283,13 @@ impl Agent {
         }
     }
 
-    /// Only the embedded readers are. A stranger's agent of the same name is not.
+    /// Whether this is a built-in reader. A third-party agent with the same name is not.
     #[doc(hidden)]
     pub fn is_reader(&self) -> bool {
         self.0.is_builtin && self.name().starts_with("read")
     }
 
-    /// What stays the same for as long as this is the same agent. A built-in one outlives an upgrade.
+    /// A stable identifier: the component's digest, or a built-in's name, which survives an upgrade.
     #[doc(hidden)]
     pub fn identity(&self) -> &[u8] {
         if self.0.is_builtin { self.name().as_bytes() } else { &self.0.digest }

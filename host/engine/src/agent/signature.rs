@@ -9,9 +9,9 @@ use minisign_verify::PublicKey;
 
 pub struct Signature {
     pub(crate) text: String,
-    /// A damaged one matters only where signatures are checked.
+    /// `None` if the signature is damaged, which is an error only where signatures are checked.
     parsed: Option<minisign_verify::Signature>,
-    /// The key that it has passed with. Each child's start asks again, and the file can be large.
+    /// The key that verified this signature. Cached because every child start would rehash the whole file.
     good_for: OnceLock<String>,
 }
 
@@ -38,7 +38,7 @@ impl Signature {
         Self { text: text.to_owned(), parsed, good_for: OnceLock::new() }
     }
 
-    /// The key that it claims to be from. It is `None` if the signature is damaged.
+    /// The id of the key that the signature claims to be from, or `None` if the signature is damaged.
     pub fn key_id(&self) -> Option<String> {
         self.parsed.as_ref().and_then(|_| key_id(self.text.lines().nth(1)?.trim()))
     }
@@ -57,7 +57,7 @@ impl Signature {
 }
 
 impl SignerKey {
-    /// Takes the key alone, or all of a `.pub` file. A refusal never repeats it: it may be a secret one.
+    /// Parses a bare key or a whole `.pub` file. Errors never quote the text, which may be a secret key.
     pub fn new(text: &str) -> Result<Self, Error> {
         let base64 = text.trim().lines().last().unwrap_or_default().trim();
         match PublicKey::from_base64(base64) {
@@ -73,7 +73,7 @@ impl SignerKey {
     }
 }
 
-/// As minisign prints it. In a key and in a signature, it follows the two bytes of the algorithm.
+/// The key id as minisign prints it. In keys and signatures alike, it follows the two algorithm bytes.
 fn key_id(base64: &str) -> Option<String> {
     let id = *BASE64_STANDARD.decode(base64).ok()?.get(2..)?.first_chunk()?;
     Some(format!("{:016X}", u64::from_le_bytes(id)))

@@ -1,8 +1,8 @@
-//! Compiled code on disk.
+//! The on-disk cache of compiled code.
 //!
-//! Compiled code is native code, so whoever can make the host load it owns the host. An entry is the
-//! artifact followed by an HMAC-SHA-256 over the component's digest, the engine's hash and the
-//! artifact. An entry that fails that test is compiled afresh and replaced.
+//! Compiled code is native code, so whoever can make the host load it controls the host. An entry is the
+//! artifact followed by an HMAC-SHA-256 over the component's digest, the engine's hash and the artifact. An
+//! entry whose HMAC does not match is recompiled and replaced.
 
 use std::cmp::Reverse;
 use std::fs::File;
@@ -25,7 +25,7 @@ use crate::{Agent, Hashing, Sha, create_private_folder, read_file_within};
 const TAG_LENGTH: usize = 32;
 const MAX_ENTRY: Size = Size::mib(1024);
 
-/// Past this, the entries that were used longest ago are deleted.
+/// Above this total size, the least recently used entries are deleted.
 const MAX_TOTAL: Size = Size::mib(2_048);
 
 pub(super) struct Cache {
@@ -36,10 +36,10 @@ pub(super) struct Cache {
     warned: Once,
 }
 
-/// Bytes that this engine compiled: just now, or earlier and with a tag to prove it.
+/// Code that this engine compiled: either just now, or earlier and verified by its HMAC tag.
 struct Artifact(Vec<u8>);
 
-/// Where one component's code is kept, and the tag that it must carry so far.
+/// One component's cache file, and an HMAC already fed with the component and engine digests.
 struct CacheEntry {
     path: PathBuf,
     tag: hmac::Context,
@@ -133,7 +133,7 @@ impl CacheEntry {
                 Escaped(&self.path.to_string_lossy())
             );
         }
-        // Eviction goes by this time. A cache that is read-only is never evicted from.
+        // Eviction uses the modification time. Failure is harmless: a read-only cache is never evicted from.
         _ = File::open(file).and_then(|file| file.set_modified(SystemTime::now()));
         authentic.then_some(Artifact(bytes))
     }
@@ -161,7 +161,7 @@ fn evict(folder: &Path, limit: Size) -> io::Result<()> {
     for (_, length, path) in newest_first {
         total = total.saturating_add(length);
         if total > limit.0 {
-            // Another process may have been first.
+            // Another process may have deleted the file already.
             _ = std::fs::remove_file(path);
         }
     }

@@ -1,7 +1,7 @@
-//! Compiles a stranger's component in a process of its own.
+//! Compiles third-party components in a child process, with time and memory limits.
 //!
-//! The compiler has no limit of its own, and a small component can hold it for hours or fill the
-//! memory. A process can be killed, and a thread cannot.
+//! Wasmtime's compiler has no limits, and a small component can keep it busy for hours or exhaust memory. A
+//! process can be killed, and a thread cannot.
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -18,17 +18,17 @@ use tokio::sync::Semaphore;
 use super::{Layout, LoadError};
 use crate::Agent;
 
-/// It holds a [`CompileRequest`] in the compiler's process.
+/// The environment variable that passes a [`CompileRequest`] to the child process.
 const VARIABLE: &str = "LAZARET_COMPILE";
-/// The exit status that says the component is at fault. Its standard error says why.
+/// The child's exit status for an invalid component. The reason is on its standard error.
 const INVALID: i32 = 3;
 
-/// This program, once it has said that it can serve.
+/// The path of this executable. Set only if the program called `serve_as_compiler`.
 static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-/// Each uses every core, and may take all the memory that it is allowed.
+/// One compilation at a time, since each uses every core and may reach its full memory limit.
 static AT_ONCE: Semaphore = Semaphore::const_new(1);
 
-/// The most that compiling one component may take.
+/// The time and memory limits for compiling one component.
 #[derive(Debug, Clone, Copy)]
 pub struct CompileLimits {
     pub time: Timeout,
@@ -54,7 +54,7 @@ struct CompileRequest {
 /// does not call it compiles within its own process, with no limit.
 pub fn serve_as_compiler() {
     let Some(request) = std::env::var_os(VARIABLE) else {
-        // This stays the same file when an upgrade replaces the program.
+        // `/proc/self/exe` still names the running binary after an upgrade replaces the file.
         let own = Some(PathBuf::from("/proc/self/exe")).filter(|file| file.exists());
         own.or_else(|| std::env::current_exe().ok()).map(|program| PROGRAM.set(program));
         return;
@@ -95,7 +95,7 @@ fn confine(memory: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// Elsewhere only its time is limited.
+/// Outside Unix, only the compiler's time is limited.
 #[cfg(not(unix))]
 fn confine(_: u64) -> io::Result<()> {
     Ok(())
@@ -112,7 +112,7 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
-    /// This blocks, and needs a Tokio runtime.
+    /// Compiles an agent, in a child process if it is not built in. Blocks, and needs a Tokio runtime.
     pub(super) fn compile(&self, agent: &Agent) -> Result<Vec<u8>, LoadError> {
         static WARNED: Once = Once::new();
         match PROGRAM.get() {
@@ -169,7 +169,7 @@ impl Compiler {
             .kill_on_drop(true)
             .spawn()?;
         if let Some(mut input) = child.stdin.take() {
-            // If it has died, its status says why.
+            // If the child has died, its exit status says why.
             _ = input.write_all(component).await;
         }
         child.wait_with_output().await

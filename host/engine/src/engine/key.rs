@@ -1,4 +1,4 @@
-//! The secret that vouches for compiled code.
+//! The secret HMAC key that authenticates cached compiled code.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
@@ -10,7 +10,7 @@ use crate::{create_private_folder, sync_folder_of};
 
 pub(super) type CacheKey = [u8; 32];
 
-/// Reads the key in `folder`, or makes it. Processes that race here end up with the same one.
+/// Reads the key in `folder`, creating it if needed. Racing processes all end up with the same key.
 pub(super) fn read_or_make(folder: &Path) -> io::Result<CacheKey> {
     let path = folder.join("cache.key");
     if !path.try_exists()? {
@@ -47,7 +47,7 @@ fn is_private(file: &File) -> io::Result<bool> {
     Ok(metadata.mode() & 0o077 == 0 && metadata.uid() == rustix::process::geteuid().as_raw())
 }
 
-/// Elsewhere the key has the access rules of the user's profile folder.
+/// Outside Unix, the key file inherits the access rules of the user's profile folder.
 #[cfg(not(unix))]
 fn is_private(_: &File) -> io::Result<bool> {
     Ok(true)

@@ -1,4 +1,4 @@
-//! Shares compiled code for as long as anyone holds it, and remembers what could not be compiled.
+//! Shares compiled components in memory while they are in use, and caches compile failures.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -25,7 +25,7 @@ pub(super) struct Loader {
 
 struct LoaderState {
     in_use: HashMap<Digest, Weak<Component>>,
-    /// The callers that ask for one agent at the same time share a cell.
+    /// Concurrent loads of one agent share a cell, so it is compiled only once.
     loading: HashMap<Digest, Weak<OnceCell<Loaded>>>,
     refusals: Recent<Digest, CachedRefusal>,
 }
@@ -69,9 +69,9 @@ impl Loader {
                 state.in_use.insert(digest, Arc::downgrade(code));
                 return loaded;
             }
-            // A fault that is not a limit may be the system's, and pass.
+            // Not cached: a failure other than a limit may be a temporary system fault.
             Err(LoadError::Invalid(_)) => return loaded,
-            // After a second timeout it pauses, or one agent could keep the compiler to itself.
+            // Back off after a second timeout, or one agent could monopolise the compiler.
             Err(error @ LoadError::TimedOut(_)) => match state.refusals.get(&digest) {
                 Some(_) => (error, now.checked_add(self.compile_timeout)),
                 None => (error, Some(now)),

@@ -1,4 +1,4 @@
-//! One memory limit for a whole sandbox. Wasmtime's own applies to each memory apart.
+//! One memory limit for a whole sandbox. Wasmtime's own limit applies to each memory separately.
 
 use lazaret_core::{Code, Failure, Setting, Size};
 use wasmtime::{ResourceLimiter, Result};
@@ -15,8 +15,8 @@ impl MemoryMeter {
         Self { limit, used: 0 }
     }
 
-    /// Passing the limit ends the run. A failed `memory.grow` would have the guest abort instead,
-    /// and look like any other crash.
+    /// Exceeding the limit ends the run with `out_of_memory`. If `memory.grow` merely failed, the guest would
+    /// abort and look like any other crash.
     fn grow(&mut self, bytes: usize, within_own_maximum: bool) -> Result<bool> {
         let wanted = self.used.saturating_add(bytes);
         if wanted > self.limit.bytes() {

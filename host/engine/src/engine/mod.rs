@@ -26,14 +26,14 @@ pub use self::memory::MemoryMeter;
 use crate::Agent;
 use crate::agent::FEATURES;
 
-/// How long a guest runs before it yields to its deadline and to other runs.
+/// How long a guest runs before its deadline is checked and other runs get the thread.
 const TICK: Duration = Duration::from_millis(5);
 
 const MIN_SLOTS: usize = 256;
 const MAX_SLOTS: usize = 4_096;
 const TABLES_PER_SLOT: u32 = 2;
 
-/// The most memories, the most tables and the most core instances of one component.
+/// The limit on each of a component's memories, tables and core instances.
 pub const MAX_PARTS: u32 = 128;
 const MAX_TABLE_ELEMENTS: usize = 1 << 17;
 
@@ -42,11 +42,11 @@ const MAX_TABLE_ELEMENTS: usize = 1 << 17;
 pub struct EngineSettings {
     pub sandboxes: usize,
     pub compile_limits: CompileLimits,
-    /// A backtrace is made of the guest's own names, so only its author is shown one.
+    /// Backtraces contain names that the guest chose, so they are enabled only for the agent's author.
     pub backtrace_frames: usize,
 }
 
-/// Where state lives. The cache's key is in `data`, so that the cache itself need not be private.
+/// Lazaret's data and cache folders. The cache key is in `data`, so the cache need not be private.
 #[derive(Debug, Clone)]
 pub struct Home {
     pub data: PathBuf,
@@ -56,26 +56,26 @@ pub struct Home {
 pub struct Engine {
     pub wasm: wasmtime::Engine,
     loader: Loader,
-    /// A full pool fails instead of waiting, so runs wait here.
+    /// Wasmtime's pool fails when it is full, so runs wait on this semaphore first.
     slots: Arc<Semaphore>,
     pub capacity: usize,
     pub is_pooled: bool,
 }
 
-/// How memories lie in the address space, which compiled code depends on.
+/// How linear memories are allocated. Compiled code is specific to one layout.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Layout {
     Pooled,
     OnDemand,
 }
 
-/// Why there is no code to run.
+/// Why an agent could not be loaded.
 #[derive(Clone)]
 pub enum LoadError {
     Invalid(Error),
     /// The compiler reached its limit on memory.
     TooCostly(Failure),
-    /// The compiler ran out of time, which a busy machine can bring about.
+    /// The compiler timed out. The cause may just be a busy machine.
     TimedOut(Failure),
     /// It compiled, but has more memories, tables or instances than a sandbox holds.
     TooLarge,
@@ -113,7 +113,7 @@ impl Engine {
         self.loader.load(agent).await
     }
 
-    /// Gives the cache's folder, if code can be kept there.
+    /// Checks that the cache is writable, and returns its folder.
     pub fn check_cache(&self) -> std::io::Result<&std::path::Path> {
         self.loader.cache.check()
     }
@@ -136,7 +136,7 @@ pub fn slots_for(component: &Component) -> Option<u32> {
 }
 
 impl Layout {
-    /// Enough to compile with. It has no pool.
+    /// The Wasmtime settings needed to compile for this layout, without allocating a pool.
     fn settings(self) -> wasmtime::Config {
         match self {
             Self::Pooled => common(),
@@ -148,7 +148,7 @@ impl Layout {
 fn common() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.wasm_features(WasmFeatures::all(), false).wasm_features(FEATURES, true);
-    // Fuel is the measure of work. Epochs keep the deadline whatever fuel fails to count.
+    // Fuel measures work. Epochs enforce the deadline even for work that fuel does not count.
     config.consume_fuel(true).epoch_interruption(true);
     config.cranelift_nan_canonicalization(true);
     config.generate_address_map(false);
@@ -182,7 +182,7 @@ fn on_demand() -> wasmtime::Config {
     config
 }
 
-/// A thread of its own, because spinning guests may hold every one of the executor's.
+/// Advances the epoch on a dedicated thread, because spinning guests may occupy every executor thread.
 fn start_ticker(engine: &wasmtime::Engine) -> Result<(), Error> {
     let engine = engine.weak();
     let tick = move || {

@@ -205,7 +205,7 @@ fn requests(tables: Vec<ChildTable>) -> Result<Vec<Child>, Error> {
     tables.into_iter().map(request).collect()
 }
 
-/// A binding that took no effect would leave the slot on whatever has its own name.
+/// Rejects a `bind` entry that would have no effect, since the slot would silently keep its default.
 fn check_bindings(definition: &Definition) -> Result<(), Error> {
     let slots = definition.manifest().into_iter().flat_map(|manifest| &manifest.capabilities);
     let slots: BTreeSet<_> = slots.filter_map(Capability::subject).collect();

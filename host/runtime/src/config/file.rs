@@ -1,4 +1,4 @@
-//! `lazaret.toml`.
+//! Parses `lazaret.toml` into a `Config`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -173,8 +173,8 @@ impl Toml<'_> {
         Ok(Signers { by_name, are_required: security.require_signatures })
     }
 
-    /// `outage_timeout` is taken out of `[limits]` first. The other limits are on one input, and
-    /// agents and callers can state them too.
+    /// Parses the file, taking `outage_timeout` out of `[limits]` first. The other keys there are per-input
+    /// limits, whose type is shared with agents and callers.
     fn config(&self) -> Result<(File, Option<Timeout>), Error> {
         let mut root = DeTable::parse(self.text).map_err(|error| self.reworded(&error))?;
         let timeout = match root.get_mut().get_mut("limits").map(Spanned::get_mut) {

@@ -1,4 +1,4 @@
-//! What the operator grants and limits.
+//! `Config`: the operator's grants, limits, models, tools and agents, and the methods that set them.
 
 mod agent_table;
 mod file;
@@ -36,21 +36,21 @@ pub struct Config {
     pub(crate) tools: BTreeMap<String, Tool>,
     pub(crate) servers: BTreeMap<String, Server>,
     pub(crate) folders: BTreeMap<String, Folder>,
-    /// Where its lock is, if it has one.
+    /// The path of the config's lock file, if any.
     pub(crate) lock_file: Option<PathBuf>,
     /// What `allow` lists under `[scope]`. Each name in it must be defined.
     pub(crate) listed_in_file: BTreeSet<Capability>,
-    /// The tables that only the front ends read, and the file's text, to give an error in them its line.
+    /// The tables that only the front ends read, and the file's text, for line numbers in their errors.
     front_tables: Arc<(toml::Table, String)>,
     outage_timeout: Option<Timeout>,
-    /// For the models and tools that have their own, by capability.
+    /// Overrides of `outage_timeout`, keyed by capability, such as `model:default`.
     own_outage_timeouts: BTreeMap<String, Timeout>,
     withholds_log: bool,
     home: Option<PathBuf>,
     journal: JournalPlace,
 }
 
-/// A lock file as it was read. `review` holds a config to it.
+/// A parsed lock file. The `review` module checks a config against it.
 pub(crate) struct Lock {
     pub(crate) path: PathBuf,
     pub(crate) text: String,
@@ -67,13 +67,14 @@ enum JournalPlace {
 }
 
 impl Config {
-    /// Reads a `lazaret.toml`. If `lazaret.lock` is beside it, runs are held to that.
+    /// Reads a `lazaret.toml`. If `lazaret.lock` is beside it, runs are checked against that lock.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         file::parse(&text_file::read(path)?, Some(path))
     }
 
-    /// Reads only whom a file trusts, and the names that it gives to `wasm`, which need not be there yet.
+    /// Reads only a config file's signers, and the agent names that it gives to `wasm`, which need not exist
+    /// yet.
     #[doc(hidden)]
     pub fn load_signers(path: &Path, wasm: &Path) -> Result<(Self, Vec<String>), Error> {
         file::parse_signers(&text_file::read(path)?, path, wasm)
@@ -122,7 +123,7 @@ impl Config {
         self
     }
 
-    /// The signer whom admission would accept for an agent under `name`. It is `None` if none is needed.
+    /// The name of the trusted signer of `agent` under `name`, or `None` if it needs no signature.
     #[doc(hidden)]
     pub fn signer_of(&self, agent: &Agent, name: &str) -> Result<Option<&str>, Failure> {
         self.policy.signers.of(agent, name)
@@ -141,7 +142,7 @@ impl Config {
         self
     }
 
-    /// Holds runs to the lock in this file if it exists, instead of the one beside the config.
+    /// Checks runs against this lock file, if it exists, instead of the one beside the config.
     pub fn lock_file(mut self, file: impl Into<PathBuf>) -> Self {
         self.lock_file = Some(file.into());
         self
@@ -154,17 +155,17 @@ impl Config {
         self
     }
 
-    /// Lets runs start background children, and says what becomes of their approvals.
+    /// Lets runs start background children, and sets how their calls that need approval are handled.
     pub fn background(mut self, policy: BackgroundPolicy) -> Self {
         self.policy.background = Some(policy);
         self
     }
 
-    /// Has `approve` answer for each call that needs approval. Without this, each is denied, or suspends
-    /// its run if that is [recorded](crate::Task::record).
+    /// Calls `approve` for each call that needs approval. Without this, such a call is denied, or suspends
+    /// its run if the run is [recorded](crate::Task::record).
     ///
-    /// Only `true` approves. The tree's clock stops while it waits. The future is dropped when the
-    /// question expires or its run is stopped.
+    /// Only `true` approves. The tree's clock stops while it waits. The future is dropped when the question
+    /// expires or its run is stopped.
     pub fn on_approval<Answering>(
         mut self,
         approve: impl Fn(Question) -> Answering + Send + Sync + 'static,
@@ -183,7 +184,8 @@ impl Config {
         self
     }
 
-    /// Sets the most bits that count as closed in one string and in a whole value: 48 and 256 by default.
+    /// Sets how many bits a string and a whole value may carry and still count as closed, and so be passed on
+    /// unsealed. The defaults are 48 and 256.
     pub fn closed_up_to(mut self, string_bits: u32, value_bits: u32) -> Self {
         self.policy.closed = ClosedUpTo { string: string_bits, value: value_bits };
         self
@@ -228,7 +230,7 @@ impl Config {
         self
     }
 
-    /// Gives the front ends' own tables of the file that this came from, and that file's folder.
+    /// Parses the config file's front-end tables, such as `[serve]`, and returns them with the file's folder.
     #[doc(hidden)]
     pub fn front_tables<T: DeserializeOwned + Default>(&self) -> Result<(T, PathBuf), Error> {
         let Some(file) = &self.policy.origin else { return Ok(Default::default()) };
@@ -238,7 +240,8 @@ impl Config {
         Ok((read, file.parent().unwrap_or(Path::new("")).to_owned()))
     }
 
-    /// The paths that no agent's folder may overlap. With one, an agent could read a key or grant itself more.
+    /// The paths that no agent's folder may overlap, since an agent could read a key or widen its grants
+    /// there.
     pub(crate) fn guarded_paths(&self) -> Vec<(PathBuf, &'static str)> {
         let home = self.find_home().into_iter().flat_map(|home| [home.data, home.cache]);
         home.map(|path| (path, "Lazaret's home"))
@@ -259,7 +262,7 @@ impl Config {
         stated.map_or(Duration::from_secs(60), |timeout| timeout.0)
     }
 
-    /// It is `None` if there is to be no journal.
+    /// The journal's path, or `None` if the journal is turned off.
     pub(crate) fn find_journal(&self) -> Option<Result<PathBuf, Error>> {
         match &self.journal {
             JournalPlace::Nowhere => None,

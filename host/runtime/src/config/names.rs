@@ -22,7 +22,7 @@ impl Config {
         }
     }
 
-    /// The config's agents that can come below this one, by name.
+    /// The configured agents that can be descendants of this one, sorted by name.
     pub(crate) fn descendants_of(&self, definition: &Definition) -> Vec<Arc<Definition>> {
         let (mut found, mut pending) = (BTreeMap::new(), vec![definition]);
         while let Some(parent) = pending.pop() {
@@ -50,7 +50,7 @@ impl Config {
         self.folders.get(name).ok_or_else(|| self.policy.error(self.missing(Kind::Files, name)))
     }
 
-    /// The embedding program can add to a file's config, so this waits until both have had their say.
+    /// Checks every name in the config. This runs after parsing, since the embedding program can add more.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.check_own_names()?;
         let mut named = self.listed_in_file.iter().filter_map(Capability::subject);
@@ -79,7 +79,8 @@ impl Config {
         self.check_for_cycles()
     }
 
-    /// Tools and agents are offered to a model side by side, under names that every provider takes.
+    /// Checks tool and agent names. A model sees both in one list, so they must be unique and suit every
+    /// provider.
     fn check_own_names(&self) -> Result<(), Error> {
         let tools = self.tools.keys().map(|name| (Kind::Tool, name));
         for (kind, name) in tools.chain(self.policy.agents.keys().map(|name| (Kind::Agent, name))) {
@@ -102,7 +103,7 @@ impl Config {
         Ok(())
     }
 
-    /// Agents that start nobody who is left are taken away until none is. The rest lead to a cycle.
+    /// Repeatedly removes agents that have no remaining children. Any agents left over lead to a cycle.
     fn check_for_cycles(&self) -> Result<(), Error> {
         let mut left: BTreeMap<&str, BTreeSet<&str>> = self
             .policy
@@ -162,7 +163,7 @@ impl Config {
     }
 }
 
-/// A manifest may wish for what does not exist. That is dropped, like anything else not granted.
+/// The names that the operator wrote, which must exist. Unknown names in a manifest are just not granted.
 fn named_by_operator(definition: &Definition) -> impl Iterator<Item = (Kind, &str)> {
     let planned = definition.plan.iter().flat_map(|plan| plan.children());
     let lists =

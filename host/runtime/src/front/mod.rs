@@ -1,4 +1,4 @@
-//! What a front end with many callers needs, beyond the stable API.
+//! The unstable API for the front ends that serve many callers: HTTP, MCP and NATS.
 
 mod narrowing;
 mod outline;
@@ -14,7 +14,7 @@ pub use lazaret_kernel::{
 pub use self::outline::Outline;
 
 impl Runtime {
-    /// The config's agents, and the built-ins, each with whether it is one of those.
+    /// The names of the configured and built-in agents, each with `true` if it is built in.
     #[doc(hidden)]
     pub fn agent_names(&self) -> Vec<(&str, bool)> {
         let own = self.config().policy.agents.keys().map(|name| (name.as_str(), false));
@@ -27,13 +27,13 @@ impl Runtime {
         &self.config().limits
     }
 
-    /// An error's message, for a caller who has no business with this machine's files.
+    /// An error's message without the config file's path, which a remote caller should not see.
     #[doc(hidden)]
     pub fn without_config_path(&self, error: &Error) -> String {
         error.to_string().replace(&self.config().policy.error("").to_string(), "")
     }
 
-    /// Where state is kept.
+    /// The folder where Lazaret keeps its data.
     #[doc(hidden)]
     pub fn home(&self) -> Option<PathBuf> {
         self.config().find_home().map(|home| home.data)
@@ -57,7 +57,7 @@ impl Runtime {
         self.breakers().outages()
     }
 
-    /// How many of the pool's places are taken.
+    /// How many of the sandbox pool's slots are in use.
     #[doc(hidden)]
     pub fn live_sandboxes(&self) -> usize {
         self.engine().capacity - self.engine().free_slots()

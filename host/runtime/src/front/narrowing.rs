@@ -1,4 +1,4 @@
-//! Lets a front end take away from what a task is granted.
+//! Lets a front end reduce a task's permissions and limits.
 
 use lazaret_core::{Ask, Capability, excerpt};
 use lazaret_kernel::Narrowing;
@@ -6,7 +6,7 @@ use lazaret_kernel::Narrowing;
 use crate::{Error, Runtime, Task};
 
 impl Task {
-    /// Takes away from what its runs are granted.
+    /// Reduces the permissions and limits of the task's runs.
     #[doc(hidden)]
     pub fn within(mut self, narrowing: Narrowing) -> Self {
         self.spec.narrowings.push(narrowing);
@@ -15,7 +15,7 @@ impl Task {
 }
 
 impl Runtime {
-    /// The narrowing that holds another runtime to this one's scope and limits.
+    /// This runtime's scope and limits as a `Narrowing`, to impose them on another runtime.
     #[doc(hidden)]
     pub fn as_narrowing(&self) -> Narrowing {
         let Ask { capabilities, accounts, classifications } =
@@ -32,7 +32,8 @@ impl Runtime {
         }
     }
 
-    /// Says what `asked` names that is not left after `held`. A run would just not get that.
+    /// Fails if `asked` names anything beyond the scope and limits left after applying `held`. A run would
+    /// silently drop the excess instead.
     #[doc(hidden)]
     pub fn check_within(&self, held: &[Narrowing], asked: &Narrowing) -> Result<(), Error> {
         let (scope, limits) = self.config().policy.narrowed(held);

@@ -1,4 +1,4 @@
-//! What a front end has to know of a task to offer it. Nothing is compiled, started or connected.
+//! Describes a task, so that a front end can offer it to callers. Nothing is compiled, started or connected.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::grants::{agents_in, child_grant};
 use crate::{Code, Config, Error, Runtime, Schema, Size, Task};
 
-/// A task's agent, as its callers are told of it.
+/// A description of a task's agent, for a front end's callers.
 #[derive(Clone)]
 pub struct Outline {
     grant: Arc<Grant>,
@@ -35,7 +35,7 @@ impl Runtime {
         Ok(Outline { is_refused, may_ask: may_ask(config, &grant), grant })
     }
 
-    /// Whether a front end should start or resume a run of this agent now.
+    /// Whether the agent's models and tools are up, so that a front end should start or resume a run now.
     #[doc(hidden)]
     pub fn availability(&self, outline: &Outline) -> Availability {
         self.breakers().availability(&outline.grant.scope)
@@ -61,7 +61,7 @@ impl Runtime {
         Ok(models)
     }
 
-    /// Finds the faults of a task that need no agent to be compiled. This blocks.
+    /// Checks a task for the errors that can be found without compiling its agent. This blocks.
     #[doc(hidden)]
     pub fn vet(&self, task: &Task) -> Result<(), Error> {
         if let Some(name) =
@@ -76,7 +76,7 @@ impl Runtime {
     }
 }
 
-/// Scopes only narrow, so the root holds all that its tree can call.
+/// Whether any call in the tree could need approval. Scopes only narrow, so checking the root is enough.
 fn may_ask(config: &Config, root: &Grant) -> bool {
     root.scope.capabilities().iter().filter_map(|held| Some((held, held.subject()?))).any(
         |(held, subject)| {
@@ -99,32 +99,32 @@ fn may_ask(config: &Config, root: &Grant) -> bool {
 }
 
 impl Outline {
-    /// The agent's.
+    /// The agent's name.
     pub fn name(&self) -> &str {
         self.grant.name()
     }
 
-    /// It holds no words from a manifest that is not pinned.
+    /// The agent's description. It never includes text from an unpinned manifest.
     pub fn description(&self) -> &str {
         self.grant.definition.description()
     }
 
-    /// The operator's, or else the manifest's.
+    /// The input schema from the config, or else from the manifest.
     pub fn input_schema(&self) -> Option<&Schema> {
         self.grant.definition.input_schemas().next()
     }
 
-    /// The same, if a model may be shown it.
+    /// Like `input_schema`, but never from an unpinned manifest, so a model may be shown it.
     pub fn vouched_input_schema(&self) -> Option<&Schema> {
         self.grant.definition.vouched_input_schemas().next()
     }
 
-    /// The operator's, or else the manifest's.
+    /// The output schema from the config, or else from the manifest.
     pub fn output_schema(&self) -> Option<&Schema> {
         self.grant.definition.output_schemas().next()
     }
 
-    /// Whether it has a manifest whose words a model may not be shown.
+    /// Whether the agent has an unpinned manifest, whose text must not be shown to a model.
     pub fn has_unvouched_words(&self) -> bool {
         self.grant.definition.unvouched_manifest().is_some()
     }
@@ -134,17 +134,17 @@ impl Outline {
         self.grant.definition.lacks_output_schema()
     }
 
-    /// Whether its tree can change anything.
+    /// Whether the agent or a descendant may make writes.
     pub fn may_write(&self) -> bool {
         self.grant.may_write()
     }
 
-    /// The most that its documents may come to.
+    /// The limit on the total size of one input's documents.
     pub fn input_size(&self) -> Size {
         self.grant.limits.input_size
     }
 
-    /// An output as a parent is handed it, with what `handle` makes of each text field.
+    /// Seals an output as for a parent: each text field is replaced by what `handle` returns for it.
     pub fn seal(&self, output: &Value, handle: impl Fn(&Value) -> Value) -> Value {
         let sealed = self
             .grant
@@ -154,7 +154,7 @@ impl Outline {
         sealed.unwrap_or_else(|never| match never {})
     }
 
-    /// The schema of that, given the schema of a handle.
+    /// The schema of what `seal` returns, given the schema of a handle.
     pub fn sealed_schema(&self, handle: &Value) -> Value {
         let definition = &self.grant.definition;
         let vouched = definition.vouched_manifest().and_then(|it| it.output_schema.as_ref());
@@ -162,7 +162,7 @@ impl Outline {
         self.grant.output.for_parent().sealed_schema(original.unwrap_or(&Value::Bool(true)), handle)
     }
 
-    /// A failure's code as a parent is told it.
+    /// The failure code that a parent would see in place of `code`.
     pub fn told<'a>(&self, code: &'a Code) -> &'a str {
         code_for_a_parent(&self.grant.definition, code)
     }

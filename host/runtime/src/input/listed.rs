@@ -1,5 +1,5 @@
-//! Opens what was found in a folder. Whoever fills the folder can replace an entry at any time, so
-//! no link is followed and the open handle is checked, whatever the listing said.
+//! Opens the entries found in an input folder. An attacker can replace an entry after it is listed, so links
+//! are never followed and the file type is checked on the open handle.
 
 use std::fs::File;
 use std::io;
@@ -16,8 +16,8 @@ pub(super) const IS_NO_FILE: &str = "it is a pipe, a socket or a device";
 /// The system's own limit on a path. It bounds how deep a walk goes.
 const MAX_PATH_BYTES: usize = 4_096;
 
-/// An entry at any depth under a folder that the operator named. Only that folder is kept open, so
-/// any number of these can wait.
+/// An entry at any depth under a folder that the operator named. Only that top folder is kept open, so queued
+/// entries use no file descriptors.
 #[derive(Clone)]
 pub(crate) struct Listed {
     top: Arc<Dir>,
@@ -25,7 +25,7 @@ pub(crate) struct Listed {
 }
 
 impl Listed {
-    /// The named folder itself. The operator chose its path, so that may lead through links.
+    /// Opens the top folder. The operator chose its path, so links in that path are followed.
     pub(super) fn top(folder: &Path) -> io::Result<Self> {
         let top = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
         Ok(Self { top: Arc::new(top), relative: PathBuf::new() })
@@ -67,7 +67,7 @@ impl Listed {
     }
 }
 
-/// The system's error for a link that was not followed does not say so.
+/// Replaces the system's unclear error with a plain one if the entry is a link.
 fn named(error: io::Error, folder: &Dir, name: &Path) -> io::Error {
     match folder.symlink_metadata(name) {
         Ok(found) if found.is_symlink() => io::Error::other(IS_A_LINK),

@@ -1,10 +1,10 @@
-//! Splits an mbox into its messages as it is read. This is the only format that the host looks into.
+//! Splits an mbox into its messages as it is read. This is the only document format that the host parses.
 
 use std::io::{self, BufRead, Read};
 
 use crate::{Caveat, Size, Splitting};
 
-/// A line is taken in pieces of at most this, so that no line can fill the memory.
+/// Lines are read in pieces of at most this size, so that one long line cannot exhaust memory.
 const PIECE: u64 = 64 << 10;
 
 /// Enough for a byte order mark or a few blank lines, and then "From ".
@@ -43,7 +43,7 @@ pub(super) fn may_begin_with(start: &[u8]) -> bool {
     start.get(..START_LENGTH).unwrap_or(start).windows(5).any(|five| five == b"From ")
 }
 
-/// For a file that was taken as one input, if it would have given several as an mbox.
+/// Returns a caveat if a file that was taken as one input looks like an mbox of several messages.
 pub(super) fn unsplit_caveat(bytes: &[u8]) -> Option<Caveat> {
     let bytes = Some(bytes).filter(|bytes| may_begin_with(bytes))?;
     let mut messages =
@@ -52,7 +52,7 @@ pub(super) fn unsplit_caveat(bytes: &[u8]) -> Option<Caveat> {
     messages.next().filter(|_| messages.has_more()).map(|_| Caveat::new("not_split", message))
 }
 
-/// Whether a line that is no separator could still have been meant as one.
+/// Whether a line that was not accepted as a separator may still have been meant as one.
 fn may_open_message(line: &[u8], next: &[u8]) -> bool {
     let starts_with = |name: &&str| {
         next.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name.as_bytes()))
@@ -64,9 +64,9 @@ fn may_open_message(line: &[u8], next: &[u8]) -> bool {
     }
 }
 
-/// Many writers do not escape a body line that starts with "From ". A true separator has a time and a
-/// year in it, or just a sender, or nothing, and a header follows it. With a time to the second, none
-/// need follow.
+/// Whether `line` is a message separator. Many programs do not escape body lines that start with "From ", so
+/// the rest must be a time and a year, just an address, or empty, and a header must follow. If the time has
+/// seconds, a blank line may follow instead.
 fn opens_message(line: &[u8], next: &[u8], splitting: Splitting) -> bool {
     let Some(rest) = line.strip_prefix(b"From ").map(<[u8]>::trim_ascii) else { return false };
     let is_bare = rest.is_empty() && splitting != Splitting::WithoutBareSeparators;
@@ -150,7 +150,7 @@ impl<R: BufRead> Messages<R> {
 }
 
 impl<R: BufRead> Iterator for Messages<R> {
-    /// `None` for one that is larger than the limit.
+    /// The inner `None` is a message that is larger than the limit.
     type Item = io::Result<Option<Message>>;
 
     fn next(&mut self) -> Option<Self::Item> {

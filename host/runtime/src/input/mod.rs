@@ -1,4 +1,4 @@
-//! One unit of work: what gives one result.
+//! `Input`: the documents for one run, in memory or still on disk, and their digests.
 
 mod listed;
 mod mbox;
@@ -22,11 +22,11 @@ type NamedBytes = (String, Vec<u8>);
 pub struct Input {
     pub(crate) source: String,
     pub(crate) body: InputBody,
-    /// What its result has to say about how it was found.
+    /// Caveats from finding or splitting the input, to be included in its result.
     pub(crate) caveats: Vec<Caveat>,
-    /// Set if a batch has needed them before the run does.
+    /// Set if a batch computed the digests before the run started.
     pub(crate) digests: Option<Digests>,
-    /// It has failed before while other inputs succeeded, so its failures are no sign of an outage.
+    /// The input failed earlier while others succeeded, so its failures do not indicate an outage.
     pub(crate) has_failed_alone: bool,
     /// The recorded run that a batch resumes in place of starting a new one.
     pub(crate) resumes: Option<RunId>,
@@ -34,18 +34,18 @@ pub struct Input {
 
 pub(crate) enum InputBody {
     Loaded(Result<Vec<Document>, Failure>),
-    /// A file that a program named.
+    /// A file given to `Input::file`.
     File(PathBuf),
-    /// A file that a walk found and did not split. It is `Listed` if it lies in a folder.
+    /// A file that a walk found and did not split. The `Listed` is set if it was found inside a folder.
     Found(PathBuf, Option<Listed>),
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Digests {
-    /// One for each document, as the audit has them.
+    /// One digest per document, as recorded in the audit.
     pub(crate) documents: Vec<Sha>,
-    /// Tells this input from another of the same name. It leaves out white space at the end, which
-    /// the last message of an mbox gains when another is appended.
+    /// Distinguishes inputs with the same name. Trailing white space is ignored, because the last message of
+    /// an mbox gains some when another is appended.
     pub(crate) content: Sha,
 }
 
@@ -66,7 +66,7 @@ impl Input {
         Self::labelled(source, documents.into_iter().map(unlabelled))
     }
 
-    /// Like [`documents`](Self::documents), for documents that say whose they are.
+    /// Like [`documents`](Self::documents), for documents labelled with an account or a classification.
     pub fn labelled(source: &str, documents: impl IntoIterator<Item = Document>) -> Self {
         Self::new(source.to_owned(), InputBody::Loaded(Ok(documents.into_iter().collect())))
     }
@@ -104,13 +104,13 @@ impl Input {
         Some(self.digests.get_or_insert_with(|| Digests::of(documents)).content)
     }
 
-    /// Says that it has failed before while other inputs succeeded.
+    /// Marks the input as having failed earlier while other inputs succeeded.
     #[doc(hidden)]
     pub fn having_failed_alone(self, has_failed_alone: bool) -> Self {
         Self { has_failed_alone, ..self }
     }
 
-    /// Has a batch resume this recorded run, whose input had this digest.
+    /// An input that makes a batch resume the recorded `run`. `content` is the original input's digest.
     #[doc(hidden)]
     pub fn resuming(source: &str, run: RunId, content: Option<Sha>) -> Self {
         let digests = content.map(|content| Digests { content, documents: Vec::new() });
@@ -127,7 +127,7 @@ impl Input {
         (self.take_documents(limit).map(named), self.caveats)
     }
 
-    /// This blocks unless it is loaded.
+    /// Takes the documents out of the input. This blocks if they still have to be read from disk.
     pub(crate) fn take_documents(&mut self, limit: Size) -> Result<Vec<Document>, Failure> {
         let body = std::mem::replace(&mut self.body, InputBody::Loaded(Ok(Vec::new())));
         let documents = body.read(limit, &mut self.caveats)?;

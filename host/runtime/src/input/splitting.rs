@@ -1,13 +1,13 @@
-//! Which files may be split into messages.
+//! Decides which files may be split into messages.
 //!
-//! A sender controls a mail's body and an upload's bytes, and could make either look like an mbox.
-//! Each part would then have a sender and a budget of its own. So the content alone never decides.
+//! An attacker can make a mail's body or an upload look like an mbox. Each part would then get a forged
+//! sender and its own budget. So a file is never split on its content alone.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// The extensions of formats that are not mbox. Others, as in `INBOX.Sent` or `archive.2024`, say nothing.
+/// The extensions of formats that are not mbox. Any other, as in `INBOX.Sent`, may be an mbox.
 const OTHER_FORMATS: &str = "\
     7z avif bin bmp bz2 csv dat doc docm docx dot dotm dotx eml emlx epub exe gif gz heic heif htm html \
     ical ics jpeg jpg js json jsonl key log md mht mhtml mime mov mp3 mp4 msg numbers odg odp ods odt oft \
@@ -22,13 +22,13 @@ pub enum Splitting {
     Never,
     /// Each message of an mbox is an input.
     Mailboxes,
-    /// The same, but a bare `From ` line is no separator. Version 0.1.0 numbered messages so, and a
-    /// batch that it began has to keep those numbers.
+    /// Like `Mailboxes`, but a bare `From ` line is not a separator. This keeps the message numbers of a
+    /// batch that version 0.1.0 began.
     WithoutBareSeparators,
 }
 
 impl Splitting {
-    /// For one file, by its name.
+    /// Turns splitting off if the file's extension names another format.
     pub(super) fn for_name(self, path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let extension = name.trim_end_matches(['.', ' ']).rsplit_once('.').map(|(_, end)| end);
@@ -46,13 +46,13 @@ pub(super) fn is_maildir(has_folder: impl Fn(&str) -> bool) -> bool {
     ["cur", "new", "tmp"].into_iter().filter(|name| has_folder(name)).count() >= 2
 }
 
-/// Whether a file in this folder is a delivered message, though no Maildir is to be seen around it.
+/// Whether a file looks like a Maildir message from its path alone: it is directly in `cur` or `new`.
 pub(super) fn is_named_like_a_delivery(path: &Path) -> bool {
     let is_in = |name| path.parent().is_some_and(|folder| folder.ends_with(name));
     (is_in("cur") || is_in("new")) && !path.to_string_lossy().ends_with("mbox")
 }
 
-/// Whether a folder that the operator named, or that holds a named file, is one of a Maildir's.
+/// Whether a folder is a Maildir, or the `cur`, `new` or `tmp` folder of one.
 pub(super) fn belongs_to_a_maildir(folder: &Path) -> bool {
     let is_one = |folder: &Path| is_maildir(|name| folder.join(name).is_dir());
     let holds_deliveries = ["cur", "new", "tmp"].iter().any(|name| folder.ends_with(name));

@@ -19,7 +19,7 @@ use crate::{Document, Input, Size, Splitting};
 /// What file managers and Git leave in folders. Every other name is an input, hidden or not.
 const LITTER: [&str; 5] = [".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".gitkeep"];
 
-/// What a Maildir holds besides mail and `tmp`, which has deliveries that are not done. A `*` is any ending.
+/// The names in a Maildir that are not mail, besides `tmp` (unfinished deliveries). `*` matches any suffix.
 #[rustfmt::skip]
 const MAILDIR_HOUSEKEEPING: [&str; 11] = [
     "dovecot.index*", "dovecot.list*", "dovecot.mailbox.log*", "dovecot-*", "courierimap*", "maildirfolder",
@@ -61,7 +61,7 @@ impl Input {
 }
 
 impl Input {
-    /// Splits a file that a walk took whole, as version 0.1.0 did whatever its name and place.
+    /// Splits a file that a walk left whole, ignoring its name and folder, to match version 0.1.0's batches.
     #[doc(hidden)]
     pub fn split_as_before(self, limit: Size) -> impl Iterator<Item = Input> + Send + 'static {
         let rules = Rules { limit, splitting: Splitting::WithoutBareSeparators };
@@ -82,7 +82,7 @@ impl Rules {
         Self { splitting, ..self }.unsplit_if(is_named_like_a_delivery(path))
     }
 
-    /// A path that the operator names may be a link, or a pipe as `<(command)` is.
+    /// The inputs at a path that the operator named. It may be a link, or a pipe such as `<(command)`.
     fn at(self, path: PathBuf) -> Inputs {
         let real = || path.canonicalize().unwrap_or_default();
         match fs::metadata(&path) {

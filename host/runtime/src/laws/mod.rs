@@ -1,6 +1,6 @@
-//! What holds in every tree, tried on seeded random ones with failures and cancellations.
+//! Property tests: invariants of run trees, on seeded random trees with failures and cancellations.
 //!
-//! A seed fixes the config and the choices. The order in which runs meet is left to the scheduler.
+//! A seed fixes the config and the choices. How runs interleave is left to the scheduler.
 
 mod world;
 

@@ -29,7 +29,7 @@ pub(super) struct World {
 #[derive(Default)]
 pub(super) struct Witnessed {
     pub(super) model_calls: u64,
-    /// Who called, what that needs, and for which account.
+    /// For each call: the calling run, the capabilities that the call needs, and its account.
     pub(super) tool_calls: Vec<(RunId, [&'static str; 2], String)>,
 }
 
@@ -96,7 +96,7 @@ impl World {
         (root.unwrap(), report)
     }
 
-    /// Refusals are expected here, and change nothing.
+    /// Starts and cancels children at random, as an embedding program might. Refusals are expected.
     async fn meddle(&self, runs: &Mutex<Vec<RunHandle>>) {
         let dice = &self.dice;
         for _ in 0..5 {

@@ -1,4 +1,4 @@
-//! The lock's test, with each finding at its line, and grants that nothing uses.
+//! `lazaret check`: finds lock mismatches, missing signatures and unused grants, each with its line.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -18,11 +18,11 @@ use crate::{Agent, Error, Inspection, Runtime, Task, text_file};
 pub struct CheckFinding {
     /// Its kind.
     pub rule: Rule,
-    /// It is fit for a terminal.
+    /// The description, safe to print to a terminal.
     pub message: String,
-    /// The config, or else the lock.
+    /// The file that the finding is in: the config or the lock.
     pub file: PathBuf,
-    /// From 1.
+    /// The line number, counted from 1.
     pub line: usize,
 }
 
@@ -31,17 +31,18 @@ pub struct CheckFinding {
 pub enum Rule {
     /// There is no lock.
     NoLock,
-    /// A run would be refused.
+    /// The config does not match the lock, so a run would be refused.
     Departure,
     /// An agent lacks the signature that it needs.
     UntrustedSigner,
-    /// Nothing can put a grant to use.
+    /// No agent can use a granted capability.
     UnusedGrant,
     /// The lock allows what the config no longer has.
     StaleLock,
 }
 
-/// Unless it `is_offline`, it starts the servers of pinned tools, but only if all else is as locked.
+/// Checks the config against its lock. Unless `is_offline`, also starts the servers of pinned tools to check
+/// the pins, but only if everything else matches the lock.
 pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<CheckFinding>, Error> {
     let (config, lock) = (runtime.config(), Lock::read(runtime)?);
     let mut tasks = config
@@ -118,7 +119,7 @@ pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<CheckFindi
     Ok(found.into_iter().map(located).collect())
 }
 
-/// A reviewer reads the words in the lock, so they have to be the ones that the pin stands for.
+/// Finds tools whose definition in the lock does not match their pin, which would mislead a reviewer.
 fn misquoted_tools(runtime: &Runtime, lock: &Lock) -> Vec<Departure> {
     let is_misquoted = |name: &str, pin: &str| {
         let locked = &lock.tables["tools"][name];

@@ -1,4 +1,4 @@
-//! Whether a new agent can do more than an old one.
+//! Compares two versions of an agent, to show whether the new one can do more.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
@@ -20,7 +20,7 @@ const ROUNDING: f64 = 1e-9;
 pub struct Change {
     /// Whether the new agent can do more because of it.
     pub is_wider: bool,
-    /// It is fit for a terminal.
+    /// The description, safe to print to a terminal.
     pub message: String,
 }
 
@@ -29,7 +29,7 @@ struct Version<'a> {
     inspection: Inspection,
 }
 
-/// What is wider comes first.
+/// Lists the differences between two agents, starting with those that let the new one do more.
 pub fn diff(runtime: &Runtime, old: &Task, new: &Task) -> Result<Vec<Change>, Error> {
     let old = Version { inspection: runtime.inspect(old)?, definition: &old.spec.definition };
     let new = Version { inspection: runtime.inspect(new)?, definition: &new.spec.definition };
@@ -129,7 +129,7 @@ fn output(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
 
     found.extend(roomier_text(other, this, &held));
 
-    // To close a text field, or to bound a list of them, adds closed bits and is no widening.
+    // Closing a text field, or bounding a list of them, adds closed bits but is not a widening.
     let (bits, before) = (this.inspection.closed_bits, other.inspection.closed_bits);
     if found.is_empty()
         && text_places(this) == text_places(other)
@@ -152,7 +152,7 @@ fn text_places<'a>(side: &'a Version<'_>) -> BTreeSet<&'a str> {
     text.map(|it| it.pointer.as_str()).collect()
 }
 
-/// Looks inside the text fields that their bits alone let pass.
+/// Finds looser schema rules inside the text fields that passed the comparison by bits.
 fn roomier_text(
     other: &Version<'_>,
     this: &Version<'_>,
@@ -202,7 +202,7 @@ fn is_covered(field: &Field, held: &BTreeMap<&str, Vec<&Field>>) -> bool {
     if let Some(same) = held.get(field.pointer.as_str()) {
         return same.iter().any(holds_it);
     }
-    // Free text further up covers it, and so do open keys where it was not named.
+    // The field is covered by an ancestor that is free text, or that allows any key and does not name it.
     let is_free =
         |pointer: &str| held.get(pointer).is_some_and(|all| all.iter().any(holds_anything));
     let is_named = |pointer: &str| held.contains_key(pointer) || has_members(pointer, held);

@@ -1,4 +1,4 @@
-//! What there is to know of an agent before it runs.
+//! Static inspection of an agent: its imports, grants, limits and output fields.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use super::wording::allows;
 use super::{Holder, TextRoute, reach};
 use crate::{Agent, Config, Error, Field, Runtime, Schema, Task, hex};
 
-/// It serialises as `lazaret inspect --json` prints it.
+/// What is known about an agent before it runs. It serialises as `lazaret inspect --json` prints it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Inspection {
@@ -45,17 +45,17 @@ pub struct Inspection {
     pub limits: Vec<Limit>,
     /// The fields of its output.
     pub fields: Vec<Field>,
-    /// The most that one output can say to a parent once its text is sealed.
+    /// The most bits that one output can pass to a parent once its text is sealed.
     pub closed_bits: f64,
-    /// Whether it has a manifest that you have not pinned. A parent is then shown nothing of that,
-    /// and only your own schema can close a field.
+    /// Whether the agent has a manifest that you have not pinned. A parent then sees none of the manifest,
+    /// and only your own schema can make a field closed.
     pub is_unpinned: bool,
-    /// All that pinning lets a parent see of its manifest. This is its author's text.
+    /// The parts of the manifest that a parent sees once the agent is pinned. The agent's author wrote them.
     pub manifest_words: Option<Value>,
-    /// It and all that it can start.
+    /// The agent and every descendant that it can start.
     #[doc(hidden)]
     pub tree: Holder,
-    /// From untrusted content to a write, or to data leaving.
+    /// The routes from untrusted content to a write, or to data leaving the machine.
     #[doc(hidden)]
     pub ways: Vec<TextRoute>,
 }
@@ -66,15 +66,15 @@ pub struct Inspection {
 pub struct Imported {
     /// Its full name.
     pub name: String,
-    /// What grants it, if anything can.
+    /// The capability that grants this import, if there is one.
     pub capability: Option<String>,
-    /// What that allows, in plain words.
+    /// What that capability allows, in plain words.
     pub allows: Option<String>,
     /// The functions that the component takes from it.
     pub functions: Vec<String>,
 }
 
-/// A signature, and what the config makes of it.
+/// An agent's signature, and the result of checking it against the config's signers.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Signed {
     /// The key that it claims to be from, unless it is damaged.
@@ -83,14 +83,14 @@ pub struct Signed {
     pub signer: Option<String>,
 }
 
-/// One capability, as the manifest, the binary and the config each have it.
+/// One capability: whether the manifest requests it, the binary imports it and the config grants it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Right {
-    /// By the operator's name.
+    /// The capability, under the name that the config uses.
     pub capability: String,
-    /// The manifest's name for it, if that is another.
+    /// The manifest's name for the capability, if it differs.
     pub slot: Option<String>,
-    /// In plain words.
+    /// What the capability allows, in plain words.
     pub allows: String,
     /// Whether the manifest asks for it. With no manifest, this is `None`.
     pub is_asked: Option<bool>,
@@ -100,25 +100,25 @@ pub struct Right {
     pub is_granted: bool,
 }
 
-/// One limit.
+/// One limit, as requested and as enforced.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Limit {
-    /// Its key.
+    /// The limit's key in `[limits]`.
     pub name: &'static str,
     /// What the manifest states.
     pub asked: Option<String>,
-    /// What a run is held to.
+    /// The value that is enforced on a run.
     pub effective: Option<String>,
 }
 
-/// All of a config's agents.
+/// The inspections of all of a config's agents.
 #[derive(Debug, Clone, Serialize)]
 pub struct Survey {
-    /// Those that no other can start. Their trees hold all the rest.
+    /// The agents that no other agent can start. All the rest are in their trees.
     pub roots: Vec<String>,
-    /// Every way through those trees, and then any that opens when a child is run on its own.
+    /// Every route through those trees, then any further routes that exist when a child is run on its own.
     pub ways: Vec<TextRoute>,
-    /// Each one as if it were run on its own.
+    /// Each agent, inspected as if it were run on its own.
     pub agents: Vec<Inspection>,
 }
 

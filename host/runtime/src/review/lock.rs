@@ -1,4 +1,4 @@
-//! The lock: what was reviewed, and whether the config still says that.
+//! `lazaret.lock`, the record of a reviewed config: reading it, renewing it and checking a config against it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -26,14 +26,15 @@ const SINGLE: [&str; 4] = ["scope", "limits", "security", "documents"];
 const NAMED: [&str; 7] = ["signers", "models", "servers", "tools", "files", "agents", COMPONENTS];
 /// The `.wasm` files that may be run by their path.
 pub(super) const COMPONENTS: &str = "components";
-/// What a server said of a pinned tool. The pin covers it, so it is there only to be read.
+/// The key for a pinned tool's definition from its server. It is only for reviewers: the pin is what is
+/// checked.
 pub(super) const WORDS: &str = "pinned_words";
-/// To hold fewer of these than were reviewed is no departure.
+/// Lists that may lose items without violating the lock.
 const MAY_SHRINK: [&str; 2] = ["allow", "granted"];
 
-/// One way in which things are not as they were reviewed.
+/// One mismatch between the config and the lock.
 pub(super) struct Departure {
-    /// The table and the key, each inside the one before.
+    /// The path of the mismatched key, outermost table first.
     pub(super) keys: Vec<String>,
     pub(super) message: String,
 }
@@ -41,16 +42,16 @@ pub(super) struct Departure {
 /// A lock that has not been written yet.
 #[derive(Debug)]
 pub struct Renewed {
-    /// Where it belongs.
+    /// The path to write the lock to.
     pub path: PathBuf,
-    /// All of it.
+    /// The lock file's full text.
     pub text: String,
-    /// What it accepts that the old one did not.
+    /// The changes that the new lock accepts and the old one did not.
     pub accepted: Vec<String>,
 }
 
-/// Records the runtime's config, the `files` that may be run by their path, and those of the old
-/// lock that still exist. It starts the servers of pinned tools, to record their words.
+/// Builds a new lock from the runtime's config, the `.wasm` `files` that may be run by path, and the old
+/// lock's files that still exist. Starts the servers of pinned tools, to record their definitions.
 pub async fn renew_lock(runtime: &Runtime, files: &[PathBuf]) -> Result<Renewed, Error> {
     let config = runtime.config();
     let path =
@@ -100,7 +101,7 @@ pub async fn renew_lock(runtime: &Runtime, files: &[PathBuf]) -> Result<Renewed,
     Ok(Renewed { path, text, accepted: accepted.map(|it| it.message).collect() })
 }
 
-/// With `/` between names, so that it reads the same on every system.
+/// The path of `file` relative to the lock's folder, with `/` separators on every system.
 fn relative_to(lock: &Path, file: &Path) -> Result<String, Error> {
     let folder = |path: &Path| {
         let parent = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
@@ -123,7 +124,7 @@ impl Lock {
     /// The config's lock, if it has one.
     pub(super) fn read(runtime: &Runtime) -> Result<Option<Self>, Error> {
         let path = runtime.config().lock_file.as_deref();
-        // Only its sure absence frees a run from it.
+        // Only "not found" means that there is no lock. Any other error must not turn the check off.
         let is_absent = |path: &&Path| {
             path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
         };
@@ -161,14 +162,15 @@ impl Lock {
         }))
     }
 
-    /// The same, once the config has been held to it.
+    /// Like `read`, but fails if the config does not match the lock.
     pub(crate) fn enforce(runtime: &Runtime) -> Result<Option<Self>, Error> {
         let Some(lock) = Self::read(runtime)? else { return Ok(None) };
         lock.refuse(lock.departures(&record::of(runtime)?, &runtime.config().limits))?;
         Ok(Some(lock))
     }
 
-    /// Holds to it what a task adds to the config.
+    /// Checks what a task adds to the config (a model override, or a component given by path) against the
+    /// lock.
     pub(crate) fn admit(&self, runtime: &Runtime, task: &Task) -> Result<(), Error> {
         let mut found = Vec::new();
         let mut add = |message| found.push(Departure { keys: Vec::new(), message });
@@ -211,7 +213,7 @@ impl Lock {
         ))
     }
 
-    /// Each one's name in the lock, and its file.
+    /// The locked components: each one's name in the lock, and its file.
     pub(super) fn components(&self) -> impl Iterator<Item = (String, PathBuf)> {
         members(&self.tables[COMPONENTS])
             .map(|(name, _)| (name.clone(), self.path.with_file_name(name)))
@@ -239,7 +241,7 @@ impl Lock {
         found
     }
 
-    /// What it holds and the config no longer has.
+    /// The entries that are in the lock but no longer in the config.
     pub(super) fn leftovers(&self, now: &Value) -> Vec<Departure> {
         let locked = NAMED
             .into_iter()
@@ -312,13 +314,13 @@ pub(super) fn departure(table: &[&str], key: Option<&str>, message: &str) -> Dep
 }
 
 impl Runtime {
-    /// Refuses a config or a task that departs from the lock.
+    /// Fails if the config or the task does not match the lock.
     #[doc(hidden)]
     pub fn hold_to_lock(&self, task: &Task) -> Result<(), Error> {
         self.check_lock()?.iter().try_for_each(|lock| lock.admit(self, task)).map_err(of_lock)
     }
 
-    /// Gives the config's lock, if it has one, unless the config departs from it.
+    /// Returns the config's lock, if it has one. Fails if the config does not match it.
     pub(crate) fn check_lock(&self) -> Result<&Option<Lock>, Error> {
         self.lock()
             .get_or_init(|| Lock::enforce(self).map_err(of_lock))

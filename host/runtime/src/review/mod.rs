@@ -1,4 +1,4 @@
-//! What a reviewer is told of agents and configs. Nothing here compiles or runs a guest.
+//! Review of agents and configs: inspect, diff, lock and check. Nothing here compiles or runs a guest.
 //!
 //! Apart from [`Inspection`], this serves the command line and is not a stable API.
 

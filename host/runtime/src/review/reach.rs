@@ -1,6 +1,6 @@
-//! An agent's delegation tree, and every way through it from untrusted content to the world.
+//! An agent's delegation tree, and every route through it from untrusted content to an outside effect.
 //!
-//! It is worked out from grants and imports. So it shows what could happen, whatever the code does.
+//! Both are derived from grants and imports, so they show what could happen whatever the code does.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -26,7 +26,7 @@ pub struct Holder {
     pub agent: String,
     /// Its capabilities.
     pub scope: BTreeSet<Capability>,
-    /// The accounts that it is restricted to, if it is.
+    /// The accounts that the agent is restricted to, or `None` if it is unrestricted.
     pub accounts: Option<Labels>,
     /// The classes of data that it may see.
     pub classifications: Labels,
@@ -34,11 +34,11 @@ pub struct Holder {
     pub tainted_by: Option<String>,
     /// Why it would not start, if it would not.
     pub refusal: Option<String>,
-    /// Whether its children are left out, since it is earlier in the tree with the same rights.
+    /// Whether `children` is omitted because the agent appears earlier in the tree with the same rights.
     pub is_repeated: bool,
-    /// Those that it can start.
+    /// The agents that it can start.
     pub children: Vec<Holder>,
-    /// What it or a descendant can put to use.
+    /// The capabilities that the agent or a descendant can actually use.
     #[serde(skip)]
     pub(super) used: BTreeSet<Capability>,
     /// Whether its output can depend on untrusted content.
@@ -46,18 +46,18 @@ pub struct Holder {
     is_swayed: bool,
 }
 
-/// A way from untrusted content to a write, or to data leaving.
+/// A route from untrusted content to a write, or to data leaving the machine.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct TextRoute {
     /// The untrusted content in the tree.
     pub sources: BTreeSet<String>,
-    /// From the root to the agent that acts.
+    /// The agents on the route, from the root to the one that acts.
     pub path: Vec<String>,
-    /// What of the content gets that far.
+    /// The form in which the content reaches the acting agent.
     pub carries: Carried,
-    /// The capability that it ends in.
+    /// The capability that the route ends in.
     pub capability: String,
-    /// What that does.
+    /// The kind of effect that the capability has.
     pub sink: Sink,
     /// Whether a person is asked first.
     pub needs_approval: bool,
@@ -65,19 +65,19 @@ pub struct TextRoute {
     pub bounds: Option<Value>,
 }
 
-/// What an attacker controls at the end of a way.
+/// What an attacker controls at the end of a route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Carried {
-    /// The agent has read the text, and may be doing as that says.
+    /// The agent has read the text, and may be following instructions in it.
     Text,
-    /// The agent has not, but can put it in an argument, and acts on closed values.
+    /// The agent cannot read the text, but can pass it to a tool by handle, and acts on closed values.
     Handles,
     /// The agent acts on closed values, which the attacker chose.
     ClosedValues,
 }
 
-/// Where a way ends.
+/// The kind of effect that a route ends in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Sink {
@@ -118,13 +118,13 @@ pub(super) fn of(
     let documents = (!runtime.config().policy.trusts_documents).then(|| "the documents".to_owned());
     let (_, first) = walk(documents.into_iter().collect())?;
     let (tree, Walk { mut ways, .. }) = walk(first.sources)?;
-    // Branches of one agent have the same ways.
+    // Several branches of one agent give duplicate routes.
     let mut known = BTreeSet::new();
     ways.retain(|way| known.insert((way.path.clone(), way.ending())));
     Ok((tree, ways))
 }
 
-/// The agent, its scope, its parent's taint and the generations left.
+/// Identifies a visit: the agent, its scope, its parent's taint and the remaining depth.
 type Visit = (String, String, bool, u64);
 
 struct Walk<'a> {
@@ -313,12 +313,12 @@ impl Walk<'_> {
     }
 }
 
-/// Its plan's children, and each that its code can ask for.
+/// The children that an agent can request: those in its plan, and those that its code can ask for.
 fn requests(means: &Means<'_>) -> Vec<Child> {
     let grant = means.grant;
     let planned: Vec<_> = grant.definition.plan.iter().flat_map(|plan| plan.children()).collect();
     let is_given = |child: &&Child| grant.bound_name(&format!("agent:{}", child.agent)).is_some();
-    // The loop guest offers a model no agent that its plan starts.
+    // A prompt agent's model is not offered the agents that its plan already starts.
     let free = means.slots(Kind::Agent, Import::Children).into_iter();
     let free = free.filter(|name| planned.iter().all(|child| child.agent != *name)).map(Child::new);
     let all = planned.iter().copied().filter(is_given).cloned().chain(free);

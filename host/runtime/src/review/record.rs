@@ -102,7 +102,7 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
 
 fn component(config: &Config, agent: &Agent, name: &str) -> Value {
     if agent.is_builtin() {
-        // Its digest changes with each release of Lazaret.
+        // Lock a built-in by name, since its digest changes with each release of Lazaret.
         return json!({"builtin": agent.name()});
     }
     let manifest = agent.manifest().map(|manifest| {
@@ -131,7 +131,7 @@ fn child(child: &Child) -> Value {
     })
 }
 
-/// Spelt so that `[limits]` reads them back.
+/// Formats limits in the syntax of `[limits]`, so that they can be parsed back.
 fn limits(levels: Levels) -> Value {
     let spelt = |shown: String| shown.replace(',', "_").replace(" bytes", "");
     levels.into_iter().map(|(key, level)| (key, level.map(|it| spelt(it.shown)))).collect()

@@ -1,6 +1,6 @@
 //! What each capability allows, in plain words.
 
-/// It also takes the general form, as in `model:NAME`.
+/// Describes a capability. Also accepts placeholder forms such as `model:NAME`.
 pub(super) fn allows(capability: &str) -> String {
     let named = |name: &str, kind: &str| match name {
         "NAME" => format!("any {kind} that it is granted"),

@@ -1,4 +1,4 @@
-//! Anthropic Messages.
+//! Encodes requests and decodes replies for Anthropic's Messages API.
 
 use lazaret_core::json;
 use lazaret_kernel::{ModelTurn, OfferedTool, ToolCall, Turn};
@@ -20,7 +20,7 @@ pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     let mut body = json!({"model": endpoint.model, "messages": messages.collect::<Value>(), "max_tokens": request.max_output_tokens});
     let (mut system, mut tools) =
         (text_block(&prompt.instructions), Vec::from_iter(prompt.tools.iter().map(tool)));
-    // The cache takes all up to the mark: the tools and then the instructions, and no document.
+    // Everything up to the marker is cached: the tools and the instructions, but no document.
     if let Some(last) =
         system.as_mut().or(tools.last_mut()).filter(|_| endpoint.marks_for_caching())
     {
@@ -33,7 +33,7 @@ pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     if !tools.is_empty() {
         body["tools"] = tools.into();
     }
-    // There is no lenient mode, so a schema that it cannot enforce is only in the instructions.
+    // Anthropic has no lenient mode, so a schema that it cannot enforce goes only in the instructions.
     if let Format::Schema(wire) = request.format
         && wire.is_strict
     {
@@ -42,7 +42,7 @@ pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     body
 }
 
-/// A blank text block is an error.
+/// A text block, or `None` for blank text, which the API rejects.
 fn text_block(text: &str) -> Option<Value> {
     (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
 }

@@ -1,4 +1,4 @@
-//! Each provider's spelling of a request and an answer. Nothing here does I/O.
+//! Each provider's wire format for requests and replies. Nothing here does I/O.
 
 mod anthropic;
 mod openai_chat;
@@ -13,10 +13,10 @@ use super::completion::{Completion, NoAnswer};
 use super::dialect::WireSchema;
 use super::{Api, Endpoint};
 
-/// The most provider state that is kept of one reply.
+/// The size limit on the provider state, such as reasoning, that is kept from one reply.
 pub(super) const MAX_STATE: Size = Size::mib(1);
 
-/// What a request is built from. No field of a request comes from a guest by any other way.
+/// Everything that a request is built from. A guest has no other way to influence a request.
 pub(super) struct WireRequest<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) prompt: &'a Prompt,
@@ -24,7 +24,7 @@ pub(super) struct WireRequest<'a> {
     pub(super) max_output_tokens: u32,
 }
 
-/// What the server is to hold the answer to.
+/// The output format that the server is asked to enforce.
 #[derive(Clone, Copy)]
 pub(super) enum Format<'a> {
     Text,
@@ -80,9 +80,9 @@ fn arguments(value: &Value, field: &'static str) -> Result<String, NoAnswer> {
     }
 }
 
-/// Keeps the provider's own form of this turn, which came in `field`.
+/// Attaches the provider's raw form of this turn, read from `field`, to send back in the next request.
 ///
-/// A provider insists on it only after tool calls, so an answer with too much of it still stands.
+/// Providers require it only after tool calls, so oversized state on a final answer is just dropped.
 fn with_state(
     mut turn: ModelTurn,
     whole: &Value,

@@ -1,4 +1,4 @@
-//! OpenAI Chat Completions.
+//! Encodes requests and decodes replies for OpenAI's Chat Completions API.
 
 use lazaret_kernel::{ModelTurn, OfferedTool, ToolCall, Turn};
 use serde_json::{Value, json};
@@ -104,8 +104,8 @@ fn tool_call(call: &Value) -> Result<ToolCall, NoAnswer> {
     })
 }
 
-/// The message as it is sent back, if it holds more than text and tool calls. Each provider has
-/// fields of its own for that, such as `reasoning_content`, `reasoning_details` and `extra_content`.
+/// The message to send back in the next request, if it holds more than text and tool calls. Providers add
+/// their own fields, such as `reasoning_content`, `reasoning_details` and `extra_content`.
 fn whole_message(message: &Value) -> Option<Value> {
     // A request cannot have `annotations`, or an empty list of tool calls.
     let is_sent_back = |(key, value): &(&String, &Value)| {

@@ -1,4 +1,4 @@
-//! OpenAI Responses.
+//! Encodes requests and decodes replies for OpenAI's Responses API.
 
 use lazaret_kernel::{ModelTurn, OfferedTool, ToolCall, Turn};
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use super::{Format, SCHEMA_NAME, WireRequest, arguments, list, providers_turn, t
 use crate::model::completion::NoAnswer;
 use crate::model::dialect::tool_schema;
 
-/// These do not reason, and refuse a request that asks for their reasoning.
+/// Prefixes of models that do not reason, and reject a request that asks for their reasoning.
 const OLDER_MODELS: [&str; 3] = ["gpt-3", "gpt-4", "chatgpt-4"];
 
 pub(super) fn encode(request: &WireRequest<'_>) -> Value {
@@ -113,15 +113,15 @@ fn message_text(message: &Value) -> Result<String, NoAnswer> {
     list(&message["content"], "output[].content")?.iter().map(words).collect()
 }
 
-/// Reasoning with only an id names something that was not stored. The provider would refuse it, and
-/// also the other items of its turn without it.
+/// Whether a reasoning item has only an id, which refers to nothing because `store` is off. The provider
+/// would reject the item, and would also reject the rest of its turn without it.
 fn is_only_a_reference(item: &Value) -> bool {
     item["type"] == "reasoning"
         && item["encrypted_content"].is_null()
         && item["content"][0].is_null()
 }
 
-/// A request is refused for some fields that a reply has as null, such as `status`.
+/// Drops null fields. The API rejects some in a request, such as `status`, that its own replies contain.
 fn without_nulls(item: &Value) -> Value {
     let members = item.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     members.map(|(key, value)| (key, value.clone())).collect()

@@ -1,11 +1,11 @@
-//! The tokens that a reply says it was billed for.
+//! Reads the billed token counts from a provider's reply.
 
 use serde_json::Value;
 
 use crate::model::Api;
 use crate::model::completion::Usage;
 
-/// No prompt is empty, so an input of zero is a server that did not count all of it.
+/// Parses a reply's `usage`. No prompt is empty, so zero input tokens marks the counts as incomplete.
 pub(in crate::model) fn read(api: Api, usage: &Value) -> Usage {
     let counted = match api {
         Api::OpenAiChat => openai(usage, "prompt_tokens", "completion_tokens"),

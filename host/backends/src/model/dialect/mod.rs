@@ -24,19 +24,19 @@ const BOUNDS: [&str; 7] = [
     "maxItems",
 ];
 
-/// Providers want an object at the root, so any other value travels under this key.
+/// Providers require an object at the root, so any other schema is wrapped in one, under this key.
 const WRAPPER: &str = "value";
 
-/// References are inlined, which can multiply a schema. What lies past these limits is left open.
+/// Inlining references can blow a schema up. Subschemas past these limits are replaced by `{}`.
 const MAX_SUBSCHEMAS: usize = 5_000;
 const MAX_DEPTH: usize = 32;
 const MAX_COPIED_BYTES: usize = 4 << 20;
 
-/// A schema as a provider is sent it.
+/// A schema rewritten for a provider.
 #[derive(Debug)]
 pub(super) struct WireSchema {
     pub(super) schema: Value,
-    /// Whether it lies wholly within what the provider can enforce.
+    /// Whether the provider can enforce the whole schema.
     pub(super) is_strict: bool,
     /// The same schema with its optional keys left optional.
     loose: Value,
@@ -301,7 +301,7 @@ fn is_required(object: &Value, key: &str) -> bool {
     object["required"].as_array().is_some_and(|keys| keys.iter().any(|required| required == key))
 }
 
-/// OpenAI's strict mode has no optional keys, so null stands in for an absent one.
+/// Makes every key required, as OpenAI's strict mode demands. Optional keys become nullable instead.
 fn require_all(schema: &mut Value) {
     let optional = json!({"required": schema["required"]});
     if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {

@@ -61,13 +61,13 @@ struct Merger<'a> {
     root: &'a Value,
     /// In the order in which they first appear.
     names: Vec<&'a str>,
-    /// The different schemas that each property has, by their text.
+    /// Each property's distinct schemas, keyed by their JSON text.
     forms: BTreeMap<&'a str, BTreeMap<String, &'a Value>>,
     followed: usize,
 }
 
 impl<'a> Merger<'a> {
-    /// Returns the properties that every value of `schema` has.
+    /// Collects the properties of `schema`, and returns the names of those that are always required.
     fn merge(&mut self, schema: &'a Value, depth: usize) -> Vec<&'a str> {
         if depth > MAX_DEPTH {
             return Vec::new();

@@ -1,7 +1,7 @@
-//! Sends tool calls over streamable HTTP, and keeps each refusal's status.
+//! Sends MCP tool calls over streamable HTTP, keeping the HTTP status of each refusal.
 //!
-//! The MCP library's own client drops the status if the body is a JSON-RPC error. Only the status says
-//! that a write was not made. Every other message is still left to that client.
+//! The MCP library's own client drops the status if the body is a JSON-RPC error, yet only the status shows
+//! that a write was not made. All other messages still go through that client.
 
 use std::collections::HashMap;
 use std::io;
@@ -23,7 +23,7 @@ use crate::http;
 
 const SESSION_ID: &str = "mcp-session-id";
 
-/// Of the body of a refusal.
+/// The size limit on the body of an error response.
 const MAX_REFUSAL: Size = Size::kib(16);
 
 pub(super) type TransportError = StreamableHttpError<reqwest::Error>;
@@ -120,7 +120,7 @@ impl HttpClient {
     }
 }
 
-/// After `SessionExpired` the library starts a new session, and sends the call once more.
+/// Converts an error response. On `SessionExpired` the library starts a new session and resends the call.
 async fn refusal(mut response: Response, had_session: bool) -> TransportError {
     let status = response.status().as_u16();
     let is_unknown_session = had_session

@@ -33,12 +33,12 @@ pub(super) struct Link {
     server: Server,
     max_message: usize,
     shared: Slot,
-    /// Where a read is tried alone, after the server died with several calls under way.
+    /// A second session for retrying a read on its own, after the server died with several calls in flight.
     spare: Slot,
     listing: tokio::sync::OnceCell<Arc<[Value]>>,
     sessions: Mutex<Vec<Weak<Session>>>,
     stopping: Shutdowns,
-    /// Whether it has to be greeted with `initialize`, as it cannot bear `server/discover`.
+    /// Whether the server needs the older `initialize` handshake, because it fails on `server/discover`.
     is_old: AtomicBool,
 }
 
@@ -47,21 +47,21 @@ type Slot = tokio::sync::Mutex<Option<Arc<Session>>>;
 pub(super) struct Session {
     service: RunningService<RoleClient, ClientConfig>,
     process: Option<Process>,
-    /// It takes no new call, and ends with the last of those that it has.
+    /// A retired session takes no new calls, and closes when its last call ends.
     is_retired: AtomicBool,
     under_way: Arc<()>,
     calls_begun: AtomicU64,
 }
 
 enum NoSession {
-    /// A second try would end the same way.
+    /// The session failed in a way that retrying with the older handshake would not fix.
     NotStarted(String),
-    /// Its process started, and gave no greeting.
+    /// The server's process started, but did not complete the handshake.
     Unanswered(String),
 }
 
-/// Retires a session unless its server answers. One that is stuck on a call which was given up on
-/// would fail every later call.
+/// Retires a session unless its server answers the call. A server that is stuck on an abandoned call would
+/// fail every later one.
 struct RetireOnDrop<'a>(Option<&'a AtomicBool>);
 
 impl Drop for RetireOnDrop<'_> {
@@ -81,7 +81,7 @@ impl Link {
     pub(super) fn new(server: &Server, largest_result: Size) -> Self {
         Self {
             server: server.clone(),
-            // A result comes twice, once of them escaped, and a list of tools needs room too.
+            // A result can arrive twice, as JSON and as escaped text. The list of tools needs room too.
             max_message: largest_result.bytes().saturating_mul(4).max(Size::mib(4).bytes()),
             shared: Slot::default(),
             spare: Slot::default(),
@@ -92,12 +92,12 @@ impl Link {
         }
     }
 
-    /// The error may quote the server, so it is for the operator alone.
+    /// Returns the shared session, connecting if needed. Errors may quote the server: show only the operator.
     pub(super) async fn session(&self) -> Result<Arc<Session>, String> {
         self.session_in(&mut *self.shared.lock().await).await
     }
 
-    /// What the server says of each tool, in the form that a pin stands for.
+    /// The server's tool definitions, in the form that a pin hashes.
     pub(super) async fn listing(&self) -> Result<Arc<[Value]>, String> {
         let list = || async {
             let session = self.session().await?;
@@ -131,7 +131,7 @@ impl Link {
         if !died_in_company || tool.effect.changes_things() {
             return result;
         }
-        // Another call may have killed the server. A read is safe to repeat, so it need not suffer.
+        // Another call may have killed the server. A read is safe to repeat, so retry it on its own.
         let mut spare = self.spare.lock().await;
         match self.session_in(&mut spare).await {
             Ok(alone) if permit.count_retry().await.is_ok() => {
@@ -141,7 +141,7 @@ impl Link {
         }
     }
 
-    /// Begins to stop its processes.
+    /// Begins to stop the server's processes, without waiting.
     pub(super) fn stop(&self) {
         for session in lock(&self.sessions).drain(..).filter_map(|session| session.upgrade()) {
             session.is_retired.store(true, Ordering::Relaxed);
@@ -169,7 +169,7 @@ impl Link {
     }
 
     async fn connect(&self) -> Result<Session, String> {
-        // A new process must find all that the last one saves as it exits.
+        // Wait for the previous process to exit, so that the new one sees everything it saved.
         self.stopping.wait().await;
         let is_old = self.is_old.load(Ordering::Relaxed);
         let mut connected = self.greet(is_old).await;
@@ -256,7 +256,7 @@ impl Link {
 }
 
 impl Session {
-    /// Also says whether the server died while it had other calls too.
+    /// Makes one call. The flag is true if the server died while it also had other calls.
     async fn call(
         &self,
         permit: &Permit,

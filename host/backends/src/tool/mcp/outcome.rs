@@ -1,6 +1,6 @@
-//! What came of a call to an MCP server: its result as JSON, or what went wrong.
+//! Converts the outcome of an MCP call to a JSON result or a `BackendError`.
 //!
-//! A server's own words about an error are untrusted and have no schema, so they go to the log alone.
+//! A server's error text is untrusted and has no schema, so it goes only to the log.
 
 use lazaret_kernel::{BackendError, ToolRules, result_too_large};
 use rmcp::ServiceError;

@@ -1,4 +1,4 @@
-//! A tool server's process: started with a cleared environment, and stopped with all that it started.
+//! A tool server's process. It starts with a cleared environment, and is stopped along with its children.
 
 use std::collections::VecDeque;
 use std::io;
@@ -72,7 +72,7 @@ impl Process {
         Ok((process, stdout, input))
     }
 
-    /// Closes its input, and leaves the rest to a thread. [`Shutdowns`] says when that is over.
+    /// Closes the server's input, and finishes the shutdown on a thread that [`Shutdowns`] tracks.
     pub(super) fn stop(&self) {
         lock(&self.input.0).take();
         lock(&self.running).take().into_iter().for_each(|running| self.stopping.begin(running));
@@ -96,7 +96,7 @@ impl Drop for Process {
     }
 }
 
-/// The server gets no `PATH` to be found by, so it is looked up on Lazaret's.
+/// Finds the server's program. A bare name is looked up on Lazaret's `PATH`, since the server inherits none.
 fn find(program: &Program) -> Option<PathBuf> {
     let folders: Vec<_> = match Path::new(&program.command).components().count() {
         1 => std::env::split_paths(&std::env::var_os("PATH")?).collect(),
@@ -106,7 +106,7 @@ fn find(program: &Program) -> Option<PathBuf> {
     std::path::absolute(paths.find(|path| path.is_file())?).ok()
 }
 
-/// Keeps reading, so that a talkative server never blocks.
+/// Drains standard error so that the server never blocks on it, and returns the last bytes.
 async fn tail(mut stderr: ChildStderr) -> VecDeque<u8> {
     let (mut kept, mut chunk) = (VecDeque::new(), vec![0; 8_192]);
     while let Ok(count @ 1..) = stderr.read(&mut chunk).await {

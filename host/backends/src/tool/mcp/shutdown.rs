@@ -21,9 +21,9 @@ pub(super) struct Shutdowns(Arc<AtomicUsize>);
 
 /// Dropping it kills the server's process group.
 pub(super) struct ServerProcess {
-    /// It is not reaped before that, so its id cannot have passed to another process.
+    /// Not reaped until after the kill, so that its id cannot be reused by another process.
     child: Child,
-    /// Standard output and error. If these were closed, a server that logs as it exits would die of that.
+    /// Standard output and error, kept open so that a server that logs as it exits does not get SIGPIPE.
     #[cfg(unix)]
     outputs: [std::fs::File; 2],
     patience: Duration,
@@ -127,6 +127,6 @@ impl ServerProcess {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// There is no such signal here.
+    /// Does nothing: there is no SIGTERM outside Unix.
     fn terminate(&self) {}
 }
