@@ -1,56 +1,15 @@
-//! The command line's grammar and help.
+//! The flags of a run, which several commands share.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::Args;
 use lazaret::{Count, Size, Splitting, Timeout, Usd};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const EXAMPLES: &str = "\
-Examples:
-  lazaret run triage inbox/                    sort a folder of mail, with no model
-  lazaret run read message.eml --json          see one message as agents see it
-  lazaret run triage - --no-split < message    read one message from standard input
-  lazaret run extract inbox/ --schema order.json --model default --max-cost 0.01
-                                               have a model fill in your schema
-  lazaret run triage archive.mbox --out sorted.csv --resume
-                                               make a table, going on after any interruption
-  lazaret run desk inbox/ --trace              run [agents.desk], and watch its children
-  lazaret run desk inbox/ --record             keep all that it takes to replay and resume
-  lazaret run ./agent.wasm inbox/ --allow clock --out results.jsonl
-                                               run a third party's agent
-
-Exit status: 0 all inputs answered, 1 some did not, 2 usage or configuration error.";
-
-/// Runs agents on untrusted content, each in a fresh, metered WebAssembly sandbox.
-#[derive(Parser)]
-#[command(name = "lazaret", version, after_help = EXAMPLES)]
-pub(crate) struct Cli {
-    #[command(subcommand)]
-    pub(crate) command: Command,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Command {
-    /// Run an agent on each input, and give one checked result for each
-    #[command(after_help = EXAMPLES)]
-    Run(Box<RunArgs>),
-    #[command(flatten)]
-    Serve(crate::serve::Command),
-    #[command(flatten)]
-    Review(crate::review::Command),
-    #[command(flatten)]
-    Author(crate::author::Command),
-    #[command(flatten)]
-    Publish(crate::publish::Command),
-    #[command(flatten)]
-    Journal(crate::journal::Command),
-    #[command(flatten)]
-    Setup(crate::setup::Command),
-}
+pub(crate) const STDIN: &str = "-";
 
 #[derive(Args)]
 pub(crate) struct RunArgs {
@@ -153,21 +112,6 @@ impl Grants {
             "timeout": self.timeout.map(|time| format!("{}ms", time.0.as_millis().max(1))),
             "max_cost": self.max_cost.map(|cost| cost.to_string()),
         }))
-    }
-}
-
-#[derive(Args)]
-pub(crate) struct ConfigArg {
-    /// The config file [default: lazaret.toml, if there is one here]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
-}
-
-impl ConfigArg {
-    /// The config as a run with no flags has it.
-    pub(crate) fn load(&self) -> anyhow::Result<lazaret::Config> {
-        let config = crate::run::config_file(self.config.as_deref());
-        crate::run::config(&Grants { config, ..Grants::default() }, false)
     }
 }
 

@@ -6,6 +6,7 @@ mod approve;
 mod args;
 mod author;
 mod batch;
+mod config;
 mod diagnostics;
 mod journal;
 mod output;
@@ -19,12 +20,53 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use crate::args::{Cli, Command};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A usage or configuration error. No work was done.
 const USAGE_ERROR: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  lazaret run triage inbox/                    sort a folder of mail, with no model
+  lazaret run read message.eml --json          see one message as agents see it
+  lazaret run triage - --no-split < message    read one message from standard input
+  lazaret run extract inbox/ --schema order.json --model default --max-cost 0.01
+                                               have a model fill in your schema
+  lazaret run triage archive.mbox --out sorted.csv --resume
+                                               make a table, going on after any interruption
+  lazaret run desk inbox/ --trace              run [agents.desk], and watch its children
+  lazaret run desk inbox/ --record             keep all that it takes to replay and resume
+  lazaret run ./agent.wasm inbox/ --allow clock --out results.jsonl
+                                               run a third party's agent
+
+Exit status: 0 all inputs answered, 1 some did not, 2 usage or configuration error.";
+
+/// Runs agents on untrusted content, each in a fresh, metered WebAssembly sandbox.
+#[derive(Parser)]
+#[command(name = "lazaret", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run an agent on each input, and give one checked result for each
+    #[command(after_help = EXAMPLES)]
+    Run(Box<args::RunArgs>),
+    #[command(flatten)]
+    Serve(serve::Command),
+    #[command(flatten)]
+    Review(review::Command),
+    #[command(flatten)]
+    Author(author::Command),
+    #[command(flatten)]
+    Publish(publish::Command),
+    #[command(flatten)]
+    Journal(journal::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
+}
 
 fn main() -> ExitCode {
     lazaret::serve_as_compiler();
@@ -36,7 +78,7 @@ fn main() -> ExitCode {
         diagnostics::install(matches!(command, Command::Serve(_))).and_then(|()| match command {
             Command::Run(args) => run::run(*args),
             Command::Serve(command) => serve::run(command),
-            Command::Setup(command) => setup::run(command),
+            Command::Setup(command) => setup::run(command, Cli::command),
             Command::Review(command) => review::run(command),
             Command::Author(command) => author::run(command),
             Command::Publish(command) => publish::run(command),

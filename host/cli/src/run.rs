@@ -6,18 +6,15 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use lazaret::{Agent, Config, Runtime, Task};
+use lazaret::{Agent, Runtime, Task};
 use lazaret_service::Settings;
 
 use crate::approve;
-use crate::args::{Grants, RunArgs};
-use crate::batch::{self, Local, Remote, STDIN};
-use crate::diagnostics::say;
+use crate::args::{RunArgs, STDIN};
+use crate::batch::{self, Local, Remote};
+use crate::config::{config, config_file};
 use crate::output::shown;
 use crate::resume;
-
-const DEFAULT_CONFIG: &str = "lazaret.toml";
-const DEFAULT_LOCK: &str = "lazaret.lock";
 
 pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
     args.grants.config = config_file(args.grants.config.as_deref());
@@ -60,34 +57,6 @@ pub(crate) fn execute<T>(runtime: &Runtime, work: impl Future<Output = T>) -> an
         );
     }
     Ok(done)
-}
-
-pub(crate) fn config_file(named: Option<&Path>) -> Option<PathBuf> {
-    named.or(Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.exists())).map(Path::to_owned)
-}
-
-pub(crate) fn config(args: &Grants, can_ask: bool) -> anyhow::Result<Config> {
-    let mut config = match &args.config {
-        Some(file) => Config::load(file)?,
-        None => Config::default().lock_file(DEFAULT_LOCK),
-    };
-    if can_ask {
-        config = config.on_approval(approve::ask);
-    }
-    for capability in &args.allow {
-        config = config.allow(capability.trim()).context("--allow")?;
-    }
-    if let Some(name) = &args.model {
-        config = config
-            .allow(&format!("model:{name}"))
-            .context("--model takes the NAME of a [models.NAME] in the config")?;
-    }
-    let limits = &mut config.limits;
-    limits.fuel = args.fuel.unwrap_or(limits.fuel);
-    limits.memory = args.memory.unwrap_or(limits.memory);
-    limits.timeout = args.timeout.unwrap_or(limits.timeout);
-    limits.cost = args.max_cost.or(limits.cost);
-    Ok(config.on_log(|line| say(format_args!("log {} {}: {}", line.run, line.agent, line.text))))
 }
 
 /// A bare word is never a file, so a file named `triage` in the current folder cannot stand in for it.

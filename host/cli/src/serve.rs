@@ -13,7 +13,8 @@ use lazaret_service::{Service, Settings, Setup, http, mcp};
 
 use crate::args::Grants;
 use crate::batch::default_jobs;
-use crate::run::{config, config_file, execute};
+use crate::config::{config, config_file};
+use crate::run::execute;
 use crate::signals::{stop_signals, told_to_stop};
 
 #[derive(Subcommand)]

@@ -6,8 +6,6 @@ use std::fmt;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::schema::Quote;
-
 /// A run's end: checked data, or a closed code with a message that the host wrote.
 pub type Outcome = Result<Answer, Failure>;
 
@@ -49,6 +47,22 @@ impl Answer {
     pub fn into_output(self) -> Value {
         self.output
     }
+}
+
+/// Where a quoted field's words were found.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Quote {
+    /// A JSON pointer into the output.
+    pub field: String,
+    /// The document's place among the run's, from 0.
+    pub document: usize,
+    /// A JSON pointer to a string in what `read` gives for that document.
+    pub part: String,
+    /// The first character in that string, counted from 0.
+    pub start: usize,
+    /// The character after the last.
+    pub end: usize,
 }
 
 /// Why there is no answer.

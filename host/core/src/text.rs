@@ -2,8 +2,6 @@
 
 use std::fmt::{self, Write};
 
-use crate::units::Count;
-
 /// Shows text on one line, with every character that could steer a terminal escaped.
 #[derive(Debug, Clone, Copy)]
 pub struct Escaped<'a>(pub &'a str);
@@ -37,9 +35,16 @@ pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     if quoted.is_empty() { "none".to_owned() } else { quoted.join(", ") }
 }
 
+pub(crate) fn with_commas(number: u64) -> String {
+    match number / 1_000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", with_commas(thousands), number % 1_000),
+    }
+}
+
 /// Such as "1 run" or "1,200 runs".
 pub fn counted(count: u64, thing: &str) -> String {
-    format!("{} {thing}{}", Count(count), if count == 1 { "" } else { "s" })
+    format!("{} {thing}{}", with_commas(count), if count == 1 { "" } else { "s" })
 }
 
 /// The known word that `word` is most likely a slip for.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer};
 
-use crate::text::excerpt;
+use crate::text::{excerpt, with_commas};
 
 /// Text that is not an amount of the kind wanted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -168,10 +168,7 @@ impl fmt::Display for Usd {
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 / 1_000 {
-            0 => write!(f, "{}", self.0),
-            thousands => write!(f, "{},{:03}", Self(thousands), self.0 % 1_000),
-        }
+        f.write_str(&with_commas(self.0))
     }
 }
 

@@ -8,8 +8,8 @@ use lazaret::{Job, Report, Reports, Runtime, Size, Task};
 
 use super::runner::{Results, Runner};
 use crate::args::RunArgs;
-use crate::output::{Twig, trace};
-use crate::resume::{Pending, Sidecar, Summary};
+use crate::output::{Summary, Twig, trace};
+use crate::resume::{Pending, Sidecar};
 
 /// How many small inputs are read before their turn.
 const AHEAD: NonZeroUsize = NonZeroUsize::new(128).unwrap();

@@ -16,13 +16,11 @@ use lazaret_core::text::{Escaped, counted};
 pub(crate) use self::local::{Local, default_jobs};
 pub(crate) use self::remote::Remote;
 use self::runner::{Results, Runner};
-use crate::args::RunArgs;
+use crate::args::{RunArgs, STDIN};
 use crate::diagnostics::{self, PROGRESS, say};
 use crate::output::{Format, Output, Totals};
 use crate::resume::{self, ResultFile};
 use crate::signals::{INTERRUPTED, told_to_stop};
-
-pub(crate) const STDIN: &str = "-";
 
 /// Waking for each result is costly beside a short mail, so after the first few they get a moment to gather.
 const FEW: u64 = 16;

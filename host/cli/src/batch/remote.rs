@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::runner::{Results, Runner};
 use crate::args::RunArgs;
-use crate::output::Twig;
-use crate::resume::{Pending, Sidecar, Summary};
+use crate::output::{Summary, Twig};
+use crate::resume::{Pending, Sidecar};
 
 const AT_ONCE: usize = 64;
 

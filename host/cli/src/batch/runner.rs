@@ -8,8 +8,8 @@ use lazaret_service::Line;
 use serde::Serialize;
 
 use crate::args::RunArgs;
-use crate::output::Twig;
-use crate::resume::{Pending, Sidecar, Summary};
+use crate::output::{Summary, Twig};
+use crate::resume::{Pending, Sidecar};
 
 pub(crate) trait Runner {
     type Results: Results;

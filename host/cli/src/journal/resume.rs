@@ -13,9 +13,10 @@ use super::show::print_result;
 use super::wording::time;
 use crate::approve;
 use crate::args::Grants;
+use crate::config::config;
 use crate::diagnostics::say;
 use crate::output::{Twig, json_line, print, visible};
-use crate::run::{config, execute};
+use crate::run::execute;
 use crate::signals::{INTERRUPTED, told_to_stop};
 
 pub(super) fn approvals(journal: &Journal, is_json: bool) -> anyhow::Result<ExitCode> {

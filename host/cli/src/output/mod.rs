@@ -24,7 +24,7 @@ use self::csv::Columns;
 pub(crate) use self::csv::{BYTE_ORDER_MARK, guarded};
 pub(crate) use self::drawing::{Twig, brief, rights, spent};
 use self::table::Table;
-pub(crate) use self::totals::Totals;
+pub(crate) use self::totals::{Summary, Totals};
 pub(crate) use self::trace::trace;
 pub(crate) use self::whole_file::{Staged, replace, write_whole};
 use crate::args::RunArgs;

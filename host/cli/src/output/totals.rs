@@ -1,13 +1,39 @@
-//! The closing summary.
+//! Adds up a batch's results for the closing summary.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Instant;
 
-use lazaret::{Count, Spend, Status, Usd};
+use lazaret::{Bookkeeping, Caveat, Count, Failure, Report, RunId, Spend, Status, Usd};
 use lazaret_core::text::counted;
 
-use crate::resume::Summary;
+/// What a batch needs to know of a result, wherever it was made.
+pub(crate) struct Summary<'a> {
+    pub(crate) run: RunId,
+    pub(crate) failure: Option<&'a Failure>,
+    pub(crate) caveats: &'a [Caveat],
+    pub(crate) spend: Spend,
+    pub(crate) bookkeeping: Bookkeeping,
+}
+
+impl<'a> From<&'a Report> for Summary<'a> {
+    fn from(report: &'a Report) -> Self {
+        let Report { run, outcome, caveats, spend, bookkeeping, .. } = report;
+        Self {
+            run: *run,
+            failure: outcome.as_ref().err(),
+            caveats,
+            spend: *spend,
+            bookkeeping: *bookkeeping,
+        }
+    }
+}
+
+impl Summary<'_> {
+    pub(crate) fn status(&self) -> Status {
+        self.failure.map_or(Status::Answered, |failure| failure.code.status())
+    }
+}
 
 pub(crate) struct Totals {
     started: Instant,

@@ -14,7 +14,7 @@ use clap::{Args, Subcommand};
 use lazaret::{Agent, Code, Config, Failure, text_file};
 
 use self::reference::Reference;
-use crate::args::ConfigArg;
+use crate::config::{ConfigArg, config_file};
 use crate::diagnostics::say;
 use crate::output::{Staged, print, shown};
 
@@ -104,7 +104,7 @@ impl Trust {
             }
             Some(key) => Config::default().signer(key.trim(), key, &[name]).context("--key")?,
             None => {
-                let path = crate::run::config_file(self.config.config.as_deref());
+                let path = config_file(self.config.config.as_deref());
                 let config;
                 (config, names) =
                     path.map(|it| Config::load_signers(&it, file)).transpose()?.unwrap_or_default();

@@ -17,7 +17,7 @@ use super::note::{Content, Note, Rerun};
 use super::records::{Kept, Runs};
 use super::rows::{self, Fields};
 use super::sidecar::Sidecar;
-use crate::batch::STDIN;
+use crate::args::STDIN;
 use crate::output::Format;
 
 type Key = (OsString, Content);

@@ -25,14 +25,13 @@ use self::earlier::Earlier;
 use self::edits::{Edits, Row};
 use self::follow::Follower;
 pub(crate) use self::mailbox::digest_of;
-pub(crate) use self::note::Summary;
 use self::note::{Note, Rerun};
 use self::settings::Settings;
 pub(crate) use self::sidecar::{Sidecar, sidecar_path};
 pub(crate) use self::turns::{Pending, Planner};
 use self::turns::{Turn, Turns};
 use crate::args::RunArgs;
-use crate::output::{Format, Totals, replace, shown};
+use crate::output::{Format, Summary, Totals, replace, shown};
 
 const MAX_BUFFERED: usize = 64 << 10;
 

@@ -1,7 +1,9 @@
 //! What a batch remembers about a result, beyond what its row says.
 
-use lazaret::{Bookkeeping, Caveat, Code, Failure, Report, RunId, Sha, Spend, Status};
+use lazaret::{Bookkeeping, Code, Failure, Sha};
 use serde::{Deserialize, Serialize};
+
+use crate::output::Summary;
 
 /// Version 0.1.0 had no `retryable`. These are its words for the causes that may pass.
 const PASSING_CAUSES: [&str; 7] = [
@@ -13,15 +15,6 @@ const PASSING_CAUSES: [&str; 7] = [
     "quota or credit is spent",
     "could not be recorded",
 ];
-
-/// What a batch needs to know of a result, wherever it was made.
-pub(crate) struct Summary<'a> {
-    pub(crate) run: RunId,
-    pub(crate) failure: Option<&'a Failure>,
-    pub(crate) caveats: &'a [Caveat],
-    pub(crate) spend: Spend,
-    pub(crate) bookkeeping: Bookkeeping,
-}
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -66,25 +59,6 @@ pub(super) enum Rerun {
     OnRequest,
     /// Its failure says nothing about the input.
     Always,
-}
-
-impl<'a> From<&'a Report> for Summary<'a> {
-    fn from(report: &'a Report) -> Self {
-        let Report { run, outcome, caveats, spend, bookkeeping, .. } = report;
-        Self {
-            run: *run,
-            failure: outcome.as_ref().err(),
-            caveats,
-            spend: *spend,
-            bookkeeping: *bookkeeping,
-        }
-    }
-}
-
-impl Summary<'_> {
-    pub(crate) fn status(&self) -> Status {
-        self.failure.map_or(Status::Answered, |failure| failure.code.status())
-    }
 }
 
 impl Note {

@@ -7,8 +7,7 @@ use lazaret::{Runtime, Splitting, Task};
 use lazaret_core::text::Escaped;
 use serde::{Deserialize, Serialize};
 
-use crate::args::RunArgs;
-use crate::batch::STDIN;
+use crate::args::{RunArgs, STDIN};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Settings {

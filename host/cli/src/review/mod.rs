@@ -16,10 +16,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::sheet::Sheet;
-use crate::args::ConfigArg;
+use crate::config::{ConfigArg, config_file};
 use crate::diagnostics::say;
 use crate::output::{json_line, print, shown, write_whole};
-use crate::run::{config_file, execute, named_task};
+use crate::run::{execute, named_task};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

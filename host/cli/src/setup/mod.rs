@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use clap::{CommandFactory, Subcommand};
+use clap::Subcommand;
 use console::style;
 use lazaret::{Config, Diagnosis, Runtime};
 use lazaret_core::text::Escaped;
 use lazaret_service::Settings;
 
-use crate::args::{Cli, ConfigArg};
+use crate::config::{ConfigArg, config_file};
 use crate::output::{print, shown};
-use crate::run::{config_file, execute};
+use crate::run::execute;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -42,18 +42,18 @@ pub(crate) enum Command {
     Manual { folder: PathBuf },
 }
 
-pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(command: Command, grammar: fn() -> clap::Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init { file } => init(&file),
         Command::Doctor { config, call } => doctor(&config, call),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "lazaret", &mut script);
+            clap_complete::generate(shell, &mut grammar(), "lazaret", &mut script);
             print(|out| out.write_all(&script))
         }
         Command::Manual { folder } => {
             std::fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+                .and_then(|()| clap_mangen::generate_to(grammar(), &folder))
                 .with_context(|| shown(&folder))?;
             Ok(ExitCode::SUCCESS)
         }

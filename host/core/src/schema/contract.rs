@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::class::{Classes, ClosedUpTo};
 use super::marks::{self, Marked};
 use super::meter::{Meter, metered};
-use super::quotes::{Quote, Sources};
+use super::quotes::Sources;
 use super::{BadSchema, QUOTE, Rejection, Schema, validate};
-use crate::outcome::Answer;
+use crate::outcome::{Answer, Quote};
 use crate::text::excerpt;
 
 /// Each is a search of every document.

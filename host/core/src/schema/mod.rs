@@ -26,7 +26,7 @@ pub use self::class::{Class, Classes, ClosedUpTo, Field, Opening, REST, openings
 pub use self::compile::BadSchema;
 pub use self::contract::Contract;
 pub use self::ordered::OrderedJson;
-pub use self::quotes::Quote;
+pub use crate::outcome::Quote;
 
 /// The keyword that marks a field as a quotation.
 const QUOTE: &str = "x-quote";

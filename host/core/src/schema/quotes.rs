@@ -1,10 +1,10 @@
 //! Finds a quotation in the documents that an agent was given.
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::meter::Meter;
 use super::push_key;
+use crate::outcome::Quote;
 
 /// The keys of a reader's JSON that hold the sender's words, or lead to them.
 const WRITTEN: [&str; 11] = [
@@ -20,22 +20,6 @@ const WRITTEN: [&str; 11] = [
     "attachments",
     "message_id",
 ];
-
-/// Where a quoted field's words were found.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Quote {
-    /// A JSON pointer into the output.
-    pub field: String,
-    /// The document's place among the run's, from 0.
-    pub document: usize,
-    /// A JSON pointer to a string in what `read` gives for that document.
-    pub part: String,
-    /// The first character in that string, counted from 0.
-    pub start: usize,
-    /// The character after the last.
-    pub end: usize,
-}
 
 /// The strings of some documents, ready to be searched.
 pub(super) struct Sources(Vec<Source>);

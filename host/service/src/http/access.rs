@@ -17,7 +17,7 @@ use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
 
 /// The tenant whose token came with the request.
-pub(crate) struct Caller(pub(crate) Arc<Tenant>);
+pub(super) struct Caller(pub(super) Arc<Tenant>);
 
 fn has_tokens(service: &Service) -> bool {
     service.tenants.iter().all(|tenant| tenant.secret.is_some())

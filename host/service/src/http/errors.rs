@@ -11,8 +11,7 @@ use lazaret_core::json_line;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::Line;
-use crate::line::Cause;
+use crate::line::{Cause, Line};
 use crate::refusal::{Kind, Refusal};
 
 /// It is escaped as the command's results are, since `curl` prints it to a terminal.

@@ -3,10 +3,12 @@
 mod access;
 mod connection;
 mod errors;
+mod mcp;
 mod openapi;
 mod operations;
 mod options;
 mod runs;
+mod sessions;
 mod upload;
 
 use std::net::SocketAddr;
@@ -18,11 +20,9 @@ use axum::{Extension, Router, middleware};
 use tokio::net::TcpListener;
 use utoipa_axum::routes;
 
-pub(crate) use self::access::Caller;
-pub(crate) use self::upload::read_body;
 use crate::refusal::Kind;
-use crate::tenant::has_tokens;
-use crate::{Service, Settings};
+use crate::service::Service;
+use crate::settings::{Settings, has_tokens};
 
 /// Refuses an address that others can reach, unless there are tokens.
 pub fn check_address(settings: &Settings, address: SocketAddr) -> anyhow::Result<()> {
@@ -75,10 +75,7 @@ fn router(service: &Arc<Service>) -> Router {
         .routes(routes!(openapi::document))
         .split_for_parts();
     router
-        .route(
-            "/mcp",
-            any(crate::mcp::over_http).layer(Extension(crate::mcp::Endpoints::new(service))),
-        )
+        .route("/mcp", any(mcp::over_http).layer(Extension(mcp::Endpoints::new(service))))
         .layer(Extension(Arc::new(openapi::finished(document))))
         .fallback(async || {
             Kind::NotFound.because("there is no such route; /openapi.json lists them")

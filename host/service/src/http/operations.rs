@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::access::Caller;
 use super::errors::{Json, Refused, Segment};
 use super::upload::parse_json;
-use super::{Caller, read_body};
+use super::upload::read_body;
 use crate::Service;
 use crate::metrics::Levels;
 use crate::refusal::{Kind, Refusal};

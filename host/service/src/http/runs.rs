@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::Caller;
+use super::access::Caller;
 use super::errors::{Json, Refused, Segment, json_text};
 use super::options::{Options, idempotency_key, prefers_an_id};
 use super::upload::{Form, document_name, parse_json, read_body, too_large};

@@ -33,7 +33,7 @@ pub(super) fn too_large(limit: Size) -> Refusal {
 
 /// A declared length that cannot fit is refused before a byte is read. Only the bytes that have come
 /// are held, so a slow client cannot take the room of others by promising much.
-pub(crate) async fn read_body(
+pub(super) async fn read_body(
     body: Body,
     limit: Size,
     patience: Duration,

@@ -1,8 +1,5 @@
 //! `lazaret mcp`, and `/mcp` under `lazaret serve`: each agent as a tool.
 
-mod folders;
-mod http;
-mod sessions;
 mod tool;
 
 use std::collections::BTreeMap;
@@ -21,8 +18,6 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
-pub(crate) use self::folders::Folders;
-pub(crate) use self::http::{Endpoints, over_http};
 use self::tool::{AgentTool, Arguments};
 use crate::refusal::{Kind, Refusal};
 use crate::service::{Live, Phase, Request, State};
@@ -37,7 +32,7 @@ const INSTRUCTIONS: &str = "Each tool has a sandboxed agent read untrusted files
 
 /// One tenant's tools.
 #[derive(Clone)]
-struct Server {
+pub(crate) struct Server {
     service: Arc<Service>,
     tenant: Arc<Tenant>,
     tools: Arc<BTreeMap<String, AgentTool>>,
@@ -64,7 +59,7 @@ pub async fn over_stdio(service: Arc<Service>, signal: impl Future) -> anyhow::R
 
 impl Server {
     /// An agent with no output schema of its own is no tool, since there would be none to advertise.
-    fn new(service: &Arc<Service>, tenant: &Arc<Tenant>) -> Self {
+    pub(crate) fn new(service: &Arc<Service>, tenant: &Arc<Tenant>) -> Self {
         let tools = tenant.agents.iter().filter(|(_, outline)| !outline.needs_schema()).map(
             |(name, outline)| {
                 let shows_text = service.settings.mcp.text.contains(name);

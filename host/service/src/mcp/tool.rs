@@ -8,9 +8,9 @@ use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotation
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Folders;
 use crate::Line;
 use crate::refusal::{Kind, Refusal};
+use crate::tenant::Folders;
 
 const WITHHELD: &str = "[untrusted text withheld]";
 const UNTRUSTED: &str = "untrusted_text";

@@ -24,8 +24,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::job::Submission;
 pub(crate) use self::record::Record;
 pub use self::worker::Worker;
-use crate::Settings;
-use crate::settings::Nats;
+use crate::settings::{Nats, Settings};
 
 /// How long a server may be away, as in a restart, before a step fails.
 const PATIENCE: Duration = Duration::from_secs(60);

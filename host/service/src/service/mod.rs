@@ -22,12 +22,12 @@ pub(crate) use self::accept::Request;
 pub(crate) use self::live::{Live, Stage};
 pub(crate) use self::look_up::{Pending, Phase, State};
 use self::sweep::Stuck;
-use crate::Settings;
 use crate::metrics::{Levels, Metrics};
 use crate::nats::Link;
 use crate::refusal::{Kind, Refusal};
+use crate::settings::{Settings, holders};
 use crate::spec::Prepared;
-use crate::tenant::{Ground, Tenant, holders};
+use crate::tenant::{Ground, Tenant};
 
 /// How long the runs that a drain cuts short have to say so.
 const LAST_WORDS: Duration = Duration::from_secs(5);

@@ -1,7 +1,7 @@
 //! One token's holder: what it may run, with what money, and on how much of the machine.
 
 mod capacity;
-mod tokens;
+mod folders;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,13 +11,11 @@ use lazaret::front::{Narrowing, Outline};
 use lazaret_core::text::excerpt;
 
 pub(crate) use self::capacity::{Capacity, Place};
-pub(crate) use self::tokens::{Holder, has_tokens, holders};
+pub(crate) use self::folders::Folders;
 use crate::budget::{Budget, BudgetFile};
-use crate::mcp::Folders;
 use crate::refusal::{Kind, Refusal};
-use crate::settings::{Resets, Token};
-use crate::spec::Prepared;
-use crate::{Settings, Spec};
+use crate::settings::{Holder, Resets, Settings, Token};
+use crate::spec::{Prepared, Spec};
 
 pub(crate) struct Tenant {
     pub(crate) name: String,

@@ -9,8 +9,8 @@ use cap_std::fs::{Dir, File, OpenOptions};
 use lazaret::Size;
 use lazaret_core::text::{Escaped, excerpt};
 
+use super::Place;
 use crate::refusal::{Kind, Refusal};
-use crate::tenant::Place;
 
 const MAX_FILES: usize = 256;
 
@@ -36,12 +36,12 @@ impl Folders {
         paths.iter().map(named).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Gives each file with its name. This blocks.
-    pub(super) fn read(
+    pub(crate) fn read(
         &self,
         paths: &[String],
         limit: Size,

@@ -13,10 +13,11 @@ use lazaret::Size;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
-use super::Server;
+use super::access::Caller;
 use super::sessions::Sessions;
+use super::upload::read_body;
 use crate::Service;
-use crate::http::{Caller, read_body};
+use crate::mcp::Server;
 use crate::refusal::Refusal;
 
 const MAX_MESSAGE: Size = Size::mib(4);
@@ -25,7 +26,7 @@ const SESSION_ID: &str = "mcp-session-id";
 
 /// Each tenant has its own, so a session's id is of no use to another.
 #[derive(Clone)]
-pub(crate) struct Endpoints(Arc<HashMap<String, Endpoint>>);
+pub(super) struct Endpoints(Arc<HashMap<String, Endpoint>>);
 
 struct Endpoint {
     transport: StreamableHttpService<Server, LocalSessionManager>,
@@ -33,7 +34,7 @@ struct Endpoint {
 }
 
 impl Endpoints {
-    pub(crate) fn new(service: &Arc<Service>) -> Self {
+    pub(super) fn new(service: &Arc<Service>) -> Self {
         let all = service.tenants.iter().map(|tenant| {
             let (server, sessions) = (Server::new(service, tenant), Sessions::default());
             // `Host` and `Origin` are checked for every route, where there is no token.
@@ -51,7 +52,7 @@ impl Endpoints {
     }
 }
 
-pub(crate) async fn over_http(
+pub(super) async fn over_http(
     State(service): State<Arc<Service>>,
     Caller(tenant): Caller,
     Extension(Endpoints(all)): Extension<Endpoints>,

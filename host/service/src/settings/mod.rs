@@ -1,5 +1,7 @@
 //! The fronts' tables of `lazaret.toml`.
 
+mod tokens;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
@@ -9,6 +11,8 @@ use lazaret::{Config, Size, StatedLimits, Timeout, Usd};
 use lazaret_core::capability::Capability;
 use lazaret_core::scope::Labels;
 use serde::Deserialize;
+
+pub(crate) use self::tokens::{Holder, has_tokens, holders};
 
 /// `[serve]`, `[tokens]`, `[mcp]` and `[nats]`. The library reads the rest of the file.
 #[derive(Debug, Default, Deserialize)]
@@ -145,8 +149,8 @@ impl Settings {
 
     /// Says how many tokens there are, if there are any, or why one cannot be used.
     pub fn check_tokens(&self) -> anyhow::Result<Option<String>> {
-        let all = crate::tenant::holders(self, true)?;
-        Ok(crate::tenant::has_tokens(self).then(|| format!("{} can be read", all.len())))
+        let all = holders(self, true)?;
+        Ok(has_tokens(self).then(|| format!("{} can be read", all.len())))
     }
 
     /// The most runs at once.

@@ -5,8 +5,7 @@ use lazaret::Sha;
 use lazaret::http::secret_in;
 use lazaret_core::text::{NAME_RULE, excerpt, is_name};
 
-use crate::Settings;
-use crate::settings::Token;
+use super::{Settings, Token};
 
 const VARIABLE: &str = "LAZARET_TOKEN";
 

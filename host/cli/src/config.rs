@@ -1,0 +1,55 @@
+//! Finds the config file, and applies the flags to it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use lazaret::Config;
+
+use crate::approve;
+use crate::args::Grants;
+use crate::diagnostics::say;
+
+const DEFAULT_CONFIG: &str = "lazaret.toml";
+const DEFAULT_LOCK: &str = "lazaret.lock";
+
+#[derive(clap::Args)]
+pub(crate) struct ConfigArg {
+    /// The config file [default: lazaret.toml, if there is one here]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+impl ConfigArg {
+    /// The config as a run with no flags has it.
+    pub(crate) fn load(&self) -> anyhow::Result<Config> {
+        config(&Grants { config: config_file(self.config.as_deref()), ..Grants::default() }, false)
+    }
+}
+
+pub(crate) fn config_file(named: Option<&Path>) -> Option<PathBuf> {
+    named.or(Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.exists())).map(Path::to_owned)
+}
+
+pub(crate) fn config(args: &Grants, can_ask: bool) -> anyhow::Result<Config> {
+    let mut config = match &args.config {
+        Some(file) => Config::load(file)?,
+        None => Config::default().lock_file(DEFAULT_LOCK),
+    };
+    if can_ask {
+        config = config.on_approval(approve::ask);
+    }
+    for capability in &args.allow {
+        config = config.allow(capability.trim()).context("--allow")?;
+    }
+    if let Some(name) = &args.model {
+        config = config
+            .allow(&format!("model:{name}"))
+            .context("--model takes the NAME of a [models.NAME] in the config")?;
+    }
+    let limits = &mut config.limits;
+    limits.fuel = args.fuel.unwrap_or(limits.fuel);
+    limits.memory = args.memory.unwrap_or(limits.memory);
+    limits.timeout = args.timeout.unwrap_or(limits.timeout);
+    limits.cost = args.max_cost.or(limits.cost);
+    Ok(config.on_log(|line| say(format_args!("log {} {}: {}", line.run, line.agent, line.text))))
+}
