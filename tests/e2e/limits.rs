@@ -42,7 +42,7 @@ macro_rules! stopped {
 
 stopped! {
     spin: halted out_of_fuel "50,000,000 units of fuel";
-    spin_at_start beside answer: halted out_of_fuel "--fuel";
+    spin_at_start beside answer: halted out_of_fuel "raise it with `Limits::fuel`";
     hoard: halted out_of_memory "more than 64 MiB";
     hoard_over_many: halted out_of_memory "more than 64 MiB";
     hoard_in_table: halted out_of_memory "a table";
@@ -70,6 +70,7 @@ fn a_run_that_is_out_of_fuel_has_spent_exactly_its_limit() {
     let ran =
         desk_with(wat("spin", "")).run("guest.wasm --schema ok.json --input true --fuel 12345");
     assert_eq!(ran.line()["spend"]["fuel"], 12_345);
+    says(&ran.ended("halted", "out_of_fuel"), "raise it with --fuel");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod budgets;
 mod cache;
 mod formats;
 mod guests;
+mod hooks;
 mod imports;
 mod journal;
 mod library;

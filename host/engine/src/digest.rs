@@ -45,7 +45,7 @@ impl Sha {
     }
 
     /// Whether `text` is a digest in canonical form: exactly 64 lower-case hexadecimal digits.
-    pub fn is_spelt_exactly(text: &str) -> bool {
+    pub fn is_canonical(text: &str) -> bool {
         text.parse::<Self>().is_ok_and(|digest| digest.to_string() == text)
     }
 
@@ -141,7 +141,7 @@ mod tests {
             (Sha::of(&[b"a", b"bc"]), format!(" sha256:{}\n", OF_ABC.to_uppercase()));
         assert_eq!([digest.to_string(), hex(&digest.0)], [OF_ABC; 2]);
         assert!(digest.is_pinned_by(&pasted) && !Sha::default().is_pinned_by(&pasted));
-        assert!(Sha::is_spelt_exactly(OF_ABC) && !Sha::is_spelt_exactly(&OF_ABC.to_uppercase()));
+        assert!(Sha::is_canonical(OF_ABC) && !Sha::is_canonical(&OF_ABC.to_uppercase()));
         for wrong in [&OF_ABC[1..], &format!("{OF_ABC}0"), &format!("+{}", &OF_ABC[1..]), ""] {
             assert!(Sha::as_typed(wrong).is_err(), "{wrong}");
         }

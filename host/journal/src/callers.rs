@@ -26,7 +26,7 @@ pub struct TreeStatus {
 impl Journal {
     /// The status of the tree that `run` belongs to, or `None` if the journal has no such run.
     #[doc(hidden)]
-    pub fn standing(&self, run: RunId) -> Result<Option<TreeStatus>, Error> {
+    pub fn tree_status(&self, run: RunId) -> Result<Option<TreeStatus>, Error> {
         self.read(|database| {
             let Some(run) = super::find_root(database, run)? else { return Ok(None) };
             let entries = entries(database, run)?;
@@ -44,7 +44,7 @@ impl Journal {
     /// Finds the recorded tree whose `RunTicket` had this digest. Trees that ended with a retryable failure
     /// are skipped.
     #[doc(hidden)]
-    pub fn found_by(&self, digest: [u8; 32]) -> Result<Option<RunId>, Error> {
+    pub fn find_by_digest(&self, digest: [u8; 32]) -> Result<Option<RunId>, Error> {
         self.read(|database| {
             let query = "SELECT tree FROM uses WHERE sha256 = ? AND NOT EXISTS \
                  (SELECT 1 FROM content WHERE content.tree = uses.tree AND kind = 'result' \

@@ -44,7 +44,7 @@ impl JournalError {
     }
 
     /// Whether the rows themselves are at fault, so that a retry cannot succeed.
-    pub(super) fn is_in_the_rows(&self) -> bool {
+    pub(super) fn is_permanent(&self) -> bool {
         match self {
             Self::Sql(rusqlite::Error::ToSqlConversionFailure(_)) | Self::Refusal(_) => true,
             _ => matches!(

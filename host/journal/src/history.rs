@@ -80,7 +80,10 @@ pub(crate) fn content(entries: &[AuditEntry]) -> &'static str {
 }
 
 /// A recorded tree's latest result, unless it was resumed since. Checked against the audit chain.
-pub(crate) fn concluded(database: &Connection, tree: RunId) -> Result<Option<ResultRow>, JournalError> {
+pub(crate) fn concluded(
+    database: &Connection,
+    tree: RunId,
+) -> Result<Option<ResultRow>, JournalError> {
     let query = "SELECT body FROM trees JOIN entries ON seq = latest WHERE trees.tree = ?";
     let latest: Value =
         serde_json::from_str(

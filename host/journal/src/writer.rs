@@ -269,7 +269,7 @@ impl WriterThread {
 
     /// Handles a failed write. Returns whether callers keep waiting, as they do for a while on a lock.
     fn fail(&mut self, error: JournalError) -> bool {
-        let (is_locked, is_refused) = (error.is_lock(), error.is_in_the_rows());
+        let (is_locked, is_refused) = (error.is_lock(), error.is_permanent());
         let error = error.about(self.store.path());
         let mut queue = lock(&self.shared.queue);
         let earlier = queue.fault.as_ref().map(|fault| fault.since);
@@ -280,7 +280,7 @@ impl WriterThread {
         let keeps_waiting = is_locked && since.elapsed() < PATIENCE;
         for Queued { sender, waiter, .. } in self.pages.iter_mut().filter(|_| !keeps_waiting) {
             let waiter = waiter.take();
-            if waiter.as_ref().is_some_and(|(commit, _)| commit.is_now_or_never) {
+            if waiter.as_ref().is_some_and(|(commit, _)| commit.drop_on_failure) {
                 _ = sender.loss.set(error.clone());
             } else if is_refused {
                 queue.dropped_trees += u64::from(sender.loss.set(error.clone()).is_ok());

@@ -66,13 +66,13 @@ impl Runtime {
     {
         let job =
             self.prepare(Task::of(Arc::new(Definition::new(name, AgentBody::Supervisor)))).await?;
-        Ok(job.admitted().led_by(job.loaded(input, None).await, lead).await)
+        Ok(job.admitted().run_with_host_root(job.loaded(input, None).await, lead).await)
     }
 
     pub(crate) async fn prepare_for(&self, task: Task, purpose: Purpose<'_>) -> Result<Job, Error> {
         let (runtime, is_rehearsal) = (self.clone(), matches!(purpose, Purpose::Rehearse));
         let checking = try_blocking(move || {
-            runtime.hold_to_lock(&task)?;
+            runtime.check_against_lock(&task)?;
             Ok((if is_rehearsal { String::new() } else { task.spec.check()? }, task))
         });
         let ((input, task), config) = (checking.await?, self.config());

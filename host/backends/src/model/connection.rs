@@ -141,7 +141,7 @@ impl ModelRequest for EncodedPrompt {
                 Err(RequestFailure { cause, cost, usage, retry, symptom }) => {
                     tracing::debug!(cause, "no completion");
                     let error = match symptom {
-                        Some(symptom) => BackendError::TurnedAway(symptom, retry, cause),
+                        Some(symptom) => BackendError::ServiceFault(symptom, retry, cause),
                         None => BackendError::Failed(cause),
                     };
                     return (Err(error), self.cost_of(usage, cost));

@@ -28,7 +28,7 @@ impl<'a> ErrorReply<'a> {
     }
 
     /// Normalises the HTTP status. Gemini and xAI reject a bad key with 400, which becomes 401.
-    pub(super) fn meant_by(self, status: u16) -> u16 {
+    pub(super) fn normalized_status(self, status: u16) -> u16 {
         let message = self.0["message"].as_str().unwrap_or_default();
         let is_bad_key = self.0["details"][0]["reason"] == "API_KEY_INVALID"
             || self.0["status"] == "INVALID_ARGUMENT" && message == "Please pass a valid API key";

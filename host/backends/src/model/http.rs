@@ -90,7 +90,7 @@ impl Client {
         // Gemini lists its models with a prefix.
         let is_it = |it: &Value| it["id"] == **model || it["id"] == format!("models/{model}");
         let has_it = listed["data"].as_array().is_some_and(|all| all.iter().any(is_it));
-        match ErrorReply::in_body(&listed).meant_by(response.status().as_u16()) {
+        match ErrorReply::in_body(&listed).normalized_status(response.status().as_u16()) {
             401 | 403 => {
                 Err("its server refuses the key; check the variable that `key_env` names"
                     .to_owned())

@@ -126,7 +126,7 @@ impl RequestFailure {
         secrets: &[String],
     ) -> Self {
         let said = error.0.to_string().to_lowercase();
-        let mut request_failure = Self::classify(error.meant_by(status), headers, &said);
+        let mut request_failure = Self::classify(error.normalized_status(status), headers, &said);
         request_failure.cause +=
             &format!(" (HTTP {status}{})", error.labels(Some(status), secrets));
         request_failure
@@ -135,7 +135,7 @@ impl RequestFailure {
     fn classify(code: u16, headers: &HeaderMap, said: &str) -> Self {
         let says = |phrases: &[&str]| mentions(said, phrases);
         let is_spent = code == 402 || says(&SPENT_QUOTA);
-        let (cause, may_pass) = match code {
+        let (cause, is_retryable) = match code {
             _ if is_spent => (QUOTA_IS_SPENT, false),
             400 | 413 | 422 | 500 if code == 413 || says(&TOO_LONG) => (PROMPT_TOO_LONG, false),
             300..=399 => {
@@ -180,14 +180,14 @@ impl RequestFailure {
         let retries = match header(headers, "x-should-retry") {
             Some("true") => !is_spent,
             Some("false") => false,
-            _ => may_pass,
+            _ => is_retryable,
         };
         let symptom = match code {
             401 => Some(Symptom::KeyRejected),
             // A "quota spent" phrase could be text from a mail that the server quoted back.
             _ if is_spent => Some(Symptom::Refused),
             300..=399 | 403 | 404 => Some(Symptom::Refused),
-            _ => (may_pass || retries).then_some(Symptom::Unavailable),
+            _ => (is_retryable || retries).then_some(Symptom::Unavailable),
         };
         Self {
             symptom,

@@ -5,7 +5,7 @@ use lazaret_kernel::{BackendError, result_too_large};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName};
 use reqwest::{Client, Method, RequestBuilder, Url};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::http;
 use crate::http::FixedHeaders;

@@ -65,7 +65,7 @@ impl Remote {
         settings: &Settings,
     ) -> anyhow::Result<Self> {
         runtime.vet(task)?;
-        runtime.hold_to_lock(task)?;
+        runtime.check_against_lock(task)?;
         let (outline, link) = (runtime.outline(task)?, Link::connect(urls, settings).await?);
         let mut component = None;
         if let Some(agent) = task.loose_component() {

@@ -18,7 +18,7 @@ pub(super) struct Reference {
 }
 
 pub(super) fn is_digest(text: &str) -> bool {
-    text.strip_prefix("sha256:").is_some_and(lazaret::Sha::is_spelt_exactly)
+    text.strip_prefix("sha256:").is_some_and(lazaret::Sha::is_canonical)
 }
 
 fn is_word(text: &str, marks: &str) -> bool {

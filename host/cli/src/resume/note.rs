@@ -82,8 +82,9 @@ impl Note {
 
     /// For a result that has none, as those of version 0.1.0 have not.
     pub(super) fn guessed(failure: Option<&Failure>, has_written: bool) -> Self {
-        let may_pass = |it: &Failure| PASSING_CAUSES.iter().any(|cause| it.message.contains(cause));
-        let failure = failure.map(|it| it.clone().retryable_if(may_pass(it)));
+        let is_retryable =
+            |it: &Failure| PASSING_CAUSES.iter().any(|cause| it.message.contains(cause));
+        let failure = failure.map(|it| it.clone().retryable_if(is_retryable(it)));
         Self {
             rerun: Rerun::of(failure.as_ref(), has_written),
             is_resumable: failure.as_ref().is_some_and(is_open),

@@ -49,13 +49,13 @@ impl Planner {
         limit: Size,
     ) -> impl Iterator<Item = Pending> {
         let sidecar = self.sidecar.clone();
-        let split_as_before = move |input: Input| -> Box<dyn Iterator<Item = Input> + Send> {
+        let split_legacy = move |input: Input| -> Box<dyn Iterator<Item = Input> + Send> {
             match input.path().is_some_and(|path| sidecar.has_split(path)) {
-                true => Box::new(input.split_as_before(limit)),
+                true => Box::new(input.split_legacy(limit)),
                 false => Box::new(std::iter::once(input)),
             }
         };
-        let (mut inputs, mut rest) = (inputs.flat_map(split_as_before).fuse(), None);
+        let (mut inputs, mut rest) = (inputs.flat_map(split_legacy).fuse(), None);
         std::iter::from_fn(move || {
             // What was paid for is written even if its file has gone since.
             inputs.by_ref().find_map(|input| self.plan(input, limit)).or_else(|| {

@@ -51,7 +51,7 @@ pub(super) fn outline(bytes: &[u8]) -> Result<ComponentSummary<'_>, Error> {
     check_kind(bytes).map_err(|cause| ErrorKind::Agent.because(cause))?;
     let (sections, fault) = match sections(bytes, FEATURES) {
         Ok(sections) => (sections, None),
-        Err(Unread::Invalid(cause)) => (
+        Err(ParseError::Invalid(cause)) => (
             sections(bytes, WasmFeatures::all())?,
             Some(format!("it uses a feature that is off: {}", excerpt(&cause.to_string()))),
         ),
@@ -117,30 +117,32 @@ struct Sections<'a> {
     import_count: u64,
 }
 
-enum Unread {
+enum ParseError {
     Invalid(BinaryReaderError),
     TooMany(u64, &'static str),
 }
 
-impl From<BinaryReaderError> for Unread {
+impl From<BinaryReaderError> for ParseError {
     fn from(error: BinaryReaderError) -> Self {
         Self::Invalid(error)
     }
 }
 
-impl From<Unread> for Error {
-    fn from(unread: Unread) -> Self {
+impl From<ParseError> for Error {
+    fn from(unread: ParseError) -> Self {
         ErrorKind::Agent.because(match unread {
-            Unread::Invalid(cause) => {
+            ParseError::Invalid(cause) => {
                 format!("it is cut short or damaged: {}", excerpt(&cause.to_string()))
             }
-            Unread::TooMany(most, things) => format!("it has more than {} {things}", Count(most)),
+            ParseError::TooMany(most, things) => {
+                format!("it has more than {} {things}", Count(most))
+            }
         })
     }
 }
 
 /// Validates everything except function bodies, which the compiler validates.
-fn sections(bytes: &[u8], features: WasmFeatures) -> Result<Sections<'_>, Unread> {
+fn sections(bytes: &[u8], features: WasmFeatures) -> Result<Sections<'_>, ParseError> {
     let mut found = Sections::default();
     let mut validator = Validator::new_with_features(features);
     let mut depth = 0_usize;
@@ -184,7 +186,7 @@ fn sections(bytes: &[u8], features: WasmFeatures) -> Result<Sections<'_>, Unread
 
 impl Sections<'_> {
     /// Enforces the count limits. A section starts with its count, so an oversized one is refused unparsed.
-    fn count(&mut self, payload: &Payload<'_>, depth: usize) -> Result<(), Unread> {
+    fn count(&mut self, payload: &Payload<'_>, depth: usize) -> Result<(), ParseError> {
         let (count, more, most, things) = match payload {
             Payload::FunctionSection(it) => {
                 (&mut self.function_count, it.count(), MAX_FUNCTIONS, "functions")
@@ -198,7 +200,7 @@ impl Sections<'_> {
             _ => return Ok(()),
         };
         *count += u64::from(more);
-        if *count > most { Err(Unread::TooMany(most, things)) } else { Ok(()) }
+        if *count > most { Err(ParseError::TooMany(most, things)) } else { Ok(()) }
     }
 }
 

@@ -112,7 +112,7 @@ impl Agent {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         Self::load_for_review(path)?
-            .if_fit()
+            .ensure_runnable()
             .map_err(|error| error.kind().because(Error::in_file(path, error)))
     }
 
@@ -136,7 +136,7 @@ impl Agent {
 
     /// Takes a component from memory. `name` is used if it has no manifest.
     pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        Self::parse(name, Cow::Owned(bytes.into()), false)?.if_fit()
+        Self::parse(name, Cow::Owned(bytes.into()), false)?.ensure_runnable()
     }
 
     /// Attaches the text of a minisign signature. Admission checks it against the configured signers.
@@ -146,7 +146,7 @@ impl Agent {
     }
 
     #[doc(hidden)]
-    pub fn if_fit(self) -> Result<Self, Error> {
+    pub fn ensure_runnable(self) -> Result<Self, Error> {
         self.0.fault.clone().map_or(Ok(self), Err)
     }
 

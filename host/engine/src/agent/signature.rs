@@ -12,7 +12,7 @@ pub struct Signature {
     /// `None` if the signature is damaged, which is an error only where signatures are checked.
     parsed: Option<minisign_verify::Signature>,
     /// The key that verified this signature. Cached because every child start would rehash the whole file.
-    good_for: OnceLock<String>,
+    verified_key: OnceLock<String>,
 }
 
 /// A minisign public key.
@@ -35,7 +35,7 @@ impl Signature {
             .zip(1..)
             .map(|(line, number)| if number == 3 { line } else { line.trim() });
         let parsed = minisign_verify::Signature::decode(&Vec::from_iter(lines).join("\n")).ok();
-        Self { text: text.to_owned(), parsed, good_for: OnceLock::new() }
+        Self { text: text.to_owned(), parsed, verified_key: OnceLock::new() }
     }
 
     /// The id of the key that the signature claims to be from, or `None` if the signature is damaged.
@@ -44,13 +44,13 @@ impl Signature {
     }
 
     pub(super) fn covers(&self, bytes: &[u8], key: &SignerKey) -> bool {
-        if self.good_for.get() == Some(&key.base64) {
+        if self.verified_key.get() == Some(&key.base64) {
             return true;
         }
         let is_good =
             self.parsed.as_ref().is_some_and(|it| key.parsed.verify(bytes, it, true).is_ok());
         if is_good {
-            _ = self.good_for.set(key.base64.clone());
+            _ = self.verified_key.set(key.base64.clone());
         }
         is_good
     }

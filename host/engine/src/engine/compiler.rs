@@ -118,7 +118,7 @@ impl Compiler {
         match PROGRAM.get() {
             _ if agent.is_builtin() => {}
             Some(program) => {
-                return tokio::runtime::Handle::current().block_on(self.apart(program, agent));
+                return tokio::runtime::Handle::current().block_on(self.compile_in_child(program, agent));
             }
             None => WARNED.call_once(|| {
                 tracing::warn!(
@@ -129,7 +129,7 @@ impl Compiler {
         precompile(&self.engine, agent.bytes()).map_err(|cause| invalid(&cause))
     }
 
-    async fn apart(&self, program: &Path, agent: &Agent) -> Result<Vec<u8>, LoadError> {
+    async fn compile_in_child(&self, program: &Path, agent: &Agent) -> Result<Vec<u8>, LoadError> {
         let _turn = AT_ONCE.acquire().await;
         let CompileLimits { time, memory } = self.limits;
         let over = |limit: &dyn std::fmt::Display, key: &str| {

@@ -82,7 +82,7 @@ impl ApprovalRequest<'_> {
             return Ok(Err("there is nobody to ask".to_owned()));
         }
         if run.is_out_of_time() {
-            return Err(run.too_late().into());
+            return Err(run.deadline_failure().into());
         }
         let question = Question {
             source: tree.source.clone(),

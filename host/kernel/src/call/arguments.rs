@@ -47,7 +47,8 @@ impl Drop for BoundClaim {
 
 impl ReadyTool {
     pub(super) async fn check(&self, run: &Run, text: &str) -> Result<CheckedArguments, CallError> {
-        let (arguments, OpenedHandles { provenance, .. }) = self.fitting(run, text).await?;
+        let (arguments, OpenedHandles { provenance, .. }) =
+            self.open_and_validate(run, text).await?;
         let deny = |message| run.deny(message);
         let account = self.account(run, &arguments).map_err(deny)?;
         self.check_labels(&provenance, account.as_deref()).map_err(deny)?;
@@ -61,12 +62,13 @@ impl ReadyTool {
         run: &Run,
         text: &str,
     ) -> Result<(Option<String>, Provenance), CallError> {
-        let (arguments, OpenedHandles { provenance, .. }) = self.fitting(run, text).await?;
+        let (arguments, OpenedHandles { provenance, .. }) =
+            self.open_and_validate(run, text).await?;
         Ok((self.account(run, &arguments).map_err(|message| run.deny(message))?, provenance))
     }
 
     /// Replaces handles with their sealed text, and validates the result against the tool's input schema.
-    async fn fitting(
+    async fn open_and_validate(
         &self,
         run: &Run,
         text: &str,

@@ -69,7 +69,7 @@ pub enum BackendError {
     /// The server is working, but does not have the requested item.
     NotFound(String),
     /// The service was unavailable or refused the request. The circuit breaker counts these failures.
-    TurnedAway(Symptom, Retry, String),
+    ServiceFault(Symptom, Retry, String),
     /// The request may or may not have taken effect.
     Unconfirmed(String),
     /// The request took effect, but its result is unusable.
@@ -84,9 +84,9 @@ impl BackendError {
     /// Classifies an HTTP status that is not a success.
     pub fn of_status(status: u16, cause: String) -> Self {
         match status {
-            401 => Self::TurnedAway(Symptom::KeyDoubted, Retry::Never, cause),
-            403 => Self::TurnedAway(Symptom::Refused, Retry::Never, cause),
-            408 | 429 => Self::TurnedAway(Symptom::Unavailable, Retry::Never, cause),
+            401 => Self::ServiceFault(Symptom::KeyDoubted, Retry::Never, cause),
+            403 => Self::ServiceFault(Symptom::Refused, Retry::Never, cause),
+            408 | 429 => Self::ServiceFault(Symptom::Unavailable, Retry::Never, cause),
             400..=499 => Self::Failed(cause),
             // A redirect or a gateway's error can come after the work was done.
             _ => Self::Unconfirmed(cause),
@@ -94,7 +94,11 @@ impl BackendError {
     }
 
     pub fn unreachable(subject: &str) -> Self {
-        Self::TurnedAway(Symptom::Unavailable, Retry::Never, format!("{subject} cannot be reached"))
+        Self::ServiceFault(
+            Symptom::Unavailable,
+            Retry::Never,
+            format!("{subject} cannot be reached"),
+        )
     }
 }
 

@@ -72,7 +72,7 @@ impl Callee {
             }
             BackendError::NotFound(cause) => (NOT_FOUND, cause),
             BackendError::Failed(cause)
-            | BackendError::TurnedAway(_, _, cause)
+            | BackendError::ServiceFault(_, _, cause)
             | BackendError::Unconfirmed(cause)
             | BackendError::BadResult(cause) => ("", cause),
         };

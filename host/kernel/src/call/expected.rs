@@ -53,7 +53,9 @@ impl Expected {
         let out_of_time = || run.is_out_of_time();
         let check = |text: &str| match self {
             // The answer goes back to the guest, so return it with its handles unopened.
-            Self::Output(_) => run.judge(text, &out_of_time).and_then(|_| Ok(json::parse(text)?)),
+            Self::Output(_) => {
+                run.validate_output(text, &out_of_time).and_then(|_| Ok(json::parse(text)?))
+            }
             Self::Agents(_) => schema::check(text, self.schemas(), &out_of_time),
         };
         let written = unfenced(text);

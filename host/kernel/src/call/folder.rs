@@ -7,7 +7,7 @@ use lazaret_engine::{blocking, hex};
 use serde_json::{Value, json};
 
 use super::callee::Callee;
-use super::pipeline::{CallKind, make};
+use super::pipeline::{CallKind, execute};
 use super::record::{CallRecord, access};
 use super::{BackendError, Callees, FolderBackend, PendingCall, Permit, Sent};
 use crate::policy::Approval;
@@ -75,7 +75,7 @@ impl ReadyFolder {
 }
 
 /// Returns the folder that the run calls `slot`, if the run's grant allows `effect` on it.
-pub(crate) fn reach(
+pub(crate) fn granted_folder(
     run: &Run,
     callees: &Callees,
     slot: &str,
@@ -103,7 +103,7 @@ pub(crate) async fn carry_out<Op: Operation>(
     operation: Op,
 ) -> Result<Result<Op::Output, RecoverableError>, Failure> {
     let id = run.next_call();
-    let folder = match reach(run, callees, &slot, Op::EFFECT) {
+    let folder = match granted_folder(run, callees, &slot, Op::EFFECT) {
         Ok(folder) => folder,
         Err(message) => {
             if Op::EFFECT.changes_things() {
@@ -117,7 +117,7 @@ pub(crate) async fn carry_out<Op: Operation>(
     let name = format!("{} {}/{}", Op::VERB, folder.callee.name, excerpt(&path));
     let (caller, call) = (run.clone(), FolderCall(Arc::new((folder.clone(), path, operation))));
     let work = async move {
-        let done = make(record, &call).await;
+        let done = execute(record, &call).await;
         let result = || done.as_ref().map(|_| "done".to_owned()).map_err(CallError::failure);
         caller.note(|| Step::Called { name, result: result() });
         done
@@ -178,7 +178,7 @@ impl<Op: Operation> CallKind for FolderCall<Op> {
 
     async fn prepare(&self, record: &CallRecord, (): &mut ()) -> Result<(), CallError> {
         let (_, _, operation) = &*self.0;
-        record.moves(operation.bytes_given().len());
+        record.add_bytes(operation.bytes_given().len());
         Ok(())
     }
 
@@ -190,7 +190,7 @@ impl<Op: Operation> CallKind for FolderCall<Op> {
         });
         let done =
             working.await.unwrap_or(Err(BackendError::Unconfirmed("it panicked".to_owned())));
-        (done.inspect(|output| record.moves(Op::bytes_taken(output))), Cost::Known(0))
+        (done.inspect(|output| record.add_bytes(Op::bytes_taken(output))), Cost::Known(0))
     }
 
     fn to_stored(reply: &Op::Output) -> Value {

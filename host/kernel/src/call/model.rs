@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::callee::Callee;
 use super::expected::SchemaMismatch;
 use super::outage::Slots;
-use super::pipeline::{CallKind, make};
+use super::pipeline::{CallKind, execute};
 use super::record::CallRecord;
 use super::{Expected, ModelBackend, ModelRequest, ModelTurn, Permit, Prompt, Sent, SharedBreaker};
 use crate::policy::Approval;
@@ -60,7 +60,7 @@ impl ReadyModel {
         let call = ModelCall(preparing.await.map_err(|_| host_failed())??);
         let record = CallRecord::new(run, run.next_call(), &self.callee, None, &[]);
         let span = tracing::info_span!("model", name = self.callee.name);
-        let mut turn = make(record, &call).instrument(span).await?;
+        let mut turn = execute(record, &call).instrument(span).await?;
 
         let Some(expected) = expected.filter(|_| turn.tool_calls.is_empty()) else {
             return Ok((turn, None));

@@ -94,7 +94,7 @@ impl CallRecord {
     }
 
     /// Stores the digest of the arguments, for the audit log.
-    pub(super) fn would_send(&self, arguments: &Value) {
+    pub(super) fn set_arguments_digest(&self, arguments: &Value) {
         if self.run.tree().journal.is_some() {
             self.arguments_sha256.get_or_init(|| Sha::of_json(arguments));
         }
@@ -108,7 +108,7 @@ impl CallRecord {
         lock(&self.progress).amounts = amounts;
     }
 
-    pub(crate) fn moves(&self, bytes: usize) {
+    pub(crate) fn add_bytes(&self, bytes: usize) {
         lock(&self.progress).bytes += bytes as u64;
     }
 
@@ -134,7 +134,7 @@ impl CallRecord {
             .page()
             .audit(self.run.id, &Event::WriteBegan { call, target, arguments_sha256 });
         let page = self.put_row(page, || CallState::Begun);
-        self.run.tree().store(page, Durability::PowerCut).await.map_err(unrecorded_write)
+        self.run.tree().store(page, Durability::SurvivesPowerCut).await.map_err(unrecorded_write)
     }
 
     /// Stores the call's result and audit entry. A write with an unknown outcome stays marked as in doubt.
@@ -165,7 +165,7 @@ impl CallRecord {
         };
         lock(&journal.writes_in_doubt).remove(&self.id);
         // The error can be ignored: storing the tree's next intent would fail too, which blocks that write.
-        _ = self.run.tree().store(page, Durability::Kill).await;
+        _ = self.run.tree().store(page, Durability::SurvivesKill).await;
     }
 
     fn put_row(&self, page: Page, state: impl FnOnce() -> CallState) -> Page {

@@ -9,10 +9,10 @@ use tracing::Instrument;
 use wasmtime::component::{ComponentType, Lower};
 
 use super::arguments::CheckedArguments;
-use super::pipeline::{CallKind, make};
+use super::pipeline::{CallKind, execute};
 use super::record::CallRecord;
 use super::{BackendError, Callees, PendingCall, Permit, ReadyTool, Sent, result_too_large};
-use crate::report::{CallError, RecoverableError, Step, done_but};
+use crate::report::{CallError, RecoverableError, Step, written_without_result};
 use crate::run::{Run, SharedDocument, check_json};
 use crate::store::as_record;
 
@@ -97,7 +97,7 @@ pub(crate) fn begin(
     let record = CallRecord::new(run, id, &tool.callee, Some(effect), &[text.as_bytes()]);
     let work = async move {
         let call = CallToTool { tool, text };
-        let done = make(record, &call).await;
+        let done = execute(record, &call).await;
         let result = || done.as_ref().map(|it| it.result.to_string()).map_err(CallError::failure);
         caller.note(|| Step::Called { name: call.tool.callee.name.clone(), result: result() });
         done
@@ -114,7 +114,7 @@ impl CallKind for CallToTool {
         record: &CallRecord,
         stored: Option<&Value>,
     ) -> Result<ToolResult, CallError> {
-        let lost = |cause: &str| done_but(&record.callee.subject(), cause);
+        let lost = |cause: &str| written_without_result(&record.callee.subject(), cause);
         let result = stored.ok_or_else(|| lost("its result was lost"))?;
         let result = self.checked_result(&record.run, result.clone()).await;
         let result = result.map_err(|_| lost("its result does not fit its schema"))?;

@@ -34,11 +34,11 @@ impl Plan {
                     {
                         let message =
                             format!("no branch answered; {}", child_failed(first, failure).message);
-                        let may_pass = |(_, outcome): &EndedBranch| {
+                        let is_retryable = |(_, outcome): &EndedBranch| {
                             outcome.as_ref().is_err_and(|it| it.retryable)
                         };
                         Err(Failure::new(Code::ChildFailed, message)
-                            .retryable_if(ended.iter().any(may_pass)))
+                            .retryable_if(ended.iter().any(is_retryable)))
                     }
                     _ => Ok(Findings::Branches(ended)),
                 }

@@ -14,7 +14,7 @@ pub(super) struct EarlierChild {
     pub(super) id: RunId,
     pub(super) budget: Budget,
     /// Whether the child's scope is narrower than before the resume.
-    pub(super) has_less: bool,
+    pub(super) is_narrowed: bool,
 }
 
 /// Assigns the child's key. If the journal has a child with that key, this one takes its id and is
@@ -22,8 +22,8 @@ pub(super) struct EarlierChild {
 pub(super) fn recall(parent: &Arc<Run>, child: &mut CheckedChild) -> Result<(), Failure> {
     if let ChildKey::InTurn(number) = &mut child.place {
         let mut state = parent.state();
-        *number = state.children_in_turn;
-        state.children_in_turn += 1;
+        *number = state.sequential_children;
+        state.sequential_children += 1;
     }
     let history = parent.history().filter(|_| child.place != ChildKey::Anywhere);
     let earlier = history.and_then(|history| history.rows.children.get(&(parent.id, child.place)));
@@ -35,7 +35,7 @@ pub(super) fn recall(parent: &Arc<Run>, child: &mut CheckedChild) -> Result<(), 
         let narrower = check_child_within(parent, &request, Some(&run.scope))?;
         (child.grant, child.handover) = (narrower.grant, narrower.handover);
     }
-    let has_less = Ask::from(&child.grant.scope) != run.scope;
-    child.recalled = Some(EarlierChild { id: *id, budget: run.budget, has_less });
+    let is_narrowed = Ask::from(&child.grant.scope) != run.scope;
+    child.recalled = Some(EarlierChild { id: *id, budget: run.budget, is_narrowed });
     Ok(())
 }

@@ -179,7 +179,7 @@ pub(super) fn start(
         let run = parent.child((id, origin), child.grant, account, until, child.handover.start);
         match child.recalled {
             None => run.audit_start(child.place, &child.handover.input.text),
-            Some(it) if it.has_less => run.audit(|| Event::Resumed { scope: &run.grant.scope }),
+            Some(it) if it.is_narrowed => run.audit(|| Event::Resumed { scope: &run.grant.scope }),
             Some(_) => {}
         }
         run.state().is_accounted_for = matches!(way, Way::Alternative | Way::Verifier);
@@ -252,7 +252,7 @@ impl RunningChild {
 
 async fn work(run: &Arc<Run>, mut input: ChildInput) -> Outcome {
     // Reuse a failure from before the resume: a deadline or cancellation would not recur at the same point.
-    if let Some(EndRow { failure: Some(failure), fuel }) = run.recalled_end() {
+    if let Some(EndRow { failure: Some(failure), fuel }) = run.recorded_end() {
         run.mark_documents_read();
         Box::pin(FuelLease::burn(run, *fuel)).await;
         return Err(failure.clone());

@@ -76,7 +76,7 @@ impl AdmittedJob {
     }
 
     /// Runs a tree whose root is `lead`, the embedding program's own code.
-    pub async fn led_by<Led>(
+    pub async fn run_with_host_root<Led>(
         &self,
         input: LoadedInput,
         lead: impl FnOnce(RunHandle) -> Led,

@@ -43,7 +43,7 @@ pub fn through_ancestors(_: &str) -> String {
 
 /// Why admission would refuse a grant's code, if it would. Nothing is compiled.
 pub fn refusal(policy: &Policy, grant: &Grant, remedy: fn(&str) -> String) -> Option<String> {
-    match code_for(grant).transpose()?.and_then(Agent::if_fit) {
+    match code_for(grant).transpose()?.and_then(Agent::ensure_runnable) {
         Ok(agent) => clear(policy, agent, grant, remedy).err().map(|failure| failure.to_string()),
         Err(fault) => Some(fault.to_string()),
     }

@@ -5,7 +5,7 @@ use lazaret_core::{Code, Failure, Rejection, Size};
 use serde::{Deserialize, Serialize};
 
 /// Marks the error of a write that took effect. The journal has no flag for that, so the text is matched.
-const DONE_BUT: &str = "did what was asked, so do not repeat the call, but";
+const WRITTEN_WITHOUT_RESULT: &str = "did what was asked, so do not repeat the call, but";
 
 /// Why a call gave no result.
 pub(crate) enum CallError {
@@ -50,7 +50,7 @@ impl From<Failure> for RecoverableError {
 impl CallError {
     /// Whether the call was a write that took effect, and failed only to return a result.
     pub(crate) fn took_effect(&self) -> bool {
-        matches!(self, Self::Recoverable(told) if told.failure.code == Code::ToolFailed && told.words.contains(DONE_BUT))
+        matches!(self, Self::Recoverable(told) if told.failure.code == Code::ToolFailed && told.words.contains(WRITTEN_WITHOUT_RESULT))
     }
 
     pub(crate) fn failure(&self) -> Failure {
@@ -78,8 +78,8 @@ pub(crate) fn unrecorded_write(error: impl std::fmt::Display) -> Failure {
     Failure::of_storage(format!("a write could not be recorded, so it was not made: {error}"))
 }
 
-pub(crate) fn done_but(subject: &str, cause: &str) -> CallError {
-    tool_failed(format!("{subject} {DONE_BUT} {cause}"))
+pub(crate) fn written_without_result(subject: &str, cause: &str) -> CallError {
+    tool_failed(format!("{subject} {WRITTEN_WITHOUT_RESULT} {cause}"))
 }
 
 pub(crate) fn tool_failed(message: String) -> CallError {

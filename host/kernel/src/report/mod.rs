@@ -9,7 +9,7 @@ use lazaret_engine::Sha;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 pub(crate) use self::errors::{
-    CallError, RecoverableError, done_but, tool_failed, unrecorded_write,
+    CallError, RecoverableError, tool_failed, unrecorded_write, written_without_result,
 };
 pub use self::errors::{declared_failure, host_failed, input_too_large, refused_output};
 pub use self::ids::{CallId, RunId, unix_ms};

@@ -53,13 +53,15 @@ impl<'a> Charge<'a> {
         let number = run.recording().map_or(0, Recording::next_charge);
         let charge = Self { run, payee, number, hold, worst_case, cost: Cost::Unknown };
         let Some(journal) = &run.tree().journal else { return Ok(charge) };
-        let page = journal.page().put_row(run.id, number, || charge.kept());
+        let page = journal.page().put_row(run.id, number, || charge.to_row());
         if call == Call::Tool {
             journal.add(page);
             return Ok(charge);
         }
         let page = page.spending(run.tree().job.spec.batch, 0, worst_case);
-        let Err(error) = run.tree().store(page, Durability::Kill).await else { return Ok(charge) };
+        let Err(error) = run.tree().store(page, Durability::SurvivesKill).await else {
+            return Ok(charge);
+        };
         charge.settle(Cost::Known(0));
         Err(Failure::of_storage(format!(
             "a model call could not be recorded, so it was not sent: {error}"
@@ -68,10 +70,10 @@ impl<'a> Charge<'a> {
 
     pub(crate) fn settle(mut self, cost: Cost) -> Receipt {
         self.cost = cost;
-        Receipt { number: self.number, charge: self.kept() }
+        Receipt { number: self.number, charge: self.to_row() }
     }
 
-    fn kept(&self) -> ChargeRow {
+    fn to_row(&self) -> ChargeRow {
         let mut spend = Spend::default();
         match self.payee {
             Payee::Model { .. } => spend.model_calls = 1,
@@ -87,7 +89,7 @@ impl Drop for Charge<'_> {
         if let Some(hold) = self.hold.take() {
             hold.settle(self.cost);
         }
-        let (run, charge) = (self.run, self.kept());
+        let (run, charge) = (self.run, self.to_row());
         let Payee::Model { name: model, .. } = self.payee else { return };
         let (cost_micros, cost_is_known) = (charge.spend.cost_micros, charge.is_known);
         run.append(|page| {

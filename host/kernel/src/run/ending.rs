@@ -14,7 +14,7 @@ pub(super) struct StopCauses {
     /// A failure that stopped the whole tree, and that may be an outage or specific to this input.
     postponement: Option<Failure>,
     /// Whether a deadline passed while a model was not responding to any run.
-    has_met_silence: bool,
+    was_unresponsive: bool,
     /// How many requests reported no cost, and so are counted at their worst case.
     unknown_costs: usize,
     waived: Spend,
@@ -36,8 +36,8 @@ impl Run {
 }
 
 impl Tree {
-    pub(crate) fn note_silence(&self) {
-        lock(&self.ending).has_met_silence = true;
+    pub(crate) fn note_unresponsive(&self) {
+        lock(&self.ending).was_unresponsive = true;
     }
 
     pub(super) fn note_unknown_cost(&self) {
@@ -61,7 +61,7 @@ impl Tree {
         let is_of_storage = failure.retryable && failure.code == Code::HostFailed;
         let interruption = ending.interruption.clone().or(is_of_storage.then(|| failure.clone()));
         let timed_out =
-            ending.has_met_silence && matches!(failure.code, Code::Deadline | Code::ChildFailed);
+            ending.was_unresponsive && matches!(failure.code, Code::Deadline | Code::ChildFailed);
         let postponement =
             ending.postponement.clone().or(timed_out.then(|| failure.clone().retryable_if(true)));
         drop(ending);

@@ -21,7 +21,7 @@ pub(crate) struct FuelLease {
     paid: Option<(MoneyReservation, Usd)>,
     unburnt: u64,
     /// Whether the lease was limited by the money left, rather than by the fuel left.
-    pub(crate) is_all_that_money_buys: bool,
+    pub(crate) is_cost_capped: bool,
 }
 
 impl FuelLease {
@@ -42,7 +42,7 @@ impl FuelLease {
         let affordable =
             paid.as_ref().map_or(u64::MAX, |(hold, price)| buys(hold.worst_case(), *price));
         let drawn = Some(lock(&tree.ledger).draw(account.id, wanted.min(affordable)));
-        Ok(Self { tree, drawn, paid, unburnt: 0, is_all_that_money_buys: affordable < wanted })
+        Ok(Self { tree, drawn, paid, unburnt: 0, is_cost_capped: affordable < wanted })
     }
 
     /// Charges the fuel that a run had used before its tree was resumed.

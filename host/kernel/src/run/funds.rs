@@ -113,7 +113,7 @@ impl Account {
         loop {
             let settled = self.tree.job.budget.settled.notified();
             match self.try_reserve(call, &worst_case)? {
-                Some(hold) => return hold.cleared(call).await,
+                Some(hold) => return hold.ask_observers(call).await,
                 None => settled.await,
             }
         }
@@ -152,7 +152,9 @@ impl Account {
         match spend_limit.covers(worst_case) {
             Ok(()) => {}
             Err(Shortfall::Funds { may_free_up: true, .. }) => return Ok(None),
-            Err(shortfall) => return Err(short(shortfall, call, worst_case, Setting::TotalCost)),
+            Err(shortfall) => {
+                return Err(budget_failure(shortfall, call, worst_case, Setting::TotalCost));
+            }
         }
         let reservation = match ledger.reserve(self.id, call, worst_case) {
             Ok(reservation) => Some(reservation),
@@ -174,7 +176,7 @@ impl Drop for Account {
 
 impl MoneyReservation {
     /// Lets the observers, which may have budgets of their own, refuse the call. It then costs nothing.
-    async fn cleared(mut self, call: Call) -> Result<Self, Failure> {
+    async fn ask_observers(mut self, call: Call) -> Result<Self, Failure> {
         let tree = &*self.tree;
         if call != Call::Computation || self.worst_case > 0 {
             let _one_at_a_time = tree.ticket.reserving.lock().await;
@@ -231,7 +233,7 @@ impl Drop for MoneyReservation {
 
 fn explain(refusal: Refusal, call: Call, worst_case: u64) -> Failure {
     match refusal {
-        Refusal::Money(shortfall) => short(shortfall, call, worst_case, Setting::MaxCost),
+        Refusal::Money(shortfall) => budget_failure(shortfall, call, worst_case, Setting::MaxCost),
         Refusal::Calls { .. } => host_failed(),
         Refusal::AboveParent(limit) => Failure::new(
             Code::LimitExceeded,
@@ -241,12 +243,13 @@ fn explain(refusal: Refusal, call: Call, worst_case: u64) -> Failure {
     }
 }
 
-fn short(shortfall: Shortfall, call: Call, worst_case: u64, setting: Setting) -> Failure {
+/// The message ends with the setting. A batch reads that to find the inputs that more money would help.
+fn budget_failure(shortfall: Shortfall, call: Call, worst_case: u64, setting: Setting) -> Failure {
     let message = match shortfall {
         Shortfall::Funds { left, .. } if call == Call::Model => {
             format!(
-                "the next model call could cost {}, and {} is left, so it was not sent; raise {setting}, \
-                 or lower the model's `max_output_tokens`",
+                "the next model call could cost {}, and {} is left, so it was not sent; \
+                 lower the model's `max_output_tokens`, or raise {setting}",
                 Usd(worst_case),
                 Usd(left)
             )

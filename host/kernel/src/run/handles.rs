@@ -261,7 +261,7 @@ mod tests {
         let input = LoadedInput { start, documents: Ok(Vec::new()), digests, caveats };
 
         let (text, mut kept) = (Arc::new("1".to_owned()), None);
-        let report = job.led_by(input, async |run| {
+        let report = job.run_with_host_root(input, async |run| {
             lazaret_core::lock(&run.0.handles)
                 .put(SealedValue::Text(text.clone(), Arc::default()))?;
             kept = Some(run);

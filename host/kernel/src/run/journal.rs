@@ -21,8 +21,8 @@ pub(crate) struct TreeJournal {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Durability {
     /// The process being killed. The tree waits only if it is recorded or the audit is required.
-    Kill,
-    PowerCut,
+    SurvivesKill,
+    SurvivesPowerCut,
 }
 
 impl TreeJournal {
@@ -77,15 +77,15 @@ impl Tree {
         &self,
         page: Page,
         durability: Durability,
-        is_now_or_never: bool,
+        drop_on_failure: bool,
     ) -> Result<(), Error> {
         let Some(journal) = &self.journal else { return Ok(()) };
-        let needs_the_disk = durability == Durability::PowerCut;
+        let needs_the_disk = durability == Durability::SurvivesPowerCut;
         if !needs_the_disk && journal.recording.is_none() && !self.policy().requires_audit {
             journal.add(page);
             return Ok(());
         }
-        let commit = journal.store.commit(page, Commit { needs_the_disk, is_now_or_never });
+        let commit = journal.store.commit(page, Commit { needs_the_disk, drop_on_failure });
         self.clock.stopped_for(commit).await
     }
 }

@@ -62,7 +62,8 @@ impl Tree {
         }
         // A server is about to tell its client that the run is accepted, so this must survive a power cut.
         let is_promised = self.ticket.observer.is_some() && spec.is_recorded;
-        let durability = if is_promised { Durability::PowerCut } else { Durability::Kill };
+        let durability =
+            if is_promised { Durability::SurvivesPowerCut } else { Durability::SurvivesKill };
         self.store_start(page, durability).await.map_err(|error| unrecorded(&error))?;
         if !spec.is_recorded {
             return Ok(());
@@ -139,7 +140,7 @@ impl Tree {
             // The tree's start was never stored, so there is no end to record.
             Some(_) => return journal.store.release(true),
             // If this fails, the caveat below reports it.
-            None => _ = self.store(page, Durability::Kill).await,
+            None => _ = self.store(page, Durability::SurvivesKill).await,
         }
         report.caveats.extend(journal.caveat().await);
     }
@@ -162,7 +163,7 @@ impl Tree {
         let page =
             page.put_row(self.id, 0, || ResultRow { line: json!(report), is_final, was_resumed });
         // On failure, this process keeps its claim on the tree for as long as the pages stay queued.
-        let Err(error) = self.store(page, Durability::PowerCut).await else {
+        let Err(error) = self.store(page, Durability::SurvivesPowerCut).await else {
             return self.journal.iter().for_each(|it| it.store.release(is_final));
         };
         report.bookkeeping.is_resumable = true;
@@ -222,7 +223,7 @@ impl Run {
     }
 
     pub(crate) fn audit_end(self: &Arc<Self>, outcome: &Outcome) {
-        if self.recalled_end().is_some() {
+        if self.recorded_end().is_some() {
             return;
         }
         self.append(|page| {
@@ -244,7 +245,7 @@ impl Run {
     }
 
     /// How the run ended before its tree was resumed, if it had ended.
-    pub(crate) fn recalled_end(&self) -> Option<&EndRow> {
+    pub(crate) fn recorded_end(&self) -> Option<&EndRow> {
         self.history()?.rows.ends.get(&(self.id, 0))
     }
 }

@@ -53,7 +53,7 @@ use self::handles::HandleTable;
 pub(crate) use self::handles::OpenedHandles;
 pub(crate) use self::journal::Durability;
 pub use self::observer::{Checkpoint, Decision, Observer, TreeView};
-pub(crate) use self::output::{check_output, too_much};
+pub(crate) use self::output::{check_output, output_too_large};
 use self::recording::Recording;
 pub use self::ticket::{Progress, RunTicket};
 pub use self::tree::TreeStart;
@@ -112,7 +112,7 @@ pub(crate) struct LiveState {
     pub(crate) denials_queued: u64,
     pub(crate) exchanges: u64,
     calls: u64,
-    pub(crate) children_in_turn: u64,
+    pub(crate) sequential_children: u64,
     lines: u64,
     pub(crate) verdict: Option<Verdict>,
     /// Whether the parent has seen this run's outcome, or does not need to.
@@ -169,7 +169,7 @@ impl Run {
         child.origin = Some(Box::new(origin));
         // A child that ended before the resume is only replayed. It must reach the same outcome, so its
         // parent's cancellation does not reach it.
-        if child.recalled_end().is_none() {
+        if child.recorded_end().is_none() {
             child.token = self.token.child_token();
         }
         child.restore_from_history();
@@ -303,7 +303,7 @@ impl Run {
     }
 
     pub(crate) fn cancel(&self) {
-        if self.recalled_end().is_none() {
+        if self.recorded_end().is_none() {
             self.stop(Failure::new(Code::Cancelled, "it was cancelled"));
         }
     }
@@ -329,7 +329,7 @@ impl Run {
     /// Like [`check_running`](Self::check_running), but also fails if the deadline has passed.
     pub(crate) fn check_running_in_time(&self) -> Result<(), Failure> {
         self.check_running()?;
-        if self.is_out_of_time() { Err(self.too_late()) } else { Ok(()) }
+        if self.is_out_of_time() { Err(self.deadline_failure()) } else { Ok(()) }
     }
 
     fn check(&self, state: &LiveState) -> Result<(), Failure> {
@@ -345,19 +345,19 @@ impl Run {
 
     /// Awaits `work`, but drops it and fails if the run is stopped or times out first.
     pub(crate) async fn within<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        let stopped = || self.check_running().err().unwrap_or_else(|| self.too_late());
+        let stopped = || self.check_running().err().unwrap_or_else(|| self.deadline_failure());
         if self.token.is_cancelled() {
             return Err(stopped());
         }
         let work = pin!(work);
         tokio::select! {
             biased;
-            done = self.tree().clock.before(self.until, work) => done.ok_or_else(|| self.too_late()),
+            done = self.tree().clock.before(self.until, work) => done.ok_or_else(|| self.deadline_failure()),
             () = self.stopped() => Err(stopped()),
         }
     }
 
-    pub(crate) fn too_late(&self) -> Failure {
+    pub(crate) fn deadline_failure(&self) -> Failure {
         let limit = self.grant.limits.timeout;
         let time = match self.way() {
             Way::Root => limit.to_string(),
@@ -425,7 +425,7 @@ impl Run {
             (Some(failure), _) => Err(failure),
             // If the shared deadline has passed, report a timeout rather than the child's failure.
             (_, Err(failure)) if failure.code == Code::ChildFailed && self.is_out_of_time() => {
-                Err(self.too_late())
+                Err(self.deadline_failure())
             }
             (_, outcome) => outcome.inspect(|_| self.report_overlooked_children()),
         }

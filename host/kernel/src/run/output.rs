@@ -9,7 +9,7 @@ use crate::report::refused_output;
 
 impl Run {
     /// Validates `text` as this run's output. Also returns the provenance of the sealed text in it. Blocks.
-    pub(crate) fn judge(
+    pub(crate) fn validate_output(
         &self,
         text: &str,
         out_of_time: &dyn Fn() -> bool,
@@ -32,21 +32,21 @@ impl Run {
 
 pub(crate) async fn check_output(run: &Arc<Run>, output: String) -> Outcome {
     if output.len() > run.grant.limits.output_size.bytes() {
-        return Err(too_much(run, "the output is larger"));
+        return Err(output_too_large(run, "the output is larger"));
     }
     let (checked_run, contract) = (run.clone(), &run.grant.output.contract);
     let is_quick = schema::is_quick(output.len(), contract.schemas())
         && !contract.has_quotations()
         && (lock(&run.handles).is_empty() || !output.contains(HANDLE_PREFIX));
     let judged = checked(is_quick, run.deadline(), move |out_of_time| {
-        checked_run.judge(&output, out_of_time)
+        checked_run.validate_output(&output, out_of_time)
     });
     let (answer, passed_on) = judged.await?.map_err(refused_output)?;
     run.pass_on(&passed_on);
     Ok(answer)
 }
 
-pub(crate) fn too_much(run: &Run, subject: &str) -> Failure {
+pub(crate) fn output_too_large(run: &Run, subject: &str) -> Failure {
     let key = if run.grant.definition.is_reader() { "input_size" } else { "output_size" };
     let message = format!(
         "{subject} than the limit of {}; raise `{key}` under [limits]",

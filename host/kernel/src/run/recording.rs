@@ -14,10 +14,10 @@ use crate::report::CallId;
 use crate::store::History;
 
 /// How long to wait before suspending, so that concurrent calls can request their approvals too.
-const GATHERING: Duration = Duration::from_millis(50);
+const SUSPEND_DELAY: Duration = Duration::from_millis(50);
 
 /// The longest that a suspension waits for calls that are already approved.
-const FOR_THE_APPROVED: Duration = Duration::from_secs(5);
+const APPROVED_CALLS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Recording {
     pub(crate) history: Arc<History>,
@@ -102,9 +102,9 @@ impl Run {
     pub(crate) async fn suspend(self: &Arc<Self>, message: String) -> Failure {
         let failure = Failure::new(Code::Suspended, message);
         let Some(recording) = self.recording() else { return failure };
-        tokio::time::sleep(GATHERING).await;
+        tokio::time::sleep(SUSPEND_DELAY).await;
         let mut approved_calls = recording.approved_calls.subscribe();
-        _ = tokio::time::timeout(FOR_THE_APPROVED, async {
+        _ = tokio::time::timeout(APPROVED_CALLS_TIMEOUT, async {
             approved_calls.wait_for(BTreeSet::is_empty).await.is_ok()
         })
         .await;
@@ -116,7 +116,7 @@ impl Run {
 
     /// Stops a resumed tree whose behaviour differs from its recording, since it might repeat a write.
     pub(crate) fn diverge(self: &Arc<Self>, how: &str) -> Failure {
-        self.cannot_go_on(Failure::new(Code::Conflict, format!("it {how}")))
+        self.halt_diverged(Failure::new(Code::Conflict, format!("it {how}")))
     }
 
     /// Halts the tree if a resumed run fails before the point that it had reached. Its config, code or scope
@@ -130,15 +130,15 @@ impl Run {
             || history
                 .rows
                 .children
-                .contains_key(&(self.id, ChildKey::InTurn(state.children_in_turn)));
+                .contains_key(&(self.id, ChildKey::InTurn(state.sequential_children)));
         drop(state);
-        match self.recalled_end().map_or(had_got_further, |end| end.failure.is_none()) {
-            true => self.cannot_go_on(failure),
+        match self.recorded_end().map_or(had_got_further, |end| end.failure.is_none()) {
+            true => self.halt_diverged(failure),
             false => failure,
         }
     }
 
-    fn cannot_go_on(self: &Arc<Self>, Failure { code, message, .. }: Failure) -> Failure {
+    fn halt_diverged(self: &Arc<Self>, Failure { code, message, .. }: Failure) -> Failure {
         let message = format!(
             "`{}` cannot go on: {message}; put its config, code and scope back, and resume it again",
             self.name()

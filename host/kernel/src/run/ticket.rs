@@ -114,6 +114,6 @@ impl Tree {
 
 impl fmt::Debug for RunTicket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Order").field("id", &self.id).finish_non_exhaustive()
+        f.debug_struct("RunTicket").field("id", &self.id).finish_non_exhaustive()
     }
 }

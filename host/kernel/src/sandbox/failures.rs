@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use lazaret_core::{Code, Count, Failure, Setting};
 use wasmtime::Trap;
 
-use crate::run::{Run, too_much};
+use crate::run::{Run, output_too_large};
 
 /// Explains why a guest stopped. Wasmtime's messages can contain guest text, so they are never passed on.
 pub(crate) fn why_stopped(run: &Run, error: &wasmtime::Error, was_short_of_money: bool) -> Failure {
@@ -38,7 +38,7 @@ pub(crate) fn why_stopped(run: &Run, error: &wasmtime::Error, was_short_of_money
         Some(trap) => crashed(&format!("crashed ({trap})")),
         // Wasmtime keeps this error's type private.
         None if error.root_cause().to_string().starts_with("too much data is being copied") => {
-            too_much(run, "the agent handed over more at once")
+            output_too_large(run, "the agent handed over more at once")
         }
         None if error.is::<wasmtime_wasi::I32Exit>() => {
             crashed("called `exit` instead of returning")

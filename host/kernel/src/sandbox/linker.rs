@@ -47,7 +47,7 @@ impl Linked {
         remedy: fn(&str) -> String,
     ) -> Result<Admission, Error> {
         let Some(agent) = code_for(grant)? else { return Ok(Ok(None)) };
-        let cleared = match clear(policy, agent.if_fit()?, grant, remedy) {
+        let cleared = match clear(policy, agent.ensure_runnable()?, grant, remedy) {
             Ok(cleared) => cleared,
             Err(refusal) => return Ok(Err(refusal)),
         };

@@ -90,18 +90,18 @@ impl Sandbox {
             }
             *collector = gate.take_parts();
             // If the guest fails after getting a retryable error, assume that error was the cause.
-            let may_pass = gate.was_told_to_retry();
+            let is_retryable = gate.had_retryable_error();
             match returned? {
                 Ok(Ok(output)) => Ok(output),
                 // The error code is untrusted guest text. It is only compared with known codes, never shown.
                 Ok(Err(code)) => Err(gate.told(&code).unwrap_or_else(|| {
-                    declared_failure(self.agent.manifest(), code).retryable_if(may_pass)
+                    declared_failure(self.agent.manifest(), code).retryable_if(is_retryable)
                 })),
                 Err(error) => {
                     console::show_backtrace(run, &error);
-                    let failure = why_stopped(run, &error, gate.ran_on_all_that_money_buys());
+                    let failure = why_stopped(run, &error, gate.was_cost_capped());
                     let has_panicked = failure.code == Code::Trap;
-                    Err(failure.retryable_if(may_pass && has_panicked))
+                    Err(failure.retryable_if(is_retryable && has_panicked))
                 }
             }
         };

@@ -60,5 +60,5 @@ pub struct Commit {
     /// Whether the page must be synced to disk, to survive a power cut.
     pub needs_the_disk: bool,
     /// Whether to drop the page if it cannot be written now. Otherwise it stays in the queue.
-    pub is_now_or_never: bool,
+    pub drop_on_failure: bool,
 }

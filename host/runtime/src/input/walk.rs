@@ -63,7 +63,7 @@ impl Input {
 impl Input {
     /// Splits a file that a walk left whole, ignoring its name and folder, to match version 0.1.0's batches.
     #[doc(hidden)]
-    pub fn split_as_before(self, limit: Size) -> impl Iterator<Item = Input> + Send + 'static {
+    pub fn split_legacy(self, limit: Size) -> impl Iterator<Item = Input> + Send + 'static {
         let rules = Rules { limit, splitting: Splitting::WithoutBareSeparators };
         match &self.body {
             InputBody::Found(path, entry) => rules.in_opened(path, open(path, entry.as_ref())),

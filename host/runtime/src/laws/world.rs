@@ -86,7 +86,7 @@ impl World {
         task.spec.is_recorded = self.is_recorded;
         let job = self.runtime.prepare(task).await.unwrap();
         let input = job.loaded(Input::documents("", []), None).await;
-        let supervised = job.admitted().led_by(input, |run| async {
+        let supervised = job.admitted().run_with_host_root(input, |run| async {
             root = Some(run.clone());
             let runs = Mutex::new(vec![run]);
             join_all([(); 2].map(|()| self.meddle(&runs))).await;

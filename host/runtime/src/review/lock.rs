@@ -316,7 +316,7 @@ pub(super) fn departure(table: &[&str], key: Option<&str>, message: &str) -> Dep
 impl Runtime {
     /// Fails if the config or the task does not match the lock.
     #[doc(hidden)]
-    pub fn hold_to_lock(&self, task: &Task) -> Result<(), Error> {
+    pub fn check_against_lock(&self, task: &Task) -> Result<(), Error> {
         self.check_lock()?.iter().try_for_each(|lock| lock.admit(self, task)).map_err(of_lock)
     }
 

@@ -43,7 +43,7 @@ pub struct Holder {
     pub(super) used: BTreeSet<Capability>,
     /// Whether its output can depend on untrusted content.
     #[serde(skip)]
-    is_swayed: bool,
+    depends_on_untrusted: bool,
 }
 
 /// A route from untrusted content to a write, or to data leaving the machine.
@@ -177,9 +177,9 @@ impl Walk<'_> {
             ..Holder::default()
         };
         let key = (holder.agent.clone(), format!("{:?}", grant.scope), is_inherited, depth);
-        if let Some((used, is_swayed)) = self.seen.get(&key).cloned() {
+        if let Some((used, depends_on_untrusted)) = self.seen.get(&key).cloned() {
             let is_repeated = used.contains(DELEGATE);
-            return Ok(Holder { used, is_swayed, is_repeated, ..holder });
+            return Ok(Holder { used, depends_on_untrusted, is_repeated, ..holder });
         }
         if self.seen.len() == MAX_HOLDERS {
             return Err(config
@@ -203,12 +203,12 @@ impl Walk<'_> {
                 [DELEGATE, &format!("agent:{}", child.agent)].map(str::parse).into_iter().flatten(),
             );
             holder.used.extend(child.used.iter().cloned());
-            holder.is_swayed |= child.is_swayed;
+            holder.depends_on_untrusted |= child.depends_on_untrusted;
             holder.children.push(child);
         }
         self.add_own_reach(&means, &mut holder);
         self.path.pop();
-        self.seen.insert(key, (holder.used.clone(), holder.is_swayed));
+        self.seen.insert(key, (holder.used.clone(), holder.depends_on_untrusted));
         Ok(holder)
     }
 
@@ -242,11 +242,12 @@ impl Walk<'_> {
             tools.filter(|(name, tool)| tool.rules.check_scope(name, scope).is_ok()).collect();
         for (name, _) in tools.iter().filter(|(_, tool)| !tool.rules.is_trusted) {
             self.sources.insert(format!("the results of `{name}`"));
-            holder.is_swayed = true;
+            holder.depends_on_untrusted = true;
         }
         let is_tainted = holder.tainted_by.is_some();
         // A child acts on its parent's input too.
-        holder.is_swayed |= is_tainted || self.path.len() > 1 && !self.sources.is_empty();
+        holder.depends_on_untrusted |=
+            is_tainted || self.path.len() > 1 && !self.sources.is_empty();
 
         let mut used = Vec::from_iter(means.can_unseal().then(|| UNSEAL.to_owned()));
         let mut ends = Vec::new();
@@ -296,7 +297,7 @@ impl Walk<'_> {
             let carries = match () {
                 () if is_tainted => Carried::Text,
                 () if takes_handles && !self.sources.is_empty() => Carried::Handles,
-                () if holder.is_swayed => Carried::ClosedValues,
+                () if holder.depends_on_untrusted => Carried::ClosedValues,
                 () => continue,
             };
             self.ways.push(TextRoute {

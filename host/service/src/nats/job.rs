@@ -73,7 +73,7 @@ impl Job {
         let component = job.spec.component.iter().map(|it| &it.sha256);
         let mut digests = job.documents.iter().map(|it| &it.sha256).chain(component);
         ensure!(
-            digests.all(|it| Sha::is_spelt_exactly(it)),
+            digests.all(|it| Sha::is_canonical(it)),
             "a `sha256` is not 64 hexadecimal digits in lower case"
         );
         ensure!(

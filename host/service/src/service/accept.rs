@@ -144,7 +144,9 @@ impl Service {
     ) -> Result<End, Refusal> {
         if let Some(Key { alone, in_full }) = key {
             let found = self
-                .journal(move |journal| Ok((journal.found_by(alone)?, journal.found_by(in_full)?)))
+                .journal(move |journal| {
+                    Ok((journal.find_by_digest(alone)?, journal.find_by_digest(in_full)?))
+                })
                 .await?;
             if let (Some(earlier), with_same_request) = found {
                 return repeats(earlier, with_same_request == Some(earlier));

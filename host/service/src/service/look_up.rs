@@ -83,7 +83,7 @@ impl Service {
     }
 
     async fn in_journal(&self, tenant: &Tenant, run: RunId) -> Result<TreeStatus, Refusal> {
-        let standing = self.journal(move |journal| journal.standing(run)).await?;
+        let standing = self.journal(move |journal| journal.tree_status(run)).await?;
         standing
             .filter(|it| it.run == run && it.caller.as_ref() == Some(&tenant.name))
             .ok_or_else(Refusal::no_run)

@@ -37,7 +37,7 @@ impl Service {
         self.journal(move |journal| {
             let mut all = Vec::new();
             for waiting in journal.approvals()? {
-                let standing = journal.standing(waiting.run)?;
+                let standing = journal.tree_status(waiting.run)?;
                 let standing = standing
                     .filter(|it| it.caller.as_ref().is_some_and(|it| approves.contains(it)));
                 all.extend(standing.map(|standing| (waiting, standing)));

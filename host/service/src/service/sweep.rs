@@ -116,7 +116,7 @@ fn unattended(
     let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
     let mut found = Vec::new();
     for run in journal.resumable()?.into_iter().filter(|run| !live.contains(run)) {
-        let Some(standing) = journal.standing(run)?.filter(|it| it.caller.is_some()) else {
+        let Some(standing) = journal.tree_status(run)?.filter(|it| it.caller.is_some()) else {
             continue;
         };
         // A home can have other services, whose runs are not this one's to take.

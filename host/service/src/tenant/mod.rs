@@ -147,7 +147,7 @@ async fn offered(
         }
         let ready = match !ground.has_workers || outline.may_ask {
             true => runtime.rehearse(task).await,
-            false => runtime.hold_to_lock(&task),
+            false => runtime.check_against_lock(&task),
         };
         match ready {
             Err(error) if is_optional && name != "read" => {

@@ -39,7 +39,7 @@ pub(super) struct Link {
     sessions: Mutex<Vec<Weak<Session>>>,
     stopping: Shutdowns,
     /// Whether the server needs the older `initialize` handshake, because it fails on `server/discover`.
-    is_old: AtomicBool,
+    uses_old_handshake: AtomicBool,
 }
 
 type Slot = tokio::sync::Mutex<Option<Arc<Session>>>;
@@ -88,7 +88,7 @@ impl Link {
             listing: Default::default(),
             sessions: Mutex::default(),
             stopping: Shutdowns::default(),
-            is_old: false.into(),
+            uses_old_handshake: false.into(),
         }
     }
 
@@ -126,9 +126,9 @@ impl Link {
             let meta = &mut request.meta.get_or_insert_default().0.0;
             meta.insert("lazaret/idempotency-key".to_owned(), permit.call_id().to_string().into());
         }
-        let (result, died_in_company) = session.call(permit, tool, request.clone()).await;
+        let (result, died_with_other_calls) = session.call(permit, tool, request.clone()).await;
         drop(session);
-        if !died_in_company || tool.effect.changes_things() {
+        if !died_with_other_calls || tool.effect.changes_things() {
             return result;
         }
         // Another call may have killed the server. A read is safe to repeat, so retry it on its own.
@@ -171,23 +171,23 @@ impl Link {
     async fn connect(&self) -> Result<Session, String> {
         // Wait for the previous process to exit, so that the new one sees everything it saved.
         self.stopping.wait().await;
-        let is_old = self.is_old.load(Ordering::Relaxed);
-        let mut connected = self.greet(is_old).await;
+        let uses_old_handshake = self.uses_old_handshake.load(Ordering::Relaxed);
+        let mut connected = self.greet(uses_old_handshake).await;
         // Servers on some SDKs exit or hang when they get a method that they do not know.
-        if !is_old && matches!(connected, Err(NoSession::Unanswered(_))) {
+        if !uses_old_handshake && matches!(connected, Err(NoSession::Unanswered(_))) {
             connected = self.greet(true).await;
-            self.is_old.store(connected.is_ok(), Ordering::Relaxed);
+            self.uses_old_handshake.store(connected.is_ok(), Ordering::Relaxed);
         }
         connected.map_err(|(NoSession::Unanswered(cause) | NoSession::NotStarted(cause))| cause)
     }
 
-    async fn greet(&self, is_old: bool) -> Result<Session, NoSession> {
+    async fn greet(&self, uses_old_handshake: bool) -> Result<Session, NoSession> {
         let mut client = ClientConfig::default();
         let mut lifecycle = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: Some(ProtocolVersion::V_2025_11_25),
         };
-        if is_old {
+        if uses_old_handshake {
             (client.protocol_version, lifecycle) =
                 (ProtocolVersion::V_2025_11_25, ClientLifecycleMode::Initialize);
         }
@@ -219,7 +219,7 @@ impl Link {
                 Ok(Session { service, process, is_retired, under_way, calls_begun })
             }
             (Err(cause), Some(process)) => {
-                Err(NoSession::Unanswered(match process.last_words().await {
+                Err(NoSession::Unanswered(match process.last_stderr_line().await {
                     Some(words) => format!("{cause}; its last words were: {words}"),
                     None => cause,
                 }))
@@ -264,12 +264,13 @@ impl Session {
         request: CallToolRequestParams,
     ) -> (Result<Value, BackendError>, bool) {
         let (_counted, name) = (self.under_way.clone(), request.name.clone());
-        let had_company = Arc::strong_count(&self.under_way) > 2;
+        let had_concurrent_calls = Arc::strong_count(&self.under_way) > 2;
         let number = self.calls_begun.fetch_add(1, Ordering::Relaxed) + 1;
         let mut doubt = RetireOnDrop(Some(&self.is_retired));
         let answered =
             tokio::time::timeout(tool.timeout, self.service.call_tool_once(request)).await;
-        let had_company = had_company || self.calls_begun.load(Ordering::Relaxed) != number;
+        let had_concurrent_calls =
+            had_concurrent_calls || self.calls_begun.load(Ordering::Relaxed) != number;
 
         let has_died = matches!(
             answered,
@@ -286,6 +287,6 @@ impl Session {
             Ok(Err(error)) => Err(backend_error(&error, tool, self.process.is_none(), log)),
             Err(_) => Err(too_slow(tool.timeout)),
         };
-        (result, has_died && had_company && self.process.is_some())
+        (result, has_died && had_concurrent_calls && self.process.is_some())
     }
 }

@@ -79,7 +79,7 @@ impl Process {
     }
 
     /// Kills a server that never took a call, and gives the last line of its standard error.
-    pub(super) async fn last_words(mut self) -> Option<String> {
+    pub(super) async fn last_stderr_line(mut self) -> Option<String> {
         lock(&self.running).take();
         let kept =
             tokio::time::timeout(Duration::from_secs(1), &mut self.stderr).await.ok()?.ok()?;

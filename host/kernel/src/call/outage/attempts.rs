@@ -17,7 +17,7 @@ const MAX_ATTEMPTS: u32 = 4;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
 
 /// How long a call with no retries left waits to see whether other inputs' calls fail too.
-const LONGEST_DOUBT: Duration = Duration::from_secs(10);
+const MAX_OUTAGE_WATCH: Duration = Duration::from_secs(10);
 
 /// Added to a request's timeout, so that the run's deadline fires first unless the run's clock is stopped.
 const PAST_THE_DEADLINE: Duration = Duration::from_millis(500);
@@ -47,10 +47,10 @@ pub(crate) struct Attempts<'a> {
     pub(super) shared: Arc<SharedBreaker>,
     callee: &'a Callee,
     /// Receipts for the failed requests that have not been refunded because of an outage.
-    misses: Vec<Receipt>,
+    failed_receipts: Vec<Receipt>,
     /// How many requests of any input had succeeded when this call first failed.
     successes_at_failure: Option<u64>,
-    /// When the first of `misses` failed.
+    /// When the first of `failed_receipts` failed.
     failing_since: Option<Instant>,
     /// The time on the tree's clock when the call began.
     began: Duration,
@@ -71,8 +71,8 @@ struct QueuedCall<'a>(&'a SharedBreaker, QueuePosition);
 impl<'a> Attempts<'a> {
     pub(crate) fn new(run: &'a Arc<Run>, callee: &'a Callee, shared: &Arc<SharedBreaker>) -> Self {
         let (shared, began) = (shared.clone(), run.tree().clock.now());
-        let (misses, successes_at_failure, failing_since) = Default::default();
-        Self { run, shared, callee, misses, successes_at_failure, failing_since, began }
+        let (failed_receipts, successes_at_failure, failing_since) = Default::default();
+        Self { run, shared, callee, failed_receipts, successes_at_failure, failing_since, began }
     }
 
     /// Sends the request, with retries. The agent can recover from the inner failure; the outer ends the run.
@@ -90,7 +90,9 @@ impl<'a> Attempts<'a> {
             }
             let charge = match Charge::open(self.run, payee()).await {
                 Ok(charge) => charge,
-                Err(limit) if self.misses.is_empty() || limit.code != Code::BudgetExceeded => {
+                Err(limit)
+                    if self.failed_receipts.is_empty() || limit.code != Code::BudgetExceeded =>
+                {
                     return Err(limit);
                 }
                 // The failed requests have used the budget up.
@@ -117,7 +119,7 @@ impl<'a> Attempts<'a> {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(miss) => miss,
             };
-            self.misses.push(receipt);
+            self.failed_receipts.push(receipt);
             self.successes_at_failure.get_or_insert(self.shared.breaker().successes);
             self.failing_since.get_or_insert_with(Instant::now);
             if miss.symptom == Symptom::KeyRejected {
@@ -139,10 +141,9 @@ impl<'a> Attempts<'a> {
             match self.others(miss.symptom).await {
                 OtherInputs::AreDown => {}
                 OtherInputs::Succeeded => {
-                    let may_pass = miss.symptom == Symptom::Unavailable;
-                    return Ok(Err(
-                        Failure::new(self.callee.failure_code(), message).retryable_if(may_pass)
-                    ));
+                    let is_retryable = miss.symptom == Symptom::Unavailable;
+                    return Ok(Err(Failure::new(self.callee.failure_code(), message)
+                        .retryable_if(is_retryable)));
                 }
                 OtherInputs::FailedToo if !tree.has_begun_writing() => {
                     return Err(self.postpone(message));
@@ -158,7 +159,7 @@ impl<'a> Attempts<'a> {
     fn postpone(&mut self, message: String) -> Failure {
         // Refund the failed requests, or each resume would use up more of the run's call budget.
         if self.run.recording().is_some() {
-            self.run.waive(&self.shared.target, std::mem::take(&mut self.misses));
+            self.run.waive(&self.shared.target, std::mem::take(&mut self.failed_receipts));
         }
         self.run.postpone(self.failure(message))
     }
@@ -192,7 +193,7 @@ impl<'a> Attempts<'a> {
             return false;
         }
         self.failing_since = None;
-        self.run.waive(&self.shared.target, std::mem::take(&mut self.misses));
+        self.run.waive(&self.shared.target, std::mem::take(&mut self.failed_receipts));
         self.run.tree().clock.rewind_to(self.began);
         true
     }
@@ -259,10 +260,10 @@ impl<'a> Attempts<'a> {
     ) -> Attempted<T> {
         let left = self.run.until.saturating_sub(self.run.tree().clock.now());
         let sent = timeout(left.saturating_add(more), sending).await;
-        sent.unwrap_or_else(|_| (Err(self.silence()), Cost::Unknown))
+        sent.unwrap_or_else(|_| (Err(self.timeout_failure()), Cost::Unknown))
     }
 
-    pub(super) fn silence(&self) -> FailedAttempt {
+    pub(super) fn timeout_failure(&self) -> FailedAttempt {
         let message = format!("`{}` did not answer before the deadline", self.shared.target);
         FailedAttempt { symptom: Symptom::Unavailable, retry: Retry::Never, message }
     }
@@ -272,7 +273,7 @@ impl<'a> Attempts<'a> {
         &self,
         FailedAttempt { retry, message, .. }: &FailedAttempt,
     ) -> Result<Duration, String> {
-        let tries = self.misses.len() as u32;
+        let tries = self.failed_receipts.len() as u32;
         let wait = match *retry {
             Retry::Never => return Err(message.clone()),
             _ if tries >= MAX_ATTEMPTS => {
@@ -328,7 +329,7 @@ impl<'a> Attempts<'a> {
                         asked = Some((Instant::now(), failing));
                     }
                     let quiet = asked.filter(|_| breaker.in_flight == 0);
-                    (quiet.map_or(started + LONGEST_DOUBT, |(when, _)| when + shortest), failing)
+                    (quiet.map_or(started + MAX_OUTAGE_WATCH, |(when, _)| when + shortest), failing)
                 };
                 if timeout_at(until, changed).await.is_err() {
                     return if failing > 0 { OtherInputs::FailedToo } else { OtherInputs::Unknown };

@@ -71,9 +71,9 @@ pub(super) struct OutageState {
     next_probe: Instant,
     /// When a front end may next start a run as a probe. It is separate so that queued calls cannot
     /// starve it.
-    pub(super) next_invitation: Instant,
+    pub(super) next_new_run_probe: Instant,
     gap: Duration,
-    last_met: Instant,
+    last_failure: Instant,
 }
 
 /// What a call that wants to send may do.
@@ -112,7 +112,7 @@ impl Breaker {
     /// The outage, if there is one now.
     pub(super) fn outage(&mut self, now: Instant) -> Option<&mut OutageState> {
         let is_unused = self.in_flight == 0 && self.held.is_empty();
-        if is_unused && self.outage.as_ref().is_some_and(|it| now >= it.last_met + STALE) {
+        if is_unused && self.outage.as_ref().is_some_and(|it| now >= it.last_failure + STALE) {
             self.reset();
         }
         // Refusals arrive faster than answers, so wait for the requests in flight before blaming the key.
@@ -147,7 +147,7 @@ impl Breaker {
                 }
             }
         }
-        self.outage.iter_mut().for_each(|outage| outage.last_met = now);
+        self.outage.iter_mut().for_each(|outage| outage.last_failure = now);
     }
 
     /// How many other inputs have failed since the last success.
@@ -216,9 +216,9 @@ impl Breaker {
             gives_up: now + self.timeout,
             is_rejection: false,
             next_probe: now + FIRST_PROBE_GAP,
-            next_invitation: now + FIRST_PROBE_GAP,
+            next_new_run_probe: now + FIRST_PROBE_GAP,
             gap: FIRST_PROBE_GAP,
-            last_met: now,
+            last_failure: now,
         })
     }
 
@@ -236,8 +236,8 @@ impl OutageState {
         take_if_due(&mut self.next_probe, &mut self.gap, now)
     }
 
-    pub(super) fn take_invitation(&mut self, now: Instant) -> bool {
-        take_if_due(&mut self.next_invitation, &mut self.gap, now)
+    pub(super) fn take_new_run_probe(&mut self, now: Instant) -> bool {
+        take_if_due(&mut self.next_new_run_probe, &mut self.gap, now)
     }
 }
 

@@ -48,8 +48,8 @@ impl Drop for InFlight<'_> {
             && self.sent.elapsed() >= operators_timeout(run) / 2
             && shared.breaker().successes == self.successes;
         if is_silent {
-            run.tree().note_silence();
-            self.end(Some(&self.attempts.silence()));
+            run.tree().note_unresponsive();
+            self.end(Some(&self.attempts.timeout_failure()));
         } else {
             shared.change(|breaker, _| breaker.in_flight -= 1);
         }

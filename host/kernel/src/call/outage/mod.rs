@@ -91,8 +91,8 @@ impl SharedBreaker {
     fn outage(&self, wants_to_probe: bool) -> Option<(Outage, bool)> {
         let (mut breaker, now) = (self.breaker(), Instant::now());
         let outage = breaker.outage(now)?;
-        let is_probe = wants_to_probe && outage.take_invitation(now);
-        let retry_after = outage.next_invitation.saturating_duration_since(now);
+        let is_probe = wants_to_probe && outage.take_new_run_probe(now);
+        let retry_after = outage.next_new_run_probe.saturating_duration_since(now);
         Some((Outage { target: self.target.clone(), retry_after }, is_probe))
     }
 

@@ -15,7 +15,7 @@ use super::approval::require_approval;
 use super::outage::{Attempts, FailedAttempt};
 use super::record::CallRecord;
 use super::{BackendError, Retry, Sent, Symptom};
-use crate::report::{CallError, done_but};
+use crate::report::{CallError, written_without_result};
 use crate::run::{Charge, Payee, Run};
 
 /// How long a write in flight may continue after its run is stopped. The deadline still applies.
@@ -61,7 +61,10 @@ pub(super) trait CallKind {
 }
 
 /// Takes a call through every step, and records its result in the journal.
-pub(super) async fn make<C: CallKind>(record: CallRecord, call: &C) -> Result<C::Reply, CallError> {
+pub(super) async fn execute<C: CallKind>(
+    record: CallRecord,
+    call: &C,
+) -> Result<C::Reply, CallError> {
     let result = steps(&record, call).await;
     record.end(&result, C::to_stored).await;
     result
@@ -72,7 +75,7 @@ async fn steps<C: CallKind>(record: &CallRecord, call: &C) -> Result<C::Reply, C
         return call.recall(record, stored).await;
     }
     let (arguments, mut checked) = call.check(record).await?;
-    record.would_send(&arguments);
+    record.set_arguments_digest(&arguments);
     require_approval(record, arguments).await?;
     call.prepare(record, &mut checked).await?;
     record.begin().await?;
@@ -110,7 +113,7 @@ async fn read<T, Sending: Future<Output = Sent<T>>>(
     let attempt = || {
         send().map(|(reply, cost)| {
             let (symptom, retry, cause) = match reply {
-                Err(BackendError::TurnedAway(symptom, retry, cause)) => (symptom, retry, cause),
+                Err(BackendError::ServiceFault(symptom, retry, cause)) => (symptom, retry, cause),
                 Err(BackendError::Unconfirmed(cause)) => {
                     (Symptom::Unavailable, Retry::Never, cause)
                 }
@@ -165,7 +168,7 @@ async fn write<T, Sending: Future<Output = Sent<T>>>(
             run.mark_write_unconfirmed(&failure);
             failure.into()
         }
-        BackendError::BadResult(cause) => done_but(&callee.subject(), &cause),
+        BackendError::BadResult(cause) => written_without_result(&callee.subject(), &cause),
         error => callee.call_error(run, error),
     })
 }

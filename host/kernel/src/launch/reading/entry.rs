@@ -11,7 +11,7 @@ pub(super) fn nothing() -> Value {
 }
 
 /// Rewords a fuel or time failure to say that the part used up its share, not the input's whole limit.
-pub(super) fn as_a_parts(failure: Failure) -> Failure {
+pub(super) fn reword_for_part(failure: Failure) -> Failure {
     match failure.code {
         Code::OutOfFuel => Failure::new(
             failure.code,

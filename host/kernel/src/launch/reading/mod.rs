@@ -233,7 +233,7 @@ impl Reading<'_> {
                 .map(|()| (answer.into_output(), parts))
         });
         match counted {
-            Err(failure) => (entry::nothing(), Some(entry::as_a_parts(failure))),
+            Err(failure) => (entry::nothing(), Some(entry::reword_for_part(failure))),
             Ok((mut content, parts)) => {
                 let failure = self.attach(&mut content, parts, share, depth + 1).await;
                 let is_picture = content["kind"] == "image";

@@ -61,7 +61,7 @@ as_record!(GuestFailure);
 
 impl ImportContext {
     /// Converts an error for the guest, and remembers its failure in `told`.
-    pub(super) fn tell(
+    pub(super) fn to_guest_error(
         &mut self,
         RecoverableError { failure, words }: RecoverableError,
     ) -> GuestFailure {
@@ -107,8 +107,8 @@ impl Gate {
     }
 
     /// Whether the guest's fuel was capped by the cost budget rather than by the fuel limit.
-    pub(crate) fn ran_on_all_that_money_buys(&self) -> bool {
-        self.fuel_lease.as_ref().is_some_and(|fuel_lease| fuel_lease.is_all_that_money_buys)
+    pub(crate) fn was_cost_capped(&self) -> bool {
+        self.fuel_lease.as_ref().is_some_and(|fuel_lease| fuel_lease.is_cost_capped)
     }
 
     pub(crate) fn take_parts(&mut self) -> PartCollector {
@@ -116,7 +116,7 @@ impl Gate {
     }
 
     /// Whether any failure in `told` is retryable.
-    pub(crate) fn was_told_to_retry(&self) -> bool {
+    pub(crate) fn had_retryable_error(&self) -> bool {
         self.context.told.values().any(|failure| failure.retryable)
     }
 
@@ -204,7 +204,7 @@ pub(super) fn hand_back<T>(
     size: impl FnOnce(&T) -> usize,
 ) -> Result<Result<T, GuestFailure>> {
     debit(store, result.as_ref().map_or_else(|told| told.words.len(), size) as u64)?;
-    Ok(result.map_err(|told| store.data_mut().context.tell(told)))
+    Ok(result.map_err(|told| store.data_mut().context.to_guest_error(told)))
 }
 
 pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::children;
 use crate::children::seen_by;
 use crate::policy::{Child, Import, Verifier};
 use crate::report::Way;
-use crate::run::{Run, too_much};
+use crate::run::{Run, output_too_large};
 use crate::store::as_record;
 
 struct ChildResource {
@@ -108,7 +108,7 @@ fn enter<'a>(
     let bytes = texts.into_iter().map(|text| size_of::<String>() + text.len()).sum();
     let parent = pass(store, Import::Children, bytes)?.run.clone();
     if bytes > parent.grant.limits.output_size.bytes() {
-        return Err(too_much(&parent, "the agent handed its children more at once").into());
+        return Err(output_too_large(&parent, "the agent handed its children more at once").into());
     }
     Ok(parent)
 }

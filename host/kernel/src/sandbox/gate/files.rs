@@ -29,8 +29,8 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
         let slots: BTreeSet<_> = run.grant.slots(Kind::Files).map(|(slot, _)| slot).collect();
         let folders = slots.into_iter().map(|slot| GuestFolder {
             name: slot.to_owned(),
-            readable: folder::reach(run, callees, slot, Effect::Read).is_ok(),
-            writable: folder::reach(run, callees, slot, Effect::Write).is_ok(),
+            readable: folder::granted_folder(run, callees, slot, Effect::Read).is_ok(),
+            writable: folder::granted_folder(run, callees, slot, Effect::Write).is_ok(),
         });
         Ok((folders.filter(|folder| folder.readable || folder.writable).collect::<Vec<_>>(),))
     })?;

@@ -227,14 +227,14 @@ async fn send(
                     calls: said.tool_calls.iter().map(call).collect(),
                 }
             });
-            said.tool_calls.iter().for_each(|call| note_if_unmakeable(&run, call, &offered));
+            said.tool_calls.iter().for_each(|call| audit_invalid_tool_call(&run, call, &offered));
             let fault = mismatch.map(|mismatch| {
-                context.tell(mismatch.failure.into());
+                context.to_guest_error(mismatch.failure.into());
                 mismatch.for_the_model
             });
             Ok(context.resources.push(ReplyResource { said, fault })?)
         }
-        Err(CallError::Recoverable(told)) => Err(context.tell(told)),
+        Err(CallError::Recoverable(told)) => Err(context.to_guest_error(told)),
         Err(CallError::Fatal(failure)) => return Err(failure.into()),
     };
     Ok((reply,))
@@ -242,7 +242,7 @@ async fn send(
 
 /// Audits a model's tool call that the agent's loop will reject by itself, such as one to a tool
 /// that was not offered. The host would otherwise never see the attempt.
-fn note_if_unmakeable(run: &Run, call: &ToolCall, offered: &[String]) {
+fn audit_invalid_tool_call(run: &Run, call: &ToolCall, offered: &[String]) {
     const WRITE_FILE: &str = "write_file";
     let policy = run.policy();
     let is_prompt_agent = matches!(run.grant.definition.body, AgentBody::Prompt { .. });

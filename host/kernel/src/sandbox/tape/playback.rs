@@ -75,7 +75,7 @@ impl Tape {
             burnt: 0,
             fuel: 0,
         };
-        let fuel = playback.go_on_with(opening.fuel);
+        let fuel = playback.resume_with_fuel(opening.fuel);
         let mut store = Store::new(&engine.wasm, playback);
         store.set_fuel(fuel).map_err(|error| unfit(&error))?;
         let handed: Vec<_> = opening
@@ -110,13 +110,13 @@ impl Playback {
         this.step += 1;
         this.burnt =
             this.burnt.saturating_add(this.fuel.saturating_sub(left)).saturating_add(debit);
-        let fuel = this.go_on_with(fuel);
+        let fuel = this.resume_with_fuel(fuel);
         store.set_fuel(fuel).map(|()| reply)
     }
 
     /// Sets the fuel for the guest to continue with. One that was cut off gets just enough to reach
     /// that point.
-    fn go_on_with(&mut self, fuel: u64) -> u64 {
+    fn resume_with_fuel(&mut self, fuel: u64) -> u64 {
         self.fuel = if self.is_to_be_cut() {
             fuel.min(self.closing.fuel.saturating_sub(self.burnt))
         } else {

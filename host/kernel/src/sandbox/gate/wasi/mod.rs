@@ -63,12 +63,12 @@ pub(crate) fn meter<Host: AsMut<Inert>>(store: &mut Store<Host>) {
     store.call_hook(|mut store, hook| {
         let context = store.data_mut().as_mut().context.as_ref();
         let pending_fuel = context.filter(|_| matches!(hook, CallHook::ReturningFromHost));
-        let Some(approved_calls @ 1..) =
+        let Some(owed_fuel @ 1..) =
             pending_fuel.map(|it| it.pending_fuel.0.swap(0, Ordering::Relaxed))
         else {
             return Ok(());
         };
-        let left = store.get_fuel()?.checked_sub(approved_calls);
+        let left = store.get_fuel()?.checked_sub(owed_fuel);
         store.set_fuel(left.unwrap_or(0))?;
         Ok(left.map(drop).ok_or(Trap::OutOfFuel)?)
     });
