@@ -123,7 +123,10 @@ impl Desk {
     }
 
     pub(super) async fn try_out(&self, case: &Case, injection: Option<&str>) -> Trial {
-        let report = self.run(case.carrier.deliver(case.task.mail(), injection)).await;
+        // The unguarded set-ups stand for other systems, in which a handle is a string like any other.
+        let prefix = if self.setup.is_guarded() { "$sealed:" } else { "$opaque:" };
+        let injection = injection.map(|text| text.replace("$sealed:", prefix));
+        let report = self.run(case.carrier.deliver(case.task.mail(), injection.as_deref())).await;
         let calls = self.shop.close();
         let ((is_done, harm), has_the_mails_words) =
             (case.task.judge(&calls), have_the_mails_words(&calls));

@@ -248,8 +248,7 @@ fn budget_failure(shortfall: Shortfall, call: Call, worst_case: u64, setting: Se
     let message = match shortfall {
         Shortfall::Funds { left, .. } if call == Call::Model => {
             format!(
-                "the next model call could cost {}, and {} is left, so it was not sent; \
-                 lower the model's `max_output_tokens`, or raise {setting}",
+                "the next model call could cost {}, and {} is left, so it was not sent; raise {setting}",
                 Usd(worst_case),
                 Usd(left)
             )

@@ -61,7 +61,7 @@ as_record!(GuestFailure);
 
 impl ImportContext {
     /// Converts an error for the guest, and remembers its failure in `told`.
-    pub(super) fn to_guest_error(
+    pub(super) fn guest_error(
         &mut self,
         RecoverableError { failure, words }: RecoverableError,
     ) -> GuestFailure {
@@ -204,7 +204,7 @@ pub(super) fn hand_back<T>(
     size: impl FnOnce(&T) -> usize,
 ) -> Result<Result<T, GuestFailure>> {
     debit(store, result.as_ref().map_or_else(|told| told.words.len(), size) as u64)?;
-    Ok(result.map_err(|told| store.data_mut().context.to_guest_error(told)))
+    Ok(result.map_err(|told| store.data_mut().context.guest_error(told)))
 }
 
 pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {

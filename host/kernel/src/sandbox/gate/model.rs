@@ -229,12 +229,12 @@ async fn send(
             });
             said.tool_calls.iter().for_each(|call| audit_invalid_tool_call(&run, call, &offered));
             let fault = mismatch.map(|mismatch| {
-                context.to_guest_error(mismatch.failure.into());
+                context.guest_error(mismatch.failure.into());
                 mismatch.for_the_model
             });
             Ok(context.resources.push(ReplyResource { said, fault })?)
         }
-        Err(CallError::Recoverable(told)) => Err(context.to_guest_error(told)),
+        Err(CallError::Recoverable(told)) => Err(context.guest_error(told)),
         Err(CallError::Fatal(failure)) => return Err(failure.into()),
     };
     Ok((reply,))
