@@ -7,8 +7,8 @@ use rustix::process::{Resource, getrlimit};
 
 const ARENAS: &str = "MALLOC_ARENA_MAX";
 
-/// Glibc reserves 64 MiB for each thread that allocates, unless it is told otherwise at the start.
-/// So this starts the program again in its own place, with one such arena for each GiB.
+/// Under an address-space limit, re-executes the program with at most one malloc arena per GiB. Otherwise
+/// glibc reserves 64 MiB for each thread that allocates, and it reads this setting only at start-up.
 pub(crate) fn conserve() {
     if let Some(limit) = getrlimit(Resource::As).current
         && env::var_os(ARENAS).is_none()
@@ -16,7 +16,7 @@ pub(crate) fn conserve() {
     {
         let mut again = process::Command::new(program);
         again.args(env::args_os().skip(1)).env(ARENAS, (limit >> 30).max(1).to_string());
-        // It returns only if it fails, and then there may be room all the same.
+        // `exec` returns only on failure. Carry on then, since there may still be enough address space.
         _ = again.exec();
     }
 }

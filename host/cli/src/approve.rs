@@ -1,4 +1,4 @@
-//! Asks the person at the terminal about a call.
+//! Asks the person at the terminal to approve a tool call.
 
 use std::io::{self, IsTerminal};
 use std::sync::Mutex;
@@ -10,8 +10,8 @@ use tokio::sync::oneshot;
 use crate::diagnostics::{say, without_progress};
 use crate::output::visible;
 
-/// Held from a question until its line is typed, even if it has lapsed by then. So an answer can
-/// only go to the question that the person was shown.
+/// Held from showing a question until a line is typed, even if the question expires first. So an
+/// answer always goes to the question that was shown.
 static TERMINAL: Mutex<()> = Mutex::new(());
 
 pub(crate) fn has_terminal() -> bool {
@@ -30,7 +30,7 @@ pub(crate) async fn ask(question: Question) -> bool {
 }
 
 fn put(question: &Question) -> bool {
-    // What was typed before the question is no answer to it.
+    // Discard earlier keystrokes, so that they cannot answer this question.
     #[cfg(unix)]
     if rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).is_err() {
         return false;
@@ -41,7 +41,7 @@ fn put(question: &Question) -> bool {
         && ["y", "yes"].contains(&line.trim().to_lowercase().as_str())
 }
 
-/// The last lines are the host's, however long the arguments are.
+/// The prompt. The host's own text comes last, so that long arguments cannot scroll it off the screen.
 fn wording(question: &Question) -> String {
     let Question { agent, tool, arguments, .. } = question;
     let (source, time) = (Escaped(&question.source), Timeout(question.expires_in));

@@ -63,7 +63,7 @@ pub(crate) struct RunArgs {
     pub(crate) total_cost: Option<Usd>,
 }
 
-// What a run is granted. A recorded run keeps these, to have them again when it is resumed.
+// The flags that set a run's scope and limits. A recorded run stores them, to reuse when it is resumed.
 #[derive(Args, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Grants {
@@ -115,7 +115,7 @@ impl Grants {
     }
 }
 
-/// `--memory 64` is far more likely a forgotten unit than 64 bytes.
+/// Parses `--memory`. Refuses tiny sizes, since `--memory 64` is almost certainly missing its unit.
 fn memory(text: &str) -> anyhow::Result<Size> {
     let size: Size = text.parse()?;
     anyhow::ensure!(
@@ -125,7 +125,7 @@ fn memory(text: &str) -> anyhow::Result<Size> {
     Ok(size)
 }
 
-/// What the library's messages call each setting.
+/// The flag that the library's error messages should name for each setting.
 pub(crate) fn flag_for(setting: lazaret::Setting) -> &'static str {
     use lazaret::Setting;
     match setting {

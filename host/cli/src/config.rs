@@ -20,7 +20,7 @@ pub(crate) struct ConfigArg {
 }
 
 impl ConfigArg {
-    /// The config as a run with no flags has it.
+    /// Loads the config with no command-line overrides.
     pub(crate) fn load(&self) -> anyhow::Result<Config> {
         config(&Grants { config: config_file(self.config.as_deref()), ..Grants::default() }, false)
     }

@@ -12,15 +12,15 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
-/// Hidden until a batch starts on a terminal. Whatever else is printed has to step around it.
+/// The progress bar, hidden until a batch starts on a terminal. Other output must suspend it while printing.
 pub(crate) static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
 
-/// Prints a line. If standard error is closed there is nobody left to tell.
+/// Prints a line to standard error. A failure is ignored, since there is nowhere to report it.
 pub(crate) fn say(line: impl Display) {
     _ = Stderr.write_all(format!("{line}\n").as_bytes());
 }
 
-/// Shows the bar if there is a terminal. `all` is only counted; without it there is no total.
+/// Shows the bar if there is a terminal. `all` is counted in the background to get the total, if given.
 pub(crate) fn show_progress(done: u64, all: Option<impl Iterator + Send + 'static>) {
     let template = if all.is_some() {
         "{bar:30} {human_pos} of {human_len}, {eta} left"
@@ -51,7 +51,8 @@ pub(crate) fn without_progress<T>(talk: impl FnOnce() -> T) -> T {
     said
 }
 
-/// Shows warnings, or spans down to the level in `LAZARET_LOG`. A service logs JSON, and its runs too.
+/// Sets up logging: warnings by default, or the level in `LAZARET_LOG`. A service logs as JSON, and
+/// by default logs its runs too.
 pub(crate) fn install(is_service: bool) -> anyhow::Result<()> {
     let level = std::env::var("LAZARET_LOG").ok().filter(|level| !level.is_empty());
     let level: Option<LevelFilter> =
@@ -62,7 +63,7 @@ pub(crate) fn install(is_service: bool) -> anyhow::Result<()> {
         Some(_) => format.with_span_events(FmtSpan::CLOSE).boxed(),
         None => format.without_time().boxed(),
     };
-    // Libraries underneath may trace headers and bodies, so only Lazaret's own events pass.
+    // Dependencies may log headers and bodies, so only Lazaret's own events are shown.
     let ours = Targets::new().with_target("lazaret", level.unwrap_or(LevelFilter::WARN));
     let usual = if is_service { LevelFilter::INFO } else { LevelFilter::WARN };
     let ours = ours.with_target("lazaret_service", level.unwrap_or(usual));

@@ -60,7 +60,7 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
 }
 
 pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
-    // An assistant starts its servers in the project at hand, whose config may be a stranger's.
+    // An AI assistant starts MCP servers in the open project, whose `lazaret.toml` may be untrusted.
     let looks_here = !matches!(&command, Command::Mcp { folder, .. } if !folder.is_empty());
     let (Command::Serve { grants, .. }
     | Command::Mcp { grants, .. }
@@ -68,7 +68,7 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
     if looks_here {
         grants.config = config_file(grants.config.as_deref());
     }
-    // What an agent logs can be a customer's text.
+    // Discard agents' logs, which can contain customers' text.
     let config = config(grants, false)?.on_log(|_| {});
     let (settings, note, model) = (Settings::of(&config)?, grants.as_note()?, grants.model.clone());
     let at_once = match &command {
@@ -135,7 +135,7 @@ fn own_name() -> String {
     format!("{host}:{}", std::process::id())
 }
 
-/// Each connection takes one, and so does each recorded run.
+/// Raises the limit on open files, since each connection and each recorded run holds one.
 fn raise_the_limit_on_files() {
     #[cfg(unix)]
     {

@@ -1,11 +1,11 @@
-//! Being told to stop.
+//! Waits for the signals that ask the process to stop.
 
 use std::io;
 
-/// What a shell reports for a program that Ctrl-C ended.
+/// The exit status that a shell reports for a program ended by Ctrl-C.
 pub(crate) const INTERRUPTED: u8 = 130;
 
-/// Each call waits for one more signal.
+/// Returns a function that waits for the next stop signal each time it is called.
 #[cfg(unix)]
 pub(crate) fn stop_signals() -> io::Result<impl AsyncFnMut()> {
     use std::io::IsTerminal;
@@ -13,7 +13,7 @@ pub(crate) fn stop_signals() -> io::Result<impl AsyncFnMut()> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    // Under `nohup` there is no terminal, and a hang-up is to be ignored.
+    // Handle SIGHUP only on a terminal, so that it stays ignored under `nohup`.
     let mut hang_up =
         io::stderr().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
     Ok(async move || {

@@ -1,14 +1,14 @@
 //! The operator's limits on one argument of a tool.
 //!
-//! A schema's `maximum` passes a string, and an argument that is left out. These do not.
+//! A JSON Schema `maximum` accepts a string or a missing argument. A [`Bound`] rejects both.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json;
 
-/// What one argument must be. A call that leaves the argument out is denied, and a list is held
-/// to it item by item.
+/// A restriction on one argument of a tool. A call that omits the argument is denied. If the
+/// argument is a list, each item is checked.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 #[must_use]
@@ -42,17 +42,17 @@ impl Bound {
         Self { one_of: Some(values.into_iter().map(Into::into).collect()), ..Self::default() }
     }
 
-    /// The address that one of the run's mails says it is from.
+    /// The `From` address that one of the run's emails claims.
     pub fn sender() -> Self {
         Self { is: Some(Fact::Sender), ..Self::default() }
     }
 
-    /// Also limits its sum over all the calls for one input.
+    /// Also limits the argument's sum over all the calls for one input.
     pub fn total(self, total: f64) -> Self {
         Self { total: Some(total), ..self }
     }
 
-    /// Why it cannot be what the operator meant.
+    /// Why the bound is invalid, if it is.
     #[doc(hidden)]
     pub fn fault(&self) -> Option<&'static str> {
         let numbers = [self.minimum, self.maximum, self.total];
@@ -73,13 +73,14 @@ impl Bound {
         }
     }
 
-    /// Whether checking it takes the senders.
+    /// Whether [`check`](Self::check) needs the senders' addresses.
     #[doc(hidden)]
     pub fn names_sender(&self) -> bool {
         self.is == Some(Fact::Sender)
     }
 
-    /// Gives what a value adds to the total, or says what it must be, with nothing from the value.
+    /// Checks an argument, and returns the amount that it adds to the total. The error says what is
+    /// allowed, and never quotes the value.
     #[doc(hidden)]
     pub fn check(&self, value: Option<&Value>, senders: &[String]) -> Result<Amount, String> {
         let items = match value {
@@ -92,14 +93,14 @@ impl Bound {
         })
     }
 
-    /// The sum once `more` is added, or what it may come to at most.
+    /// Adds `more` to `sum`. If that exceeds `total`, the error holds the limit.
     #[doc(hidden)]
     pub fn add(&self, sum: Amount, more: Amount) -> Result<Amount, f64> {
         let sum = sum.plus(more);
         self.total.filter(|total| sum > Amount::of(*total)).map_or(Ok(sum), Err)
     }
 
-    /// A negative refund is a charge, so a range starts at 0 unless it says otherwise.
+    /// The allowed range. The minimum defaults to 0, since a negative refund, for example, would be a charge.
     fn range(&self) -> Option<(f64, f64)> {
         let high = self.maximum.into_iter().chain(self.total).reduce(f64::min);
         (high.is_some() || self.minimum.is_some())
@@ -137,7 +138,7 @@ impl Amount {
         Self(self.0.saturating_add(other.0))
     }
 
-    /// Takes back what a call added that was not made.
+    /// Subtracts `other`, to undo a call that was counted but not made.
     pub fn less(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }

@@ -13,7 +13,7 @@ pub const DELEGATE: &str = "agent:delegate";
 /// The right to read the text behind a handle.
 pub const UNSEAL: &str = "text:unseal";
 
-/// The right to import WASI, with nothing behind it.
+/// The right to import WASI stubs that give no access to the system.
 pub const INERT_WASI: &str = "wasi:inert";
 
 const FIXED: [&str; 10] = [
@@ -55,11 +55,11 @@ pub enum Kind {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Effect {
-    /// It looks something up and changes nothing.
+    /// Looks something up and changes nothing.
     Read,
-    /// It changes data, or sends a message.
+    /// Changes data, or sends a message.
     Write,
-    /// It acts on a machine, as running a command does.
+    /// Acts on a machine, such as by running a command.
     Host,
 }
 
@@ -77,19 +77,19 @@ impl Capability {
         &self.0
     }
 
-    /// What it names, as `tool:orders` names the tool `orders`.
+    /// The kind and name that it refers to. For `tool:orders`, that is the tool `orders`.
     pub fn subject(&self) -> Option<(Kind, &str)> {
         let mut words = self.0.split(':').filter(|_| self.0 != DELEGATE);
         let (prefix, name) = (words.next()?, words.next()?);
         Kind::ALL.into_iter().find(|kind| kind.prefix() == prefix).map(|kind| (kind, name))
     }
 
-    /// The name in it, if it names something of this kind.
+    /// The name that it refers to, if it is of the `wanted` kind.
     pub fn name_of(&self, wanted: Kind) -> Option<&str> {
         self.subject().filter(|(kind, _)| *kind == wanted).map(|(_, name)| name)
     }
 
-    /// The same right over something else of its kind. `None` if `name` is not fit to be one.
+    /// The same capability for another model, tool, agent or folder. `None` if `name` is not valid there.
     pub fn renamed(&self, name: &str) -> Option<Self> {
         let (kind, _) = self.subject()?;
         let words = [kind.prefix(), name].into_iter().chain(self.0.split(':').skip(2));
@@ -113,7 +113,7 @@ impl Kind {
 }
 
 impl Effect {
-    /// The capability that a call of this class needs, beside the tool's own.
+    /// The capability that a call with this effect needs, in addition to `tool:NAME`.
     pub fn capability(self) -> &'static str {
         match self {
             Self::Read => "effect:read",

@@ -1,13 +1,13 @@
-//! The error for a fault in the set-up.
+//! The error type for problems found before a run starts.
 
 use std::fmt::Display;
 use std::path::Path;
 
 use crate::text::Escaped;
 
-/// A fault in the set-up: a bad config, schema, agent or option. No work has started.
+/// A set-up error: a bad config, schema, agent or option. No work has started.
 ///
-/// A fault in a run is never an `Error`. It is a `Report`.
+/// A run that fails returns a `Report`, never an `Error`.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -23,22 +23,22 @@ pub enum ErrorKind {
     Config,
     /// A file cannot be read.
     File,
-    /// A component is damaged, is no agent, or does not compile.
+    /// A component is damaged, is not an agent, or does not compile.
     Agent,
     /// The task's input does not fit its agent, or the task lacks an output schema.
     Input,
-    /// The config or the task departs from the lock, or the lock cannot be used.
+    /// The config or the task differs from the lock file, or the lock file cannot be used.
     Lock,
     /// The journal cannot be opened, read or written.
     Journal,
-    /// The journal has no such run or call, or that is not in a state that allows the request.
+    /// The journal has no such run or call, or its state does not allow the request.
     Run,
     /// The machine lacks memory, threads or address space.
     System,
 }
 
 impl Error {
-    /// What it is about.
+    /// The category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

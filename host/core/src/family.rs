@@ -1,20 +1,20 @@
-//! The shape that a tree of runs may take.
+//! Limits the depth and size of a tree of runs, and forbids recursion.
 
 use std::sync::Arc;
 
 use crate::limits::Limits;
 
-/// One run's place in its family.
+/// Identifies one run in a [`Family`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Member(usize);
 
-/// Why children were not let in. Nothing was changed.
+/// Why new children were refused. Nothing was changed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Bound {
-    /// They would lie too far below an ancestor.
+    /// The children would exceed an ancestor's `depth` limit.
     #[error("children may go {0} deep, and this one would be deeper; raise `depth` under [limits]")]
     Depth(u64),
-    /// An ancestor has had all the descendants that it may.
+    /// The children would exceed an ancestor's `descendants` limit.
     #[error("there would be more than {0} descendants; raise `descendants` under [limits]")]
     Descendants(u64),
     /// The agent would be its own ancestor.
@@ -43,15 +43,15 @@ impl Entry {
 pub struct Family(Vec<Entry>);
 
 impl Family {
-    /// The run that the family was made with.
+    /// The root run, created by [`Family::new`].
     pub const ROOT: Member = Member(0);
 
-    /// A family of one.
+    /// A tree with only its root run.
     pub fn new(agent: &Arc<str>, limits: &Limits) -> Self {
         Self(vec![Entry::new(None, agent, limits)])
     }
 
-    /// Adds all of `children` or none, held to the limits of `parent` and each of its ancestors.
+    /// Adds all of `children` or none, checking the limits of `parent` and each of its ancestors.
     pub fn adopt(
         &mut self,
         parent: Member,

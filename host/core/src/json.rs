@@ -1,4 +1,4 @@
-//! Strict JSON, for text that someone else wrote.
+//! Strict parsing of untrusted JSON.
 //!
 //! Two parsers must never see different values in the same text, so what RFC 8259 leaves open is
 //! refused: a repeated key, and a whole number that 64 bits cannot hold. Other numbers are doubles.
@@ -34,11 +34,11 @@ pub fn parse(text: &str) -> Result<Value, BadJson> {
     Ok(value)
 }
 
-/// The one spelling of a value, for hashing and comparing: no white space, keys in the order of
-/// their code points, and whole numbers without a fraction.
+/// The canonical form of a value, for hashing and comparing: no white space, keys sorted by code
+/// point, and whole numbers without a fraction.
 pub fn canonical(value: &Value) -> String {
     let mut value = plainly_spelt(value);
-    // Another crate in the program can make maps keep the order of insertion.
+    // Another crate may enable serde_json's `preserve_order`, so sort explicitly.
     value.sort_all_objects();
     value.to_string()
 }
@@ -59,7 +59,7 @@ pub(crate) fn plainly_spelt(value: &Value) -> Value {
     }
 }
 
-/// For an optional field in which `null` is a value like any other.
+/// A `deserialize_with` helper that reads an explicit `null` as `Some(Value::Null)` instead of `None`.
 pub fn even_if_null<'de, D: de::Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
     de::Deserialize::deserialize(field).map(Some)
 }
@@ -79,8 +79,8 @@ pub fn footprint(value: &Value) -> usize {
     inside.saturating_add(size_of::<Value>())
 }
 
-/// The parser hands over `1e30` and a thirty-digit integer as the same double, so this looks at how
-/// each number in valid JSON was written.
+/// Whether valid JSON has an integer that does not fit in 64 bits. This scans the text, because the
+/// parser turns both `1e30` and a thirty-digit integer into a double.
 fn has_oversized_integer(json: &str) -> bool {
     let unescaped = json.replace(r"\\", "").replace(r#"\""#, "");
     let outside_strings = unescaped.split('"').step_by(2);
@@ -163,8 +163,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
         let inner = self.deeper()?;
         let mut object = Map::new();
         while let Some(key) = members.next_key::<String>()? {
-            // With some features, which any crate in a build can turn on, serde_json reads these
-            // keys as commands.
+            // serde_json treats these keys specially under features that any crate in the build can enable.
             if key.starts_with("$serde_json::private::") {
                 return Err(de::Error::custom("a reserved key"));
             }
@@ -173,7 +172,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
                 Entry::Occupied(_) => return Err(de::Error::custom("a duplicate key")),
             };
         }
-        // The order of keys would otherwise be a way to say something that no schema limits.
+        // Sort the keys, since their order could carry information that no schema restricts.
         object.sort_keys();
         Ok(object.into())
     }

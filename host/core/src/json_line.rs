@@ -12,14 +12,15 @@ pub fn write(sink: &mut impl Write, result: &impl Serialize) -> io::Result<()> {
     sink.write_all(b"\n")
 }
 
-/// The same, without the line break.
+/// Like [`write()`], but returns a string with no line break.
 pub fn to_string(value: &impl Serialize) -> serde_json::Result<String> {
     let mut json = Vec::with_capacity(512);
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut json, TerminalSafe))?;
     String::from_utf8(json).map_err(serde::ser::Error::custom)
 }
 
-/// JSON escapes the first 32 control characters and no others, and result files get `cat`ted.
+/// Also escapes the terminal control characters that JSON leaves as they are, since people `cat`
+/// result files.
 struct TerminalSafe;
 
 impl Formatter for TerminalSafe {
@@ -28,7 +29,7 @@ impl Formatter for TerminalSafe {
         sink: &mut W,
         mut text: &str,
     ) -> io::Result<()> {
-        // Each character that steers a terminal, beyond those first 32, starts with one of these bytes.
+        // Fast path: in UTF-8, every character that still needs escaping starts with one of these bytes.
         if !text
             .bytes()
             .fold(false, |found, byte| found | matches!(byte, 0x7f | 0xc2 | 0xd8 | 0xe2))

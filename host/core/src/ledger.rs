@@ -1,8 +1,8 @@
-//! One ledger for a tree of runs, in integers.
+//! Tracks the fuel, money and calls spent by a tree of runs.
 //!
-//! Fuel is carved out of the parent's when a child opens, and what is unspent returns when it
-//! closes. Money and calls stay with the parent: a child's limit is a ceiling, and each call counts
-//! against every ancestor.
+//! A child's fuel is deducted from its parent's when its account opens, and the unspent part
+//! returns when it closes. Money and calls are not transferred: a child's budget only caps them,
+//! and each call also counts against every ancestor.
 
 use std::ops::AddAssign;
 
@@ -53,15 +53,15 @@ pub enum Call {
     Model,
     /// A call to a tool.
     Tool,
-    /// A stretch of computation, where fuel has a price. These are not counted.
+    /// A period of computation, when fuel has a price. It counts against no call limit.
     Computation,
 }
 
-/// One run's place in its ledger.
+/// Identifies one run's account in a [`Ledger`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct AccountId(usize);
 
-/// The right to make one call. It cannot be copied, and until it is settled it counts in full.
+/// Money reserved for one call. The worst-case cost counts as spent until the reservation is settled.
 #[derive(Debug)]
 #[must_use = "an unsettled reservation stays spent"]
 pub struct Reservation {
@@ -84,12 +84,12 @@ impl Drawn {
     }
 }
 
-/// Why the ledger said no. Nothing was changed.
+/// Why the ledger refused a request. Nothing was changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
     /// The account, or an ancestor, is closed.
     Closed,
-    /// A child asked for more than its parent has of the limit with this name.
+    /// A child asked for more than its parent has. The string names the limit.
     AboveParent(&'static str),
     /// The account or an ancestor has made all the calls of this kind that it may.
     Calls {
@@ -107,9 +107,9 @@ struct Account {
     parent: Option<AccountId>,
     open: bool,
     budget: Budget,
-    /// Neither burnt nor carved out for a child.
+    /// Fuel that is not spent, held by a sandbox or given to a child.
     fuel_left: u64,
-    /// These four include the descendants'.
+    /// This field and the next three include the descendants' usage.
     fuel_burnt: u64,
     model_calls: u64,
     tool_calls: u64,
@@ -138,12 +138,12 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// The account that the ledger was made with.
+    /// The root account, created by [`Ledger::new`].
     pub const ROOT: AccountId = AccountId(0);
 
     /// A ledger whose root may spend `budget`.
     pub fn new(budget: Budget) -> Self {
-        // Even the smallest tree opens one more.
+        // Every tree opens at least one account under the root.
         let mut accounts = Vec::with_capacity(2);
         accounts.push(Account::new(None, budget));
         Self { accounts }
@@ -180,8 +180,8 @@ impl Ledger {
         self.refund(id, unspent);
     }
 
-    /// Starts an account off with the money and calls that it and its descendants had used before
-    /// their tree was resumed. Each ancestor has been given its own total.
+    /// Adds the money and calls that an account and its descendants used before the tree was
+    /// resumed. Ancestors are not updated, since each gets its own total.
     pub fn carry(&mut self, id: AccountId, spend: Spend) {
         if let Some(account) = self.accounts.get_mut(id.0) {
             account.spend_limit = account.spend_limit.clone().having_spent(spend.cost_micros);
@@ -283,8 +283,8 @@ impl Ledger {
         })
     }
 
-    /// Whether every child's account is closed, and all fuel and money is either spent or back.
-    /// The tests of random trees ask this after each.
+    /// Whether every child account is closed, all fuel is spent or returned, and no money is still
+    /// reserved. The property tests check this after each random tree.
     pub fn is_balanced(&self) -> bool {
         self.accounts.split_first().is_some_and(|(root, rest)| {
             root.fuel_left.saturating_add(root.fuel_burnt) == root.budget.fuel

@@ -15,7 +15,7 @@ pub struct Limits {
     pub fuel: Count,
     /// The memories and tables of one sandbox, added up.
     pub memory: Size,
-    /// Time on the clock, waiting for a model included.
+    /// Wall-clock time, including time spent waiting for a model.
     pub timeout: Timeout,
     /// Money. A model that has a price cannot be used without a budget.
     pub cost: Option<Usd>,
@@ -27,11 +27,11 @@ pub struct Limits {
     pub input_size: Size,
     /// The JSON that an agent returns.
     pub output_size: Size,
-    /// All that a document's attachments and archive members come to, with their text.
+    /// The total size of a document's attachments and archive members, with their text.
     pub expanded_size: Size,
     /// The attachments and archive members of one document, at every depth.
     pub parts: Count,
-    /// How deeply they may lie within one another. More than 40 is taken as 40.
+    /// How deeply attachments and archive members may nest. More than 40 is taken as 40.
     pub nesting: Count,
     /// The pages of a PDF, or the slides of a presentation.
     pub pages: Count,
@@ -39,13 +39,14 @@ pub struct Limits {
     pub cells: Count,
     /// How many generations of children an agent may have.
     pub depth: Count,
-    /// How many descendants it may have in all.
+    /// How many descendants an agent may have in total.
     pub descendants: Count,
-    /// How many of them may run at once.
+    /// How many descendants may run at once.
     pub concurrent: Count,
 }
 
-/// Each level of parts is two levels of JSON, which must stay within what is parsed.
+/// The highest `nesting`. Each level adds two levels of JSON, which must stay within the parser's
+/// depth limit.
 pub const MAX_NESTING: u64 = 40;
 
 impl Default for Limits {
@@ -113,7 +114,7 @@ impl Excess {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Level {
     rank: u128,
-    /// With its unit.
+    /// The value with its unit, for display.
     pub shown: String,
 }
 
@@ -160,13 +161,13 @@ macro_rules! stated_limits {
         }
 
         impl Limits {
-            /// Each of them as a statement, less any count that is above its ceiling.
+            /// These limits as [`StatedLimits`], omitting any count that is above its fixed maximum.
             #[doc(hidden)]
             pub fn stated(&self) -> StatedLimits {
                 StatedLimits { $($name: <$written>::try_from(self.$name).ok(),)* cost_usd: self.cost }
             }
 
-            /// All of them, in the order of [`StatedLimits::levels`].
+            /// Every limit, in the order of [`StatedLimits::levels`].
             #[doc(hidden)]
             pub fn levels(&self) -> Levels {
                 vec![$((stringify!($name), Some(self.$name.into())),)* ("cost_usd", self.cost.map(Into::into))]
@@ -174,13 +175,13 @@ macro_rules! stated_limits {
         }
 
         impl StatedLimits {
-            /// All of them, stated or not.
+            /// Every limit, with `None` for those that are not stated.
             #[doc(hidden)]
             pub fn levels(&self) -> Levels {
                 vec![$((stringify!($name), self.$name.map(Into::into)),)* ("cost_usd", self.cost_usd.map(Into::into))]
             }
 
-            /// The operator's word: each stated limit replaces the one in `base`.
+            /// Applies an operator's limits: each stated limit replaces the one in `base`.
             #[doc(hidden)]
             pub fn replacing(&self, base: Limits) -> Limits {
                 Limits { $($name: self.$name.map_or(base.$name, Into::into),)* cost: self.cost_usd.or(base.cost) }
@@ -194,7 +195,7 @@ macro_rules! stated_limits {
                     .or_else(|| Excess::of("cost_usd", asked.cost?, ceiling.cost?))
             }
 
-            /// An agent's word: it can lower a limit, and never raise one.
+            /// Applies an agent's limits, which can lower those in `ceiling` but never raise them.
             #[doc(hidden)]
             pub fn within(&self, ceiling: Limits) -> Limits {
                 let asked = self.replacing(ceiling);

@@ -1,4 +1,4 @@
-//! What an agent says about itself. It is a request, and never a grant.
+//! An agent's manifest: its name, its schemas and the capabilities that it requests. It grants nothing.
 
 use std::collections::BTreeSet;
 
@@ -32,13 +32,13 @@ pub struct Manifest {
     pub description: String,
     /// The capabilities wanted. Models are named as slots, which the operator binds.
     pub capabilities: BTreeSet<Capability>,
-    /// What `input` must fit. Without one, any JSON does.
+    /// The schema for `input`. Without one, any JSON is accepted.
     pub input_schema: Option<Schema>,
-    /// What the output must fit. Without one, the operator must supply it.
+    /// The schema for the output. Without one, the operator must supply it.
     pub output_schema: Option<Schema>,
     /// The codes that the agent may fail with.
     pub failure_codes: BTreeSet<String>,
-    /// Limits below the operator's that the agent asks to be held to.
+    /// The agent's own limits, which can only lower the operator's.
     pub limits: StatedLimits,
     /// The form in which it takes documents.
     pub content: Content,

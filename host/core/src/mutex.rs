@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Nothing that holds these locks can panic, so a poisoned one still guards a sound value.
+/// Locks a mutex, ignoring poisoning. Code that holds these locks does not panic, so the value stays valid.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

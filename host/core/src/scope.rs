@@ -1,7 +1,7 @@
 //! What a run may touch.
 //!
-//! The operator writes a [`RootScope`]. Every [`Scope`] is that root narrowed one or more times,
-//! and nothing else makes one. It cannot be written out:
+//! The operator writes a [`RootScope`]. The only way to get a [`Scope`] is from that root, or by
+//! narrowing another scope. It cannot be built with a struct literal:
 //!
 //! ```compile_fail,E0451
 //! # use lazaret_core::scope::Scope;
@@ -97,14 +97,14 @@ pub struct Dropped {
     pub classifications: Labels,
 }
 
-/// Whose a document or a folder is, and how sensitive.
+/// The owner and sensitivity of a document or a folder.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Marking {
     /// The account that it belongs to.
     pub account: Option<String>,
     /// The class of data in it.
     pub classification: Option<String>,
-    /// Whether it is for every account. This means nothing beside an `account`.
+    /// Whether every account may see it. Ignored if `account` is set.
     pub shared: bool,
 }
 
@@ -116,7 +116,7 @@ impl From<&Scope> for Ask {
 }
 
 impl Marking {
-    /// Whether nobody has said whose it is.
+    /// Whether it has no account and is not shared.
     pub fn is_unowned(&self) -> bool {
         self.account.is_none() && !self.shared
     }
@@ -166,7 +166,7 @@ impl Scope {
         &self.capabilities
     }
 
-    /// The accounts that it is restricted to, if it is.
+    /// The accounts that the scope is restricted to, or `None` if it is unrestricted.
     pub fn accounts(&self) -> Option<&Labels> {
         self.accounts.as_ref()
     }
@@ -176,8 +176,8 @@ impl Scope {
         &self.classifications
     }
 
-    /// Whether a run could have fetched something so marked. What has no owner could be any
-    /// account's, so a run that is restricted to some is not given it.
+    /// Whether a run may see data with this marking. Unowned data could belong to any account, so a
+    /// run that is restricted to certain accounts may not see it.
     #[doc(hidden)]
     pub fn may_see(&self, marking: &Marking) -> bool {
         let by_account = match &marking.account {

@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 static NAMES: OnceLock<fn(Setting) -> &'static str> = OnceLock::new();
 
-/// It is shown by its name in the Rust API, unless the program has names of its own, such as flags.
+/// A setting named in an error message. Displays as its Rust API name, unless the program supplies
+/// other names, such as command-line flags.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs, reason = "`Display` names each one")]
 pub enum Setting {

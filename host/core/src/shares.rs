@@ -1,10 +1,10 @@
-//! How much of a parent's spend each new child gets.
+//! How much of a parent's remaining budget each new child gets.
 
 use std::num::NonZeroU32;
 
 use crate::ledger::Budget;
 
-/// One child's part of something, out of the parts of all that start with it.
+/// One child's weight, as a fraction of the total weight of the children that start together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Part {
     weight: u64,
@@ -12,13 +12,13 @@ pub struct Part {
 }
 
 impl Part {
-    /// The part of each of `weights`.
+    /// One `Part` for each of `weights`.
     pub fn each(weights: &[NonZeroU32]) -> impl Iterator<Item = Self> {
         let total = weights.iter().map(|weight| u64::from(weight.get())).sum();
         weights.iter().map(move |weight| Self { weight: weight.get().into(), total })
     }
 
-    /// Its part of what is left once the parent has kept a tenth.
+    /// This child's share of `amount`, after the parent keeps a tenth.
     fn of(self, amount: u64) -> u64 {
         let given = u128::from(less_a_tenth(amount)).saturating_mul(self.weight.into());
         given.checked_div(self.total.into()).and_then(|part| part.try_into().ok()).unwrap_or(0)
@@ -28,15 +28,15 @@ impl Part {
 /// The rule by which a child is funded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Share {
-    /// A child on its own, beside a parent that goes on: a quarter of the fuel, unless it states
-    /// how much it needs.
+    /// A single child whose parent keeps running. It gets a quarter of the fuel, or up to nine
+    /// tenths if its fuel limit was stated.
     Lone {
         /// Whether its fuel limit was stated.
         states_fuel: bool,
     },
-    /// Children that the parent waits for split its fuel, and draw on the same money and calls.
+    /// Children that the parent waits for. They split its fuel, and share its money and calls.
     Together(Part),
-    /// Branches split everything, so that none can starve another.
+    /// Branches split fuel, money and calls, so that none can starve another.
     Branch(Part),
 }
 
@@ -69,8 +69,8 @@ impl Budget {
         }
     }
 
-    /// One of `parts` equal parts of the money and calls that are not `promised` to others. Their
-    /// fuel was taken out when they started.
+    /// One of `parts` equal shares of the money and calls not already `promised` to other children.
+    /// Fuel is unchanged, since theirs was deducted when they started.
     pub fn unpromised(self, promised: &[Self], parts: u64) -> Self {
         let part = |all: u64, of: fn(&Self) -> u64| {
             promised.iter().map(of).fold(all, u64::saturating_sub).checked_div(parts).unwrap_or(0)

@@ -1,4 +1,4 @@
-//! Money under a limit: reserve the worst case, make the call, settle.
+//! A spending limit. Each call reserves its worst-case cost first, and settles the actual cost afterwards.
 
 /// An amount of money that calls draw on, in millionths of a dollar.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -12,13 +12,13 @@ pub struct SpendLimit {
 /// What a call turned out to cost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cost {
-    /// The provider reported its usage, or turned the request away unread.
+    /// The provider reported its usage, or rejected the request without processing it.
     Known(u64),
-    /// Nobody knows, so the whole reservation counts as spent.
+    /// The cost is unknown, so the whole reservation counts as spent.
     Unknown,
 }
 
-/// Why a purse cannot cover a call.
+/// Why a [`SpendLimit`] cannot cover a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shortfall {
     /// The worst case is more than what is left.
@@ -33,12 +33,12 @@ pub enum Shortfall {
 }
 
 impl SpendLimit {
-    /// An untouched purse. `None` is no limit.
+    /// Starts with nothing spent. `None` means no limit.
     pub fn new(limit: Option<u64>) -> Self {
         Self { limit, ..Self::default() }
     }
 
-    /// The same purse, with an amount that was spent before it was made.
+    /// Adds an amount that was spent earlier.
     pub fn having_spent(self, amount: u64) -> Self {
         Self { settled: self.settled.saturating_add(amount), ..self }
     }
@@ -78,7 +78,7 @@ impl SpendLimit {
         }
     }
 
-    /// Reserves an amount that the purse [`covers`](Self::covers).
+    /// Reserves an amount. Check [`covers`](Self::covers) first.
     pub fn hold(&mut self, worst_case: u64) {
         self.held = self.held.saturating_add(worst_case);
     }

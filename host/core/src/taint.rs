@@ -1,7 +1,7 @@
 //! Where text came from, and whose it is.
 //!
-//! A run and a piece of sealed text each have a [`Provenance`]. It can only grow, so nothing washes
-//! taint or a label off.
+//! Each run and each piece of sealed text has a [`Provenance`]. Taint and labels can be added to
+//! it, and are never removed.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,7 +16,7 @@ use crate::text::excerpt;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Taint {
-    /// One of an input's documents, with its place among them and its name.
+    /// One of an input's documents, with its index and its name.
     Document(usize, String),
     /// A tool's result.
     Tool(String),
@@ -24,11 +24,11 @@ pub enum Taint {
     Folder(String),
     /// The code of a third party's agent.
     Agent(String),
-    /// An input that the embedding program marked.
+    /// An input that the embedding program marked as untrusted.
     Input,
 }
 
-/// The default is trusted, and has no label.
+/// The taint and labels of some text. The default is trusted and has no labels.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
 pub struct Provenance {
@@ -55,12 +55,12 @@ impl From<Provenance> for Stored {
 }
 
 impl Provenance {
-    /// Of text from one place.
+    /// The provenance of text from a single source.
     pub fn new(taint: Option<Taint>, marking: Option<Marking>) -> Self {
         Self { taint: taint.map(Arc::new), markings: marking.into_iter().collect() }
     }
 
-    /// The first untrusted text that went into it, if any did.
+    /// The first untrusted source that contributed, if any.
     pub fn taint(&self) -> Option<&Taint> {
         self.taint.as_deref()
     }
@@ -70,23 +70,23 @@ impl Provenance {
         Self { taint: self.taint.clone(), markings: BTreeSet::new() }
     }
 
-    /// Takes in other text.
+    /// Merges in another provenance: keeps the first taint, and the labels of both.
     pub fn absorb(&mut self, other: &Self) {
         self.taint = self.taint.take().or_else(|| other.taint.clone());
         self.markings.extend(other.markings.iter().cloned());
     }
 
-    /// Whether a run with this scope could have fetched all that went into it.
+    /// Whether a run with this scope may see every label.
     pub fn is_within(&self, scope: &Scope) -> bool {
         self.markings.iter().all(|marking| scope.may_see(marking))
     }
 
-    /// Whether it has an account other than this one.
+    /// Whether any label names an account other than `account`.
     pub fn is_of_another_account(&self, account: Option<&str>) -> bool {
         self.markings.iter().filter_map(|it| it.account.as_deref()).any(|own| Some(own) != account)
     }
 
-    /// One of its classifications other than this one.
+    /// A classification in its labels other than `cleared`, if there is one.
     pub fn other_classification(&self, cleared: Option<&str>) -> Option<&str> {
         let mut classes = self.markings.iter().filter_map(|it| it.classification.as_deref());
         classes.find(|class| Some(*class) != cleared)
@@ -94,7 +94,7 @@ impl Provenance {
 }
 
 impl Taint {
-    /// What the operator can change so that it taints nothing.
+    /// Advice for the operator on how to stop this source from tainting a run.
     pub fn remedy(&self) -> String {
         let declare = |table: &str| format!("set `trusted = true` under [{table}] if it is");
         match self {
@@ -112,7 +112,7 @@ impl Taint {
     }
 }
 
-/// For the operator alone, since a document's name is the sender's text.
+/// Show this only to the operator, since a document's name is untrusted text.
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

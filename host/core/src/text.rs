@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-/// Shows text on one line, with every character that could steer a terminal escaped.
+/// Displays text on one line, escaping every character that could control a terminal.
 #[derive(Debug, Clone, Copy)]
 pub struct Escaped<'a>(pub &'a str);
 
@@ -21,7 +21,7 @@ pub fn steers_terminal(character: char) -> bool {
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Someone else's text, made fit to quote in a message: escaped, and cut to a line or two.
+/// Makes untrusted text safe to quote in a message: escapes it and cuts it to 160 characters.
 pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(160).and_then(|(end, _)| text.get(..end)) {
         Some(start) => format!("{}…", Escaped(start)),
@@ -42,12 +42,12 @@ pub(crate) fn with_commas(number: u64) -> String {
     }
 }
 
-/// Such as "1 run" or "1,200 runs".
+/// A count with its noun, such as "1 run" or "1,200 runs".
 pub fn counted(count: u64, thing: &str) -> String {
     format!("{} {thing}{}", with_commas(count), if count == 1 { "" } else { "s" })
 }
 
-/// The known word that `word` is most likely a slip for.
+/// The known word that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.chars().take(64).collect::<String>().to_lowercase();
     let scored =
@@ -63,7 +63,7 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
     nearest(word, known).map(|near| format!("; did you mean `{near}`?")).unwrap_or_default()
 }
 
-/// Whether `name` is fit to name an agent, a model, a tool or a folder.
+/// Whether `name` is a valid name for an agent, a model, a tool or a folder.
 pub fn is_name(name: &str) -> bool {
     let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
     name.len() <= 64
@@ -71,7 +71,7 @@ pub fn is_name(name: &str) -> bool {
         && name.chars().all(allowed)
 }
 
-/// The rule that [`is_name`] holds to, for messages.
+/// Describes the rule that [`is_name`] checks, for error messages.
 pub const NAME_RULE: &str = "a name is 1 to 64 letters, digits, `-`, `_` or `.`";
 
 #[cfg(test)]

@@ -39,17 +39,17 @@ const MILLION: u64 = 1_000_000;
 const WEEK_IN_MILLISECONDS: u64 = 7 * 24 * 3_600_000;
 
 impl Size {
-    /// That many times 1,024 bytes.
+    /// A size in kibibytes (1,024 bytes).
     pub const fn kib(count: u64) -> Self {
         Self(count.saturating_mul(KIB))
     }
 
-    /// That many times 1,024 KiB.
+    /// A size in mebibytes (1,024 KiB).
     pub const fn mib(count: u64) -> Self {
         Self(count.saturating_mul(MIB))
     }
 
-    /// The size as a length in memory.
+    /// The number of bytes, saturating at `usize::MAX`.
     pub fn bytes(self) -> usize {
         usize::try_from(self.0).unwrap_or(usize::MAX)
     }
@@ -172,7 +172,7 @@ impl fmt::Display for Count {
     }
 }
 
-/// In TOML and JSON an amount is a number or a string, and both take the path that a flag takes.
+/// Reads a TOML or JSON number or string as text, so that it is parsed just like a command-line flag.
 struct AsText;
 
 impl de::Visitor<'_> for AsText {
@@ -210,7 +210,7 @@ macro_rules! deserialize_as_text {
 }
 deserialize_as_text!(Size, Timeout, Usd, Count);
 
-/// Each is written in a form that it is read from.
+/// Serializes each amount in a form that deserializing accepts.
 macro_rules! serialize_as {
     ($($amount:ty: $it:ident => $written:expr),*) => {$(
         impl serde::Serialize for $amount {

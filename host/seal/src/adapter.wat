@@ -1,4 +1,4 @@
-;; WASI preview 1 with nothing behind it.
+;; Stubs for WASI preview 1 that give no access to the system.
 ;;
 ;; Rust's standard library calls these functions. They import only the guest's
 ;; own memory, so a component that is encoded with them has no WASI import.
@@ -19,7 +19,7 @@
   (export "environ_sizes_get" (func $nothing_to_list))
   (func (export "args_get") (export "environ_get") (param i32 i32) (result i32) (i32.const 0))
 
-  ;; Every clock stands at zero.
+  ;; Every clock always reads zero.
   (func (export "clock_time_get") (param i32 i64) (param $time i32) (result i32)
     (i64.store (local.get $time) (i64.const 0))
     (i32.const 0))

@@ -43,7 +43,7 @@ impl Build {
         Self(cargo, Purpose::Shipping)
     }
 
-    /// Says what it is for.
+    /// Sets whether the build is for shipping or testing.
     pub fn purpose(self, purpose: Purpose) -> Self {
         Self(self.0, purpose)
     }
@@ -77,8 +77,8 @@ impl Build {
 
     /// For a build script: builds with the lock file and leaves each `NAME.wasm` in `OUT_DIR`.
     ///
-    /// The outer build holds the lock on its target folder, so this one needs its own. It is
-    /// `LAZARET_GUEST_TARGET_DIR` where that is set, which lets every profile share one.
+    /// The outer build locks its target folder, so this build needs another. Set
+    /// `LAZARET_GUEST_TARGET_DIR` to share one between all profiles.
     pub fn run_from_build_script(mut self) -> Result<(), Box<dyn std::error::Error>> {
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("not in a build script")?);
         let folder = env::var_os("LAZARET_GUEST_TARGET_DIR")
@@ -91,8 +91,8 @@ impl Build {
     }
 }
 
-/// A panic's message holds the path of its source. Each that differs from one machine to the next is
-/// replaced, so that the same source and compiler give the same file.
+/// The `rustc` flags for guests. Panic messages embed source paths, so the sysroot and Cargo's home
+/// are remapped to make builds reproducible.
 fn guest_flags(folder: &Path) -> OsString {
     let rustc = |argument| {
         let printed =
@@ -132,7 +132,7 @@ fn require_target() -> Result<(), Error> {
     installed.then_some(()).ok_or(Error::MissingTarget)
 }
 
-/// The target's name and its `.wasm` file, if this message announces one.
+/// The target's name and its `.wasm` file, if this Cargo message reports one.
 fn module_in(message: &Value) -> Option<(String, PathBuf)> {
     let mut files = message.get("filenames")?.as_array()?.iter().filter_map(Value::as_str);
     let module = files.find(|file| file.ends_with(".wasm"))?;

@@ -1,7 +1,7 @@
 //! Asks a freshly built module for its manifest.
 //!
-//! Schemas come from the agent's types, so they exist only as code. An interpreter runs that code
-//! once, at build time. From then on the manifest is data, which a host reads without running any.
+//! Schemas are derived from the agent's types, so they exist only as code. An interpreter runs that
+//! code once, at build time, so that a host can later read the manifest without running the agent.
 
 use wasmi::{Config, Engine, Extern, Func, Instance, Module, Store};
 

@@ -36,7 +36,7 @@ pub enum Error {
     /// The module failed while computing its manifest.
     #[error("the agent could not describe itself: {0}")]
     Describe(#[from] wasmi::Error),
-    /// The module does not make a component.
+    /// The module could not be encoded as a component.
     #[error("cannot encode the component: {0}")]
     Encode(String),
 }
@@ -44,19 +44,19 @@ pub enum Error {
 /// What a build is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// What it prints is discarded, and its functions have no names.
+    /// The agent's printed output is discarded, and function names are stripped.
     Shipping,
-    /// What it prints goes to an import that only `lazaret test` links.
+    /// The agent's printed output goes to an import that only `lazaret test` provides.
     Testing,
 }
 
-/// The import of a test build.
+/// The WIT of the console interface that a test build imports.
 pub const CONSOLE_WIT: &str = "package lazaret:test;
     interface console { write: func(bytes: list<u8>); }
     world printing { import console; }";
 
 impl Purpose {
-    /// Gives the text of a module whose `$print` does nothing the `$print` for this purpose.
+    /// For a test build, replaces the empty `$print` function in a WAT module with the console import.
     pub fn with_print(self, module: &str) -> String {
         let print = "(func $print (param i32 i32))";
         match self {
@@ -98,7 +98,7 @@ fn seal(module: &[u8], purpose: Purpose) -> Result<Vec<u8>, Error> {
     Ok(with_manifest(component, &manifest))
 }
 
-/// Done here and not by the linker, so that one build by Cargo serves both purposes.
+/// Strips the `name` section. Doing it here, not in the linker, lets one Cargo build serve both purposes.
 fn without_names(module: &[u8]) -> wasmparser::Result<Vec<u8>> {
     let mut stripped = wasm_encoder::Module::new();
     for payload in Parser::new(0).parse_all(module) {

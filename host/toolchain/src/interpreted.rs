@@ -1,4 +1,4 @@
-//! Drives componentize-py and jco. Each runs the agent's top level once, and keeps its memory.
+//! Runs componentize-py or jco. Each runs the agent's top-level code once, and snapshots its memory.
 //!
 //! The SDK uses that run to report the manifest, and which of the host's interfaces the agent needs.
 
@@ -46,7 +46,7 @@ impl Unsealed {
 pub(crate) fn python(folder: &Path) -> anyhow::Result<Unsealed> {
     let (folder, scratch) = (project(folder, "_entry.py")?, TempDir::new()?);
     let (mut command, venv) = (tool(&folder, ".venv/bin", "componentize-py"), folder.join(".venv"));
-    // It looks there for the agent's dependencies.
+    // componentize-py looks for the agent's dependencies in `VIRTUAL_ENV`.
     command.envs(venv.is_dir().then_some(("VIRTUAL_ENV", &venv)));
     command.args([
         "--wit-path",
@@ -99,7 +99,7 @@ fn project(folder: &Path, entry: &str) -> anyhow::Result<std::path::PathBuf> {
     Ok(std::path::absolute(folder)?)
 }
 
-/// The project's own copy, or else the one on the path.
+/// A command for the project's own copy of a tool, or else the one on `PATH`.
 fn tool(folder: &Path, local: &str, name: &str) -> Command {
     let own = Some(folder.join(local).join(name)).filter(|file| file.exists());
     let mut command = Command::new(own.unwrap_or_else(|| name.into()));
@@ -107,7 +107,7 @@ fn tool(folder: &Path, local: &str, name: &str) -> Command {
     command
 }
 
-/// Gives its standard output. What it says is shown only if it fails.
+/// Runs a command and returns its standard output. Its output is printed only if it fails.
 fn run(mut command: Command, name: &str, language: Language) -> anyhow::Result<String> {
     let done = match command.output() {
         Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -1,4 +1,4 @@
-//! Starts an agent's project, and builds it into one sealed `.wasm` file.
+//! Creates an agent's project, and builds it into one `.wasm` file with a manifest and no WASI imports.
 //!
 //! `lazaret new`, `build` and `test` use this crate. It is not a stable API.
 
@@ -28,7 +28,7 @@ pub enum Language {
 }
 
 impl Language {
-    /// That of the project in `folder`.
+    /// Detects the language of the project in `folder`.
     pub fn of(folder: &Path) -> anyhow::Result<Self> {
         let marks = [
             ("Cargo.toml", Self::Rust),
@@ -46,7 +46,7 @@ impl Language {
         }
     }
 
-    /// What installs its toolchain, when it is run in a project's folder.
+    /// The shell command that installs this language's toolchain. Run it in the project's folder.
     pub fn install_command(self) -> &'static str {
         match self {
             Self::Rust => "rustup target add wasm32-wasip1",

@@ -1,7 +1,8 @@
-//! Closes the imports that an interpreter brings along, so that the file shows only what it can reach.
+//! Replaces an interpreter's WASI and unused host imports with stubs, so that the built agent
+//! imports only what it needs.
 //!
-//! The plug is a small component that exports each of them, in just the version and shape that is
-//! imported. `plug.wat` has the functions that ordinary code calls, and all others trap.
+//! The plug is a small component that exports each such interface, in the exact version and shape
+//! imported. `plug.wat` implements the functions that ordinary code calls, and all others trap.
 
 use std::fmt::Write;
 
@@ -15,10 +16,10 @@ use wit_parser::{Function, InterfaceId, Resolve, TypeDefKind, WorldItem};
 
 const BODIES: &str = include_str!("plug.wat");
 
-/// The resources that `plug.wat` makes.
+/// The resource types that `plug.wat` creates.
 const MADE: [&str; 4] = ["pollable", "input-stream", "output-stream", "network"];
 
-/// `kept` names the interfaces of `lazaret:agent` that stay imports.
+/// Stubs out every import of `component`, except the `lazaret:agent` interfaces named in `kept`.
 pub(crate) fn close(
     component: &[u8],
     kept: &[String],
@@ -99,7 +100,8 @@ fn maker(resource: &str, body: &str) -> String {
     format!("(func $new-{resource} (param i32) (result i32) {body})")
 }
 
-/// The body of `[method]pollable.ready` in `wasi:io/poll@0.2.9` is `$poll.pollable.ready`.
+/// The WAT that exports one function: its body in `plug.wat`, or else a trap. For example, the body
+/// of `[method]pollable.ready` in `wasi:io/poll@0.2.9` is `$poll.pollable.ready`.
 fn export(resolve: &Resolve, interface: &str, function: &Function) -> String {
     let short = interface.split(['/', '@']).nth(1).unwrap_or_default();
     let body = format!("${short}.{}", function.name.rsplit(']').next().unwrap_or_default());

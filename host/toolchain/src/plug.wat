@@ -1,4 +1,4 @@
-;; WASI 0.2 with nothing behind it, for an interpreter. `plug.rs` makes a module of these fields.
+;; Stubs for the WASI 0.2 imports of an interpreter. `plug.rs` wraps these definitions in a module.
 ;;
 ;; A result that is larger than one value is returned by its address:
 ;;     0  zeros: an empty list, `none`, or `ok` with nothing in it
@@ -40,7 +40,7 @@
 (func $udp-create-socket.create-udp-socket (param i32) (result i32) (i32.const 32))
 (func $ip-name-lookup.resolve-addresses (param i32 i32 i32) (result i32) (i32.const 32))
 
-;; Input has ended, and output is taken at once.
+;; Standard input is closed, and writes to the output streams succeed at once.
 (func $stdin.get-stdin (result i32) (call $new-input-stream (i32.const 0)))
 (func $stdout.get-stdout (result i32) (call $new-output-stream (i32.const 0)))
 (func $stderr.get-stderr (result i32) (call $new-output-stream (i32.const 0)))
@@ -58,7 +58,7 @@
   (call $print (local.get 1) (local.get 2))
   (i32.const 0))
 
-;; Time starts at zero. Each reading adds a microsecond, and a sleep adds its length and takes none.
+;; Time starts at zero. Each reading adds a microsecond, and a sleep advances the clock without waiting.
 (global $nanoseconds (mut i64) (i64.const 0))
 (func $monotonic-clock.now (result i64)
   (global.set $nanoseconds (i64.add (global.get $nanoseconds) (i64.const 1000)))
@@ -71,7 +71,7 @@
 (func $wall-clock.now (result i32) (call $datetime (call $monotonic-clock.now)))
 (func $wall-clock.resolution (result i32) (call $datetime (i64.const 1000)))
 
-;; A pollable is the millisecond at which it is ready.
+;; A pollable is represented by the time, in milliseconds, at which it becomes ready.
 (func $monotonic-clock.subscribe-instant (param $due i64) (result i32)
   (local.set $due (i64.add (i64.div_u (local.get $due) (i64.const 1000000)) (i64.const 1)))
   (call $new-pollable
@@ -86,7 +86,7 @@
   (if (i32.eqz (call $poll.pollable.ready (local.get $pollable)))
     (then (global.set $nanoseconds (call $due (local.get $pollable))))))
 
-;; Waits for the first of them, and names that one.
+;; Advances the clock to the earliest pollable, and returns its index.
 (func $poll.poll (param $all i32) (param $count i32) (result i32)
   (local $first i32) (local $soonest i32) (local $next i32)
   (local.set $soonest (i32.const -1))

@@ -12,10 +12,10 @@ use crate::Language;
 static SDK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../guest-sdk");
 static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
 
-/// What the templates call the agent.
+/// The agent's name in the templates, which is replaced with the real name.
 const PLACEHOLDER: &str = "my-agent";
 
-/// Writes a project into a folder that is new or empty, and gives the agent's name.
+/// Writes a project into a folder that is new or empty, and returns the agent's name.
 pub fn create(folder: &Path, language: Language) -> anyhow::Result<String> {
     let is_hidden =
         |entry: &fs::DirEntry| entry.file_name() == ".git" || entry.file_name() == ".DS_Store";
@@ -36,7 +36,7 @@ pub fn create(folder: &Path, language: Language) -> anyhow::Result<String> {
         files.extend(within(SDK.get_dir(from).context("a template is missing")?, to));
     }
     for (path, file) in files {
-        // Cargo and Git would act on these files in Lazaret's own repository.
+        // Some templates end in `.in` so that Cargo and Git ignore them in Lazaret's own repository.
         let is_disguised = path.extension().is_some_and(|extension| extension == "in");
         let path = folder.join(if is_disguised { path.with_extension("") } else { path });
         let text = file.contents_utf8().context("a template is not text")?;
@@ -46,7 +46,7 @@ pub fn create(folder: &Path, language: Language) -> anyhow::Result<String> {
     Ok(name)
 }
 
-/// The folder's name, spelt so that Cargo and npm take it too.
+/// The folder's name, normalised to be a valid Cargo and npm package name too.
 fn name_for(folder: &Path) -> anyhow::Result<String> {
     let whole = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
     let own = whole.file_name().unwrap_or_default().to_string_lossy().to_lowercase();

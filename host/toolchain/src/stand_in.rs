@@ -1,8 +1,8 @@
-//! A child for a test case, which does nothing but end in one way.
+//! A stub child agent for test cases, which always returns the same output or error.
 
 use serde_json::{Value, json};
 
-/// An agent that takes any input, and gives this output or fails with this code.
+/// Builds an agent that accepts any input, and returns this output or fails with this code.
 pub fn stand_in(ending: Result<&Value, &str>) -> anyhow::Result<Vec<u8>> {
     let text = ending.map_or_else(str::to_owned, Value::to_string);
     let data = String::from_iter(text.bytes().map(|byte| format!("\\{byte:02x}")));

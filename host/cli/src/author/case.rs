@@ -1,4 +1,4 @@
-//! One `[[case]]` of `cases.toml`, and the scripted world that it runs in.
+//! One `[[case]]` of `cases.toml`, with its scripted models, tools, children and folders.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -50,10 +50,10 @@ pub(super) struct Json(pub(super) Value);
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ToolReply {
-    /// The arguments that it is for. Others may stand beside them.
+    /// The reply is used when the call has these arguments. Other arguments are ignored.
     #[serde(default)]
     when: BTreeMap<String, Json>,
-    /// Without one, the call fails.
+    /// The tool's result. If it is omitted, the call fails.
     result: Option<Json>,
 }
 
@@ -72,11 +72,11 @@ impl TryFrom<toml::Value> for Json {
     }
 }
 
-/// What a scripted world keeps for the test to look at.
+/// Data collected during a run, for the test to check or print afterwards.
 pub(super) type Kept<T> = Arc<Mutex<T>>;
 
 impl Case {
-    /// The output, or else the error's code.
+    /// The expected output, or else the expected error code.
     pub(super) fn expected(&self) -> anyhow::Result<Result<Value, &str>> {
         Ok(match (&self.output, &self.output_json, &self.error) {
             (Some(Json(output)), None, None) => Ok(output.clone()),
@@ -98,7 +98,8 @@ impl Case {
         Ok(Input::documents(&self.name, all?))
     }
 
-    /// Grants all that is `wanted`, with a script behind each slot. Folders are made under `scratch`.
+    /// Builds a config that grants `wanted`, with a scripted backend for each slot. Folders go
+    /// under `scratch`.
     pub(super) fn config(
         &self,
         wanted: &[Capability],
@@ -129,7 +130,7 @@ impl Case {
             tables["files"][name] =
                 json!({"path": self.folder(name, scratch)?, "approval": "never"});
         }
-        // The place in this text would mean nothing to the author.
+        // Drop the error's location: it refers to generated TOML that the author never sees.
         let cause = |error: lazaret::Error| {
             anyhow!("{}", error.to_string().splitn(4, ':').last().unwrap_or_default().trim())
         };

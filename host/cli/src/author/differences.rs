@@ -6,7 +6,7 @@ use lazaret_core::json;
 use lazaret_core::text::excerpt;
 use serde_json::Value;
 
-/// One line for each place. A value that is missing is `None`.
+/// Returns one line for each difference. `None` stands for a missing value.
 pub(super) fn differences(
     place: &str,
     expected: Option<&Value>,
@@ -25,7 +25,7 @@ pub(super) fn differences(
                 .flat_map(|index| inner(&index, expected.get(index), found.get(index)))
                 .collect()
         }
-        // So that 2 and 2.0 are the same.
+        // Compare canonical forms, so that 2 equals 2.0.
         _ if expected.map(json::canonical) == found.map(json::canonical) => Vec::new(),
         _ => {
             let [expected, found] = [expected, found]

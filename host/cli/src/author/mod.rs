@@ -94,7 +94,7 @@ fn build(args: &Build) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Builds an agent, and holds its imports to its manifest.
+/// Builds an agent, and checks that its manifest asks for every capability that it imports.
 fn built(folder: &Path, purpose: Purpose) -> anyhow::Result<Agent> {
     let build = || {
         let component = Language::of(folder)?.build(folder, purpose)?;

@@ -18,7 +18,7 @@ use super::differences::differences;
 use crate::output::{print, shown, spent};
 use crate::run::execute;
 
-/// The last ones are kept, since a crash comes last.
+/// The most log lines shown for a case. The latest are kept, since a crash message comes last.
 const MAX_LINES: usize = 200;
 const MAX_DIFFERENCES: usize = 20;
 const BACKTRACE_FRAMES: usize = 40;
@@ -52,7 +52,7 @@ pub(super) fn test(args: &Test) -> anyhow::Result<ExitCode> {
     cases.retain(|case| case.name.contains(args.case.as_deref().unwrap_or_default()));
     ensure!(!cases.is_empty(), "{}: it has no such case", shown(&file));
     let place = |case: &Case| format!("{}: `{}`", shown(&file), excerpt(&case.name));
-    // A build can take a minute, so a slip in a case is reported first.
+    // A build can take a minute, so check the cases for mistakes first.
     for case in &cases {
         case.expected().and_then(|_| case.documents(&args.folder)).with_context(|| place(case))?;
     }
@@ -73,10 +73,10 @@ impl<'a> Bench<'a> {
             None => super::built(&args.folder, Purpose::Testing)?,
         };
         let rights = super::inspected(&agent)?.capabilities.into_iter();
-        // With no manifest, the slot of a model has the usual name.
+        // An agent with no manifest does not name its model slot, so use `default`.
         let wanted = rights
             .filter_map(|it| it.capability.replace("model:NAME", "model:default").parse().ok());
-        // An interpreter prints the agent's own backtrace, and its own would only bury that.
+        // An interpreter prints the agent's backtrace itself. A Wasm backtrace would only add noise.
         let is_interpreted = Language::of(&args.folder).is_ok_and(|it| it != Language::Rust);
         let frames = if is_interpreted { 0 } else { BACKTRACE_FRAMES };
         Ok(Self { folder: &args.folder, wanted: wanted.collect(), agent, frames })

@@ -41,7 +41,7 @@ pub(super) fn digest(bytes: &[u8]) -> String {
     format!("sha256:{}", Sha::of(&[bytes]))
 }
 
-/// Gives the reference with its digest. The same files always give the same one.
+/// Uploads an agent, and returns the reference pinned to its digest. The same files give the same digest.
 pub(super) async fn push(reference: &Reference, agent: &Agent) -> anyhow::Result<Reference> {
     let config = json!({
         "created": "1970-01-01T00:00:00Z", "architecture": "wasm", "os": "wasip2",
@@ -63,7 +63,7 @@ pub(super) async fn push(reference: &Reference, agent: &Agent) -> anyhow::Result
     Ok(reference.pinned_to(digest(manifest.as_bytes())))
 }
 
-/// Gives the blob's descriptor.
+/// Uploads a blob, and returns its OCI descriptor.
 async fn upload(
     session: &mut Session<'_>,
     reference: &Reference,
@@ -79,7 +79,7 @@ async fn upload(
     Ok(json!({"mediaType": kind, "digest": digest, "size": bytes.len()}))
 }
 
-/// Nothing is written. `name` is the agent's if it has no manifest.
+/// Downloads an agent into memory and checks its digests. `name` is used if the agent has no manifest.
 pub(super) async fn pull(reference: &Reference, name: &str) -> anyhow::Result<(Agent, Reference)> {
     let mut session = Session::new(reference, "pull");
     let manifest = session.get(reference.manifest_url(), MAX_MANIFEST, "its OCI manifest").await?;

@@ -79,7 +79,7 @@ pub(super) fn sign(args: &Sign) -> anyhow::Result<ExitCode> {
     let key = secret_key(&file)?;
     let now = jiff::Timestamp::now().as_second();
     let comment = format!("timestamp:{now}\t{}\thashed", digest(agent.bytes()));
-    // With the public key it checks its own work, which finds a damaged secret key.
+    // Given the public key, minisign verifies the new signature, which detects a damaged secret key.
     let signature = minisign::sign(
         Some(&PublicKey::from_secret_key(&key)?),
         &key,
@@ -94,7 +94,7 @@ pub(super) fn sign(args: &Sign) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Finds a signature that was left over from an earlier build. That takes no key.
+/// Fails if the signature is from an earlier build. Only digests are compared, so no key is needed.
 pub(super) fn check_current(signature: &str, agent: &Agent) -> anyhow::Result<()> {
     let comment = SignatureBox::from_string(signature).and_then(|it| it.trusted_comment());
     let comment = comment.ok().context("its .minisig file is damaged; sign it again")?;
@@ -109,7 +109,7 @@ pub(super) fn check_current(signature: &str, agent: &Agent) -> anyhow::Result<()
 fn secret_key(file: &Path) -> anyhow::Result<SecretKey> {
     let text = text_file::read(file)?;
     let line = text.trim().lines().last().unwrap_or_default().trim();
-    // Minisign gives an unencrypted key no checksum, and the library's own reader wants one.
+    // Decode it directly: minisign writes no checksum for an unencrypted key, and `from_box` requires one.
     let key =
         BASE64_STANDARD.decode(line).ok().and_then(|bytes| SecretKey::from_bytes(&bytes).ok());
     let key = key.with_context(|| format!("{}: it is not a minisign secret key", shown(file)))?;

@@ -1,4 +1,4 @@
-//! The commands that take an agent from its author to an operator.
+//! The commands for distributing agents: `keygen`, `sign`, `verify`, `push` and `pull`.
 
 mod artifact;
 mod keys;
@@ -90,7 +90,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 impl Trust {
-    /// The signer that vouches for an agent. It is `None` if no key is trusted and none is required.
+    /// Verifies an agent's signature and returns its signer, or `None` if no key is trusted or required.
     fn signer(
         &self,
         agent: &Agent,
@@ -171,8 +171,8 @@ fn pull(args: &Pull) -> anyhow::Result<ExitCode> {
         (Ok(None), None) => "not signed".to_owned(),
     };
 
-    // Both are on the disk before either takes its place. The signature goes first, so that the new
-    // agent is never there unsigned.
+    // Write both to temporary files before renaming either. The signature is renamed first, so that
+    // the new agent never appears without it.
     let beside = out.with_added_extension("minisig");
     let component = Staged::new(&out, agent.bytes())?;
     agent

@@ -6,14 +6,14 @@ use std::str::FromStr;
 use anyhow::{Context, ensure};
 use reqwest::Url;
 
-/// Each part has only the characters that the distribution standard allows, so all are safe in a URL.
+/// A parsed reference. Each part has only characters that the OCI distribution spec allows, so is URL-safe.
 #[derive(Debug, Clone)]
 pub(super) struct Reference {
     pub(super) host: String,
     pub(super) name: String,
     pub(super) tag: Option<String>,
     pub(super) digest: Option<String>,
-    /// Where its registry's API is.
+    /// The base URL of the registry's API.
     pub(super) origin: Url,
 }
 

@@ -1,6 +1,7 @@
-//! Requests to one registry. Every body is capped, and credentials go only where they belong.
+//! Requests to one OCI registry. Response sizes are capped, and credentials go only to the registry
+//! and the token service that it names.
 //!
-//! The OCI client crates read a manifest, a token or an error whole, however large it is.
+//! The existing OCI client crates are not used because they read responses without a size limit.
 
 use std::time::Duration;
 
@@ -41,7 +42,8 @@ impl<'a> Session<'a> {
         Self { reference, actions, pass: None }
     }
 
-    /// The body, which must not be larger than `limit`. Blobs are often served from another host.
+    /// Downloads a body of at most `limit`. Follows redirects, since blobs are often served from
+    /// another host.
     pub(super) async fn get(
         &mut self,
         mut url: Url,
@@ -100,7 +102,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// A transfer has a minute, and a second more for each 100 kB.
+    /// Builds a request whose timeout is one minute, plus one second for each 100 kB.
     fn request(&self, method: Method, url: &Url, size: Size) -> anyhow::Result<RequestBuilder> {
         let is_local = http::is_loopback(url) && self.reference.origin.scheme() == "http";
         ensure!(
@@ -163,7 +165,7 @@ impl<'a> Session<'a> {
     }
 }
 
-/// What `docker login`, `oras login` or `podman login` stored.
+/// The credential for `host` that `docker login`, `oras login` or `podman login` stored.
 fn credential(host: &str) -> Option<DockerCredential> {
     use CredentialRetrievalError::{
         ConfigNotFound, ConfigReadError, HelperFailure, NoCredentialConfigured,
@@ -172,7 +174,7 @@ fn credential(host: &str) -> Option<DockerCredential> {
     for find in [docker_credential::get_credential, docker_credential::get_podman_credential] {
         match find(host) {
             Ok(credential) => return Some(credential),
-            // A helper also fails when it has nothing for this host.
+            // A credential helper also fails when it has no entry for this host, so that gets no warning.
             Err(
                 ConfigNotFound | ConfigReadError | NoCredentialConfigured | HelperFailure { .. },
             ) => {}

@@ -1,4 +1,4 @@
-//! A sheet, as one page that is fit to attach to a ticket.
+//! Renders an `inspect` report as one self-contained HTML page.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -64,7 +64,7 @@ fn table(f: &mut Formatter<'_>, heading: &[&str], rows: &[Marked<Vec<String>>]) 
     heading.iter().try_for_each(|words| write!(f, "<th>{}</th>", Text(words)))?;
     for Marked(cells, is_alarm) in rows {
         write!(f, "</tr>\n<tr{}>", class(*is_alarm))?;
-        // The first may be a guest's name for something, and is shown exactly.
+        // The first cell may be a name chosen by the guest, so backticks in it are not formatting.
         cells.iter().take(1).try_for_each(|cell| write!(f, "<td>{}</td>", Text(cell)))?;
         cells.iter().skip(1).try_for_each(|cell| write!(f, "<td>{}</td>", Prose(cell)))?;
     }

@@ -52,7 +52,7 @@ pub(super) fn log(findings: &[CheckFinding]) -> Value {
     })
 }
 
-/// In a message, brackets make a link and braces a placeholder.
+/// Escapes a message, since SARIF reads brackets as links and braces as placeholders.
 fn plain(message: &str) -> String {
     let escaped = |character| match character {
         '\\' | '[' | ']' => format!("\\{character}"),

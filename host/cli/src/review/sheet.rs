@@ -1,4 +1,4 @@
-//! What `inspect` says, in blocks that the terminal and the page each lay out.
+//! The content of an `inspect` report, as blocks that `text.rs` and `page.rs` render.
 
 use lazaret::review::{Carried, Holder, Limit, Right, Signed, Sink, Survey, TextRoute};
 use lazaret::{Class, Field, Imported, Inspection};
@@ -14,18 +14,18 @@ pub(super) struct Sheet {
 }
 
 pub(super) enum Block {
-    /// Begins one agent of a config.
+    /// Starts the section for one agent of a config.
     Agent(String),
     Heading(&'static str),
     Facts(Vec<(&'static str, String)>),
     Note(Marked<String>),
     Table(&'static [&'static str], Vec<Marked<Vec<String>>>),
-    /// Its cells are too long to stand side by side in a terminal.
+    /// A table whose cells are too long for columns in a terminal.
     WideTable(&'static [&'static str], Vec<Marked<Vec<String>>>),
     Tree(Branch),
 }
 
-/// With whether a reviewer should look at it first.
+/// A value, and whether to highlight it for the reviewer.
 pub(super) struct Marked<T>(pub(super) T, pub(super) bool);
 
 pub(super) struct Branch {

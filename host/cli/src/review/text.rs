@@ -1,4 +1,4 @@
-//! A sheet, for a terminal. Each string is escaped on its way out.
+//! Renders an `inspect` report for a terminal, escaping every string.
 
 use std::io::{self, Write};
 

@@ -79,7 +79,7 @@ fn doctor(args: &ConfigArg, calls_models: bool) -> anyhow::Result<ExitCode> {
     };
     let file = config_file(args.config.as_deref()).map(|file| shown(&file));
     let loaded = args.load().and_then(|config| Ok((Settings::of(&config)?, Runtime::new(config)?)));
-    // The machine is worth looking at whatever is wrong with the config.
+    // If the config is broken, use the default one so that the machine is still checked.
     let (runtime, mut findings) = match loaded {
         Err(error) => (Runtime::new(Config::default())?, vec![found("config", Err(error))]),
         Ok((settings, runtime)) => {

@@ -1,4 +1,4 @@
-//! Turns a schema into a validator, within limits and with nothing fetched.
+//! Compiles a schema into a validator, within size limits and without fetching remote references.
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, ReferencingError, ValidationError, Validator};
@@ -15,18 +15,18 @@ const MAX_VALUES: usize = 50_000;
 const MAX_OBJECTS: usize = 10_000;
 const MAX_PATTERNS: usize = 256;
 
-/// For an agent's patterns, compiled. One match cannot be interrupted, and its time grows with these.
+/// Limits the compiled size of an agent's regex. A match cannot be interrupted, and larger ones are slower.
 const MAX_PATTERN_BYTES: usize = 256 << 10;
 const MAX_BYTES_OF_ALL_PATTERNS: usize = 8 << 20;
 
-/// For an agent's schema. Compiling a chain of references takes memory by the square of its length.
+/// Applies to agents' schemas only. Compiling a chain of references takes memory quadratic in its length.
 const MAX_REFERENCES: usize = 1_000;
 
-/// Each `unevaluated*` keyword is compiled with its own copy of all that it can reach.
+/// Each `unevaluated*` keyword is compiled with its own copy of every subschema that it can reach.
 const MAX_UNEVALUATED_TIMES_OBJECTS: usize = 100_000;
 
-/// A chain of references can visit every object of a schema before it steps into the value. This
-/// is room for one link of that chain in an unoptimised build.
+/// Stack needed to follow one reference in an unoptimised build. A chain of references can pass
+/// through every object in the schema.
 const STACK_PER_OBJECT: usize = 4 << 10;
 const STACK_BASE: usize = 128 << 10;
 
@@ -52,7 +52,7 @@ pub(super) struct Compiled {
     pub(super) ordered: OrderedJson,
     pub(super) validator: Validator<Metered>,
     pub(super) marks: Marks,
-    /// Those that the validator asserts.
+    /// The `format` names that the validator enforces.
     pub(super) formats: Vec<String>,
     pub(super) stack_for_one_value: usize,
     pub(super) counts: Counts,
@@ -76,7 +76,7 @@ impl Counts {
             .min(MAX_PATTERN_BYTES)
     }
 
-    /// The most that an agent's patterns take once they are compiled.
+    /// An upper bound on the memory that an agent's compiled patterns take.
     pub(super) fn bytes_of_patterns(self) -> usize {
         self.bytes_per_pattern().saturating_mul(self.patterns)
     }
@@ -109,7 +109,7 @@ pub(super) fn compile(ordered: OrderedJson, author: Author) -> Result<Compiled, 
     Ok(Compiled { source, ordered, validator, marks, formats, stack_for_one_value, counts, doubts })
 }
 
-/// Lends `work` what resolves a schema's references, as the validator does.
+/// Calls `work` with a resolver that follows the schema's references the way the validator does.
 pub(super) fn with_resolver<T>(
     schema: &Value,
     draft: Draft,
@@ -127,7 +127,7 @@ impl From<referencing::Error> for BadSchema {
     }
 }
 
-/// Refuses a schema that is too large to compile.
+/// Counts the parts of a schema, and refuses one that is too large to compile.
 fn count(schema: &Value, author: Author) -> Result<Counts, BadSchema> {
     let max_references = match author {
         Author::Operator => usize::MAX,
@@ -180,7 +180,7 @@ fn count(schema: &Value, author: Author) -> Result<Counts, BadSchema> {
     Ok(counts)
 }
 
-/// The standard ignores an unknown format. A slip of a known one would then check nothing, unseen.
+/// Warns of a misspelt `format`. JSON Schema ignores unknown formats, so it would silently check nothing.
 fn mistyped_format(schema: &Value, known: &[&str]) -> Option<String> {
     let format = schema
         .get("format")?
@@ -195,7 +195,7 @@ fn mistyped_format(schema: &Value, known: &[&str]) -> Option<String> {
     ))
 }
 
-/// The same goes for an unknown keyword.
+/// Warns of a misspelt `x-quote`, which would also be silently ignored.
 fn mistyped_mark(schema: &Value) -> Option<String> {
     let is_slip = |key: &&String| {
         *key != QUOTE

@@ -1,4 +1,4 @@
-//! All that an agent's output is held to.
+//! Checks an agent's output: validates it, lists its text fields and verifies its quotations.
 
 use std::sync::Arc;
 
@@ -12,17 +12,17 @@ use super::{BadSchema, QUOTE, Rejection, Schema, validate};
 use crate::outcome::{Answer, Quote};
 use crate::text::excerpt;
 
-/// Each is a search of every document.
+/// Limited because each quotation can cost a search of every document.
 const MAX_QUOTATIONS: usize = 1_000;
 
-/// Schemas that an output must all fit, with its fields classed.
+/// The schemas that an output must fit, and the class (closed or text) of each field.
 pub struct Contract {
     schemas: Arc<[Schema]>,
     classes: Classes,
 }
 
 impl Contract {
-    /// Classes the fields, which is done once however many values are checked.
+    /// Classifies the fields once, for all the values that are checked later.
     pub fn new(schemas: Arc<[Schema]>, limits: ClosedUpTo) -> Result<Self, BadSchema> {
         Ok(Self { classes: Classes::new(&schemas, limits)?, schemas })
     }
@@ -37,13 +37,13 @@ impl Contract {
         &self.classes
     }
 
-    /// Whether checking an output can take the documents.
+    /// Whether a schema marks quotations, so that [`accept`](Self::accept) may need the documents.
     pub fn has_quotations(&self) -> bool {
         self.schemas.iter().any(Schema::has_quotations)
     }
 
-    /// Checks a value that was parsed from `length` bytes. `documents` gives the reader's JSON of
-    /// each that the agent had, and is called only if there is a quotation to look for.
+    /// Checks a value that was parsed from `length` bytes. `documents` returns the reader's JSON
+    /// for each of the agent's documents, and is called only if there is a quotation to look for.
     pub fn accept(
         &self,
         output: Value,

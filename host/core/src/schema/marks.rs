@@ -1,8 +1,8 @@
 //! Finds the fields of a value that its schema marks as quotations.
 //!
-//! A mark counts wherever a subschema for the place has one, whichever branch of an `anyOf` the
-//! value passed through. Only a bare `enum` or `const` in another branch of the same `anyOf` excuses
-//! a value, so no schema can lift another's mark.
+//! A field is a quotation if any subschema for it has `x-quote`, whichever `anyOf` branch the value
+//! matched. The one exception is a value listed by a plain `enum` or `const` branch of the same
+//! `anyOf` or `oneOf`. So one schema can never remove another schema's mark.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -14,15 +14,14 @@ use super::meter::Meter;
 use super::{BadSchema, QUOTE, push_key};
 use crate::json;
 
-/// A schema's subschemas, with its references resolved. The first is the root. A schema with no
-/// mark keeps none.
+/// A schema's subschemas, root first, with references resolved. Empty if the schema has no `x-quote`.
 pub(super) struct Marks(Vec<Subschema>);
 
 #[derive(Default)]
 struct Subschema {
     is_marked: bool,
     listed: BTreeSet<String>,
-    /// Subschemas for the same value.
+    /// Other subschemas that apply to the same value, such as through `$ref` or `allOf`.
     alongside: Vec<usize>,
     /// The branches of its `anyOf` and of its `oneOf`.
     choices: Vec<Vec<usize>>,
@@ -39,16 +38,16 @@ struct Builder<'r> {
     found: Vec<(&'r Value, Resolver<'r>)>,
 }
 
-/// A field that has to be in the document.
+/// A quotation: a field whose text must appear in one of the documents.
 pub(super) struct Marked {
     pub(super) pointer: String,
     pub(super) words: String,
-    /// Whether the agent chose a key in the pointer.
+    /// Whether the pointer has a key that the agent chose, because the schema does not name it.
     pub(super) has_own_keys: bool,
 }
 
 impl Marks {
-    /// Also shows each subschema to `inspect`.
+    /// Collects the schema's `x-quote` marks, and calls `inspect` on each subschema.
     pub(super) fn of(
         schema: &Value,
         draft: Draft,
@@ -71,7 +70,7 @@ impl Marks {
         !self.0.is_empty()
     }
 
-    /// Whether a subschema lists these words, and has no more to say of them.
+    /// Whether a subschema lists `words` in `enum` or `const`, and has no mark, reference or combinator.
     fn only_lists(&self, id: usize, words: &str) -> bool {
         self.0.get(id).is_some_and(|sub| {
             let is_bare = !sub.is_marked && sub.alongside.is_empty() && sub.choices.is_empty();
@@ -89,7 +88,7 @@ impl<'r> Builder<'r> {
         })
     }
 
-    /// A subschema that is written inside the one that `resolver` is for.
+    /// The id of a subschema nested directly in the one that `resolver` belongs to.
     fn written(&mut self, schema: &'r Value, resolver: &Resolver<'r>) -> Result<usize, BadSchema> {
         Ok(self.id(schema, resolver.in_subresource(self.draft.create_resource_ref(schema))?))
     }
@@ -115,7 +114,7 @@ impl<'r> Builder<'r> {
                     continue;
                 }
                 "$ref" | "$dynamicRef" => {
-                    // The validator has refused each broken reference that it can reach.
+                    // A broken reference can be skipped: compiling already failed if it was reachable.
                     if let Some(Ok(target)) =
                         value.as_str().map(|reference| resolver.lookup(reference))
                     {
@@ -154,7 +153,7 @@ impl<'r> Builder<'r> {
     }
 }
 
-/// What a string or a number says.
+/// The text of a string or a number.
 fn words(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -163,7 +162,8 @@ fn words(value: &Value) -> Option<String> {
     }
 }
 
-/// A mark on an array or an object holds for every string and number inside it.
+/// Lists the quotations in `value`. A mark on an array or object applies to every string and number
+/// inside it.
 pub(super) fn quotations<'m>(
     value: &Value,
     schemas: impl Iterator<Item = &'m Marks>,
@@ -180,7 +180,7 @@ struct Walk<'a> {
     marked: Vec<Marked>,
 }
 
-/// What was met on the way to a place.
+/// State inherited from the enclosing arrays and objects.
 #[derive(Clone, Copy, Default)]
 struct Above {
     is_marked: bool,

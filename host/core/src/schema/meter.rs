@@ -1,7 +1,7 @@
-//! Puts a bound on validation, which has none of its own.
+//! Limits the work done by the validator, which has no limit of its own.
 //!
-//! A small schema can make the validator take exponential time and memory, or recurse through
-//! thousands of references. It has no way to be told to stop, so a meter that runs out unwinds it.
+//! A small schema can make the validator take exponential time and memory, or recurse through thousands of
+//! references. The validator cannot be cancelled, so an exhausted meter stops it by unwinding the stack.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -13,14 +13,14 @@ compile_error!(
     "Lazaret stops a runaway schema check by unwinding, so it needs `panic = \"unwind\"`"
 );
 
-/// Stack for stepping into a value, down to the deepest that parses.
+/// Enough stack to recurse into the most deeply nested value that the parser accepts.
 pub(super) const STACK_FOR_NESTING: usize = 1 << 20;
 
 const BASE_STEPS: usize = 2_000_000;
 const STEPS_PER_BYTE: usize = 200;
 const STEPS_BETWEEN_CLOCKS: usize = 1_024;
 
-/// Explaining a violation allocates as it goes, so it gets far fewer steps than deciding did.
+/// Building an error report allocates memory, so it gets far fewer steps than the pass/fail check.
 const STEPS_TO_EXPLAIN: usize = 300_000;
 
 pub(super) struct Meter<'a> {
@@ -31,7 +31,7 @@ pub(super) struct Meter<'a> {
     out_of_time: &'a dyn Fn() -> bool,
 }
 
-/// Runs work that charges a meter. Nothing that the work changes outlives it.
+/// Runs `work`, and returns the rejection if a meter stops it. Callers discard any partial state on an error.
 pub(super) fn metered<T>(work: impl FnOnce() -> T) -> Result<T, Rejection> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         match payload.downcast::<Rejection>() {
@@ -41,7 +41,7 @@ pub(super) fn metered<T>(work: impl FnOnce() -> T) -> Result<T, Rejection> {
     })
 }
 
-/// Unlike a panic, this calls no hook and prints nothing.
+/// Unwinds to [`metered`]. Unlike a panic, this runs no panic hook and prints nothing.
 fn stop(why: Rejection) -> ! {
     panic::resume_unwind(Box::new(why))
 }
@@ -79,19 +79,19 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// Charges for a pointer that is kept.
+    /// Charges for the memory of a JSON pointer that the caller stores.
     pub(super) fn keep(&self, pointer: &str) {
         take(&self.bytes_left, pointer.len());
     }
 
-    /// Charges for stepping into an array or an object.
+    /// Checks that enough stack is left to recurse into an array or an object.
     pub(super) fn enter(&self) {
         if stacker::remaining_stack().is_some_and(|left| left < self.stack_floor.get()) {
             stop(Rejection::TooCostly);
         }
     }
 
-    /// Charges for reading text. A pattern can take long on a short string, so this asks the time.
+    /// Charges for reading text. Also checks the deadline, since a regex can be slow even on a short string.
     pub(super) fn read(&self, text: &str) {
         self.ask_the_time();
         self.step((text.len() / 16).saturating_add(1));

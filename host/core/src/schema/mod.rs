@@ -1,6 +1,6 @@
-//! The check on everything that goes into an agent or comes out of one.
+//! Schema validation for agents' inputs and outputs.
 //!
-//! It is JSON Schema 2020-12, except that formats are asserted and no `$ref` is fetched.
+//! The dialect is JSON Schema 2020-12, except that `format` is enforced and remote `$ref`s are never fetched.
 
 mod class;
 mod compile;
@@ -38,21 +38,21 @@ pub struct Schema(Arc<Compiled>);
 /// Why a value did not pass.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Rejection {
-    /// It is not strict JSON, or it breaks a rule of the schema.
+    /// The value is not strict JSON, or breaks a rule of the schema.
     Unfit {
         /// The cause, with nothing from the value in it.
         rule: String,
-        /// The cause with its place in the value, for whoever wrote the value.
+        /// The cause and its location in the value. It may quote keys, so it is only for the value's author.
         detail: String,
     },
-    /// Checking it takes work out of all proportion to its size.
+    /// Validation needs too much work for the size of the value.
     TooCostly,
     /// The caller's time ran out during the check.
     OutOfTime,
 }
 
 impl Schema {
-    /// Compiles a schema of the operator's own.
+    /// Compiles a trusted schema, written by the operator.
     pub fn new(schema: Value) -> Result<Self, BadSchema> {
         Self::from_ordered(OrderedJson(schema))
     }
@@ -81,7 +81,7 @@ impl Schema {
         &self.0.ordered
     }
 
-    /// What is allowed in the schema and is probably a mistake.
+    /// Warnings about likely mistakes in the schema, such as a misspelt `format`.
     #[doc(hidden)]
     pub fn doubts(&self) -> &[String] {
         &self.0.doubts
@@ -111,7 +111,7 @@ impl Schema {
     }
 }
 
-/// Compiles the text of a schema that an agent hands over while it runs.
+/// Parses and compiles a schema that an agent supplies at run time.
 pub fn from_agent(text: &str) -> Result<Schema, BadSchema> {
     Schema::from_manifest(OrderedJson::parse(text).map_err(BadSchema::not_json)?)
 }
@@ -142,8 +142,8 @@ pub fn check(
 
 /// Validates a value that was parsed from `length` bytes.
 ///
-/// The steps are bounded by that length. `out_of_time` is asked between them and can end the check
-/// sooner, though not in the middle of one pattern's match.
+/// The work allowed is proportional to `length`. `out_of_time` is polled during validation and can
+/// stop it early, though not in the middle of a regex match.
 pub fn validate(
     value: &Value,
     length: usize,
@@ -154,7 +154,7 @@ pub fn validate(
     schemas.iter().try_for_each(|schema| schema.validate(value, &meter))
 }
 
-/// Whether a check of this much text is sure to be over in a moment.
+/// Whether validating `length` bytes against these schemas is certain to be fast.
 pub fn is_quick(length: usize, schemas: &[Schema]) -> bool {
     schemas.iter().all(|schema| {
         let counts = schema.0.counts;
@@ -163,7 +163,7 @@ pub fn is_quick(length: usize, schemas: &[Schema]) -> bool {
     })
 }
 
-/// Adds one step to a JSON pointer.
+/// Appends an escaped key to a JSON pointer.
 fn push_key(pointer: &mut String, key: &str) {
     pointer.push('/');
     for character in key.chars() {
@@ -182,14 +182,14 @@ impl From<json::BadJson> for Rejection {
 }
 
 impl Rejection {
-    /// For a cause with nothing from the value in it.
+    /// A rejection whose message quotes nothing from the value.
     pub fn plain(rule: impl Into<String>) -> Self {
         let rule = rule.into();
         Self::Unfit { detail: rule.clone(), rule }
     }
 
-    /// The failure of a run whose `subject`, such as "the output", was rejected. `unfit` is the code
-    /// for a value that is simply wrong.
+    /// Converts this into a run's failure. `subject` names the value, such as "the output", and
+    /// `unfit` is the code to use for [`Rejection::Unfit`].
     pub fn into_failure(self, unfit: Code, subject: &str) -> Failure {
         match self {
             Self::Unfit { rule, .. } => {

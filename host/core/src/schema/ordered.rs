@@ -1,8 +1,8 @@
 //! Keeps the order in which an author wrote a schema's properties.
 //!
-//! A model writes its answer in that order, so `reasoning` has to stay ahead of `action`. A [`Value`]
-//! sorts its keys, and digests and results rely on that. So the order is noted beside each
-//! `properties`, and is put back when the schema is written out.
+//! A model writes its answer in that order, so `reasoning` has to stay ahead of `action`. A
+//! [`Value`] sorts its keys, and digests and results rely on that. So the order is stored in an
+//! extra key next to each `properties`, and restored when the schema is serialized.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,8 +13,8 @@ use serde_json::{Map, Value};
 
 use crate::json::{self, BadJson};
 
-/// The key that lists the names in the `properties` beside it. Strict JSON refuses keys with this
-/// prefix, so it cannot be mistaken for anyone's data.
+/// The extra key that lists the order of the neighbouring `properties`. Strict JSON refuses keys
+/// with this prefix, so it cannot collide with user data.
 pub const ORDER: &str = "$serde_json::private::order";
 
 const PROPERTIES: &str = "properties";
@@ -86,7 +86,7 @@ impl<'de> Deserialize<'de> for OrderedJson {
 
 struct Writer<'a> {
     value: &'a Value,
-    /// The order of its keys, if it is a `properties`.
+    /// The key order, if `value` is a `properties` object.
     names: Option<&'a Value>,
 }
 
@@ -108,7 +108,7 @@ impl Serialize for Writer<'_> {
 }
 
 struct Reader<'a> {
-    /// Collects its keys, if it is a `properties`.
+    /// Receives the keys in order, if the value being read is a `properties` object.
     names: Option<&'a mut Vec<String>>,
 }
 

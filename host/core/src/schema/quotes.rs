@@ -6,7 +6,7 @@ use super::meter::Meter;
 use super::push_key;
 use crate::outcome::Quote;
 
-/// The keys of a reader's JSON that hold the sender's words, or lead to them.
+/// The keys in a reader's JSON that hold text written by the sender, directly or nested.
 const WRITTEN: [&str; 11] = [
     "text",
     "subject",
@@ -27,9 +27,9 @@ pub(super) struct Sources(Vec<Source>);
 struct Source {
     document: usize,
     part: String,
-    /// Without its white space.
+    /// The string with its white space removed.
     squeezed: String,
-    /// The byte of `squeezed` before which each character of white space stood.
+    /// For each removed white space character, its byte offset in the stripped string.
     gaps: Vec<usize>,
 }
 
@@ -73,7 +73,7 @@ impl Sources {
         }
     }
 
-    /// The first place that has these words.
+    /// Finds the first occurrence of `words`, ignoring white space.
     pub(super) fn find(&self, field: &str, words: &str, meter: &Meter) -> Option<Quote> {
         let words: String = words.split_whitespace().collect();
         self.0.iter().find_map(|source| {
@@ -102,7 +102,7 @@ impl Source {
         }
     }
 
-    /// The bytes after `end` that add nothing to a number: 19.9 is in "19.90", and 20 in "20.00".
+    /// The length of any trailing zeros after `end`, so that 19.9 matches "19.90" and 20 matches "20.00".
     fn idle_zeros(&self, words: &str, end: usize) -> usize {
         let endings: &[&str] = match words.parse::<f64>() {
             Ok(_) if words.contains('.') => &["00", "0"],
@@ -113,7 +113,7 @@ impl Source {
         endings.iter().find(|ending| rest.starts_with(**ending)).map_or(0, |ending| ending.len())
     }
 
-    /// Order 5510 is not in a mail about order 55107, nor 250 in one about 1,250.75.
+    /// Whether `at` is inside a number. A quotation of 5510 must not match 55107, nor 250 match 1,250.75.
     fn splits_a_number(&self, at: usize) -> bool {
         let (before, after) = self.squeezed.split_at_checked(at).unwrap_or_default();
         let is_between_digits = before.ends_with(char::is_numeric)
@@ -124,7 +124,8 @@ impl Source {
             || at.checked_sub(1).is_some_and(|mark| self.is_a_numbers_mark(mark))
     }
 
-    /// A comma before more than three digits separates two numbers.
+    /// Whether the byte at `at` is a decimal or thousands separator. A comma followed by more than
+    /// three digits is neither.
     fn is_a_numbers_mark(&self, at: usize) -> bool {
         let (before, after) = self.squeezed.split_at_checked(at).unwrap_or_default();
         let digits = (after.bytes().zip(at..).skip(1).take(4))
@@ -137,7 +138,7 @@ impl Source {
             )
     }
 
-    /// Whether no white space stood before this byte.
+    /// Whether the original text had no white space before this byte.
     fn is_joined(&self, at: usize) -> bool {
         self.gaps.binary_search(&at).is_err()
     }

@@ -1,7 +1,7 @@
-//! Says why a value does not fit.
+//! Explains why a value fails its schema.
 //!
-//! The validator's own messages quote values and keys, which is how a rejected output could still
-//! speak to its parent. The rule is therefore built from the schema's side alone.
+//! The validator's own messages quote the value, so a rejected output could use them to pass text
+//! to the parent agent. `rule` is therefore built from the schema alone.
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};

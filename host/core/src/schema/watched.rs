@@ -1,4 +1,4 @@
-//! A JSON value that charges a [`Meter`] for each look that the validator takes at it.
+//! A JSON wrapper that charges a [`Meter`] each time the validator accesses the value.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
@@ -9,14 +9,14 @@ use serde_json::{Map, Number, Value, map};
 
 use super::meter::Meter;
 
-/// The kind of JSON that validators are compiled for.
+/// Tells `jsonschema` to compile validators that read [`Watched`] values.
 pub(super) struct Metered;
 
-/// A value, its members, or an iterator over them.
+/// A JSON value, collection or iterator, with the meter to charge for accessing it.
 #[derive(Clone)]
 pub(super) struct Watched<'a, T> {
     seen: T,
-    /// `None` only for a string that the validator makes without an object in hand.
+    /// `None` only for a string node that the validator creates through `with_string_node`.
     meter: Option<&'a Meter<'a>>,
 }
 
@@ -119,7 +119,7 @@ impl<'a> Node<'a, Metered> for WatchedValue<'a> {
         Cow::Borrowed(self.seen)
     }
 
-    /// This stops at the first difference, so the schema's own size bounds it.
+    /// The comparison stops at the first difference, so the size of the schema bounds its cost.
     fn equals_value(&self, expected: &Value) -> bool {
         cmp::equal(self.glance(), expected)
     }

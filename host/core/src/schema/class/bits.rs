@@ -17,13 +17,13 @@ impl Bits {
         if is_possible { Self::ONE } else { Self::NONE }
     }
 
-    /// A value of this kind or of that one.
+    /// A choice between two sets of values: the counts add.
     pub(super) fn or(self, other: Self) -> Self {
         let (less, more) = (self.0.min(other.0), self.0.max(other.0));
         Self(if more.is_finite() { more + (1.0 + (less - more).exp2()).log2() } else { more })
     }
 
-    /// A value of this kind and then one of that.
+    /// A pair with one value from each set: the counts multiply.
     pub(super) fn and(self, other: Self) -> Self {
         if self == Self::NONE || other == Self::NONE { Self::NONE } else { Self(self.0 + other.0) }
     }
@@ -32,7 +32,7 @@ impl Bits {
         Self(self.0.min(other.0))
     }
 
-    /// From `least` to `most` values of this kind, in a row.
+    /// Counts the sequences of `least` to `most` values from this set.
     pub(super) fn repeated(self, least: f64, most: f64) -> Self {
         let lengths = most - least + 1.0;
         match self.0 {
@@ -47,7 +47,7 @@ impl Bits {
         }
     }
 
-    /// Rounding must not put exactly 2^48 values past a limit of 48.
+    /// Compares with a small tolerance, so that rounding cannot put exactly 2^48 values over a limit of 48.
     pub(super) fn is_within(self, limit: u32) -> bool {
         self.0 <= f64::from(limit) + 1e-9
     }

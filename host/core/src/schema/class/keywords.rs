@@ -1,6 +1,6 @@
-//! From a schema's keywords to its shape.
+//! Converts a schema's keywords into a [`Shape`].
 //!
-//! A keyword can only take values away, so it is safe to pass over any that is hard to count by.
+//! Keywords only restrict values, so ignoring one that is hard to count can only overestimate, which is safe.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -18,7 +18,7 @@ use crate::text::excerpt;
 
 const MAX_CHAIN: usize = 1_000;
 
-/// These say nothing about which values are allowed.
+/// Keywords that do not restrict values.
 const ANNOTATIONS: [&str; 10] = [
     "title",
     "description",
@@ -36,14 +36,14 @@ struct Reader<'a> {
     draft: Draft,
     formats: &'a [String],
     algebra: &'a mut Algebra,
-    /// A subschema that is still being read has `None`.
+    /// The shape of each subschema seen so far. `None` marks one in progress, to detect cycles.
     read: HashMap<*const Value, Option<Rc<Shape>>>,
     chain: usize,
 }
 
 pub(super) fn shape_of(schema: &Compiled, algebra: &mut Algebra) -> Result<Rc<Shape>, BadSchema> {
     let (source, draft) = (&schema.source, schema.validator.draft());
-    // Another dialect can switch keywords off, and then the validator would not hold values to them.
+    // A custom dialect can disable keywords, and the validator would then not enforce them.
     let declared = Draft::default().detect(source);
     if declared == Draft::Unknown || declared != draft || inside(source).any(names_dialect) {
         return Shape::doubted(OTHER_DIALECT).finish();
@@ -68,7 +68,7 @@ fn names_dialect(value: &Value) -> bool {
 }
 
 impl Reader<'_> {
-    /// A subschema that is written inside the one that `resolver` is for.
+    /// The shape of a subschema nested directly in the one that `resolver` belongs to.
     fn written(&mut self, schema: &Value, resolver: &Resolver<'_>) -> Result<Rc<Shape>, BadSchema> {
         self.once(schema, &resolver.in_subresource(self.draft.create_resource_ref(schema))?)
     }
@@ -110,7 +110,7 @@ impl Reader<'_> {
         let mut parts = Vec::new();
         if let Some(reference) = keywords.get("$ref").and_then(Value::as_str) {
             let referred = self.referred(reference, resolver)?;
-            // These drafts ignore whatever stands beside a reference.
+            // Draft 7 and earlier ignore the other keywords next to a `$ref`.
             if self.draft <= Draft::Draft7 {
                 return Ok(referred);
             }
@@ -148,7 +148,7 @@ impl Reader<'_> {
         })
     }
 
-    /// What the keywords for each type allow.
+    /// The shape allowed by `type` and the type-specific keywords, such as `maxLength` and `properties`.
     fn own(
         &mut self,
         keywords: &Map<String, Value>,
@@ -178,7 +178,8 @@ impl Reader<'_> {
         Ok(shape)
     }
 
-    /// A length alone closes nothing: two characters can be a command.
+    /// Counts the strings allowed by `pattern` and `format`. `maxLength` alone never makes a string
+    /// closed, since even two characters can be a command.
     fn strings(&self, keywords: &Map<String, Value>, max_length: f64) -> Bits {
         let text = |key| keywords.get(key).and_then(Value::as_str);
         let format = text("format").filter(|format| self.formats.iter().any(|it| it == format));

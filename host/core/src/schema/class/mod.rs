@@ -1,7 +1,7 @@
-//! Tells a value's closed fields from its text.
+//! Classifies each field of a schema as closed or text.
 //!
-//! A field is closed if its schema allows so few values that none can carry an instruction. How few
-//! is its capacity, in bits. Everything else is text, and so is whatever cannot be counted.
+//! A field is closed if its schema allows so few values that none can carry an instruction. Its capacity is
+//! the number of those values, in bits. Every other field is text, as is any that cannot be counted.
 
 mod bits;
 mod keywords;
@@ -28,9 +28,9 @@ pub const REST: &str = "$rest";
 /// The most bits that count as closed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ClosedUpTo {
-    /// In one string.
+    /// The limit for one string.
     pub string: u32,
-    /// In a whole value.
+    /// The limit for a whole value.
     pub value: u32,
 }
 
@@ -45,9 +45,9 @@ pub struct Field {
     pub pointer: String,
     /// Whether it can hold text.
     pub class: Class,
-    /// The most that it can hold, if that is bounded.
+    /// Its capacity in bits, if that is bounded.
     pub bits: Option<f64>,
-    /// How to close it, if it is text.
+    /// Advice on how to make the field closed, if it is text.
     pub remedy: Option<String>,
     /// How often it can occur in one value.
     #[doc(hidden)]
@@ -69,7 +69,7 @@ pub enum Class {
     Text,
 }
 
-/// What stands at one place of a value.
+/// The classification of one position in a concrete value.
 enum Found<'a> {
     Closed,
     Text,
@@ -84,12 +84,13 @@ impl Default for ClosedUpTo {
 }
 
 impl Classes {
-    /// For values that fit every one of `schemas`. With none, everything that can be is text.
+    /// Classifies the fields of values that fit all of `schemas`. An empty list is treated as
+    /// allowing any value.
     pub fn new(schemas: &[Schema], limits: ClosedUpTo) -> Result<Self, BadSchema> {
         Places::of(&*shape_of_all(schemas)?, limits).map(Self)
     }
 
-    /// The most that one value can say once its text is sealed.
+    /// The most bits of information that one value can carry once its text is sealed.
     pub fn bits(&self) -> f64 {
         self.0.bits().0.max(0.0)
     }
@@ -126,7 +127,7 @@ impl Classes {
         fields
     }
 
-    /// A copy of a valid value, with each text field replaced by what `handle` makes of it.
+    /// Copies a valid value, replacing each text field with the result of calling `handle` on it.
     pub fn seal<E>(
         &self,
         value: &Value,
@@ -142,7 +143,7 @@ impl Classes {
         handle: &mut dyn FnMut(&Value) -> Result<Value, E>,
     ) -> Result<Value, E> {
         match self.find(place, value) {
-            // The spelling of a number, like the order of keys, would be room for more bits.
+            // Normalise numbers, since the choice between `1` and `1.0` could carry extra information.
             Found::Closed => Ok(json::plainly_spelt(value)),
             Found::Text => handle(value),
             Found::Array(values, items) => {

@@ -2,14 +2,14 @@
 
 use super::bits::Bits;
 
-/// Past this, doubles no longer tell whole numbers apart.
+/// Above this, an `f64` cannot represent every integer.
 const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Numbers {
     low: f64,
     high: f64,
-    /// Each is a multiple of this, unless it is 0.
+    /// Every allowed number is a multiple of this. 0 means no such restriction.
     step: f64,
     at_most: Bits,
 }
@@ -66,7 +66,7 @@ impl Numbers {
             _ if low.is_infinite() || high.is_infinite() => Bits::UNBOUNDED,
             0.0 => doubles(low, high),
             _ if step.fract() == 0.0 => Bits::of((high / step).floor() - (low / step).ceil() + 1.0),
-            // 0.07 / 0.01 is not quite 7.
+            // Allow for rounding error: in floating point, 0.07 / 0.01 is not exactly 7.
             _ => {
                 let widened = |multiples: f64| (multiples + multiples.abs() * 1e-12).floor();
                 Bits::of(widened(high / step) + widened(-low / step) + 1.0)
@@ -75,7 +75,7 @@ impl Numbers {
     }
 }
 
-/// Output is parsed into doubles and 64-bit integers, so even a range of fractions is finite.
+/// Counts the doubles and 64-bit integers in a range. Output is parsed into those, so the count is finite.
 fn doubles(low: f64, high: f64) -> Bits {
     let rank = |number: f64| {
         let magnitude = number.abs().to_bits().cast_signed();

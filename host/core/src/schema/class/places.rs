@@ -1,4 +1,4 @@
-//! A shape laid out as the places of a value, each with what is closed there.
+//! Flattens a shape into a list of places (positions in a JSON value), and classifies each as closed or text.
 
 use std::collections::BTreeMap;
 
@@ -10,26 +10,26 @@ use crate::schema::BadSchema;
 const MAX_PLACES: usize = 10_000;
 const MAX_POINTER_BYTES: usize = 4 << 20;
 
-/// The first is the whole value, and each comes before those inside it.
+/// Index 0 is the root value. Each place comes before the places nested in it.
 pub(super) struct Places(pub(super) Vec<Place>);
 
 #[derive(Default)]
 pub(super) struct Place {
-    /// With `*` for any index.
+    /// A JSON pointer, with `*` for any array index.
     pub(super) pointer: String,
     pub(super) closes_numbers: bool,
     pub(super) closes_strings: bool,
     pub(super) items: Option<Items>,
     pub(super) members: Option<Members>,
-    /// Whatever stands here is text, because the whole value holds too much.
+    /// Whether this place is treated as text because the whole value would otherwise exceed its bit limit.
     pub(super) is_demoted: bool,
-    /// How to close it, if it can hold text.
+    /// Advice on how to make this place closed. `Some` only if it can hold text.
     pub(super) remedy: Option<String>,
-    /// The bits of all that it can hold, if it has nothing inside it.
+    /// The bits that a scalar here can carry. Unbounded if the place can hold an array or an object.
     pub(super) capacity: f64,
     /// The most characters that it can hold.
     pub(super) longest: f64,
-    /// The bits that a parent can tell apart here, leaving out `items` and `members`.
+    /// The bits visible to a parent here once text is sealed, not counting `items` and `members`.
     seen: f64,
     /// How often it can occur in one value.
     pub(super) copies: f64,
@@ -43,7 +43,7 @@ pub(super) struct Items {
 }
 
 pub(super) struct Members {
-    /// Each one's place, and whether it is required.
+    /// For each key, the index of its place and whether it is required.
     pub(super) named: BTreeMap<String, (usize, bool)>,
     pub(super) is_open: bool,
 }
@@ -63,7 +63,7 @@ impl Places {
         Ok(places)
     }
 
-    /// What a parent can tell apart in a whole value.
+    /// The bits visible to a parent in a whole value once its text is sealed.
     pub(super) fn bits(&self) -> Bits {
         self.bits_without(|index| self.0.get(index).is_some_and(|place| place.is_demoted))
     }
@@ -77,7 +77,7 @@ impl Places {
         bits.first().copied().unwrap_or(Bits::NONE)
     }
 
-    /// Makes text of the largest fields, as few as bring the whole within `limit`.
+    /// Reclassifies the largest fields as text, as few as needed to bring the whole value within `limit`.
     fn demote_largest(&mut self, limit: u32) {
         let weight = |place: &Place| place.bits(|_| Bits::ONE).0.max(0.0) * place.copies;
         let mut order: Vec<_> = self.0.iter().map(weight).enumerate().collect();
@@ -118,7 +118,8 @@ impl Items {
 }
 
 impl Members {
-    /// All other keys go into one handle, which is there or not.
+    /// Keys that the schema does not name are sealed into one handle, so they reveal only whether
+    /// it is present.
     fn bits(&self, inner: impl Fn(usize) -> Bits) -> Bits {
         let member =
             |(place, is_required): &(usize, bool)| inner(*place).or(Bits::one_if(!is_required));
@@ -176,7 +177,7 @@ impl Layout {
         for (key, member) in &objects.named {
             let mut pointer = pointer.to_owned();
             push_key(&mut pointer, key);
-            // What stands under this key is always sealed.
+            // The value under the `REST` key is always sealed.
             let member = member.as_deref().filter(|_| **key != *REST);
             let place = self.add(member, pointer, copies)?;
             named.insert(key.to_string(), (place, objects.required.contains(key)));
@@ -208,7 +209,7 @@ impl Layout {
         let seen = [
             numbers.and(Bits::one_if(closes_numbers)),
             strings.and(Bits::one_if(closes_strings)),
-            // A handle, an empty array and an empty object.
+            // One more visible value each for a handle, an empty array and an empty object.
             Bits::one_if(remedy.is_some()),
             Bits::one_if(has_long_arrays),
             Bits::one_if(has_free_keys),

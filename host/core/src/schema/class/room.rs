@@ -1,4 +1,4 @@
-//! Whether one schema's text has more room than another's. Bits cannot tell, where they are unbounded.
+//! Finds where a new schema allows more than an old one. Bit counts cannot compare two unbounded fields.
 
 use std::collections::BTreeSet;
 
@@ -11,19 +11,19 @@ use crate::schema::{BadSchema, Schema};
 
 const MAX_STEPS: usize = 200_000;
 
-/// Keywords that restrict a string in a way that a shape does not keep.
+/// String restrictions that a shape does not record, so they are compared separately.
 const MARKS: [&str; 3] = ["pattern", "format", "x-quote"];
 
 /// A place at which `new` allows what `old` did not.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Opening {
-    /// With `*` for any index.
+    /// A JSON pointer, with `*` for any array index.
     pub pointer: String,
-    /// The keyword that is gone or changed, or `None` if it is the kind or the size of value.
+    /// The keyword that was removed or changed, or `None` if the value's type or size was widened.
     pub keyword: Option<&'static str>,
 }
 
-/// A keyword of `MARKS`, with where it holds and its value.
+/// One use of such a keyword: the field's JSON pointer, the keyword and its value.
 type Mark = (String, &'static str, String);
 
 #[derive(Default)]

@@ -4,10 +4,10 @@ use serde_json::{Map, Value, json};
 
 use super::{Classes, REST};
 
-/// They mean the same to every validator, and hold of a closed value as it is.
+/// Keywords copied from the original. Every draft reads them alike, and sealing keeps closed values valid.
 const KEPT: [&str; 5] = ["type", "enum", "const", "minimum", "maximum"];
 
-/// How far references and combinations are followed from one field, and how many schemas are looked at.
+/// Limits both the nesting depth and the number of subschemas visited for one field.
 const MAX_STEPS: usize = 64;
 
 struct Describing<'a> {
@@ -19,15 +19,15 @@ struct Describing<'a> {
 impl Classes {
     /// A schema that every result of [`seal`](Self::seal) fits, given that each handle fits `handle`.
     ///
-    /// The values and descriptions of closed fields are taken from `original`, which must be one of
-    /// the schemas that were classed, or `true`.
+    /// The allowed values and descriptions of closed fields come from `original`, which must be
+    /// `true` or one of the schemas passed to [`Classes::new`].
     pub fn sealed_schema(&self, original: &Value, handle: &Value) -> Value {
         Describing { classes: self, root: original, handle }.place(0, vec![original], MAX_STEPS)
     }
 }
 
 impl<'a> Describing<'a> {
-    /// Each of `originals` holds of whatever stands at the place.
+    /// Builds the sealed schema for one place. `originals` are the original subschemas that apply to it.
     fn place(&self, index: usize, originals: Vec<&'a Value>, depth: usize) -> Value {
         let Some(place) = self.classes.0.0.get(index).filter(|place| !place.is_demoted) else {
             return self.handle.clone();
@@ -88,12 +88,12 @@ impl<'a> Describing<'a> {
         schema
     }
 
-    /// Adds what `$ref` and `allOf` lead to. The words beside a `$ref` do not count in every draft.
+    /// Follows `$ref` and `allOf`. Keywords next to a `$ref` are dropped, since some drafts ignore them.
     fn with_references(&self, mut pending: Vec<&'a Value>) -> Vec<&'a Value> {
         let mut found = Vec::new();
         for _ in 0..MAX_STEPS {
             let Some(schema) = pending.pop() else { break };
-            // Under an `$id` a reference means something else.
+            // A nested `$id` changes the base that references resolve against, so skip that subschema.
             if schema.get("$id").is_some() && !std::ptr::eq(schema, self.root) {
                 continue;
             }

@@ -1,6 +1,6 @@
-//! A set of JSON values that holds at least all those that a schema allows.
+//! A shape is a superset of the JSON values that a schema allows.
 //!
-//! Every operation here may add values and none may lose one. That is what errs towards text.
+//! Operations may add values but never drop one, so any imprecision classifies a field as text, not closed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -15,7 +15,7 @@ use crate::schema::BadSchema;
 
 const MAX_STEPS: usize = 500_000;
 
-/// What may stand inside an array or an object. `None` is any value.
+/// The shape of an array item or object member. `None` allows any value.
 pub(super) type Inner = Option<Rc<Shape>>;
 
 #[derive(Clone)]
@@ -25,11 +25,11 @@ pub(super) struct Shape {
     pub(super) booleans: [bool; 2],
     pub(super) numbers: Numbers,
     pub(super) strings: Bits,
-    /// The most characters in a string. It closes nothing, and only tells more text from less.
+    /// The most characters in a string. Used to compare text fields, never to make one closed.
     pub(super) longest: f64,
     pub(super) arrays: Option<Arrays>,
     pub(super) objects: Option<Objects>,
-    /// Why a part of the schema was not relied on, and what would mend that.
+    /// Why part of the schema was ignored, and how to fix that.
     pub(super) doubt: Option<Rc<str>>,
     height: usize,
 }
@@ -117,7 +117,7 @@ impl Shape {
             && self.objects.is_none()
     }
 
-    /// Shares it, unless it is too deep to work on.
+    /// Computes the nesting height and wraps the shape in an `Rc`. Fails if it is nested too deeply.
     pub(super) fn finish(mut self) -> Result<Rc<Self>, BadSchema> {
         let items = self.arrays.iter().flat_map(|it| it.leading.iter().chain([&it.rest]));
         let members = self.objects.iter().flat_map(|it| it.named.values());
@@ -134,7 +134,7 @@ impl Arrays {
     pub(super) const ALL: Self =
         Self { leading: Vec::new(), rest: None, least: 0.0, most: f64::INFINITY };
 
-    /// `None` past the longest array's end.
+    /// The shape of the item at `index`, or `None` if no array can be that long.
     fn item(&self, index: usize) -> Option<&Inner> {
         ((index as f64) < self.most).then(|| self.leading.get(index).unwrap_or(&self.rest))
     }
@@ -144,14 +144,14 @@ impl Objects {
     pub(super) const ALL: Self =
         Self { named: BTreeMap::new(), required: BTreeSet::new(), is_open: true };
 
-    /// `None` for a key that cannot occur.
+    /// The shape of the member `key`, or `None` if that key is not allowed.
     fn member(&self, key: &str) -> Option<&Inner> {
         self.named.get(key).or(self.is_open.then_some(&None))
     }
 }
 
 impl Algebra {
-    /// The values that are in both.
+    /// The intersection of two shapes.
     pub(super) fn both(&mut self, a: &Shape, b: &Shape) -> Result<Rc<Shape>, BadSchema> {
         self.step(1)?;
         let mut shape = Shape {
@@ -178,7 +178,7 @@ impl Algebra {
         shape.finish()
     }
 
-    /// The values that are in either. Two kinds of object become one, with the keys of both.
+    /// The union of two shapes. Two object shapes merge into one that has the keys of both.
     pub(super) fn either(&mut self, a: &Shape, b: &Shape) -> Result<Rc<Shape>, BadSchema> {
         self.step(1)?;
         let mut shape = Shape {
@@ -263,5 +263,5 @@ impl Algebra {
     }
 }
 
-/// How two shapes for one place become one. `None` stands for a place that cannot occur.
+/// Combines two shapes for the same item or member. `None` means that it cannot occur on that side.
 type Rule = fn(&mut Algebra, Option<&Inner>, Option<&Inner>) -> Result<Inner, BadSchema>;

@@ -4,18 +4,19 @@ use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Lo
 
 use super::bits::Bits;
 
-/// Times and durations are not here, since their fractions can be of any length.
+/// Times and durations count as unbounded, since their fractional seconds can be of any length.
 pub(super) fn in_format(format: &str) -> Bits {
     match format {
         "date" => Bits::of(10_000.0 * 365.2425),
         "ipv4" => Bits(32.0),
-        // Each digit has 22 spellings.
+        // Each hex digit is one of 22 characters: 0-9, a-f or A-F.
         "uuid" => Bits::of(22.0).repeated(32.0, 32.0),
         _ => Bits::UNBOUNDED,
     }
 }
 
-/// It is read as the validator reads it. One with look-around does not parse, and so bounds nothing.
+/// Counts the strings that match `pattern`, parsed as the validator parses it. A pattern that is
+/// unanchored or uses look-around counts as unbounded.
 pub(super) fn matching(pattern: &str, max_length: f64) -> Bits {
     let translated = jsonschema_regex::to_rust_regex(pattern).ok();
     let Some(pattern) = translated.and_then(|it| regex_syntax::parse(&it).ok()) else {
@@ -32,7 +33,7 @@ pub(super) fn matching(pattern: &str, max_length: f64) -> Bits {
     by_structure.min(size(&ClassUnicode::new(used)).repeated(0.0, max_length))
 }
 
-/// A string that matches in two ways is counted twice. `used` gathers the pattern's alphabet.
+/// An upper bound on the strings that match `part`. Adds the characters that it can match to `used`.
 fn count(part: &Hir, max_length: f64, used: &mut Vec<ClassUnicodeRange>) -> Bits {
     match part.kind() {
         HirKind::Empty | HirKind::Look(_) => Bits::ONE,
