@@ -61,6 +61,21 @@ async fn on_spend_may_block_and_has_the_last_total_before_the_result_is_given() 
 }
 
 #[tokio::test]
+async fn a_panic_in_on_spend_stops_that_call_and_no_later_one() {
+    let model = Model::scripted(|_| Reply::text(r#"{"summary": "A refund."}"#));
+    let config = config("", "").model("default", model.price(Usd(1_000_000), Usd(1_000_000)));
+    let (runtime, first) = (Runtime::new(config).unwrap(), std::sync::Once::new());
+    let task = runtime.task("summarize").unwrap().total_cost(Usd(1_000_000)).on_spend(move |_| {
+        let is_first = !first.is_completed();
+        first.call_once(|| ());
+        if is_first { panic!("from the hook") } else { Ok(()) }
+    });
+    let job = runtime.prepare(task).await.unwrap();
+    says(ended(&job.run(mail()).await, "host_failed"), "nothing was sent");
+    output(&job.run(mail()).await);
+}
+
+#[tokio::test]
 async fn errors_have_a_kind_and_name_no_flag() {
     let desk = Desk::new().with("lazaret.toml", "").with("lazaret.lock", "not a lock");
     let runtime = Runtime::new(config("", "").journal(desk.path("journal.sqlite"))).unwrap();

@@ -1,7 +1,7 @@
 //! The kernel's backends for models, tools and folders, and the config tables that define them.
 //!
-//! Nothing here decides whether a call is allowed: every request needs the kernel's `Permit`. Programs embed
-//! Lazaret through the `lazaret` crate. This one is not a stable API.
+//! Nothing here decides whether a call is allowed: an agent's request is sent only with the kernel's `Permit`.
+//! Programs embed Lazaret through the `lazaret` crate. This one is not a stable API.
 
 #![forbid(unsafe_code)]
 #![allow(missing_docs, reason = "only Lazaret's own crates use it")]

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use lazaret_core::Schema;
-use lazaret_core::text::steers_terminal;
+use lazaret_core::text::is_terminal_control;
 use lazaret_engine::Sha;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ pub fn schema_text(schema: &Option<Schema>) -> Option<String> {
 /// Escapes characters that are invisible or reorder text in a diff, in a way that keeps JSON valid.
 pub fn readable(text: &str) -> String {
     let is_hidden = |character: char| {
-        steers_terminal(character) && !matches!(character, '\n' | '\t')
+        is_terminal_control(character) && !matches!(character, '\n' | '\t')
             || matches!(character, '\u{ad}' | '\u{34f}' | '\u{180e}' | '\u{200b}'..='\u{200d}' | '\u{2060}'..='\u{206f}'
                 | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}')
     };

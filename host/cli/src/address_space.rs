@@ -9,7 +9,7 @@ const ARENAS: &str = "MALLOC_ARENA_MAX";
 
 /// Under an address-space limit, re-executes the program with at most one malloc arena per GiB. Otherwise
 /// glibc reserves 64 MiB for each thread that allocates, and it reads this setting only at start-up.
-pub(crate) fn conserve() {
+pub(crate) fn limit_malloc_arenas() {
     if let Some(limit) = getrlimit(Resource::As).current
         && env::var_os(ARENAS).is_none()
         && let Ok(program) = env::current_exe()

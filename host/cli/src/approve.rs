@@ -22,27 +22,28 @@ pub(crate) async fn ask(question: Question) -> bool {
     let (answer, answered) = oneshot::channel();
     std::thread::spawn(move || {
         let _turn = lock(&TERMINAL);
-        if !answer.is_closed() && answer.send(without_progress(|| put(&question))).is_err() {
+        if !answer.is_closed() && answer.send(without_progress(|| prompt_user(&question))).is_err()
+        {
             say("That question had lapsed, so the call was not made.");
         }
     });
     answered.await.unwrap_or(false)
 }
 
-fn put(question: &Question) -> bool {
+fn prompt_user(question: &Question) -> bool {
     // Discard earlier keystrokes, so that they cannot answer this question.
     #[cfg(unix)]
     if rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).is_err() {
         return false;
     }
-    say(wording(question));
+    say(prompt_text(question));
     let mut line = String::new();
     io::stdin().read_line(&mut line).is_ok()
         && ["y", "yes"].contains(&line.trim().to_lowercase().as_str())
 }
 
 /// The prompt. The host's own text comes last, so that long arguments cannot scroll it off the screen.
-fn wording(question: &Question) -> String {
+fn prompt_text(question: &Question) -> String {
     let Question { agent, tool, arguments, .. } = question;
     let (source, time) = (Escaped(&question.source), Timeout(question.expires_in));
     let taint = question.tainted_by.as_ref().map(|taint| {

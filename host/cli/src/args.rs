@@ -103,7 +103,7 @@ impl RunArgs {
 }
 
 impl Grants {
-    pub(crate) fn as_note(&self) -> anyhow::Result<Value> {
+    pub(crate) fn to_stored_flags(&self) -> anyhow::Result<Value> {
         let config = self.config.as_ref().map(std::path::absolute).transpose()?;
         Ok(json!({
             "config": serde_json::to_value(config).context("--record needs a config whose path is UTF-8")?,

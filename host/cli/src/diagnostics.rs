@@ -41,14 +41,14 @@ pub(crate) fn show_progress(done: u64, all: Option<impl Iterator + Send + 'stati
 }
 
 /// Takes the bar off the screen while a person reads and types.
-pub(crate) fn without_progress<T>(talk: impl FnOnce() -> T) -> T {
+pub(crate) fn without_progress<T>(interact: impl FnOnce() -> T) -> T {
     let was_shown = !PROGRESS.is_hidden();
     PROGRESS.set_draw_target(ProgressDrawTarget::hidden());
-    let said = talk();
+    let result = interact();
     if was_shown {
         PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
     }
-    said
+    result
 }
 
 /// Sets up logging: warnings by default, or the level in `LAZARET_LOG`. A service logs as JSON, and

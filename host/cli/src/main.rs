@@ -71,7 +71,7 @@ enum Command {
 fn main() -> ExitCode {
     lazaret::serve_as_compiler();
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    address_space::conserve();
+    address_space::limit_malloc_arenas();
     lazaret::Setting::use_names(args::flag_for);
     let command = Cli::parse().command;
     let done =

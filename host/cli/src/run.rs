@@ -90,7 +90,7 @@ fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
         };
     }
     if args.record {
-        task = task.record().noting(args.grants.as_note()?);
+        task = task.record().noting(args.grants.to_stored_flags()?);
     }
     if let Some(name) = &args.grants.model {
         task = task.model(name);

@@ -15,7 +15,7 @@ use crate::args::Grants;
 use crate::batch::default_jobs;
 use crate::config::{config, config_file};
 use crate::run::execute;
-use crate::signals::{stop_signals, told_to_stop};
+use crate::signals::{first_stop_signal, stop_signals};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -61,23 +61,24 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
 
 pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
     // An AI assistant starts MCP servers in the open project, whose `lazaret.toml` may be untrusted.
-    let looks_here = !matches!(&command, Command::Mcp { folder, .. } if !folder.is_empty());
+    let uses_local_config = !matches!(&command, Command::Mcp { folder, .. } if !folder.is_empty());
     let (Command::Serve { grants, .. }
     | Command::Mcp { grants, .. }
     | Command::Worker { grants, .. }) = &mut command;
-    if looks_here {
+    if uses_local_config {
         grants.config = config_file(grants.config.as_deref());
     }
     // Discard agents' logs, which can contain customers' text.
     let config = config(grants, false)?.on_log(|_| {});
-    let (settings, note, model) = (Settings::of(&config)?, grants.as_note()?, grants.model.clone());
-    let at_once = match &command {
+    let (settings, note, model) =
+        (Settings::of(&config)?, grants.to_stored_flags()?, grants.model.clone());
+    let concurrency = match &command {
         Command::Worker { jobs, .. } => {
             jobs.unwrap_or_else(|| default_jobs(true)).get().min(u16::MAX.into())
         }
         _ => settings.running(),
     };
-    let runtime = Runtime::new(config.sandboxes(at_once))?;
+    let runtime = Runtime::new(config.sandboxes(concurrency))?;
     raise_the_limit_on_files();
     let setup = |settings, link, takes_tokens| Setup {
         runtime: runtime.clone(),
@@ -105,11 +106,13 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
             Command::Mcp { folder, .. } => {
                 let service =
                     Service::new(setup(settings.with_folders(&folder), None, false)).await?;
-                mcp::over_stdio(service, told_to_stop()?).await
+                mcp::over_stdio(service, first_stop_signal()?).await
             }
             Command::Worker { nats, name, .. } => {
-                let (link, name) =
-                    (Link::connect(&nats, &settings).await?, name.unwrap_or_else(own_name));
+                let (link, name) = (
+                    Link::connect(&nats, &settings).await?,
+                    name.unwrap_or_else(default_worker_name),
+                );
                 let worker = Worker::new(
                     link,
                     runtime.clone(),
@@ -119,7 +122,7 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
                     note.clone(),
                 )
                 .await?;
-                worker.work(at_once, stop_signals()?).await;
+                worker.work(concurrency, stop_signals()?).await;
                 Ok(())
             }
         }
@@ -127,7 +130,7 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn own_name() -> String {
+fn default_worker_name() -> String {
     #[cfg(unix)]
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     #[cfg(not(unix))]

@@ -30,7 +30,7 @@ pub(crate) fn stop_signals() -> io::Result<impl AsyncFnMut()> {
     Ok(async || drop(tokio::signal::ctrl_c().await))
 }
 
-pub(crate) fn told_to_stop() -> io::Result<impl Future<Output = ()>> {
+pub(crate) fn first_stop_signal() -> io::Result<impl Future<Output = ()>> {
     let mut signal = stop_signals()?;
     Ok(async move { signal().await })
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::limits::Limits;
 
-/// Identifies one run in a [`Family`].
+/// Identifies one run in a [`RunTree`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Member(usize);
+pub struct RunIndex(usize);
 
 /// Why new children were refused. Nothing was changed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -24,7 +24,7 @@ pub enum Bound {
 
 #[derive(Debug)]
 struct Entry {
-    parent: Option<Member>,
+    parent: Option<RunIndex>,
     agent: Arc<str>,
     max_depth: u64,
     max_descendants: u64,
@@ -32,7 +32,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn new(parent: Option<Member>, agent: &Arc<str>, limits: &Limits) -> Self {
+    fn new(parent: Option<RunIndex>, agent: &Arc<str>, limits: &Limits) -> Self {
         let (max_depth, max_descendants) = (limits.depth.0, limits.descendants.0);
         Self { parent, agent: agent.clone(), max_depth, max_descendants, descendants: 0 }
     }
@@ -40,11 +40,11 @@ impl Entry {
 
 /// Every run that a tree has had. A run that has ended still counts as a descendant.
 #[derive(Debug)]
-pub struct Family(Vec<Entry>);
+pub struct RunTree(Vec<Entry>);
 
-impl Family {
-    /// The root run, created by [`Family::new`].
-    pub const ROOT: Member = Member(0);
+impl RunTree {
+    /// The root run, created by [`RunTree::new`].
+    pub const ROOT: RunIndex = RunIndex(0);
 
     /// A tree with only its root run.
     pub fn new(agent: &Arc<str>, limits: &Limits) -> Self {
@@ -52,11 +52,11 @@ impl Family {
     }
 
     /// Adds all of `children` or none, checking the limits of `parent` and each of its ancestors.
-    pub fn adopt(
+    pub fn add_children(
         &mut self,
-        parent: Member,
+        parent: RunIndex,
         children: &[(&Arc<str>, &Limits)],
-    ) -> Result<Vec<Member>, Bound> {
+    ) -> Result<Vec<RunIndex>, Bound> {
         let count = children.len() as u64;
         let line = std::iter::successors(self.0.get(parent.0), |entry| self.0.get(entry.parent?.0));
         for (generations, ancestor) in (1_u64..).zip(line) {
@@ -78,7 +78,7 @@ impl Family {
         let first = self.0.len();
         self.0
             .extend(children.iter().map(|(agent, limits)| Entry::new(Some(parent), agent, limits)));
-        Ok((first..self.0.len()).map(Member).collect())
+        Ok((first..self.0.len()).map(RunIndex).collect())
     }
 }
 
@@ -91,31 +91,36 @@ mod tests {
         Limits { depth: Count(depth), descendants: Count(descendants), ..Limits::default() }
     }
 
-    fn adopt(
-        family: &mut Family,
-        parent: Member,
+    fn add_children(
+        family: &mut RunTree,
+        parent: RunIndex,
         agent: &str,
         own: Limits,
-    ) -> Result<Member, Bound> {
-        family.adopt(parent, &[(&agent.into(), &own)]).map(|members| *members.first().unwrap())
+    ) -> Result<RunIndex, Bound> {
+        family
+            .add_children(parent, &[(&agent.into(), &own)])
+            .map(|members| *members.first().unwrap())
     }
 
     #[test]
     fn a_childs_own_limits_cannot_loosen_an_ancestors() {
-        let (mut family, loose) = (Family::new(&"desk".into(), &limits(2, 3)), limits(32, 99));
-        let clerk = adopt(&mut family, Family::ROOT, "clerk", loose).unwrap();
-        let runner = adopt(&mut family, clerk, "runner", loose).unwrap();
-        assert_eq!(adopt(&mut family, runner, "page", loose), Err(Bound::Depth(2)));
-        assert_eq!(adopt(&mut family, clerk, "desk", loose), Err(Bound::Ancestry("desk".into())));
-        assert!(adopt(&mut family, clerk, "runner", loose).is_ok());
-        assert_eq!(adopt(&mut family, clerk, "runner", loose), Err(Bound::Descendants(3)));
+        let (mut family, loose) = (RunTree::new(&"desk".into(), &limits(2, 3)), limits(32, 99));
+        let clerk = add_children(&mut family, RunTree::ROOT, "clerk", loose).unwrap();
+        let runner = add_children(&mut family, clerk, "runner", loose).unwrap();
+        assert_eq!(add_children(&mut family, runner, "page", loose), Err(Bound::Depth(2)));
+        assert_eq!(
+            add_children(&mut family, clerk, "desk", loose),
+            Err(Bound::Ancestry("desk".into()))
+        );
+        assert!(add_children(&mut family, clerk, "runner", loose).is_ok());
+        assert_eq!(add_children(&mut family, clerk, "runner", loose), Err(Bound::Descendants(3)));
     }
 
     #[test]
     fn a_group_that_does_not_fit_takes_no_place() {
-        let mut family = Family::new(&"desk".into(), &limits(1, 2));
+        let mut family = RunTree::new(&"desk".into(), &limits(1, 2));
         let child = (&Arc::from("clerk"), &limits(0, 0));
-        assert_eq!(family.adopt(Family::ROOT, &[child; 3]), Err(Bound::Descendants(2)));
-        assert_eq!(family.adopt(Family::ROOT, &[child; 2]).unwrap().len(), 2);
+        assert_eq!(family.add_children(RunTree::ROOT, &[child; 3]), Err(Bound::Descendants(2)));
+        assert_eq!(family.add_children(RunTree::ROOT, &[child; 2]).unwrap().len(), 2);
     }
 }

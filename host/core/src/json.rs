@@ -37,23 +37,23 @@ pub fn parse(text: &str) -> Result<Value, BadJson> {
 /// The canonical form of a value, for hashing and comparing: no white space, keys sorted by code
 /// point, and whole numbers without a fraction.
 pub fn canonical(value: &Value) -> String {
-    let mut value = plainly_spelt(value);
+    let mut value = normalize_numbers(value);
     // Another crate may enable serde_json's `preserve_order`, so sort explicitly.
     value.sort_all_objects();
     value.to_string()
 }
 
 /// A copy in which whole numbers have no fraction.
-pub(crate) fn plainly_spelt(value: &Value) -> Value {
+pub(crate) fn normalize_numbers(value: &Value) -> Value {
     const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
     match value {
         Value::Number(number) if number.is_f64() => number
             .as_f64()
             .filter(|float| float.fract() == 0.0 && float.abs() <= EXACT_UP_TO)
             .map_or_else(|| value.clone(), |whole| (whole as i64).into()),
-        Value::Array(items) => items.iter().map(plainly_spelt).collect(),
+        Value::Array(items) => items.iter().map(normalize_numbers).collect(),
         Value::Object(members) => {
-            members.iter().map(|(key, member)| (key.clone(), plainly_spelt(member))).collect()
+            members.iter().map(|(key, member)| (key.clone(), normalize_numbers(member))).collect()
         }
         _ => value.clone(),
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::text::steers_terminal;
+use crate::text::is_terminal_control;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
@@ -37,7 +37,7 @@ impl Formatter for TerminalSafe {
             return sink.write_all(text.as_bytes());
         }
         while let Some((at, character)) =
-            text.char_indices().find(|(_, character)| steers_terminal(*character))
+            text.char_indices().find(|(_, character)| is_terminal_control(*character))
         {
             let (before, rest) = text.split_at(at);
             write!(sink, "{before}\\u{:04x}", u32::from(character))?;
@@ -53,7 +53,7 @@ mod tests {
 
     #[test]
     fn every_character_that_steers_a_terminal_is_escaped() {
-        for character in (char::MIN..=char::MAX).filter(|it| steers_terminal(*it)) {
+        for character in (char::MIN..=char::MAX).filter(|it| is_terminal_control(*it)) {
             let mut line = Vec::new();
             write(&mut line, &character).unwrap();
             assert!(line.trim_ascii_end().iter().all(u8::is_ascii_graphic), "{character:?}");

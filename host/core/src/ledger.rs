@@ -151,7 +151,8 @@ impl Ledger {
 
     /// Opens a child's account. Asking for more than the parent has is an error, not a clamp.
     pub fn open(&mut self, parent: AccountId, budget: Budget) -> Result<AccountId, Refusal> {
-        let ceiling = self.line(parent).filter_map(|account| account.spend_limit.limit()).min();
+        let ceiling =
+            self.self_and_ancestors(parent).filter_map(|account| account.spend_limit.limit()).min();
         let id = AccountId(self.accounts.len());
         let account = self
             .accounts
@@ -192,10 +193,14 @@ impl Ledger {
 
     /// What an account could still spend: the least that it or any ancestor has left.
     pub fn left(&self, id: AccountId) -> Budget {
-        let least = |left: fn(&Account) -> u64| self.line(id).map(left).min().unwrap_or(0);
+        let least =
+            |left: fn(&Account) -> u64| self.self_and_ancestors(id).map(left).min().unwrap_or(0);
         Budget {
             fuel: self.fuel_left(id),
-            cost_micros: self.line(id).filter_map(|account| account.spend_limit.unspent()).min(),
+            cost_micros: self
+                .self_and_ancestors(id)
+                .filter_map(|account| account.spend_limit.unspent())
+                .min(),
             model_calls: least(|it| it.budget.model_calls.saturating_sub(it.model_calls)),
             tool_calls: least(|it| it.budget.tool_calls.saturating_sub(it.tool_calls)),
         }
@@ -219,7 +224,7 @@ impl Ledger {
     pub fn put_back(&mut self, drawn: Drawn, unburnt: u64) {
         let burnt = drawn.fuel.saturating_sub(unburnt);
         self.refund(drawn.account, drawn.fuel.saturating_sub(burnt));
-        self.update_line(drawn.account, |account| {
+        self.update_with_ancestors(drawn.account, |account| {
             account.fuel_burnt = account.fuel_burnt.saturating_add(burnt)
         });
     }
@@ -232,7 +237,7 @@ impl Ledger {
         worst_case: u64,
     ) -> Result<Reservation, Refusal> {
         self.accounts.get(id.0).ok_or(Refusal::Closed)?;
-        for account in self.line(id) {
+        for account in self.self_and_ancestors(id) {
             let (made, limit) = match call {
                 Call::Model => (account.model_calls, account.budget.model_calls),
                 Call::Tool => (account.tool_calls, account.budget.tool_calls),
@@ -246,7 +251,7 @@ impl Ledger {
             }
             account.spend_limit.covers(worst_case).map_err(Refusal::Money)?;
         }
-        self.update_line(id, |account| {
+        self.update_with_ancestors(id, |account| {
             match call {
                 Call::Model => account.model_calls = account.model_calls.saturating_add(1),
                 Call::Tool => account.tool_calls = account.tool_calls.saturating_add(1),
@@ -259,14 +264,14 @@ impl Ledger {
 
     /// Replaces a reservation with what the call cost.
     pub fn settle(&mut self, reservation: Reservation, cost: Cost) {
-        self.update_line(reservation.account, |account| {
+        self.update_with_ancestors(reservation.account, |account| {
             account.spend_limit.settle(reservation.worst_case, cost)
         });
     }
 
     /// Takes settled calls and their cost off an account and its ancestors.
     pub fn waive(&mut self, id: AccountId, calls: Spend) {
-        self.update_line(id, |account| {
+        self.update_with_ancestors(id, |account| {
             account.model_calls = account.model_calls.saturating_sub(calls.model_calls);
             account.tool_calls = account.tool_calls.saturating_sub(calls.tool_calls);
             account.spend_limit.refund(calls.cost_micros);
@@ -295,7 +300,7 @@ impl Ledger {
 
     /// Gives fuel to the account, or to its nearest ancestor that is still open.
     fn refund(&mut self, id: AccountId, mut fuel: u64) {
-        self.update_line(id, |account| {
+        self.update_with_ancestors(id, |account| {
             if account.open || account.parent.is_none() {
                 account.fuel_left = account.fuel_left.saturating_add(std::mem::take(&mut fuel));
             }
@@ -303,13 +308,13 @@ impl Ledger {
     }
 
     /// An account and then its ancestors.
-    fn line(&self, id: AccountId) -> impl Iterator<Item = &Account> {
+    fn self_and_ancestors(&self, id: AccountId) -> impl Iterator<Item = &Account> {
         std::iter::successors(self.accounts.get(id.0), |account| {
             self.accounts.get(account.parent?.0)
         })
     }
 
-    fn update_line(&mut self, id: AccountId, mut update: impl FnMut(&mut Account)) {
+    fn update_with_ancestors(&mut self, id: AccountId, mut update: impl FnMut(&mut Account)) {
         let mut next = Some(id);
         while let Some(account) = next.and_then(|id| self.accounts.get_mut(id.0)) {
             update(account);

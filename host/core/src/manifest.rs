@@ -64,7 +64,7 @@ pub struct BadManifest(String);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct RawManifest {
     #[serde(rename = "manifest_version")]
     _checked_first: u64,
     name: String,
@@ -86,7 +86,7 @@ struct Written {
 impl Manifest {
     /// Reads the content of the manifest section.
     pub fn parse(section: &[u8]) -> Result<Self, BadManifest> {
-        let written = Written::parse(section).map_err(BadManifest)?;
+        let written = RawManifest::parse(section).map_err(BadManifest)?;
         written.check().map_err(BadManifest)?;
         let compile = |key: &str, schema: Option<OrderedJson>| {
             let compiled = schema.map(Schema::from_manifest).transpose();
@@ -106,7 +106,7 @@ impl Manifest {
     }
 }
 
-impl Written {
+impl RawManifest {
     fn parse(section: &[u8]) -> Result<Self, String> {
         if section.len() > MAX_SIZE.bytes() {
             return Err(format!("is larger than {MAX_SIZE}"));

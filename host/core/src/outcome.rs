@@ -6,10 +6,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-/// A run's end: checked data, or a closed code with a message that the host wrote.
+/// Checked output, or a code from a fixed list with a message that the host wrote.
 pub type Outcome = Result<Answer, Failure>;
 
-/// Output that passed the check. Only the check makes one.
+/// Output that passed the schema check.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Answer {
     pub(crate) output: Value,
@@ -33,8 +33,14 @@ impl Answer {
         &self.quotes
     }
 
-    /// For a value that the host put together from other answers, each at its pointer. Its only
-    /// text is theirs.
+    /// Rebuilds an answer that was checked before it was stored.
+    #[doc(hidden)]
+    pub fn from_stored(output: Value, untrusted: Vec<String>, quotes: Vec<Quote>) -> Self {
+        Self { output, untrusted, quotes }
+    }
+
+    /// For a value that the host built from other answers: only their text fields count as untrusted. Each
+    /// part comes with its JSON pointer in the value.
     #[doc(hidden)]
     pub fn made_of<'a>(self, parts: impl Iterator<Item = (String, &'a Self)>) -> Self {
         let within = |(place, part): (String, &'a Self)| {
@@ -50,7 +56,7 @@ impl Answer {
 }
 
 /// Where a quoted field's words were found.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Quote {
     /// A JSON pointer into the output.
@@ -92,14 +98,14 @@ impl Failure {
         Self { retryable: self.retryable || is_retryable, ..self }
     }
 
-    /// The host could not store something, as on a full disk. That may pass.
+    /// A retryable failure to store something, as on a full disk.
     #[doc(hidden)]
     pub fn of_storage(message: impl Into<String>) -> Self {
         Self::new(Code::HostFailed, message).retryable_if(true)
     }
 }
 
-/// Something to know about a result. The host adds it, and no agent can remove it.
+/// A warning in a result. The host adds it, and no agent can remove it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Caveat {
@@ -125,7 +131,7 @@ impl Caveat {
     }
 }
 
-/// The kind of end that a run came to.
+/// How a run ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Status {

@@ -66,7 +66,7 @@ impl Provenance {
     }
 
     /// Its taint without its labels, which is what a child inherits.
-    pub fn taint_alone(&self) -> Self {
+    pub fn without_labels(&self) -> Self {
         Self { taint: self.taint.clone(), markings: BTreeSet::new() }
     }
 

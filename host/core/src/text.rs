@@ -8,7 +8,7 @@ pub struct Escaped<'a>(pub &'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|character| match steers_terminal(character) {
+        self.0.chars().try_for_each(|character| match is_terminal_control(character) {
             true => write!(f, "{}", character.escape_default()),
             false => f.write_char(character),
         })
@@ -16,7 +16,7 @@ impl fmt::Display for Escaped<'_> {
 }
 
 /// Whether a character moves the cursor, starts a command, breaks a line or reorders its neighbours.
-pub fn steers_terminal(character: char) -> bool {
+pub fn is_terminal_control(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -80,16 +80,17 @@ fn formats_are_asserted() {
 
 #[test]
 fn an_unknown_format_is_ignored_and_a_slip_is_doubted() {
-    let doubts =
-        |format: &str| Schema::new(json!({"items": {"format": format}})).unwrap().doubts().to_vec();
+    let warnings = |format: &str| {
+        Schema::new(json!({"items": {"format": format}})).unwrap().warnings().to_vec()
+    };
     for format in ["int32", "path", "byte"] {
         assert!(
-            check(&json!({"format": format}), &json!("x")).is_ok() && doubts(format).is_empty(),
+            check(&json!({"format": format}), &json!("x")).is_ok() && warnings(format).is_empty(),
             "{format}"
         );
     }
     assert_eq!(
-        doubts("datetime"),
+        warnings("datetime"),
         ["`datetime` is not a format, so it checks nothing; did you mean `date-time`?"]
     );
 }

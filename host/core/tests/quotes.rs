@@ -96,11 +96,12 @@ fn a_list_beside_a_mark_does_not_lift_it() {
 
 #[test]
 fn a_mistyped_mark_is_doubted() {
-    let doubts = |key: &str| Schema::new(json!({"items": {key: true}})).unwrap().doubts().to_vec();
+    let warnings =
+        |key: &str| Schema::new(json!({"items": {key: true}})).unwrap().warnings().to_vec();
     for slip in ["x-qoute", "x_quote", "X-Quote", "quote", "x-quoted"] {
-        assert!(doubts(slip)[0].ends_with("did you mean `x-quote`?"), "{slip}");
+        assert!(warnings(slip)[0].ends_with("did you mean `x-quote`?"), "{slip}");
     }
-    assert!(doubts("x-quote").is_empty() && doubts("x-order").is_empty());
+    assert!(warnings("x-quote").is_empty() && warnings("x-order").is_empty());
 }
 
 #[test]

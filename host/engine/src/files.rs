@@ -33,6 +33,15 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
 /// Syncs the folder that holds `file`. Without this, a power cut can undo a rename.
 pub fn sync_folder_of(file: &Path) -> io::Result<()> {
     let folder = file.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-    // Only Unix lets a folder be opened as a file.
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    unless_unsyncable(File::open(folder).and_then(|folder| folder.sync_all()))
+}
+
+/// Ignores the errors of a folder that can never be synced: any on Windows, one that may be written and
+/// not read, and those of some network file systems.
+pub fn unless_unsyncable(synced: io::Result<()>) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    synced.or_else(|error| match error.kind() {
+        InvalidInput | PermissionDenied | Unsupported => Ok(()),
+        _ => Err(error),
+    })
 }

@@ -21,6 +21,8 @@ pub use self::engine::{
     CompileLimits, Engine, EngineSettings, Home, LoadError, MAX_PARTS, MemoryMeter,
     serve_as_compiler, slots_for,
 };
-pub use self::files::{create_private_folder, read_file_within, read_within, sync_folder_of};
+pub use self::files::{
+    create_private_folder, read_file_within, read_within, sync_folder_of, unless_unsyncable,
+};
 pub use self::recent::Recent;
 pub use self::tasks::{blocking, join, run_as_task, spawn_owned, try_blocking};

@@ -44,7 +44,7 @@ pub fn read_schema(path: &Path) -> Result<Schema, Error> {
 }
 
 pub fn with_doubts_shown(schema: Schema, place: &str) -> Schema {
-    for doubt in schema.doubts().iter().take(10) {
+    for doubt in schema.warnings().iter().take(10) {
         tracing::warn!("{}: {doubt}", Escaped(place));
     }
     schema

@@ -30,7 +30,8 @@ mod store;
 pub use self::call::{
     Availability, BackendError, Breakers, FolderBackend, FolderRules, ModelBackend, ModelRequest,
     ModelTurn, OfferedTool, Outage, Permit, Prompt, ProviderState, ReadyFolder, ReadyModel,
-    ReadyTool, Retry, Sent, SharedBreaker, Symptom, ToolBackend, ToolCall, Turn, result_too_large,
+    ReadyTool, Retry, Sent, SharedBreaker, Symptom, ToolBackend, ToolCall, ToolSession, Turn,
+    result_too_large,
 };
 pub use self::children::{Branch, Race, RunHandle, code_for_a_parent};
 pub use self::launch::{AdmittedJob, Kernel, LoadedInput, Needs};

@@ -1,6 +1,7 @@
 //! Implements the kernel's `Observer` by calling the hooks of a [`Task`](crate::Task).
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 
 use futures_util::FutureExt;
@@ -39,18 +40,22 @@ impl SpendHook {
     }
 
     /// Queues the job's current total at once. The returned future only waits for the hook to finish.
-    fn tell(&self, tree: Option<TreeView<'_>>) -> impl Future<Output = io::Result<()>> + use<> {
-        let (mut queue, (done, told)) = (lock(&self.queue), oneshot::channel());
+    fn send(&self, tree: Option<TreeView<'_>>) -> impl Future<Output = io::Result<()>> + use<> {
+        let (mut queue, (done, reply)) = (lock(&self.queue), oneshot::channel());
         if tree.is_some() && queue.is_none() {
             let (hook, (sender, totals)) = (self.hook.clone(), mpsc::channel::<QueuedTotal>());
-            let tell_each = move || {
-                totals.iter().for_each(|(total, done)| _ = done.send(total.map_or(Ok(()), &*hook)));
+            let call_for_each = move || {
+                for (total, done) in totals {
+                    // A panic drops `done`, which fails that one call.
+                    let called = catch_unwind(AssertUnwindSafe(|| total.map_or(Ok(()), &*hook)));
+                    _ = called.map(|result| done.send(result));
+                }
             };
-            *queue = std::thread::Builder::new().spawn(tell_each).ok().map(|_| sender);
+            *queue = std::thread::Builder::new().spawn(call_for_each).ok().map(|_| sender);
         }
         // The total is read under the lock, so a later one is never queued before an earlier one.
         _ = queue.as_ref().map(|queue| queue.send((tree.map(TreeView::job_total), done)));
-        told.map(|told| told.unwrap_or_else(|_| Err(io::Error::other("`on_spend` panicked"))))
+        reply.map(|reply| reply.unwrap_or_else(|_| Err(io::Error::other("`on_spend` panicked"))))
     }
 }
 
@@ -60,16 +65,16 @@ impl Observer for Hooks {
             let Some(hook) = self.on_spend.as_ref().filter(|_| worst_case > 0) else {
                 return Ok(());
             };
-            hook.tell(Some(tree)).await.map_err(|error| {
+            hook.send(Some(tree)).await.map_err(|error| {
                 let cause = "the spend could not be recorded, so nothing was sent";
                 Failure::of_storage(format!("{cause}: {error}"))
             })
         })
     }
 
-    /// Does not wait for the hook. If this update is lost, the stored total errs high, by the reservation.
+    /// Does not wait for the hook. If this update is lost, the stored total still has the reservation.
     fn after_spend(&self, tree: TreeView<'_>, worst_case: u64) {
-        self.on_spend.iter().filter(|_| worst_case > 0).for_each(|it| drop(it.tell(Some(tree))));
+        self.on_spend.iter().filter(|_| worst_case > 0).for_each(|it| drop(it.send(Some(tree))));
     }
 
     fn checkpoint(&self, at: Checkpoint, result: Report) -> BoxFuture<'_, io::Result<()>> {
@@ -84,11 +89,12 @@ impl Observer for Hooks {
     }
 
     fn ended<'a>(&'a self, report: &'a Report) -> BoxFuture<'a, ()> {
+        // Before any await, so that a caller who drops the run cannot lose the report.
+        self.on_report.iter().for_each(|hook| hook(report));
         Box::pin(async move {
             if let Some(hook) = &self.on_spend {
-                _ = hook.tell(None).await;
+                _ = hook.send(None).await;
             }
-            self.on_report.iter().for_each(|see| see(report));
         })
     }
 }

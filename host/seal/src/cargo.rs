@@ -62,17 +62,17 @@ impl Build {
             return Err(Error::Cargo);
         }
         let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-        let (mut sealed, mut lack) = (Vec::new(), Error::NoModule);
+        let (mut sealed, mut error_if_empty) = (Vec::new(), Error::NoModule);
         for (name, path) in messages.flatten().filter_map(|message| module_in(&message)) {
             let module =
                 fs::read(&path).map_err(|error| Error::Read(path.display().to_string(), error))?;
             match crate::seal(&module, self.1) {
                 // A crate can have a program beside its agent.
-                Err(Error::NoAgent) => lack = Error::NoAgent,
+                Err(Error::NoAgent) => error_if_empty = Error::NoAgent,
                 bytes => sealed.push(Sealed { name, bytes: bytes? }),
             }
         }
-        if sealed.is_empty() { Err(lack) } else { Ok(sealed) }
+        if sealed.is_empty() { Err(error_if_empty) } else { Ok(sealed) }
     }
 
     /// For a build script: builds with the lock file and leaves each `NAME.wasm` in `OUT_DIR`.

@@ -5,11 +5,11 @@
 
 mod budget;
 pub mod http;
-mod line;
 pub mod mcp;
 mod metrics;
 pub mod nats;
 mod refusal;
+mod results;
 mod service;
 mod settings;
 mod spec;
@@ -18,7 +18,6 @@ mod tenant;
 use lazaret::Hashing;
 
 pub use self::budget::Budget;
-pub use self::line::Line;
 pub use self::service::{Service, Setup};
 pub use self::settings::Settings;
 pub use self::spec::{Component, Spec, Upload};

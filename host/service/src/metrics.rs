@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use lazaret::Spend;
+use lazaret::{Report, Spend};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-
-use crate::Line;
 
 type Labelled<const N: usize> = Family<[(&'static str, String); N], Counter>;
 
@@ -100,13 +98,16 @@ impl Metrics {
     }
 
     /// `before` is what a resumed run had been counted with already.
-    pub(crate) fn count_result(&self, line: &Line, before: Spend, took: Duration) {
+    pub(crate) fn count_result(&self, report: &Report, before: Spend, took: Duration) {
         self.runs
-            .get_or_create(&[("agent", line.agent.clone()), ("status", line.status.clone())])
+            .get_or_create(&[
+                ("agent", report.agent.clone()),
+                ("status", report.status().to_string()),
+            ])
             .inc();
         self.seconds.observe(took.as_secs_f64());
-        self.not_audited.inc_by(line.caveats.iter().any(|it| it.code == "not_audited").into());
-        self.count_spend(line.spend, before);
+        self.not_audited.inc_by(report.caveats.iter().any(|it| it.code == "not_audited").into());
+        self.count_spend(report.spend, before);
     }
 
     pub(crate) fn count_spend(&self, spend: Spend, before: Spend) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lazaret::front::Outage;
 
-use crate::line::Cause;
+use crate::results::Cause;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Refusal {

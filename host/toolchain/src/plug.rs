@@ -17,7 +17,7 @@ use wit_parser::{Function, InterfaceId, Resolve, TypeDefKind, WorldItem};
 const BODIES: &str = include_str!("plug.wat");
 
 /// The resource types that `plug.wat` creates.
-const MADE: [&str; 4] = ["pollable", "input-stream", "output-stream", "network"];
+const CREATED_RESOURCES: [&str; 4] = ["pollable", "input-stream", "output-stream", "network"];
 
 /// Stubs out every import of `component`, except the `lazaret:agent` interfaces named in `kept`.
 pub(crate) fn close(
@@ -67,11 +67,11 @@ fn plug(
             .iter()
             .filter(|(_, id)| resolve.types[**id].kind == TypeDefKind::Resource)
         {
-            if MADE.contains(&resource.as_str()) {
+            if CREATED_RESOURCES.contains(&resource.as_str()) {
                 writeln!(
                     imports,
                     r#"(import "[export]{name}" "[resource-new]{resource}" {})"#,
-                    maker(resource, "")
+                    constructor(resource, "")
                 )?;
             }
         }
@@ -79,8 +79,10 @@ fn plug(
             writeln!(functions, "{}", export(resolve, name, function))?;
         }
     }
-    for resource in MADE.iter().filter(|resource| !imports.contains(&format!("$new-{resource} "))) {
-        writeln!(functions, "{}", maker(resource, "unreachable"))?;
+    for resource in
+        CREATED_RESOURCES.iter().filter(|resource| !imports.contains(&format!("$new-{resource} ")))
+    {
+        writeln!(functions, "{}", constructor(resource, "unreachable"))?;
     }
     let mut module =
         wat::parse_str(format!("(module {imports}{}{functions})", purpose.with_print(BODIES)))?;
@@ -96,7 +98,7 @@ fn plug(
     ComponentEncoder::default().validate(true).module(&module)?.encode()
 }
 
-fn maker(resource: &str, body: &str) -> String {
+fn constructor(resource: &str, body: &str) -> String {
     format!("(func $new-{resource} (param i32) (result i32) {body})")
 }
 

@@ -37,8 +37,8 @@ pub fn create(folder: &Path, language: Language) -> anyhow::Result<String> {
     }
     for (path, file) in files {
         // Some templates end in `.in` so that Cargo and Git ignore them in Lazaret's own repository.
-        let is_disguised = path.extension().is_some_and(|extension| extension == "in");
-        let path = folder.join(if is_disguised { path.with_extension("") } else { path });
+        let has_in_suffix = path.extension().is_some_and(|extension| extension == "in");
+        let path = folder.join(if has_in_suffix { path.with_extension("") } else { path });
         let text = file.contents_utf8().context("a template is not text")?;
         path.parent().map(fs::create_dir_all).transpose().context("cannot make a folder in it")?;
         fs::write(path, text.replace(PLACEHOLDER, &name)).context("cannot write in it")?;

@@ -4,6 +4,7 @@ use std::io::{self, Read as _, Write as _};
 use std::path::Path;
 
 use cap_std::fs::{Dir, OpenOptions};
+use lazaret_engine::unless_unsyncable;
 use lazaret_kernel::{BackendError, FolderBackend, Permit, RunId};
 
 pub(super) struct Directory(pub(super) Dir);
@@ -42,8 +43,8 @@ impl FolderBackend for Directory {
         let dir = self.0.create_dir_all(&parent).and_then(|()| self.0.open_dir(&parent));
         replace(&dir.map_err(failed)?, name.as_ref(), bytes).map_err(failed)?;
         // Sync each parent folder, or a power cut could undo the rename or a newly created folder.
-        let mut folders = parent.ancestors().filter(|it| cfg!(unix) && *it != Path::new(""));
-        (folders.try_for_each(|folder| self.0.open(folder)?.sync_all()))
+        let mut folders = parent.ancestors().filter(|it| *it != Path::new(""));
+        (folders.try_for_each(|it| unless_unsyncable(self.0.open(it).and_then(|it| it.sync_all()))))
             .map_err(|error| BackendError::Unconfirmed(error.kind().to_string()))
     }
 }

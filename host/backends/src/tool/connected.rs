@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use lazaret_core::Timeout;
 use lazaret_engine::run_as_task;
-use lazaret_kernel::{BackendError, Permit, ToolBackend, ToolRules};
+use lazaret_kernel::{BackendError, Permit, ToolBackend, ToolRules, ToolSession};
 use serde_json::{Map, Value};
 
 use super::endpoint::Connected;
@@ -37,16 +37,17 @@ impl ToolBackend for ConnectedTool {
         endpoint.request(arguments.clone()).map(drop)
     }
 
-    fn connect(&self) -> BoxFuture<'_, Result<(), String>> {
+    fn connect(&self) -> BoxFuture<'_, Result<Option<ToolSession>, String>> {
         Box::pin(async {
-            let Route::Mcp { link, .. } = &self.route else { return Ok(()) };
-            link.session().await.map(drop)
+            let Route::Mcp { link, .. } = &self.route else { return Ok(None) };
+            Ok(Some(link.session().await? as ToolSession))
         })
     }
 
     fn send(
         &self,
         permit: Permit,
+        session: Option<ToolSession>,
         arguments: Map<String, Value>,
     ) -> BoxFuture<'_, Result<Value, BackendError>> {
         let (id, rules) = (permit.call_id(), &self.rules);
@@ -63,10 +64,13 @@ impl ToolBackend for ConnectedTool {
                 endpoint::send(request, rules.max_result_size).await
             })),
             Route::Mcp { link, name } => Box::pin(async move {
-                let session = link.session().await.map_err(|cause| {
-                    permit.log(&self.name, &cause);
-                    BackendError::unreachable("its server")
-                })?;
+                let session = match session.and_then(|it| it.downcast().ok()) {
+                    Some(session) => session,
+                    None => link.session().await.map_err(|cause| {
+                        permit.log(&self.name, &cause);
+                        BackendError::unreachable("its server")
+                    })?,
+                };
                 link.call(session, &permit, rules, name, arguments).await
             }),
         }

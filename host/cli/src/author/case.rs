@@ -33,7 +33,7 @@ pub(super) struct Case {
     limits: StatedLimits,
     models: BTreeMap<String, Vec<toml::Table>>,
     tools: BTreeMap<String, Vec<ToolReply>>,
-    children: BTreeMap<String, Ending>,
+    children: BTreeMap<String, ChildResult>,
     files: Folders,
 
     output: Option<Json>,
@@ -59,7 +59,7 @@ struct ToolReply {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Ending {
+enum ChildResult {
     Output(Json),
     Error(String),
 }
@@ -73,7 +73,7 @@ impl TryFrom<toml::Value> for Json {
 }
 
 /// Data collected during a run, for the test to check or print afterwards.
-pub(super) type Kept<T> = Arc<Mutex<T>>;
+pub(super) type Shared<T> = Arc<Mutex<T>>;
 
 impl Case {
     /// The expected output, or else the expected error code.
@@ -104,7 +104,7 @@ impl Case {
         &self,
         wanted: &[Capability],
         scratch: &Path,
-        calls: &Kept<Vec<Value>>,
+        calls: &Shared<Vec<Value>>,
     ) -> anyhow::Result<Config> {
         let slots = |kind| wanted.iter().filter_map(move |capability| capability.name_of(kind));
         let scripted = [
@@ -148,8 +148,8 @@ impl Case {
         }
         for name in slots(Kind::Agent).filter(|name| Agent::builtin(name).is_err()) {
             let ending = match self.children.get(name) {
-                Some(Ending::Output(Json(output))) => Ok(output),
-                Some(Ending::Error(code)) => Err(code.as_str()),
+                Some(ChildResult::Output(Json(output))) => Ok(output),
+                Some(ChildResult::Error(code)) => Err(code.as_str()),
                 None => Err("not_scripted"),
             };
             config = config.agent(
@@ -178,7 +178,7 @@ impl Case {
         Ok(folder)
     }
 
-    fn tool(&self, name: &str, effect: Effect, calls: Kept<Vec<Value>>) -> anyhow::Result<Tool> {
+    fn tool(&self, name: &str, effect: Effect, calls: Shared<Vec<Value>>) -> anyhow::Result<Tool> {
         let (name, replies) = (name.to_owned(), self.tools.get(name).cloned().unwrap_or_default());
         let tool = Tool::function(effect, "{}".parse()?, move |call| {
             let fits = |reply: &&ToolReply| {

@@ -13,7 +13,7 @@ use lazaret_core::text::{Escaped, excerpt};
 use lazaret_toolchain::{Language, Purpose};
 use serde_json::{Value, json};
 
-use super::case::{Case, Cases, Json, Kept};
+use super::case::{Case, Cases, Json, Shared};
 use super::differences::differences;
 use crate::output::{print, shown, spent};
 use crate::run::execute;
@@ -36,7 +36,7 @@ pub(crate) struct Test {
     agent: Option<PathBuf>,
 }
 
-struct Bench<'a> {
+struct TestRunner<'a> {
     folder: &'a Path,
     agent: Agent,
     wanted: Vec<Capability>,
@@ -57,16 +57,16 @@ pub(super) fn test(args: &Test) -> anyhow::Result<ExitCode> {
         case.expected().and_then(|_| case.documents(&args.folder)).with_context(|| place(case))?;
     }
 
-    let bench = Bench::new(args)?;
+    let runner = TestRunner::new(args)?;
     let mut passed = 0;
     for case in &cases {
-        passed += usize::from(bench.try_out(case).with_context(|| place(case))?);
+        passed += usize::from(runner.run_case(case).with_context(|| place(case))?);
     }
     print(|out| writeln!(out, "\n{passed} of {} passed", cases.len()))?;
     Ok(ExitCode::from(u8::from(passed < cases.len())))
 }
 
-impl<'a> Bench<'a> {
+impl<'a> TestRunner<'a> {
     fn new(args: &'a Test) -> anyhow::Result<Self> {
         let agent = match &args.agent {
             Some(file) => Agent::load(file)?,
@@ -83,9 +83,9 @@ impl<'a> Bench<'a> {
     }
 
     /// Runs a case, prints how it went, and says whether it passed.
-    fn try_out(&self, case: &Case) -> anyhow::Result<bool> {
+    fn run_case(&self, case: &Case) -> anyhow::Result<bool> {
         let (scratch, calls, lines) =
-            (tempfile::tempdir()?, Kept::default(), Kept::<VecDeque<_>>::default());
+            (tempfile::tempdir()?, Shared::default(), Shared::<VecDeque<_>>::default());
         let logged = lines.clone();
         let config = case
             .config(&self.wanted, scratch.path(), &calls)?

@@ -8,7 +8,6 @@ use lazaret::{Job, Report, Reports, Runtime, Size, Task};
 
 use super::runner::{Results, Runner};
 use crate::args::RunArgs;
-use crate::output::{Summary, Twig, trace};
 use crate::resume::{Pending, Sidecar};
 
 /// How many small inputs are read before their turn.
@@ -62,18 +61,8 @@ impl Runner for Local {
 }
 
 impl Results for Reports {
-    type Result = Report;
-
     async fn next(&mut self) -> io::Result<Option<Report>> {
         Ok(Reports::next(self).await)
-    }
-
-    fn summary(report: &Report) -> Summary<'_> {
-        Summary::from(report)
-    }
-
-    fn trace(report: &Report) -> Option<Twig> {
-        Some(trace(report))
     }
 
     fn stopped_by(&self) -> Option<String> {

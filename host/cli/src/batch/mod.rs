@@ -18,9 +18,9 @@ pub(crate) use self::remote::Remote;
 use self::runner::{Results, Runner};
 use crate::args::{RunArgs, STDIN};
 use crate::diagnostics::{self, PROGRESS, say};
-use crate::output::{Format, Output, Totals};
+use crate::output::{Format, Output, Totals, trace};
 use crate::resume::{self, ResultFile};
-use crate::signals::{INTERRUPTED, told_to_stop};
+use crate::signals::{INTERRUPTED, first_stop_signal};
 
 /// Waking for each result is costly beside a short mail, so after the first few they get a moment to gather.
 const FEW: u64 = 16;
@@ -64,7 +64,7 @@ pub(crate) async fn run(
     let all = || inputs(limit, splitting, args);
     let can_be_counted = args.paths.iter().all(|path| path.is_dir() || path.is_file());
     diagnostics::show_progress(done, can_be_counted.then(all));
-    let stop = told_to_stop()?;
+    let stop = first_stop_signal()?;
     let mut results = match planner {
         Some(planner) => runner.start(planner.pending(all(), limit), args),
         None => runner.start(all().map(|input| (input, None)), args),
@@ -122,8 +122,8 @@ fn conclude(end: io::Result<End>, totals: &Totals, args: &RunArgs) -> ExitCode {
     ExitCode::FAILURE
 }
 
-async fn write_all<R: Results>(
-    results: &mut R,
+async fn write_all(
+    results: &mut impl Results,
     destination: &mut Destination,
     totals: &mut Totals,
     is_traced: bool,
@@ -147,16 +147,15 @@ async fn write_all<R: Results>(
         let Some(result) = next else {
             return Ok(results.stopped_by().map_or(End::Complete, End::Stopped));
         };
-        let summary = R::summary(&result);
-        totals.add(&summary);
+        totals.add(&result);
         written += 1;
-        if let Some(trace) = is_traced.then(|| R::trace(&result)).flatten() {
+        if is_traced {
             destination.flush()?;
-            say(format_args!("{trace:#}"));
+            say(format_args!("{:#}", trace(&result)));
         }
         match destination {
-            Destination::Stdout(output) => output.write(result),
-            Destination::File(file) => file.write(&result, &summary, totals),
+            Destination::Stdout(output) => output.write(&result),
+            Destination::File(file) => file.write(&result, totals),
         }?;
         PROGRESS.set_position(totals.count());
     }

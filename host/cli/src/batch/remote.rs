@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lazaret::front::Outline;
-use lazaret::{Bookkeeping, Input, RunId, Runtime, Sha, Size, Task, Usd};
+use lazaret::{Input, Report, RunId, Runtime, Size, Task, Usd};
 use lazaret_service::nats::{Link, Submission};
-use lazaret_service::{Budget, Component, Line, Settings, Spec, Upload};
-use serde::Serialize;
+use lazaret_service::{Budget, Component, Settings, Spec, Upload};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
@@ -17,7 +16,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::runner::{Results, Runner};
 use crate::args::RunArgs;
-use crate::output::{Summary, Twig};
 use crate::resume::{Pending, Sidecar};
 
 const AT_ONCE: usize = 64;
@@ -26,7 +24,7 @@ const AT_ONCE: usize = 64;
 const WAITING: usize = 16;
 
 /// How long an interrupted batch waits for its jobs to be cancelled.
-const LAST_WORDS: Duration = Duration::from_secs(3);
+const CANCEL_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Remote {
     link: Link,
@@ -37,18 +35,9 @@ pub(crate) struct Remote {
     cancellation: CancellationToken,
 }
 
-/// A worker's result, with the digest of its input.
-#[derive(Serialize)]
-#[serde(transparent)]
-pub(crate) struct Collected {
-    line: Line,
-    #[serde(skip)]
-    content_sha256: Option<Sha>,
-}
+type Sending = JoinHandle<anyhow::Result<Report>>;
 
-type Sending = JoinHandle<anyhow::Result<Collected>>;
-
-pub(crate) struct Lines {
+pub(crate) struct RemoteResults {
     remote: Arc<Remote>,
     started: mpsc::Receiver<Sending>,
     current: Option<Sending>,
@@ -102,7 +91,7 @@ impl Remote {
         self: Arc<Self>,
         mut input: Input,
         sent: Option<RunId>,
-    ) -> impl Future<Output = anyhow::Result<Collected>> {
+    ) -> impl Future<Output = anyhow::Result<Report>> {
         let (run, source) = (sent.unwrap_or_else(RunId::fresh), input.source().to_owned());
         let content_sha256 =
             self.sidecar.as_ref().and_then(|_| input.content_sha256(self.input_size()));
@@ -112,7 +101,7 @@ impl Remote {
         let (documents, caveats) = input.into_documents(self.input_size());
         async move {
             noted.transpose()?;
-            let mut line = match documents {
+            let mut report = match documents {
                 Ok(documents) => {
                     self.submit(run, Upload { source, documents }).await?;
                     self.link.result(run, &self.cancellation).await?
@@ -121,10 +110,11 @@ impl Remote {
                 Err(_) if sent.is_some() && self.link.has(run).await? => {
                     self.link.result(run, &self.cancellation).await?
                 }
-                Err(failure) => Line::failed(run, &self.spec.agent, &source, failure),
+                Err(failure) => Report::new(&source, run, &self.spec.agent, Err(failure)),
             };
-            line.caveats.extend(caveats);
-            Ok(Collected { line, content_sha256 })
+            report.caveats.extend(caveats);
+            report.bookkeeping.content_sha256 = content_sha256;
+            Ok(report)
         }
     }
 
@@ -146,7 +136,7 @@ fn budget(batch: RunId, limit_usd: Usd) -> Budget {
 }
 
 impl Runner for Remote {
-    type Results = Lines;
+    type Results = RemoteResults;
 
     fn input_size(&self) -> Size {
         self.outline.input_size()
@@ -165,7 +155,7 @@ impl Runner for Remote {
         self,
         inputs: impl Iterator<Item = Pending> + Send + 'static,
         args: &RunArgs,
-    ) -> Lines {
+    ) -> RemoteResults {
         let at_once = args.jobs.map_or(AT_ONCE, NonZeroUsize::get).min(u16::MAX.into());
         let ((sender, started), remote) = (mpsc::channel(at_once * WAITING), Arc::new(self));
         let (ours, executor, room) =
@@ -188,20 +178,12 @@ impl Runner for Remote {
                 }));
             }
         });
-        Lines { remote, started, current: None, feeder: Some(feeder) }
+        RemoteResults { remote, started, current: None, feeder: Some(feeder) }
     }
 }
 
-impl From<Collected> for Line {
-    fn from(collected: Collected) -> Self {
-        collected.line
-    }
-}
-
-impl Results for Lines {
-    type Result = Collected;
-
-    async fn next(&mut self) -> io::Result<Option<Collected>> {
+impl Results for RemoteResults {
+    async fn next(&mut self) -> io::Result<Option<Report>> {
         if self.current.is_none() {
             self.current = self.started.recv().await;
         }
@@ -216,21 +198,6 @@ impl Results for Lines {
         sent?.map(Some).map_err(|error| io::Error::other(format!("{error:#}")))
     }
 
-    fn summary(Collected { line, content_sha256 }: &Collected) -> Summary<'_> {
-        let bookkeeping = Bookkeeping { content_sha256: *content_sha256, ..Bookkeeping::default() };
-        Summary {
-            run: line.run,
-            failure: line.error.as_ref(),
-            caveats: &line.caveats,
-            spend: line.spend,
-            bookkeeping,
-        }
-    }
-
-    fn trace(_: &Collected) -> Option<Twig> {
-        None
-    }
-
     /// During an outage the workers hand their jobs back, and the batch waits.
     fn stopped_by(&self) -> Option<String> {
         None
@@ -243,7 +210,7 @@ impl Results for Lines {
             self.remote.cancellation.cancel();
             let all =
                 std::iter::from_fn(|| self.current.take().or_else(|| self.started.try_recv().ok()));
-            _ = tokio::time::timeout(LAST_WORDS, futures_util::future::join_all(all)).await;
+            _ = tokio::time::timeout(CANCEL_WAIT, futures_util::future::join_all(all)).await;
         }
     }
 }

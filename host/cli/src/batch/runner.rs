@@ -3,12 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use lazaret::Size;
-use lazaret_service::Line;
-use serde::Serialize;
+use lazaret::{Report, Size};
 
 use crate::args::RunArgs;
-use crate::output::{Summary, Twig};
 use crate::resume::{Pending, Sidecar};
 
 pub(crate) trait Runner {
@@ -29,14 +26,8 @@ pub(crate) trait Runner {
 
 /// In the order of their inputs.
 pub(crate) trait Results {
-    type Result: Serialize + Into<Line>;
-
     /// Dropping the future loses no result.
-    async fn next(&mut self) -> io::Result<Option<Self::Result>>;
-
-    fn summary(result: &Self::Result) -> Summary<'_>;
-
-    fn trace(result: &Self::Result) -> Option<Twig>;
+    async fn next(&mut self) -> io::Result<Option<Report>>;
 
     /// Why the results ended before the inputs did, if they did.
     fn stopped_by(&self) -> Option<String>;

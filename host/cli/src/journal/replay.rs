@@ -9,7 +9,7 @@ use lazaret_core::text::{Escaped, counted};
 use super::args;
 use super::show::print_result;
 use crate::diagnostics::say;
-use crate::output::Twig;
+use crate::output::TreeNode;
 use crate::run::execute;
 
 pub(super) fn replay(args: &args::Replay) -> anyhow::Result<ExitCode> {
@@ -28,17 +28,23 @@ pub(super) fn replay(args: &args::Replay) -> anyhow::Result<ExitCode> {
     Ok(if replay.difference.as_ref().is_none_or(is_expected) { code } else { ExitCode::FAILURE })
 }
 
-fn verdict(replay: &Replay) -> Twig {
+fn verdict(replay: &Replay) -> TreeNode {
     let Some(Difference { agent, after_calls, recorded, replayed, .. }) = &replay.difference else {
         let guests = counted(replay.sandboxes as u64, "guest");
-        return Twig::line("replayed", &format!("{guests}, with the same calls, output and fuel"));
+        return TreeNode::line(
+            "replayed",
+            &format!("{guests}, with the same calls, output and fuel"),
+        );
     };
     let below = vec![
-        Twig::line("recorded", &recorded.to_string()),
-        Twig::line("replayed", &replayed.to_string()),
+        TreeNode::line("recorded", &recorded.to_string()),
+        TreeNode::line("replayed", &replayed.to_string()),
     ];
-    Twig {
+    TreeNode {
         below,
-        ..Twig::line("differs", &format!("in `{agent}`, after {}", counted(*after_calls, "call")))
+        ..TreeNode::line(
+            "differs",
+            &format!("in `{agent}`, after {}", counted(*after_calls, "call")),
+        )
     }
 }

@@ -15,9 +15,9 @@ use crate::approve;
 use crate::args::Grants;
 use crate::config::config;
 use crate::diagnostics::say;
-use crate::output::{Twig, json_line, print, visible};
+use crate::output::{TreeNode, json_line, print, visible};
 use crate::run::execute;
-use crate::signals::{INTERRUPTED, told_to_stop};
+use crate::signals::{INTERRUPTED, first_stop_signal};
 
 pub(super) fn approvals(journal: &Journal, is_json: bool) -> anyhow::Result<ExitCode> {
     let waiting = journal.approvals()?;
@@ -31,7 +31,7 @@ pub(super) fn approvals(journal: &Journal, is_json: bool) -> anyhow::Result<Exit
     })
 }
 
-fn question(waiting: &Waiting) -> Twig {
+fn question(waiting: &Waiting) -> TreeNode {
     let taint = waiting
         .tainted_by
         .iter()
@@ -41,8 +41,8 @@ fn question(waiting: &Waiting) -> Twig {
             .into_iter()
             .chain(taint.map(|taint| ("tainted", taint)))
             .chain([("expires", time(waiting.expires_unix_ms))]);
-    let below = lines.map(|(label, text)| Twig::line(label, &text)).collect();
-    Twig::run(
+    let below = lines.map(|(label, text)| TreeNode::line(label, &text)).collect();
+    TreeNode::run(
         &waiting.call.to_string(),
         &format!(": `{}` would call `{}`", waiting.agent, waiting.tool),
         below,
@@ -98,7 +98,7 @@ fn go_on(
     let report = execute(&runtime, async {
         tokio::select! {
             report = work(&runtime) => anyhow::Ok(Some(report?)),
-            () = told_to_stop()? => Ok(None),
+            () = first_stop_signal()? => Ok(None),
         }
     })??;
     let Some(report) = report else {

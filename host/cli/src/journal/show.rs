@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::args::Show;
 use super::page::Page;
 use super::wording::{audited, conclusion, ending, items, name, result, text, time, transcript};
-use crate::output::{Twig, brief, json_line, print, shown};
+use crate::output::{TreeNode, brief, json_line, print, shown};
 
 pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
     let root = journal.history(args.run)?;
@@ -30,11 +30,12 @@ pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
     )
 }
 
-fn tree(root: &Value) -> Twig {
+fn tree(root: &Value) -> TreeNode {
     let started = time(root["started_unix_ms"].as_u64().unwrap_or(0));
-    let mut twig = branch(root, &format!("{}, {started}", source(root)));
-    twig.below.extend(conclusion(root).into_iter().map(|(label, text)| Twig::line(label, &text)));
-    twig
+    let mut node = branch(root, &format!("{}, {started}", source(root)));
+    node.below
+        .extend(conclusion(root).into_iter().map(|(label, text)| TreeNode::line(label, &text)));
+    node
 }
 
 fn source(run: &Value) -> String {
@@ -42,34 +43,39 @@ fn source(run: &Value) -> String {
     source.map(|source| format!(" on {source}")).unwrap_or_default()
 }
 
-fn branch(run: &Value, role: &str) -> Twig {
+fn branch(run: &Value, role: &str) -> TreeNode {
     let mut below: Vec<_> =
-        audited(run).into_iter().map(|(label, text)| Twig::line(label, &text)).collect();
-    let said: Vec<_> = transcript(run).map(|(kind, text)| Twig::line(kind, &brief(text))).collect();
-    below.extend((!said.is_empty()).then(|| Twig { below: said, ..Twig::line("transcript", "") }));
+        audited(run).into_iter().map(|(label, text)| TreeNode::line(label, &text)).collect();
+    let said: Vec<_> =
+        transcript(run).map(|(kind, text)| TreeNode::line(kind, &brief(text))).collect();
+    below.extend(
+        (!said.is_empty()).then(|| TreeNode { below: said, ..TreeNode::line("transcript", "") }),
+    );
     below.extend(
         items(&run["children"])
             .iter()
             .map(|child| branch(child, &format!(", {}", text(&child["way"])))),
     );
-    Twig::run(name(run), &format!("{role}: {}", ending(run)), below)
+    TreeNode::run(name(run), &format!("{role}: {}", ending(run)), below)
 }
 
 /// A JSON line as `run` prints it, or a drawing on a terminal. `more` is only for the drawing.
 pub(super) fn print_result(
     line: &impl Serialize,
     is_json: bool,
-    more: Vec<Twig>,
+    more: Vec<TreeNode>,
 ) -> anyhow::Result<ExitCode> {
     let value = serde_json::to_value(line)?;
     print(|out| {
         if is_json || !io::stdout().is_terminal() {
             return json_line::write(out, line);
         }
-        let below =
-            result(&value).into_iter().map(|(label, text)| Twig::line(label, &text)).chain(more);
+        let below = result(&value)
+            .into_iter()
+            .map(|(label, text)| TreeNode::line(label, &text))
+            .chain(more);
         let rest = format!("{}: {}", source(&value), ending(&value));
-        write!(out, "{}", Twig::run(name(&value), &rest, below.collect()))
+        write!(out, "{}", TreeNode::run(name(&value), &rest, below.collect()))
     })?;
     Ok(if value["status"] == "answered" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

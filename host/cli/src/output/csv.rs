@@ -2,9 +2,9 @@
 
 use std::io;
 
-use lazaret::{Schema, Usd};
-use lazaret_core::text::steers_terminal;
-use serde_json::{Map, Value};
+use lazaret::{Report, Schema, Usd};
+use lazaret_core::text::is_terminal_control;
+use serde_json::{Map, Value, json};
 
 /// Excel takes a file without this for the local code page.
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -56,47 +56,23 @@ impl Columns {
         Ok([BYTE_ORDER_MARK.into(), record(names.map(|name| guarded(&name)))?].concat())
     }
 
-    /// `line` is a result as JSON.
-    pub(crate) fn row(&self, mut line: Value) -> io::Result<Vec<u8>> {
-        let mut output = line["output"].take();
-        let own: Vec<_> = self
-            .keys
-            .iter()
-            .map(|key| {
-                output.as_object_mut().and_then(|members| members.remove(key)).unwrap_or_default()
-            })
-            .collect();
-        let rest = self.has_rest.then(|| {
-            if output.as_object().is_some_and(Map::is_empty) { Value::Null } else { output }
-        });
-        let caveats: Value = line["caveats"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|caveat| caveat["message"].clone())
-            .collect();
-        let cost = Value::from(
-            Usd(line["spend"]["cost_micros"].as_u64().unwrap_or(0))
-                .to_string()
-                .trim_start_matches('$'),
-        );
-        let trailing = [
-            &line["error"]["code"],
-            &line["error"]["message"],
-            &caveats,
-            &line["agent"],
-            &line["run"],
-            &line["spend"]["fuel"],
-            &cost,
-        ];
-        record(
-            [&line["source"], &line["status"]]
-                .into_iter()
-                .chain(&own)
-                .chain(&rest)
-                .chain(trailing)
-                .map(cell),
-        )
+    pub(crate) fn row(&self, report: &Report) -> io::Result<Vec<u8>> {
+        let mut output = report.outcome.as_ref().map_or(Value::Null, |it| it.output().clone());
+        let mut cells = vec![json!(report.source), json!(report.status())];
+        let mut take = |key| output.as_object_mut()?.remove(key);
+        cells.extend(self.keys.iter().map(|key| take(key).unwrap_or_default()));
+        cells.extend(self.has_rest.then(|| if output == json!({}) { Value::Null } else { output }));
+        let failure = report.outcome.as_ref().err();
+        cells.extend([
+            json!(failure.map(|it| &it.code)),
+            json!(failure.map(|it| &it.message)),
+            report.caveats.iter().map(|caveat| &*caveat.message).collect(),
+            json!(report.agent),
+            json!(report.run),
+            json!(report.spend.fuel),
+            json!(Usd(report.spend.cost_micros).to_string().trim_start_matches('$')),
+        ]);
+        record(cells.iter().map(cell))
     }
 }
 
@@ -135,7 +111,7 @@ pub(crate) fn guarded(text: &str) -> String {
         }
         match character {
             '\n' | '\t' => cell.push(character),
-            _ if steers_terminal(character) => cell.extend(character.escape_default()),
+            _ if is_terminal_control(character) => cell.extend(character.escape_default()),
             _ => cell.push(character),
         }
         may_start = match character {

@@ -5,9 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use lazaret::{Count, Spend, Usd};
 use lazaret_core::text::{Escaped, counted, excerpt};
 
-pub(crate) struct Twig {
+pub(crate) struct TreeNode {
     pub(crate) head: Head,
-    pub(crate) below: Vec<Twig>,
+    pub(crate) below: Vec<TreeNode>,
 }
 
 pub(crate) struct Head {
@@ -16,7 +16,7 @@ pub(crate) struct Head {
     rest: String,
 }
 
-impl Twig {
+impl TreeNode {
     pub(crate) fn line(label: &str, text: &str) -> Self {
         let rest = if text.is_empty() { String::new() } else { format!(" {text}") };
         Self { head: Head { label: label.to_owned(), is_run: false, rest }, below: Vec::new() }
@@ -36,18 +36,18 @@ impl Twig {
             if f.alternate() { label.for_stderr() } else { label },
             Escaped(&self.head.rest)
         )?;
-        for (index, twig) in self.below.iter().enumerate() {
+        for (index, node) in self.below.iter().enumerate() {
             let (fork, below) =
                 if index + 1 == self.below.len() { ("└─", "   ") } else { ("├─", "│  ") };
             write!(f, "{indent}{fork} ")?;
-            twig.draw(f, &format!("{indent}{below}"))?;
+            node.draw(f, &format!("{indent}{below}"))?;
         }
         Ok(())
     }
 }
 
 /// With `{:#}` it is styled for standard error.
-impl Display for Twig {
+impl Display for TreeNode {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.draw(f, "")
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use lazaret_core::text::steers_terminal;
+use lazaret_core::text::is_terminal_control;
 
 /// Every string on a page goes through this.
 pub(crate) struct Text<'a>(pub(crate) &'a str);
@@ -12,7 +12,7 @@ impl Display for Text<'_> {
         self.0.chars().try_for_each(|character| match character {
             '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
             '\n' | '\t' => f.write_char(character),
-            _ if steers_terminal(character) => write!(f, "{}", character.escape_default()),
+            _ if is_terminal_control(character) => write!(f, "{}", character.escape_default()),
             _ => f.write_char(character),
         })
     }

@@ -13,18 +13,16 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use lazaret::Task;
+use lazaret::{Report, Task};
 pub(crate) use lazaret_core::json_line;
 use lazaret_core::text::Escaped;
-use lazaret_service::Line;
-use serde::Serialize;
 
 pub(crate) use self::columns::columns;
 use self::csv::Columns;
 pub(crate) use self::csv::{BYTE_ORDER_MARK, guarded};
-pub(crate) use self::drawing::{Twig, brief, rights, spent};
+pub(crate) use self::drawing::{TreeNode, brief, rights, spent};
 use self::table::Table;
-pub(crate) use self::totals::{Summary, Totals};
+pub(crate) use self::totals::Totals;
 pub(crate) use self::trace::trace;
 pub(crate) use self::whole_file::{Staged, replace, write_whole};
 use crate::args::RunArgs;
@@ -90,15 +88,11 @@ impl Format {
         }
     }
 
-    /// Writes a report, or one that was kept as JSON, as a row or else as a JSON line.
-    pub(crate) fn write_line(
-        &self,
-        sink: &mut impl Write,
-        result: &impl Serialize,
-    ) -> io::Result<()> {
+    pub(crate) fn write(&mut self, sink: &mut impl Write, report: &Report) -> io::Result<()> {
         match self {
-            Self::Csv(columns) => sink.write_all(&columns.row(serde_json::to_value(result)?)?),
-            _ => json_line::write(sink, result),
+            Self::Csv(columns) => sink.write_all(&columns.row(report)?),
+            Self::Table(table) => sink.write_all(table.row(report).as_bytes()),
+            Self::JsonLines => json_line::write(sink, report),
         }
     }
 }
@@ -112,13 +106,10 @@ impl Output {
         }
     }
 
-    pub(crate) fn write(&mut self, result: impl Serialize + Into<Line>) -> io::Result<()> {
+    pub(crate) fn write(&mut self, report: &Report) -> io::Result<()> {
         let is_terminal = self.is_terminal;
-        let write = || {
-            match &mut self.format {
-                Format::Table(table) => self.sink.write_all(table.row(&result.into()).as_bytes()),
-                format => format.write_line(&mut self.sink, &result),
-            }?;
+        let mut write = || {
+            self.format.write(&mut self.sink, report)?;
             if is_terminal { self.sink.flush() } else { Ok(()) }
         };
         if is_terminal { PROGRESS.suspend(write) } else { write() }

@@ -1,9 +1,8 @@
 //! Results as a table, a row at a time.
 
 use console::{Alignment, Style, measure_text_width, pad_str, style};
-use lazaret::Status;
+use lazaret::{Report, Status};
 use lazaret_core::text::Escaped;
-use lazaret_service::Line;
 use serde_json::Value;
 
 const GAP: &str = "  ";
@@ -38,7 +37,7 @@ impl Table {
         Self { width, source_width: (width / 4).clamp(16, 48), has_heading: false }
     }
 
-    pub(super) fn row(&mut self, report: &Line) -> String {
+    pub(super) fn row(&mut self, report: &Report) -> String {
         let columns = columns(&report.agent);
         let mut text = String::new();
         if !std::mem::replace(&mut self.has_heading, true) {
@@ -48,16 +47,16 @@ impl Table {
                 style(self.line("SOURCE", "STATUS", &Style::new(), headings).trim_end()).bold()
             );
         }
-        let (color, cells) = match &report.error {
-            None => {
-                let output = report.output.as_ref().unwrap_or(&Value::Null);
-                let cell = |&(_, pointers, width): &Column| (cell(output, pointers), width);
+        let (color, cells) = match &report.outcome {
+            Ok(answer) => {
+                let cell =
+                    |&(_, pointers, width): &Column| (cell(answer.output(), pointers), width);
                 (Style::new().green(), columns.iter().map(cell).collect())
             }
-            Some(failure) if report.status() == Status::Halted => {
+            Err(failure) if report.status() == Status::Halted => {
                 (Style::new().yellow(), vec![(failure.to_string(), 0)])
             }
-            Some(failure) => (Style::new().red(), vec![(failure.to_string(), 0)]),
+            Err(failure) => (Style::new().red(), vec![(failure.to_string(), 0)]),
         };
         text += &self.line(&report.source, short(report.status()), &color, cells);
         for caveat in &report.caveats {

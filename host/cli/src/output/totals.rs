@@ -4,36 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Instant;
 
-use lazaret::{Bookkeeping, Caveat, Count, Failure, Report, RunId, Spend, Status, Usd};
+use lazaret::{Count, Report, Spend, Status, Usd};
 use lazaret_core::text::counted;
-
-/// What a batch needs to know of a result, wherever it was made.
-pub(crate) struct Summary<'a> {
-    pub(crate) run: RunId,
-    pub(crate) failure: Option<&'a Failure>,
-    pub(crate) caveats: &'a [Caveat],
-    pub(crate) spend: Spend,
-    pub(crate) bookkeeping: Bookkeeping,
-}
-
-impl<'a> From<&'a Report> for Summary<'a> {
-    fn from(report: &'a Report) -> Self {
-        let Report { run, outcome, caveats, spend, bookkeeping, .. } = report;
-        Self {
-            run: *run,
-            failure: outcome.as_ref().err(),
-            caveats,
-            spend: *spend,
-            bookkeeping: *bookkeeping,
-        }
-    }
-}
-
-impl Summary<'_> {
-    pub(crate) fn status(&self) -> Status {
-        self.failure.map_or(Status::Answered, |failure| failure.code.status())
-    }
-}
 
 pub(crate) struct Totals {
     started: Instant,
@@ -69,9 +41,9 @@ impl Totals {
         self.earlier_unanswered -= 1;
     }
 
-    pub(crate) fn add(&mut self, result: &Summary<'_>) {
+    pub(crate) fn add(&mut self, result: &Report) {
         *self.by_status.entry(result.status()).or_default() += 1;
-        self.retryable += u64::from(result.failure.is_some_and(|failure| failure.retryable));
+        self.retryable += u64::from(result.is_retryable());
         self.spend += result.spend;
         self.spend += result.bookkeeping.waived;
     }

@@ -3,15 +3,15 @@
 use lazaret::children::{Record, Step, Verdict, Way};
 use lazaret::{Failure, Report, Spend, Status};
 
-use super::drawing::{Twig, brief, rights, spent};
+use super::drawing::{TreeNode, brief, rights, spent};
 
-pub(crate) fn trace(report: &Report) -> Twig {
+pub(crate) fn trace(report: &Report) -> TreeNode {
     let source =
         if report.source.is_empty() { String::new() } else { format!(" on {}", report.source) };
     let mut below = steps(&report.transcript, &report.children);
     below.extend(report.outcome.as_ref().err().map(error));
-    below.extend(report.caveats.iter().map(|caveat| Twig::line("caveat", &caveat.message)));
-    Twig::run(&report.agent, &heading(&source, Some(report.status()), report.spend), below)
+    below.extend(report.caveats.iter().map(|caveat| TreeNode::line("caveat", &caveat.message)));
+    TreeNode::run(&report.agent, &heading(&source, Some(report.status()), report.spend), below)
 }
 
 fn heading(role: &str, status: Option<Status>, spend: Spend) -> String {
@@ -35,7 +35,7 @@ fn role(child: &Record) -> String {
     }
 }
 
-fn branch(child: &Record) -> Twig {
+fn branch(child: &Record) -> TreeNode {
     let (scope, dropped) = (&child.scope, &child.dropped);
     let granted = rights(
         scope.capabilities(),
@@ -43,14 +43,17 @@ fn branch(child: &Record) -> Twig {
         scope.classifications(),
     );
     let refused = rights(&dropped.capabilities, &dropped.accounts, &dropped.classifications);
-    let mut entries = vec![Twig::line("granted", &granted.unwrap_or_else(|| "nothing".to_owned()))];
-    entries.extend(refused.map(|refused| Twig::line("dropped", &refused)));
+    let mut entries =
+        vec![TreeNode::line("granted", &granted.unwrap_or_else(|| "nothing".to_owned()))];
+    entries.extend(refused.map(|refused| TreeNode::line("dropped", &refused)));
     entries.extend(
-        child.tainted_by.as_ref().map(|taint| Twig::line("tainted", &format!("by {taint}"))),
+        child.tainted_by.as_ref().map(|taint| TreeNode::line("tainted", &format!("by {taint}"))),
     );
     if child.withheld > 0 {
-        entries
-            .push(Twig::line("withheld", &format!("{} of its parent's documents", child.withheld)));
+        entries.push(TreeNode::line(
+            "withheld",
+            &format!("{} of its parent's documents", child.withheld),
+        ));
     }
     entries.extend(steps(&child.transcript, &child.children));
     entries.extend(child.error.as_ref().map(error));
@@ -61,29 +64,29 @@ fn branch(child: &Record) -> Twig {
             Verdict::Failed => "rejected, as the verifier failed",
             _ => "rejected",
         };
-        Twig::line("verdict", word)
+        TreeNode::line("verdict", word)
     }));
-    Twig::run(&child.name, &heading(&role(child), child.status, child.spend), entries)
+    TreeNode::run(&child.name, &heading(&role(child), child.status, child.spend), entries)
 }
 
 /// Children are recorded in the order in which the transcript starts them.
-fn steps(transcript: &[Step], children: &[Record]) -> Vec<Twig> {
+fn steps(transcript: &[Step], children: &[Record]) -> Vec<TreeNode> {
     let (mut entries, mut children) = (Vec::new(), children.iter());
     for step in transcript {
         match step {
-            Step::Asked(text) => entries.push(Twig::line("asked", &brief(text))),
-            Step::Told(text) => entries.push(Twig::line("told", &brief(text))),
+            Step::Asked(text) => entries.push(TreeNode::line("asked", &brief(text))),
+            Step::Told(text) => entries.push(TreeNode::line("told", &brief(text))),
             Step::Replied { text, calls, .. } => {
-                entries.extend((!text.is_empty()).then(|| Twig::line("model", &brief(text))));
+                entries.extend((!text.is_empty()).then(|| TreeNode::line("model", &brief(text))));
                 let call = |(name, arguments): &(String, String)| {
                     brief(&format!("calls {name} {arguments}"))
                 };
-                entries.extend(calls.iter().map(|it| Twig::line("model", &call(it))));
+                entries.extend(calls.iter().map(|it| TreeNode::line("model", &call(it))));
             }
             Step::Called { name, result, .. } => {
                 let result =
                     result.as_ref().map_or_else(Failure::to_string, |result| brief(result));
-                entries.push(Twig::line("tool", &format!("{name} → {result}")));
+                entries.push(TreeNode::line("tool", &format!("{name} → {result}")));
             }
             Step::Started(_) => entries.extend(children.next().map(branch)),
             _ => {}
@@ -92,6 +95,6 @@ fn steps(transcript: &[Step], children: &[Record]) -> Vec<Twig> {
     entries
 }
 
-fn error(failure: &Failure) -> Twig {
-    Twig::line("error", &failure.to_string())
+fn error(failure: &Failure) -> TreeNode {
+    TreeNode::line("error", &failure.to_string())
 }

@@ -52,7 +52,7 @@ pub(super) async fn push(reference: &Reference, agent: &Agent) -> anyhow::Result
     let config = upload(&mut session, reference, CONFIG, config.to_string().as_bytes()).await?;
     let mut layer = upload(&mut session, reference, LAYER, agent.bytes()).await?;
     layer["annotations"] =
-        json!({"org.opencontainers.image.title": format!("{}.wasm", reference.last_name())});
+        json!({"org.opencontainers.image.title": format!("{}.wasm", reference.last_segment())});
     let mut manifest =
         json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]});
     if let Some(signature) = agent.signature_text() {

@@ -150,19 +150,21 @@ fn push(args: &Push) -> anyhow::Result<ExitCode> {
         }
         None => say("warning: it is not signed; `lazaret sign` does that"),
     }
-    let pinned = online(artifact::push(&args.reference, &agent))
+    let pinned = block_on_network(artifact::push(&args.reference, &agent))
         .with_context(|| args.reference.to_string())?;
     print(|out| writeln!(out, "{pinned}"))
 }
 
 fn pull(args: &Pull) -> anyhow::Result<ExitCode> {
-    let out =
-        args.out.clone().unwrap_or_else(|| format!("{}.wasm", args.reference.last_name()).into());
+    let out = args
+        .out
+        .clone()
+        .unwrap_or_else(|| format!("{}.wasm", args.reference.last_segment()).into());
     ensure!(!out.is_dir(), "{}: it is a folder; --out names the file", shown(&out));
     let name = out.file_stem().unwrap_or_default().to_string_lossy();
-    let (agent, pinned) = online(artifact::pull(&args.reference, &name))
+    let (agent, pinned) = block_on_network(artifact::pull(&args.reference, &name))
         .with_context(|| args.reference.to_string())?;
-    let standing = match (args.trust.signer(&agent, &out)?, agent.signature_text()) {
+    let signature_status = match (args.trust.signer(&agent, &out)?, agent.signature_text()) {
         (Err(failure), _) => return Ok(refused(&failure)),
         (Ok(Some(signer)), _) => format!("signed by {signer}"),
         (Ok(None), Some(_)) => {
@@ -173,21 +175,21 @@ fn pull(args: &Pull) -> anyhow::Result<ExitCode> {
 
     // Write both to temporary files before renaming either. The signature is renamed first, so that
     // the new agent never appears without it.
-    let beside = out.with_added_extension("minisig");
+    let signature_file = out.with_added_extension("minisig");
     let component = Staged::new(&out, agent.bytes())?;
     agent
         .signature_text()
-        .map(|text| Staged::new(&beside, text.as_bytes())?.commit())
+        .map(|text| Staged::new(&signature_file, text.as_bytes())?.commit())
         .transpose()?;
     component.commit()?;
-    if agent.signature_text().is_none() && beside.exists() {
-        std::fs::remove_file(&beside)
-            .with_context(|| format!("{}: cannot remove it", shown(&beside)))?;
+    if agent.signature_text().is_none() && signature_file.exists() {
+        std::fs::remove_file(&signature_file)
+            .with_context(|| format!("{}: cannot remove it", shown(&signature_file)))?;
     }
-    say(format_args!("{}: the agent `{}`, {standing}", shown(&out), agent.name()));
+    say(format_args!("{}: the agent `{}`, {signature_status}", shown(&out), agent.name()));
     print(|out| writeln!(out, "{pinned}"))
 }
 
-fn online<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+fn block_on_network<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

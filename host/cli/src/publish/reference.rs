@@ -85,7 +85,7 @@ impl Reference {
         Self { digest: Some(digest), ..self.clone() }
     }
 
-    pub(super) fn last_name(&self) -> &str {
+    pub(super) fn last_segment(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 }

@@ -26,10 +26,10 @@ pub(super) struct Session<'a> {
     reference: &'a Reference,
     /// `pull`, or `pull,push`.
     actions: &'static str,
-    pass: Option<Pass>,
+    auth: Option<Auth>,
 }
 
-enum Pass {
+enum Auth {
     Basic(String, String),
     Bearer(String),
 }
@@ -39,7 +39,7 @@ pub(super) type Content<'a> = (&'a str, &'a [u8]);
 
 impl<'a> Session<'a> {
     pub(super) fn new(reference: &'a Reference, actions: &'static str) -> Self {
-        Self { reference, actions, pass: None }
+        Self { reference, actions, auth: None }
     }
 
     /// Downloads a body of at most `limit`. Follows redirects, since blobs are often served from
@@ -89,16 +89,16 @@ impl<'a> Session<'a> {
                     .header(CONTENT_LENGTH, bytes.len())
                     .body(bytes.to_vec());
             }
-            let response = sent(match self.pass.as_ref().filter(|_| is_own) {
-                Some(Pass::Basic(user, password)) => request.basic_auth(user, Some(password)),
-                Some(Pass::Bearer(token)) => request.bearer_auth(token),
+            let response = sent(match self.auth.as_ref().filter(|_| is_own) {
+                Some(Auth::Basic(user, password)) => request.basic_auth(user, Some(password)),
+                Some(Auth::Bearer(token)) => request.bearer_auth(token),
                 None => request,
             })
             .await?;
             if response.status() != StatusCode::UNAUTHORIZED || !std::mem::take(&mut may_log_in) {
                 return Ok(response);
             }
-            self.pass = self.log_in(&response).await?;
+            self.auth = self.log_in(&response).await?;
         }
     }
 
@@ -113,7 +113,7 @@ impl<'a> Session<'a> {
         Ok(request.timeout(Duration::from_secs(60 + size.0 / 100_000)))
     }
 
-    async fn log_in(&self, refusal: &Response) -> anyhow::Result<Option<Pass>> {
+    async fn log_in(&self, refusal: &Response) -> anyhow::Result<Option<Auth>> {
         let header = refusal.headers().get(WWW_AUTHENTICATE).and_then(|it| it.to_str().ok());
         let challenges =
             http_auth::parse_challenges(header.unwrap_or_default()).unwrap_or_default();
@@ -123,7 +123,7 @@ impl<'a> Session<'a> {
             let Some(DockerCredential::UsernamePassword(user, password)) = credential else {
                 return Ok(None);
             };
-            return Ok(Some(Pass::Basic(user, password)));
+            return Ok(Some(Auth::Basic(user, password)));
         };
         let parameter = |name: &str| {
             bearer
@@ -161,7 +161,7 @@ impl<'a> Session<'a> {
         };
         let granted = small_json(successful(sent(request).await?).await?).await;
         let token = granted["token"].as_str().or(granted["access_token"].as_str());
-        Ok(Some(Pass::Bearer(token.context("the registry gave no token")?.to_owned())))
+        Ok(Some(Auth::Bearer(token.context("the registry gave no token")?.to_owned())))
     }
 }
 
@@ -215,13 +215,14 @@ async fn successful(response: Response) -> anyhow::Result<Response> {
     if status.is_success() {
         return Ok(response);
     }
-    let said = small_json(response).await;
-    let said = said["errors"][0]["message"].as_str().map(|it| format!(" ({})", excerpt(it)));
+    let error_body = small_json(response).await;
+    let error_body =
+        error_body["errors"][0]["message"].as_str().map(|it| format!(" ({})", excerpt(it)));
     let remedy = match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             "; log in with `docker login` or `oras login`"
         }
         _ => "",
     };
-    bail!("the registry answered {status}{}{remedy}", said.unwrap_or_default())
+    bail!("the registry answered {status}{}{remedy}", error_body.unwrap_or_default())
 }

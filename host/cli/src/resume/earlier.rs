@@ -7,18 +7,19 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::Context;
-use lazaret::{Input, Size};
+use lazaret::{Input, Report, Size};
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::edits::{Edits, Row};
 use super::names::Names;
 use super::note::{Content, Note, Rerun};
-use super::records::{Kept, Runs};
+use super::records::{Kept, Runs, SENT};
 use super::rows::{self, Fields};
 use super::sidecar::Sidecar;
 use crate::args::STDIN;
 use crate::output::Format;
+
+const DAMAGED: &str = "a kept result is damaged";
 
 type Key = (OsString, Content);
 
@@ -44,7 +45,7 @@ pub(super) struct Open {
     /// The row that stands for the input now.
     pub(super) row: Option<Row>,
     /// The result, if that is not what the row holds.
-    pub(super) unwritten: Option<Value>,
+    pub(super) unwritten: Option<Report>,
     /// A later result for the same input replaces it.
     was_retried: bool,
 }
@@ -75,16 +76,24 @@ impl Earlier {
                 &mut edits,
             );
         })?;
+        // Deleting a failed row asks for another run. That also goes for the failures that were still waiting
+        // for their rows, which the user could not see.
+        let has_deleted_rows = notes.iter().any(|(run, note)| {
+            let was_written = kept.get(run).is_none_or(|it| it.was_written);
+            let is_gone = was_written && !in_file.contains(run) && !retried.contains(run);
+            is_gone && note.rerun != Rerun::Never
+        });
         for (run, Kept { result, was_written }) in kept {
-            let fields = Fields::deserialize(&result).context("a kept result is damaged")?;
+            let fields = Fields::deserialize(&result).context(DAMAGED)?;
             let note = notes.get(&run).copied().unwrap_or_else(|| guess_note(&fields));
-            // To delete a row is to ask for another run. After a kill the row may instead have been
-            // lost, so a result that cannot safely be made again is written again.
-            let was_deleted = was_written && note.rerun != Rerun::Never;
+            // A row can also be lost in a kill, so a result that cannot safely be made again is written again.
+            let was_deleted = (was_written || has_deleted_rows) && note.rerun != Rerun::Never;
             if !was_deleted && !retried.contains(&run) {
                 needed.insert(run);
+                let report = (fields.status != SENT).then(|| Report::from_stored(result));
+                let unwritten = report.transpose().context(DAMAGED)?;
                 earlier.add(
-                    Open { fields, note, row: None, unwritten: Some(result), was_retried: false },
+                    Open { fields, note, row: None, unwritten, was_retried: false },
                     &mut edits,
                 );
             }

@@ -3,8 +3,7 @@
 use std::cell::OnceCell;
 
 use lazaret::journal::{Journal, RunState};
-use lazaret::{Caveat, Code, Failure, RunId, Runtime, Spend};
-use lazaret_service::Line;
+use lazaret::{Caveat, Code, Failure, Report, RunId, Runtime, Spend};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -73,14 +72,17 @@ impl Open {
     }
 
     fn update(&mut self, line: Value, is_resumable: bool) {
-        let Ok(fields) = Fields::deserialize(&line) else { return };
+        let (Ok(fields), Ok(report)) = (Fields::deserialize(&line), Report::from_stored(&line))
+        else {
+            return;
+        };
         let rerun = Rerun::of(fields.error.as_ref(), fields.has_written());
         let as_in_a_table =
             |it: &Fields| it.error.as_ref().map(|it| (it.code.clone(), guarded(&it.message)));
         if as_in_a_table(&fields) == as_in_a_table(&self.fields) {
             self.note.rerun = self.note.rerun.max(rerun);
         } else {
-            (self.note.rerun, self.fields, self.unwritten) = (rerun, fields, Some(line));
+            (self.note.rerun, self.fields, self.unwritten) = (rerun, fields, Some(report));
         }
         (self.note.is_resumable, self.note.is_starting) = (is_resumable, false);
         if is_resumable {
@@ -91,7 +93,7 @@ impl Open {
     /// For a run that cannot go on. Its input is run anew unless that would repeat a write.
     fn cancel(&mut self, run: RunId, message: &str, has_written: bool) {
         let failure = Failure::new(Code::Cancelled, message).retryable_if(!has_written);
-        let mut line = Line::failed(run, &self.fields.agent, &self.fields.source, failure);
+        let mut line = Report::new(&self.fields.source, run, &self.fields.agent, Err(failure));
         line.spend = Spend::deserialize(&self.fields.spend).unwrap_or_default();
         line.caveats.extend(has_written.then(Caveat::write_sent));
         self.update(json!(line), false);

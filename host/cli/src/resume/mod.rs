@@ -18,8 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use lazaret::{Runtime, Splitting, Task, lock};
-use serde::Serialize;
+use lazaret::{Report, Runtime, Splitting, Task, lock};
 
 use self::earlier::Earlier;
 use self::edits::{Edits, Row};
@@ -31,7 +30,7 @@ pub(crate) use self::sidecar::{Sidecar, sidecar_path};
 pub(crate) use self::turns::{Pending, Planner};
 use self::turns::{Turn, Turns};
 use crate::args::RunArgs;
-use crate::output::{Format, Summary, Totals, replace, shown};
+use crate::output::{Format, Totals, replace, shown};
 
 const MAX_BUFFERED: usize = 64 << 10;
 
@@ -127,31 +126,21 @@ impl ResultFile {
                 return Ok(());
             };
             self.replaced = replaces;
-            let Some((line, note)) = known else { return Ok(()) };
-            totals.add_earlier(line["status"] == "answered");
-            self.add_row(line["run"].as_str().unwrap_or_default().to_owned(), &line, note, totals)?;
+            let Some((report, note)) = known else { return Ok(()) };
+            totals.add_earlier(report.outcome.is_ok());
+            self.add_row(&report, note, totals)?;
         }
     }
 
-    pub(crate) fn write(
-        &mut self,
-        result: &impl Serialize,
-        summary: &Summary<'_>,
-        totals: &mut Totals,
-    ) -> io::Result<()> {
-        self.add_row(summary.run.to_string(), result, Note::of(summary), totals)
+    pub(crate) fn write(&mut self, report: &Report, totals: &mut Totals) -> io::Result<()> {
+        self.add_row(report, Note::of(report), totals)
     }
 
-    fn add_row(
-        &mut self,
-        run: String,
-        result: &impl Serialize,
-        note: Note,
-        totals: &mut Totals,
-    ) -> io::Result<()> {
+    fn add_row(&mut self, report: &Report, note: Note, totals: &mut Totals) -> io::Result<()> {
+        let run = report.run.to_string();
         self.sidecar.note_row(&run, note)?;
         let start = self.length + self.buffer.len() as u64;
-        self.format.write_line(&mut self.buffer, result)?;
+        self.format.write(&mut self.buffer, report)?;
         if let Some(old) = self.replaced.take() {
             self.edits.replace(old, Row::new(run, start..self.length + self.buffer.len() as u64));
             totals.forget_an_earlier_failure();

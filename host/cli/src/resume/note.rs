@@ -1,9 +1,7 @@
 //! What a batch remembers about a result, beyond what its row says.
 
-use lazaret::{Bookkeeping, Code, Failure, Sha};
+use lazaret::{Bookkeeping, Code, Failure, Report, Sha};
 use serde::{Deserialize, Serialize};
-
-use crate::output::Summary;
 
 /// Version 0.1.0 had no `retryable`. These are its words for the causes that may pass.
 const PASSING_CAUSES: [&str; 7] = [
@@ -62,18 +60,16 @@ pub(super) enum Rerun {
 }
 
 impl Note {
-    pub(super) fn of(result: &Summary<'_>) -> Self {
+    pub(super) fn of(result: &Report) -> Self {
         let Bookkeeping { content_sha256, is_resumable, was_interrupted, had_failed_alone, .. } =
             result.bookkeeping;
+        let failure = result.outcome.as_ref().err();
         let has_written = result.caveats.iter().any(|caveat| caveat.code == "write_sent");
-        let rerun =
-            if is_resumable { Rerun::Never } else { Rerun::of(result.failure, has_written) };
+        let rerun = if is_resumable { Rerun::Never } else { Rerun::of(failure, has_written) };
         let is_unread = |it: &Failure| matches!(it.code, Code::InvalidInput | Code::LimitExceeded);
         let content = match content_sha256 {
             Some(digest) => Content::Sha256(digest),
-            None if rerun != Rerun::Never && result.failure.is_some_and(is_unread) => {
-                Content::Unreadable
-            }
+            None if rerun != Rerun::Never && failure.is_some_and(is_unread) => Content::Unreadable,
             None => Content::Unknown,
         };
         let has_failed_alone = had_failed_alone && rerun != Rerun::Never;

@@ -167,14 +167,14 @@ impl Sidecar {
 
     /// Comes before the journal hears of a recorded run.
     pub(crate) fn note_start(&self, report: &Report, may_write: bool) -> io::Result<()> {
-        let note = Note { is_starting: true, ..Note::of(&report.into()) };
+        let note = Note { is_starting: true, ..Note::of(report) };
         self.add_result(report.run, ResultLine { result: report, note }, may_write)
     }
 
     /// Keeps the result that stands if the process dies. Before a write, it must outlive a power cut.
     pub(crate) fn note_standing(&self, report: &Report) -> io::Result<()> {
         let is_before_a_write = report.status() == lazaret::Status::OutcomeUnknown;
-        let line = ResultLine { result: report, note: Note::of(&report.into()) };
+        let line = ResultLine { result: report, note: Note::of(report) };
         self.add_result(report.run, line, is_before_a_write)
     }
 
@@ -187,11 +187,7 @@ impl Sidecar {
         if report.spend.model_calls == 0 && report.spend.tool_calls == 0 && !replaces_one() {
             return Ok(());
         }
-        self.add_result(
-            report.run,
-            ResultLine { result: report, note: Note::of(&report.into()) },
-            false,
-        )
+        self.add_result(report.run, ResultLine { result: report, note: Note::of(report) }, false)
     }
 
     fn add_result(

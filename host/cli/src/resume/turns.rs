@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use lazaret::{Input, RunId, Size, lock};
-use serde_json::Value;
+use lazaret::{Input, Report, RunId, Size, lock};
 
 use super::earlier::{Earlier, Entry, Open};
 use super::edits::Row;
@@ -20,7 +19,7 @@ pub(crate) type Pending = (Input, Option<RunId>);
 /// One place in the order of results.
 pub(super) struct Turn {
     /// The result, if it is known without a run.
-    pub(super) known: Option<(Value, Note)>,
+    pub(super) known: Option<(Report, Note)>,
     pub(super) replaces: Option<Row>,
 }
 
@@ -86,7 +85,7 @@ impl Planner {
         };
         if is_first_sight {
             open.note.content = now;
-            if open.unwritten.is_none() {
+            if open.unwritten.is_none() && open.fields.status != SENT {
                 _ = self.sidecar.note_row(&open.fields.run, open.note);
             }
         } else if noted == Content::Unreadable && now.sha256().is_some() {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::sheet::{Block, Branch, Marked, Sheet};
+use super::sheet::{Block, Branch, Flagged, Sheet};
 use crate::output::html::{Text, begin, list};
 
 pub(super) struct Page<'a>(pub(super) &'a Sheet);
@@ -21,8 +21,8 @@ impl Display for Page<'_> {
                 }
                 Block::Heading(words) => writeln!(f, "<h{level}>{}</h{level}>", Text(words)),
                 Block::Facts(facts) => list(f, facts.iter().map(|(label, fact)| (*label, fact))),
-                Block::Note(Marked(text, is_alarm)) => {
-                    writeln!(f, "<p{}>{}</p>", class(*is_alarm), Prose(text))
+                Block::Note(Flagged(text, is_flagged)) => {
+                    writeln!(f, "<p{}>{}</p>", class(*is_flagged), Prose(text))
                 }
                 Block::Table(heading, rows) | Block::WideTable(heading, rows) => {
                     table(f, heading, rows)
@@ -55,15 +55,15 @@ impl Display for Prose<'_> {
     }
 }
 
-fn class(is_alarm: bool) -> &'static str {
-    if is_alarm { " class=\"alarm\"" } else { "" }
+fn class(is_flagged: bool) -> &'static str {
+    if is_flagged { " class=\"alarm\"" } else { "" }
 }
 
-fn table(f: &mut Formatter<'_>, heading: &[&str], rows: &[Marked<Vec<String>>]) -> fmt::Result {
+fn table(f: &mut Formatter<'_>, heading: &[&str], rows: &[Flagged<Vec<String>>]) -> fmt::Result {
     write!(f, "<table><tr>")?;
     heading.iter().try_for_each(|words| write!(f, "<th>{}</th>", Text(words)))?;
-    for Marked(cells, is_alarm) in rows {
-        write!(f, "</tr>\n<tr{}>", class(*is_alarm))?;
+    for Flagged(cells, is_flagged) in rows {
+        write!(f, "</tr>\n<tr{}>", class(*is_flagged))?;
         // The first cell may be a name chosen by the guest, so backticks in it are not formatting.
         cells.iter().take(1).try_for_each(|cell| write!(f, "<td>{}</td>", Text(cell)))?;
         cells.iter().skip(1).try_for_each(|cell| write!(f, "<td>{}</td>", Prose(cell)))?;
@@ -78,8 +78,8 @@ fn branch(f: &mut Formatter<'_>, Branch { name, scope, remarks, below }: &Branch
         Text(name),
         Text(scope)
     )?;
-    for Marked(text, is_alarm) in remarks {
-        writeln!(f, "<li{}>{}</li>", class(*is_alarm), Prose(text))?;
+    for Flagged(text, is_flagged) in remarks {
+        writeln!(f, "<li{}>{}</li>", class(*is_flagged), Prose(text))?;
     }
     below.iter().try_for_each(|child| branch(f, child))?;
     writeln!(f, "</ul></li>")

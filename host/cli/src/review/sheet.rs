@@ -18,25 +18,25 @@ pub(super) enum Block {
     Agent(String),
     Heading(&'static str),
     Facts(Vec<(&'static str, String)>),
-    Note(Marked<String>),
-    Table(&'static [&'static str], Vec<Marked<Vec<String>>>),
+    Note(Flagged<String>),
+    Table(&'static [&'static str], Vec<Flagged<Vec<String>>>),
     /// A table whose cells are too long for columns in a terminal.
-    WideTable(&'static [&'static str], Vec<Marked<Vec<String>>>),
+    WideTable(&'static [&'static str], Vec<Flagged<Vec<String>>>),
     Tree(Branch),
 }
 
 /// A value, and whether to highlight it for the reviewer.
-pub(super) struct Marked<T>(pub(super) T, pub(super) bool);
+pub(super) struct Flagged<T>(pub(super) T, pub(super) bool);
 
 pub(super) struct Branch {
     pub(super) name: String,
     pub(super) scope: String,
-    pub(super) remarks: Vec<Marked<String>>,
+    pub(super) remarks: Vec<Flagged<String>>,
     pub(super) below: Vec<Branch>,
 }
 
 fn note(text: impl Into<String>) -> Block {
-    Block::Note(Marked(text.into(), false))
+    Block::Note(Flagged(text.into(), false))
 }
 
 impl Sheet {
@@ -85,7 +85,7 @@ fn about(agent: &Inspection) -> Vec<Block> {
     }
     let refusal =
         agent.refusal.as_ref().map(|why| format!("As things stand, it would not start: {why}"));
-    blocks.extend(refusal.map(|text| Block::Note(Marked(text, true))));
+    blocks.extend(refusal.map(|text| Block::Note(Flagged(text, true))));
 
     blocks.push(Block::Heading("Imports"));
     blocks.push(match agent.imports.as_slice() {
@@ -124,7 +124,7 @@ fn signer(agent: &Inspection) -> String {
     }
 }
 
-fn import(import: &Imported) -> Marked<Vec<String>> {
+fn import(import: &Imported) -> Flagged<Vec<String>> {
     let functions: Vec<_> = import.functions.iter().map(|name| excerpt(name)).collect();
     let cells = vec![
         excerpt(&import.name),
@@ -132,10 +132,10 @@ fn import(import: &Imported) -> Marked<Vec<String>> {
         import.allows.clone().unwrap_or_default(),
         functions.join(", "),
     ];
-    Marked(cells, import.capability.is_none())
+    Flagged(cells, import.capability.is_none())
 }
 
-fn right(right: &Right) -> Marked<Vec<String>> {
+fn right(right: &Right) -> Flagged<Vec<String>> {
     let asked = match (&right.slot, right.is_asked) {
         (Some(slot), _) => &format!("asks for {slot}"),
         (_, Some(true)) => "asks",
@@ -145,7 +145,7 @@ fn right(right: &Right) -> Marked<Vec<String>> {
     let imported = if right.is_imported { "imports" } else { "does not import" };
     let granted = if right.is_granted { "grants" } else { "does not grant" };
     let cells = [&right.capability, asked, imported, granted, &right.allows].map(str::to_owned);
-    Marked(cells.into(), right.is_imported && !right.is_granted)
+    Flagged(cells.into(), right.is_imported && !right.is_granted)
 }
 
 fn limits(all: &[Limit]) -> Block {
@@ -174,7 +174,7 @@ fn output(agent: &Inspection) -> Vec<Block> {
             field.bits.map_or_else(|| "any".to_owned(), |bits| format!("{bits:.1}")),
             field.remedy.clone().unwrap_or_default(),
         ];
-        Marked(cells, false)
+        Flagged(cells, false)
     };
     let mut blocks = vec![
         Block::Heading("Output"),
@@ -213,16 +213,16 @@ fn branch(holder: &Holder, above: &[String], ways: &[TextRoute]) -> Branch {
         .iter()
         .filter(|way| way.path == path && holder.scope.contains(way.capability.as_str()));
     let mut remarks = Vec::from_iter(
-        holder.refusal.as_ref().map(|why| Marked(format!("would not start: {why}"), true)),
+        holder.refusal.as_ref().map(|why| Flagged(format!("would not start: {why}"), true)),
     );
     remarks.extend(
-        holder.tainted_by.as_ref().map(|cause| Marked(format!("tainted by {cause}"), false)),
+        holder.tainted_by.as_ref().map(|cause| Flagged(format!("tainted by {cause}"), false)),
     );
     remarks.extend(own.map(|way| {
-        Marked(format!("{} → {}: {}", carried(way), way.capability, guard(way)), is_open(way))
+        Flagged(format!("{} → {}: {}", carried(way), way.capability, guard(way)), is_unguarded(way))
     }));
     remarks.extend(
-        holder.is_repeated.then(|| Marked("its children are drawn above".to_owned(), false)),
+        holder.is_repeated.then(|| Flagged("its children are drawn above".to_owned(), false)),
     );
     Branch {
         name: holder.agent.clone(),
@@ -242,9 +242,9 @@ fn ways(all: &[TextRoute]) -> [Block; 2] {
         };
         let route = format!("{} → {}", way.path.join(" → "), way.capability);
         let sources = Vec::from_iter(way.sources.iter().map(String::as_str)).join(", ");
-        Marked(
+        Flagged(
             vec![route, sources, carried(way).to_owned(), sink.to_owned(), guard(way)],
-            is_open(way),
+            is_unguarded(way),
         )
     };
     let table = match all {
@@ -276,7 +276,7 @@ fn guard(way: &TextRoute) -> String {
     }
 }
 
-fn is_open(way: &TextRoute) -> bool {
+fn is_unguarded(way: &TextRoute) -> bool {
     let is_bounded = way.bounds.is_some() && way.carries == Carried::ClosedValues;
     !way.needs_approval && !is_bounded && way.sink != Sink::RemoteModel
 }

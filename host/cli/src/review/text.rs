@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use console::style;
 use lazaret_core::text::Escaped;
 
-use super::sheet::{Block, Branch, Marked, Sheet};
-use crate::output::{Twig, columns};
+use super::sheet::{Block, Branch, Flagged, Sheet};
+use crate::output::{TreeNode, columns};
 
 pub(super) fn write(out: &mut impl Write, sheet: &Sheet) -> io::Result<()> {
     writeln!(out, "{}", style(Escaped(&sheet.title)).bold())?;
@@ -20,28 +20,30 @@ fn block(out: &mut impl Write, block: &Block) -> io::Result<()> {
         }
         Block::Heading(words) => writeln!(out, "\n{}", style(words).bold()),
         Block::Facts(all) => facts(out, all.iter().map(|(label, fact)| (*label, fact))),
-        Block::Note(Marked(text, is_alarm)) => {
-            writeln!(out, "{}{}", mark(*is_alarm), Escaped(text))
+        Block::Note(Flagged(text, is_flagged)) => {
+            writeln!(out, "{}{}", mark(*is_flagged), Escaped(text))
         }
         Block::Table(heading, rows) => {
-            let row = |Marked(cells, _): &Marked<Vec<String>>| {
+            let row = |Flagged(cells, _): &Flagged<Vec<String>>| {
                 Vec::from_iter(cells.iter().map(|it| Escaped(it).to_string()))
             };
             columns(out, heading.iter().map(|it| it.to_uppercase()), rows.iter().map(row))
         }
-        Block::WideTable(heading, rows) => rows.iter().try_for_each(|Marked(cells, is_alarm)| {
-            let mut cells = heading.iter().copied().zip(cells);
-            cells.next().iter().try_for_each(|(_, first)| {
-                writeln!(out, "{}{}", mark(*is_alarm), Escaped(first))
-            })?;
-            facts(out, cells.filter(|(_, cell)| !cell.is_empty()))
-        }),
-        Block::Tree(root) => write!(out, "{}", twig(root)),
+        Block::WideTable(heading, rows) => {
+            rows.iter().try_for_each(|Flagged(cells, is_flagged)| {
+                let mut cells = heading.iter().copied().zip(cells);
+                cells.next().iter().try_for_each(|(_, first)| {
+                    writeln!(out, "{}{}", mark(*is_flagged), Escaped(first))
+                })?;
+                facts(out, cells.filter(|(_, cell)| !cell.is_empty()))
+            })
+        }
+        Block::Tree(root) => write!(out, "{}", node(root)),
     }
 }
 
-fn mark(is_alarm: bool) -> &'static str {
-    if is_alarm { "! " } else { "" }
+fn mark(is_flagged: bool) -> &'static str {
+    if is_flagged { "! " } else { "" }
 }
 
 fn facts<'a>(
@@ -53,10 +55,10 @@ fn facts<'a>(
     })
 }
 
-fn twig(branch: &Branch) -> Twig {
-    let remark = |Marked(text, is_alarm): &Marked<String>| {
-        Twig::line(if *is_alarm { "!" } else { "·" }, text)
+fn node(branch: &Branch) -> TreeNode {
+    let remark = |Flagged(text, is_flagged): &Flagged<String>| {
+        TreeNode::line(if *is_flagged { "!" } else { "·" }, text)
     };
-    let below = branch.remarks.iter().map(remark).chain(branch.below.iter().map(twig));
-    Twig::run(&branch.name, &format!(": {}", branch.scope), below.collect())
+    let below = branch.remarks.iter().map(remark).chain(branch.below.iter().map(node));
+    TreeNode::run(&branch.name, &format!(": {}", branch.scope), below.collect())
 }

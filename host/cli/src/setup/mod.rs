@@ -42,18 +42,21 @@ pub(crate) enum Command {
     Manual { folder: PathBuf },
 }
 
-pub(crate) fn run(command: Command, grammar: fn() -> clap::Command) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(
+    command: Command,
+    cli_definition: fn() -> clap::Command,
+) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init { file } => init(&file),
         Command::Doctor { config, call } => doctor(&config, call),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut grammar(), "lazaret", &mut script);
+            clap_complete::generate(shell, &mut cli_definition(), "lazaret", &mut script);
             print(|out| out.write_all(&script))
         }
         Command::Manual { folder } => {
             std::fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(grammar(), &folder))
+                .and_then(|()| clap_mangen::generate_to(cli_definition(), &folder))
                 .with_context(|| shown(&folder))?;
             Ok(ExitCode::SUCCESS)
         }

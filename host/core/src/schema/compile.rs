@@ -56,7 +56,7 @@ pub(super) struct Compiled {
     pub(super) formats: Vec<String>,
     pub(super) stack_for_one_value: usize,
     pub(super) counts: Counts,
-    pub(super) doubts: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -101,12 +101,23 @@ pub(super) fn compile(ordered: OrderedJson, author: Author) -> Result<Compiled, 
     let stack = stack_for_one_value.saturating_mul(4);
     let validator = stacker::maybe_grow(stack, stack.saturating_mul(2), || options.build(&source));
     let validator = validator.map_err(|error| explain(&error, author))?;
-    let (known_formats, mut doubts) = (options.known_formats(validator.draft()), Vec::new());
+    let (known_formats, mut warnings) = (options.known_formats(validator.draft()), Vec::new());
     let marks = Marks::of(&source, validator.draft(), &mut |schema| {
-        doubts.extend(mistyped_format(schema, &known_formats).or_else(|| mistyped_mark(schema)))
+        warnings.extend(
+            mistyped_format(schema, &known_formats).or_else(|| mistyped_quote_keyword(schema)),
+        )
     })?;
     let formats = known_formats.into_iter().map(str::to_owned).collect();
-    Ok(Compiled { source, ordered, validator, marks, formats, stack_for_one_value, counts, doubts })
+    Ok(Compiled {
+        source,
+        ordered,
+        validator,
+        marks,
+        formats,
+        stack_for_one_value,
+        counts,
+        warnings,
+    })
 }
 
 /// Calls `work` with a resolver that follows the schema's references the way the validator does.
@@ -196,13 +207,13 @@ fn mistyped_format(schema: &Value, known: &[&str]) -> Option<String> {
 }
 
 /// Warns of a misspelt `x-quote`, which would also be silently ignored.
-fn mistyped_mark(schema: &Value) -> Option<String> {
-    let is_slip = |key: &&String| {
+fn mistyped_quote_keyword(schema: &Value) -> Option<String> {
+    let is_misspelling = |key: &&String| {
         *key != QUOTE
             && key.len() <= 16
             && strsim::damerau_levenshtein(&key.to_lowercase(), QUOTE) <= 2
     };
-    let key = excerpt(schema.as_object()?.keys().find(is_slip)?);
+    let key = excerpt(schema.as_object()?.keys().find(is_misspelling)?);
     Some(format!("`{key}` is not a keyword, so it checks nothing; did you mean `{QUOTE}`?"))
 }
 

@@ -73,13 +73,13 @@ fn located(
         return Err(Rejection::plain(format!("it has more than {MAX_QUOTATIONS} quotations")));
     }
     let sources = Sources::new(&if marked.is_empty() { Vec::new() } else { documents() });
-    let locate = |Marked { pointer, words, has_own_keys }: &Marked| {
+    let locate = |Marked { pointer, words, has_agent_keys }: &Marked| {
         sources.find(pointer, words, meter).ok_or_else(|| {
             let missing =
                 |field: &str| format!("{field} is marked `{QUOTE}`, and is not in the document");
             let detail = missing(&format!("`{}`", excerpt(pointer)));
             Rejection::Unfit {
-                rule: if *has_own_keys { missing("a field") } else { detail.clone() },
+                rule: if *has_agent_keys { missing("a field") } else { detail.clone() },
                 detail,
             }
         })

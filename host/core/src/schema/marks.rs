@@ -43,7 +43,7 @@ pub(super) struct Marked {
     pub(super) pointer: String,
     pub(super) words: String,
     /// Whether the pointer has a key that the agent chose, because the schema does not name it.
-    pub(super) has_own_keys: bool,
+    pub(super) has_agent_keys: bool,
 }
 
 impl Marks {
@@ -55,7 +55,7 @@ impl Marks {
     ) -> Result<Self, BadSchema> {
         with_resolver(schema, draft, |resolver| {
             let mut builder = Builder { draft, ids: HashMap::new(), found: Vec::new() };
-            builder.written(schema, resolver)?;
+            builder.nested(schema, resolver)?;
             let mut subschemas = Vec::new();
             while let Some((schema, resolver)) = builder.found.get(subschemas.len()).cloned() {
                 inspect(schema);
@@ -89,7 +89,7 @@ impl<'r> Builder<'r> {
     }
 
     /// The id of a subschema nested directly in the one that `resolver` belongs to.
-    fn written(&mut self, schema: &'r Value, resolver: &Resolver<'r>) -> Result<usize, BadSchema> {
+    fn nested(&mut self, schema: &'r Value, resolver: &Resolver<'r>) -> Result<usize, BadSchema> {
         Ok(self.id(schema, resolver.in_subresource(self.draft.create_resource_ref(schema))?))
     }
 
@@ -125,12 +125,12 @@ impl<'r> Builder<'r> {
                 }
                 "properties" => {
                     for (name, schema) in value.as_object().into_iter().flatten() {
-                        sub.named.insert(name.clone(), self.written(schema, resolver)?);
+                        sub.named.insert(name.clone(), self.nested(schema, resolver)?);
                     }
                     continue;
                 }
                 "anyOf" | "oneOf" => {
-                    let branches = items.map(|schema| self.written(schema, resolver));
+                    let branches = items.map(|schema| self.nested(schema, resolver));
                     sub.choices.push(branches.collect::<Result<_, _>>()?);
                     continue;
                 }
@@ -146,7 +146,7 @@ impl<'r> Builder<'r> {
                 _ => continue,
             };
             for schema in schemas {
-                list.push(self.written(schema, resolver)?);
+                list.push(self.nested(schema, resolver)?);
             }
         }
         Ok(sub)
@@ -170,7 +170,7 @@ pub(super) fn quotations<'m>(
     meter: &Meter,
 ) -> Vec<Marked> {
     let mut walk = Walk { meter, pointer: String::new(), marked: Vec::new() };
-    walk.visit(value, schemas.map(|marks| (marks, 0)).collect(), Above::default());
+    walk.visit(value, schemas.map(|marks| (marks, 0)).collect(), Inherited::default());
     walk.marked
 }
 
@@ -182,21 +182,21 @@ struct Walk<'a> {
 
 /// State inherited from the enclosing arrays and objects.
 #[derive(Clone, Copy, Default)]
-struct Above {
+struct Inherited {
     is_marked: bool,
-    has_own_keys: bool,
+    has_agent_keys: bool,
 }
 
 impl Walk<'_> {
-    fn visit(&mut self, value: &Value, entry: Vec<(&Marks, usize)>, mut above: Above) {
+    fn visit(&mut self, value: &Value, entry: Vec<(&Marks, usize)>, mut inherited: Inherited) {
         let words = words(value);
-        let applying = self.with_those_alongside(entry, words.as_deref());
-        above.is_marked |= applying.iter().any(|(_, sub)| sub.is_marked);
+        let applying = self.applicable_subschemas(entry, words.as_deref());
+        inherited.is_marked |= applying.iter().any(|(_, sub)| sub.is_marked);
         match value {
-            _ if applying.is_empty() && !above.is_marked => {}
+            _ if applying.is_empty() && !inherited.is_marked => {}
             Value::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
-                    self.descend(item, &index.to_string(), &applying, above, |sub| {
+                    self.descend(item, &index.to_string(), &applying, inherited, |sub| {
                         let own = sub.leading.get(index);
                         [own.map_or(sub.trailing.as_slice(), std::slice::from_ref), &[]]
                     });
@@ -205,18 +205,22 @@ impl Walk<'_> {
             Value::Object(members) => {
                 for (key, member) in members {
                     let is_named = applying.iter().any(|(_, sub)| sub.named.contains_key(key));
-                    let above = Above { has_own_keys: above.has_own_keys || !is_named, ..above };
-                    self.descend(member, key, &applying, above, |sub| {
+                    let inherited = Inherited {
+                        has_agent_keys: inherited.has_agent_keys || !is_named,
+                        ..inherited
+                    };
+                    self.descend(member, key, &applying, inherited, |sub| {
                         let own = sub.named.get(key);
                         [own.map_or(sub.unnamed.as_slice(), std::slice::from_ref), &sub.any_key]
                     });
                 }
             }
             _ => {
-                if let Some(words) = words.filter(|_| above.is_marked) {
+                if let Some(words) = words.filter(|_| inherited.is_marked) {
                     self.meter.keep(&self.pointer);
-                    let (pointer, has_own_keys) = (self.pointer.clone(), above.has_own_keys);
-                    self.marked.push(Marked { pointer, words, has_own_keys });
+                    let (pointer, has_agent_keys) =
+                        (self.pointer.clone(), inherited.has_agent_keys);
+                    self.marked.push(Marked { pointer, words, has_agent_keys });
                 }
             }
         }
@@ -227,7 +231,7 @@ impl Walk<'_> {
         child: &Value,
         key: &str,
         applying: &[(&'p Marks, &'p Subschema)],
-        above: Above,
+        inherited: Inherited,
         for_child: impl Fn(&'p Subschema) -> [&'p [usize]; 2],
     ) {
         self.meter.step(applying.len());
@@ -236,11 +240,11 @@ impl Walk<'_> {
         let entry = applying.iter().flat_map(|&(marks, sub)| {
             for_child(sub).into_iter().flatten().map(move |&id| (marks, id))
         });
-        self.visit(child, entry.collect(), above);
+        self.visit(child, entry.collect(), inherited);
         self.pointer.truncate(parent_length);
     }
 
-    fn with_those_alongside<'p>(
+    fn applicable_subschemas<'p>(
         &self,
         mut pending: Vec<(&'p Marks, usize)>,
         words: Option<&str>,
@@ -250,12 +254,12 @@ impl Walk<'_> {
         while let Some((marks, id)) = pending.pop() {
             self.meter.step(1);
             if let Some(sub) = marks.0.get(id).filter(|sub| seen.insert(std::ptr::from_ref(*sub))) {
-                let is_excused = |branches: &&Vec<usize>| {
+                let is_exempt = |branches: &&Vec<usize>| {
                     self.meter.step(branches.len());
                     words
                         .is_some_and(|words| branches.iter().any(|id| marks.only_lists(*id, words)))
                 };
-                let branches = sub.choices.iter().filter(|it| !is_excused(it)).flatten();
+                let branches = sub.choices.iter().filter(|it| !is_exempt(it)).flatten();
                 pending.extend(sub.alongside.iter().chain(branches).map(|&id| (marks, id)));
                 applying.push((marks, sub));
             }

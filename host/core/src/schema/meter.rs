@@ -18,7 +18,7 @@ pub(super) const STACK_FOR_NESTING: usize = 1 << 20;
 
 const BASE_STEPS: usize = 2_000_000;
 const STEPS_PER_BYTE: usize = 200;
-const STEPS_BETWEEN_CLOCKS: usize = 1_024;
+const STEPS_PER_DEADLINE_CHECK: usize = 1_024;
 
 /// Building an error report allocates memory, so it gets far fewer steps than the pass/fail check.
 const STEPS_TO_EXPLAIN: usize = 300_000;
@@ -63,7 +63,7 @@ impl<'a> Meter<'a> {
     }
 
     /// Stops the validator from stepping into a value with less than this much stack left.
-    pub(super) fn keep_stack(&self, bytes: usize) {
+    pub(super) fn set_stack_floor(&self, bytes: usize) {
         self.stack_floor.set(bytes);
     }
 
@@ -74,8 +74,8 @@ impl<'a> Meter<'a> {
     pub(super) fn step(&self, steps: usize) {
         let before = self.steps_left.get();
         take(&self.steps_left, steps);
-        if before / STEPS_BETWEEN_CLOCKS != self.steps_left.get() / STEPS_BETWEEN_CLOCKS {
-            self.ask_the_time();
+        if before / STEPS_PER_DEADLINE_CHECK != self.steps_left.get() / STEPS_PER_DEADLINE_CHECK {
+            self.check_deadline();
         }
     }
 
@@ -93,11 +93,11 @@ impl<'a> Meter<'a> {
 
     /// Charges for reading text. Also checks the deadline, since a regex can be slow even on a short string.
     pub(super) fn read(&self, text: &str) {
-        self.ask_the_time();
+        self.check_deadline();
         self.step((text.len() / 16).saturating_add(1));
     }
 
-    pub(super) fn ask_the_time(&self) {
+    pub(super) fn check_deadline(&self) {
         if (self.out_of_time)() {
             stop(Rejection::OutOfTime);
         }

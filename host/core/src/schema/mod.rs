@@ -22,7 +22,7 @@ use self::meter::{Meter, metered};
 use crate::json;
 use crate::outcome::{Code, Failure};
 
-pub use self::class::{Class, Classes, ClosedUpTo, Field, Opening, REST, openings};
+pub use self::class::{Class, Classes, ClosedUpTo, Field, REST, Widening, widenings};
 pub use self::compile::BadSchema;
 pub use self::contract::Contract;
 pub use self::ordered::OrderedJson;
@@ -83,8 +83,8 @@ impl Schema {
 
     /// Warnings about likely mistakes in the schema, such as a misspelt `format`.
     #[doc(hidden)]
-    pub fn doubts(&self) -> &[String] {
-        &self.0.doubts
+    pub fn warnings(&self) -> &[String] {
+        &self.0.warnings
     }
 
     /// Whether it marks a field as a quotation.
@@ -103,9 +103,9 @@ impl Schema {
         // Validation recurses, and a schema decides how deeply.
         let stack = self.0.stack_for_one_value.saturating_add(meter::STACK_FOR_NESTING);
         stacker::maybe_grow(stack, stack.saturating_mul(2), || {
-            meter.keep_stack(self.0.stack_for_one_value);
+            meter.set_stack_floor(self.0.stack_for_one_value);
             let fits = metered(|| self.0.validator.is_valid(watched::watch(value, meter)))?;
-            metered(|| meter.ask_the_time())?;
+            metered(|| meter.check_deadline())?;
             if fits { Ok(()) } else { Err(violation::explain(&self.0.validator, value, meter)) }
         })
     }

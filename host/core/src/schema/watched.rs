@@ -15,7 +15,7 @@ pub(super) struct Metered;
 /// A JSON value, collection or iterator, with the meter to charge for accessing it.
 #[derive(Clone)]
 pub(super) struct Watched<'a, T> {
-    seen: T,
+    inner: T,
     /// `None` only for a string node that the validator creates through `with_string_node`.
     meter: Option<&'a Meter<'a>>,
 }
@@ -23,12 +23,12 @@ pub(super) struct Watched<'a, T> {
 type WatchedValue<'a> = Watched<'a, &'a Value>;
 
 pub(super) fn watch<'a>(value: &'a Value, meter: &'a Meter<'a>) -> WatchedValue<'a> {
-    Watched { seen: value, meter: Some(meter) }
+    Watched { inner: value, meter: Some(meter) }
 }
 
 impl<'a, T> Watched<'a, T> {
-    fn at<U>(&self, seen: U) -> Watched<'a, U> {
-        Watched { seen, meter: self.meter }
+    fn at<U>(&self, inner: U) -> Watched<'a, U> {
+        Watched { inner, meter: self.meter }
     }
 
     fn charge(&self, charge: impl FnOnce(&Meter)) {
@@ -37,9 +37,9 @@ impl<'a, T> Watched<'a, T> {
         }
     }
 
-    fn glance(&self) -> &T {
+    fn access(&self) -> &T {
         self.charge(|meter| meter.step(1));
-        &self.seen
+        &self.inner
     }
 
     fn enter<U>(&self, members: U) -> Watched<'a, U> {
@@ -73,8 +73,8 @@ impl Json for Metered {
         key.to_owned()
     }
 
-    fn with_string_node<T>((): &mut (), key: &str, look: impl FnOnce(WatchedValue<'_>) -> T) -> T {
-        SerdeJson::with_string_node(&mut (), key, |seen| look(Watched { seen, meter: None }))
+    fn with_string_node<T>((): &mut (), key: &str, visit: impl FnOnce(WatchedValue<'_>) -> T) -> T {
+        SerdeJson::with_string_node(&mut (), key, |inner| visit(Watched { inner, meter: None }))
     }
 }
 
@@ -84,48 +84,48 @@ impl<'a> Node<'a, Metered> for WatchedValue<'a> {
     type Number = &'a Number;
 
     fn as_object(&self) -> Option<Self::Object> {
-        Value::as_object(self.glance()).map(|members| self.enter(members))
+        Value::as_object(self.access()).map(|members| self.enter(members))
     }
 
     fn as_array(&self) -> Option<Self::Array> {
-        Value::as_array(self.glance()).map(|items| self.enter(items.as_slice()))
+        Value::as_array(self.access()).map(|items| self.enter(items.as_slice()))
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        Value::as_str(self.glance())
+        Value::as_str(self.access())
             .inspect(|text| self.charge(|meter| meter.read(text)))
             .map(Cow::Borrowed)
     }
 
     fn as_number(&self) -> Option<&'a Number> {
-        Value::as_number(self.glance())
+        Value::as_number(self.access())
     }
 
     fn as_boolean(&self) -> Option<bool> {
-        Value::as_bool(self.glance())
+        Value::as_bool(self.access())
     }
 
     fn is_null(&self) -> bool {
-        Value::is_null(self.glance())
+        Value::is_null(self.access())
     }
 
     fn json_type(&self) -> JsonType {
-        Node::<SerdeJson>::json_type(self.glance())
+        Node::<SerdeJson>::json_type(self.access())
     }
 
     /// The caller may copy or compare the whole value, so it pays for the whole value.
     fn to_value(&self) -> Cow<'a, Value> {
-        self.charge(|meter| charge_for_whole(self.seen, meter));
-        Cow::Borrowed(self.seen)
+        self.charge(|meter| charge_for_whole(self.inner, meter));
+        Cow::Borrowed(self.inner)
     }
 
     /// The comparison stops at the first difference, so the size of the schema bounds its cost.
     fn equals_value(&self, expected: &Value) -> bool {
-        cmp::equal(self.glance(), expected)
+        cmp::equal(self.access(), expected)
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
-        Node::<SerdeJson>::identity(self.glance())
+        Node::<SerdeJson>::identity(self.access())
     }
 }
 
@@ -135,25 +135,25 @@ impl<'a> Object<'a, Metered> for Watched<'a, &'a Map<String, Value>> {
     type MembersIter = Watched<'a, map::Iter<'a>>;
 
     fn len(&self) -> usize {
-        self.seen.len()
+        self.inner.len()
     }
 
     fn get(&self, key: &String) -> Option<Self::Node> {
-        Map::get(self.glance(), key).map(|member| self.at(member))
+        Map::get(self.access(), key).map(|member| self.at(member))
     }
 
     fn members(&self) -> Self::MembersIter {
-        self.at(self.seen.iter())
+        self.at(self.inner.iter())
     }
 
     fn try_for_each_name_node<B>(
         &self,
         (): &mut (),
-        mut look: impl FnMut(WatchedValue<'_>) -> ControlFlow<B>,
+        mut visit: impl FnMut(WatchedValue<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         let meter = self.meter;
         self.members().try_for_each(|(key, _)| {
-            SerdeJson::with_string_node(&mut (), key, |seen| look(Watched { seen, meter }))
+            SerdeJson::with_string_node(&mut (), key, |inner| visit(Watched { inner, meter }))
         })
     }
 }
@@ -163,16 +163,16 @@ impl<'a> Array<'a, Metered> for Watched<'a, &'a [Value]> {
     type ElementsIter = Watched<'a, std::slice::Iter<'a, Value>>;
 
     fn len(&self) -> usize {
-        self.seen.len()
+        self.inner.len()
     }
 
     fn elements(&self) -> Self::ElementsIter {
-        self.at(self.seen.iter())
+        self.at(self.inner.iter())
     }
 
     fn is_unique(&self) -> bool {
-        self.charge(|meter| self.seen.iter().for_each(|item| charge_for_whole(item, meter)));
-        unique::is_unique(self.seen)
+        self.charge(|meter| self.inner.iter().for_each(|item| charge_for_whole(item, meter)));
+        unique::is_unique(self.inner)
     }
 }
 
@@ -180,7 +180,7 @@ impl<'a> Iterator for Watched<'a, map::Iter<'a>> {
     type Item = (&'a str, WatchedValue<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (key, member) = self.seen.next()?;
+        let (key, member) = self.inner.next()?;
         self.charge(|meter| meter.read(key));
         Some((key, self.at(member)))
     }
@@ -191,6 +191,6 @@ impl<'a> Iterator for Watched<'a, std::slice::Iter<'a, Value>> {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.charge(|meter| meter.step(1));
-        self.seen.next().map(|item| self.at(item))
+        self.inner.next().map(|item| self.at(item))
     }
 }

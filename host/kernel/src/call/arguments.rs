@@ -5,8 +5,8 @@ use std::sync::Arc;
 use lazaret_core::{Code, Provenance, lock, schema};
 use serde_json::{Map, Value};
 
-use super::ReadyTool;
 use super::record::CallRecord;
+use super::{ReadyTool, ToolSession};
 use crate::report::{CallError, RecoverableError};
 use crate::run::{OpenedHandles, Run, Tree, checked};
 use crate::store::Amounts;
@@ -17,6 +17,7 @@ pub(super) struct CheckedArguments {
     pub(super) account: Option<String>,
     /// The provenance of the sealed text that replaced handles in the arguments.
     pub(super) provenance: Provenance,
+    pub(super) session: Option<ToolSession>,
     claim: BoundClaim,
 }
 
@@ -53,7 +54,7 @@ impl ReadyTool {
         let account = self.account(run, &arguments).map_err(deny)?;
         self.check_labels(&provenance, account.as_deref()).map_err(deny)?;
         let claim = self.check_bounds(run, &arguments).map_err(deny)?;
-        Ok(CheckedArguments { arguments, account, provenance, claim })
+        Ok(CheckedArguments { arguments, account, provenance, session: None, claim })
     }
 
     /// Returns the account and the sealed text's provenance for a call that was made before a resume.

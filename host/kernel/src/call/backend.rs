@@ -14,6 +14,9 @@ use super::{ModelTurn, Permit, Prompt, Retry, Symptom};
 /// The result of one request, and its cost.
 pub type Sent<T> = (Result<T, BackendError>, Cost);
 
+/// A backend's own connection. The kernel only carries it from `connect` to `send`.
+pub type ToolSession = Arc<dyn std::any::Any + Send + Sync>;
+
 pub trait ModelBackend: Send + Sync {
     /// Encodes a prompt, and sends nothing. This may block. A failure ends the run.
     fn prepare(self: Arc<Self>, prompt: Prompt) -> Result<Box<dyn ModelRequest>, Failure>;
@@ -43,13 +46,15 @@ pub trait ToolBackend: Send + Sync {
 
     /// Connects before a write is journaled, so that a failed connection does not leave the write's
     /// outcome unknown. Only the operator's log shows the error.
-    fn connect(&self) -> BoxFuture<'_, Result<(), String>> {
-        async { Ok(()) }.boxed()
+    fn connect(&self) -> BoxFuture<'_, Result<Option<ToolSession>, String>> {
+        async { Ok(None) }.boxed()
     }
 
+    /// A write gets the `session` that [`connect`](Self::connect) gave, and must not connect again.
     fn send(
         &self,
         permit: Permit,
+        session: Option<ToolSession>,
         arguments: Map<String, Value>,
     ) -> BoxFuture<'_, Result<Value, BackendError>>;
 }

@@ -19,7 +19,8 @@ mod record;
 pub(crate) mod tool;
 
 pub use self::backend::{
-    BackendError, FolderBackend, ModelBackend, ModelRequest, Sent, ToolBackend, result_too_large,
+    BackendError, FolderBackend, ModelBackend, ModelRequest, Sent, ToolBackend, ToolSession,
+    result_too_large,
 };
 pub(crate) use self::expected::Expected;
 pub use self::folder::{FolderRules, ReadyFolder};

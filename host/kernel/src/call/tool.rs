@@ -140,11 +140,11 @@ impl CallKind for CallToTool {
             let message = format!("the input for `{}` was refused: {why}", callee.name);
             RecoverableError::new(Code::InvalidInput, message)
         })?;
-        if record.is_write()
-            && let Err(cause) = run.within(backend.connect()).await?
-        {
-            run.log(&callee.name, &cause);
-            return Err(callee.call_error(run, BackendError::unreachable("its server")));
+        if record.is_write() {
+            checked.session = run.within(backend.connect()).await?.map_err(|cause| {
+                run.log(&callee.name, &cause);
+                callee.call_error(run, BackendError::unreachable("its server"))
+            })?;
         }
         Ok(())
     }
@@ -156,7 +156,8 @@ impl CallKind for CallToTool {
         checked: &CheckedArguments,
     ) -> Sent<ToolResult> {
         let sending = async {
-            let result = self.tool.backend.send(permit, checked.arguments().clone()).await?;
+            let (session, arguments) = (checked.session.clone(), checked.arguments().clone());
+            let result = self.tool.backend.send(permit, session, arguments).await?;
             let result = self.checked_result(&record.run, result).await?;
             Ok(self.labelled(result, checked.account.clone(), [&record.taint, &checked.provenance]))
         };

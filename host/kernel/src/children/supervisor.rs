@@ -144,7 +144,7 @@ pub(super) fn start(
     let child_limits = tree.child_limits.get().ok_or_else(host_failed)?;
     let slots = child_limits.take_slots(group.len(), parent.grant.limits.concurrent.0)?;
     let agents: Vec<_> = group.iter().map(|(it, _)| (it.grant.name(), &it.grant.limits)).collect();
-    let members = (lock(&child_limits.family).adopt(parent.member(), &agents))
+    let members = (lock(&child_limits.family).add_children(parent.member(), &agents))
         .map_err(|bound| Failure::new(Code::LimitExceeded, bound.to_string()))?;
     let budgets = group.iter().map(|(child, share)| {
         let own = Budget::from(&child.grant.limits);

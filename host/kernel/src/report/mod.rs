@@ -2,11 +2,11 @@
 
 mod errors;
 mod ids;
+mod json;
 mod record;
 
 use lazaret_core::{Caveat, Outcome, Spend, Status};
 use lazaret_engine::Sha;
-use serde::ser::{Serialize, SerializeMap, Serializer};
 
 pub(crate) use self::errors::{
     CallError, RecoverableError, tool_failed, unrecorded_write, written_without_result,
@@ -37,6 +37,8 @@ pub struct Report {
     pub transcript: Vec<Step>,
     #[doc(hidden)]
     pub bookkeeping: Bookkeeping,
+    /// The children of a stored result. They stay JSON, since a newer worker may have written them.
+    pub(crate) stored_children: Vec<serde_json::Value>,
 }
 
 /// What a batch needs to know of a run, beyond its result line.
@@ -58,40 +60,28 @@ impl Report {
     /// Creates a report with no spend, caveats, children or transcript.
     #[doc(hidden)]
     pub fn new(source: &str, run: RunId, agent: &str, outcome: Outcome) -> Self {
-        let (source, agent) = (source.to_owned(), agent.to_owned());
-        let (caveats, spend, children, transcript, bookkeeping) = Default::default();
-        Self { source, run, agent, outcome, caveats, spend, children, transcript, bookkeeping }
+        Self {
+            source: source.to_owned(),
+            run,
+            agent: agent.to_owned(),
+            outcome,
+            caveats: Vec::new(),
+            spend: Spend::default(),
+            children: Vec::new(),
+            transcript: Vec::new(),
+            bookkeeping: Bookkeeping::default(),
+            stored_children: Vec::new(),
+        }
+    }
+
+    /// Whether it failed for a cause that may pass, and began no write.
+    #[doc(hidden)]
+    pub fn is_retryable(&self) -> bool {
+        self.outcome.as_ref().is_err_and(|failure| failure.retryable)
     }
 
     /// The status that the outcome maps to.
     pub fn status(&self) -> Status {
         self.outcome.as_ref().map_or_else(|failure| failure.code.status(), |_| Status::Answered)
-    }
-}
-
-impl Serialize for Report {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut line = serializer.serialize_map(None)?;
-        line.serialize_entry("source", &self.source)?;
-        line.serialize_entry("run", &self.run)?;
-        line.serialize_entry("agent", &self.agent)?;
-        line.serialize_entry("status", &self.status())?;
-        match &self.outcome {
-            Ok(answer) => line.serialize_entry("output", answer.output())?,
-            Err(failure) => line.serialize_entry("error", failure)?,
-        }
-        line.serialize_entry(
-            "untrusted",
-            self.outcome.as_ref().map_or(&[][..], |answer| answer.untrusted()),
-        )?;
-        if let Some(answer) = self.outcome.as_ref().ok().filter(|it| !it.quotes().is_empty()) {
-            line.serialize_entry("quotes", answer.quotes())?;
-        }
-        line.serialize_entry("caveats", &self.caveats)?;
-        line.serialize_entry("spend", &self.spend)?;
-        if !self.children.is_empty() {
-            line.serialize_entry("children", &self.children)?;
-        }
-        line.end()
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use lazaret_core::family::Family;
+use lazaret_core::family::RunTree;
 use lazaret_core::{Code, Failure};
 use lazaret_engine::Engine;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -12,7 +12,7 @@ use super::Run;
 use crate::policy::Grant;
 
 pub(crate) struct ChildLimits {
-    pub(crate) family: Mutex<Family>,
+    pub(crate) family: Mutex<RunTree>,
     at_once: Arc<AtomicU64>,
     /// Owned by the root and the running sandboxes, so that a leftover `RunHandle` holds no pool slots.
     reservation: Weak<PoolReservation>,
@@ -39,7 +39,7 @@ pub(crate) struct PoolSlot {
 
 impl ChildLimits {
     pub(crate) fn new(root: &Grant, reservation: &Arc<PoolReservation>) -> Self {
-        let family = Mutex::new(Family::new(root.name(), &root.limits));
+        let family = Mutex::new(RunTree::new(root.name(), &root.limits));
         Self { family, at_once: Arc::default(), reservation: Arc::downgrade(reservation) }
     }
 

@@ -30,7 +30,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
-use lazaret_core::family::{Family, Member};
+use lazaret_core::family::{RunIndex, RunTree};
 use lazaret_core::ledger::Ledger;
 use lazaret_core::manifest::Content;
 use lazaret_core::{Budget, Caveat, Code, Escaped, Failure, Outcome, Provenance, Setting, lock};
@@ -84,7 +84,7 @@ pub(crate) struct Run {
 pub(crate) struct Origin {
     pub(crate) parent: Weak<Run>,
     pub(crate) parent_id: RunId,
-    pub(crate) member: Member,
+    pub(crate) member: RunIndex,
     pub(crate) depth: u32,
     pub(crate) way: Way,
     /// The child's name in messages. Never written by a guest.
@@ -264,8 +264,8 @@ impl Run {
         self.origin.as_ref().map_or(0, |origin| origin.depth)
     }
 
-    pub(crate) fn member(&self) -> Member {
-        self.origin.as_ref().map_or(Family::ROOT, |origin| origin.member)
+    pub(crate) fn member(&self) -> RunIndex {
+        self.origin.as_ref().map_or(RunTree::ROOT, |origin| origin.member)
     }
 
     /// This run, and then its ancestors.

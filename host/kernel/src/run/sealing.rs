@@ -34,7 +34,7 @@ impl Run {
 
     /// The run's taint, without labels. Children inherit it, and calls are checked against it.
     pub(crate) fn taint(&self) -> Provenance {
-        self.state().provenance.taint_alone()
+        self.state().provenance.without_labels()
     }
 
     pub(crate) fn is_tainted(&self) -> bool {

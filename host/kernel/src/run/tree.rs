@@ -1,6 +1,7 @@
 //! The state that all runs for one input share: ledger, clock, quotas, journal and caveats.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -53,8 +54,10 @@ pub(crate) struct Tree {
     pub(crate) content_sha256: Option<Sha>,
     /// Whether the input has failed before while others succeeded.
     pub(crate) has_failed_alone: bool,
-    /// Set just before the first write is sent.
+    /// Set once the observers have stored that a write has begun.
     first_write: tokio::sync::OnceCell<()>,
+    /// Set while they are storing it too: if the run is cancelled then, they may still finish.
+    has_begun_writing: AtomicBool,
     pub(super) write_attempts: Mutex<WriteAttempts>,
     pub(super) ending: Mutex<StopCauses>,
     pub(super) caveats: Mutex<Vec<Caveat>>,
@@ -87,6 +90,7 @@ impl Tree {
             child_limits: OnceLock::new(),
             file_usage: Mutex::default(),
             first_write: Default::default(),
+            has_begun_writing: AtomicBool::new(false),
             clock: Clock::start(),
             totals: Mutex::default(),
             refusals: Default::default(),
@@ -109,6 +113,7 @@ impl Tree {
         }
         self.refusals = history.refusals().into();
         self.first_write = tokio::sync::OnceCell::new_with(history.has_written().then_some(()));
+        self.has_begun_writing = history.has_written().into();
         self.caveats = history.caveats.clone().into();
         if history.has_unknown_cost {
             self.note_unknown_cost();
@@ -149,13 +154,16 @@ impl Tree {
             };
             let message = format!("it was interrupted after it had begun a write; {remedy}");
             let result = Failure::new(Code::OutcomeUnknown, message);
-            self.checkpoint(Checkpoint::BeforeWriting, result).await.map_err(unrecorded_write)
+            self.has_begun_writing.store(true, Ordering::SeqCst);
+            let stored = self.checkpoint(Checkpoint::BeforeWriting, result).await;
+            self.has_begun_writing.store(stored.is_ok(), Ordering::SeqCst);
+            stored.map_err(unrecorded_write)
         };
         self.first_write.get_or_try_init(first).await.copied()
     }
 
     pub(crate) fn has_begun_writing(&self) -> bool {
-        self.first_write.initialized()
+        self.has_begun_writing.load(Ordering::SeqCst)
     }
 }
 

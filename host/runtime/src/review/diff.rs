@@ -6,7 +6,7 @@ use std::ops::Bound::{Included, Unbounded};
 use lazaret_core::excerpt;
 use lazaret_core::limits::Level;
 use lazaret_core::manifest::Content;
-use lazaret_core::schema::{Opening, openings};
+use lazaret_core::schema::{Widening, widenings};
 use lazaret_kernel::{Definition, import_named};
 use serde::Serialize;
 
@@ -159,7 +159,7 @@ fn roomier_text(
     held: &BTreeMap<&str, Vec<&Field>>,
 ) -> Vec<String> {
     let schemas = |side: &Version<'_>| Vec::from_iter(side.definition.output_schemas().cloned());
-    let Ok(openings) = openings(&schemas(other), &schemas(this)) else {
+    let Ok(widenings) = widenings(&schemas(other), &schemas(this)) else {
         let is_same = schemas(other)
             .iter()
             .map(Schema::as_json)
@@ -171,7 +171,7 @@ fn roomier_text(
     let passed =
         this.inspection.fields.iter().filter(|it| it.class == Class::Text && is_covered(it, held));
     let passed = BTreeSet::from_iter(passed.map(|it| it.pointer.as_str()));
-    let said = |Opening { pointer, keyword }| {
+    let said = |Widening { pointer, keyword }| {
         let mut ends = pointer.match_indices('/').map(|(end, _)| end).chain([pointer.len()]);
         let is_in_text = ends.any(|end| passed.contains(&pointer[..end]));
         let place = excerpt(if pointer.is_empty() { "the whole" } else { &pointer });
@@ -183,7 +183,7 @@ fn roomier_text(
             None => is_in_text.then(|| format!("has more room for text at `{place}`")),
         }
     };
-    openings.into_iter().filter_map(said).collect()
+    widenings.into_iter().filter_map(said).collect()
 }
 
 fn has_only_text(side: &Version<'_>) -> bool {

@@ -7,12 +7,13 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use lazaret::Report;
 use lazaret_core::json_line;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::line::{Cause, Line};
 use crate::refusal::{Kind, Refusal};
+use crate::results::Cause;
 
 /// It is escaped as the command's results are, since `curl` prints it to a terminal.
 pub(super) struct Json<T>(pub(super) T);
@@ -40,12 +41,10 @@ impl<T: Serialize> IntoResponse for Json<T> {
     }
 }
 
-impl IntoResponse for &Line {
-    fn into_response(self) -> Response {
-        let mut response = Json(self).into_response();
-        response.headers_mut().extend(self.is_retryable().then(|| retry_after(Duration::ZERO)));
-        response
-    }
+pub(super) fn result_response(report: &Report) -> Response {
+    let mut response = Json(report).into_response();
+    response.headers_mut().extend(report.is_retryable().then(|| retry_after(Duration::ZERO)));
+    response
 }
 
 /// In whole seconds, and at least one.

@@ -18,14 +18,15 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::access::Caller;
-use super::errors::{Json, Refused, Segment, json_text};
+use super::errors::{Json, Refused, Segment, json_text, result_response};
 use super::options::{Options, idempotency_key, prefers_an_id};
 use super::upload::{Form, document_name, parse_json, read_body, too_large};
 use crate::refusal::{Kind, Refusal};
+use crate::results::RunResult;
 use crate::service::{Pending, Request, State};
 use crate::spec::no_input;
 use crate::tenant::Capacity;
-use crate::{Line, Service, Upload};
+use crate::{Service, Upload};
 
 /// Several documents, with JSON.
 #[derive(Deserialize, ToSchema)]
@@ -63,7 +64,7 @@ struct Document(Vec<u8>);
     ),
     request_body(content((Document = "application/octet-stream"), (RunForm = "multipart/form-data"))),
     responses(
-        (status = 200, description = "The result", body = Line),
+        (status = 200, description = "The result", body = RunResult),
         (status = 202, description = "It is accepted and stored", body = Pending, headers(("Location" = String))),
         (status = 400, description = "The query or the form is malformed", body = Refused),
         (status = 404, description = "This token has no such agent", body = Refused),
@@ -141,14 +142,14 @@ pub(super) async fn start(
         });
     }
     let _on_hang_up = (!is_detached).then(|| live.cancellation.clone().drop_guard());
-    Ok(service.result_of(&live).await?.into_response())
+    Ok(result_response(&*service.result_of(&live).await?))
 }
 
 impl IntoResponse for State {
     fn into_response(self) -> Response {
         match self {
             Self::Pending(pending) => (StatusCode::ACCEPTED, Json(pending)).into_response(),
-            Self::Ended(line) => line.into_response(),
+            Self::Ended(report) => result_response(&report),
         }
     }
 }
@@ -164,7 +165,7 @@ fn run_id(Segment(text): Segment) -> Result<RunId, Refusal> {
     path = "/v1/runs/{run}",
     params(("run" = String, Path, format = "uuid")),
     responses(
-        (status = 200, description = "The result. One that is `suspended` changes after an answer.", body = Line),
+        (status = 200, description = "The result. One that is `suspended` changes after an answer.", body = RunResult),
         (status = 202, description = "It has none yet", body = Pending),
         (status = 409, description = "The run cannot go on under the service's config", body = Refused),
         (status = 404, description = "This token has no such run", body = Refused),
@@ -209,7 +210,7 @@ pub(super) async fn events(
                 Ok(State::Pending(it)) => {
                     ("progress", json_text(&it), Some((Ok(State::Pending(it.clone())), Some(it))))
                 }
-                Ok(State::Ended(line)) => ("result", json_text(&*line), None),
+                Ok(State::Ended(report)) => ("result", json_text(&*report), None),
                 Err(refusal) => ("error", json_text(&Refused::from(refusal)), None),
             };
             Some((Ok::<_, Infallible>(Event::default().event(name).data(data.trim_end())), next))
@@ -247,7 +248,7 @@ pub(super) async fn tree(
     path = "/v1/runs/{run}/cancel",
     params(("run" = String, Path, format = "uuid")),
     responses(
-        (status = 200, description = "The result", body = Line),
+        (status = 200, description = "The result", body = RunResult),
         (status = 404, description = "This token has no such run", body = Refused),
         (status = 409, description = "Another process has it", body = Refused),
     ),

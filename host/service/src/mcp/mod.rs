@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use lazaret::Report;
 use lazaret::front::Narrowing;
 use lazaret_core::text::excerpt;
 use rmcp::model::{
@@ -23,7 +24,7 @@ use crate::refusal::{Kind, Refusal};
 use crate::service::{Live, Phase, Request, State};
 use crate::spec::no_input;
 use crate::tenant::Tenant;
-use crate::{Line, Service, Upload};
+use crate::{Service, Upload};
 
 const BETWEEN_NOTICES: Duration = Duration::from_secs(1);
 
@@ -74,7 +75,7 @@ impl Server {
         agent: &str,
         arguments: Value,
         context: &RequestContext<RoleServer>,
-    ) -> Result<Arc<Line>, Refusal> {
+    ) -> Result<Arc<Report>, Refusal> {
         let Arguments { paths, text, input } = serde_json::from_value(arguments)
             .map_err(|error| Kind::InvalidInput.because(excerpt(&error.to_string())))?;
         let (mut place, limit) =
@@ -101,7 +102,7 @@ impl Server {
         let live = self.service.start(&self.tenant, place, request)?;
         let _if_dropped = live.cancellation.clone().drop_guard();
         tokio::select! {
-            line = self.service.result_of(&live) => return line,
+            report = self.service.result_of(&live) => return report,
             () = context.ct.cancelled() => live.cancellation.cancel(),
             Some(()) = self.tell_progress(&live, context) => {}
         }
@@ -160,7 +161,7 @@ impl ServerHandler for Server {
         let tool = self.tools.get(&*call.name).ok_or_else(unknown)?;
         let result =
             match self.run(&call.name, call.arguments.unwrap_or_default().into(), &context).await {
-                Ok(line) => tool.result(&line),
+                Ok(report) => tool.result(&report),
                 Err(refusal) => {
                     self.service.metrics.count_refusal(refusal.kind.code());
                     CallToolResult::error(vec![ContentBlock::text(tool.refusal(refusal))])

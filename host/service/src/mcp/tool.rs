@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use lazaret::Status;
 use lazaret::front::Outline;
+use lazaret::{Report, Status};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Line;
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::Folders;
 
@@ -53,21 +52,21 @@ impl AgentTool {
     }
 
     /// Messages can quote a file's name or a manifest, so only codes are passed on.
-    pub(super) fn result(&self, line: &Line) -> CallToolResult {
-        let mut caveats = Vec::from_iter(line.caveats.iter().map(|caveat| &caveat.code));
+    pub(super) fn result(&self, report: &Report) -> CallToolResult {
+        let mut caveats = Vec::from_iter(report.caveats.iter().map(|caveat| &caveat.code));
         caveats.sort();
         caveats.dedup();
-        let mut result = json!({"run": line.run, "status": line.status(), "caveats": caveats});
-        if let Some(failure) = &line.error {
+        let mut result = json!({"run": report.run, "status": report.status(), "caveats": caveats});
+        if let Err(failure) = &report.outcome {
             result["error"] = self.outline.told(&failure.code).into();
         }
-        if let Some(output) = &line.output {
+        if let Ok(answer) = &report.outcome {
             let handle = |text: &Value| {
                 if self.shows_text { json!({UNTRUSTED: text}) } else { WITHHELD.into() }
             };
-            result["output"] = self.outline.seal(output, handle);
+            result["output"] = self.outline.seal(answer.output(), handle);
         }
-        let mut result = match line.status() {
+        let mut result = match report.status() {
             Status::Answered => CallToolResult::structured(result),
             _ => CallToolResult::structured_error(result),
         };

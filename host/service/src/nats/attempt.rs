@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, StreamExt};
 use lazaret::front::{Decision, Observer, RunTicket, TreeView};
-use lazaret::{Caveat, Code, Failure, Input, RunId, Status};
+use lazaret::{Caveat, Code, Failure, Input, Report, RunId, Status};
 use tokio::time::timeout;
 
 use super::job::Job;
 use super::prepare::{BEFORE_NEXT_ATTEMPT, Setback};
 use super::record::{Before, Bid, Claim, Outcome, Stored};
 use super::{Link, Record, Worker};
+use crate::Upload;
 use crate::budget::{self, Budget};
-use crate::line::audit_only;
-use crate::{Line, Upload};
+use crate::results::{audit_only, log_result};
 
 /// A larger result goes in the object store.
 const MAX_IN_RECORD: usize = 32 << 10;
@@ -109,8 +109,8 @@ impl Worker {
         if let Some(budget) = &job.budget {
             budget::close(&link.purse(budget), &attempt.in_purse(), &ticket).await;
         }
-        let Some(line) = concluded? else { return Ok(Handled::HandedBack(BEFORE_NEXT_ATTEMPT)) };
-        line.log(job.caller.as_deref(), started.elapsed());
+        let Some(report) = concluded? else { return Ok(Handled::HandedBack(BEFORE_NEXT_ATTEMPT)) };
+        log_result(&report, job.caller.as_deref(), started.elapsed());
         Ok(Handled::Done)
     }
 
@@ -121,43 +121,44 @@ impl Worker {
         attempt: &Attempt,
         ran: Result<Ran, Setback>,
         before: Before,
-    ) -> anyhow::Result<Option<Line>> {
+    ) -> anyhow::Result<Option<Report>> {
         let run = job.run;
         let Ran { mut outcome, is_alone } = match ran {
             Ok(ran) => ran,
             Err(Setback::Outage(error)) => return Err(error),
             Err(Setback::Failed(failure)) => {
-                let line = Line {
-                    spend: before.spend,
-                    ..Line::failed(run, &job.spec.agent, &job.source, failure)
-                };
-                Ran { outcome: Outcome { line, tree: None }, is_alone: true }
+                let mut report = Report::new(&job.source, run, &job.spec.agent, Err(failure));
+                report.spend = before.spend;
+                Ran { outcome: Outcome { report, tree: None }, is_alone: true }
             }
         };
-        let line = &mut outcome.line;
+        let report = &mut outcome.report;
         let hand_back = |record: &mut Option<Record>| {
             let hand_back =
-                |it: &mut Record| it.hand_back(attempt.id, line, is_alone, self.most_attempts);
+                |it: &mut Record| it.hand_back(attempt.id, report, is_alone, self.most_attempts);
             record.as_mut().is_some_and(hand_back)
         };
-        if line.is_retryable() && self.link.edit_record(run, hand_back).await? {
-            let cause = line.error.as_ref().map(|failure| &failure.message);
+        if report.is_retryable() && self.link.edit_record(run, hand_back).await? {
+            let cause = report.outcome.as_ref().err().map(|failure| &failure.message);
             tracing::warn!(%run, cause, "handed back, since it failed for a cause that may pass");
             return Ok(None);
         }
-        // It was the attempts that failed for a passing cause that used its budget up.
-        if before.was_handed_back && !line.caveats.contains(&Caveat::write_sent()) {
-            line.error.iter_mut().for_each(|it| it.retryable |= it.code == Code::BudgetExceeded);
+        // Earlier attempts used the budget up during an outage, so a new job may well succeed.
+        if let Err(failure) = &mut report.outcome
+            && before.was_handed_back
+            && !report.caveats.contains(&Caveat::write_sent())
+        {
+            failure.retryable |= failure.code == Code::BudgetExceeded;
         }
-        line.run = run;
-        line.caveats.extend(before.caveat(&self.name, attempt.id));
-        if outcome.line.status() == Status::Suspended {
-            outcome.line.caveats.push(Caveat::new(
+        report.run = run;
+        report.caveats.extend(before.caveat(&self.name, attempt.id));
+        if outcome.report.status() == Status::Suspended {
+            outcome.report.caveats.push(Caveat::new(
                 "on_worker",
                 format!("it waits in the journal of `{}`", self.name),
             ));
         }
-        attempt.store(&outcome).await.map(|()| Some(outcome.line))
+        attempt.store(&outcome).await.map(|()| Some(outcome.report))
     }
 
     async fn run(
@@ -188,7 +189,7 @@ impl Worker {
                 .flatten(),
             false => None,
         };
-        Ok(Ran { outcome: Outcome { line: report.into(), tree: tree.map(audit_only) }, is_alone })
+        Ok(Ran { outcome: Outcome { report, tree: tree.map(audit_only) }, is_alone })
     }
 }
 
@@ -222,7 +223,7 @@ impl Attempt {
         let is_ours = self.link.edit_record(self.run, |record| {
             record
                 .as_mut()
-                .is_some_and(|record| record.conclude(self.id, outcome.line.spend, &stored))
+                .is_some_and(|record| record.conclude(self.id, outcome.report.spend, &stored))
         });
         anyhow::ensure!(is_ours.await?, "the claim on the job {} was lost", self.run);
         self.link.notify("ended", self.run).await;

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
 use lazaret::front::Progress;
-use lazaret::{Caveat, Code, Failure, RunId, Spend};
+use lazaret::{Caveat, Code, Failure, Report, RunId, Spend};
 use lazaret_core::text::counted;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::job::Job;
-use crate::Line;
 
 const FORMAT: u64 = 1;
 
@@ -58,7 +57,8 @@ pub(super) enum Stored {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Outcome {
-    pub(crate) line: Line,
+    #[serde(rename = "line", deserialize_with = "Report::from_stored")]
+    pub(crate) report: Report,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) tree: Option<Value>,
 }
@@ -160,17 +160,17 @@ impl Record {
     pub(super) fn hand_back(
         &mut self,
         attempt: RunId,
-        line: &Line,
+        report: &Report,
         is_alone: bool,
         most_attempts: usize,
     ) -> bool {
         let lone_failures = self.lone_failures() + usize::from(is_alone);
         let is_safe = self.is_held_by(attempt) && self.writes.is_empty() && !self.is_cancelled;
         if let Some(failure) =
-            line.error.as_ref().filter(|_| is_safe && lone_failures < most_attempts)
+            report.outcome.as_ref().err().filter(|_| is_safe && lone_failures < most_attempts)
         {
             self.handed_back = Some(HandedBack { cause: failure.message.clone(), lone_failures });
-            (self.holder, self.spend) = (None, line.spend);
+            (self.holder, self.spend) = (None, report.spend);
             self.workers.pop();
         }
         self.is_waiting()
@@ -244,11 +244,9 @@ impl Record {
 
     /// Gives it a result that no run reported, unless it has one.
     pub(super) fn fail(&mut self, failure: Failure) {
-        let line = Line {
-            spend: self.spend,
-            ..Line::failed(self.run, &self.agent, &self.source, failure)
-        };
-        self.result.get_or_insert_with(|| Stored::Here(Box::new(Outcome { line, tree: None })));
+        let mut report = Report::new(&self.source, self.run, &self.agent, Err(failure));
+        report.spend = self.spend;
+        self.result.get_or_insert_with(|| Stored::Here(Box::new(Outcome { report, tree: None })));
     }
 }
 
@@ -289,13 +287,13 @@ mod tests {
         Record::new(RunId::fresh(), "desk", "a.eml", None)
     }
 
-    fn failed() -> Line {
-        Line::failed(RunId::fresh(), "desk", "a.eml", Failure::of_storage("the disk is full"))
+    fn failed() -> Report {
+        Report::new("a.eml", RunId::fresh(), "desk", Err(Failure::of_storage("the disk is full")))
     }
 
     fn code(record: &Record) -> Option<&str> {
         let Stored::Here(outcome) = record.result.as_ref()? else { return None };
-        Some(outcome.line.error.as_ref()?.code.as_str())
+        Some(outcome.report.outcome.as_ref().err()?.code.as_str())
     }
 
     #[test]

@@ -98,7 +98,7 @@ impl Link {
         let (holder, is_same) = bind(None).await?;
         if holder != run
             && let Some(record) = self.record(holder).await?
-            && self.outcome(&record).await?.is_some_and(|it| it.line.is_retryable())
+            && self.outcome(&record).await?.is_some_and(|it| it.report.is_retryable())
         {
             return bind(Some(holder)).await;
         }

@@ -8,7 +8,7 @@ use async_nats::HeaderMap;
 use async_nats::header::NATS_MESSAGE_ID;
 use bytes::Bytes;
 use futures_util::StreamExt;
-use lazaret::{Code, Failure, RunId, Size};
+use lazaret::{Code, Failure, Report, RunId, Size};
 use lazaret_core::text::Escaped;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::job::{Document, Job};
 use super::record::{Outcome, Stored, forgotten};
 use super::{Link, ONE_TRY, Record, Submission, persist};
-use crate::{Line, Spec, Upload};
+use crate::{Spec, Upload};
 
 /// A notice can be lost, so the record is also looked at this often.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
@@ -78,7 +78,7 @@ impl Link {
         &self,
         run: RunId,
         cancellation: &CancellationToken,
-    ) -> anyhow::Result<Line> {
+    ) -> anyhow::Result<Report> {
         let mut notices = self.0.client.subscribe(self.subject(&format!("ended.{run}"))).await?;
         let (started, mut has_cancelled) = (Instant::now(), false);
         loop {
@@ -91,7 +91,7 @@ impl Link {
                     "the record of the job {run} is gone; it may have outlived `retention` under [nats]"
                 ),
                 Ok(Some(record)) => match self.outcome(&record).await? {
-                    Some(outcome) => return Ok(outcome.line),
+                    Some(outcome) => return Ok(outcome.report),
                     None if let Some(handed_back) = &record.handed_back => {
                         self.warn_of_a_hand_back(&handed_back.cause)
                     }

@@ -219,8 +219,8 @@ impl Service {
             return repeats(run, true);
         }
         live.stage.send_replace(Stage::Sent);
-        let line = link.result(run, &live.cancellation).await.map_err(may_be_sent)?;
-        Ok(End::Result(Arc::new(line)))
+        let report = link.result(run, &live.cancellation).await.map_err(may_be_sent)?;
+        Ok(End::Result(Arc::new(report)))
     }
 }
 

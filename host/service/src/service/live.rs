@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use lazaret::front::RunTicket;
-use lazaret::{RunId, Spend, lock};
+use lazaret::{Report, RunId, Spend, lock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
-use crate::Line;
 use crate::refusal::{Kind, Refusal};
+use crate::results::log_result;
 use crate::tenant::Tenant;
 
 pub(crate) struct Live {
@@ -42,7 +42,7 @@ pub(crate) enum Stage {
 
 #[derive(Clone)]
 pub(crate) enum End {
-    Result(Arc<Line>),
+    Result(Arc<Report>),
     /// Its key is that of an earlier run.
     Repeats(RunId),
     Refused(Refusal),
@@ -128,9 +128,9 @@ impl Service {
                     ours.id
                 )))
             });
-            if let Ok(End::Result(line)) = &end {
-                service.metrics.count_result(line, ours.spent_before, started.elapsed());
-                line.log(Some(&ours.tenant.name), started.elapsed());
+            if let Ok(End::Result(report)) = &end {
+                service.metrics.count_result(report, ours.spent_before, started.elapsed());
+                log_result(report, Some(&ours.tenant.name), started.elapsed());
             }
             lock(&service.lives).remove(&ours.id);
             ours.stage.send_replace(Stage::Over(end.unwrap_or_else(End::Refused)));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lazaret::front::Progress;
 use lazaret::journal::TreeStatus;
-use lazaret::{RunId, Status, lock};
+use lazaret::{Report, RunId, Status, lock};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -14,9 +14,9 @@ use super::live::End;
 use super::resume::Resumption;
 use super::sweep::Stuck;
 use super::{Live, Service, Stage, nats_is_down};
-use crate::line::{Line, Used, audit_only};
 use crate::nats::{Link, Record};
 use crate::refusal::{Kind, Refusal};
+use crate::results::{Used, audit_only};
 use crate::tenant::Tenant;
 
 /// How often progress is looked at.
@@ -24,7 +24,7 @@ const GLANCE: Duration = Duration::from_millis(250);
 
 pub(crate) enum State {
     Pending(Pending),
-    Ended(Arc<Line>),
+    Ended(Arc<Report>),
 }
 
 /// A run that has no result yet.
@@ -103,13 +103,13 @@ impl Service {
             match live.stage() {
                 Stage::Arriving | Stage::Queued => return pending(Phase::Queued),
                 Stage::Running => return pending(Phase::Running),
-                Stage::Over(End::Result(line)) => return Ok(State::Ended(line)),
+                Stage::Over(End::Result(report)) => return Ok(State::Ended(report)),
                 Stage::Sent | Stage::Over(_) => {}
             }
         }
         if let Some((link, record)) = self.with_workers(tenant, run).await? {
             return Ok(match link.outcome(&record).await.map_err(nats_is_down)? {
-                Some(outcome) => State::Ended(Arc::new(outcome.line)),
+                Some(outcome) => State::Ended(Arc::new(outcome.report)),
                 None => {
                     let phase =
                         if record.workers.is_empty() { Phase::Queued } else { Phase::Running };
@@ -119,10 +119,10 @@ impl Service {
         }
         match self.in_journal(tenant, run).await? {
             TreeStatus { is_recorded: false, .. } => Err(Refusal::no_run()),
-            TreeStatus { result: Some(line), .. } => {
-                let line = serde_json::from_value(line)
+            TreeStatus { result: Some(report), .. } => {
+                let report = Report::from_stored(report)
                     .map_err(|error| Refusal::outage("the journal", error))?;
-                Ok(State::Ended(Arc::new(line)))
+                Ok(State::Ended(Arc::new(report)))
             }
             _ if let Some(Stuck::Refused(why)) = lock(&self.stuck).get(&run) => Err(why.clone()),
             // Another process has it, such as `lazaret approve`.
@@ -136,7 +136,7 @@ impl Service {
     pub(crate) async fn next_state(&self, tenant: &Tenant, run: RunId) -> Result<State, Refusal> {
         match self.live(tenant, run) {
             Some(live) => match tokio::time::timeout(GLANCE, live.end()).await {
-                Ok(End::Result(line)) => return Ok(State::Ended(line)),
+                Ok(End::Result(report)) => return Ok(State::Ended(report)),
                 Ok(End::Refused(refusal)) if !live.is_kept => return Err(refusal),
                 _ => {}
             },
@@ -146,20 +146,20 @@ impl Service {
         self.state(tenant, run).await
     }
 
-    async fn result(&self, tenant: &Tenant, run: RunId) -> Result<Arc<Line>, Refusal> {
+    async fn result(&self, tenant: &Tenant, run: RunId) -> Result<Arc<Report>, Refusal> {
         let mut state = self.state(tenant, run).await?;
         loop {
             match state {
-                State::Ended(line) => return Ok(line),
+                State::Ended(report) => return Ok(report),
                 State::Pending(_) => state = self.next_state(tenant, run).await?,
             }
         }
     }
 
     /// The result that answers a request.
-    pub(crate) async fn result_of(&self, live: &Live) -> Result<Arc<Line>, Refusal> {
+    pub(crate) async fn result_of(&self, live: &Live) -> Result<Arc<Report>, Refusal> {
         match live.end().await {
-            End::Result(line) => Ok(line),
+            End::Result(report) => Ok(report),
             End::Repeats(earlier) => self.result(&live.tenant, earlier).await,
             End::Refused(refusal) => Err(refusal),
         }
@@ -170,7 +170,7 @@ impl Service {
         self: &Arc<Self>,
         tenant: &Arc<Tenant>,
         run: RunId,
-    ) -> Result<Arc<Line>, Refusal> {
+    ) -> Result<Arc<Report>, Refusal> {
         if let Some(live) = self.live(tenant, run) {
             live.cancellation.cancel();
             return self.result_of(&live).await;
@@ -180,7 +180,7 @@ impl Service {
             return self.result(tenant, run).await;
         }
         match self.state(tenant, run).await? {
-            State::Ended(line) if line.status() != Status::Suspended => Ok(line),
+            State::Ended(report) if report.status() != Status::Suspended => Ok(report),
             _ => {
                 let standing = self.in_journal(tenant, run).await?;
                 self.result_of(&*self.resume(tenant, &standing, Resumption::ToCancel)?).await

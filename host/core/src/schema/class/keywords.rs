@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 
 use super::bits::Bits;
 use super::numbers::Numbers;
-use super::shape::{Algebra, Arrays, Inner, Objects, Shape};
-use super::{strings, too_much};
+use super::shape::{Arrays, Combiner, Inner, Objects, Shape};
+use super::{strings, too_complex};
 use crate::schema::compile::{Compiled, with_resolver};
 use crate::schema::{BadSchema, QUOTE};
 use crate::text::excerpt;
@@ -35,13 +35,13 @@ const ANNOTATIONS: [&str; 10] = [
 struct Reader<'a> {
     draft: Draft,
     formats: &'a [String],
-    algebra: &'a mut Algebra,
+    combiner: &'a mut Combiner,
     /// The shape of each subschema seen so far. `None` marks one in progress, to detect cycles.
     read: HashMap<*const Value, Option<Rc<Shape>>>,
     chain: usize,
 }
 
-pub(super) fn shape_of(schema: &Compiled, algebra: &mut Algebra) -> Result<Rc<Shape>, BadSchema> {
+pub(super) fn shape_of(schema: &Compiled, combiner: &mut Combiner) -> Result<Rc<Shape>, BadSchema> {
     let (source, draft) = (&schema.source, schema.validator.draft());
     // A custom dialect can disable keywords, and the validator would then not enforce them.
     let declared = Draft::default().detect(source);
@@ -49,8 +49,8 @@ pub(super) fn shape_of(schema: &Compiled, algebra: &mut Algebra) -> Result<Rc<Sh
         return Shape::doubted(OTHER_DIALECT).finish();
     }
     let mut reader =
-        Reader { draft, formats: &schema.formats, algebra, read: HashMap::new(), chain: 0 };
-    with_resolver(source, draft, |resolver| reader.written(source, resolver))
+        Reader { draft, formats: &schema.formats, combiner, read: HashMap::new(), chain: 0 };
+    with_resolver(source, draft, |resolver| reader.nested(source, resolver))
 }
 
 const OTHER_DIALECT: &str = "only a standard `$schema`, at the top, can be relied on";
@@ -69,18 +69,22 @@ fn names_dialect(value: &Value) -> bool {
 
 impl Reader<'_> {
     /// The shape of a subschema nested directly in the one that `resolver` belongs to.
-    fn written(&mut self, schema: &Value, resolver: &Resolver<'_>) -> Result<Rc<Shape>, BadSchema> {
-        self.once(schema, &resolver.in_subresource(self.draft.create_resource_ref(schema))?)
+    fn nested(&mut self, schema: &Value, resolver: &Resolver<'_>) -> Result<Rc<Shape>, BadSchema> {
+        self.cached_shape(schema, &resolver.in_subresource(self.draft.create_resource_ref(schema))?)
     }
 
-    fn once(&mut self, schema: &Value, resolver: &Resolver<'_>) -> Result<Rc<Shape>, BadSchema> {
+    fn cached_shape(
+        &mut self,
+        schema: &Value,
+        resolver: &Resolver<'_>,
+    ) -> Result<Rc<Shape>, BadSchema> {
         match self.read.get(&std::ptr::from_ref(schema)) {
             Some(Some(shape)) => return Ok(shape.clone()),
             Some(None) => {
                 return Shape::doubted("it refers to itself; write the levels out").finish();
             }
             None if self.chain == MAX_CHAIN => {
-                return Err(too_much(MAX_CHAIN, "subschemas in a chain"));
+                return Err(too_complex(MAX_CHAIN, "subschemas in a chain"));
             }
             None => self.read.insert(schema, None),
         };
@@ -118,22 +122,24 @@ impl Reader<'_> {
         }
         let list = |key| keywords.get(key).and_then(Value::as_array);
         for schema in list("allOf").into_iter().flatten() {
-            parts.push(self.written(schema, resolver)?);
+            parts.push(self.nested(schema, resolver)?);
         }
         for choices in ["anyOf", "oneOf"].into_iter().filter_map(list) {
-            parts.push(self.any_of(choices, |this, schema| this.written(schema, resolver))?);
+            parts.push(self.any_of(choices, |this, schema| this.nested(schema, resolver))?);
         }
         let listed = list("enum").map(Vec::as_slice).into_iter();
         for values in listed.chain(keywords.get("const").map(std::slice::from_ref)) {
             parts.push(self.any_of(values, |_, value| Shape::only(value).finish())?);
         }
         let own = self.own(keywords, resolver)?.finish()?;
-        parts.iter().try_fold(own, |all, part| self.algebra.both(&all, part))
+        parts.iter().try_fold(own, |all, part| self.combiner.both(&all, part))
     }
 
     fn referred(&mut self, to: &str, resolver: &Resolver<'_>) -> Result<Rc<Shape>, BadSchema> {
         match resolver.lookup(to).map(|target| target.into_inner()) {
-            Ok((schema, resolver, draft)) if draft == self.draft => self.once(schema, &resolver),
+            Ok((schema, resolver, draft)) if draft == self.draft => {
+                self.cached_shape(schema, &resolver)
+            }
             _ => Shape::doubted(OTHER_DIALECT).finish(),
         }
     }
@@ -144,7 +150,7 @@ impl Reader<'_> {
         read: impl Fn(&mut Self, &Value) -> Result<Rc<Shape>, BadSchema>,
     ) -> Result<Rc<Shape>, BadSchema> {
         choices.iter().try_fold(Shape::NOTHING.finish()?, |any, choice| {
-            read(self, choice).and_then(|shape| self.algebra.either(&any, &shape))
+            read(self, choice).and_then(|shape| self.combiner.either(&any, &shape))
         })
     }
 
@@ -197,7 +203,7 @@ impl Reader<'_> {
             (None, Some(list @ Value::Array(_))) => (Some(list), keywords.get("additionalItems")),
             pair => pair,
         };
-        let mut read = |schema| self.written(schema, resolver).map(Some);
+        let mut read = |schema| self.nested(schema, resolver).map(Some);
         let leading = leading.and_then(Value::as_array).into_iter().flatten();
         let leading: Vec<_> = leading.map(&mut read).collect::<Result<_, _>>()?;
         let rest: Inner = rest.map_or(Ok(None), read)?;
@@ -217,7 +223,7 @@ impl Reader<'_> {
         for (key, schema) in
             keywords.get("properties").and_then(Value::as_object).into_iter().flatten()
         {
-            objects.named.insert(key.as_str().into(), Some(self.written(schema, resolver)?));
+            objects.named.insert(key.as_str().into(), Some(self.nested(schema, resolver)?));
         }
         let required = keywords.get("required").and_then(Value::as_array).into_iter().flatten();
         objects.required = required.filter_map(Value::as_str).map(Into::into).collect();

@@ -16,8 +16,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use self::places::{Items, Members, Place, Places};
-pub use self::room::{Opening, openings};
-use self::shape::{Algebra, Shape};
+pub use self::room::{Widening, widenings};
+use self::shape::{Combiner, Shape};
 use super::meter::Meter;
 use super::{BadSchema, Schema, push_key};
 use crate::json;
@@ -144,7 +144,7 @@ impl Classes {
     ) -> Result<Value, E> {
         match self.find(place, value) {
             // Normalise numbers, since the choice between `1` and `1.0` could carry extra information.
-            Found::Closed => Ok(json::plainly_spelt(value)),
+            Found::Closed => Ok(json::normalize_numbers(value)),
             Found::Text => handle(value),
             Found::Array(values, items) => {
                 let item = |(index, value)| self.seal_at(items.at(index), value, handle);
@@ -241,15 +241,15 @@ impl Members {
 }
 
 fn shape_of_all(schemas: &[Schema]) -> Result<std::rc::Rc<Shape>, BadSchema> {
-    let (mut algebra, mut all) = (Algebra::default(), Shape::ANYTHING.finish()?);
+    let (mut combiner, mut all) = (Combiner::default(), Shape::ANYTHING.finish()?);
     for schema in schemas {
-        let shape = keywords::shape_of(&schema.0, &mut algebra)?;
-        all = algebra.both(&all, &shape)?;
+        let shape = keywords::shape_of(&schema.0, &mut combiner)?;
+        all = combiner.both(&all, &shape)?;
     }
     Ok(all)
 }
 
-fn too_much(limit: usize, things: &str) -> BadSchema {
+fn too_complex(limit: usize, things: &str) -> BadSchema {
     BadSchema(format!(
         "with its references followed it has more than {limit} {things}, the most that can be classed"
     ))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::bits::Bits;
 use super::shape::{Arrays, Objects, Shape};
-use super::{ClosedUpTo, REST, push_key, too_much};
+use super::{ClosedUpTo, REST, push_key, too_complex};
 use crate::schema::BadSchema;
 
 const MAX_PLACES: usize = 10_000;
@@ -30,7 +30,7 @@ pub(super) struct Place {
     /// The most characters that it can hold.
     pub(super) longest: f64,
     /// The bits visible to a parent here once text is sealed, not counting `items` and `members`.
-    seen: f64,
+    visible_bits: f64,
     /// How often it can occur in one value.
     pub(super) copies: f64,
 }
@@ -101,7 +101,7 @@ impl Place {
     fn bits(&self, inner: impl Fn(usize) -> Bits) -> Bits {
         let items = self.items.as_ref().map_or(Bits::NONE, |items| items.bits(&inner));
         let members = self.members.as_ref().map_or(Bits::NONE, |members| members.bits(&inner));
-        Bits(self.seen).or(items).or(members)
+        Bits(self.visible_bits).or(items).or(members)
     }
 }
 
@@ -137,10 +137,10 @@ impl Layout {
         let (index, anything) = (self.places.len(), Shape::ANYTHING);
         self.pointer_bytes = self.pointer_bytes.saturating_add(pointer.len());
         if index == MAX_PLACES {
-            return Err(too_much(MAX_PLACES, "fields"));
+            return Err(too_complex(MAX_PLACES, "fields"));
         }
         if self.pointer_bytes > MAX_POINTER_BYTES {
-            return Err(too_much(MAX_POINTER_BYTES, "bytes in the paths of its fields"));
+            return Err(too_complex(MAX_POINTER_BYTES, "bytes in the paths of its fields"));
         }
         self.places.push(Place::default());
         let shape = shape.unwrap_or(&anything);
@@ -149,7 +149,7 @@ impl Layout {
         let listed = shape.objects.as_ref().filter(|it| !it.is_open || !it.named.is_empty());
         let members = listed.map(|objects| self.members(objects, &pointer, copies)).transpose()?;
         let place = Place { pointer, items, members, copies, ..Place::default() };
-        let place = self.classed(place, shape);
+        let place = self.classify(place, shape);
         self.places.get_mut(index).into_iter().zip([place]).for_each(|(slot, place)| *slot = place);
         Ok(index)
     }
@@ -185,7 +185,7 @@ impl Layout {
         Ok(Members { named, is_open: objects.is_open })
     }
 
-    fn classed(&self, place: Place, shape: &Shape) -> Place {
+    fn classify(&self, place: Place, shape: &Shape) -> Place {
         let (numbers, strings, limit) = (shape.numbers.count(), shape.strings, self.limits.string);
         let (closes_numbers, closes_strings) =
             (numbers != Bits::UNBOUNDED, strings.is_within(limit));
@@ -206,7 +206,7 @@ impl Layout {
         };
         let plain = shape.booleans.into_iter().chain([shape.null]).map(Bits::one_if);
         let plain = plain.fold(Bits::NONE, Bits::or);
-        let seen = [
+        let visible_bits = [
             numbers.and(Bits::one_if(closes_numbers)),
             strings.and(Bits::one_if(closes_strings)),
             // One more visible value each for a handle, an empty array and an empty object.
@@ -218,10 +218,11 @@ impl Layout {
         Place {
             closes_numbers,
             closes_strings,
-            remedy: remedy.map(|usual| shape.doubt.as_deref().map_or(usual, str::to_owned)),
+            remedy: remedy
+                .map(|usual| shape.ignored_because.as_deref().map_or(usual, str::to_owned)),
             capacity: if is_scalar { plain.or(numbers).or(strings) } else { Bits::UNBOUNDED }.0,
             longest: if is_scalar && closes_numbers { shape.longest } else { f64::INFINITY },
-            seen: seen.into_iter().fold(plain, Bits::or).0,
+            visible_bits: visible_bits.into_iter().fold(plain, Bits::or).0,
             ..place
         }
     }

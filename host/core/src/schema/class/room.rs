@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::bits::Bits;
 use super::shape::{Arrays, Inner, Objects, Shape};
-use super::{push_key, shape_of_all, too_much};
+use super::{push_key, shape_of_all, too_complex};
 use crate::schema::{BadSchema, Schema};
 
 const MAX_STEPS: usize = 200_000;
@@ -16,7 +16,7 @@ const MARKS: [&str; 3] = ["pattern", "format", "x-quote"];
 
 /// A place at which `new` allows what `old` did not.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Opening {
+pub struct Widening {
     /// A JSON pointer, with `*` for any array index.
     pub pointer: String,
     /// The keyword that was removed or changed, or `None` if the value's type or size was widened.
@@ -31,11 +31,11 @@ struct Search {
     steps: usize,
     old_marks: BTreeSet<Mark>,
     new_marks: BTreeSet<Mark>,
-    found: BTreeSet<Opening>,
+    found: BTreeSet<Widening>,
 }
 
 /// Each place at which values that fit all of `new` can hold more than those that fit all of `old`.
-pub fn openings(old: &[Schema], new: &[Schema]) -> Result<BTreeSet<Opening>, BadSchema> {
+pub fn widenings(old: &[Schema], new: &[Schema]) -> Result<BTreeSet<Widening>, BadSchema> {
     let mut search = Search::default();
     (search.old_marks, search.new_marks) = (search.marks(old)?, search.marks(new)?);
     search.compare(&*shape_of_all(old)?, &*shape_of_all(new)?, "")?;
@@ -51,7 +51,7 @@ fn below(pointer: &str, key: &str) -> String {
 impl Search {
     fn step(&mut self, pointer: &str) -> Result<(), BadSchema> {
         self.steps = self.steps.saturating_add(pointer.len().div_ceil(64).max(1));
-        if self.steps > MAX_STEPS { Err(too_much(MAX_STEPS, "parts")) } else { Ok(()) }
+        if self.steps > MAX_STEPS { Err(too_complex(MAX_STEPS, "parts")) } else { Ok(()) }
     }
 
     fn marks(&mut self, schemas: &[Schema]) -> Result<BTreeSet<Mark>, BadSchema> {
@@ -105,7 +105,7 @@ impl Search {
         if is_free_text && marks.is_empty() {
             return Ok(());
         }
-        let opening = |keyword| Opening { pointer: pointer.to_owned(), keyword };
+        let opening = |keyword| Widening { pointer: pointer.to_owned(), keyword };
         if new.strings == Bits::UNBOUNDED
             || marks.iter().any(|mark| mark.1 == "x-quote") && new.strings > Bits::ONE
         {
@@ -160,7 +160,7 @@ impl Search {
                 Some(before) => self.inner(before, member, &below(pointer, key))?,
                 None if old.is_open => {}
                 None => {
-                    _ = self.found.insert(Opening { pointer: below(pointer, key), keyword: None })
+                    _ = self.found.insert(Widening { pointer: below(pointer, key), keyword: None })
                 }
             }
         }

@@ -10,7 +10,7 @@ const KEPT: [&str; 5] = ["type", "enum", "const", "minimum", "maximum"];
 /// Limits both the nesting depth and the number of subschemas visited for one field.
 const MAX_STEPS: usize = 64;
 
-struct Describing<'a> {
+struct SchemaBuilder<'a> {
     classes: &'a Classes,
     root: &'a Value,
     handle: &'a Value,
@@ -22,11 +22,11 @@ impl Classes {
     /// The allowed values and descriptions of closed fields come from `original`, which must be
     /// `true` or one of the schemas passed to [`Classes::new`].
     pub fn sealed_schema(&self, original: &Value, handle: &Value) -> Value {
-        Describing { classes: self, root: original, handle }.place(0, vec![original], MAX_STEPS)
+        SchemaBuilder { classes: self, root: original, handle }.place(0, vec![original], MAX_STEPS)
     }
 }
 
-impl<'a> Describing<'a> {
+impl<'a> SchemaBuilder<'a> {
     /// Builds the sealed schema for one place. `originals` are the original subschemas that apply to it.
     fn place(&self, index: usize, originals: Vec<&'a Value>, depth: usize) -> Value {
         let Some(place) = self.classes.0.0.get(index).filter(|place| !place.is_demoted) else {

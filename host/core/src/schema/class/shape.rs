@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::bits::Bits;
 use super::numbers::Numbers;
-use super::too_much;
+use super::too_complex;
 use crate::json::MAX_DEPTH;
 use crate::schema::BadSchema;
 
@@ -30,7 +30,7 @@ pub(super) struct Shape {
     pub(super) arrays: Option<Arrays>,
     pub(super) objects: Option<Objects>,
     /// Why part of the schema was ignored, and how to fix that.
-    pub(super) doubt: Option<Rc<str>>,
+    pub(super) ignored_because: Option<Rc<str>>,
     height: usize,
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Objects {
 
 /// Combines shapes. A small schema can ask for exponential work, so the steps are counted.
 #[derive(Default)]
-pub(super) struct Algebra {
+pub(super) struct Combiner {
     steps: usize,
 }
 
@@ -64,7 +64,7 @@ impl Shape {
         longest: 0.0,
         arrays: None,
         objects: None,
-        doubt: None,
+        ignored_because: None,
         height: 0,
     };
 
@@ -76,12 +76,12 @@ impl Shape {
         longest: f64::INFINITY,
         arrays: Some(Arrays::ALL),
         objects: Some(Objects::ALL),
-        doubt: None,
+        ignored_because: None,
         height: 0,
     };
 
     pub(super) fn doubted(why: &str) -> Self {
-        Self { doubt: Some(why.into()), ..Self::ANYTHING }
+        Self { ignored_because: Some(why.into()), ..Self::ANYTHING }
     }
 
     pub(super) fn only(value: &Value) -> Self {
@@ -124,7 +124,7 @@ impl Shape {
         let heights = items.chain(members).flatten().map(|inner| inner.height.saturating_add(1));
         self.height = heights.max().unwrap_or(0);
         if self.height > MAX_DEPTH {
-            return Err(too_much(MAX_DEPTH, "levels of nesting"));
+            return Err(too_complex(MAX_DEPTH, "levels of nesting"));
         }
         Ok(Rc::new(self))
     }
@@ -150,7 +150,7 @@ impl Objects {
     }
 }
 
-impl Algebra {
+impl Combiner {
     /// The intersection of two shapes.
     pub(super) fn both(&mut self, a: &Shape, b: &Shape) -> Result<Rc<Shape>, BadSchema> {
         self.step(1)?;
@@ -160,7 +160,7 @@ impl Algebra {
             numbers: a.numbers.both(b.numbers),
             strings: a.strings.min(b.strings),
             longest: a.longest.min(b.longest),
-            doubt: a.doubt.clone().or_else(|| b.doubt.clone()),
+            ignored_because: a.ignored_because.clone().or_else(|| b.ignored_because.clone()),
             ..Shape::NOTHING
         };
         if let (Some(a), Some(b)) = (&a.arrays, &b.arrays) {
@@ -187,7 +187,7 @@ impl Algebra {
             numbers: a.numbers.either(b.numbers),
             strings: a.strings.or(b.strings),
             longest: a.longest.max(b.longest),
-            doubt: a.doubt.clone().or_else(|| b.doubt.clone()),
+            ignored_because: a.ignored_because.clone().or_else(|| b.ignored_because.clone()),
             ..Shape::NOTHING
         };
         if let Some(one) = a.arrays.as_ref().or(b.arrays.as_ref()) {
@@ -259,9 +259,9 @@ impl Algebra {
 
     fn step(&mut self, steps: usize) -> Result<(), BadSchema> {
         self.steps = self.steps.saturating_add(steps);
-        if self.steps > MAX_STEPS { Err(too_much(MAX_STEPS, "combinations")) } else { Ok(()) }
+        if self.steps > MAX_STEPS { Err(too_complex(MAX_STEPS, "combinations")) } else { Ok(()) }
     }
 }
 
 /// Combines two shapes for the same item or member. `None` means that it cannot occur on that side.
-type Rule = fn(&mut Algebra, Option<&Inner>, Option<&Inner>) -> Result<Inner, BadSchema>;
+type Rule = fn(&mut Combiner, Option<&Inner>, Option<&Inner>) -> Result<Inner, BadSchema>;
