@@ -1,4 +1,4 @@
-//! The `lazaret` command: a thin front on the `lazaret` crate.
+//! The `lazaret` command: a thin wrapper around the `lazaret` crate.
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod address_space;

@@ -1,4 +1,4 @@
-//! `lazaret run`: from its flags to a config and a task.
+//! `lazaret run`: builds a config and a task from the flags, and runs the batch.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -43,12 +43,12 @@ pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
     })?
 }
 
-/// Does `work`, and then leaves no tool server running and no entry unwritten.
+/// Runs `work` on a new executor, and then stops the tool servers and flushes the journal.
 pub(crate) fn execute<T>(runtime: &Runtime, work: impl Future<Output = T>) -> anyhow::Result<T> {
     let executor = tokio::runtime::Runtime::new().context("cannot start the executor")?;
     let done = executor.block_on(work);
     runtime.stop_tool_servers();
-    // After an interruption, runs that nobody will see get only a moment to say so in the audit.
+    // After an interruption, abandoned runs get only a moment to record their end in the audit.
     executor.shutdown_timeout(Duration::from_millis(200));
     runtime.flush_journal();
     if runtime.journal_fault().is_some() {
@@ -101,7 +101,7 @@ fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
     Ok(task)
 }
 
-/// One missing path among others gets its result line. If none is there, the command is mistyped.
+/// Fails if none of the paths exists, which suggests a typo. Otherwise a missing path gets a failed result.
 fn check_paths(args: &RunArgs) -> anyhow::Result<()> {
     let is_stdin = |path: &&PathBuf| path.as_os_str() == STDIN;
     ensure!(

@@ -1,4 +1,4 @@
-//! Money that many runs share, and that outlasts a process: a token's, or a batch's on workers.
+//! Budgets that many runs share and that survive a restart: a token's, or a batch's on workers.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -13,15 +13,15 @@ use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
 
-/// A limit on what is drawn from one purse.
+/// A spending limit on one budget record.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
-    /// The purse's name.
+    /// The name of the budget record.
     pub purse: String,
     /// The most that may be spent.
     pub limit_usd: Usd,
-    /// What was spent is forgotten when a period comes that sorts after the last.
+    /// The current period, such as `2026-03`. Spend resets when this sorts after the stored period.
     #[serde(default)]
     pub period: String,
     /// The setting to raise, for messages.
@@ -34,7 +34,7 @@ pub(crate) struct BudgetRecord {
     format: u32,
     period: String,
     spent_micros: u64,
-    /// By attempt. Each is set and never added to, so a change that is made twice counts once.
+    /// The amounts of each attempt in progress. They are overwritten, so a repeated update counts once.
     open: BTreeMap<String, Draw>,
 }
 
@@ -47,12 +47,12 @@ struct Draw {
 #[derive(Debug, PartialEq)]
 enum Verdict {
     Granted,
-    /// Only calls in flight are in the way, and they mostly cost less than they hold.
+    /// The call would fit but for the reservations of calls in flight, which usually cost less.
     Wait,
     Short(Usd),
 }
 
-/// Where a purse is kept.
+/// Storage for a budget record.
 pub(crate) trait BudgetStore: Sync {
     /// The change is stored before this returns. It may be tried more than once.
     fn change<T: Send>(
@@ -61,7 +61,7 @@ pub(crate) trait BudgetStore: Sync {
     ) -> impl Future<Output = anyhow::Result<T>> + Send;
 }
 
-/// A purse in the home, which one process has to itself.
+/// A budget record in a file under Lazaret's home, locked by one process.
 pub(crate) struct BudgetFile {
     path: PathBuf,
     purse: tokio::sync::Mutex<BudgetRecord>,
@@ -85,7 +85,7 @@ impl BudgetRecord {
         Ok(purse)
     }
 
-    /// `own` already holds `worst_case`, which is taken out again unless it is granted.
+    /// Tries to reserve `worst_case`. `own` already includes it, so it is subtracted unless granted.
     fn draw(&mut self, budget: &Budget, attempt: &str, own: Draw, worst_case: u64) -> Verdict {
         if budget.period > self.period {
             (self.period, self.spent_micros) = (budget.period.clone(), 0);
@@ -112,7 +112,7 @@ impl BudgetRecord {
         }
     }
 
-    /// Counts all that lost attempts held as spent, since their calls may have been made.
+    /// Counts the reservations of lost attempts as spent, since their calls may have been made.
     pub(crate) fn write_off(&mut self, is_lost: impl Fn(&str) -> bool) {
         for (_, draw) in self.open.extract_if(.., |attempt, _| is_lost(attempt)) {
             let all = draw.settled_micros.saturating_add(draw.held_micros);
@@ -122,7 +122,7 @@ impl BudgetRecord {
 }
 
 impl Budget {
-    /// Stores a call's worst case in the purse, or refuses the call.
+    /// Reserves a call's worst-case cost in the budget record, or refuses the call.
     pub(crate) async fn draw(
         &self,
         store: &impl BudgetStore,
@@ -158,7 +158,7 @@ impl Budget {
     }
 }
 
-/// Gives back what an attempt held and did not spend. If this is lost, the purse errs on the safe side.
+/// Releases an attempt's unspent reservation. If this fails, the record overstates spend, which is safe.
 pub(crate) async fn close(store: &impl BudgetStore, attempt: &str, ticket: &RunTicket) {
     let cost = ticket.spend_limit().committed();
     if let Err(error) = store.change(|purse| purse.close(attempt, cost)).await {
@@ -195,7 +195,7 @@ impl BudgetStore for BudgetFile {
         let mut changed = purse.clone();
         let answer = change(&mut changed);
         if changed != *purse {
-            // Not a task of its own, which could outlive its caller and overwrite a later change.
+            // Not `spawn_blocking`, whose task could outlive its caller and overwrite a later change.
             tokio::task::block_in_place(|| replace(&self.path, &changed))?;
             *purse = changed;
         }

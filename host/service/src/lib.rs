@@ -1,7 +1,7 @@
-//! Lazaret's fronts: HTTP, MCP, and workers on NATS JetStream.
+//! Lazaret's servers: HTTP, MCP, and workers on NATS JetStream.
 //!
-//! Each turns a request into a [`Spec`] and some documents, and runs that as `lazaret run` would.
-//! This crate serves the `lazaret` command, and is no stable API.
+//! Each turns a request into a [`Spec`] and some documents, and runs them as `lazaret run` would.
+//! This crate exists for the `lazaret` command. Its API is not stable.
 
 mod budget;
 pub mod http;
@@ -22,7 +22,7 @@ pub use self::service::{Service, Setup};
 pub use self::settings::Settings;
 pub use self::spec::{Component, Spec, Upload};
 
-/// Each part is preceded by its length, so no two lists have the same digest.
+/// Hashes a list of parts. Each is prefixed with its length, so different lists have different digests.
 fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
     let mut all = Hashing::default();
     for part in parts {

@@ -1,4 +1,4 @@
-//! What `/metrics` counts. No label holds content, or names a token.
+//! The metrics at `/metrics`. No label holds content or names a token.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub(crate) struct Metrics {
     levels: [Gauge; 5],
 }
 
-/// How things stand at one moment.
+/// The current values of the gauges.
 pub(crate) struct Levels {
     pub(crate) running: usize,
     pub(crate) queued: usize,
@@ -97,7 +97,7 @@ impl Metrics {
         }
     }
 
-    /// `before` is what a resumed run had been counted with already.
+    /// `before` is the spend that was already counted before the run was resumed.
     pub(crate) fn count_result(&self, report: &Report, before: Spend, took: Duration) {
         self.runs
             .get_or_create(&[

@@ -1,4 +1,4 @@
-//! Why a request led to no result. A run that fails is a result, and never one of these.
+//! Errors for requests that produce no result. A failed run has a result, so it is not a refusal.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::results::Cause;
 pub(crate) struct Refusal {
     pub(crate) kind: Kind,
     pub(crate) message: String,
-    /// Set if the cause may pass, and the request can safely be sent again.
+    /// Set if the cause is temporary and the request can safely be sent again.
     pub(crate) retry_after: Option<Duration>,
 }
 
@@ -53,14 +53,14 @@ impl Kind {
         Refusal { kind: self, message: message.to_string(), retry_after: None }
     }
 
-    /// For a cause that may pass, where nothing has been done for the request.
+    /// A retryable refusal: the cause is temporary, and the request has had no effect.
     pub(crate) fn for_now(self, message: impl Display) -> Refusal {
         Refusal { retry_after: Some(Duration::ZERO), ..self.because(message) }
     }
 }
 
 impl Refusal {
-    /// The cause can name the machine's files and servers, so only the log has it.
+    /// Logs `cause` and leaves it out of the response, since it can name internal files and servers.
     pub(crate) fn outage(what: &str, cause: impl Display) -> Self {
         tracing::error!(cause = format!("{cause:#}"), "{what} cannot be used");
         Kind::Unavailable
@@ -73,7 +73,7 @@ impl Refusal {
         Self { retry_after: Some(retry_after), ..refusal }
     }
 
-    /// For a request whose run may have begun all the same.
+    /// Marks the refusal as not retryable, because the run may have started anyway.
     pub(crate) fn unsafe_to_repeat(self) -> Self {
         Self { retry_after: None, ..self }
     }
@@ -82,7 +82,7 @@ impl Refusal {
         Kind::Unavailable.for_now("the service is stopping")
     }
 
-    /// The same whether there is no such run or it is someone else's.
+    /// The error is the same whether the run does not exist or belongs to another tenant.
     pub(crate) fn no_run() -> Self {
         Kind::NotFound.because(
             "there is no such run, or nothing was kept of it; one that was given an id or an Idempotency-Key is kept",

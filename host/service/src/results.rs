@@ -1,4 +1,4 @@
-//! What the servers show of a result: its OpenAPI schema, its log line, and its history without content.
+//! A result's OpenAPI schema, its log line, and its history without content.
 
 use lazaret::{Report, Spend};
 use serde::{Deserialize, Serialize};
@@ -81,7 +81,7 @@ pub(crate) fn log_result(report: &Report, caller: Option<&str>, took: std::time:
     );
 }
 
-/// A run's tree from the journal, without the content that a recorded one has there.
+/// Strips the recorded content from a run's tree, leaving only the audit.
 pub(crate) fn audit_only(mut history: Value) -> Value {
     let mut pending = vec![&mut history];
     while let Some(run) = pending.pop().and_then(Value::as_object_mut) {

@@ -1,4 +1,4 @@
-//! What is to be run, in a form that can be compared, stored and sent.
+//! A description of a task that can be compared, stored and sent to workers.
 
 use std::sync::Mutex;
 
@@ -11,13 +11,13 @@ use serde_json::Value;
 
 use crate::digest;
 
-/// Callers choose their specs, so there is no bound on how many there are.
+/// The size of the job cache. Callers choose their specs, so there can be any number of distinct ones.
 const MAX_PREPARED: usize = 256;
 
-/// Each of these keeps its own compiled code in memory.
+/// Jobs with their own component get a smaller cache, since each keeps its compiled code in memory.
 const MAX_WITH_COMPONENTS: usize = 4;
 
-/// A [`Task`]. It is part of a queued job, so a field can be added with a default, and none renamed.
+/// A serializable [`Task`]. Queued jobs store it, so new fields need defaults and none can be renamed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Spec {
@@ -35,7 +35,7 @@ pub struct Spec {
     /// The model for every slot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// Each takes away from what the one before left, beginning with the config of whoever runs it.
+    /// Restrictions that are applied in order, starting from the config of the process that runs the task.
     #[serde(default)]
     pub narrowings: Vec<Narrowing>,
     /// Whether the journal keeps its content.
@@ -43,11 +43,11 @@ pub struct Spec {
     pub record: bool,
 }
 
-/// An agent that travels by its digest.
+/// An agent's WebAssembly component, identified by its digest in the object store.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Component {
-    /// In hexadecimal.
+    /// The component's SHA-256, in hexadecimal.
     pub sha256: String,
     /// The text of its `.minisig`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,14 +59,14 @@ pub struct Component {
 pub struct Upload {
     /// The `source` of its result.
     pub source: String,
-    /// Each with its name.
+    /// Each document's name and content.
     pub documents: Vec<(String, Vec<u8>)>,
 }
 
-/// The jobs of the specs that were last run.
+/// A cache of prepared jobs for the most recently run specs.
 pub(crate) struct Prepared {
     pub(crate) runtime: Runtime,
-    /// What `lazaret approve` and `lazaret resume` need to go on with a recorded run.
+    /// Stored with each recorded run, so that `lazaret approve` and `lazaret resume` can continue it.
     pub(crate) note: Value,
     named: Jobs,
     with_components: Jobs,
@@ -92,7 +92,7 @@ impl Spec {
         }
     }
 
-    /// `code` is the component's, if it has one.
+    /// Builds the task. `code` is the bytes of the spec's component, if it has one.
     pub(crate) fn task(&self, runtime: &Runtime, code: Option<Vec<u8>>) -> anyhow::Result<Task> {
         let mut task = match &self.component {
             None => runtime.task(&self.agent)?,
@@ -141,7 +141,7 @@ impl Prepared {
     pub(crate) async fn prepare(&self, spec: &Spec, task: Task) -> Result<Job, lazaret::Error> {
         let task = if spec.record { task.record().noting(self.note.clone()) } else { task };
         let job = self.runtime.prepare(task).await?;
-        // A job holds its input, which is the caller's content and may be large.
+        // Jobs with an input are not cached, since the input is the caller's content and may be large.
         if spec.input == no_input() && !job.was_too_costly_to_compile() {
             lock(self.jobs_like(spec)).insert(spec.digest(), job.clone());
         }

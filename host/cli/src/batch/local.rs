@@ -10,7 +10,7 @@ use super::runner::{Results, Runner};
 use crate::args::RunArgs;
 use crate::resume::{Pending, Sidecar};
 
-/// How many small inputs are read before their turn.
+/// How many small inputs are read ahead.
 const AHEAD: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
 pub(crate) struct Local {
@@ -20,7 +20,7 @@ pub(crate) struct Local {
 }
 
 impl Local {
-    /// Whatever is wrong with the task comes out here, before a file is made.
+    /// Prepares the task, so that its errors are reported before any file is created.
     pub(crate) async fn new(runtime: &Runtime, task: Task) -> anyhow::Result<Self> {
         Ok(Self { job: runtime.prepare(task.clone()).await?, runtime: runtime.clone(), task })
     }
@@ -44,7 +44,7 @@ impl Runner for Local {
             .on_spend(move |total| for_spend.record_spend(total))
             .before_start(move |report| for_starts.note_start(report, may_write))
             .before_write(move |report| for_writes.note_standing(report))
-            // If a result cannot be kept, what was noted before it stands after a kill.
+            // If this write fails, a resume after a kill uses the run's previous sidecar entry.
             .on_report(move |report| _ = for_results.keep(report));
         self.job = self.runtime.prepare(task).await?;
         Ok(())
@@ -72,7 +72,7 @@ impl Results for Reports {
     async fn abandon(self) {}
 }
 
-/// Twice the cores, so that one which waits for a moment idles none.
+/// Twice the cores, so that a run that waits briefly leaves no core idle. At least 8 if it calls a model.
 pub(crate) fn default_jobs(calls_a_model: bool) -> NonZeroUsize {
     let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).get();
     NonZeroUsize::new((2 * cores).max(if calls_a_model { 8 } else { 0 }))

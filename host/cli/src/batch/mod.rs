@@ -22,7 +22,8 @@ use crate::output::{Format, Output, Totals, trace};
 use crate::resume::{self, ResultFile};
 use crate::signals::{INTERRUPTED, first_stop_signal};
 
-/// Waking for each result is costly beside a short mail, so after the first few they get a moment to gather.
+/// Waking for each result is costly when inputs are small. After `FEW` results, the writer waits
+/// `GATHERING` so that it can handle several at once.
 const FEW: u64 = 16;
 const GATHERING: Duration = Duration::from_millis(2);
 
@@ -33,9 +34,9 @@ enum Destination {
 
 enum End {
     Complete,
-    /// By a signal.
+    /// Stopped by a signal.
     Interrupted,
-    /// By this cause, which would fail every further input too.
+    /// Stopped by this error, which would fail every further input too.
     Stopped(String),
 }
 
@@ -111,7 +112,7 @@ fn conclude(end: io::Result<End>, totals: &Totals, args: &RunArgs) -> ExitCode {
                 Escaped(&cause)
             ));
         }
-        // A reader that has had enough, as `head` soon has, needs no message.
+        // A closed pipe, as with `| head`, needs no message.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         Err(error) => {
             say(format_args!(
@@ -130,7 +131,7 @@ async fn write_all(
 ) -> io::Result<End> {
     let mut written = 0;
     loop {
-        // Results are buffered only while more are ready, so a reader hardly waits for one.
+        // Flush whenever no result is ready, so that buffering hardly delays the reader.
         let next = match results.next().now_or_never() {
             Some(next) => next,
             None => {

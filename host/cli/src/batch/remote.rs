@@ -45,7 +45,7 @@ pub(crate) struct RemoteResults {
 }
 
 impl Remote {
-    /// Nothing is compiled here, and no model's key is needed.
+    /// Checks the task and connects to NATS. This compiles nothing and needs no model API key.
     pub(crate) async fn new(
         runtime: &Runtime,
         task: &Task,
@@ -86,7 +86,8 @@ impl Remote {
         })
     }
 
-    /// Reads and notes the input, which blocks. The future sends it and waits for its result.
+    /// Reads the input and records it in the sidecar, which blocks. The returned future submits the job
+    /// and waits for its result.
     fn send(
         self: Arc<Self>,
         mut input: Input,
@@ -106,7 +107,7 @@ impl Remote {
                     self.submit(run, Upload { source, documents }).await?;
                     self.link.result(run, &self.cancellation).await?
                 }
-                // Its file has gone since it was sent.
+                // The job was already submitted, and its file has since become unreadable.
                 Err(_) if sent.is_some() && self.link.has(run).await? => {
                     self.link.result(run, &self.cancellation).await?
                 }
@@ -144,7 +145,7 @@ impl Runner for Remote {
 
     async fn keep_notes(&mut self, sidecar: &Arc<Sidecar>) -> anyhow::Result<()> {
         let batch = sidecar.become_remote()?;
-        // The sidecar's own total is what was spent here, before any worker had the batch.
+        // The sidecar's total is what was spent locally, before the batch moved to workers.
         let left = |total: &Budget| Usd(total.limit_usd.0.saturating_sub(sidecar.spent().0));
         self.budget = self.budget.as_ref().map(|total| budget(batch, left(total)));
         self.sidecar = Some(sidecar.clone());
@@ -198,12 +199,13 @@ impl Results for RemoteResults {
         sent?.map(Some).map_err(|error| io::Error::other(format!("{error:#}")))
     }
 
-    /// During an outage the workers hand their jobs back, and the batch waits.
+    /// Always `None`: during an outage the workers requeue their jobs, and the batch waits.
     fn stopped_by(&self) -> Option<String> {
         None
     }
 
-    /// With a result file its jobs go on, and a resume collects them.
+    /// Cancels the jobs, unless there is a result file. In that case they continue, and a resume
+    /// collects them.
     async fn abandon(mut self) {
         self.started.close();
         if self.remote.sidecar.is_none() {

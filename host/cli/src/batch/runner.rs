@@ -1,4 +1,4 @@
-//! What a batch needs of whatever runs its inputs.
+//! The interface through which a batch runs its inputs, locally or on workers.
 
 use std::io;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use crate::resume::{Pending, Sidecar};
 pub(crate) trait Runner {
     type Results: Results;
 
-    /// The most that one input can be.
+    /// The maximum size of one input.
     fn input_size(&self) -> Size;
 
-    /// From now on it notes in the sidecar what a resume must not repeat.
+    /// Makes the runner record in the sidecar the work that a resume must not repeat.
     async fn keep_notes(&mut self, sidecar: &Arc<Sidecar>) -> anyhow::Result<()>;
 
     fn start(
@@ -24,7 +24,7 @@ pub(crate) trait Runner {
     ) -> Self::Results;
 }
 
-/// In the order of their inputs.
+/// A stream of results, in input order.
 pub(crate) trait Results {
     /// Dropping the future loses no result.
     async fn next(&mut self) -> io::Result<Option<Report>>;
@@ -32,6 +32,6 @@ pub(crate) trait Results {
     /// Why the results ended before the inputs did, if they did.
     fn stopped_by(&self) -> Option<String>;
 
-    /// For a batch that ends early.
+    /// Cleans up any runs that are still in progress when the batch ends.
     async fn abandon(self);
 }

@@ -53,7 +53,7 @@ fn moment(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
 }
 
-/// A bar for each run, with a mark for each of its events. One that has not ended reaches the edge.
+/// Draws a bar for each run, with a mark for each event. An unfinished run's bar reaches the right edge.
 fn timeline(f: &mut Formatter<'_>, runs: &[(&Value, usize)]) -> fmt::Result {
     let moments = runs
         .iter()

@@ -23,7 +23,7 @@ pub(super) fn replay(args: &args::Replay) -> anyhow::Result<ExitCode> {
         ));
     }
     let code = print_result(&replay, args.json, vec![verdict(&replay)])?;
-    // A new build is expected to burn more or less.
+    // A new build is expected to use a different amount of fuel.
     let is_expected = |it: &Difference| args.with.is_some() && it.is_in_fuel_alone();
     Ok(if replay.difference.as_ref().is_none_or(is_expected) { code } else { ExitCode::FAILURE })
 }

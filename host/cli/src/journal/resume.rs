@@ -1,4 +1,4 @@
-//! The commands that let a stopped run go on: `approvals`, `approve`, `deny`, `settle` and `resume`.
+//! The commands that continue a stopped run: `approvals`, `approve`, `deny`, `settle` and `resume`.
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -85,7 +85,7 @@ pub(super) fn resume(journal: &Journal, run: RunId, args: &GoingOn) -> anyhow::R
     }
 }
 
-/// The run has its own flags again, and its config file as that is now.
+/// Continues a run with its original flags and the current version of its config file.
 fn go_on(
     journal: &Journal,
     run: RunId,

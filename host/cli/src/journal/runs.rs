@@ -16,7 +16,7 @@ pub(super) fn list(journal: &Journal, args: Runs) -> anyhow::Result<ExitCode> {
     let mut filter = Filter::default();
     (filter.agent, filter.status, filter.since, filter.until) =
         (args.agent, args.status, args.since, args.until);
-    // One more shows whether there are more.
+    // Fetch one extra run to learn whether there are more.
     filter.limit = (!args.all).then(|| args.limit.saturating_add(1));
     let mut runs = journal.runs(&filter)?;
     let has_more = !args.all && runs.len() > args.limit as usize;

@@ -16,7 +16,7 @@ use crate::output::{TreeNode, brief, json_line, print, shown};
 pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
     let root = journal.history(args.run)?;
     if let Some(path) = &args.html {
-        // It can hold customers' text.
+        // The page can hold customers' text, so only its owner may read it.
         let mut options = std::fs::File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -59,7 +59,7 @@ fn branch(run: &Value, role: &str) -> TreeNode {
     TreeNode::run(name(run), &format!("{role}: {}", ending(run)), below)
 }
 
-/// A JSON line as `run` prints it, or a drawing on a terminal. `more` is only for the drawing.
+/// Prints a result as a JSON line, or as a tree on a terminal. `more` adds nodes to the tree only.
 pub(super) fn print_result(
     line: &impl Serialize,
     is_json: bool,

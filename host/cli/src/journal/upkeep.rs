@@ -54,7 +54,7 @@ pub(super) fn prune(journal: &Journal, before: SystemTime) -> anyhow::Result<Exi
     print(|out| writeln!(out, "Removed {}.", counted(pruned, "run")))
 }
 
-/// Those that still wait for the operator.
+/// The runs started before `before` that are suspended, unfinished or have an unknown outcome.
 fn open_runs(
     journal: &Journal,
     before: SystemTime,

@@ -1,4 +1,4 @@
-//! What the journal's JSON says, in words. Whoever shows these has to escape them.
+//! Turns the journal's JSON into readable text. Callers must escape the text before showing it.
 
 use jiff::Timestamp;
 use lazaret::{Spend, Usd};
@@ -24,7 +24,7 @@ pub(super) fn name(run: &Value) -> &str {
     run["name"].as_str().unwrap_or(text(&run["agent"]))
 }
 
-/// Such as "failed, trap (1,200 fuel, $0.00)".
+/// A run's status and spend, such as "failed, trap (1,200 fuel, $0.00)".
 pub(super) fn ending(run: &Value) -> String {
     let code = run["code"]
         .as_str()
@@ -39,7 +39,7 @@ pub(super) fn ending(run: &Value) -> String {
     )
 }
 
-/// What the audit says of one run, as labels and texts.
+/// One run's audit, as pairs of a label and a text.
 pub(super) fn audited(run: &Value) -> Vec<(&str, String)> {
     let listed = |labels: &Value| {
         let [capabilities, accounts, classes] = ["capabilities", "accounts", "classifications"]
@@ -96,7 +96,7 @@ pub(super) fn transcript(run: &Value) -> impl Iterator<Item = (&str, &str)> {
     items(&run["transcript"]).iter().map(|line| (text(&line["kind"]), text(&line["text"])))
 }
 
-/// What holds for the whole tree.
+/// The lines about the whole tree: its result and its unconfirmed writes.
 pub(super) fn conclusion(root: &Value) -> Vec<(&str, String)> {
     let mut lines = result(&root["result"]);
     for write in items(&root["unconfirmed_writes"]) {

@@ -1,4 +1,4 @@
-//! Cells that are known in advance, lined up.
+//! Prints rows in aligned columns, when all rows are known in advance.
 
 use std::io::{self, Write};
 

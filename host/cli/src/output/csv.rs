@@ -6,17 +6,17 @@ use lazaret::{Report, Schema, Usd};
 use lazaret_core::text::is_terminal_control;
 use serde_json::{Map, Value, json};
 
-/// Excel takes a file without this for the local code page.
+/// Without this, Excel reads the file in the local code page instead of UTF-8.
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 const LEADING: [&str; 2] = ["source", "status"];
 const TRAILING: [&str; 7] =
     ["error_code", "error_message", "caveats", "agent", "run", "fuel", "cost_usd"];
 
-/// Holds whatever the output has beyond the columns that its schema names.
+/// The column for any output that has no column of its own in the schema.
 const REST: &str = "output";
 
-/// Excel spills a cell of more than 32,767 characters into the next row, unguarded. This is in bytes.
+/// In bytes. Excel spills a cell of over 32,767 characters into the next row, where it could be a formula.
 const MAX_CELL: usize = 32_000;
 
 pub(crate) struct Columns {
@@ -28,7 +28,7 @@ impl Columns {
     pub(crate) fn of(schema: Option<&Schema>) -> Self {
         let schema = schema.map_or(&Value::Null, Schema::as_json);
         let named = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-        // `required` is the one place where a schema's own order survives.
+        // Parsing sorts `properties`, so only `required` keeps the author's order.
         let required =
             schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let mut keys: Vec<String> = Vec::new();
@@ -95,8 +95,8 @@ fn cell(value: &Value) -> String {
     }
 }
 
-/// Puts an apostrophe wherever a formula could start. Where the list separator is a semicolon or a
-/// tab, a spreadsheet ignores these quotes, so a cell can also start after one of those or a line break.
+/// Puts an apostrophe wherever a formula could start. A spreadsheet that splits on semicolons or tabs
+/// ignores our CSV quoting, so a cell can also start after one of those or after a line break.
 pub(crate) fn guarded(text: &str) -> String {
     let mut cell = String::new();
     let mut may_start = Some(0);

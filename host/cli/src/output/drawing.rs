@@ -1,4 +1,4 @@
-//! A tree, drawn with lines. All text is escaped on its way in, so no agent can forge a line.
+//! Draws a tree on a terminal. All text is escaped as it is drawn, so no agent can forge a line.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -1,10 +1,10 @@
-//! Pages that have no script and load nothing.
+//! Helpers for self-contained HTML pages, which have no scripts and load nothing.
 
 use std::fmt::{self, Display, Formatter, Write};
 
 use lazaret_core::text::is_terminal_control;
 
-/// Every string on a page goes through this.
+/// Escapes text for HTML. Every string on a page must go through this.
 pub(crate) struct Text<'a>(pub(crate) &'a str);
 
 impl Display for Text<'_> {
@@ -18,7 +18,7 @@ impl Display for Text<'_> {
     }
 }
 
-/// All that comes before the body's content.
+/// Writes the start of a page, up to and including `<body>`.
 pub(crate) fn begin(f: &mut Formatter<'_>, title: &str) -> fmt::Result {
     write!(
         f,

@@ -41,7 +41,7 @@ pub(crate) struct Output {
     format: Format,
 }
 
-/// Writes to standard output. A reader that has had enough, as `head` soon has, is no fault.
+/// Writes to standard output. A closed pipe, as with `| head`, is not an error.
 pub(crate) fn print(
     write: impl FnOnce(&mut BufWriter<io::Stdout>) -> io::Result<()>,
 ) -> anyhow::Result<ExitCode> {
@@ -52,12 +52,12 @@ pub(crate) fn print(
     }
 }
 
-/// A path, fit for a terminal.
+/// Escapes a path for display on a terminal.
 pub(crate) fn shown(path: &Path) -> String {
     Escaped(&path.to_string_lossy()).to_string()
 }
 
-/// Escapes all that cannot be seen, since an invisible character could carry text past the person.
+/// Escapes invisible characters, which could hide text from the person who reads it.
 pub(crate) fn visible(json: &str) -> String {
     let shown = |character: char| match character {
         ' '..='~' => character.to_string(),

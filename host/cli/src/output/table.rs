@@ -94,7 +94,7 @@ impl Table {
     }
 }
 
-/// The code beside it says the rest.
+/// A short name for the status column. The error code next to it gives the detail.
 fn short(status: Status) -> &'static str {
     match status {
         Status::OutcomeUnknown => "unknown",
@@ -132,7 +132,7 @@ fn labelled(value: &Value) -> String {
     }
 }
 
-/// A path's end says more than its start.
+/// Shortens text from the start, since the end of a path is the more useful part.
 fn end_of(text: &str, width: usize) -> String {
     let starts = text.char_indices().map(|(start, _)| start).rev();
     match starts.take_while(|&start| measure_text_width(&text[start..]) < width).last() {
@@ -141,7 +141,7 @@ fn end_of(text: &str, width: usize) -> String {
     }
 }
 
-/// Breaks at spaces where it can. `--json` has whatever does not fit in a few lines.
+/// Wraps text at spaces where possible, and cuts it after `MAX_LINES`. `--json` shows all of it.
 fn wrapped(mut text: &str, width: usize) -> Vec<String> {
     let mut lines = Vec::new();
     while !text.is_empty() {

@@ -11,7 +11,7 @@ pub(crate) struct Totals {
     started: Instant,
     by_status: BTreeMap<Status, u64>,
     spend: Spend,
-    /// How many failed for a cause that may pass.
+    /// How many inputs failed with a temporary error.
     pub(crate) retryable: u64,
     /// Results from before a resume.
     earlier: u64,
@@ -35,7 +35,7 @@ impl Totals {
         self.earlier_unanswered += u64::from(!is_answered);
     }
 
-    /// For a row that another result replaces.
+    /// Stops counting an earlier failed row, because a new result replaces it.
     pub(crate) fn forget_an_earlier_failure(&mut self) {
         self.earlier -= 1;
         self.earlier_unanswered -= 1;

@@ -1,4 +1,4 @@
-//! Files that appear whole or not at all.
+//! Atomic file writes: a file appears complete or not at all.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -10,7 +10,7 @@ use tempfile::{Builder, NamedTempFile};
 
 use super::shown;
 
-/// A file that is written, and not yet in its place. Dropping it leaves nothing.
+/// A complete temporary file that `commit` moves into place. Dropping it deletes the file.
 pub(crate) struct Staged<'a> {
     file: NamedTempFile,
     path: &'a Path,
@@ -37,7 +37,7 @@ pub(crate) fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> anyhow::Res
     Staged::new(path, content.as_ref())?.commit()
 }
 
-/// Replaces a file in one step, so that a kill leaves the old one or the new. It gives the new, open.
+/// Replaces a file atomically, so that a kill leaves the old or the new. Returns the new file, open.
 ///
 /// If `path` is a link, its target is replaced. The new file has the old one's permissions.
 pub(crate) fn replace(
@@ -56,7 +56,7 @@ fn beside(
     fill: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<NamedTempFile> {
     let mut builder = Builder::new();
-    // As for any new file, and not as for a temporary one.
+    // Use the default permissions of a new file, instead of a temporary file's 0600.
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     let mut file = builder.tempfile_in(path.parent().unwrap_or(Path::new("")))?;

@@ -25,15 +25,15 @@ type Key = (OsString, Content);
 
 #[derive(Default)]
 pub(crate) struct Earlier {
-    /// Each result stands for one input, and the same path can be named twice.
+    /// A key can have several results, since the same path can be given twice.
     entries: BTreeMap<Key, Vec<Entry>>,
     names: Names,
-    /// Where the last row that answered starts.
+    /// The position of the last row that answered.
     pub(super) last_answer: u64,
 }
 
 pub(super) enum Entry {
-    /// The run of a row that answered. Nothing more can happen to it.
+    /// The run id of a row that answered. This result is final.
     Answered(Box<str>),
     Open(Box<Open>),
 }
@@ -42,16 +42,17 @@ pub(super) enum Entry {
 pub(super) struct Open {
     pub(super) fields: Fields,
     pub(super) note: Note,
-    /// The row that stands for the input now.
+    /// The input's current row in the result file.
     pub(super) row: Option<Row>,
-    /// The result, if that is not what the row holds.
+    /// The latest result, if the result file does not have it yet.
     pub(super) unwritten: Option<Report>,
     /// A later result for the same input replaces it.
     was_retried: bool,
 }
 
 impl Earlier {
-    /// Also gives the edits that a kill left unmade, and the length of the file's whole rows.
+    /// Reads the earlier results. Also returns the edits that a kill left pending, and the length of the
+    /// file's complete rows.
     pub(super) fn read(
         file: &File,
         format: &Format,
@@ -76,8 +77,8 @@ impl Earlier {
                 &mut edits,
             );
         })?;
-        // Deleting a failed row asks for another run. That also goes for the failures that were still waiting
-        // for their rows, which the user could not see.
+        // A user deletes a failed row to have its input run again. Failures that had no row yet are then
+        // run again too, since the user could not see them.
         let has_deleted_rows = notes.iter().any(|(run, note)| {
             let was_written = kept.get(run).is_none_or(|it| it.was_written);
             let is_gone = was_written && !in_file.contains(run) && !retried.contains(run);
@@ -86,7 +87,7 @@ impl Earlier {
         for (run, Kept { result, was_written }) in kept {
             let fields = Fields::deserialize(&result).context(DAMAGED)?;
             let note = notes.get(&run).copied().unwrap_or_else(|| guess_note(&fields));
-            // A row can also be lost in a kill, so a result that cannot safely be made again is written again.
+            // A kill can also lose a row, so a result that is unsafe to rerun is written again instead.
             let was_deleted = (was_written || has_deleted_rows) && note.rerun != Rerun::Never;
             if !was_deleted && !retried.contains(&run) {
                 needed.insert(run);
@@ -127,8 +128,8 @@ impl Earlier {
         self.entries.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(entry);
     }
 
-    /// Takes this input's result, with the content that it was noted for and the one that it has now.
-    /// The input is read only if there is a result of its name.
+    /// Removes and returns this input's result, with the input's recorded and current content.
+    /// The input is read only if some result has its name.
     pub(super) fn take(
         &mut self,
         input: &mut Input,
@@ -146,7 +147,7 @@ impl Earlier {
         Some((entry, noted, now))
     }
 
-    /// The results that no input has taken, and that may need writing or following.
+    /// Removes the results that matched no input and may still need writing or updating from the journal.
     pub(super) fn take_the_rest(&mut self) -> impl Iterator<Item = Open> + use<> {
         std::mem::take(&mut self.entries).into_values().flatten().filter_map(|entry| match entry {
             Entry::Open(open) => Some(*open),
@@ -154,7 +155,8 @@ impl Earlier {
         })
     }
 
-    /// Prefers the same content. Where either side's is not known, the name alone has to do.
+    /// Removes a matching entry, preferring the same content. If either content is unknown, the
+    /// name is enough.
     fn remove(
         &mut self,
         names: &[OsString],
@@ -192,7 +194,7 @@ impl Earlier {
         self.entries.is_empty()
     }
 
-    /// Whether any result will never be made again.
+    /// Whether any result is final, so that its input will never be run again.
     pub(super) fn has_lasting_results(&self) -> bool {
         let may_rerun =
             |entry: &Entry| matches!(entry, Entry::Open(open) if open.note.rerun != Rerun::Never);

@@ -1,5 +1,5 @@
 //! A result that replaces an earlier one is appended like any other, so that a kill loses neither.
-//! When the batch closes, it moves to the earlier one's place.
+//! When the batch closes, the new row is moved to the earlier row's position.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,13 +9,13 @@ use std::ops::Range;
 pub(super) struct Row {
     pub(super) run: String,
     range: Range<u64>,
-    /// The start of its input's first row, which is where it belongs.
+    /// The offset where the row belongs, which is that of its input's first row.
     pub(super) position: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Edits {
-    /// The rows that leave their place, by their start. One that moves has its new position.
+    /// The rows to move or delete, by start offset. Each has its new position, or `None` if it is deleted.
     leaving: BTreeMap<u64, (Range<u64>, Option<u64>)>,
     /// The runs that have no row once the edits are made.
     pub(super) replaced_runs: Vec<String>,
@@ -28,7 +28,7 @@ impl Row {
 }
 
 impl Edits {
-    /// Gives `new` as it then stands.
+    /// Records that `new` replaces `old`. Returns `new` with the position of `old`.
     pub(super) fn replace(&mut self, old: Row, new: Row) -> Row {
         self.leaving.insert(old.range.start, (old.range, None));
         self.leaving.insert(new.range.start, (new.range.clone(), Some(old.position)));
@@ -40,7 +40,7 @@ impl Edits {
         self.leaving.is_empty()
     }
 
-    /// The stretches of a file of this length that make up the edited one, in order.
+    /// The byte ranges of the current file that make up the edited file, in order.
     pub(super) fn stretches(&self, length: u64) -> impl Iterator<Item = Range<u64>> {
         let (mut by_position, mut start) = (BTreeMap::new(), 0);
         for (range, position) in self.leaving.values().chain([&(length..length, None)]) {

@@ -14,7 +14,7 @@ use crate::output::guarded;
 
 pub(super) struct Follower {
     runtime: Runtime,
-    /// It is opened only if some result did not answer.
+    /// Opened on first use, which happens only if some result is a failure.
     journal: OnceCell<Option<Journal>>,
     /// Whether workers run the batch. One of them may share this machine's journal.
     is_remote: bool,
@@ -25,7 +25,7 @@ impl Follower {
         Self { runtime, journal: OnceCell::new(), is_remote }
     }
 
-    /// Gives the run if it needs only a resume. Where the journal cannot say, the result stands.
+    /// Updates `open` from the journal, if the journal knows its run. Returns the run if it can be resumed.
     pub(super) fn follow(&self, open: &mut Open) -> Option<RunId> {
         let (failure, run) = (open.fields.error.as_ref()?, open.fields.run.parse().ok()?);
         let is_in_doubt = failure.code == Code::OutcomeUnknown;
@@ -56,7 +56,7 @@ impl Follower {
 }
 
 impl Open {
-    /// This journal may have only one of a job's attempts. So it can give a newer result, but it
+    /// The local journal may have only one of a job's attempts. So it can supply a newer result, but it
     /// cannot show that the input is safe to run again.
     fn follow_on_a_worker(&mut self, journal: &Journal, run: RunId) {
         let is_open = self.fields.error.as_ref().is_some_and(is_open);
@@ -90,7 +90,8 @@ impl Open {
         }
     }
 
-    /// For a run that cannot go on. Its input is run anew unless that would repeat a write.
+    /// Marks a run that cannot continue as cancelled. Its input is run again unless that would
+    /// repeat a write.
     fn cancel(&mut self, run: RunId, message: &str, has_written: bool) {
         let failure = Failure::new(Code::Cancelled, message).retryable_if(!has_written);
         let mut line = Report::new(&self.fields.source, run, &self.fields.agent, Err(failure));

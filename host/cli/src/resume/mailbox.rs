@@ -1,4 +1,4 @@
-//! An mbox's messages are known by their numbers, so a batch notes each mbox as it found it.
+//! Detects changes to an mbox between runs of a batch, since its messages are identified by position.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufReader, Read};
@@ -19,7 +19,7 @@ pub(super) struct Mailbox {
 }
 
 impl Mailbox {
-    /// The mbox that `source` is the first message of, if it is one.
+    /// If `source` is the first message of an mbox, returns that mbox's length and digest.
     pub(super) fn starting_with(source: &str) -> io::Result<Option<Self>> {
         let Some(path) = source.strip_suffix("#1").filter(|path| Path::new(path).is_file()) else {
             return Ok(None);
@@ -43,7 +43,7 @@ impl Mailbox {
     }
 }
 
-/// The file may have been swapped for a pipe or a device, which would never end.
+/// Opens only a regular file. The path may now be a pipe or a device, which could be read for ever.
 fn open_file(path: &str) -> io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]

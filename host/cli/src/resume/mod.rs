@@ -1,4 +1,4 @@
-//! A result file that a later run can go on with.
+//! A result file that `--resume` can continue.
 
 mod earlier;
 mod edits;
@@ -39,7 +39,7 @@ pub(crate) struct ResultFile {
     path: PathBuf,
     file: File,
     format: Format,
-    /// Of the file, without the buffer.
+    /// The bytes written to the file, not counting `buffer`.
     length: u64,
     buffer: Vec<u8>,
     edits: Edits,
@@ -50,7 +50,7 @@ pub(crate) struct ResultFile {
     pub(crate) splitting: Splitting,
 }
 
-/// This changes nothing, so it can come before the agent is compiled.
+/// Refuses an existing result file unless resuming. It writes nothing, so it can run before compiling.
 pub(crate) fn check(path: &Path, resume: bool) -> anyhow::Result<()> {
     ensure!(
         resume || path.symlink_metadata().is_err(),
@@ -61,7 +61,7 @@ pub(crate) fn check(path: &Path, resume: bool) -> anyhow::Result<()> {
 }
 
 impl ResultFile {
-    /// Cuts off a last result that was only half written.
+    /// Opens or creates the result file, and truncates a last result that was only half written.
     pub(crate) fn open(
         path: &Path,
         runtime: &Runtime,
@@ -148,7 +148,7 @@ impl ResultFile {
         if self.buffer.len() > MAX_BUFFERED { self.flush() } else { Ok(()) }
     }
 
-    /// A row is never in the file without its note.
+    /// Flushes the sidecar first, so that no row is ever in the file without its note.
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.sidecar.flush()?;
         self.file.write_all(&self.buffer)?;
@@ -157,7 +157,7 @@ impl ResultFile {
         Ok(())
     }
 
-    /// Leaves one row for each input, on the disk.
+    /// Removes replaced rows, so that each input has one row, and syncs the file to disk.
     pub(crate) fn close(mut self) -> io::Result<()> {
         self.flush()?;
         // The new file stays locked until the sidecar agrees with it.

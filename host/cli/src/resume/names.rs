@@ -1,4 +1,4 @@
-//! When two sources name the same input.
+//! Normalizes sources, to decide whether two of them name the same input.
 
 use std::ffi::OsString;
 use std::io;
@@ -12,7 +12,7 @@ pub(super) struct Names {
     here: PathBuf,
     /// The other folders from which the batch has been run. A relative source may start from any.
     elsewhere: Vec<PathBuf>,
-    /// A table holds a source as `guarded` spells it.
+    /// A CSV file holds each source as escaped by `guarded`.
     is_csv: bool,
 }
 
@@ -23,7 +23,8 @@ impl Names {
         Ok(Self { here, elsewhere, is_csv: matches!(format, Format::Csv(_)) })
     }
 
-    /// The same for `inbox/a` and `./inbox//a`, and for a Maildir's message before and after it is seen.
+    /// The normalized name. It is the same for `inbox/a` and `./inbox//a`, and for a Maildir message
+    /// before and after it moves from `new` to `cur`.
     pub(super) fn of(&self, source: &str) -> OsString {
         let source = if self.is_csv { guarded(source) } else { source.to_owned() };
         // An mbox's first message has no number for as long as it is the only one.
@@ -41,7 +42,7 @@ impl Names {
         self.as_seen_from_each_folder(source, once(&self.here))
     }
 
-    /// The same for the input of a result, whose own folder is not known.
+    /// Like `of_input`, for the source of a result, whose working folder is not known.
     pub(super) fn of_result(&self, source: &str) -> Vec<OsString> {
         self.as_seen_from_each_folder(source, self.folders())
     }
@@ -66,7 +67,7 @@ impl Names {
     }
 }
 
-/// It looks at no file, since that may have gone.
+/// Resolves `source` against `folder` without touching the file system, since the file may be gone.
 fn resolved(folder: &Path, source: &str) -> PathBuf {
     let mut path = PathBuf::new();
     for step in folder.join(source).components() {

@@ -1,9 +1,9 @@
-//! What a batch remembers about a result, beyond what its row says.
+//! The details of a result that a resume needs and that its row does not hold.
 
 use lazaret::{Bookkeeping, Code, Failure, Report, Sha};
 use serde::{Deserialize, Serialize};
 
-/// Version 0.1.0 had no `retryable`. These are its words for the causes that may pass.
+/// Version 0.1.0 had no `retryable` field. These parts of its messages identify temporary failures.
 const PASSING_CAUSES: [&str; 7] = [
     "its server cannot be reached",
     "connection broke",
@@ -21,13 +21,13 @@ pub(super) struct Note {
     pub(super) content: Content,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) rerun: Rerun,
-    /// The journal may offer its run for a resume.
+    /// The run may be resumable from the journal.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) is_resumable: bool,
-    /// Its run was about to start, and the journal may never have heard of it.
+    /// The run was about to start, and may not be in the journal.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) is_starting: bool,
-    /// An outage or a fault of storage stopped it.
+    /// An outage or a storage error stopped the run.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) was_interrupted: bool,
     /// Its input has failed while others succeeded.
@@ -35,11 +35,11 @@ pub(super) struct Note {
     pub(super) has_failed_alone: bool,
 }
 
-/// What tells an input from another of the same name.
+/// Identifies an input's content, to tell apart inputs with the same name.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Content {
-    /// Version 0.1.0 noted none, so its result stands for any input of that name.
+    /// No digest was recorded, as in version 0.1.0. The result matches any input of that name.
     #[default]
     Unknown,
     Unreadable,
@@ -50,12 +50,12 @@ pub(super) enum Content {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Rerun {
-    /// It answered, or began a write, or its run has to be resumed.
+    /// The run answered, began a write, or has to be resumed instead.
     #[default]
     Never,
     /// With `--retry-failed`.
     OnRequest,
-    /// Its failure says nothing about the input.
+    /// The failure was not caused by the input: it was temporary, or `--total-cost` ran out.
     Always,
 }
 
@@ -76,7 +76,7 @@ impl Note {
         Self { content, rerun, is_resumable, is_starting: false, was_interrupted, has_failed_alone }
     }
 
-    /// For a result that has none, as those of version 0.1.0 have not.
+    /// Infers a note for a result that has none, such as one from version 0.1.0.
     pub(super) fn guessed(failure: Option<&Failure>, has_written: bool) -> Self {
         let is_retryable =
             |it: &Failure| PASSING_CAUSES.iter().any(|cause| it.message.contains(cause));
@@ -108,7 +108,7 @@ impl Rerun {
     }
 }
 
-/// Whether the batch's total ran out before this input.
+/// Whether the input failed because the batch's `--total-cost` ran out.
 pub(super) fn is_unfunded(failure: &Failure) -> bool {
     matches!(failure.code, Code::BudgetExceeded | Code::ChildFailed)
         && failure.message.ends_with("--total-cost")

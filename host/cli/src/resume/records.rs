@@ -1,4 +1,4 @@
-//! The lines of `FILE.resume`, and what they add up to. `docs/batches.md` describes each kind.
+//! Reads the lines of `FILE.resume` into a batch's state. `docs/batches.md` describes each kind of line.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
@@ -18,7 +18,7 @@ use crate::output::shown;
 
 pub(super) const FORMAT: u64 = 1;
 
-/// The status of a result that stands in for an input that is with the workers.
+/// The status of the placeholder result for an input that was sent to workers.
 pub(super) const SENT: &str = "sent";
 
 /// One line. `R` is as much of a result as the reader needs.
@@ -30,7 +30,7 @@ pub(super) struct Record<R> {
     remote_batch: Option<RunId>,
     settings: Option<Settings>,
     mbox: Option<String>,
-    /// A result that may have to wait long for its turn in the result file.
+    /// A result that is saved here while it waits for earlier rows of the result file.
     pub(super) result: Option<R>,
     /// The run whose result was about to be written to the result file.
     pub(super) row: Option<String>,
@@ -39,7 +39,7 @@ pub(super) struct Record<R> {
     note: Option<Note>,
 }
 
-/// What holds for the whole batch.
+/// The state of the batch as a whole.
 #[derive(Default)]
 pub(super) struct Head {
     pub(super) task: String,
@@ -49,7 +49,7 @@ pub(super) struct Head {
     pub(super) mailboxes: BTreeMap<String, Mailbox>,
 }
 
-/// What is known of each run. A later line about a run replaces an earlier one.
+/// The state of each run. A later line about a run replaces an earlier one.
 #[derive(Default)]
 pub(super) struct Runs {
     pub(super) notes: HashMap<String, Note>,
@@ -66,7 +66,7 @@ pub(super) struct Kept {
 pub(super) struct Records {
     pub(super) head: Head,
     pub(super) runs: Runs,
-    /// Of its whole lines. A kill can tear the last one.
+    /// The file's length in bytes, counting only complete lines. A kill can leave the last line partial.
     pub(super) length: u64,
     /// Whether it has lines that compaction could drop.
     pub(super) has_clutter: bool,

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::output::{BYTE_ORDER_MARK, Format};
 
-/// What a resume needs of a result.
+/// The fields of a result that a resume needs.
 #[derive(Deserialize)]
 pub(super) struct Fields {
     pub(super) source: String,
@@ -31,7 +31,7 @@ impl Fields {
         self.status == "answered"
     }
 
-    /// A table has only the messages of the caveats.
+    /// Matches on the caveat's message, since a CSV row does not hold caveat codes.
     pub(super) fn has_written(&self) -> bool {
         !self.is_answered() && self.caveats.to_string().contains("a write was sent")
     }
@@ -69,7 +69,7 @@ impl Fields {
     }
 }
 
-/// Gives `take` each whole row and where it lies. Gives the file's length without any torn last row.
+/// Calls `take` with each complete row and its byte range. Returns the length without any partial last row.
 pub(super) fn read(
     mut file: &File,
     format: &Format,
@@ -113,7 +113,7 @@ pub(super) fn read(
         }
         let fields = parsed?;
         if is_last {
-            // An editor can drop the last line break. To take that row for torn would repeat its writes.
+            // An editor can drop the last line break. Treating that row as partial would repeat its writes.
             let ending = if heading.is_some() && !record.ends_with(b"\r") { "\r\n" } else { "\n" };
             file.write_all(ending.as_bytes())?;
             record.extend(ending.as_bytes());
@@ -123,7 +123,7 @@ pub(super) fn read(
         fields.into_iter().for_each(|fields| take(fields, range.clone()));
         record.clear();
     }
-    // One stray quote would otherwise pass off all the rows after it as one torn row.
+    // One stray quote would otherwise make all the rows after it look like one partial row.
     let is_row = |line| heading.as_ref().is_some_and(|it| Fields::from_csv(line, it).is_ok());
     let mut lines = record.split_inclusive(|&byte| byte == b'\n');
     let looks_like_rows = in_quotes && lines.any(|line| line.ends_with(b"\r\n") || is_row(line));
@@ -131,7 +131,7 @@ pub(super) fn read(
     Ok(length)
 }
 
-/// Whether this could be the start of what Lazaret writes at this place. A power cut can leave zeros.
+/// Whether `record` could be a partial write by Lazaret at `position`. A power cut can leave zeros.
 fn may_be_torn(record: &[u8], heading: Option<&[u8]>, position: u64) -> bool {
     let written = record.split(|&byte| byte == 0).next().unwrap_or_default();
     match heading {
@@ -146,7 +146,7 @@ fn cells(line: &[u8]) -> Option<csv::ByteRecord> {
     csv::Reader::from_reader(line).byte_headers().ok().cloned()
 }
 
-/// Without what an editor may add or change around a line.
+/// Strips the byte order mark and surrounding whitespace, which an editor may add or change.
 fn trimmed(line: &[u8]) -> &[u8] {
     line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(line).trim_ascii()
 }

@@ -1,4 +1,4 @@
-//! What has to stay the same, besides the task, for results to belong in one file.
+//! The settings, besides the task, that must stay the same for all results in one file.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +11,10 @@ use crate::args::{RunArgs, STDIN};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Settings {
-    /// By `AGENT/SLOT`.
+    /// The model of each slot, keyed by `AGENT/SLOT`.
     pub(super) models: BTreeMap<String, String>,
     pub(super) splitting: Splitting,
-    /// The folders from which it has been run with relative paths.
+    /// The working folders from which the batch has been run with relative paths.
     pub(super) folders: BTreeSet<String>,
 }
 
@@ -24,23 +24,23 @@ impl Settings {
             args.paths.iter().any(|path| path.is_relative() && path.as_os_str() != STDIN);
         let here = is_relative.then(std::env::current_dir).transpose()?;
         Ok(Self {
-            // A task whose models cannot be found is refused, and its inputs fail without one.
+            // The error can be ignored here: if the models cannot be found, the task or its inputs
+            // fail anyway.
             models: runtime.models_of(task).unwrap_or_default(),
             splitting: args.splitting(),
             folders: here.iter().map(|folder| folder.to_string_lossy().into_owned()).collect(),
         })
     }
 
-    /// Those of a batch that version 0.1.0 began and that has split an mbox.
+    /// The settings of a batch that version 0.1.0 began and that has split an mbox.
     pub(super) fn of_old_mailboxes() -> Self {
         let (models, folders) = Default::default();
         Self { models, splitting: Splitting::WithoutBareSeparators, folders }
     }
 
-    /// The settings with which a batch that had `earlier` goes on.
+    /// Merges these settings with the batch's `earlier` ones, and fails if they conflict.
     ///
-    /// A batch in which every input merely failed can change its model. That is how a mistyped
-    /// model is put right.
+    /// The model may change if every result so far can be rerun, so that a mistyped model can be corrected.
     pub(super) fn after(self, earlier: &Self, has_lasting_results: bool) -> anyhow::Result<Self> {
         match (earlier.splitting == Splitting::Never, self.splitting == Splitting::Never) {
             (true, false) => bail!("it was begun with --no-split; add that, or use another --out"),

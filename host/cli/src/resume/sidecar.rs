@@ -1,6 +1,7 @@
-//! Writes `FILE.resume`: what a result file cannot say of its batch.
+//! Writes the sidecar, `FILE.resume`, which holds the batch state that the result file does not.
 //!
-//! It owns one fact: which run belongs to which input. What became of a recorded run is the journal's.
+//! The sidecar is the authority on which run belongs to which input. The journal is the authority on
+//! how a recorded run ended.
 
 use std::collections::HashSet;
 use std::fs::{File, OpenOptions};
@@ -28,7 +29,7 @@ pub(crate) struct Sidecar {
 
 struct State {
     file: File,
-    /// Of its whole lines.
+    /// The file's length in bytes, counting only complete lines.
     length: u64,
     /// A write failed, and may have left a part of a line.
     is_torn: bool,
@@ -58,7 +59,7 @@ pub(crate) fn sidecar_path(results: &Path) -> PathBuf {
 }
 
 impl Sidecar {
-    /// Also gives what it says of each run.
+    /// Opens or creates the sidecar. Also returns what it records about each run.
     pub(super) fn open(
         results: &Path,
         task: &str,
@@ -95,7 +96,7 @@ impl Sidecar {
         Ok((Self { path, state: Mutex::new(state) }, runs))
     }
 
-    /// Tells it which of the runs that it was opened with still matter.
+    /// Sets which of the earlier runs compaction must keep, and which it can drop.
     pub(super) fn sort_runs(&self, needed: HashSet<String>, obsolete: HashSet<String>) {
         let mut state = lock(&self.state);
         (state.needed, state.obsolete) = (needed, obsolete);
@@ -124,7 +125,7 @@ impl Sidecar {
         state.append(&json!({"spent_micros": total.0}))
     }
 
-    /// The id under which workers add up the batch's spend, once it has been sent to any.
+    /// The id of the batch's shared budget, if the batch has been sent to workers.
     pub(crate) fn remote_batch(&self) -> Option<RunId> {
         lock(&self.state).head.remote_batch
     }
@@ -136,7 +137,7 @@ impl Sidecar {
         state.file.sync_data().map(|()| id)
     }
 
-    /// Notes the mbox that `source` is the first message of, if it is one.
+    /// If `source` is the first message of an mbox, records that mbox's length and digest.
     pub(crate) fn note_mailbox(&self, source: &str) -> io::Result<()> {
         let Some(mailbox) = Mailbox::starting_with(source)? else { return Ok(()) };
         let mut state = lock(&self.state);
@@ -144,7 +145,7 @@ impl Sidecar {
         if earlier.as_ref() == Some(&mailbox) { Ok(()) } else { state.append(&mailbox) }
     }
 
-    /// Whether version 0.1.0 has split this file, which may be one that is not split any more.
+    /// Whether this file was split under version 0.1.0's rules. The current rules might not split it.
     pub(super) fn has_split(&self, file: &Path) -> bool {
         let head = &lock(&self.state).head;
         head.settings.as_ref().is_some_and(|it| it.splitting == Splitting::WithoutBareSeparators)
@@ -152,7 +153,7 @@ impl Sidecar {
                 .is_ok_and(|it| head.mailboxes.contains_key(&*it.to_string_lossy()))
     }
 
-    /// Comes before the input is sent, so that a resume asks for this run and starts no other.
+    /// Call this before sending the input, so that a resume waits for this run instead of starting another.
     pub(crate) fn note_sent(
         &self,
         source: &str,
@@ -165,20 +166,21 @@ impl Sidecar {
         self.add_result(run, ResultLine { result, note }, may_write)
     }
 
-    /// Comes before the journal hears of a recorded run.
+    /// Call this before a recorded run is first written to the journal.
     pub(crate) fn note_start(&self, report: &Report, may_write: bool) -> io::Result<()> {
         let note = Note { is_starting: true, ..Note::of(report) };
         self.add_result(report.run, ResultLine { result: report, note }, may_write)
     }
 
-    /// Keeps the result that stands if the process dies. Before a write, it must outlive a power cut.
+    /// Stores the result to use if the process dies. If a write is about to begin, this syncs to disk.
     pub(crate) fn note_standing(&self, report: &Report) -> io::Result<()> {
         let is_before_a_write = report.status() == lazaret::Status::OutcomeUnknown;
         let line = ResultLine { result: report, note: Note::of(report) };
         self.add_result(report.run, line, is_before_a_write)
     }
 
-    /// Keeps a result that took a call, or that replaces a kept one. Any other is quick to make again.
+    /// Stores a result that needed a model or tool call, or that replaces a stored one. Others are
+    /// cheap to redo.
     pub(crate) fn keep(&self, report: &Report) -> io::Result<()> {
         let replaces_one = || {
             let needed = &lock(&self.state).needed;
@@ -213,7 +215,7 @@ impl Sidecar {
         if state.buffer.len() > MAX_BUFFERED { state.flush() } else { Ok(()) }
     }
 
-    /// Comes before the input's new run is noted, so that the two are never taken for two inputs.
+    /// Call this before recording the input's new run, so the two runs are never taken for two inputs.
     pub(super) fn note_retry(&self, run: &str) -> io::Result<()> {
         let mut state = lock(&self.state);
         state.needed.remove(run);
@@ -225,7 +227,7 @@ impl Sidecar {
         lock(&self.state).flush()
     }
 
-    /// Drops the lines that are no longer needed. The result file has to be on the disk by now, and
+    /// Drops the lines that are no longer needed. The result file must already be synced to disk,
     /// without the rows of the `replaced` runs.
     pub(super) fn compact(&self, replaced: impl Iterator<Item = String>) -> io::Result<()> {
         let mut state = lock(&self.state);
@@ -250,7 +252,7 @@ impl State {
         Ok(())
     }
 
-    /// Writes the line now, after those that wait. If that fails, it is as if it had not been asked.
+    /// Writes the buffered lines and then this one. On failure, this line is dropped from the buffer.
     fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
         let waiting = self.buffer.len();
         self.add(line).and_then(|()| self.flush()).inspect_err(|_| self.buffer.truncate(waiting))

@@ -16,14 +16,14 @@ use super::sidecar::Sidecar;
 /// An input to run. It comes with a run's id if it had been sent to the workers before a resume.
 pub(crate) type Pending = (Input, Option<RunId>);
 
-/// One place in the order of results.
+/// One position in the ordered queue of results.
 pub(super) struct Turn {
     /// The result, if it is known without a run.
     pub(super) known: Option<(Report, Note)>,
     pub(super) replaces: Option<Row>,
 }
 
-/// The planner adds to these, and the result file takes them.
+/// The planner pushes to this queue, and `ResultFile` pops from it.
 pub(super) type Turns = Arc<Mutex<VecDeque<Turn>>>;
 
 pub(crate) struct Planner {
@@ -31,7 +31,7 @@ pub(crate) struct Planner {
     pub(super) follower: Follower,
     pub(super) sidecar: Arc<Sidecar>,
     pub(super) turns: Turns,
-    /// The inputs that are run again: `Always`, or also `OnRequest`.
+    /// The threshold for running an input again: `Always`, or `OnRequest` with `--retry-failed`.
     pub(super) reruns_from: Rerun,
 }
 
@@ -56,7 +56,8 @@ impl Planner {
         };
         let (mut inputs, mut rest) = (inputs.flat_map(split_legacy).fuse(), None);
         std::iter::from_fn(move || {
-            // What was paid for is written even if its file has gone since.
+            // After the last input, handle leftover results. They may have cost money, even if
+            // their files are gone.
             inputs.by_ref().find_map(|input| self.plan(input, limit)).or_else(|| {
                 rest.get_or_insert_with(|| self.earlier.take_the_rest())
                     .find_map(|open| self.go_on(open, None))
@@ -71,7 +72,7 @@ impl Planner {
         let Some((entry, noted, now)) = self.earlier.take(&mut input, limit) else {
             return self.run((input, None), None);
         };
-        // From now on, another file of this name is told apart. A note that cannot be written stays
+        // Record the digest, to tell apart later files of this name. A note that cannot be written stays
         // in the sidecar's buffer, and stops the batch when the results are flushed.
         let is_first_sight = noted == Content::Unknown && now.sha256().is_some();
         let mut open = match entry {
@@ -125,7 +126,8 @@ impl Planner {
         Some(pending)
     }
 
-    /// A resume runs the failed inputs together. Without this, a few that always fail would look like an outage.
+    /// Whether the input failed while others succeeded. A resume runs failed inputs together, so without
+    /// this a few that always fail would look like an outage.
     fn has_failed_alone(&self, Open { note, row, fields, .. }: &Open) -> bool {
         let has_answers_after_it =
             row.as_ref().is_some_and(|row| row.position < self.earlier.last_answer);

@@ -1,4 +1,4 @@
-//! Who is calling, and whether a web page could have made them.
+//! Authenticates callers. Without tokens, it refuses requests that another site's web page could send.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ fn has_tokens(service: &Service) -> bool {
 impl FromRequestParts<Arc<Service>> for Caller {
     type Rejection = Refusal;
 
-    /// Digests are compared, so the time that it takes says nothing about a token.
+    /// Compares digests instead of tokens, so timing reveals nothing about a token.
     async fn from_request_parts(
         parts: &mut Parts,
         service: &Arc<Service>,
@@ -46,7 +46,8 @@ impl FromRequestParts<Arc<Service>> for Caller {
     }
 }
 
-/// Stands before every route.
+/// Middleware for every route: refuses non-local requests if there are no tokens, counts refusals,
+/// and sets security headers.
 pub(super) async fn guard(
     State(service): State<Arc<Service>>,
     request: Request,
@@ -72,7 +73,7 @@ pub(super) async fn guard(
     response
 }
 
-/// Any page in a browser on this machine can reach loopback, by its address or by a name of its own.
+/// Checks `Host` and `Origin`, since any web page can reach loopback, directly or by DNS rebinding.
 fn check_is_local(headers: &HeaderMap) -> Result<(), Refusal> {
     let host = headers.get(HOST).and_then(|host| host.to_str().ok()?.parse::<Authority>().ok());
     let is_loopback = |host: &Authority| {

@@ -17,11 +17,12 @@ use tokio::time::{Sleep, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// Further clients wait in the system's backlog.
+/// Further clients wait in the OS's listen backlog.
 const MAX_CONNECTIONS: usize = 4_096;
 const MAX_HEAD: usize = 64 << 10;
 
-/// To close a socket that has unread bytes resets it, and the client may then never see its 413.
+/// How long to discard input before closing. Closing a socket with unread bytes resets it, and the
+/// client might then never see its 413.
 const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) struct Connections {
@@ -71,13 +72,13 @@ impl Connections {
         }
     }
 
-    /// Closes each once it has given the answer that it owes.
+    /// Closes each connection after its current response.
     pub(super) fn stop_reusing(&self) {
         self.closing.cancel();
         self.tasks.close();
     }
 
-    /// Waits for the last answers to be sent.
+    /// Waits briefly for the last responses to be sent.
     pub(super) async fn finish(&self) {
         _ = tokio::time::timeout(LINGER, self.tasks.wait()).await;
     }

@@ -1,4 +1,4 @@
-//! JSON bodies, and refusals as those.
+//! JSON responses, including error responses for refusals.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 use crate::refusal::{Kind, Refusal};
 use crate::results::Cause;
 
-/// It is escaped as the command's results are, since `curl` prints it to a terminal.
+/// A JSON response. It is escaped like the command's results, since `curl` prints it to a terminal.
 pub(super) struct Json<T>(pub(super) T);
 
 /// A request that led to no result.
@@ -30,7 +30,7 @@ pub(super) struct Segment(pub(super) String);
 
 pub(super) fn json_text(value: &impl Serialize) -> String {
     let mut text = Vec::new();
-    // No value here has a key that is not a string.
+    // Serialization cannot fail, since all map keys here are strings.
     _ = json_line::write(&mut text, value);
     String::from_utf8(text).unwrap_or_default()
 }
@@ -47,7 +47,7 @@ pub(super) fn result_response(report: &Report) -> Response {
     response
 }
 
-/// In whole seconds, and at least one.
+/// The `Retry-After` header, in whole seconds and at least one.
 fn retry_after(wait: Duration) -> (HeaderName, HeaderValue) {
     (RETRY_AFTER, (wait.as_secs() + 1).into())
 }

@@ -24,7 +24,7 @@ const MAX_MESSAGE: Size = Size::mib(4);
 
 const SESSION_ID: &str = "mcp-session-id";
 
-/// Each tenant has its own, so a session's id is of no use to another.
+/// One MCP endpoint per tenant, so that no tenant can use another's session id.
 #[derive(Clone)]
 pub(super) struct Endpoints(Arc<HashMap<String, Endpoint>>);
 
@@ -37,7 +37,7 @@ impl Endpoints {
     pub(super) fn new(service: &Arc<Service>) -> Self {
         let all = service.tenants.iter().map(|tenant| {
             let (server, sessions) = (Server::new(service, tenant), Sessions::default());
-            // `Host` and `Origin` are checked for every route, where there is no token.
+            // `access::guard` already checks `Host` and `Origin` when the service has no tokens.
             let config = StreamableHttpServerConfig::default()
                 .disable_allowed_hosts()
                 .disable_allowed_origins();
@@ -59,12 +59,12 @@ pub(super) async fn over_http(
     request: Request,
 ) -> Result<Response, Refusal> {
     let Endpoint { transport, sessions } = all.get(&tenant.name).ok_or_else(Refusal::stopping)?;
-    // It takes no place in the queue, since it may be what cancels a run that has one.
+    // The message bypasses the queue, since it may be cancelling a run that is in the queue.
     let (parts, body) = request.into_parts();
     let body = read_body(body, MAX_MESSAGE, service.settings.serve.client_timeout.0, None).await?;
     let (mut in_use, mut opening) = (None, None);
     match session_id(&parts.headers) {
-        // A client keeps a GET open for as long as it runs, so that is no sign of work.
+        // A client keeps a GET open for its whole lifetime, so only POSTs count as activity.
         Some(_) if parts.method != Method::POST => {}
         Some(id) => in_use = sessions.use_session(id).await,
         None if opens_a_session(&body) => opening = Some(sessions.make_room().await?),
@@ -76,7 +76,7 @@ pub(super) async fn over_http(
         sessions.use_session(id).await;
     }
     Ok(match in_use {
-        // The answer comes as a stream, so the call goes on until that ends.
+        // The response is streamed, so the session stays in use until the stream ends.
         Some(in_use) => response.map(|body| {
             Body::from_stream(body.into_data_stream().inspect(move |_| {
                 let _held = &in_use;

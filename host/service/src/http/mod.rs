@@ -33,7 +33,7 @@ pub fn check_address(settings: &Settings, address: SocketAddr) -> anyhow::Result
     Ok(())
 }
 
-/// Serves until the first `signal`, and then drains until that is done or there is a second.
+/// Serves until the first `signal`, and then drains the runs in progress. A second signal ends the drain.
 pub async fn serve(
     service: Arc<Service>,
     address: SocketAddr,

@@ -11,7 +11,7 @@ use utoipa_axum::router::OpenApiRouter;
 use super::errors::{Json, Refused};
 use crate::Service;
 
-/// Any route can give these.
+/// The error responses that any route can return.
 const COMMON: [(&str, &str); 3] = [
     ("401", "The token is missing or unknown"),
     (

@@ -1,4 +1,4 @@
-//! One tenant's MCP sessions. Many clients leave without closing theirs, so idle ones make way.
+//! One tenant's MCP sessions. Many clients never close theirs, so idle sessions are evicted.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -17,7 +17,7 @@ const MAX_SESSIONS: usize = 256;
 pub(super) struct Sessions {
     pub(super) manager: Arc<LocalSessionManager>,
     activity: Mutex<HashMap<Arc<str>, Activity>>,
-    /// Sessions are opened one at a time, so that two cannot take the same room.
+    /// Sessions are opened one at a time, so that two cannot take the same free slot.
     opening: tokio::sync::Mutex<()>,
 }
 
@@ -28,7 +28,7 @@ struct Activity {
 }
 
 impl Sessions {
-    /// Notes a request. The session is not evicted while what this returns is held.
+    /// Records activity on a session. The session is not evicted while the returned guard is held.
     pub(super) async fn use_session(&self, id: &str) -> Option<Arc<()>> {
         let id = self.manager.sessions.read().await.get_key_value(id)?.0.clone();
         let mut all = lock(&self.activity);
@@ -37,8 +37,8 @@ impl Sessions {
         Some(in_use)
     }
 
-    /// If there is no room for another session, closes the one that has been idle for longest. Hold what
-    /// this returns until the new one is open.
+    /// At the session limit, closes the session that has been idle for longest.
+    /// Hold the returned guard until the new session is open.
     pub(super) async fn make_room(&self) -> Result<impl Drop + '_, Refusal> {
         let turn = self.opening.lock().await;
         let idlest = {
@@ -59,7 +59,7 @@ impl Sessions {
         let busy = || {
             Kind::Busy.for_now("this token has too many MCP sessions, all with a call under way")
         };
-        // It is out of the table even if its worker has failed.
+        // The session is removed even if closing its worker fails.
         _ = self.manager.close_session(&idlest.ok_or_else(busy)?).await;
         Ok(turn)
     }

@@ -1,4 +1,4 @@
-//! A request's body: read within its limits, and taken apart if it is a form.
+//! Reads a request's body within its limits, and parses multipart forms.
 
 use std::time::Duration;
 
@@ -31,8 +31,8 @@ pub(super) fn too_large(limit: Size) -> Refusal {
     Kind::TooLarge.because(format_args!("the body is larger than the limit of {limit}"))
 }
 
-/// A declared length that cannot fit is refused before a byte is read. Only the bytes that have come
-/// are held, so a slow client cannot take the room of others by promising much.
+/// Refuses a declared length that cannot fit, before reading. Buffer space is reserved only as bytes
+/// arrive, so a slow client cannot block others by declaring a large body.
 pub(super) async fn read_body(
     body: Body,
     limit: Size,
@@ -62,12 +62,12 @@ pub(super) async fn read_body(
     }
 }
 
-/// A name is only ever a label. An agent is not told of folders, here as on the command line.
+/// Reduces an uploaded name to its last component. As on the command line, agents never see folders.
 pub(super) fn document_name(sent: Option<&str>) -> String {
     let last =
         sent.and_then(|name| name.rsplit(['/', '\\']).next()).filter(|name| !name.is_empty());
     let last = last.unwrap_or("-");
-    // The end has the extension.
+    // Truncate from the start, to keep the extension.
     last[last.ceil_char_boundary(last.len().saturating_sub(MAX_NAME))..].to_owned()
 }
 
@@ -116,7 +116,7 @@ impl Form {
                         "a form can have {MAX_DOCUMENTS} documents at most"
                     )));
                 }
-                // This is what a browser sends where no file was chosen.
+                // Browsers send this empty part when no file was chosen.
                 _ if file.as_deref() == Some("") && bytes.is_empty() => {}
                 _ if file.is_some() || name == "document" => {
                     form.documents.push((document_name(file.as_deref()), bytes.to_vec()));

@@ -39,7 +39,7 @@ pub(crate) struct Server {
     tools: Arc<BTreeMap<String, AgentTool>>,
 }
 
-/// Serves the one client on standard input and output, until that leaves or there is a `signal`.
+/// Serves one client on standard input and output, until it disconnects or `signal` completes.
 pub async fn over_stdio(service: Arc<Service>, signal: impl Future) -> anyhow::Result<()> {
     let server = Server::new(&service, service.tenants.first().context("there is no tenant")?);
     let serving = async {
@@ -59,7 +59,7 @@ pub async fn over_stdio(service: Arc<Service>, signal: impl Future) -> anyhow::R
 }
 
 impl Server {
-    /// An agent with no output schema of its own is no tool, since there would be none to advertise.
+    /// Agents that need a schema from the caller are left out, since a tool must advertise its output schema.
     pub(crate) fn new(service: &Arc<Service>, tenant: &Arc<Tenant>) -> Self {
         let tools = tenant.agents.iter().filter(|(_, outline)| !outline.needs_schema()).map(
             |(name, outline)| {
@@ -91,7 +91,7 @@ impl Server {
         let request = Request {
             agent: agent.to_owned(),
             upload: Upload { source: source.unwrap_or_else(|| "-".to_owned()), documents },
-            // The model that wrote it may have read anything.
+            // The input is untrusted, since the calling model may have read anything.
             narrowing: Narrowing { distrusts_input: input != no_input(), ..Narrowing::default() },
             input,
             output_schema: None,
@@ -109,7 +109,7 @@ impl Server {
         self.service.result_of(&live).await
     }
 
-    /// It ends, with `None`, when there is nothing to tell or nobody who asked.
+    /// Sends progress notifications. Returns `None` when the run ends, or if the client did not ask for any.
     async fn tell_progress(&self, live: &Live, context: &RequestContext<RoleServer>) -> Option<()> {
         let (token, started) = (context.meta.get_progress_token()?, Instant::now());
         live.accepted().await.ok()?;

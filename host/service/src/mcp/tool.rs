@@ -1,4 +1,4 @@
-//! An agent as a model is shown it. Nothing here passes on a stranger's words unmarked.
+//! Presents an agent as an MCP tool. Untrusted text is always either withheld or marked as untrusted.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub(super) struct AgentTool {
     shows_text: bool,
 }
 
-/// None of them can grant anything.
+/// A tool call's arguments. None of them can widen the run's permissions.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Arguments {
@@ -88,7 +88,7 @@ impl AgentTool {
 
 fn input_schema(outline: &Outline, folders: &Folders) -> Value {
     let mut input = outline.vouched_input_schema().map_or(json!({}), |it| it.as_json().clone());
-    // Its references start from its own root, and would otherwise start from the tool's.
+    // Without its own `$id`, the schema's `$ref`s would resolve against the enclosing tool schema.
     if input.to_string().contains("\"$ref\"") && input.get("$id").is_none() {
         input["$id"] = "urn:lazaret:input".into();
     }

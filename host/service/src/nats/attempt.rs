@@ -1,4 +1,4 @@
-//! One worker's try at one job. Nothing is spent or written before the job's record says so.
+//! One worker's attempt at one job. Each cost and write is stored in the job's record before it happens.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,11 +19,11 @@ use crate::results::{audit_only, log_result};
 /// A larger result goes in the object store.
 const MAX_IN_RECORD: usize = 32 << 10;
 
-/// What becomes of a job's message.
+/// How to acknowledge a job's message.
 pub(super) enum Handled {
-    /// The job has its result, or is another's.
+    /// The job has its result, or this message is a duplicate.
     Done,
-    /// It comes again after this long.
+    /// NATS should redeliver the message after this delay.
     HandedBack(Duration),
 }
 
@@ -36,7 +36,7 @@ struct Attempt {
 
 struct Ran {
     outcome: Outcome,
-    /// Whether a failure counts against the job, as it does unless an outage is to blame.
+    /// Whether a failure counts against the job's attempts. It does not if an outage caused it.
     is_alone: bool,
 }
 
@@ -83,7 +83,7 @@ impl Worker {
             return Ok(Handled::Done);
         };
 
-        // This journal may have an earlier attempt under the job's own id.
+        // A retry needs a new run id, since this journal may have an earlier attempt under the job's id.
         let mut ticket = RunTicket::new(
             if before.is_first_attempt() { run } else { attempt.id },
             Some(attempt.clone()),
@@ -105,7 +105,7 @@ impl Worker {
             never = watching => never,
         };
         let concluded = self.conclude(&job, &attempt, ran, before).await;
-        // After the result, so that the purse never has less than the record.
+        // Release the budget after storing the result, so it never shows less spend than the job's record.
         if let Some(budget) = &job.budget {
             budget::close(&link.purse(budget), &attempt.in_purse(), &ticket).await;
         }
@@ -114,7 +114,7 @@ impl Worker {
         Ok(Handled::Done)
     }
 
-    /// Gives the job's result, or `None` if it was handed back.
+    /// Stores and returns the job's result. Returns `None` if the job was requeued instead.
     async fn conclude(
         &self,
         job: &Job,
@@ -143,7 +143,7 @@ impl Worker {
             tracing::warn!(%run, cause, "handed back, since it failed for a cause that may pass");
             return Ok(None);
         }
-        // Earlier attempts used the budget up during an outage, so a new job may well succeed.
+        // If earlier attempts used up the budget during an outage, a new job may well succeed.
         if let Err(failure) = &mut report.outcome
             && before.was_handed_back
             && !report.caveats.contains(&Caveat::write_sent())
@@ -178,7 +178,7 @@ impl Worker {
         }
         let input = Input::from(upload).having_failed_alone(before.has_failed_alone);
         let report = prepared.run_with_ticket(input, ticket.clone()).await;
-        // A job that brings an outage back after it has ended is the likely cause.
+        // If an outage had ended and returns when this job is retried, the job is the likely cause.
         let is_alone =
             !report.bookkeeping.was_interrupted || before.was_handed_back && !ticket.is_probe;
         let (runtime, run) = (self.prepared.runtime.clone(), ticket.id);
@@ -202,7 +202,7 @@ impl Attempt {
         record.is_cancelled || !record.is_held_by(self.id)
     }
 
-    /// Changes the record, provided that the job is still this attempt's to go on with.
+    /// Changes the record, unless the job was cancelled or another attempt has claimed it.
     async fn commit(&self, edit: impl Fn(&mut Record) + Sync) -> Result<(), Failure> {
         let edited = self.link.edit_record(self.run, |record| {
             record.as_mut().filter(|it| !self.must_stop(it)).map(&edit)
@@ -213,7 +213,7 @@ impl Attempt {
             .ok_or_else(|| Failure::new(Code::Cancelled, "it was cancelled"))
     }
 
-    /// Stores the job's one result. It is an error if the job has gone to another attempt.
+    /// Stores the job's final result. Fails if another attempt has claimed the job.
     async fn store(&self, outcome: &Outcome) -> anyhow::Result<()> {
         let bytes = serde_json::to_vec(outcome)?;
         let stored = match bytes.len() <= MAX_IN_RECORD.min(self.link.room_in_a_message() / 2) {
@@ -236,8 +236,8 @@ impl Observer for Attempt {
         let ticket = tree.ticket();
         async move {
             if let Some(budget) = &self.budget {
-                // The purse is about to learn that earlier calls cost less than their worst case, and
-                // must never have less than the record.
+                // The draw below settles earlier calls at less than their worst case. Lower the job's
+                // record first, so the shared budget never shows less spend than the record.
                 if ticket.spend_limit().committed() > worst_case {
                     self.commit(|record| {
                         record.lower_cost(

@@ -69,6 +69,6 @@ async fn options(nats: &Nats) -> anyhow::Result<ConnectOptions> {
         _ => bail!("`cert_file` and `key_file` go together"),
     }
     options = nats.ca_file.iter().cloned().fold(options, ConnectOptions::add_root_certificates);
-    // Whoever names a certificate does not mean to go on without one.
+    // Configuring a certificate implies that TLS is required.
     Ok(options.require_tls(nats.require_tls || nats.ca_file.is_some() || nats.cert_file.is_some()))
 }

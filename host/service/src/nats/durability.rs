@@ -1,7 +1,7 @@
-//! Whether the NATS server puts each write on the disk before it confirms it.
+//! Checks whether the NATS server syncs each write to disk before it confirms it.
 //!
-//! By default it does so every two minutes. If its machines lose power together, replicas do not help,
-//! and a job's record can forget a write that was made.
+//! By default the server syncs every two minutes. If its machines lose power together, replicas do not
+//! help, and a job's record can lose the entry for a write that was made.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::Link;
 const PATIENCE: Duration = Duration::from_millis(500);
 
 impl Link {
-    /// Warns if it can tell that the server does not.
+    /// Warns if the server is known to confirm writes before syncing them.
     pub(super) async fn warn_unless_writes_are_synced(&self) {
         let client = &self.0.client;
         let remedy = match self.syncs_always().await {
@@ -28,7 +28,7 @@ impl Link {
         );
     }
 
-    /// The server answers this only if the system account has shared it with ours.
+    /// The server answers this request only if the system account has exported it to our account.
     async fn syncs_always(&self) -> Option<bool> {
         let client = &self.0.client;
         let subject = format!("$SYS.REQ.SERVER.{}.VARZ", client.server_info().server_id);

@@ -1,4 +1,4 @@
-//! A job as it lies in the queue.
+//! The format of a job in the queue.
 
 use anyhow::{Context, ensure};
 use lazaret::{RunId, Sha, Size};
@@ -9,18 +9,18 @@ use crate::{Budget, Spec};
 
 const FORMAT: u64 = 1;
 
-/// What a sender says of a job, besides its documents.
+/// A job to submit, without its documents.
 #[derive(Debug, Clone)]
 pub struct Submission {
-    /// Its id. To send the same one again does no harm.
+    /// The job's id. Submitting the same id again does not run the job twice.
     pub run: RunId,
     /// What to run.
     pub spec: Spec,
     /// The token that asked for it.
     pub caller: Option<String>,
-    /// Money that it shares with other jobs.
+    /// The budget that it shares with other jobs.
     pub budget: Option<Budget>,
-    /// Whether its tree is to come back too.
+    /// Whether the worker stores the run's tree with the result.
     pub keeps_tree: bool,
 }
 
@@ -48,14 +48,14 @@ pub(super) struct Document {
     pub(super) sha256: String,
 }
 
-/// What can be made out of a job that cannot be run, so that its sender still gets a result.
+/// The part of a malformed job that is needed to give its sender a result.
 #[derive(Deserialize)]
 pub(super) struct Label {
     pub(super) run: RunId,
 }
 
 impl Job {
-    /// A record has to hold the source, and the result beside it.
+    /// Keeps the source small enough to fit in the job's record together with the result.
     const MAX_SOURCE: Size = Size::kib(16);
     const MAX_DOCUMENTS: usize = 256;
 

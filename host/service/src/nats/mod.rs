@@ -26,11 +26,11 @@ pub(crate) use self::record::Record;
 pub use self::worker::Worker;
 use crate::settings::{Nats, Settings};
 
-/// How long a server may be away, as in a restart, before a step fails.
+/// How long a step is retried while the server is unreachable, as during a restart.
 const PATIENCE: Duration = Duration::from_secs(60);
 const ONE_TRY: Duration = Duration::from_secs(5);
 
-/// A connection, with all that Lazaret keeps there. Cloning it is cheap.
+/// A NATS connection, with Lazaret's streams and buckets. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Link(Arc<Shared>);
 
@@ -41,17 +41,17 @@ struct Shared {
     queue: PullConsumer,
     /// Each job's record, and idempotency keys.
     runs: kv::Store,
-    /// These never expire.
+    /// Budget records. These never expire.
     purses: kv::Store,
     objects: object_store::ObjectStore,
-    /// Changes to a purse from one process would only collide.
+    /// Serializes this process's budget updates, which would otherwise conflict and be retried.
     purse_turn: tokio::sync::Mutex<()>,
     has_warned_of_no_workers: std::sync::atomic::AtomicBool,
     has_warned_of_a_hand_back: std::sync::atomic::AtomicBool,
 }
 
 impl Link {
-    /// Connects, and makes whatever is not there yet. What is there keeps its settings.
+    /// Connects, and creates any missing streams and buckets. Existing ones keep their settings.
     pub async fn connect(urls: &str, settings: &Settings) -> anyhow::Result<Self> {
         let nats @ Nats { namespace, .. } = &settings.nats;
         let is_plain = |it: char| it.is_ascii_alphanumeric() || it == '-' || it == '_';
@@ -69,7 +69,7 @@ impl Link {
         self.0.client.connection_state() == State::Connected
     }
 
-    /// What a message can carry beside its headers, under the server's `max_payload`.
+    /// The largest payload that leaves room for headers within the server's `max_payload`.
     fn room_in_a_message(&self) -> usize {
         let most = self.0.client.max_payload();
         most - (most / 2).min(4 << 10)
@@ -79,7 +79,7 @@ impl Link {
         format!("{}.{rest}", self.0.namespace)
     }
 
-    /// How long records and objects stay.
+    /// How long records and objects are kept.
     fn retention(&self) -> Duration {
         Some(self.0.runs.stream.cached_info().config.max_age)
             .filter(|age| !age.is_zero())
@@ -90,7 +90,7 @@ impl Link {
         run.time().elapsed().is_ok_and(|age| age >= self.retention())
     }
 
-    /// How long a job may go without a sign of life before another worker gets it.
+    /// How long a job may go without a heartbeat before another worker gets it.
     fn claim_timeout(&self) -> Duration {
         self.0.queue.cached_info().config.ack_wait
     }
@@ -120,8 +120,8 @@ impl Shared {
             max_ack_pending: 100_000,
             ..Default::default()
         };
-        // A bucket is a stream of this shape. The client's own way to make one fails on a server of
-        // version 2.9, and lets a replica that lags answer a read.
+        // Create each key-value bucket as a plain stream. The client's own method fails on server
+        // version 2.9, and lets a lagging replica answer reads.
         let bucket = async |name: &str, max_age| {
             let bucket = format!("{namespace}_{name}");
             let shape = stream::Config {
@@ -169,7 +169,7 @@ impl Shared {
     }
 }
 
-/// Tries a step until it works. It may have taken effect though it failed, so it must bear repeating.
+/// Retries `step` for up to `PATIENCE`. A failed try may have taken effect, so `step` must be idempotent.
 async fn persist<T, Step>(one_try: Duration, step: impl Fn() -> Step) -> anyhow::Result<T>
 where
     Step: Future<Output = anyhow::Result<T>>,

@@ -1,4 +1,4 @@
-//! Documents, components and large results, by their SHA-256.
+//! The object store, which holds documents, components and large results by their SHA-256.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,13 +8,13 @@ use tokio::io::AsyncReadExt;
 
 use super::{Link, ONE_TRY, persist};
 
-/// A transfer that is slower than this is begun again.
+/// A transfer that is slower than this is restarted.
 const SLOWEST_BYTES_A_SECOND: u64 = 1 << 20;
 
 /// Larger messages hold up others on the same connection.
 const LARGEST_CHUNK: usize = 128 << 10;
 
-/// Why an object cannot be had, though the server answers.
+/// Why an object cannot be fetched even though the server is reachable.
 #[derive(Debug, PartialEq)]
 pub(super) enum Lack {
     Missing,
@@ -31,7 +31,7 @@ fn time_for(bytes: u64) -> Duration {
 }
 
 impl Link {
-    /// Stores bytes, unless they are there and will be for long enough. Gives their digest.
+    /// Stores `bytes`, unless a recent copy exists. Returns their digest.
     pub async fn put(&self, bytes: &[u8]) -> anyhow::Result<String> {
         let name = sha256(bytes);
         persist(time_for(bytes.len() as u64), || async {
@@ -68,7 +68,7 @@ impl Link {
             if size > limit.0 {
                 return Ok(Err(Lack::TooLarge));
             }
-            // The client waits for ever for the chunks of an empty object.
+            // `take` is needed because the client waits for ever for the chunks of an empty object.
             let mut bytes = Vec::with_capacity(size as usize);
             match tokio::time::timeout(time_for(size), object.take(size).read_to_end(&mut bytes))
                 .await?

@@ -1,4 +1,4 @@
-//! What a worker needs before it runs a job: its agent and documents, and nothing being down.
+//! Gets a job ready on a worker: checks for outages, and fetches its agent and documents.
 
 use std::time::Duration;
 
@@ -9,17 +9,17 @@ use super::Worker;
 use super::job::Job;
 use super::objects::Lack;
 
-/// How long a job that was handed back waits, unless an outage's next probe says otherwise.
+/// How long a requeued job waits. During an outage it waits until the next probe instead.
 pub(super) const BEFORE_NEXT_ATTEMPT: Duration = Duration::from_secs(5);
 
-/// Why a job gives no report: a fault of its own, which is its result, or of NATS, which is not.
+/// Why a job could not run. `Failed` becomes the job's result. `Outage` leaves it for another attempt.
 pub(super) enum Setback {
     Failed(Failure),
     Outage(anyhow::Error),
 }
 
 impl Worker {
-    /// Says whether the job is to probe an outage, or else how long it has to wait.
+    /// Returns whether the job will probe an outage, or `Err` with the delay if it cannot start yet.
     pub(super) async fn can_start(&self, job: &Job) -> Result<bool, Duration> {
         let runtime = &self.prepared.runtime;
         let is_journal_failing = runtime.journal_fault().is_some();
@@ -29,7 +29,7 @@ impl Worker {
         if !is_journal_failing && runtime.outages().is_empty() {
             return Ok(false);
         }
-        // A job that cannot be prepared gets that as its result.
+        // Let the job start, so that the preparation error becomes its result.
         let Ok(prepared) = self.prepare(job).await else { return Ok(false) };
         if is_journal_failing && prepared.may_write() {
             return Err(BEFORE_NEXT_ATTEMPT);

@@ -1,4 +1,4 @@
-//! A job's durable record: who has it, what it has spent and begun to write, and its one result.
+//! A job's durable record: which attempt holds it, its spend, the writes it has begun, and its result.
 
 use std::collections::BTreeSet;
 
@@ -21,17 +21,17 @@ pub(crate) struct Record {
     pub(crate) agent: String,
     source: String,
     pub(crate) caller: Option<String>,
-    /// Of the message that it is run from. Any other is a copy that was sent again.
+    /// The stream sequence number of the job's message. A message with another number is a duplicate.
     sequence: Option<u64>,
-    /// The worker of each attempt that did not hand it back.
+    /// The worker of each attempt, except for attempts that requeued the job.
     pub(crate) workers: Vec<String>,
     /// The latest attempt. No other can change the record.
     holder: Option<RunId>,
-    /// Of all attempts. A call is here, at its worst case, before it is made.
+    /// The spend of all attempts. Each call is added at its worst-case cost before it is made.
     pub(super) spend: Spend,
     children_started: u64,
     children_ended: u64,
-    /// What a write is to, before it begins.
+    /// The target of each write, stored before the write begins.
     pub(super) writes: BTreeSet<String>,
     pub(super) is_cancelled: bool,
     pub(super) result: Option<Stored>,
@@ -41,7 +41,7 @@ pub(crate) struct Record {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct HandedBack {
-    /// Of the latest attempt, in the host's words.
+    /// The error message of the latest attempt. The host writes it, so it has no untrusted text.
     pub(super) cause: String,
     /// How many attempts failed without an outage to blame.
     lone_failures: usize,
@@ -63,17 +63,17 @@ pub(crate) struct Outcome {
     pub(crate) tree: Option<Value>,
 }
 
-/// A worker's bid for a job.
+/// A worker's request to claim a job.
 pub(super) struct Bid<'a> {
     pub(super) attempt: RunId,
     pub(super) worker: &'a str,
     pub(super) sequence: u64,
     pub(super) most_attempts: usize,
-    /// Whether it is older than a record lasts, and whether it had been delivered before.
+    /// `Some` if the job is older than `retention`. The value says whether it was delivered before.
     pub(super) expired: Option<bool>,
 }
 
-/// What a job's earlier attempts left.
+/// A summary of a job's earlier attempts.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Before {
     pub(super) spend: Spend,
@@ -86,9 +86,9 @@ pub(super) struct Before {
 #[derive(Debug, PartialEq)]
 pub(super) enum Claim {
     Granted(Before),
-    /// It has its result, now or from before.
+    /// The job has a result, either from earlier or because this claim failed it.
     Ended,
-    /// The message is a copy of one that is still in hand.
+    /// The message is a duplicate of one that is still being handled.
     Copy,
 }
 
@@ -147,7 +147,7 @@ impl Record {
         self.holder == Some(attempt) && self.result.is_none()
     }
 
-    /// Stores an attempt's result, if the job is still its own. Says whether that is now the job's result.
+    /// Stores an attempt's result if the attempt still holds the job. Returns whether it is the job's result.
     pub(super) fn conclude(&mut self, attempt: RunId, spend: Spend, result: &Stored) -> bool {
         if self.is_held_by(attempt) {
             (self.spend, self.result) = (spend, Some(result.clone()));
@@ -155,8 +155,8 @@ impl Record {
         self.holder == Some(attempt)
     }
 
-    /// Lets the job wait for another attempt, and says whether it does. One that has begun a write
-    /// never does. One that failed alone does until it has done so `most_attempts` times.
+    /// Releases the job for another attempt, and returns whether it is now waiting. A job is not released
+    /// once it has begun a write, was cancelled, or has failed `most_attempts` times outside an outage.
     pub(super) fn hand_back(
         &mut self,
         attempt: RunId,
@@ -184,7 +184,7 @@ impl Record {
         self.holder.is_none() && self.result.is_none()
     }
 
-    /// Decides what becomes of a job that has been delivered.
+    /// Claims a delivered job for an attempt, unless it has ended, is a duplicate or must not run again.
     pub(super) fn claim(&mut self, bid: &Bid<'_>) -> Claim {
         if self.result.is_some() {
             return Claim::Ended;
@@ -242,7 +242,7 @@ impl Record {
         Some(Failure::new(code, message))
     }
 
-    /// Gives it a result that no run reported, unless it has one.
+    /// Stores `failure` as the job's result, unless it already has one.
     pub(super) fn fail(&mut self, failure: Failure) {
         let mut report = Report::new(&self.source, self.run, &self.agent, Err(failure));
         report.spend = self.spend;

@@ -1,4 +1,4 @@
-//! Values that several processes change: each change is made to the latest, or made again.
+//! Key-value entries that several processes share. Each update is a compare-and-swap, retried on conflict.
 
 use anyhow::Context;
 use async_nats::jetstream::kv::{Operation, Store};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Link, ONE_TRY, Record, persist};
 use crate::budget::{Budget, BudgetRecord, BudgetStore};
 
-/// A purse that workers share.
+/// A budget record in NATS, shared by all workers.
 pub(crate) struct SharedBudget<'a> {
     link: &'a Link,
     name: &'a str,
@@ -22,14 +22,14 @@ struct Binding {
     request_sha256: String,
 }
 
-/// Its value, and the revision that a change has to name.
+/// Returns the key's value, and the revision that an update must name.
 async fn latest(store: &Store, key: &str) -> anyhow::Result<(Option<Bytes>, u64)> {
     let entry = store.entry(key).await?;
     let revision = entry.as_ref().map_or(0, |entry| entry.revision);
     Ok((entry.filter(|entry| entry.operation == Operation::Put).map(|entry| entry.value), revision))
 }
 
-/// `change` gives the new value, if there is to be one. An error of its own is not tried again.
+/// Updates a key. `change` returns the new value, or `None` to keep the old. Its errors are not retried.
 async fn change<T>(
     store: &Store,
     key: &str,
@@ -70,8 +70,8 @@ impl Link {
         .await
     }
 
-    /// Gives the run that has the key, which is `run` if none had, and whether its request was the same.
-    /// A run that ended with a retryable failure gives its key up.
+    /// Binds an idempotency key to `run` if it is free. Returns the key's run, and whether its request was
+    /// the same. A run that ended with a retryable failure frees its key.
     pub(crate) async fn bind_key(
         &self,
         key: [u8; 32],
@@ -109,7 +109,7 @@ impl Link {
         SharedBudget { link: self, name: &budget.purse }
     }
 
-    /// Counts what a run's lost attempts held as spent. Until then it is held, which is as safe.
+    /// Counts the reservations of a run's lost attempts as spent. If this fails, they stay reserved.
     pub(crate) async fn write_off(&self, budget: &Budget, run: RunId) {
         let prefix = format!("{run}.");
         if let Err(error) =

@@ -18,10 +18,10 @@ use super::record::{Outcome, Stored, forgotten};
 use super::{Link, ONE_TRY, Record, Submission, persist};
 use crate::{Spec, Upload};
 
-/// A notice can be lost, so the record is also looked at this often.
+/// How often the record is polled, in case a notification is lost.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
-/// For a job's source, and its documents' names and digests.
+/// The bytes of a message that are reserved for the job's source and its documents' names and digests.
 const ROOM_FOR_NAMES: usize = 128 << 10;
 
 impl Link {
@@ -38,7 +38,7 @@ impl Link {
         Ok(())
     }
 
-    /// Queues a job, unless a worker has had it already.
+    /// Queues a job, unless a worker already holds it or it has a result.
     pub async fn submit(&self, submission: Submission, upload: Upload) -> anyhow::Result<()> {
         let mut documents = Vec::new();
         for (name, bytes) in upload.documents {
@@ -68,7 +68,7 @@ impl Link {
         .await
     }
 
-    /// Whether a job was sent, and has not been forgotten.
+    /// Whether a job was submitted and its record has not expired.
     pub async fn has(&self, run: RunId) -> anyhow::Result<bool> {
         Ok(self.record(run).await?.is_some())
     }
@@ -123,7 +123,7 @@ impl Link {
         }
     }
 
-    /// One that no worker has had ends at once. Any other is told to stop.
+    /// Cancels a job. A waiting job ends at once, and a running job's worker is told to stop it.
     pub(crate) async fn cancel(&self, run: RunId) -> anyhow::Result<()> {
         self.edit_record(run, |record| {
             let Some(record) = record.as_mut().filter(|record| record.result.is_none()) else {
@@ -139,7 +139,7 @@ impl Link {
         Ok(())
     }
 
-    /// Tells whoever listens to look at a record. They look anyway, so this need not arrive.
+    /// Tells subscribers that a record has changed. They also poll, so the message may safely be lost.
     pub(super) async fn notify(&self, what: &str, run: RunId) {
         _ = timeout(
             ONE_TRY,

@@ -28,19 +28,19 @@ const ONE_FETCH: Duration = Duration::from_secs(1);
 pub struct Worker {
     pub(super) link: Link,
     pub(super) name: String,
-    /// For each job that names none.
+    /// The model for jobs that do not name one.
     model: Option<String>,
     pub(super) prepared: Prepared,
     pub(super) most_attempts: usize,
-    /// Jobs that have lost a worker run one at a time, so that only the one that did it does it again.
+    /// Jobs whose worker was lost run one at a time, so a job that crashes workers takes no other with it.
     pub(super) suspects: tokio::sync::Mutex<()>,
     drain_timeout: Duration,
-    /// The message that each job in hand came in.
+    /// The message sequence number of each job in progress.
     in_hand: Mutex<HashMap<RunId, u64>>,
 }
 
 impl Worker {
-    /// `runtime` bounds every job. `note` is kept with those that are recorded.
+    /// Creates a worker. `runtime` limits every job, and `note` is stored with each recorded run.
     pub async fn new(
         link: Link,
         runtime: Runtime,
@@ -49,7 +49,7 @@ impl Worker {
         model: Option<String>,
         note: Value,
     ) -> anyhow::Result<Arc<Self>> {
-        // A worker whose config is at fault would fail every job that it took.
+        // Check the config now, since a bad one would fail every job that the worker took.
         for (agent, _) in runtime
             .agent_names()
             .into_iter()
@@ -74,7 +74,7 @@ impl Worker {
         }))
     }
 
-    /// Works until the first `signal`, and then ends its jobs, unless there is a second.
+    /// Takes jobs until the first `signal`, and then drains them. A second signal ends the drain.
     pub async fn work(self: Arc<Self>, at_once: usize, mut signal: impl AsyncFnMut()) {
         let (room, tasks) = (Arc::new(Semaphore::new(at_once)), TaskTracker::new());
         tracing::info!(worker = self.name, "ready");
@@ -95,7 +95,7 @@ impl Worker {
         tracing::info!(abandoned = lock(&self.in_hand).len(), "stopped");
     }
 
-    /// It asks for no more than it can start, since a job that is delivered is nobody else's.
+    /// Fetches only as many jobs as can start now, since no other worker can take a delivered job.
     async fn take_jobs(self: Arc<Self>, room: &Arc<Semaphore>, tasks: &TaskTracker) {
         while let Ok(mut places) = room.clone().acquire_owned().await {
             if let Ok(more) = room.clone().try_acquire_many_owned(room.available_permits() as u32) {
@@ -131,7 +131,7 @@ impl Worker {
             Ok(mut job) => {
                 job.spec.model = job.spec.model.take().or(self.model.clone());
                 let (run, earlier) = (job.run, self.take_in_hand(job.run, sequence));
-                // After an outage a job can come again to the worker that is still running it.
+                // After an outage, a job can be redelivered to the worker that is still running it.
                 if earlier == Some(sequence) {
                     return;
                 }
@@ -147,9 +147,9 @@ impl Worker {
             }
         };
         match handled {
-            // If this is lost, the job comes again and is found to have its result.
+            // If the ack is lost, the job is redelivered and found to have its result.
             Ok(Handled::Done) => _ = timeout(ONE_TRY, message.double_ack()).await,
-            // If this is lost, the job comes again after `claim_timeout`.
+            // If the nak is lost, the job is redelivered after `claim_timeout`.
             Ok(Handled::HandedBack(wait)) => {
                 _ = timeout(ONE_TRY, message.ack_with(AckKind::Nak(Some(wait)))).await
             }
@@ -178,7 +178,7 @@ impl Worker {
         }
     }
 
-    /// The reason can quote the job, so it goes with the job and not into the log.
+    /// Moves a malformed job to the `set_aside` stream. The reason can quote the job, so it is not logged.
     async fn set_aside(
         &self,
         message: &Message,

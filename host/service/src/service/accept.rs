@@ -1,4 +1,4 @@
-//! From a request to a run, here or on a worker.
+//! Turns a request into a run, in this process or on a worker.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::refusal::{Kind, Refusal};
 use crate::tenant::{Place, Tenant};
 use crate::{Spec, Upload, digest};
 
-/// What a caller asks for.
+/// A caller's request to run an agent.
 pub(crate) struct Request {
     pub(crate) agent: String,
     pub(crate) upload: Upload,
@@ -25,11 +25,11 @@ pub(crate) struct Request {
     pub(crate) model: Option<String>,
     pub(crate) narrowing: Narrowing,
     pub(crate) key: Option<Vec<u8>>,
-    /// Whether the caller will come back for the result.
+    /// Whether the caller wants the run's id now, and will fetch the result later.
     pub(crate) wants_id: bool,
 }
 
-/// The digests of an `Idempotency-Key`: with its tenant, and with all of its request too.
+/// Two digests of an `Idempotency-Key`. `alone` covers tenant and key, and `in_full` adds the request.
 #[derive(Clone, Copy)]
 struct Key {
     alone: [u8; 32],
@@ -52,7 +52,7 @@ impl Request {
 }
 
 impl Service {
-    /// Starts a run. Whether it is accepted, and what comes of it, is told through what this gives.
+    /// Starts a run. The returned value reports whether it was accepted, and later its result.
     pub(crate) fn start(
         self: &Arc<Self>,
         tenant: &Arc<Tenant>,
@@ -71,7 +71,7 @@ impl Service {
             Live::new(RunId::fresh(), tenant, &request.agent, is_kept),
             move |service, live| async move {
                 let _place = place;
-                // A question waits in this journal, where the approver's requests come.
+                // Runs that may need approval stay in this process, since approvers query its journal.
                 let link = service.link.as_ref().filter(|_| !may_ask);
                 let Some(key) = request.key(&live.tenant) else {
                     return service.carry_out(&live, request, None, link).await;
@@ -119,7 +119,7 @@ impl Service {
         }
     }
 
-    /// Checks what the caller chose, which can take long.
+    /// Validates the caller's input and schema on a blocking thread, since that can be slow.
     async fn vetted(&self, spec: &Spec) -> Result<lazaret::Task, Refusal> {
         let (runtime, spec) = (self.runtime().clone(), spec.clone());
         let vetting = tokio::task::spawn_blocking(move || {
@@ -178,7 +178,7 @@ impl Service {
         }
     }
 
-    /// The agent was made ready at the start, so either the journal or the request is at fault.
+    /// The agent was checked at startup, so either the journal or the request is at fault.
     fn cannot_prepare(&self, spec: &Spec, error: &lazaret::Error) -> Refusal {
         match self.runtime().journal_fault() {
             Some(fault) if spec.record || self.runtime().requires_audit() => {
@@ -209,7 +209,7 @@ impl Service {
         }
         let (caller, budget) = (Some(live.tenant.name.clone()), live.tenant.budget());
         let submission = Submission { run, spec, caller, budget, keeps_tree: live.is_kept };
-        // A repeat is sent too, in case the first sender died before its job was queued.
+        // A repeated request is submitted too, in case the first sender died before queueing the job.
         let may_be_sent = |error| match key {
             Some(_) => nats_is_down(error),
             None => nats_is_down(error).unsafe_to_repeat(),

@@ -1,4 +1,4 @@
-//! A run for as long as this process has it in hand.
+//! The state of a run while this process is handling it.
 
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, OnceLock};
@@ -19,23 +19,23 @@ pub(crate) struct Live {
     pub(crate) tenant: Arc<Tenant>,
     pub(crate) agent: String,
     pub(crate) cancellation: CancellationToken,
-    /// Whether it is stored, and so can go on after this process.
+    /// Whether the run is stored, and so can continue after this process exits.
     pub(super) is_kept: bool,
-    /// What it had used before it was resumed.
+    /// The run's spend before it was resumed.
     pub(super) spent_before: Spend,
     pub(super) stage: watch::Sender<Stage>,
-    /// One that runs on a worker has none.
+    /// Stays empty if the run is on a worker.
     pub(super) ticket: OnceLock<Arc<RunTicket>>,
     abandonment: CancellationToken,
 }
 
 #[derive(Clone)]
 pub(crate) enum Stage {
-    /// Nothing has been promised yet.
+    /// Not accepted yet, so it can still be refused.
     Arriving,
     Queued,
     Running,
-    /// The workers have it.
+    /// Submitted to the workers' queue.
     Sent,
     Over(End),
 }
@@ -43,7 +43,7 @@ pub(crate) enum Stage {
 #[derive(Clone)]
 pub(crate) enum End {
     Result(Arc<Report>),
-    /// Its key is that of an earlier run.
+    /// The request's idempotency key belongs to this earlier run.
     Repeats(RunId),
     Refused(Refusal),
 }
@@ -73,12 +73,13 @@ impl Live {
             if let Some(found) = found(&stages.borrow_and_update()) {
                 return found;
             }
-            // The sender is `self`'s, so it is never gone.
+            // This cannot fail, since `self` owns the sender.
             _ = stages.changed().await;
         }
     }
 
-    /// Waits until it is stored, if it is to be. Gives the run that answers the request.
+    /// Waits until the run is accepted and, if needed, stored. Returns its id, or the earlier run's id
+    /// if the request repeats an idempotency key.
     pub(crate) async fn accepted(&self) -> Result<RunId, Refusal> {
         self.reaches(|stage| match stage {
             Stage::Arriving => None,
@@ -100,7 +101,7 @@ impl Live {
 }
 
 impl Service {
-    /// Does `work` on its tenant's threads, whatever becomes of the request.
+    /// Spawns `work` on the tenant's threads, so that it continues even if the request is dropped.
     pub(super) fn launch<Work>(
         self: &Arc<Self>,
         live: Live,

@@ -19,7 +19,7 @@ use crate::refusal::{Kind, Refusal};
 use crate::results::{Used, audit_only};
 use crate::tenant::Tenant;
 
-/// How often progress is looked at.
+/// How often progress is polled.
 const GLANCE: Duration = Duration::from_millis(250);
 
 pub(crate) enum State {
@@ -132,7 +132,7 @@ impl Service {
         }
     }
 
-    /// Its state a moment later, or as soon as it has ended.
+    /// Returns the run's state after one polling interval, or as soon as the run ends.
     pub(crate) async fn next_state(&self, tenant: &Tenant, run: RunId) -> Result<State, Refusal> {
         match self.live(tenant, run) {
             Some(live) => match tokio::time::timeout(GLANCE, live.end()).await {
@@ -156,7 +156,7 @@ impl Service {
         }
     }
 
-    /// The result that answers a request.
+    /// Waits for a request's result. For a repeated idempotency key, that is the earlier run's result.
     pub(crate) async fn result_of(&self, live: &Live) -> Result<Arc<Report>, Refusal> {
         match live.end().await {
             End::Result(report) => Ok(report),
@@ -165,7 +165,7 @@ impl Service {
         }
     }
 
-    /// Stops a run, and gives its result. One that had ended keeps the result that it had.
+    /// Cancels a run and returns its result. A run that has already ended keeps its result.
     pub(crate) async fn cancel(
         self: &Arc<Self>,
         tenant: &Arc<Tenant>,

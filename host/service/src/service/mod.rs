@@ -1,4 +1,4 @@
-//! What the HTTP and MCP fronts share: tenants, the queue, and the runs in progress.
+//! The state that the HTTP and MCP servers share: tenants, the queue, and the runs in progress.
 
 mod accept;
 mod live;
@@ -29,22 +29,22 @@ use crate::settings::{Settings, holders};
 use crate::spec::Prepared;
 use crate::tenant::{Ground, Tenant};
 
-/// How long the runs that a drain cuts short have to say so.
+/// How long runs that are cancelled at shutdown get to report their results.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
-/// What a service is made from.
+/// The arguments of [`Service::new`].
 pub struct Setup {
-    /// It has the operator's scope, which each tenant narrows.
+    /// The runtime with the operator's scope, which each tenant narrows.
     pub runtime: Runtime,
-    /// From the same config.
+    /// The server settings, from the same config as `runtime`.
     pub settings: Settings,
     /// The model for every slot, unless a request names another.
     pub model: Option<String>,
-    /// What is kept with each recorded run, for the commands that go on with one.
+    /// Stored with each recorded run, so that `lazaret approve` and `lazaret resume` can continue it.
     pub note: Value,
     /// The queue, if workers do the work.
     pub link: Option<Link>,
-    /// Whether callers come with tokens. Otherwise the one caller is whoever started the process.
+    /// Whether callers send tokens. Otherwise the only caller is the user who started the process.
     pub takes_tokens: bool,
 }
 
@@ -53,21 +53,21 @@ pub struct Service {
     pub(crate) settings: Settings,
     pub(crate) tenants: Vec<Arc<Tenant>>,
     pub(crate) metrics: Metrics,
-    /// From then on nothing new is accepted.
+    /// Cancelled when shutdown begins. No new run is accepted after that.
     pub(crate) draining: CancellationToken,
     model: Option<String>,
     prepared: Prepared,
     link: Option<Link>,
     lives: Mutex<HashMap<RunId, Arc<Live>>>,
     tasks: TaskTracker,
-    /// The recorded runs that a sweep could not take further.
+    /// The recorded runs that a sweep failed to advance.
     stuck: Mutex<HashMap<RunId, Stuck>>,
     /// Requests with the same key are accepted one at a time.
     keys: Mutex<HashMap<[u8; 32], Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Service {
-    /// Checks the tokens, and makes each agent that will run in this process ready.
+    /// Checks the tokens, and prepares each agent that will run in this process.
     pub async fn new(setup: Setup) -> anyhow::Result<Arc<Self>> {
         let Setup { runtime, settings, model, note, link, takes_tokens } = setup;
         for name in &settings.mcp.text {
@@ -111,8 +111,8 @@ impl Service {
         }))
     }
 
-    /// Accepts no more, and lets the runs in progress end. Any that are left at `drain_timeout`, or
-    /// once there is a `hurry`, are cancelled, but for those that are kept and can go on later.
+    /// Stops accepting runs and waits for those in progress, until `drain_timeout` or `hurry`.
+    /// Then stored runs are left to continue later, and the others are cancelled.
     pub(crate) async fn drain(&self, hurry: impl Future) {
         self.draining.cancel();
         self.tasks.close();
@@ -125,7 +125,7 @@ impl Service {
         _ = tokio::time::timeout(LAST_WORDS, self.tasks.wait()).await;
     }
 
-    /// For when the one caller has gone.
+    /// Cancels every run. Used when the only caller has disconnected.
     pub(crate) async fn cancel_all(&self) {
         lock(&self.lives).values().for_each(|live| live.cancellation.cancel());
         self.drain(tokio::time::sleep(LAST_WORDS)).await;
@@ -146,7 +146,7 @@ impl Service {
         }
     }
 
-    /// Why it could not take a run now, if it could not.
+    /// Fails if the service is stopping or NATS is unreachable.
     pub(crate) fn check_health(&self) -> Result<(), Refusal> {
         match &self.link {
             _ if self.draining.is_cancelled() => Err(Refusal::stopping()),
@@ -157,7 +157,7 @@ impl Service {
         }
     }
 
-    /// The log has the cause already.
+    /// Fails if an audit is required and the journal cannot be written. The cause is already logged.
     pub(crate) fn check_audit(&self) -> Result<(), Refusal> {
         match self.runtime().requires_audit() && self.runtime().journal_fault().is_some() {
             true => Err(Kind::Unavailable

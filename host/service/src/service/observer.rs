@@ -1,4 +1,4 @@
-//! The service's say in a run of its own process: its turn, and its tenant's money.
+//! Hooks for runs in this process: they wait for a run slot, and charge the tenant's budget.
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,7 +18,7 @@ use crate::tenant::Tenant;
 
 struct TenantObserver {
     tenant: Arc<Tenant>,
-    /// Where there are workers, the budget is one that they share.
+    /// Set if there are workers. The budget is then stored in NATS and shared with them.
     link: Option<Link>,
     stage: watch::Sender<Stage>,
     turn: Mutex<Option<OwnedSemaphorePermit>>,
@@ -28,9 +28,9 @@ struct TenantObserver {
 }
 
 impl Service {
-    /// Gives `work` the order for a live run, and afterwards gives back what that held.
+    /// Calls `work` with the run's ticket, and then releases the run's slot and unspent budget.
     ///
-    /// A run that probes an outage is not accepted until that is over.
+    /// A run that probes an outage is not reported as accepted until the outage is over.
     pub(super) async fn with_ticket<T>(
         &self,
         live: &Live,
@@ -90,7 +90,7 @@ impl Service {
 }
 
 impl TenantObserver {
-    /// A purse in a file has done this as it was opened.
+    /// Only a budget in NATS needs this. `BudgetFile::open` does the same for a budget in a file.
     async fn write_off_lost_attempts(&self, live: &Live) {
         if let Some((link, budget)) = self.link.as_ref().zip(self.budget.as_ref()) {
             link.write_off(budget, live.id).await;

@@ -1,4 +1,4 @@
-//! Recorded runs that go on: after an answer, or after an interruption.
+//! Resumes recorded runs, after an approval, a denial or an interruption.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
 
 pub(super) enum Resumption {
-    /// With the outage that it probes, if any.
+    /// Started by a sweep. Holds the outage that the run probes, if any.
     BySweep(Option<Outage>),
     WithAnswer(CallId, bool),
     ToCancel,
@@ -47,7 +47,7 @@ impl Service {
         .await
     }
 
-    /// Stores the answer, and lets the run go on as its owner's. Gives that run.
+    /// Stores the answer, and resumes the run as the tenant that started it. Returns the run's id.
     pub(crate) async fn answer(
         self: &Arc<Self>,
         approver: &Tenant,
@@ -69,7 +69,7 @@ impl Service {
         Ok(run)
     }
 
-    /// It had a place when it was accepted, and so needs none now.
+    /// Resumes a run. It was admitted to the queue when it was accepted, so it needs no reservation now.
     pub(super) fn resume(
         self: &Arc<Self>,
         owner: &Arc<Tenant>,

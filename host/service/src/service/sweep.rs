@@ -1,7 +1,7 @@
 //! Finds this service's recorded runs that need only a resume, and resumes them.
 //!
-//! The journal alone says which those are. So it does not matter what stopped one: a kill, an outage,
-//! a full disk, or a crash just after an approval was stored.
+//! Only the journal decides which runs those are, so it does not matter what stopped a run: a kill,
+//! an outage, a full disk, or a crash just after an approval was stored.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -21,9 +21,9 @@ const BETWEEN_SWEEPS: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3_600);
 
 pub(super) enum Stuck {
-    /// It could not be started. That costs nothing, so each sweep tries again.
+    /// The resume could not start. Trying costs nothing, so each sweep tries again.
     Refused(Refusal),
-    /// It was resumed and got no further. It may never do so, so each pause is twice the last.
+    /// The run was resumed and made no progress. It may never do so, so the pause doubles each time.
     NoFurther { pause: Duration, until: Instant },
 }
 
@@ -43,7 +43,7 @@ impl Service {
             self.prepared.note["config"].clone(),
             Vec::from_iter(lock(&self.lives).keys().copied()),
         );
-        // The log has the cause, and runs that need no journal can still be served.
+        // A journal error is already logged, and runs that need no journal can still be served.
         let Ok(found) =
             self.journal(move |journal| unattended(journal, &config, &live, is_first)).await
         else {
@@ -75,7 +75,7 @@ impl Service {
         }
     }
 
-    /// For a run that a sweep has resumed. Says whether it was not known to be stuck.
+    /// Records whether a run that a sweep resumed is stuck. Returns `true` if it was not stuck before.
     pub(super) async fn note_if_stuck(
         &self,
         run: RunId,
@@ -106,7 +106,7 @@ impl Service {
     }
 }
 
-/// The runs that were begun under this config, and that no process has in hand.
+/// The resumable runs that were started under this config and that no process is running.
 fn unattended(
     journal: &Journal,
     config: &Value,
@@ -119,7 +119,7 @@ fn unattended(
         let Some(standing) = journal.tree_status(run)?.filter(|it| it.caller.is_some()) else {
             continue;
         };
-        // A home can have other services, whose runs are not this one's to take.
+        // Other services can share the journal, and their runs must be left alone.
         let theirs = &journal.note(run)?["config"];
         if theirs == config || real(theirs).is_some_and(|it| Some(it) == real(config)) {
             found.extend((!journal.is_under_way(run)).then_some(standing));

@@ -1,4 +1,4 @@
-//! The fronts' tables of `lazaret.toml`.
+//! The servers' tables in `lazaret.toml`.
 
 mod tokens;
 
@@ -124,7 +124,7 @@ impl Default for Nats {
 }
 
 impl Settings {
-    /// Reads them from the file that `config` came from, to which their paths are relative.
+    /// Reads the settings from the file that `config` came from. Their paths are relative to that file.
     pub fn of(config: &Config) -> anyhow::Result<Self> {
         let (mut settings, folder) = config.front_tables::<Self>()?;
         let Self { tokens, mcp, nats, .. } = &mut settings;
@@ -147,13 +147,13 @@ impl Settings {
         self
     }
 
-    /// Says how many tokens there are, if there are any, or why one cannot be used.
+    /// Checks that every token can be read. Returns a summary, or `None` if there are no tokens.
     pub fn check_tokens(&self) -> anyhow::Result<Option<String>> {
         let all = holders(self, true)?;
         Ok(has_tokens(self).then(|| format!("{} can be read", all.len())))
     }
 
-    /// The most runs at once.
+    /// The maximum number of concurrent runs.
     pub fn running(&self) -> usize {
         self.serve.running.get().into()
     }

@@ -1,4 +1,4 @@
-//! Who may call: the config's tokens, `LAZARET_TOKEN`, or else anyone on this machine.
+//! The allowed callers: the config's tokens and `LAZARET_TOKEN`, or any local process if there are none.
 
 use anyhow::{Context, bail, ensure};
 use lazaret::Sha;
@@ -19,7 +19,7 @@ pub(crate) struct Holder {
 }
 
 impl Token {
-    /// One that runs nothing takes no share.
+    /// The token's relative share of the capacity. A token with no agents gets none.
     pub(crate) fn weight(&self) -> usize {
         match &self.agents {
             Some(agents) if agents.is_empty() => 0,
@@ -59,7 +59,7 @@ pub(crate) fn has_tokens(settings: &Settings) -> bool {
     !settings.tokens.is_empty() || std::env::var_os(VARIABLE).is_some()
 }
 
-/// Without `takes_tokens` there is only the caller who started the process.
+/// Lists the token holders. Without `takes_tokens`, the only one is the user who started the process.
 pub(crate) fn holders(settings: &Settings, takes_tokens: bool) -> anyhow::Result<Vec<Holder>> {
     let mut all = Vec::<Holder>::new();
     for (name, token) in settings.tokens.iter().filter(|_| takes_tokens) {

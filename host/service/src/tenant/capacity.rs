@@ -1,4 +1,4 @@
-//! A tenant's part of the turns, the queue, the memory for bodies and the cores.
+//! A tenant's share of the run slots, the queue, the upload buffer and the CPU cores.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -13,25 +13,25 @@ use crate::refusal::{Kind, Refusal};
 const KIB: usize = 1_024;
 
 pub(crate) struct Capacity {
-    /// Runs that wait, or that run.
+    /// One permit for each run that is queued or running.
     places: Arc<Semaphore>,
     pub(crate) turns: Arc<Semaphore>,
-    /// In KiB.
+    /// One permit for each KiB of request bodies in memory.
     buffer: Arc<Semaphore>,
-    /// Guests yield only every few milliseconds, so it takes the system's scheduler to keep one
-    /// tenant's from holding up another's.
+    /// The tenant's own threads. Guests yield only every few milliseconds, so the OS scheduler is needed
+    /// to keep one tenant's guests from delaying another's.
     threads: Option<Runtime>,
 }
 
-/// One request's room, from before its body is read until its run has ended.
+/// The capacity that one request reserves, from before its body is read until its run has ended.
 pub(crate) struct Place {
-    /// It is empty until the body has come, so that slow clients cannot fill the queue.
+    /// Holds no permit until the body has arrived, so that slow clients cannot fill the queue.
     in_queue: OwnedSemaphorePermit,
     bytes: OwnedSemaphorePermit,
 }
 
 impl Capacity {
-    /// What a form may hold besides its documents.
+    /// The bytes that a multipart form may hold in addition to its documents.
     pub(crate) const FORM_ALLOWANCE: usize = 2 << 20;
 
     pub(super) fn new(
@@ -64,7 +64,7 @@ impl Capacity {
         })
     }
 
-    /// A request is refused before its body is read if the queue is full now.
+    /// Returns an empty reservation. Fails if the queue is full now, before the request's body is read.
     pub(crate) fn place(&self) -> Result<Place, Refusal> {
         let none_of = |all: &Arc<Semaphore>| {
             all.clone().try_acquire_many_owned(0).map_err(|_| queue_is_full())
@@ -89,13 +89,13 @@ impl Place {
         take_more(&mut self.in_queue, 1).ok_or_else(queue_is_full)
     }
 
-    /// Makes room for this many bytes in all.
+    /// Grows the buffer reservation to `bytes` in total.
     pub(crate) fn hold(&mut self, bytes: usize) -> Result<(), Refusal> {
         let more = bytes.div_ceil(KIB).saturating_sub(self.bytes.num_permits());
         take_more(&mut self.bytes, more).ok_or_else(buffer_is_full)
     }
 
-    /// Whether there is room for this many bytes now. It takes none.
+    /// Checks that the buffer has room for `bytes` now, without reserving any.
     pub(crate) fn could_hold(&self, bytes: usize) -> Result<(), Refusal> {
         let has_room = bytes.div_ceil(KIB) <= self.bytes.semaphore().available_permits();
         has_room.then_some(()).ok_or_else(buffer_is_full)

@@ -1,4 +1,4 @@
-//! The folders that a tool's files may be in. No path, link or `..` leads out of one.
+//! The folders from which MCP tools may read files. No path, symlink or `..` can escape them.
 
 use std::fmt;
 use std::io::{self, Read};
@@ -17,7 +17,7 @@ const MAX_FILES: usize = 256;
 pub(crate) struct Folders(Vec<Folder>);
 
 struct Folder {
-    /// As the operator named it, and with its links followed.
+    /// The absolute path as configured, and the same path with symlinks resolved.
     paths: [PathBuf; 2],
     handle: Dir,
 }
@@ -40,7 +40,7 @@ impl Folders {
         self.0.is_empty()
     }
 
-    /// Gives each file with its name. This blocks.
+    /// Returns each file's name and content. This blocks.
     pub(crate) fn read(
         &self,
         paths: &[String],
@@ -71,7 +71,7 @@ impl Folders {
 
     fn find(&self, path: &Path) -> Option<(File, u64)> {
         let mut options = OpenOptions::new();
-        // A pipe would wait for a writer.
+        // Without `NONBLOCK`, opening a named pipe would wait for a writer.
         #[cfg(unix)]
         cap_std::fs::OpenOptionsExt::custom_flags(
             &mut options,
@@ -86,7 +86,7 @@ impl Folders {
         })
     }
 
-    /// The same whatever the cause, so that it says nothing of what is outside.
+    /// The error is the same for every cause, so it reveals nothing about files outside the folders.
     fn not_found(&self, path: &str) -> Refusal {
         Kind::NotFound.because(match self.is_empty() {
             true => "no file can be read, since the operator has named no folder".to_owned(),

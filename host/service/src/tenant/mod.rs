@@ -1,4 +1,4 @@
-//! One token's holder: what it may run, with what money, and on how much of the machine.
+//! A tenant is the holder of one token, with its agents, its budget and its share of the machine.
 
 mod capacity;
 mod folders;
@@ -19,7 +19,7 @@ use crate::spec::{Prepared, Spec};
 
 pub(crate) struct Tenant {
     pub(crate) name: String,
-    /// The digest of its token. The one tenant of a service with no tokens has none.
+    /// The SHA-256 of its token. `None` for the single tenant of a service that has no tokens.
     pub(crate) secret: Option<[u8; 32]>,
     pub(crate) narrowing: Narrowing,
     pub(crate) agents: BTreeMap<String, Outline>,
@@ -27,12 +27,12 @@ pub(crate) struct Tenant {
     pub(crate) approves: BTreeSet<String>,
     pub(crate) folders: Folders,
     pub(crate) capacity: Capacity,
-    /// For what runs in this process.
+    /// Where its spend is stored, if it has a budget. With workers, the spend is stored in NATS instead.
     pub(crate) purse: Option<BudgetFile>,
     total: Option<(Usd, Option<Resets>)>,
 }
 
-/// What the tenants of a service are made with.
+/// The service-wide values that are needed to build each tenant.
 pub(crate) struct Ground<'a> {
     pub(crate) prepared: &'a Prepared,
     pub(crate) settings: &'a Settings,
@@ -62,7 +62,8 @@ impl Tenant {
             token.resets.is_none() || token.total_cost_usd.is_some(),
             "`resets` needs `total_cost_usd`"
         );
-        // No run can cost more than all of them may, and so each has a budget, as a priced model needs.
+        // Cap each run at the token's total. That also gives each run the cost limit that a priced
+        // model needs.
         let caps = [narrowing.limits.cost_usd, token.total_cost_usd, runtime.limits().cost];
         narrowing.limits.cost_usd = caps.into_iter().flatten().min();
 
@@ -103,7 +104,7 @@ impl Tenant {
         })
     }
 
-    /// Its budget as of now.
+    /// The tenant's budget for the current period.
     pub(crate) fn budget(&self) -> Option<Budget> {
         let (limit_usd, resets) = self.total?;
         let period = |format| jiff::Timestamp::now().strftime(format).to_string();
@@ -120,7 +121,7 @@ impl Tenant {
     }
 }
 
-/// The agents that a token may run, each made ready now so that no caller meets a fault of the config.
+/// The agents that a token may run. Each is checked now, so that config errors show at startup.
 async fn offered(
     token: &Token,
     narrowing: &Narrowing,
