@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Subcommand;
 use lazaret::Runtime;
-use lazaret_service::nats::{Link, Worker};
+use lazaret_service::nats::{NatsClient, Worker};
 use lazaret_service::{Service, Settings, Setup, http, mcp};
 
 use crate::args::Grants;
@@ -93,7 +93,7 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
             Command::Serve { listen, nats, .. } => {
                 let mut link = None;
                 if let Some(urls) = nats {
-                    link = Some(Link::connect(&urls, &settings).await?);
+                    link = Some(NatsClient::connect(&urls, &settings).await?);
                 }
                 http::check_address(&settings, listen)?;
                 http::serve(
@@ -110,7 +110,7 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
             }
             Command::Worker { nats, name, .. } => {
                 let (link, name) = (
-                    Link::connect(&nats, &settings).await?,
+                    NatsClient::connect(&nats, &settings).await?,
                     name.unwrap_or_else(default_worker_name),
                 );
                 let worker = Worker::new(

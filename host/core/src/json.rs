@@ -116,6 +116,15 @@ impl<'de> DeserializeSeed<'de> for Strict<'_> {
     }
 }
 
+macro_rules! visit_scalars {
+    ($($method:ident: $kind:ty),*) => {$(
+        fn $method<E>(self, value: $kind) -> Result<Value, E> {
+            Ok(value.into())
+        }
+    )*};
+}
+pub(crate) use visit_scalars;
+
 impl<'de> Visitor<'de> for Strict<'_> {
     type Value = Value;
 
@@ -127,26 +136,12 @@ impl<'de> Visitor<'de> for Strict<'_> {
         Ok(Value::Null)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(value.into())
-    }
+    visit_scalars!(visit_bool: bool, visit_u64: u64, visit_i64: i64, visit_str: &str);
 
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
         if value.abs() >= i64::MAX as f64 {
             self.saw_large_number.set(true);
         }
-        Ok(value.into())
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
         Ok(value.into())
     }
 

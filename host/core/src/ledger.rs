@@ -72,12 +72,12 @@ pub struct Reservation {
 /// Fuel that a running sandbox holds, so that no child can be given it meanwhile.
 #[derive(Debug)]
 #[must_use = "fuel that is not put back is lost to the tree"]
-pub struct Drawn {
+pub struct FuelDraw {
     account: AccountId,
     fuel: u64,
 }
 
-impl Drawn {
+impl FuelDraw {
     /// How much was drawn.
     pub fn fuel(&self) -> u64 {
         self.fuel
@@ -212,17 +212,17 @@ impl Ledger {
     }
 
     /// Takes fuel out of an account for its sandbox to burn, up to what the account has left.
-    pub fn draw(&mut self, id: AccountId, most: u64) -> Drawn {
+    pub fn draw(&mut self, id: AccountId, most: u64) -> FuelDraw {
         let fuel = most.min(self.fuel_left(id));
         if let Some(account) = self.accounts.get_mut(id.0) {
             account.fuel_left = account.fuel_left.saturating_sub(fuel);
         }
-        Drawn { account: id, fuel }
+        FuelDraw { account: id, fuel }
     }
 
     /// Returns what a sandbox did not burn, and records the rest as spent.
-    pub fn put_back(&mut self, drawn: Drawn, unburnt: u64) {
-        let burnt = drawn.fuel.saturating_sub(unburnt);
+    pub fn put_back(&mut self, drawn: FuelDraw, unused: u64) {
+        let burnt = drawn.fuel.saturating_sub(unused);
         self.refund(drawn.account, drawn.fuel.saturating_sub(burnt));
         self.update_with_ancestors(drawn.account, |account| {
             account.fuel_burnt = account.fuel_burnt.saturating_add(burnt)

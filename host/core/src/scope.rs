@@ -32,7 +32,7 @@
 //! # use lazaret_core::scope::{Ask, RootScope, Scope};
 //! let root = RootScope { capabilities: ["log".parse()?].into(), ..RootScope::default() };
 //! let ask = Ask { capabilities: ["log".parse()?, "clock".parse()?].into(), ..Ask::default() };
-//! let child: Scope = root.narrow(&ask).scope;
+//! let child: Scope = root.whole().narrow(&ask).scope;
 //! assert!(child.allows("log") && !child.allows("clock"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -123,11 +123,6 @@ impl Marking {
 }
 
 impl RootScope {
-    /// The scope of a run that the operator starts.
-    pub fn narrow(&self, ask: &Ask) -> Narrowed {
-        self.whole().narrow(ask)
-    }
-
     /// All that the operator grants, as a scope to narrow.
     pub fn whole(&self) -> Scope {
         let Self { capabilities, accounts, classifications } = self.clone();

@@ -30,28 +30,9 @@ pub enum Taint {
 
 /// The taint and labels of some text. The default is trusted and has no labels.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Stored", into = "Stored")]
 pub struct Provenance {
     taint: Option<Arc<Taint>>,
     markings: BTreeSet<Marking>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    taint: Option<Taint>,
-    markings: BTreeSet<Marking>,
-}
-
-impl From<Stored> for Provenance {
-    fn from(Stored { taint, markings }: Stored) -> Self {
-        Self { taint: taint.map(Arc::new), markings }
-    }
-}
-
-impl From<Provenance> for Stored {
-    fn from(Provenance { taint, markings }: Provenance) -> Self {
-        Self { taint: taint.map(Arc::unwrap_or_clone), markings }
-    }
 }
 
 impl Provenance {

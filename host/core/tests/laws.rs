@@ -103,7 +103,7 @@ proptest! {
         first in asks(),
         chain in prop::collection::vec(asks(), 1..5),
     ) {
-        let mut parent = root.narrow(&first).scope;
+        let mut parent = root.whole().narrow(&first).scope;
         for ask in chain {
             let narrowed = parent.narrow(&ask);
             let (child, dropped) = (narrowed.scope, narrowed.dropped);

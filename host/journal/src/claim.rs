@@ -26,7 +26,7 @@ pub(crate) fn lock_file(journal: &Path, name: &str) -> io::Result<File> {
 
 impl Claim {
     /// Takes the lock, or returns `None` if it is already held.
-    pub(super) fn try_on(journal: &Path, tree: RunId) -> io::Result<Option<Self>> {
+    pub(super) fn try_lock(journal: &Path, tree: RunId) -> io::Result<Option<Self>> {
         let (file, path) =
             (lock_file(journal, &tree.to_string())?, locks_of(journal).join(tree.to_string()));
         match file.try_lock() {
@@ -37,7 +37,7 @@ impl Claim {
     }
 
     pub(super) fn on(journal: &Path, tree: RunId) -> Result<Self, JournalError> {
-        Self::try_on(journal, tree)?.ok_or_else(|| {
+        Self::try_lock(journal, tree)?.ok_or_else(|| {
             JournalError::refusal(format_args!("the run {tree} is being run or resumed right now"))
         })
     }

@@ -66,7 +66,7 @@ impl Journal {
     /// Whether some process holds the claim on the tree with this root.
     #[doc(hidden)]
     pub fn is_under_way(&self, tree: RunId) -> bool {
-        matches!(Claim::try_on(&self.path, tree), Ok(None))
+        matches!(Claim::try_lock(&self.path, tree), Ok(None))
     }
 }
 
@@ -95,7 +95,7 @@ fn stored_rows(database: &Connection, tree: RunId) -> Result<StoredRows, Journal
         exchanges: rows::all(database, tree)?,
         spends,
         charges: charges.keys().map(|(_, number)| number + 1).max().unwrap_or(0),
-        has_unknown_cost: charges.values().any(ChargeRow::is_a_guess),
+        has_unknown_cost: charges.values().any(ChargeRow::is_estimate),
     })
 }
 

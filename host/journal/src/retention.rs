@@ -29,7 +29,7 @@ impl Journal {
                 if has_ended(database, tree)? {
                     continue;
                 }
-                match Claim::try_on(&self.path, tree)? {
+                match Claim::try_lock(&self.path, tree)? {
                     Some(claim) => claims.push(claim),
                     None => {
                         first_kept = first;

@@ -38,7 +38,7 @@ pub use self::launch::{AdmittedJob, Kernel, LoadedInput, Needs};
 pub use self::policy::{
     AgentBody, Approval, BackgroundPolicy, Child, DEFAULT_SLOT, Definition, Document, Grant,
     Import, JobSpec, LogLine, NO_BACKGROUND_POLICY, Narrowing, Plan, Policy, Question, Resumption,
-    Signer, Signers, ToolRules, Verifier, by_operator, check_harmless, check_race, checked_input,
+    Signer, Signers, ToolRules, Verifier, by_operator, check_can_race, check_race, checked_input,
     code_for, import_named, refusal, table_name, through_ancestors,
 };
 pub use self::report::{

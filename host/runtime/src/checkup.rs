@@ -7,7 +7,7 @@ use lazaret_core::Kind;
 
 use crate::{Error, Runtime, Task};
 
-const MODEL_PATIENCE: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The result of one check.
 #[derive(Debug)]
@@ -54,7 +54,7 @@ impl Runtime {
         for (name, model) in &config.models {
             let reached = async {
                 let connection = self.open_model(name).await?;
-                let answer = tokio::time::timeout(MODEL_PATIENCE, connection.probe()).await;
+                let answer = tokio::time::timeout(PROBE_TIMEOUT, connection.probe()).await;
                 let answer = answer.unwrap_or(Err(
                     "its server did not answer in 10s; check `base_url`".to_owned(),
                 ));
@@ -78,7 +78,7 @@ impl Runtime {
     async fn check_agent(&self, task: Task) -> Result<(), Error> {
         match self.inspect(&task)?.refusal {
             Some(refusal) => Err(Error::new(refusal)),
-            None => self.rehearse(task).await,
+            None => self.dry_run(task).await,
         }
     }
 }

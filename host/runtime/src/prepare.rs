@@ -9,7 +9,7 @@ use lazaret_engine::{blocking, try_blocking};
 use lazaret_journal::Claimed;
 use lazaret_kernel::{
     AgentBody, Child, Definition, Grant, Import, Needs, Observer, Plan, RunHandle, Sandbox,
-    check_harmless, checked_input, import_named, through_ancestors,
+    check_can_race, checked_input, import_named, through_ancestors,
 };
 use serde_json::Value;
 use tracing::Instrument;
@@ -23,7 +23,7 @@ use crate::{Error, Failure, Input, Job, Report, Runtime, Setting, Task};
 pub(crate) enum Purpose<'a> {
     Run,
     /// The job is never run, so its input is not checked.
-    Rehearse,
+    DryRun,
     /// The job resumes one tree, which may be part of a batch.
     Resume(Claimed, Option<&'a Job>),
 }
@@ -47,33 +47,33 @@ impl Runtime {
 
     /// Prepares a task in advance, without checking the input and schema that callers will supply later.
     #[doc(hidden)]
-    pub async fn rehearse(&self, task: Task) -> Result<(), Error> {
-        self.prepare_for(task, Purpose::Rehearse).await.map(drop)
+    pub async fn dry_run(&self, task: Task) -> Result<(), Error> {
+        self.prepare_for(task, Purpose::DryRun).await.map(drop)
     }
 
-    /// Runs a tree whose root is `lead`, the caller's own code, with all of the root scope.
+    /// Runs a tree whose root is `supervisor`, the caller's own code, with all of the root scope.
     ///
-    /// What `lead` returns is the result's output, under the agent name `name`. It is dropped if
+    /// What `supervisor` returns is the result's output, under the agent name `name`. It is dropped if
     /// the time runs out or a required child fails, and no child outlives it.
-    pub async fn supervise<Led>(
+    pub async fn supervise<Supervising>(
         &self,
         name: &str,
         input: Input,
-        lead: impl FnOnce(RunHandle) -> Led,
+        supervisor: impl FnOnce(RunHandle) -> Supervising,
     ) -> Result<Report, Error>
     where
-        Led: Future<Output = Result<Value, Failure>>,
+        Supervising: Future<Output = Result<Value, Failure>>,
     {
         let job =
             self.prepare(Task::of(Arc::new(Definition::new(name, AgentBody::Supervisor)))).await?;
-        Ok(job.admitted().run_with_host_root(job.loaded(input, None).await, lead).await)
+        Ok(job.admitted().run_with_host_root(job.loaded(input, None).await, supervisor).await)
     }
 
     pub(crate) async fn prepare_for(&self, task: Task, purpose: Purpose<'_>) -> Result<Job, Error> {
-        let (runtime, is_rehearsal) = (self.clone(), matches!(purpose, Purpose::Rehearse));
+        let (runtime, is_dry_run) = (self.clone(), matches!(purpose, Purpose::DryRun));
         let checking = try_blocking(move || {
             runtime.check_against_lock(&task)?;
-            Ok((if is_rehearsal { String::new() } else { task.spec.check()? }, task))
+            Ok((if is_dry_run { String::new() } else { task.spec.check()? }, task))
         });
         let ((input, task), config) = (checking.await?, self.config());
         let (spec, (_, limits)) = (&task.spec, config.policy.narrowed(&task.spec.narrowings));
@@ -99,14 +99,14 @@ impl Runtime {
         };
         let (claimed, part_of) = match purpose {
             Purpose::Resume(claimed, batch) => (Some(claimed), batch.map(Job::admitted)),
-            Purpose::Run | Purpose::Rehearse => (None, None),
+            Purpose::Run | Purpose::DryRun => (None, None),
         };
         let observer = task.hooks.clone().map(|hooks| Arc::new(hooks) as Arc<dyn Observer>);
         let admitting = self.kernel().admit_job((spec.clone(), input), observer, part_of, connect);
         let span = tracing::info_span!("admit", agent = &*spec.definition.name);
         let admitted = admitting.instrument(span).await?;
 
-        let needs_journal = spec.is_recorded || config.policy.requires_audit && !is_rehearsal;
+        let needs_journal = spec.is_recorded || config.policy.requires_audit && !is_dry_run;
         if self.writer().is_none() {
             let runtime = self.clone();
             blocking(move || runtime.open_writer(needs_journal)).await.map_err(Error::new)?;
@@ -170,7 +170,7 @@ impl Preparing<'_> {
             let child = self.child_of(parent, request)?;
             warn_of_dropped_labels(&child, &format!("`{}`", parent.name()));
             if matches!(parent.definition.plan, Some(Plan::Race { .. })) {
-                check_harmless(&child).map_err(|refusal| {
+                check_can_race(&child).map_err(|refusal| {
                     self.runtime.config().policy.error_under(
                         Kind::Agent,
                         parent.name(),

@@ -94,7 +94,7 @@ impl Runtime {
             let played = tape.play(self.engine(), agent).await?;
             (on_tapes, measured) =
                 (on_tapes.saturating_add(fuel), measured.saturating_add(played.fuel));
-            replay.take_in(name, fuel, played, check);
+            replay.add_playback(name, fuel, played, check);
         }
         // A resumed tree can have tapes that the resuming process never reached, so its totals may differ.
         if on_tapes != recorded_fuel && !concluded.was_resumed {
@@ -108,8 +108,8 @@ impl Runtime {
 }
 
 fn replaced_by(build: &Agent, tree: RunId, tapes: &[(RunId, Tape)]) -> Result<Sha, Error> {
-    let namesake = tapes.iter().find(|(_, tape)| tape.opening.component_name == build.name());
-    let chosen = namesake.or_else(|| tapes.iter().find(|(id, _)| *id == tree));
+    let same_name = tapes.iter().find(|(_, tape)| tape.opening.component_name == build.name());
+    let chosen = same_name.or_else(|| tapes.iter().find(|(id, _)| *id == tree));
     chosen.map(|(_, tape)| tape.opening.component).ok_or_else(|| {
         Error::new(format_args!(
             "the run has no component named `{}`, and its root has none to replace",
@@ -119,7 +119,7 @@ fn replaced_by(build: &Agent, tree: RunId, tapes: &[(RunId, Tape)]) -> Result<Sh
 }
 
 impl Replay {
-    fn take_in(
+    fn add_playback(
         &mut self,
         agent: String,
         fuel: u64,
@@ -140,7 +140,7 @@ impl Replay {
                 );
                 Err(Failure::new(Code::ReplayDiverged, message))
             });
-        self.restate(&outcome);
+        self.set_outcome(&outcome);
         let [recorded, replayed] = [played.recorded, played.replayed].map(describe);
         self.difference = Some(Difference { agent, after_calls: played.step, recorded, replayed });
     }
@@ -152,7 +152,7 @@ impl Replay {
         }
     }
 
-    fn restate(&mut self, outcome: &Outcome) {
+    fn set_outcome(&mut self, outcome: &Outcome) {
         let Some(line) = self.line.as_object_mut() else { return };
         line.retain(|key, _| !["output", "error", "quotes"].contains(&key.as_str()));
         let (status, field, value, untrusted) = match outcome {

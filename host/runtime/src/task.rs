@@ -24,7 +24,7 @@ impl Task {
     /// A task whose input is `{}`. For an agent from the config, see [`Runtime::task`](crate::Runtime::task).
     pub fn new(agent: Agent) -> Self {
         let mut task = Self::of(Arc::new(Definition::of(&agent)));
-        task.spec.is_loose = !agent.is_builtin();
+        task.spec.is_given_by_path = !agent.is_builtin();
         task
     }
 
@@ -84,8 +84,8 @@ impl Task {
 
     /// Its agent, if that was given as a component and not by a name.
     #[doc(hidden)]
-    pub fn loose_component(&self) -> Option<&Agent> {
-        self.spec.loose_component()
+    pub fn component_by_path(&self) -> Option<&Agent> {
+        self.spec.component_by_path()
     }
 
     /// Limits what all of the job's inputs may cost together.

@@ -18,7 +18,8 @@ const FORMAT: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub struct Budget {
     /// The name of the budget record.
-    pub purse: String,
+    #[serde(rename = "purse")]
+    pub record_name: String,
     /// The most that may be spent.
     pub limit_usd: Usd,
     /// The current period, such as `2026-03`. Spend resets when this sorts after the stored period.
@@ -45,11 +46,11 @@ struct Draw {
 }
 
 #[derive(Debug, PartialEq)]
-enum Verdict {
+enum DrawOutcome {
     Granted,
     /// The call would fit but for the reservations of calls in flight, which usually cost less.
     Wait,
-    Short(Usd),
+    Insufficient(Usd),
 }
 
 /// Storage for a budget record.
@@ -64,7 +65,7 @@ pub(crate) trait BudgetStore: Sync {
 /// A budget record in a file under Lazaret's home, locked by one process.
 pub(crate) struct BudgetFile {
     path: PathBuf,
-    purse: tokio::sync::Mutex<BudgetRecord>,
+    record: tokio::sync::Mutex<BudgetRecord>,
     _lock: File,
 }
 
@@ -76,17 +77,17 @@ impl Default for BudgetRecord {
 
 impl BudgetRecord {
     pub(crate) fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
-        let purse: Self =
+        let record: Self =
             serde_json::from_slice(bytes).context("the record of its spend is damaged")?;
         ensure!(
-            purse.format == FORMAT,
+            record.format == FORMAT,
             "the record of its spend is from a newer version of Lazaret"
         );
-        Ok(purse)
+        Ok(record)
     }
 
     /// Tries to reserve `worst_case`. `own` already includes it, so it is subtracted unless granted.
-    fn draw(&mut self, budget: &Budget, attempt: &str, own: Draw, worst_case: u64) -> Verdict {
+    fn draw(&mut self, budget: &Budget, attempt: &str, own: Draw, worst_case: u64) -> DrawOutcome {
         if budget.period > self.period {
             (self.period, self.spent_micros) = (budget.period.clone(), 0);
         }
@@ -97,12 +98,12 @@ impl BudgetRecord {
         let settled = self.spent_micros.saturating_add(sum(|it| it.settled_micros));
         let unspent = budget.limit_usd.0.saturating_sub(settled);
         if worst_case > unspent {
-            Verdict::Short(Usd(unspent))
+            DrawOutcome::Insufficient(Usd(unspent))
         } else if worst_case > unspent.saturating_sub(sum(|it| it.held_micros)) {
-            Verdict::Wait
+            DrawOutcome::Wait
         } else {
             self.open.insert(attempt.to_owned(), own);
-            Verdict::Granted
+            DrawOutcome::Granted
         }
     }
 
@@ -134,18 +135,18 @@ impl Budget {
             return Ok(());
         }
         loop {
-            let purse = ticket.spend_limit();
+            let limit = ticket.spend_limit();
             let own = Draw {
-                settled_micros: purse.committed() - purse.held(),
-                held_micros: purse.held(),
+                settled_micros: limit.committed() - limit.held(),
+                held_micros: limit.held(),
             };
-            let verdict = store.change(|purse| purse.draw(self, attempt, own, worst_case)).await;
-            match verdict.map_err(unrecorded)? {
-                Verdict::Granted => return Ok(()),
-                Verdict::Wait => {
+            let verdict = store.change(|record| record.draw(self, attempt, own, worst_case)).await;
+            match verdict.map_err(storage_failure)? {
+                DrawOutcome::Granted => return Ok(()),
+                DrawOutcome::Wait => {
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(25..100))).await
                 }
-                Verdict::Short(left) => {
+                DrawOutcome::Insufficient(left) => {
                     let message = format!(
                         "the next call could cost {}, and {left} is left, so it was not sent; raise {}",
                         Usd(worst_case),
@@ -161,12 +162,12 @@ impl Budget {
 /// Releases an attempt's unspent reservation. If this fails, the record overstates spend, which is safe.
 pub(crate) async fn close(store: &impl BudgetStore, attempt: &str, ticket: &RunTicket) {
     let cost = ticket.spend_limit().committed();
-    if let Err(error) = store.change(|purse| purse.close(attempt, cost)).await {
+    if let Err(error) = store.change(|record| record.close(attempt, cost)).await {
         tracing::warn!(cause = format!("{error:#}"), "unspent money could not be given back");
     }
 }
 
-pub(crate) fn unrecorded(error: anyhow::Error) -> Failure {
+pub(crate) fn storage_failure(error: anyhow::Error) -> Failure {
     tracing::error!(cause = format!("{error:#}"), "a call could not be recorded");
     Failure::of_storage("a call could not be recorded, so it was not made")
 }
@@ -177,12 +178,12 @@ impl BudgetFile {
         let lock = File::create(folder.join(format!("{name}.lock")))?;
         lock.try_lock().context("another service with the same home has this budget")?;
         let path = folder.join(format!("{name}.json"));
-        let mut purse = match fs::read(&path) {
+        let mut record = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => BudgetRecord::default(),
             read => BudgetRecord::parse(&read?).with_context(|| path.display().to_string())?,
         };
-        purse.write_off(|_| true);
-        Ok(Self { path, purse: purse.into(), _lock: lock })
+        record.write_off(|_| true);
+        Ok(Self { path, record: record.into(), _lock: lock })
     }
 }
 
@@ -191,21 +192,21 @@ impl BudgetStore for BudgetFile {
         &self,
         change: impl Fn(&mut BudgetRecord) -> T + Send + Sync,
     ) -> anyhow::Result<T> {
-        let mut purse = self.purse.lock().await;
-        let mut changed = purse.clone();
+        let mut record = self.record.lock().await;
+        let mut changed = record.clone();
         let answer = change(&mut changed);
-        if changed != *purse {
+        if changed != *record {
             // Not `spawn_blocking`, whose task could outlive its caller and overwrite a later change.
             tokio::task::block_in_place(|| replace(&self.path, &changed))?;
-            *purse = changed;
+            *record = changed;
         }
         Ok(answer)
     }
 }
 
-fn replace(path: &Path, purse: &BudgetRecord) -> io::Result<()> {
+fn replace(path: &Path, record: &BudgetRecord) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    file.write_all(&serde_json::to_vec(purse)?)?;
+    file.write_all(&serde_json::to_vec(record)?)?;
     file.as_file().sync_data()?;
     file.persist(path)?;
     lazaret::text_file::sync_folder_of(path)
@@ -217,15 +218,15 @@ mod tests {
 
     fn budget(period: &str) -> Budget {
         Budget {
-            purse: "p".into(),
+            record_name: "p".into(),
             limit_usd: Usd(10),
             period: period.into(),
             setting: String::new(),
         }
     }
 
-    fn ask(purse: &mut BudgetRecord, period: &str, attempt: &str, amount: u64) -> Verdict {
-        purse.draw(
+    fn ask(record: &mut BudgetRecord, period: &str, attempt: &str, amount: u64) -> DrawOutcome {
+        record.draw(
             &budget(period),
             attempt,
             Draw { settled_micros: 0, held_micros: amount },
@@ -235,25 +236,25 @@ mod tests {
 
     #[test]
     fn a_call_waits_for_those_in_flight_and_is_refused_once_they_have_spent_it() {
-        let purse = &mut BudgetRecord::default();
-        assert_eq!(ask(purse, "", "a", 6), Verdict::Granted);
-        assert_eq!(ask(purse, "", "a", 6), Verdict::Granted, "a repeat counts once");
-        assert_eq!(ask(purse, "", "b", 6), Verdict::Wait);
-        purse.close("a", 3);
-        purse.close("a", 3);
-        assert_eq!(ask(purse, "", "b", 6), Verdict::Granted);
-        purse.write_off(|attempt| attempt == "b");
-        assert_eq!(ask(purse, "", "c", 2), Verdict::Short(Usd(1)));
+        let record = &mut BudgetRecord::default();
+        assert_eq!(ask(record, "", "a", 6), DrawOutcome::Granted);
+        assert_eq!(ask(record, "", "a", 6), DrawOutcome::Granted, "a repeat counts once");
+        assert_eq!(ask(record, "", "b", 6), DrawOutcome::Wait);
+        record.close("a", 3);
+        record.close("a", 3);
+        assert_eq!(ask(record, "", "b", 6), DrawOutcome::Granted);
+        record.write_off(|attempt| attempt == "b");
+        assert_eq!(ask(record, "", "c", 2), DrawOutcome::Insufficient(Usd(1)));
     }
 
     #[test]
     fn only_a_later_period_forgets_the_spend() {
-        let purse = &mut BudgetRecord::parse(
+        let record = &mut BudgetRecord::parse(
             br#"{"format":1,"period":"2026-03","spent_micros":9,"open":{}}"#,
         )
         .unwrap();
-        assert_eq!(ask(purse, "2026-02", "a", 2), Verdict::Short(Usd(1)));
-        assert_eq!(ask(purse, "2026-03", "a", 2), Verdict::Short(Usd(1)));
-        assert_eq!(ask(purse, "2026-04", "a", 10), Verdict::Granted);
+        assert_eq!(ask(record, "2026-02", "a", 2), DrawOutcome::Insufficient(Usd(1)));
+        assert_eq!(ask(record, "2026-03", "a", 2), DrawOutcome::Insufficient(Usd(1)));
+        assert_eq!(ask(record, "2026-04", "a", 10), DrawOutcome::Granted);
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Metrics {
 }
 
 /// The current values of the gauges.
-pub(crate) struct Levels {
+pub(crate) struct Gauges {
     pub(crate) running: usize,
     pub(crate) queued: usize,
     pub(crate) sandboxes: usize,
@@ -35,63 +35,31 @@ pub(crate) struct Levels {
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
             registry.register(name, help, metric.clone());
             metric
         }
         let mut registry = Registry::with_prefix("lazaret");
-        let all = &mut registry;
-        let buckets = exponential_buckets(0.001, 2.0, 18);
+        let (all, seconds) = (&mut registry, Histogram::new(exponential_buckets(0.001, 2.0, 18)));
         Self {
-            runs: add(all, "runs", "Results, by agent and status", Family::default()),
-            refusals: add(
-                all,
-                "refusals",
-                "Requests that were refused, by code",
-                Family::default(),
-            ),
-            seconds: add(
-                all,
-                "run_duration_seconds",
-                "From acceptance to result",
-                Histogram::new(buckets),
-            ),
-            fuel: add(all, "fuel", "Fuel burnt", Counter::default()),
-            cost: add(
-                all,
-                "cost_micros",
-                "Money spent, in millionths of a dollar",
-                Counter::default(),
-            ),
-            model_calls: add(all, "model_calls", "Requests sent to models", Counter::default()),
-            tool_calls: add(all, "tool_calls", "Calls to tools", Counter::default()),
-            not_audited: add(
-                all,
-                "not_audited",
-                "Results with the caveat not_audited",
-                Counter::default(),
-            ),
+            runs: add(all, "runs", "Results, by agent and status"),
+            refusals: add(all, "refusals", "Requests that were refused, by code"),
+            seconds: {
+                all.register("run_duration_seconds", "From acceptance to result", seconds.clone());
+                seconds
+            },
+            fuel: add(all, "fuel", "Fuel burnt"),
+            cost: add(all, "cost_micros", "Money spent, in millionths of a dollar"),
+            model_calls: add(all, "model_calls", "Requests sent to models"),
+            tool_calls: add(all, "tool_calls", "Calls to tools"),
+            not_audited: add(all, "not_audited", "Results with the caveat not_audited"),
             levels: [
-                add(
-                    all,
-                    "runs_running",
-                    "Runs that have their turn, or are with the workers",
-                    Gauge::default(),
-                ),
-                add(all, "runs_queued", "Runs that wait for their turn", Gauge::default()),
-                add(
-                    all,
-                    "live_instances",
-                    "Places in the pool of sandboxes that are taken",
-                    Gauge::default(),
-                ),
-                add(
-                    all,
-                    "journal_failing",
-                    "1 while the journal cannot be written",
-                    Gauge::default(),
-                ),
-                add(all, "outages", "Models and read tools that are down", Gauge::default()),
+                add(all, "runs_running", "Runs that have their turn, or are with the workers"),
+                add(all, "runs_queued", "Runs that wait for their turn"),
+                add(all, "live_instances", "Places in the pool of sandboxes that are taken"),
+                add(all, "journal_failing", "1 while the journal cannot be written"),
+                add(all, "outages", "Models and read tools that are down"),
             ],
             registry,
         }
@@ -121,8 +89,8 @@ impl Metrics {
         self.refusals.get_or_create(&[("code", code.to_owned())]).inc();
     }
 
-    pub(crate) fn text(&self, levels: Levels) -> String {
-        let Levels { running, queued, sandboxes, is_journal_failing, outages } = levels;
+    pub(crate) fn text(&self, levels: Gauges) -> String {
+        let Gauges { running, queued, sandboxes, is_journal_failing, outages } = levels;
         let levels = [running, queued, sandboxes, is_journal_failing.into(), outages];
         for (gauge, level) in self.levels.iter().zip(levels) {
             gauge.set(level as i64);

@@ -54,7 +54,7 @@ impl Kind {
     }
 
     /// A retryable refusal: the cause is temporary, and the request has had no effect.
-    pub(crate) fn for_now(self, message: impl Display) -> Refusal {
+    pub(crate) fn retryable_because(self, message: impl Display) -> Refusal {
         Refusal { retry_after: Some(Duration::ZERO), ..self.because(message) }
     }
 }
@@ -63,8 +63,9 @@ impl Refusal {
     /// Logs `cause` and leaves it out of the response, since it can name internal files and servers.
     pub(crate) fn outage(what: &str, cause: impl Display) -> Self {
         tracing::error!(cause = format!("{cause:#}"), "{what} cannot be used");
-        Kind::Unavailable
-            .for_now(format_args!("{what} cannot be used; the service's log has the cause"))
+        Kind::Unavailable.retryable_because(format_args!(
+            "{what} cannot be used; the service's log has the cause"
+        ))
     }
 
     pub(crate) fn during(Outage { target, retry_after }: Outage) -> Self {
@@ -79,7 +80,7 @@ impl Refusal {
     }
 
     pub(crate) fn stopping() -> Self {
-        Kind::Unavailable.for_now("the service is stopping")
+        Kind::Unavailable.retryable_because("the service is stopping")
     }
 
     /// The error is the same whether the run does not exist or belongs to another tenant.

@@ -64,7 +64,7 @@ pub struct Upload {
 }
 
 /// A cache of prepared jobs for the most recently run specs.
-pub(crate) struct Prepared {
+pub(crate) struct JobCache {
     pub(crate) runtime: Runtime,
     /// Stored with each recorded run, so that `lazaret approve` and `lazaret resume` can continue it.
     pub(crate) note: Value,
@@ -122,7 +122,7 @@ impl From<Upload> for Input {
     }
 }
 
-impl Prepared {
+impl JobCache {
     pub(crate) fn new(runtime: Runtime, note: Value) -> Self {
         let [named, with_components] =
             [MAX_PREPARED, MAX_WITH_COMPONENTS].map(|most| Mutex::new(Recent::new(most)));

@@ -143,6 +143,38 @@ fn a_deleted_failure_is_run_again_after_any_kind_of_stop() {
 }
 
 #[test]
+fn deleting_failures_also_reruns_those_that_had_no_row_yet() {
+    let refunds = Refunds::open();
+    let desk = refunds.desk(4, "").at_home();
+    let is_over = Arc::new(AtomicBool::new(false));
+    let hang = is_over.clone();
+    refunds.fail(move |_, mail| {
+        eventually("the batch was stopped", || {
+            (mail != 2 || hang.load(Ordering::SeqCst)).then_some(())
+        });
+        (mail % 2 == 1).then_some(400)
+    });
+    let mut batch =
+        Running::start(&mut desk.command("run thinker in --out out.jsonl --timeout 10m"));
+    let has = |file: &str, text: &str| {
+        std::fs::read_to_string(desk.path(file)).is_ok_and(|it| it.contains(text))
+    };
+    eventually("one failure had its row, and one waited behind a slow input", || {
+        let kept = std::fs::read_to_string(desk.path("out.jsonl.resume")).ok()?;
+        (has("out.jsonl", "model_failed") && kept.matches("model_failed").count() == 2)
+            .then_some(())
+    });
+    batch.signal("INT");
+    batch.exit_code();
+    is_over.store(true, Ordering::SeqCst);
+
+    refunds.recover();
+    delete_failures(&desk);
+    desk.run("thinker in --out out.jsonl --resume").exited(0, &[]);
+    assert_eq!(endings(&desk), ["answered"; 4]);
+}
+
+#[test]
 fn a_file_that_an_editor_has_saved_repeats_no_write() {
     type Save = fn(&str) -> String;
     let saves: [Save; 4] = [

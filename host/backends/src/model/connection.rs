@@ -151,7 +151,7 @@ impl ModelRequest for EncodedPrompt {
             if let Ok(ModelTurn { state: Some(state), .. }) = &mut said {
                 state.owner.clone_from(&model.state_owner);
             }
-            if usage.is_complete && looks_cut(prompt, usage) {
+            if usage.is_complete && seems_truncated(prompt, usage) {
                 let message = "the model's server counted far fewer tokens than were sent, so it may have cut the document";
                 permit.add_caveat(Caveat::new("input_may_be_cut", message));
             }
@@ -175,7 +175,7 @@ impl EncodedPrompt {
 /// Guesses whether the server silently truncated the prompt, as some local servers do. Prose has about four
 /// bytes per token. The signs are over eight bytes per token in a large prompt, or over four with a token
 /// count at or just under a power of two, the usual size of a context window.
-fn looks_cut(prompt: &Prompt, usage: Usage) -> bool {
+fn seems_truncated(prompt: &Prompt, usage: Usage) -> bool {
     let (bytes, tokens) = (prompt.size() as u64, usage.input);
     let fills_a_context = tokens > 1_024
         && tokens.checked_next_power_of_two().is_some_and(|context| context - tokens <= 8);
@@ -189,7 +189,7 @@ mod tests {
     #[test]
     fn a_count_that_just_fills_a_context_is_a_sign_of_a_cut() {
         let cut = |bytes, input| {
-            looks_cut(
+            seems_truncated(
                 &{
                     let mut prompt = Prompt::default();
                     prompt.instruct(&"x".repeat(bytes));

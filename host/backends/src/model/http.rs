@@ -114,13 +114,13 @@ impl Client {
         let sent = self.http.post(self.endpoint.url.clone()).body(body).send().await;
         let mut response = sent.map_err(|error| match error.is_connect() {
             true => RequestFailure::unreachable(&http::root_cause(&error)),
-            false => RequestFailure::broken_off(),
+            false => RequestFailure::connection_lost(),
         })?;
         let bytes = match http::body_within(&mut response, MAX_REPLY).await {
             Ok(Some(bytes)) => bytes,
             _ if !response.status().is_success() => Vec::new(),
             Ok(None) => return Err(RequestFailure::oversized(MAX_REPLY)),
-            Err(_) => return Err(RequestFailure::broken_off()),
+            Err(_) => return Err(RequestFailure::connection_lost()),
         };
         match self.decode(&response, &bytes) {
             decoded if !self.endpoint.is_test_call => decoded,

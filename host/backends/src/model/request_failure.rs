@@ -58,11 +58,11 @@ impl RequestFailure {
         Self {
             cause: format!("its server cannot be reached ({cause}); check `base_url`"),
             cost: Cost::Known(0),
-            ..Self::broken_off()
+            ..Self::connection_lost()
         }
     }
 
-    pub(super) fn broken_off() -> Self {
+    pub(super) fn connection_lost() -> Self {
         Self {
             retry: Retry::Soon,
             symptom: Some(Symptom::Unavailable),
@@ -101,11 +101,11 @@ impl RequestFailure {
         error: ErrorReply<'_>,
         secrets: &[String],
     ) -> Self {
-        let said = error.0.to_string().to_lowercase();
+        let text = error.0.to_string().to_lowercase();
         let mut request_failure = match error.status() {
-            Some(status) => Self::classify(status, headers, &said),
-            None if mentions(&said, &SPENT_QUOTA) => Self::classify(402, headers, &said),
-            None if mentions(&said, &TOO_LONG) => Self::classify(400, headers, &said),
+            Some(status) => Self::classify(status, headers, &text),
+            None if mentions(&text, &SPENT_QUOTA) => Self::classify(402, headers, &text),
+            None if mentions(&text, &TOO_LONG) => Self::classify(400, headers, &text),
             None => Self {
                 symptom: Some(Symptom::Unavailable),
                 ..Self::unusable("its server reported an error".to_owned())
@@ -125,15 +125,15 @@ impl RequestFailure {
         error: ErrorReply<'_>,
         secrets: &[String],
     ) -> Self {
-        let said = error.0.to_string().to_lowercase();
-        let mut request_failure = Self::classify(error.normalized_status(status), headers, &said);
+        let text = error.0.to_string().to_lowercase();
+        let mut request_failure = Self::classify(error.normalized_status(status), headers, &text);
         request_failure.cause +=
             &format!(" (HTTP {status}{})", error.labels(Some(status), secrets));
         request_failure
     }
 
-    fn classify(code: u16, headers: &HeaderMap, said: &str) -> Self {
-        let says = |phrases: &[&str]| mentions(said, phrases);
+    fn classify(code: u16, headers: &HeaderMap, text: &str) -> Self {
+        let says = |phrases: &[&str]| mentions(text, phrases);
         let is_spent = code == 402 || says(&SPENT_QUOTA);
         let (cause, is_retryable) = match code {
             _ if is_spent => (QUOTA_IS_SPENT, false),
@@ -212,8 +212,8 @@ pub(super) fn malformed(field: &str) -> String {
     format!("{WRONG_FORMAT}: `{field}` is missing, or has an unknown shape")
 }
 
-fn mentions(said: &str, phrases: &[&str]) -> bool {
-    phrases.iter().any(|phrase| said.contains(phrase))
+fn mentions(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

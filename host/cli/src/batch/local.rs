@@ -11,7 +11,7 @@ use crate::args::RunArgs;
 use crate::resume::{Pending, Sidecar};
 
 /// How many small inputs are read ahead.
-const AHEAD: NonZeroUsize = NonZeroUsize::new(128).unwrap();
+const READ_AHEAD: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
 pub(crate) struct Local {
     runtime: Runtime,
@@ -43,7 +43,7 @@ impl Runner for Local {
         let task = (self.task.clone().already_spent(sidecar.spent()))
             .on_spend(move |total| for_spend.record_spend(total))
             .before_start(move |report| for_starts.note_start(report, may_write))
-            .before_write(move |report| for_writes.note_standing(report))
+            .before_write(move |report| for_writes.note_fallback_result(report))
             // If this write fails, a resume after a kill uses the run's previous sidecar entry.
             .on_report(move |report| _ = for_results.keep(report));
         self.job = self.runtime.prepare(task).await?;
@@ -56,7 +56,7 @@ impl Runner for Local {
         args: &RunArgs,
     ) -> Reports {
         let at_once = args.jobs.unwrap_or_else(|| default_jobs(self.job.calls_a_model()));
-        self.job.run_until_stopped(inputs.map(|(input, _)| input), at_once, AHEAD)
+        self.job.run_until_stopped(inputs.map(|(input, _)| input), at_once, READ_AHEAD)
     }
 }
 

@@ -22,10 +22,10 @@ use crate::output::{Format, Output, Totals, trace};
 use crate::resume::{self, ResultFile};
 use crate::signals::{INTERRUPTED, first_stop_signal};
 
-/// Waking for each result is costly when inputs are small. After `FEW` results, the writer waits
-/// `GATHERING` so that it can handle several at once.
-const FEW: u64 = 16;
-const GATHERING: Duration = Duration::from_millis(2);
+/// Waking for each result is costly when inputs are small. After `UNBATCHED_RESULTS` results, the writer waits
+/// `BATCHING_DELAY` so that it can handle several at once.
+const UNBATCHED_RESULTS: u64 = 16;
+const BATCHING_DELAY: Duration = Duration::from_millis(2);
 
 enum Destination {
     Stdout(Output),
@@ -135,8 +135,8 @@ async fn write_all(
         let next = match results.next().now_or_never() {
             Some(next) => next,
             None => {
-                if written > FEW {
-                    tokio::time::sleep(GATHERING).await;
+                if written > UNBATCHED_RESULTS {
+                    tokio::time::sleep(BATCHING_DELAY).await;
                 }
                 destination.flush()?;
                 results.next().await

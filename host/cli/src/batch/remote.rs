@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lazaret::front::Outline;
 use lazaret::{Input, Report, RunId, Runtime, Size, Task, Usd};
-use lazaret_service::nats::{Link, Submission};
+use lazaret_service::nats::{NatsClient, Submission};
 use lazaret_service::{Budget, Component, Settings, Spec, Upload};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
@@ -27,7 +27,7 @@ const WAITING: usize = 16;
 const CANCEL_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Remote {
-    link: Link,
+    link: NatsClient,
     spec: Spec,
     outline: Outline,
     budget: Option<Budget>,
@@ -53,11 +53,11 @@ impl Remote {
         urls: &str,
         settings: &Settings,
     ) -> anyhow::Result<Self> {
-        runtime.vet(task)?;
+        runtime.check_task(task)?;
         runtime.check_against_lock(task)?;
-        let (outline, link) = (runtime.outline(task)?, Link::connect(urls, settings).await?);
+        let (outline, link) = (runtime.outline(task)?, NatsClient::connect(urls, settings).await?);
         let mut component = None;
-        if let Some(agent) = task.loose_component() {
+        if let Some(agent) = task.component_by_path() {
             let signature = agent.signature_text().map(str::to_owned);
             component = Some(Component { sha256: link.put(agent.bytes()).await?, signature });
         }
@@ -129,7 +129,7 @@ impl Remote {
 
 fn budget(batch: RunId, limit_usd: Usd) -> Budget {
     Budget {
-        purse: format!("batch-{batch}"),
+        record_name: format!("batch-{batch}"),
         limit_usd,
         period: String::new(),
         setting: "--total-cost".to_owned(),
@@ -144,7 +144,7 @@ impl Runner for Remote {
     }
 
     async fn keep_notes(&mut self, sidecar: &Arc<Sidecar>) -> anyhow::Result<()> {
-        let batch = sidecar.become_remote()?;
+        let batch = sidecar.mark_remote()?;
         // The sidecar's total is what was spent locally, before the batch moved to workers.
         let left = |total: &Budget| Usd(total.limit_usd.0.saturating_sub(sidecar.spent().0));
         self.budget = self.budget.as_ref().map(|total| budget(batch, left(total)));

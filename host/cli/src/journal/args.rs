@@ -52,7 +52,7 @@ pub(crate) enum Command {
         /// The `run` of a result
         run: RunId,
         #[command(flatten)]
-        resume: GoingOn,
+        resume: ResumeArgs,
     },
     /// Say what became of a write that was not confirmed
     #[command(after_help = "Example:\n  lazaret settle RUN.3 --done --result '{\"refund\": 7001}'")]
@@ -61,7 +61,7 @@ pub(crate) enum Command {
     #[command(after_help = format!("{TIMES}\n\nExample:\n  lazaret prune --before 90d"))]
     Prune {
         /// Remove those that started before this
-        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = moment)]
+        #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = parse_time)]
         before: SystemTime,
     },
     /// Erase what was recorded of a run or a document, and keep the audit
@@ -78,10 +78,10 @@ pub(crate) struct Runs {
     #[arg(long, value_parser = STATUSES)]
     pub(super) status: Option<String>,
     /// Only those that started then or later
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub(super) since: Option<SystemTime>,
     /// Only those that started before then
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub(super) until: Option<SystemTime>,
     /// The most to list and add up
     #[arg(long, value_name = "N", default_value_t = 50)]
@@ -138,11 +138,11 @@ pub(crate) struct Answer {
     /// A call that `lazaret approvals` lists, or its run if only that call waits
     pub(super) call: String,
     #[command(flatten)]
-    pub(super) resume: GoingOn,
+    pub(super) resume: ResumeArgs,
 }
 
 #[derive(Args)]
-pub(crate) struct GoingOn {
+pub(crate) struct ResumeArgs {
     /// The config file [default: the one that the run had, as it is now]
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
@@ -180,7 +180,7 @@ pub(crate) struct Erase {
     pub(super) sha256: Option<String>,
 }
 
-fn moment(text: &str) -> anyhow::Result<SystemTime> {
+fn parse_time(text: &str) -> anyhow::Result<SystemTime> {
     let text = text.trim();
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse()?);
     let ago = || {
@@ -202,15 +202,16 @@ mod tests {
 
     #[test]
     fn a_time_is_read_as_people_type_it() {
-        let seconds =
-            |text| moment(text).unwrap().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs();
+        let seconds = |text| {
+            parse_time(text).unwrap().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs()
+        };
         assert_eq!(
             ["1970-01-02", "1970-01-02 00:01", "1970-01-02T00:01:00Z", "1970-01-02T01:00:00+01:00"]
                 .map(seconds),
             [86_400, 86_460, 86_460, 86_400]
         );
-        let hours = |text| moment(text).unwrap().elapsed().unwrap().as_secs() / 3_600;
+        let hours = |text| parse_time(text).unwrap().elapsed().unwrap().as_secs() / 3_600;
         assert_eq!(["90m", "12h", "30d", "2 weeks", "1 day ago"].map(hours), [1, 12, 720, 336, 24]);
-        assert!(["", "30", "soon", "1/2/2026"].iter().all(|text| moment(text).is_err()));
+        assert!(["", "30", "soon", "1/2/2026"].iter().all(|text| parse_time(text).is_err()));
     }
 }

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::wording::{audited, conclusion, ending, items, name, text, time, transcript};
 use crate::output::html::{Text, begin, list};
 
-pub(super) struct Page<'a>(pub(super) &'a Value);
+pub(super) struct RunHistoryPage<'a>(pub(super) &'a Value);
 
-impl Display for Page<'_> {
+impl Display for RunHistoryPage<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (root, runs) = (self.0, flattened(self.0, 0));
         let (title, source) = (Text(name(root)), Text(text(&root["source"])));
@@ -17,7 +17,7 @@ impl Display for Page<'_> {
         write!(
             f,
             "<h1>{title} <span class=\"quiet\">{source}</span></h1>\n<p>{} · {}</p>\n",
-            Text(&time(moment(&root["started_unix_ms"]))),
+            Text(&time(unix_ms(&root["started_unix_ms"]))),
             Text(&ending(root)),
         )?;
         list(f, conclusion(root))?;
@@ -49,7 +49,7 @@ fn flattened(run: &Value, depth: usize) -> Vec<(&Value, usize)> {
     [(run, depth)].into_iter().chain(below).collect()
 }
 
-fn moment(value: &Value) -> u64 {
+fn unix_ms(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
 }
 
@@ -68,7 +68,7 @@ fn timeline(f: &mut Formatter<'_>, runs: &[(&Value, usize)]) -> fmt::Result {
         "<h2>Timeline <span class=\"quiet\">{length:?}</span></h2>\n<div class=\"timeline\">"
     )?;
     for (index, (run, depth)) in runs.iter().enumerate() {
-        let left = percent(moment(&run["started_unix_ms"]));
+        let left = percent(unix_ms(&run["started_unix_ms"]));
         let width = (percent(run["ended_unix_ms"].as_u64().unwrap_or(end)) - left).max(0.0);
         let (name, status) = (Text(name(run)), Text(text(&run["status"])));
         write!(
@@ -77,7 +77,7 @@ fn timeline(f: &mut Formatter<'_>, runs: &[(&Value, usize)]) -> fmt::Result {
              <div class=\"bar\" data-status=\"{status}\" style=\"left:{left:.2}%;width:{width:.2}%\"></div>"
         )?;
         for event in items(&run["events"]) {
-            let (left, kind) = (percent(moment(&event["unix_ms"])), Text(text(&event["event"])));
+            let (left, kind) = (percent(unix_ms(&event["unix_ms"])), Text(text(&event["event"])));
             write!(f, "<div class=\"mark\" title=\"{kind}\" style=\"left:{left:.2}%\"></div>")?;
         }
         writeln!(f, "</div><span>{status}</span>")?;

@@ -8,7 +8,7 @@ use lazaret::journal::{CallId, Finding, Journal, Waiting};
 use lazaret::{Report, RunId, Runtime};
 use serde::Deserialize;
 
-use super::args::{Answer, GoingOn, Settle};
+use super::args::{Answer, ResumeArgs, Settle};
 use super::show::print_result;
 use super::wording::time;
 use crate::approve;
@@ -58,7 +58,7 @@ pub(super) fn answer(
         Ok(run) => only_call_of(journal, run)?,
         Err(_) => args.call.parse()?,
     };
-    go_on(journal, call.run(), &args.resume, async |runtime| {
+    continue_run(journal, call.run(), &args.resume, async |runtime| {
         runtime.answer(call, is_approved).await
     })
 }
@@ -75,21 +75,21 @@ fn only_call_of(journal: &Journal, run: RunId) -> anyhow::Result<CallId> {
     }
 }
 
-pub(super) fn resume(journal: &Journal, run: RunId, args: &GoingOn) -> anyhow::Result<ExitCode> {
+pub(super) fn resume(journal: &Journal, run: RunId, args: &ResumeArgs) -> anyhow::Result<ExitCode> {
     match journal.result(run)? {
         Some(line) => {
             say("It had ended already, so nothing was run.");
             print_result(&line, args.json, Vec::new())
         }
-        None => go_on(journal, run, args, async |runtime| runtime.resume(run).await),
+        None => continue_run(journal, run, args, async |runtime| runtime.resume(run).await),
     }
 }
 
 /// Continues a run with its original flags and the current version of its config file.
-fn go_on(
+fn continue_run(
     journal: &Journal,
     run: RunId,
-    args: &GoingOn,
+    args: &ResumeArgs,
     work: impl AsyncFnOnce(&Runtime) -> Result<Report, lazaret::Error>,
 ) -> anyhow::Result<ExitCode> {
     let mut grants = Option::<Grants>::deserialize(journal.note(run)?)?.unwrap_or_default();

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::args::Show;
-use super::page::Page;
+use super::page::RunHistoryPage;
 use super::wording::{audited, conclusion, ending, items, name, result, text, time, transcript};
 use crate::output::{TreeNode, brief, json_line, print, shown};
 
@@ -21,7 +21,7 @@ pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         (options.write(true).create(true).truncate(true).open(path))
-            .and_then(|mut file| file.write_all(Page(&root).to_string().as_bytes()))
+            .and_then(|mut file| file.write_all(RunHistoryPage(&root).to_string().as_bytes()))
             .with_context(|| format!("{}: cannot write it", shown(path)))?;
         return Ok(ExitCode::SUCCESS);
     }

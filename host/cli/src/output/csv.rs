@@ -53,7 +53,7 @@ impl Columns {
             .chain(own)
             .chain(self.has_rest.then(|| REST.to_owned()))
             .chain(TRAILING.map(String::from));
-        Ok([BYTE_ORDER_MARK.into(), record(names.map(|name| guarded(&name)))?].concat())
+        Ok([BYTE_ORDER_MARK.into(), record(names.map(|name| escape_formulas(&name)))?].concat())
     }
 
     pub(crate) fn row(&self, report: &Report) -> io::Result<Vec<u8>> {
@@ -89,15 +89,15 @@ fn cell(value: &Value) -> String {
         Value::Null => String::new(),
         Value::Number(number) => number.to_string(),
         Value::Array(items) if !items.iter().any(|item| item.is_array() || item.is_object()) => {
-            guarded(&items.iter().map(plain).collect::<Vec<_>>().join(", "))
+            escape_formulas(&items.iter().map(plain).collect::<Vec<_>>().join(", "))
         }
-        _ => guarded(&plain(value)),
+        _ => escape_formulas(&plain(value)),
     }
 }
 
 /// Puts an apostrophe wherever a formula could start. A spreadsheet that splits on semicolons or tabs
 /// ignores our CSV quoting, so a cell can also start after one of those or after a line break.
-pub(crate) fn guarded(text: &str) -> String {
+pub(crate) fn escape_formulas(text: &str) -> String {
     let mut cell = String::new();
     let mut may_start = Some(0);
     for (count, character) in text.chars().enumerate() {
@@ -135,7 +135,7 @@ mod tests {
             ("a;\"=x\n-y", "a;'\"=x\n'-y"),
             ("\r=x", "'\\r=x"),
         ] {
-            assert_eq!(guarded(text), cell);
+            assert_eq!(escape_formulas(text), cell);
         }
         assert_eq!(cell(&Value::from(-5)), "-5");
     }
@@ -147,7 +147,7 @@ mod tests {
             let text: String = (0..random.usize(..8))
                 .map(|_| random.choice("=+-@;,\t\n\r\" a".chars().collect::<Vec<_>>()).unwrap())
                 .collect();
-            let row = record(["x".to_owned(), guarded(&text)].into_iter()).unwrap();
+            let row = record(["x".to_owned(), escape_formulas(&text)].into_iter()).unwrap();
             for separator in [b',', b';', b'\t'] {
                 let mut reader = csv::ReaderBuilder::new()
                     .delimiter(separator)

@@ -6,11 +6,11 @@ use lazaret::{Count, Spend, Usd};
 use lazaret_core::text::{Escaped, counted, excerpt};
 
 pub(crate) struct TreeNode {
-    pub(crate) head: Head,
+    pub(crate) head: NodeHeading,
     pub(crate) below: Vec<TreeNode>,
 }
 
-pub(crate) struct Head {
+pub(crate) struct NodeHeading {
     label: String,
     is_run: bool,
     rest: String,
@@ -19,12 +19,18 @@ pub(crate) struct Head {
 impl TreeNode {
     pub(crate) fn line(label: &str, text: &str) -> Self {
         let rest = if text.is_empty() { String::new() } else { format!(" {text}") };
-        Self { head: Head { label: label.to_owned(), is_run: false, rest }, below: Vec::new() }
+        Self {
+            head: NodeHeading { label: label.to_owned(), is_run: false, rest },
+            below: Vec::new(),
+        }
     }
 
     /// `rest` follows the name with no space.
     pub(crate) fn run(name: &str, rest: &str, below: Vec<Self>) -> Self {
-        Self { head: Head { label: name.to_owned(), is_run: true, rest: rest.to_owned() }, below }
+        Self {
+            head: NodeHeading { label: name.to_owned(), is_run: true, rest: rest.to_owned() },
+            below,
+        }
     }
 
     fn draw(&self, f: &mut Formatter<'_>, indent: &str) -> fmt::Result {

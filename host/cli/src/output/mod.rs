@@ -19,7 +19,7 @@ use lazaret_core::text::Escaped;
 
 pub(crate) use self::columns::columns;
 use self::csv::Columns;
-pub(crate) use self::csv::{BYTE_ORDER_MARK, guarded};
+pub(crate) use self::csv::{BYTE_ORDER_MARK, escape_formulas};
 pub(crate) use self::drawing::{TreeNode, brief, rights, spent};
 use self::table::Table;
 pub(crate) use self::totals::Totals;

@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use super::edits::{Edits, Row};
 use super::names::Names;
-use super::note::{Content, Note, Rerun};
-use super::records::{Kept, Runs, SENT};
+use super::note::{InputContent, Note, Rerun};
+use super::records::{RunStates, SENT, SavedResult};
 use super::rows::{self, Fields};
 use super::sidecar::Sidecar;
 use crate::args::STDIN;
@@ -21,10 +21,10 @@ use crate::output::Format;
 
 const DAMAGED: &str = "a kept result is damaged";
 
-type Key = (OsString, Content);
+type Key = (OsString, InputContent);
 
 #[derive(Default)]
-pub(crate) struct Earlier {
+pub(crate) struct EarlierResults {
     /// A key can have several results, since the same path can be given twice.
     entries: BTreeMap<Key, Vec<Entry>>,
     names: Names,
@@ -35,11 +35,11 @@ pub(crate) struct Earlier {
 pub(super) enum Entry {
     /// The run id of a row that answered. This result is final.
     Answered(Box<str>),
-    Open(Box<Open>),
+    Open(Box<OpenResult>),
 }
 
 /// An input whose latest result is a failure, or is not in the result file yet.
-pub(super) struct Open {
+pub(super) struct OpenResult {
     pub(super) fields: Fields,
     pub(super) note: Note,
     /// The input's current row in the result file.
@@ -50,16 +50,16 @@ pub(super) struct Open {
     was_retried: bool,
 }
 
-impl Earlier {
+impl EarlierResults {
     /// Reads the earlier results. Also returns the edits that a kill left pending, and the length of the
     /// file's complete rows.
     pub(super) fn read(
         file: &File,
         format: &Format,
         sidecar: &Sidecar,
-        runs: Runs,
+        runs: RunStates,
     ) -> anyhow::Result<(Self, Edits, u64)> {
-        let Runs { mut notes, mut kept, mut retried } = runs;
+        let RunStates { mut notes, mut kept, mut retried } = runs;
         let folders = sidecar.settings().into_iter().flat_map(|it| it.folders).map(Into::into);
         let mut earlier = Self { names: Names::new(format, folders)?, ..Self::default() };
         let (mut edits, mut needed, mut in_file) =
@@ -73,7 +73,7 @@ impl Earlier {
             let (was_retried, row) =
                 (retried.contains(&fields.run), Row::new(fields.run.clone(), range));
             earlier.add(
-                Open { fields, note, row: Some(row), unwritten: None, was_retried },
+                OpenResult { fields, note, row: Some(row), unwritten: None, was_retried },
                 &mut edits,
             );
         })?;
@@ -84,7 +84,7 @@ impl Earlier {
             let is_gone = was_written && !in_file.contains(run) && !retried.contains(run);
             is_gone && note.rerun != Rerun::Never
         });
-        for (run, Kept { result, was_written }) in kept {
+        for (run, SavedResult { result, was_written }) in kept {
             let fields = Fields::deserialize(&result).context(DAMAGED)?;
             let note = notes.get(&run).copied().unwrap_or_else(|| guess_note(&fields));
             // A kill can also lose a row, so a result that is unsafe to rerun is written again instead.
@@ -94,7 +94,7 @@ impl Earlier {
                 let report = (fields.status != SENT).then(|| Report::from_stored(result));
                 let unwritten = report.transpose().context(DAMAGED)?;
                 earlier.add(
-                    Open { fields, note, row: None, unwritten, was_retried: false },
+                    OpenResult { fields, note, row: None, unwritten, was_retried: false },
                     &mut edits,
                 );
             }
@@ -102,14 +102,14 @@ impl Earlier {
         let known = notes.drain().map(|(run, _)| run).chain(retried.drain());
         let obsolete =
             known.filter(|run| !in_file.contains(run) && !needed.contains(run)).collect();
-        sidecar.sort_runs(needed, obsolete);
+        sidecar.set_run_sets(needed, obsolete);
         Ok((earlier, edits, length))
     }
 
     /// Results have to be added in the order in which they were made.
-    fn add(&mut self, mut new: Open, edits: &mut Edits) {
+    fn add(&mut self, mut new: OpenResult, edits: &mut Edits) {
         let names = self.names.of_result(&new.fields.source);
-        let content = new.note.content.sha256().map_or(Content::Unknown, Content::Sha256);
+        let content = new.note.content.sha256().map_or(InputContent::Unknown, InputContent::Sha256);
         let is_replaced = |entry: &Entry| matches!(entry, Entry::Open(old) if old.was_retried || old.fields.run == new.fields.run);
         if let Some((_, Entry::Open(old))) = self.remove(&names, content, is_replaced) {
             new.row = match (old.row, new.row) {
@@ -134,21 +134,21 @@ impl Earlier {
         &mut self,
         input: &mut Input,
         limit: Size,
-    ) -> Option<(Entry, Content, Content)> {
+    ) -> Option<(Entry, InputContent, InputContent)> {
         let mut names = (!self.entries.is_empty()).then(|| self.names.of_input(input.source()))?;
         names.retain(|name| self.contents_of(name).next().is_some());
         names.first()?;
         let now = match input.content_sha256(limit) {
-            Some(digest) => Content::Sha256(digest),
-            None if has_gone(input.source()) => Content::Unknown,
-            None => Content::Unreadable,
+            Some(digest) => InputContent::Sha256(digest),
+            None if has_gone(input.source()) => InputContent::Unknown,
+            None => InputContent::Unreadable,
         };
         let (noted, entry) = self.remove(&names, now, |_| true)?;
         Some((entry, noted, now))
     }
 
     /// Removes the results that matched no input and may still need writing or updating from the journal.
-    pub(super) fn take_the_rest(&mut self) -> impl Iterator<Item = Open> + use<> {
+    pub(super) fn take_the_rest(&mut self) -> impl Iterator<Item = OpenResult> + use<> {
         std::mem::take(&mut self.entries).into_values().flatten().filter_map(|entry| match entry {
             Entry::Open(open) => Some(*open),
             Entry::Answered(_) => None,
@@ -160,14 +160,16 @@ impl Earlier {
     fn remove(
         &mut self,
         names: &[OsString],
-        content: Content,
+        content: InputContent,
         is_wanted: impl Fn(&Entry) -> bool,
-    ) -> Option<(Content, Entry)> {
+    ) -> Option<(InputContent, Entry)> {
         let each_name = |content| names.iter().map(move |name| (name, content));
         let mut candidates = Vec::from_iter(
-            [content, Content::Unknown, Content::Unreadable].into_iter().flat_map(each_name),
+            [content, InputContent::Unknown, InputContent::Unreadable]
+                .into_iter()
+                .flat_map(each_name),
         );
-        for name in names.iter().filter(|_| content == Content::Unknown) {
+        for name in names.iter().filter(|_| content == InputContent::Unknown) {
             candidates.extend(
                 self.contents_of(name).find(|it| it.sha256().is_some()).map(|it| (name, it)),
             );
@@ -185,8 +187,8 @@ impl Earlier {
         })
     }
 
-    fn contents_of(&self, name: &OsString) -> impl Iterator<Item = Content> + use<'_> {
-        let all = (name.clone(), Content::Unknown)..=(name.clone(), Content::LAST);
+    fn contents_of(&self, name: &OsString) -> impl Iterator<Item = InputContent> + use<'_> {
+        let all = (name.clone(), InputContent::Unknown)..=(name.clone(), InputContent::LAST);
         self.entries.range(all).map(|((_, content), _)| *content)
     }
 

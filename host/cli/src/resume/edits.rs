@@ -41,7 +41,7 @@ impl Edits {
     }
 
     /// The byte ranges of the current file that make up the edited file, in order.
-    pub(super) fn stretches(&self, length: u64) -> impl Iterator<Item = Range<u64>> {
+    pub(super) fn byte_ranges(&self, length: u64) -> impl Iterator<Item = Range<u64>> {
         let (mut by_position, mut start) = (BTreeMap::new(), 0);
         for (range, position) in self.leaving.values().chain([&(length..length, None)]) {
             by_position.extend((start < range.start).then_some((start, start..range.start)));
@@ -65,7 +65,7 @@ mod tests {
         edits.replace(row(2), row(4));
         edits.replace(second_try, row(5));
         let edited: String =
-            edits.stretches(12).map(|it| &file[it.start as usize..it.end as usize]).collect();
+            edits.byte_ranges(12).map(|it| &file[it.start as usize..it.end as usize]).collect();
         assert_eq!(edited, "fFbBeE");
         assert_eq!(edits.replaced_runs, ["0", "2", "3"]);
     }

@@ -7,12 +7,12 @@ use lazaret::{Caveat, Code, Failure, Report, RunId, Runtime, Spend};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::earlier::Open;
+use super::earlier::OpenResult;
 use super::note::{Rerun, is_open};
 use super::rows::Fields;
-use crate::output::guarded;
+use crate::output::escape_formulas;
 
-pub(super) struct Follower {
+pub(super) struct JournalSync {
     runtime: Runtime,
     /// Opened on first use, which happens only if some result is a failure.
     journal: OnceCell<Option<Journal>>,
@@ -20,13 +20,13 @@ pub(super) struct Follower {
     is_remote: bool,
 }
 
-impl Follower {
+impl JournalSync {
     pub(super) fn new(runtime: Runtime, is_remote: bool) -> Self {
         Self { runtime, journal: OnceCell::new(), is_remote }
     }
 
     /// Updates `open` from the journal, if the journal knows its run. Returns the run if it can be resumed.
-    pub(super) fn follow(&self, open: &mut Open) -> Option<RunId> {
+    pub(super) fn follow(&self, open: &mut OpenResult) -> Option<RunId> {
         let (failure, run) = (open.fields.error.as_ref()?, open.fields.run.parse().ok()?);
         let is_in_doubt = failure.code == Code::OutcomeUnknown;
         let journal = self.journal.get_or_init(|| self.runtime.journal().ok()).as_ref()?;
@@ -55,7 +55,7 @@ impl Follower {
     }
 }
 
-impl Open {
+impl OpenResult {
     /// The local journal may have only one of a job's attempts. So it can supply a newer result, but it
     /// cannot show that the input is safe to run again.
     fn follow_on_a_worker(&mut self, journal: &Journal, run: RunId) {
@@ -77,9 +77,10 @@ impl Open {
             return;
         };
         let rerun = Rerun::of(fields.error.as_ref(), fields.has_written());
-        let as_in_a_table =
-            |it: &Fields| it.error.as_ref().map(|it| (it.code.clone(), guarded(&it.message)));
-        if as_in_a_table(&fields) == as_in_a_table(&self.fields) {
+        let as_in_csv = |it: &Fields| {
+            it.error.as_ref().map(|it| (it.code.clone(), escape_formulas(&it.message)))
+        };
+        if as_in_csv(&fields) == as_in_csv(&self.fields) {
             self.note.rerun = self.note.rerun.max(rerun);
         } else {
             (self.note.rerun, self.fields, self.unwritten) = (rerun, fields, Some(report));

@@ -20,15 +20,15 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use lazaret::{Report, Runtime, Splitting, Task, lock};
 
-use self::earlier::Earlier;
+use self::earlier::EarlierResults;
 use self::edits::{Edits, Row};
-use self::follow::Follower;
+use self::follow::JournalSync;
 pub(crate) use self::mailbox::digest_of;
 use self::note::{Note, Rerun};
 use self::settings::Settings;
 pub(crate) use self::sidecar::{Sidecar, sidecar_path};
 pub(crate) use self::turns::{Pending, Planner};
-use self::turns::{Turn, Turns};
+use self::turns::{ResultQueue, ResultSlot};
 use crate::args::RunArgs;
 use crate::output::{Format, Totals, replace, shown};
 
@@ -43,7 +43,7 @@ pub(crate) struct ResultFile {
     length: u64,
     buffer: Vec<u8>,
     edits: Edits,
-    turns: Turns,
+    turns: ResultQueue,
     /// The row that the next fresh result replaces.
     replaced: Option<Row>,
     pub(crate) sidecar: Arc<Sidecar>,
@@ -77,7 +77,7 @@ impl ResultFile {
 
         let (format, has_results) = (Format::choose(args, task), file.metadata()?.len() > 0);
         let (sidecar, runs) = Sidecar::open(path, &task.fingerprint(), resume, has_results)?;
-        let (earlier, edits, length) = Earlier::read(&file, &format, &sidecar, runs)
+        let (earlier, edits, length) = EarlierResults::read(&file, &format, &sidecar, runs)
             .with_context(|| format!("{name}: cannot go on with it"))?;
         let mut settings = Settings::new(runtime, task, args)?;
         if let Some(before) = sidecar.settings().filter(|_| !earlier.is_empty()) {
@@ -93,10 +93,10 @@ impl ResultFile {
             Format::Csv(columns) if length == 0 => columns.heading()?,
             _ => Vec::new(),
         };
-        let (sidecar, turns) = (Arc::new(sidecar), Turns::default());
+        let (sidecar, turns) = (Arc::new(sidecar), ResultQueue::default());
         let planner = Planner {
             earlier,
-            follower: Follower::new(runtime.clone(), args.nats.is_some()),
+            follower: JournalSync::new(runtime.clone(), args.nats.is_some()),
             sidecar: sidecar.clone(),
             turns: turns.clone(),
             reruns_from: if args.retry_failed { Rerun::OnRequest } else { Rerun::Always },
@@ -122,7 +122,7 @@ impl ResultFile {
     /// Writes the results that are known already and come before the next fresh one.
     pub(crate) fn write_known(&mut self, totals: &mut Totals) -> io::Result<()> {
         loop {
-            let Some(Turn { known, replaces }) = lock(&self.turns).pop_front() else {
+            let Some(ResultSlot { known, replaces }) = lock(&self.turns).pop_front() else {
                 return Ok(());
             };
             self.replaced = replaces;
@@ -178,7 +178,7 @@ impl ResultFile {
         replace(&self.path, |new| {
             new.lock()?;
             let (mut old, mut new) = (&self.file, BufWriter::new(new));
-            for stretch in self.edits.stretches(self.length) {
+            for stretch in self.edits.byte_ranges(self.length) {
                 old.seek(SeekFrom::Start(stretch.start))?;
                 io::copy(&mut old.take(stretch.end - stretch.start), &mut new)?;
             }

@@ -5,14 +5,14 @@ use std::io;
 use std::iter::once;
 use std::path::{Component, Path, PathBuf};
 
-use crate::output::{Format, guarded};
+use crate::output::{Format, escape_formulas};
 
 #[derive(Default)]
 pub(super) struct Names {
     here: PathBuf,
     /// The other folders from which the batch has been run. A relative source may start from any.
     elsewhere: Vec<PathBuf>,
-    /// A CSV file holds each source as escaped by `guarded`.
+    /// A CSV file holds each source as escaped by `escape_formulas`.
     is_csv: bool,
 }
 
@@ -26,7 +26,7 @@ impl Names {
     /// The normalized name. It is the same for `inbox/a` and `./inbox//a`, and for a Maildir message
     /// before and after it moves from `new` to `cur`.
     pub(super) fn of(&self, source: &str) -> OsString {
-        let source = if self.is_csv { guarded(source) } else { source.to_owned() };
+        let source = if self.is_csv { escape_formulas(source) } else { source.to_owned() };
         // An mbox's first message has no number for as long as it is the only one.
         let path = resolved(&self.here, source.strip_suffix("#1").unwrap_or(&source));
         let maildir = path.parent().filter(|folder| folder.ends_with("cur")).and_then(Path::parent);

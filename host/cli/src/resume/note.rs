@@ -4,7 +4,7 @@ use lazaret::{Bookkeeping, Code, Failure, Report, Sha};
 use serde::{Deserialize, Serialize};
 
 /// Version 0.1.0 had no `retryable` field. These parts of its messages identify temporary failures.
-const PASSING_CAUSES: [&str; 7] = [
+const RETRYABLE_MESSAGES: [&str; 7] = [
     "its server cannot be reached",
     "connection broke",
     "did not accept the API key",
@@ -18,7 +18,7 @@ const PASSING_CAUSES: [&str; 7] = [
 #[serde(default)]
 pub(super) struct Note {
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) content: Content,
+    pub(super) content: InputContent,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) rerun: Rerun,
     /// The run may be resumable from the journal.
@@ -38,7 +38,7 @@ pub(super) struct Note {
 /// Identifies an input's content, to tell apart inputs with the same name.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Content {
+pub(super) enum InputContent {
     /// No digest was recorded, as in version 0.1.0. The result matches any input of that name.
     #[default]
     Unknown,
@@ -68,9 +68,11 @@ impl Note {
         let rerun = if is_resumable { Rerun::Never } else { Rerun::of(failure, has_written) };
         let is_unread = |it: &Failure| matches!(it.code, Code::InvalidInput | Code::LimitExceeded);
         let content = match content_sha256 {
-            Some(digest) => Content::Sha256(digest),
-            None if rerun != Rerun::Never && failure.is_some_and(is_unread) => Content::Unreadable,
-            None => Content::Unknown,
+            Some(digest) => InputContent::Sha256(digest),
+            None if rerun != Rerun::Never && failure.is_some_and(is_unread) => {
+                InputContent::Unreadable
+            }
+            None => InputContent::Unknown,
         };
         let has_failed_alone = had_failed_alone && rerun != Rerun::Never;
         Self { content, rerun, is_resumable, is_starting: false, was_interrupted, has_failed_alone }
@@ -79,7 +81,7 @@ impl Note {
     /// Infers a note for a result that has none, such as one from version 0.1.0.
     pub(super) fn guessed(failure: Option<&Failure>, has_written: bool) -> Self {
         let is_retryable =
-            |it: &Failure| PASSING_CAUSES.iter().any(|cause| it.message.contains(cause));
+            |it: &Failure| RETRYABLE_MESSAGES.iter().any(|cause| it.message.contains(cause));
         let failure = failure.map(|it| it.clone().retryable_if(is_retryable(it)));
         Self {
             rerun: Rerun::of(failure.as_ref(), has_written),
@@ -90,7 +92,7 @@ impl Note {
     }
 }
 
-impl Content {
+impl InputContent {
     pub(super) const LAST: Self = Self::Sha256(Sha([u8::MAX; 32]));
 
     pub(super) fn sha256(self) -> Option<Sha> {
@@ -102,14 +104,14 @@ impl Rerun {
     pub(super) fn of(failure: Option<&Failure>, has_written: bool) -> Self {
         match failure.filter(|it| !has_written && !is_open(it)) {
             None => Self::Never,
-            Some(failure) if failure.retryable || is_unfunded(failure) => Self::Always,
+            Some(failure) if failure.retryable || is_over_total_cost(failure) => Self::Always,
             Some(_) => Self::OnRequest,
         }
     }
 }
 
 /// Whether the input failed because the batch's `--total-cost` ran out.
-pub(super) fn is_unfunded(failure: &Failure) -> bool {
+pub(super) fn is_over_total_cost(failure: &Failure) -> bool {
     matches!(failure.code, Code::BudgetExceeded | Code::ChildFailed)
         && failure.message.ends_with("--total-cost")
 }

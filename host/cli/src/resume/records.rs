@@ -23,7 +23,7 @@ pub(super) const SENT: &str = "sent";
 
 /// One line. `R` is as much of a result as the reader needs.
 #[derive(Deserialize)]
-pub(super) struct Record<R> {
+pub(super) struct SidecarLine<R> {
     format: Option<u64>,
     task: Option<String>,
     spent_micros: Option<u64>,
@@ -41,7 +41,7 @@ pub(super) struct Record<R> {
 
 /// The state of the batch as a whole.
 #[derive(Default)]
-pub(super) struct Head {
+pub(super) struct BatchState {
     pub(super) task: String,
     pub(super) spent: Usd,
     pub(super) remote_batch: Option<RunId>,
@@ -51,25 +51,25 @@ pub(super) struct Head {
 
 /// The state of each run. A later line about a run replaces an earlier one.
 #[derive(Default)]
-pub(super) struct Runs {
+pub(super) struct RunStates {
     pub(super) notes: HashMap<String, Note>,
-    pub(super) kept: BTreeMap<String, Kept>,
+    pub(super) kept: BTreeMap<String, SavedResult>,
     pub(super) retried: HashSet<String>,
 }
 
-pub(super) struct Kept {
+pub(super) struct SavedResult {
     pub(super) result: Value,
     pub(super) was_written: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Records {
-    pub(super) head: Head,
-    pub(super) runs: Runs,
+    pub(super) head: BatchState,
+    pub(super) runs: RunStates,
     /// The file's length in bytes, counting only complete lines. A kill can leave the last line partial.
     pub(super) length: u64,
     /// Whether it has lines that compaction could drop.
-    pub(super) has_clutter: bool,
+    pub(super) needs_compaction: bool,
 }
 
 impl Records {
@@ -79,7 +79,7 @@ impl Records {
         let (mut records, mut reader, mut line) =
             (Self::default(), BufReader::new(file), Vec::new());
         while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            let record: Record<Value> = serde_json::from_slice(&line).with_context(damaged)?;
+            let record: SidecarLine<Value> = serde_json::from_slice(&line).with_context(damaged)?;
             if records.length == 0 {
                 ensure!(
                     record.format == Some(FORMAT),
@@ -103,9 +103,9 @@ impl Records {
         Ok(records)
     }
 
-    fn add(&mut self, record: Record<Value>) {
-        let (Self { head, runs, has_clutter, .. }, is_first) = (self, record.format.is_some());
-        *has_clutter |= !is_first && record.spent_micros.is_some() || record.result.is_some();
+    fn add(&mut self, record: SidecarLine<Value>) {
+        let (Self { head, runs, needs_compaction, .. }, is_first) = (self, record.format.is_some());
+        *needs_compaction |= !is_first && record.spent_micros.is_some() || record.result.is_some();
         head.spent = record.spent_micros.map_or(head.spent, Usd);
         head.remote_batch = head.remote_batch.or(record.remote_batch);
         head.settings = record.settings.or(head.settings.take());
@@ -117,7 +117,7 @@ impl Records {
         if let Some(result) = record.result {
             let run = run.insert(result["run"].as_str().unwrap_or_default().to_owned());
             runs.notes.remove(run);
-            runs.kept.insert(run.clone(), Kept { result, was_written: false });
+            runs.kept.insert(run.clone(), SavedResult { result, was_written: false });
         }
         runs.notes.extend(run.zip(record.note));
     }

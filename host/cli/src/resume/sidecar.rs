@@ -14,13 +14,12 @@ use lazaret::{Report, RunId, Sha, Splitting, Usd, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::MAX_BUFFERED;
 use super::mailbox::Mailbox;
-use super::note::{Content, Note};
-use super::records::{FORMAT, Head, Record, Records, Runs, SENT};
+use super::note::{InputContent, Note};
+use super::records::{BatchState, FORMAT, Records, RunStates, SENT, SidecarLine};
 use super::settings::Settings;
 use crate::output::{replace, shown};
-
-const MAX_BUFFERED: usize = 64 << 10;
 
 pub(crate) struct Sidecar {
     path: PathBuf,
@@ -34,8 +33,8 @@ struct State {
     /// A write failed, and may have left a part of a line.
     is_torn: bool,
     buffer: Vec<u8>,
-    head: Head,
-    has_clutter: bool,
+    head: BatchState,
+    needs_compaction: bool,
     /// The runs whose kept results are not in the result file yet, or can still be resumed.
     needed: HashSet<String>,
     /// The runs that are no longer in the batch.
@@ -65,7 +64,7 @@ impl Sidecar {
         task: &str,
         resume: bool,
         has_results: bool,
-    ) -> anyhow::Result<(Self, Runs)> {
+    ) -> anyhow::Result<(Self, RunStates)> {
         let (path, name) = (sidecar_path(results), shown(results));
         let opened = OpenOptions::new().read(true).append(true).create(!has_results).open(&path);
         let file = opened.with_context(|| match has_results {
@@ -75,7 +74,7 @@ impl Sidecar {
             ),
             false => format!("{}: cannot create it", shown(&path)),
         })?;
-        let Records { head, runs, length, has_clutter } =
+        let Records { head, runs, length, needs_compaction } =
             if resume { Records::read(&file, results, task)? } else { Records::default() };
         ensure!(length > 0 || !has_results, "{} is damaged", shown(&path));
         file.set_len(length)?;
@@ -84,8 +83,8 @@ impl Sidecar {
             length,
             is_torn: false,
             buffer: Vec::new(),
-            head: Head { task: task.to_owned(), ..head },
-            has_clutter,
+            head: BatchState { task: task.to_owned(), ..head },
+            needs_compaction,
             needed: HashSet::new(),
             obsolete: HashSet::new(),
         };
@@ -97,7 +96,7 @@ impl Sidecar {
     }
 
     /// Sets which of the earlier runs compaction must keep, and which it can drop.
-    pub(super) fn sort_runs(&self, needed: HashSet<String>, obsolete: HashSet<String>) {
+    pub(super) fn set_run_sets(&self, needed: HashSet<String>, obsolete: HashSet<String>) {
         let mut state = lock(&self.state);
         (state.needed, state.obsolete) = (needed, obsolete);
     }
@@ -121,7 +120,7 @@ impl Sidecar {
 
     pub(crate) fn record_spend(&self, total: Usd) -> io::Result<()> {
         let mut state = lock(&self.state);
-        (state.head.spent, state.has_clutter) = (total, true);
+        (state.head.spent, state.needs_compaction) = (total, true);
         state.append(&json!({"spent_micros": total.0}))
     }
 
@@ -130,7 +129,7 @@ impl Sidecar {
         lock(&self.state).head.remote_batch
     }
 
-    pub(crate) fn become_remote(&self) -> io::Result<RunId> {
+    pub(crate) fn mark_remote(&self) -> io::Result<RunId> {
         let mut state = lock(&self.state);
         let id = *state.head.remote_batch.get_or_insert_with(RunId::fresh);
         state.append(&json!({"remote_batch": id}))?;
@@ -162,7 +161,7 @@ impl Sidecar {
         may_write: bool,
     ) -> io::Result<()> {
         let result = json!({"source": source, "run": run, "status": SENT});
-        let note = Note { content: Content::Sha256(content), ..Note::default() };
+        let note = Note { content: InputContent::Sha256(content), ..Note::default() };
         self.add_result(run, ResultLine { result, note }, may_write)
     }
 
@@ -173,7 +172,7 @@ impl Sidecar {
     }
 
     /// Stores the result to use if the process dies. If a write is about to begin, this syncs to disk.
-    pub(crate) fn note_standing(&self, report: &Report) -> io::Result<()> {
+    pub(crate) fn note_fallback_result(&self, report: &Report) -> io::Result<()> {
         let is_before_a_write = report.status() == lazaret::Status::OutcomeUnknown;
         let line = ResultLine { result: report, note: Note::of(report) };
         self.add_result(report.run, line, is_before_a_write)
@@ -196,13 +195,13 @@ impl Sidecar {
         &self,
         run: RunId,
         line: ResultLine<impl Serialize>,
-        needs_the_disk: bool,
+        must_sync: bool,
     ) -> io::Result<()> {
         let mut state = lock(&self.state);
         state.needed.insert(run.to_string());
-        state.has_clutter = true;
+        state.needs_compaction = true;
         state.append(&line)?;
-        if needs_the_disk { state.file.sync_data() } else { Ok(()) }
+        if must_sync { state.file.sync_data() } else { Ok(()) }
     }
 
     /// The note has to be flushed before its row is written.
@@ -219,7 +218,7 @@ impl Sidecar {
     pub(super) fn note_retry(&self, run: &str) -> io::Result<()> {
         let mut state = lock(&self.state);
         state.needed.remove(run);
-        state.has_clutter = true;
+        state.needs_compaction = true;
         state.add(&json!({"retried": run}))
     }
 
@@ -233,7 +232,7 @@ impl Sidecar {
         let mut state = lock(&self.state);
         state.obsolete.extend(replaced);
         state.flush()?;
-        if !state.has_clutter && state.obsolete.is_empty() {
+        if !state.needs_compaction && state.obsolete.is_empty() {
             return Ok(());
         }
         let old = BufReader::new(File::open(&self.path)?);
@@ -275,7 +274,7 @@ impl State {
         struct OfRun {
             run: String,
         }
-        let Head { task, spent, remote_batch, settings, mailboxes } = &self.head;
+        let BatchState { task, spent, remote_batch, settings, mailboxes } = &self.head;
         let first = json!({"format": FORMAT, "task": task, "spent_micros": spent.0});
         let head = (remote_batch.iter().map(|id| json!({"remote_batch": id})))
             .chain(settings.iter().map(|settings| json!({"settings": settings})))
@@ -283,7 +282,7 @@ impl State {
         std::iter::once(first).chain(head).try_for_each(|line| writeln!(new, "{line}"))?;
         for line in old.lines() {
             let line = line?;
-            let record: Record<OfRun> = serde_json::from_str(&line)?;
+            let record: SidecarLine<OfRun> = serde_json::from_str(&line)?;
             let is_needed = record.result.is_some_and(|it| self.needed.contains(&it.run));
             if is_needed
                 || record.row.or(record.retried).is_some_and(|run| !self.obsolete.contains(&run))

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use lazaret::{Input, Report, RunId, Size, lock};
 
-use super::earlier::{Earlier, Entry, Open};
+use super::earlier::{EarlierResults, Entry, OpenResult};
 use super::edits::Row;
-use super::follow::Follower;
-use super::note::{Content, Note, Rerun, is_unfunded};
+use super::follow::JournalSync;
+use super::note::{InputContent, Note, Rerun, is_over_total_cost};
 use super::records::SENT;
 use super::sidecar::Sidecar;
 
@@ -17,20 +17,20 @@ use super::sidecar::Sidecar;
 pub(crate) type Pending = (Input, Option<RunId>);
 
 /// One position in the ordered queue of results.
-pub(super) struct Turn {
+pub(super) struct ResultSlot {
     /// The result, if it is known without a run.
     pub(super) known: Option<(Report, Note)>,
     pub(super) replaces: Option<Row>,
 }
 
 /// The planner pushes to this queue, and `ResultFile` pops from it.
-pub(super) type Turns = Arc<Mutex<VecDeque<Turn>>>;
+pub(super) type ResultQueue = Arc<Mutex<VecDeque<ResultSlot>>>;
 
 pub(crate) struct Planner {
-    pub(super) earlier: Earlier,
-    pub(super) follower: Follower,
+    pub(super) earlier: EarlierResults,
+    pub(super) follower: JournalSync,
     pub(super) sidecar: Arc<Sidecar>,
-    pub(super) turns: Turns,
+    pub(super) turns: ResultQueue,
     /// The threshold for running an input again: `Always`, or `OnRequest` with `--retry-failed`.
     pub(super) reruns_from: Rerun,
 }
@@ -60,7 +60,7 @@ impl Planner {
             // their files are gone.
             inputs.by_ref().find_map(|input| self.plan(input, limit)).or_else(|| {
                 rest.get_or_insert_with(|| self.earlier.take_the_rest())
-                    .find_map(|open| self.go_on(open, None))
+                    .find_map(|open| self.plan_open_result(open, None))
             })
         })
     }
@@ -74,7 +74,7 @@ impl Planner {
         };
         // Record the digest, to tell apart later files of this name. A note that cannot be written stays
         // in the sidecar's buffer, and stops the batch when the results are flushed.
-        let is_first_sight = noted == Content::Unknown && now.sha256().is_some();
+        let is_first_sight = noted == InputContent::Unknown && now.sha256().is_some();
         let mut open = match entry {
             Entry::Open(open) => *open,
             Entry::Answered(run) => {
@@ -89,14 +89,14 @@ impl Planner {
             if open.unwritten.is_none() && open.fields.status != SENT {
                 _ = self.sidecar.note_row(&open.fields.run, open.note);
             }
-        } else if noted == Content::Unreadable && now.sha256().is_some() {
+        } else if noted == InputContent::Unreadable && now.sha256().is_some() {
             open.note.rerun = Rerun::Always;
         }
-        self.go_on(open, Some(input))
+        self.plan_open_result(open, Some(input))
     }
 
     /// There is no `input` if its file has gone, or is not among this run's paths.
-    fn go_on(&self, mut open: Open, input: Option<Input>) -> Option<Pending> {
+    fn plan_open_result(&self, mut open: OpenResult, input: Option<Input>) -> Option<Pending> {
         let source = open.fields.source.clone();
         if let Some(sent) = open.fields.run.parse().ok().filter(|_| open.fields.status == SENT) {
             let gone = || {
@@ -117,26 +117,26 @@ impl Planner {
             _ => {}
         }
         let known = Some((open.unwritten?, open.note));
-        lock(&self.turns).push_back(Turn { known, replaces: open.row });
+        lock(&self.turns).push_back(ResultSlot { known, replaces: open.row });
         None
     }
 
     fn run(&self, pending: Pending, replaces: Option<Row>) -> Option<Pending> {
-        lock(&self.turns).push_back(Turn { known: None, replaces });
+        lock(&self.turns).push_back(ResultSlot { known: None, replaces });
         Some(pending)
     }
 
     /// Whether the input failed while others succeeded. A resume runs failed inputs together, so without
     /// this a few that always fail would look like an outage.
-    fn has_failed_alone(&self, Open { note, row, fields, .. }: &Open) -> bool {
+    fn has_failed_alone(&self, OpenResult { note, row, fields, .. }: &OpenResult) -> bool {
         let has_answers_after_it =
             row.as_ref().is_some_and(|row| row.position < self.earlier.last_answer);
-        let is_by_its_calls = note.rerun == Rerun::Always
+        let failed_in_own_calls = note.rerun == Rerun::Always
             && !note.was_interrupted
             && fields
                 .error
                 .as_ref()
-                .is_some_and(|it| !is_unfunded(it) && it.code != lazaret::Code::Cancelled);
-        note.has_failed_alone || has_answers_after_it && is_by_its_calls
+                .is_some_and(|it| !is_over_total_cost(it) && it.code != lazaret::Code::Cancelled);
+        note.has_failed_alone || has_answers_after_it && failed_in_own_calls
     }
 }

@@ -120,14 +120,6 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
     }
 }
 
-macro_rules! visit_scalars {
-    ($($method:ident: $kind:ty),*) => {$(
-        fn $method<E>(self, value: $kind) -> Result<Value, E> {
-            Ok(value.into())
-        }
-    )*};
-}
-
 impl<'de> Visitor<'de> for Reader<'_> {
     type Value = Value;
 
@@ -135,7 +127,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
         f.write_str("a JSON value")
     }
 
-    visit_scalars!(visit_bool: bool, visit_u64: u64, visit_i64: i64, visit_f64: f64, visit_str: &str);
+    crate::json::visit_scalars!(visit_bool: bool, visit_u64: u64, visit_i64: i64, visit_f64: f64, visit_str: &str);
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)

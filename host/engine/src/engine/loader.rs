@@ -53,10 +53,10 @@ impl Loader {
             }
             state.cell_for(digest)
         };
-        cell.get_or_init(|| self.load_afresh(agent)).await.clone()
+        cell.get_or_init(|| self.load_uncached(agent)).await.clone()
     }
 
-    async fn load_afresh(&self, agent: &Agent) -> Loaded {
+    async fn load_uncached(&self, agent: &Agent) -> Loaded {
         let (cache, theirs, span) = (self.cache.clone(), agent.clone(), tracing::Span::current());
         let loading = blocking(move || span.in_scope(|| cache.load_or_compile(&theirs)));
         let crashed = |_| Err(LoadError::Invalid(Error::new("the compiler crashed on it")));

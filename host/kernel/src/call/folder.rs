@@ -96,7 +96,7 @@ pub(crate) fn granted_folder(
 }
 
 /// Runs one file operation through the pipeline. The guest gets the inner error; the outer ends the run.
-pub(crate) async fn carry_out<Op: Operation>(
+pub(crate) async fn perform_call<Op: Operation>(
     run: &Arc<Run>,
     callees: &Callees,
     (slot, path): (String, String),

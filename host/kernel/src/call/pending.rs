@@ -47,13 +47,13 @@ impl<T: Send + 'static> PendingCall<T> {
     /// Waits for the call. The guest gets the inner error; the outer ends the run.
     pub(crate) async fn end(self) -> Result<Result<T, RecoverableError>, Failure> {
         let joined = match self {
-            Self::Refused(told) => return Ok(Err(told)),
+            Self::Refused(error) => return Ok(Err(error)),
             Self::Read(task) => join(task).await,
             Self::Write(task) => join(task).await,
         };
         match joined.map_err(|_| host_failed())? {
             Ok(result) => Ok(Ok(result)),
-            Err(CallError::Recoverable(told)) => Ok(Err(told)),
+            Err(CallError::Recoverable(error)) => Ok(Err(error)),
             Err(CallError::Fatal(failure)) => Err(failure),
         }
     }

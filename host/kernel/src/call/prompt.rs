@@ -104,7 +104,7 @@ impl Prompt {
     pub fn size(&self) -> usize {
         let turns = self.turns.iter().map(|turn| match turn {
             Turn::User(text) => text.len(),
-            Turn::Model(said) => said.size(),
+            Turn::Model(model_turn) => model_turn.size(),
             Turn::ToolResult { call_id, content } => call_id.len() + content.len(),
         });
         self.size_of_preamble() + turns.sum::<usize>()
@@ -122,16 +122,17 @@ impl Prompt {
     /// The bytes that provider state adds to [`size`](Self::size).
     #[doc(hidden)]
     pub fn size_of_state(&self) -> usize {
-        let state =
-            |turn: &Turn| if let Turn::Model(said) = turn { said.size_of_state() } else { 0 };
+        let state = |turn: &Turn| {
+            if let Turn::Model(model_turn) = turn { model_turn.size_of_state() } else { 0 }
+        };
         self.turns.iter().map(state).sum()
     }
 
     #[doc(hidden)]
     pub fn drop_state_of_other_models(&mut self, owner: &str) {
         for turn in &mut self.turns {
-            if let Turn::Model(said) = turn {
-                said.state.take_if(|state| state.owner != owner);
+            if let Turn::Model(model_turn) = turn {
+                model_turn.state.take_if(|state| state.owner != owner);
             }
         }
     }

@@ -84,7 +84,7 @@ impl CallRecord {
         match &call.state {
             CallState::Answered(result) if is_same => Ok(Some(Some(result))),
             CallState::Made if is_same => Ok(Some(None)),
-            CallState::Failed(told) if is_same => Err(told.clone().into()),
+            CallState::Failed(error) if is_same => Err(error.clone().into()),
             _ => Err(self.run.diverge("makes another call than it did").into()),
         }
     }
@@ -155,8 +155,8 @@ impl CallRecord {
         let page = self.audit(journal.page(), failure.as_ref());
         let page = match done {
             Ok(result) => self.put_row(page, || CallState::Answered(as_json(result))),
-            Err(CallError::Recoverable(told)) => {
-                self.put_row(page, || CallState::Failed(told.clone()))
+            Err(CallError::Recoverable(error)) => {
+                self.put_row(page, || CallState::Failed(error.clone()))
             }
             Err(CallError::Fatal(failure)) if failure.code == Code::OutcomeUnknown => {
                 return journal.add(page);

@@ -79,8 +79,8 @@ async fn mismatch(
         refusal => refusal,
     };
     // A denial has already been audited.
-    if let Some(told) = refusal.as_ref().filter(|it| it.failure.code != Code::PermissionDenied) {
-        parent.audit_refusal(Some(&format!("agent:{}", definition.name)), &told.failure);
+    if let Some(error) = refusal.as_ref().filter(|it| it.failure.code != Code::PermissionDenied) {
+        parent.audit_refusal(Some(&format!("agent:{}", definition.name)), &error.failure);
     }
     Ok(refusal)
 }

@@ -72,22 +72,22 @@ fn disagreement(
     let ((first, _), _) = answered.split_first().filter(|(_, others)| !others.is_empty())?;
     let pointer =
         if field.is_empty() || field.starts_with('/') { field } else { &format!("/{field}") };
-    let mut camps: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (branch, answer) in answered {
-        camps
+        groups
             .entry(answer.output().pointer(pointer).map(json::canonical))
             .or_default()
             .push(branch.name());
     }
-    let without = camps.remove(&None).map(|names| format!("it is missing from {}", listed(names)));
-    if camps.len() == 1 && without.is_none() {
+    let without = groups.remove(&None).map(|names| format!("it is missing from {}", listed(names)));
+    if groups.len() == 1 && without.is_none() {
         return None;
     }
     // A pointer from a guest is untrusted text, so quote it only if the schema declares that field.
     let is_quotable = parent.grant.definition.component().is_none() || is_declared(first, pointer);
     let field =
         if is_quotable { format!("`{}`", excerpt(pointer)) } else { format!("field {number}") };
-    let sides = camps.into_values().map(listed).collect::<Vec<_>>().join(" against ");
+    let sides = groups.into_values().map(listed).collect::<Vec<_>>().join(" against ");
     let sides: Vec<_> =
         Some(sides).filter(|sides| !sides.is_empty()).into_iter().chain(without).collect();
     let message =

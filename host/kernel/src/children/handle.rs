@@ -54,10 +54,6 @@ pub struct Allocation {
 }
 
 impl RunHandle {
-    pub(crate) fn new(run: Arc<Run>) -> Self {
-        Self(run)
-    }
-
     /// The run's id.
     pub fn id(&self) -> RunId {
         self.0.id
@@ -107,7 +103,7 @@ impl RunHandle {
     pub async fn call(&self, children: &[Child]) -> Result<Vec<Outcome>, Failure> {
         let results = call(&self.0, children).await?.into_iter();
         Ok(results
-            .map(|result| result.map(|(_, answer)| answer).map_err(|told| told.failure))
+            .map(|result| result.map(|(_, answer)| answer).map_err(|error| error.failure))
             .collect())
     }
 

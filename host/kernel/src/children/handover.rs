@@ -108,15 +108,15 @@ impl ChildInput {
             let Err(rejection) = check_json(text, [schema.clone()].into(), deadline).await? else {
                 continue;
             };
-            let mut told = RecoverableError::of_arguments(rejection, name);
+            let mut error = RecoverableError::of_arguments(rejection, name);
             if index >= vouched {
-                told.words =
+                error.words =
                     format!("the input for `{name}` does not fit the schema in its manifest");
             } else if self.opened.is_some() {
                 // The detail could quote the keys of sealed text.
-                told.words.clone_from(&told.failure.message);
+                error.words.clone_from(&error.failure.message);
             }
-            return Ok(Some(told));
+            return Ok(Some(error));
         }
         Ok(None)
     }

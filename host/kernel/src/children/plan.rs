@@ -12,7 +12,7 @@ use crate::run::{EndedBranch, Findings, RaceResult, Run, check_output};
 
 impl Plan {
     /// Runs the plan. A child with no input of its own gets the parent's.
-    pub(crate) async fn carry_out(
+    pub(crate) async fn execute(
         &self,
         parent: &Arc<Run>,
         input: Value,

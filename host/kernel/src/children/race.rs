@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::supervisor::{check_child, check_numbered, divided, start};
 use super::{seen_by, start_one};
-use crate::policy::{Child, ChildKey, Judge, Verifier, check_harmless, check_race};
+use crate::policy::{Child, ChildKey, Judge, Verifier, check_can_race, check_race};
 use crate::report::{Verdict, Way, Winner};
 use crate::run::{RaceResult, Run};
 use crate::store::RaceRow;
@@ -32,14 +32,14 @@ impl Verifier {
             Judge::Function(judge) => {
                 let judge = judge.clone();
                 let judging = run_as_task(async move { judge(candidate).await });
-                match tokio::time::timeout(self.patience, judging).await {
+                match tokio::time::timeout(self.timeout, judging).await {
                     Ok(judged) => judged.ok().flatten(),
                     Err(_) => return Verdict::TimedOut,
                 }
             }
             Judge::Agent(agent) => {
                 let (within, ceiling) =
-                    (Some(self.patience), Some(race_runs.for_a_verifier(parent)));
+                    (Some(self.timeout), Some(race_runs.for_a_verifier(parent)));
                 let request =
                     Child { within, ceiling, place, ..(**agent).clone().input(candidate) };
                 let Some(run) = start_verifier(parent, &request) else { return Verdict::Failed };
@@ -77,7 +77,7 @@ pub(crate) async fn speculate(
     check_race(requests.len(), verifier)?;
     let mut group = check_numbered(parent, requests)?;
     let judge = verifier.child().map(|request| check_child(parent, request)).transpose()?;
-    group.iter().chain(&judge).try_for_each(|child| check_harmless(&child.grant))?;
+    group.iter().chain(&judge).try_for_each(|child| check_can_race(&child.grant))?;
     let mut candidates = Vec::new();
     for (child, request) in group.iter_mut().zip(requests) {
         let assumptions = request.stated_assumptions();

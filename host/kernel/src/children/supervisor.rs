@@ -192,11 +192,11 @@ pub(super) fn start(
     }
     drop(state);
 
-    let spawn = |life: RunningChild| {
-        let run = life.run.clone();
+    let spawn = |child: RunningChild| {
+        let run = child.run.clone();
         tree.job.environment.remember(&run);
         let span = tracing::info_span!("child", id = %run.id, agent = &**run.grant.name());
-        executor.spawn(life.live().instrument(span));
+        executor.spawn(child.run().instrument(span));
         run
     };
     Ok(started.into_iter().map(spawn).collect())
@@ -236,7 +236,7 @@ struct RunningChild {
 }
 
 impl RunningChild {
-    async fn live(self) {
+    async fn run(self) {
         let Self { run, input, slot, work_guard } = self;
         let outcome = run.run_to_end(work(&run, input)).await;
         run.audit_end(&outcome);

@@ -69,23 +69,23 @@ impl AdmittedJob {
     /// Runs the agent on one input. `on_start` is handed the run just before the agent starts.
     pub async fn run(&self, input: LoadedInput, on_start: impl FnOnce(RunHandle)) -> Report {
         self.report(input, |root, run| async move {
-            on_start(RunHandle::new(run.clone()));
+            on_start(RunHandle(run.clone()));
             perform(&run, root.sandbox.as_deref(), &root.input).await
         })
         .await
     }
 
-    /// Runs a tree whose root is `lead`, the embedding program's own code.
-    pub async fn run_with_host_root<Led>(
+    /// Runs a tree whose root is `supervisor`, the embedding program's own code.
+    pub async fn run_with_host_root<Supervising>(
         &self,
         input: LoadedInput,
-        lead: impl FnOnce(RunHandle) -> Led,
+        supervisor: impl FnOnce(RunHandle) -> Supervising,
     ) -> Report
     where
-        Led: Future<Output = Result<Value, Failure>>,
+        Supervising: Future<Output = Result<Value, Failure>>,
     {
         self.report(input, |_, run| async move {
-            let output = run.within(lead(RunHandle::new(run.clone()))).await??;
+            let output = run.within(supervisor(RunHandle(run.clone()))).await??;
             check_output(&run, output.to_string()).await
         })
         .await

@@ -47,7 +47,7 @@ impl Kernel {
 
     /// Looks up a live run that is allowed to start children.
     pub fn parent(&self, run: RunId) -> Option<RunHandle> {
-        self.environment.parent(run).map(RunHandle::new)
+        self.environment.parent(run).map(RunHandle)
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) async fn perform(run: &Arc<Run>, sandbox: Option<&Sandbox>, input: &s
     let definition = &run.grant.definition;
     let parsed = || json::parse(input).map_err(|_| host_failed());
     let findings = match &definition.plan {
-        Some(plan) => Some(run.within(Box::pin(plan.carry_out(run, parsed()?))).await??),
+        Some(plan) => Some(run.within(Box::pin(plan.execute(run, parsed()?))).await??),
         None => None,
     };
     match (sandbox, &definition.body) {

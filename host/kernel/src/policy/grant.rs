@@ -86,8 +86,8 @@ impl Grant {
             }
         };
         slots.retain(|_, bound| scope.allows(bound.as_str()));
-        let stranger = definition.component().filter(|agent| !agent.is_trusted());
-        let taint = stranger.map(|_| Taint::Agent(definition.name.to_string()));
+        let third_party = definition.component().filter(|agent| !agent.is_trusted());
+        let taint = third_party.map(|_| Taint::Agent(definition.name.to_string()));
         Ok(Self {
             definition: definition.clone(),
             delegates: scope.allows(DELEGATE),

@@ -30,7 +30,7 @@ pub struct JobSpec {
     pub batch: Option<BatchLimit>,
     pub resumes: Option<Resumption>,
     /// Whether its agent was given as a component, and not by a name.
-    pub is_loose: bool,
+    pub is_given_by_path: bool,
 }
 
 /// Settings for a job that resumes one tree, which an earlier process started.
@@ -63,13 +63,13 @@ impl JobSpec {
             narrowings: Vec::new(),
             batch: None,
             resumes: None,
-            is_loose: false,
+            is_given_by_path: false,
         }
     }
 
     /// Its agent, if that was given as a component and not by a name.
-    pub fn loose_component(&self) -> Option<&Agent> {
-        self.definition.component().filter(|_| self.is_loose)
+    pub fn component_by_path(&self) -> Option<&Agent> {
+        self.definition.component().filter(|_| self.is_given_by_path)
     }
 
     /// Validates the job, and returns the JSON input that the agent will receive. Blocks the thread.

@@ -40,7 +40,7 @@ pub use self::job::{JobSpec, Resumption, checked_input};
 pub use self::narrowing::Narrowing;
 pub(crate) use self::output::OutputRules;
 pub(crate) use self::plan::Judge;
-pub use self::plan::{Plan, Verifier, check_harmless, check_race};
+pub use self::plan::{Plan, Verifier, check_can_race, check_race};
 pub use self::request::Child;
 pub(crate) use self::request::ChildKey;
 pub use self::signers::{Signer, Signers};

@@ -13,8 +13,8 @@ use serde_json::Value;
 use super::{Child, Grant};
 
 const MAX_ALTERNATIVES: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(5);
-const MAX_PATIENCE: Duration = Duration::from_secs(30);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub enum Plan {
@@ -29,7 +29,7 @@ pub enum Plan {
 #[must_use]
 pub struct Verifier {
     pub(crate) judge: Judge,
-    pub(crate) patience: Duration,
+    pub(crate) timeout: Duration,
 }
 
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl Plan {
 impl Verifier {
     /// An agent, which is started as a child once for each output.
     pub fn agent(agent: Child) -> Self {
-        Self { judge: Judge::Agent(Box::new(agent)), patience: PATIENCE }
+        Self { judge: Judge::Agent(Box::new(agent)), timeout: DEFAULT_TIMEOUT }
     }
 
     /// The caller's own code. An error or a panic rejects.
@@ -66,12 +66,12 @@ impl Verifier {
         Judging: Future<Output = Result<bool, E>> + Send + 'static,
     {
         let judge = move |candidate| judge(candidate).map(Result::ok).boxed();
-        Self { judge: Judge::Function(Arc::new(judge)), patience: PATIENCE }
+        Self { judge: Judge::Function(Arc::new(judge)), timeout: DEFAULT_TIMEOUT }
     }
 
     /// Sets the timeout for verifying one output: 5 s by default, and 30 s at most.
-    pub fn timeout(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     #[doc(hidden)]
@@ -85,8 +85,8 @@ impl Verifier {
 
 pub fn check_race(alternatives: usize, verifier: &Verifier) -> Result<(), Failure> {
     let message = match alternatives {
-        1..=MAX_ALTERNATIVES if verifier.patience <= MAX_PATIENCE => return Ok(()),
-        1..=MAX_ALTERNATIVES => format!("a verifier can have {} s at most", MAX_PATIENCE.as_secs()),
+        1..=MAX_ALTERNATIVES if verifier.timeout <= MAX_TIMEOUT => return Ok(()),
+        1..=MAX_ALTERNATIVES => format!("a verifier can have {} s at most", MAX_TIMEOUT.as_secs()),
         _ => format!(
             "a race takes 1 to {MAX_ALTERNATIVES} alternatives, and this one has {alternatives}"
         ),
@@ -96,7 +96,7 @@ pub fn check_race(alternatives: usize, verifier: &Verifier) -> Result<(), Failur
 
 /// Refuses a race participant that requests write, host or delegate rights, granted or not. The effects of a
 /// losing alternative could not be undone.
-pub fn check_harmless(grant: &Grant) -> Result<(), Failure> {
+pub fn check_can_race(grant: &Grant) -> Result<(), Failure> {
     let lasting = [Effect::Write.capability(), Effect::Host.capability(), DELEGATE];
     lasting.into_iter().find(|capability| grant.asked_for(capability)).map_or(
         Ok(()),
@@ -114,7 +114,7 @@ impl fmt::Debug for Verifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Verifier")
             .field("agent", &self.child())
-            .field("timeout", &self.patience)
+            .field("timeout", &self.timeout)
             .finish()
     }
 }

@@ -50,7 +50,7 @@ impl From<Failure> for RecoverableError {
 impl CallError {
     /// Whether the call was a write that took effect, and failed only to return a result.
     pub(crate) fn took_effect(&self) -> bool {
-        matches!(self, Self::Recoverable(told) if told.failure.code == Code::ToolFailed && told.words.contains(WRITTEN_WITHOUT_RESULT))
+        matches!(self, Self::Recoverable(error) if error.failure.code == Code::ToolFailed && error.words.contains(WRITTEN_WITHOUT_RESULT))
     }
 
     pub(crate) fn failure(&self) -> Failure {
@@ -63,8 +63,8 @@ impl CallError {
 }
 
 impl From<RecoverableError> for CallError {
-    fn from(told: RecoverableError) -> Self {
-        Self::Recoverable(told)
+    fn from(error: RecoverableError) -> Self {
+        Self::Recoverable(error)
     }
 }
 

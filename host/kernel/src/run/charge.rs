@@ -109,7 +109,7 @@ impl Run {
         let mut spend = Spend::default();
         receipts.iter().for_each(|receipt| spend += receipt.charge.spend);
         lock(&self.tree().ledger).waive(self.account.id, spend);
-        let unknown_costs = receipts.iter().filter(|it| it.charge.is_a_guess()).count();
+        let unknown_costs = receipts.iter().filter(|it| it.charge.is_estimate()).count();
         self.tree().note_waived(spend, unknown_costs);
         let nothing = || ChargeRow { spend: Spend::default(), is_known: true };
         self.append(|page| {

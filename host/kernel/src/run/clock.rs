@@ -7,7 +7,7 @@ use std::time::Duration;
 use lazaret_core::lock;
 use tokio::time::Instant;
 
-const FAR_OFF: Duration = Duration::from_secs(365 * 86_400);
+const ONE_YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 pub(crate) struct Clock(Mutex<ClockState>);
 
@@ -30,7 +30,7 @@ impl Clock {
 
     /// The earliest instant at which the clock can reach `time`.
     pub(crate) fn instant(&self, time: Duration) -> Instant {
-        let (state, time) = (lock(&self.0), time.min(FAR_OFF));
+        let (state, time) = (lock(&self.0), time.min(ONE_YEAR));
         match state.stopped {
             Some((shown, _)) => Instant::now() + time.saturating_sub(shown),
             None => state.started + time,
@@ -46,7 +46,7 @@ impl Clock {
         loop {
             match tokio::time::timeout_at(self.instant(time), work.as_mut()).await {
                 Ok(done) => return Some(done),
-                Err(_) if self.now() >= time.min(FAR_OFF) => return None,
+                Err(_) if self.now() >= time.min(ONE_YEAR) => return None,
                 Err(_) => {}
             }
         }

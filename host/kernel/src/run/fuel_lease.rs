@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use lazaret_core::ledger::{Call, Drawn};
+use lazaret_core::ledger::{Call, FuelDraw};
 use lazaret_core::{Cost, Failure, Usd, lock};
 
 use super::funds::MoneyReservation;
@@ -16,10 +16,10 @@ const PRICED_UNITS: u128 = 1_000_000_000;
 /// Fuel drawn from a run's account. Dropping it without [`put_back`](Self::put_back) counts it all as used.
 pub(crate) struct FuelLease {
     tree: Arc<Tree>,
-    drawn: Option<Drawn>,
+    drawn: Option<FuelDraw>,
     /// The money reserved for this fuel, and the price. `None` if fuel is free.
     paid: Option<(MoneyReservation, Usd)>,
-    unburnt: u64,
+    unused: u64,
     /// Whether the lease was limited by the money left, rather than by the fuel left.
     pub(crate) is_cost_capped: bool,
 }
@@ -40,9 +40,9 @@ impl FuelLease {
             }
         };
         let affordable =
-            paid.as_ref().map_or(u64::MAX, |(hold, price)| buys(hold.worst_case(), *price));
+            paid.as_ref().map_or(u64::MAX, |(hold, price)| fuel_for(hold.worst_case(), *price));
         let drawn = Some(lock(&tree.ledger).draw(account.id, wanted.min(affordable)));
-        Ok(Self { tree, drawn, paid, unburnt: 0, is_cost_capped: affordable < wanted })
+        Ok(Self { tree, drawn, paid, unused: 0, is_cost_capped: affordable < wanted })
     }
 
     /// Charges the fuel that a run had used before its tree was resumed.
@@ -58,21 +58,21 @@ impl FuelLease {
     }
 
     pub(crate) fn fuel(&self) -> u64 {
-        self.drawn.as_ref().map_or(0, Drawn::fuel)
+        self.drawn.as_ref().map_or(0, FuelDraw::fuel)
     }
 
-    pub(crate) fn put_back(mut self, unburnt: u64) {
-        self.unburnt = unburnt;
+    pub(crate) fn put_back(mut self, unused: u64) {
+        self.unused = unused;
     }
 }
 
 impl Drop for FuelLease {
     fn drop(&mut self) {
         if let Some((hold, price)) = self.paid.take() {
-            hold.settle(Cost::Known(cost(self.fuel().saturating_sub(self.unburnt), price)));
+            hold.settle(Cost::Known(cost(self.fuel().saturating_sub(self.unused), price)));
         }
         if let Some(drawn) = self.drawn.take() {
-            lock(&self.tree.ledger).put_back(drawn, self.unburnt);
+            lock(&self.tree.ledger).put_back(drawn, self.unused);
         }
     }
 }
@@ -81,6 +81,6 @@ fn cost(fuel: u64, price: Usd) -> u64 {
     (u128::from(fuel) * u128::from(price.0)).div_ceil(PRICED_UNITS).try_into().unwrap_or(u64::MAX)
 }
 
-fn buys(money: u64, price: Usd) -> u64 {
+fn fuel_for(money: u64, price: Usd) -> u64 {
     (u128::from(money) * PRICED_UNITS / u128::from(price.0)).try_into().unwrap_or(u64::MAX)
 }

@@ -47,7 +47,7 @@ impl Tree {
                 let others = self.ticket.digests.iter();
                 page = others.fold(page, |page, digest| page.with_document(Sha(*digest)));
                 page = spec
-                    .loose_component()
+                    .component_by_path()
                     .into_iter()
                     .fold(page, |page, agent| page.with_component(agent));
                 let start = StartedEvent {
@@ -107,9 +107,12 @@ impl Tree {
         JobRow {
             agent: grant.name().to_string(),
             component: spec
-                .loose_component()
+                .component_by_path()
                 .map(|agent| (Sha(agent.digest()), agent.trust_level())),
-            signature: spec.loose_component().and_then(|it| it.signature_text()).map(str::to_owned),
+            signature: spec
+                .component_by_path()
+                .and_then(|it| it.signature_text())
+                .map(str::to_owned),
             input: spec.input.clone(),
             output_schema: spec.output_schema.as_ref().map(|schema| schema.as_ordered().clone()),
             model: spec.model.clone(),

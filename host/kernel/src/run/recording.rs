@@ -109,8 +109,8 @@ impl Run {
         })
         .await;
         // The tree's clock is paused, so this timeout is the only bound on a call that hangs.
-        let patience = self.policy().limits.timeout.0;
-        let _at_rest = tokio::time::timeout(patience, recording.calls.write()).await;
+        let timeout = self.policy().limits.timeout.0;
+        let _at_rest = tokio::time::timeout(timeout, recording.calls.write()).await;
         self.halt_tree(failure)
     }
 

@@ -44,9 +44,9 @@ impl Run {
     /// Where the text in its output came from.
     pub(crate) fn output_provenance(&self) -> Provenance {
         let state = self.state();
-        let mut said = state.provenance.clone();
-        said.absorb(&state.passed_on);
-        said
+        let mut all = state.provenance.clone();
+        all.absorb(&state.passed_on);
+        all
     }
 
     /// Prepares a child's output or a tool's result for this run. Untrusted free text is replaced by handles,

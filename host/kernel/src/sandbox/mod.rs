@@ -94,7 +94,7 @@ impl Sandbox {
             match returned? {
                 Ok(Ok(output)) => Ok(output),
                 // The error code is untrusted guest text. It is only compared with known codes, never shown.
-                Ok(Err(code)) => Err(gate.told(&code).unwrap_or_else(|| {
+                Ok(Err(code)) => Err(gate.error(&code).unwrap_or_else(|| {
                     declared_failure(self.agent.manifest(), code).retryable_if(is_retryable)
                 })),
                 Err(error) => {

@@ -174,7 +174,7 @@ pub struct TranscriptRow {
 
 impl ChargeRow {
     /// Whether the cost is a worst-case estimate rather than a reported amount.
-    pub fn is_a_guess(&self) -> bool {
+    pub fn is_estimate(&self) -> bool {
         !self.is_known && self.spend.cost_micros > 0
     }
 }

@@ -63,7 +63,7 @@ impl Runtime {
 
     /// Checks a task for the errors that can be found without compiling its agent. This blocks.
     #[doc(hidden)]
-    pub fn vet(&self, task: &Task) -> Result<(), Error> {
+    pub fn check_task(&self, task: &Task) -> Result<(), Error> {
         if let Some(name) =
             task.spec.model.as_deref().filter(|name| !self.config().models.contains_key(*name))
         {
@@ -163,7 +163,7 @@ impl Outline {
     }
 
     /// The failure code that a parent would see in place of `code`.
-    pub fn told<'a>(&self, code: &'a Code) -> &'a str {
+    pub fn code_for_caller<'a>(&self, code: &'a Code) -> &'a str {
         code_for_a_parent(&self.grant.definition, code)
     }
 }

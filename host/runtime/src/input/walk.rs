@@ -17,7 +17,7 @@ use super::{InputBody, file_name, mbox, unreadable};
 use crate::{Document, Input, Size, Splitting};
 
 /// What file managers and Git leave in folders. Every other name is an input, hidden or not.
-const LITTER: [&str; 5] = [".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".gitkeep"];
+const IGNORED_FILES: [&str; 5] = [".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".gitkeep"];
 
 /// The names in a Maildir that are not mail, besides `tmp` (unfinished deliveries). `*` matches any suffix.
 #[rustfmt::skip]
@@ -204,5 +204,5 @@ fn is_input(name: &str, is_in_maildir: bool) -> bool {
         known.strip_suffix('*').map_or(name == *known, |start| name.starts_with(start))
     };
     let is_housekeeping = || name == "tmp" || MAILDIR_HOUSEKEEPING.iter().any(matches);
-    !(LITTER.contains(&name) || is_in_maildir && is_housekeeping())
+    !(IGNORED_FILES.contains(&name) || is_in_maildir && is_housekeeping())
 }

@@ -7,7 +7,7 @@ use lazaret_backends::are_pinned_by;
 use lazaret_core::json;
 use lazaret_kernel::JobSpec;
 
-use super::lock::{COMPONENTS, Departure, WORDS, departure};
+use super::lock::{COMPONENTS, Departure, WORDS, configured_tasks, departure};
 use super::record;
 use crate::config::Lock;
 use crate::text_file::Toml;
@@ -45,12 +45,7 @@ pub enum Rule {
 /// the pins, but only if everything else matches the lock.
 pub async fn check(runtime: &Runtime, is_offline: bool) -> Result<Vec<CheckFinding>, Error> {
     let (config, lock) = (runtime.config(), Lock::read(runtime)?);
-    let mut tasks = config
-        .policy
-        .agents
-        .keys()
-        .map(|name| runtime.task(name))
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut tasks = configured_tasks(runtime)?;
     let mut found = Vec::new();
     if let Some(lock) = &lock {
         let mut now = record::of(runtime)?;
@@ -142,7 +137,8 @@ fn unused_grants(runtime: &Runtime, tasks: &[Task]) -> Result<Vec<Departure>, Er
     for task in tasks {
         let Inspection { agent, tree, .. } = runtime.inspect(task)?;
         // A supervisor with no list holds everything, only to pass it on.
-        let is_granted_by_name = !task.spec.is_loose && task.spec.definition.wants().is_some();
+        let is_granted_by_name =
+            !task.spec.is_given_by_path && task.spec.definition.wants().is_some();
         for idle in tree.scope.difference(&tree.used).filter(|_| is_granted_by_name) {
             let message = format!("holds `{idle}`, which neither it nor a descendant can use");
             let mut finding = departure(&["agents", &agent], None, &message);

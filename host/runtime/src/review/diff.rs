@@ -127,7 +127,7 @@ fn output(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
         })
         .collect();
 
-    found.extend(roomier_text(other, this, &held));
+    found.extend(wider_text_fields(other, this, &held));
 
     // Closing a text field, or bounding a list of them, adds closed bits but is not a widening.
     let (bits, before) = (this.inspection.closed_bits, other.inspection.closed_bits);
@@ -153,7 +153,7 @@ fn text_places<'a>(side: &'a Version<'_>) -> BTreeSet<&'a str> {
 }
 
 /// Finds looser schema rules inside the text fields that passed the comparison by bits.
-fn roomier_text(
+fn wider_text_fields(
     other: &Version<'_>,
     this: &Version<'_>,
     held: &BTreeMap<&str, Vec<&Field>>,

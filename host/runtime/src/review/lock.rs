@@ -70,12 +70,7 @@ pub async fn renew_lock(runtime: &Runtime, files: &[PathBuf]) -> Result<Renewed,
     }
 
     let mut tables = record::of(runtime)?;
-    let mut tasks = config
-        .policy
-        .agents
-        .keys()
-        .map(|name| runtime.task(name))
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut tasks = configured_tasks(runtime)?;
     for (name, file) in components {
         let task = Task::new(Agent::load(file)?);
         tables[COMPONENTS][name] = record::agent(runtime, &task)?;
@@ -99,6 +94,10 @@ pub async fn renew_lock(runtime: &Runtime, files: &[PathBuf]) -> Result<Renewed,
     }
     let accepted = old.iter().flat_map(|old| old.departures(&tables, &config.limits));
     Ok(Renewed { path, text, accepted: accepted.map(|it| it.message).collect() })
+}
+
+pub(super) fn configured_tasks(runtime: &Runtime) -> Result<Vec<Task>, Error> {
+    runtime.config().policy.agents.keys().map(|name| runtime.task(name)).collect()
 }
 
 /// The path of `file` relative to the lock's folder, with `/` separators on every system.
@@ -175,7 +174,7 @@ impl Lock {
         let mut found = Vec::new();
         let mut add = |message| found.push(Departure { keys: Vec::new(), message });
         for definition in task.descendants.iter().chain([&task.spec.definition]) {
-            let is_locked = task.spec.is_loose
+            let is_locked = task.spec.is_given_by_path
                 || runtime.config().policy.agents.contains_key(&*definition.name);
             let wanted = definition.wants().filter(|_| is_locked).unwrap_or_default();
             let mut models = wanted.iter().filter_map(|capability| capability.name_of(Kind::Model));
@@ -185,7 +184,7 @@ impl Lock {
                 add(format!("`{}` was reviewed with the model `{own}`", definition.name));
             }
         }
-        if task.spec.is_loose {
+        if task.spec.is_given_by_path {
             let now = record::agent(runtime, task)?;
             let mut locked = members(&self.tables[COMPONENTS]);
             match locked.find(|(_, locked)| locked["sha256"] == now["sha256"]) {
@@ -251,7 +250,7 @@ impl Lock {
         let mut found: Vec<_> =
             gone.map(|table| departure(&table, None, "is no longer in the config")).collect();
         if let lost @ [_, ..] =
-            lacking(&now["scope"]["allow"], &self.tables["scope"]["allow"]).as_slice()
+            missing_from(&now["scope"]["allow"], &self.tables["scope"]["allow"]).as_slice()
         {
             let message = format!("no longer has {}", listed(lost.iter().copied()));
             found.push(departure(&["scope"], Some("allow"), &message));
@@ -265,7 +264,7 @@ fn members(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// The strings of `other` that are not in `list`.
-fn lacking<'a>(list: &'a Value, other: &'a Value) -> Vec<&'a str> {
+fn missing_from<'a>(list: &'a Value, other: &'a Value) -> Vec<&'a str> {
     let strings = |it: &'a Value| {
         BTreeSet::from_iter(it.as_array().into_iter().flatten().filter_map(Value::as_str))
     };
@@ -280,7 +279,7 @@ fn compare(table: &[&str], locked: &Value, now: &Value) -> Vec<Departure> {
         (locked @ Value::Object(_), now @ Value::Object(_)) => {
             compare(&[table, &[key]].concat(), locked, now)
         }
-        (locked, now) => match lacking(locked, now).as_slice() {
+        (locked, now) => match missing_from(locked, now).as_slice() {
             [] if MAY_SHRINK.contains(&key) => Vec::new(),
             [] => vec![differs(table, key, locked, now)],
             gained => {

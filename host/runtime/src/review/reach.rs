@@ -137,12 +137,12 @@ struct Walk<'a> {
 }
 
 /// What one agent can do itself.
-struct Means<'a> {
+struct Access<'a> {
     grant: &'a Grant,
     imports: Vec<Import>,
 }
 
-impl<'a> Means<'a> {
+impl<'a> Access<'a> {
     fn slots(&self, kind: Kind, import: Import) -> BTreeSet<&'a str> {
         let names = self.grant.slots(kind).map(|(_, name)| name);
         names.filter(|_| self.imports.contains(&import)).collect()
@@ -164,14 +164,14 @@ impl Walk<'_> {
         let config = self.runtime.config();
         let code = code_for(grant)?;
         let imports = code.iter().flat_map(|it| it.imports().filter_map(import_named)).collect();
-        let means = Means { grant, imports };
+        let access = Access { grant, imports };
         let remedy = if self.path.is_empty() { by_operator } else { through_ancestors };
         let mut holder = Holder {
             agent: grant.name().to_string(),
             scope: grant.scope.capabilities().clone(),
             accounts: grant.scope.accounts().cloned(),
             classifications: grant.scope.classifications().clone(),
-            tainted_by: self.taint(&means, is_inherited),
+            tainted_by: self.taint(&access, is_inherited),
             refusal: refusal(&config.policy, grant, remedy)
                 .filter(|_| !grant.definition.is_reader()),
             ..Holder::default()
@@ -188,7 +188,7 @@ impl Walk<'_> {
         }
 
         self.path.push(holder.agent.clone());
-        for request in requests(&means).iter().filter(|_| depth > 0) {
+        for request in requests(&access).iter().filter(|_| depth > 0) {
             let child = match child_grant(self.runtime, self.task, grant, request) {
                 Ok(child) => {
                     let depth = child.limits.depth.0.min(depth - 1);
@@ -206,17 +206,17 @@ impl Walk<'_> {
             holder.depends_on_untrusted |= child.depends_on_untrusted;
             holder.children.push(child);
         }
-        self.add_own_reach(&means, &mut holder);
+        self.add_own_reach(&access, &mut holder);
         self.path.pop();
         self.seen.insert(key, (holder.used.clone(), holder.depends_on_untrusted));
         Ok(holder)
     }
 
-    fn taint(&mut self, means: &Means<'_>, is_inherited: bool) -> Option<String> {
-        let (config, grant) = (self.runtime.config(), means.grant);
+    fn taint(&mut self, access: &Access<'_>, is_inherited: bool) -> Option<String> {
+        let (config, grant) = (self.runtime.config(), access.grant);
         let code = grant.provenance.taint().map(|_| format!("the code of `{}`", grant.name()));
         let is_untrusted = |name: &&str| config.folders.get(*name).is_some_and(|it| !it.trusted);
-        let folders = means.folders("read").into_iter().filter(is_untrusted);
+        let folders = access.folders("read").into_iter().filter(is_untrusted);
         let own: Vec<_> =
             code.into_iter().chain(folders.map(|it| format!("the folder `{it}`"))).collect();
         self.sources.extend(own.iter().cloned());
@@ -227,16 +227,16 @@ impl Walk<'_> {
             () if !own.is_empty() => return own.into_iter().next(),
             () if is_inherited => "its parent",
             () if self.sources.is_empty() => return None,
-            () if means.can_unseal() => "what it unseals",
+            () if access.can_unseal() => "what it unseals",
             () if takes_text && !self.path.is_empty() => "what its parent hands it",
             () => return None,
         };
         Some(cause.to_owned())
     }
 
-    fn add_own_reach(&mut self, means: &Means<'_>, holder: &mut Holder) {
-        let (config, scope) = (self.runtime.config(), &means.grant.scope);
-        let tools = means.slots(Kind::Tool, Import::Tools).into_iter();
+    fn add_own_reach(&mut self, access: &Access<'_>, holder: &mut Holder) {
+        let (config, scope) = (self.runtime.config(), &access.grant.scope);
+        let tools = access.slots(Kind::Tool, Import::Tools).into_iter();
         let tools = tools.filter_map(|name| Some((name, config.tools.get(name)?)));
         let tools: Vec<_> =
             tools.filter(|(name, tool)| tool.rules.check_scope(name, scope).is_ok()).collect();
@@ -249,7 +249,7 @@ impl Walk<'_> {
         holder.depends_on_untrusted |=
             is_tainted || self.path.len() > 1 && !self.sources.is_empty();
 
-        let mut used = Vec::from_iter(means.can_unseal().then(|| UNSEAL.to_owned()));
+        let mut used = Vec::from_iter(access.can_unseal().then(|| UNSEAL.to_owned()));
         let mut ends = Vec::new();
         for (name, tool) in tools {
             used.extend([format!("tool:{name}"), tool.rules.effect.capability().to_owned()]);
@@ -264,8 +264,8 @@ impl Walk<'_> {
                 (format!("tool:{name}"), it, tool.rules.approval, takes_handles, bounds)
             }));
         }
-        used.extend(means.folders("read").iter().map(|name| format!("files:{name}:read")));
-        for name in means.folders("write").into_iter().filter(|_| scope.allows("effect:write")) {
+        used.extend(access.folders("read").iter().map(|name| format!("files:{name}:read")));
+        for name in access.folders("write").into_iter().filter(|_| scope.allows("effect:write")) {
             let capability = format!("files:{name}:write");
             used.extend([capability.clone(), "effect:write".to_owned()]);
             ends.extend(
@@ -275,7 +275,7 @@ impl Walk<'_> {
                     .map(|it| (capability, Sink::Write, it.approval, false, None)),
             );
         }
-        for name in means.slots(Kind::Model, Import::Model) {
+        for name in access.slots(Kind::Model, Import::Model) {
             used.push(format!("model:{name}"));
             if config.models.get(name).is_some_and(|model| model.is_remote()) {
                 ends.push((
@@ -289,7 +289,7 @@ impl Walk<'_> {
         }
         let plain = [Import::Log, Import::Clock, Import::Random, Import::Wasi].into_iter();
         used.extend(
-            plain.filter(|it| means.imports.contains(it)).map(|it| it.capability().to_owned()),
+            plain.filter(|it| access.imports.contains(it)).map(|it| it.capability().to_owned()),
         );
         holder.used.extend(used.iter().filter_map(|capability| capability.parse().ok()));
 
@@ -315,12 +315,12 @@ impl Walk<'_> {
 }
 
 /// The children that an agent can request: those in its plan, and those that its code can ask for.
-fn requests(means: &Means<'_>) -> Vec<Child> {
-    let grant = means.grant;
+fn requests(access: &Access<'_>) -> Vec<Child> {
+    let grant = access.grant;
     let planned: Vec<_> = grant.definition.plan.iter().flat_map(|plan| plan.children()).collect();
     let is_given = |child: &&Child| grant.bound_name(&format!("agent:{}", child.agent)).is_some();
     // A prompt agent's model is not offered the agents that its plan already starts.
-    let free = means.slots(Kind::Agent, Import::Children).into_iter();
+    let free = access.slots(Kind::Agent, Import::Children).into_iter();
     let free = free.filter(|name| planned.iter().all(|child| child.agent != *name)).map(Child::new);
     let all = planned.iter().copied().filter(is_given).cloned().chain(free);
     all.filter(|_| grant.delegates()).collect()

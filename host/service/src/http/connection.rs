@@ -26,7 +26,7 @@ const MAX_HEAD: usize = 64 << 10;
 const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) struct Connections {
-    patience: Duration,
+    client_timeout: Duration,
     closing: CancellationToken,
     tasks: TaskTracker,
 }
@@ -34,20 +34,22 @@ pub(super) struct Connections {
 /// A socket whose writes time out.
 struct Socket {
     stream: TcpStream,
-    patience: Duration,
+    client_timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
     lingering: Option<Pin<Box<Sleep>>>,
 }
 
 impl Connections {
-    pub(super) fn new(patience: Duration) -> Self {
-        Self { patience, closing: CancellationToken::new(), tasks: TaskTracker::new() }
+    pub(super) fn new(client_timeout: Duration) -> Self {
+        Self { client_timeout, closing: CancellationToken::new(), tasks: TaskTracker::new() }
     }
 
     pub(super) async fn accept(&self, listener: &TcpListener, router: Router) {
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(self.patience).max_buf_size(MAX_HEAD);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(self.client_timeout)
+            .max_buf_size(MAX_HEAD);
         while let Ok(place) = room.clone().acquire_owned().await {
             let stream = match listener.accept().await {
                 Ok((stream, _)) => stream,
@@ -58,7 +60,12 @@ impl Connections {
                 }
             };
             _ = stream.set_nodelay(true);
-            let socket = Socket { stream, patience: self.patience, stalled: None, lingering: None };
+            let socket = Socket {
+                stream,
+                client_timeout: self.client_timeout,
+                stalled: None,
+                lingering: None,
+            };
             let connection = http
                 .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
             let closing = self.closing.clone();
@@ -100,13 +107,15 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, patience, stalled, .. } = &mut *self;
+        let Self { stream, client_timeout, stalled, .. } = &mut *self;
         let written = Pin::new(stream).poll_write(context, bytes);
         if written.is_ready() {
             *stalled = None;
             return written;
         }
-        ready!(stalled.get_or_insert_with(|| Box::pin(sleep(*patience))).as_mut().poll(context));
+        ready!(
+            stalled.get_or_insert_with(|| Box::pin(sleep(*client_timeout))).as_mut().poll(context)
+        );
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 
@@ -119,12 +128,12 @@ impl AsyncWrite for Socket {
         if lingering.is_none() {
             ready!(Pin::new(&mut *stream).poll_shutdown(context))?;
         }
-        let (lingering, mut scrap) =
+        let (lingering, mut discarded) =
             (lingering.get_or_insert_with(|| Box::pin(sleep(LINGER))), [0; 16 << 10]);
         while lingering.as_mut().poll(context).is_pending() {
-            let mut scrap = ReadBuf::new(&mut scrap);
-            if ready!(Pin::new(&mut *stream).poll_read(context, &mut scrap)).is_err()
-                || scrap.filled().is_empty()
+            let mut discarded = ReadBuf::new(&mut discarded);
+            if ready!(Pin::new(&mut *stream).poll_read(context, &mut discarded)).is_err()
+                || discarded.filled().is_empty()
             {
                 break;
             }

@@ -27,10 +27,10 @@ const COMMON: [(&str, &str); 3] = [
     security(("token" = [])),
     components(schemas(Refused)),
 )]
-struct Frame;
+struct BaseDocument;
 
 pub(super) fn router() -> OpenApiRouter<Arc<Service>> {
-    OpenApiRouter::with_openapi(<Frame as utoipa::OpenApi>::openapi())
+    OpenApiRouter::with_openapi(<BaseDocument as utoipa::OpenApi>::openapi())
 }
 
 pub(super) fn finished(mut document: OpenApi) -> OpenApi {

@@ -17,7 +17,7 @@ use super::errors::{Json, Refused, Segment};
 use super::upload::parse_json;
 use super::upload::read_body;
 use crate::Service;
-use crate::metrics::Levels;
+use crate::metrics::Gauges;
 use crate::refusal::{Kind, Refusal};
 
 #[derive(Serialize, ToSchema)]
@@ -110,10 +110,10 @@ pub(super) async fn approvals(
     Caller(approver): Caller,
 ) -> Result<Json<Approvals>, Refusal> {
     let approvals =
-        service.approvals(&approver).await?.into_iter().map(|(waiting, standing)| Question {
+        service.approvals(&approver).await?.into_iter().map(|(waiting, tree_status)| Question {
             call: waiting.call.to_string(),
             run: waiting.run.to_string(),
-            tenant: standing.caller.unwrap_or_default(),
+            tenant: tree_status.caller.unwrap_or_default(),
             source: waiting.source,
             agent: waiting.agent,
             tool: waiting.tool,
@@ -163,7 +163,7 @@ pub(super) async fn answer(
 pub(super) async fn health(State(service): State<Arc<Service>>) -> Result<Json<Health>, Refusal> {
     service.check_health()?;
     service.check_audit()?;
-    let Levels { is_journal_failing, outages, .. } = service.levels();
+    let Gauges { is_journal_failing, outages, .. } = service.levels();
     let problems =
         [is_journal_failing.then_some("journal_failing"), (outages > 0).then_some("outage")];
     let problems = Vec::from_iter(problems.into_iter().flatten());

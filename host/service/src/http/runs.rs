@@ -95,10 +95,16 @@ pub(super) async fn start(
     let form_type =
         content_type.filter(|it| it.to_ascii_lowercase().starts_with("multipart/form-data"));
 
-    let (mut place, patience) = (tenant.capacity.place()?, service.settings.serve.client_timeout.0);
+    let (mut reservation, client_timeout) =
+        (tenant.capacity.reservation()?, service.settings.serve.client_timeout.0);
     let allowance = form_type.map_or(0, |_| Capacity::FORM_ALLOWANCE as u64);
-    let body =
-        read_body(body, Size(limit.0.saturating_add(allowance)), patience, Some(&mut place)).await;
+    let body = read_body(
+        body,
+        Size(limit.0.saturating_add(allowance)),
+        client_timeout,
+        Some(&mut reservation),
+    )
+    .await;
     let body =
         body.map_err(
             |refusal| if refusal.kind == Kind::TooLarge { too_large(limit) } else { refusal },
@@ -130,7 +136,7 @@ pub(super) async fn start(
         key,
         wants_id,
     };
-    let live = service.start(&tenant, place, request)?;
+    let live = service.start(&tenant, reservation, request)?;
     if wants_id {
         let run = live.accepted().await?;
         let location = [(LOCATION, format!("/v1/runs/{run}"))];

@@ -57,7 +57,9 @@ impl Sessions {
                 .cloned()
         };
         let busy = || {
-            Kind::Busy.for_now("this token has too many MCP sessions, all with a call under way")
+            Kind::Busy.retryable_because(
+                "this token has too many MCP sessions, all with a call under way",
+            )
         };
         // The session is removed even if closing its worker fails.
         _ = self.manager.close_session(&idlest.ok_or_else(busy)?).await;

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use crate::refusal::{Kind, Refusal};
-use crate::tenant::Place;
+use crate::tenant::Reservation;
 
 const MAX_DOCUMENTS: usize = 256;
 const MAX_JSON: Size = Size::mib(1);
@@ -36,28 +36,29 @@ pub(super) fn too_large(limit: Size) -> Refusal {
 pub(super) async fn read_body(
     body: Body,
     limit: Size,
-    patience: Duration,
-    mut place: Option<&mut Place>,
+    client_timeout: Duration,
+    mut reservation: Option<&mut Reservation>,
 ) -> Result<Vec<u8>, Refusal> {
     let within_limit =
         |bytes: u64| if bytes <= limit.0 { Ok(bytes as usize) } else { Err(too_large(limit)) };
     let declared = within_limit(body.size_hint().lower())?;
-    place.iter().try_for_each(|place| place.could_hold(declared))?;
+    reservation.iter().try_for_each(|reservation| reservation.could_hold(declared))?;
     let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
     let started = Instant::now();
     loop {
         let earned = Duration::from_secs_f64(bytes.len() as f64 / SLOWEST_BYTES_A_SECOND);
-        let next = timeout_at(Instant::now().min(started + earned) + patience, chunks.next()).await;
+        let next =
+            timeout_at(Instant::now().min(started + earned) + client_timeout, chunks.next()).await;
         let next = next.map_err(|_| {
             Kind::TooSlow.because(format_args!(
                 "the body stalled for {}, or came slower than 16 KiB a second",
-                Timeout(patience)
+                Timeout(client_timeout)
             ))
         })?;
         let Some(chunk) = next else { return Ok(bytes) };
         let chunk = chunk.map_err(|_| Kind::BadRequest.because("the body is cut short"))?;
         let length = within_limit((bytes.len() + chunk.len()) as u64)?;
-        place.iter_mut().try_for_each(|place| place.hold(length))?;
+        reservation.iter_mut().try_for_each(|reservation| reservation.hold(length))?;
         bytes.extend_from_slice(&chunk);
     }
 }

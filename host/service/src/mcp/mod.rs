@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use self::tool::{AgentTool, Arguments};
 use crate::refusal::{Kind, Refusal};
-use crate::service::{Live, Phase, Request, State};
+use crate::service::{LiveRun, Phase, Request, State};
 use crate::spec::no_input;
 use crate::tenant::Tenant;
 use crate::{Service, Upload};
@@ -78,13 +78,13 @@ impl Server {
     ) -> Result<Arc<Report>, Refusal> {
         let Arguments { paths, text, input } = serde_json::from_value(arguments)
             .map_err(|error| Kind::InvalidInput.because(excerpt(&error.to_string())))?;
-        let (mut place, limit) =
-            (self.tenant.capacity.place()?, self.tenant.agent(agent)?.input_size());
+        let (mut reservation, limit) =
+            (self.tenant.capacity.reservation()?, self.tenant.agent(agent)?.input_size());
         let (tenant, source) = (self.tenant.clone(), paths.first().cloned());
         let reading = tokio::task::spawn_blocking(move || {
-            Ok((tenant.folders.read(&paths, limit, &mut place)?, place))
+            Ok((tenant.folders.read(&paths, limit, &mut reservation)?, reservation))
         });
-        let (mut documents, place) = reading.await.map_err(|_| Refusal::stopping())??;
+        let (mut documents, reservation) = reading.await.map_err(|_| Refusal::stopping())??;
         documents.extend(text.map(|text| ("-".to_owned(), text.into_bytes())));
 
         let input = input.unwrap_or_else(no_input);
@@ -99,7 +99,7 @@ impl Server {
             key: None,
             wants_id: false,
         };
-        let live = self.service.start(&self.tenant, place, request)?;
+        let live = self.service.start(&self.tenant, reservation, request)?;
         let _if_dropped = live.cancellation.clone().drop_guard();
         tokio::select! {
             report = self.service.result_of(&live) => return report,
@@ -110,7 +110,11 @@ impl Server {
     }
 
     /// Sends progress notifications. Returns `None` when the run ends, or if the client did not ask for any.
-    async fn tell_progress(&self, live: &Live, context: &RequestContext<RoleServer>) -> Option<()> {
+    async fn tell_progress(
+        &self,
+        live: &LiveRun,
+        context: &RequestContext<RoleServer>,
+    ) -> Option<()> {
         let (token, started) = (context.meta.get_progress_token()?, Instant::now());
         live.accepted().await.ok()?;
         loop {

@@ -58,7 +58,7 @@ impl AgentTool {
         caveats.dedup();
         let mut result = json!({"run": report.run, "status": report.status(), "caveats": caveats});
         if let Err(failure) = &report.outcome {
-            result["error"] = self.outline.told(&failure.code).into();
+            result["error"] = self.outline.code_for_caller(&failure.code).into();
         }
         if let Ok(answer) = &report.outcome {
             let handle = |text: &Value| {
@@ -75,10 +75,10 @@ impl AgentTool {
     }
 
     pub(super) fn refusal(&self, Refusal { kind, message, .. }: Refusal) -> String {
-        let is_a_strangers =
+        let has_untrusted_schema =
             self.outline.input_schema().is_some() && self.outline.has_unvouched_words();
         match kind {
-            Kind::InvalidInput if is_a_strangers => {
+            Kind::InvalidInput if has_untrusted_schema => {
                 "invalid_input: the arguments do not fit the agent".to_owned()
             }
             _ => format!("{}: {message}", kind.code()),

@@ -9,9 +9,9 @@ use lazaret::{Caveat, Code, Failure, Input, Report, RunId, Status};
 use tokio::time::timeout;
 
 use super::job::Job;
-use super::prepare::{BEFORE_NEXT_ATTEMPT, Setback};
-use super::record::{Before, Bid, Claim, Outcome, Stored};
-use super::{Link, Record, Worker};
+use super::prepare::{AttemptError, BEFORE_NEXT_ATTEMPT};
+use super::record::{Claim, ClaimRequest, EarlierAttempts, Outcome, Stored};
+use super::{NatsClient, Record, Worker};
 use crate::Upload;
 use crate::budget::{self, Budget};
 use crate::results::{audit_only, log_result};
@@ -28,20 +28,20 @@ pub(super) enum Handled {
 }
 
 struct Attempt {
-    link: Link,
+    link: NatsClient,
     run: RunId,
     id: RunId,
     budget: Option<Budget>,
 }
 
-struct Ran {
+struct AttemptResult {
     outcome: Outcome,
     /// Whether a failure counts against the job's attempts. It does not if an outage caused it.
     is_alone: bool,
 }
 
 impl Worker {
-    pub(super) async fn see_to(
+    pub(super) async fn process_job(
         &self,
         job: Job,
         sequence: u64,
@@ -54,7 +54,7 @@ impl Worker {
         };
         let is_suspect =
             was_delivered && link.record(run).await?.is_none_or(|it| !it.workers.is_empty());
-        let _alone = if is_suspect { Some(self.suspects.lock().await) } else { None };
+        let _alone = if is_suspect { Some(self.crash_retry_lock.lock().await) } else { None };
         let mut cancellations =
             link.0.client.subscribe(link.subject(&format!("cancelled.{run}"))).await?;
         let attempt = Arc::new(Attempt {
@@ -63,7 +63,7 @@ impl Worker {
             id: RunId::fresh(),
             budget: job.budget.clone(),
         });
-        let bid = Bid {
+        let claim_request = ClaimRequest {
             attempt: attempt.id,
             worker: &self.name,
             sequence,
@@ -71,7 +71,9 @@ impl Worker {
             expired: link.has_outlived_its_record(run).then_some(was_delivered),
         };
         let claim = link
-            .edit_record(run, |record| record.get_or_insert_with(|| Record::of(&job)).claim(&bid))
+            .edit_record(run, |record| {
+                record.get_or_insert_with(|| Record::of(&job)).claim(&claim_request)
+            })
             .await?;
         if let Some(budget) = job.budget.as_ref().filter(|_| was_delivered && claim != Claim::Copy)
         {
@@ -107,7 +109,7 @@ impl Worker {
         let concluded = self.conclude(&job, &attempt, ran, before).await;
         // Release the budget after storing the result, so it never shows less spend than the job's record.
         if let Some(budget) = &job.budget {
-            budget::close(&link.purse(budget), &attempt.in_purse(), &ticket).await;
+            budget::close(&link.budget_record(budget), &attempt.budget_key(), &ticket).await;
         }
         let Some(report) = concluded? else { return Ok(Handled::HandedBack(BEFORE_NEXT_ATTEMPT)) };
         log_result(&report, job.caller.as_deref(), started.elapsed());
@@ -119,17 +121,17 @@ impl Worker {
         &self,
         job: &Job,
         attempt: &Attempt,
-        ran: Result<Ran, Setback>,
-        before: Before,
+        ran: Result<AttemptResult, AttemptError>,
+        before: EarlierAttempts,
     ) -> anyhow::Result<Option<Report>> {
         let run = job.run;
-        let Ran { mut outcome, is_alone } = match ran {
+        let AttemptResult { mut outcome, is_alone } = match ran {
             Ok(ran) => ran,
-            Err(Setback::Outage(error)) => return Err(error),
-            Err(Setback::Failed(failure)) => {
+            Err(AttemptError::Outage(error)) => return Err(error),
+            Err(AttemptError::Failed(failure)) => {
                 let mut report = Report::new(&job.source, run, &job.spec.agent, Err(failure));
                 report.spend = before.spend;
-                Ran { outcome: Outcome { report, tree: None }, is_alone: true }
+                AttemptResult { outcome: Outcome { report, tree: None }, is_alone: true }
             }
         };
         let report = &mut outcome.report;
@@ -165,8 +167,8 @@ impl Worker {
         &self,
         job: &Job,
         ticket: &Arc<RunTicket>,
-        before: Before,
-    ) -> Result<Ran, Setback> {
+        before: EarlierAttempts,
+    ) -> Result<AttemptResult, AttemptError> {
         let prepared = self.prepare(job).await?;
         let (limit, mut upload) =
             (prepared.input_size(), Upload { source: job.source.clone(), documents: Vec::new() });
@@ -189,12 +191,12 @@ impl Worker {
                 .flatten(),
             false => None,
         };
-        Ok(Ran { outcome: Outcome { report, tree: tree.map(audit_only) }, is_alone })
+        Ok(AttemptResult { outcome: Outcome { report, tree: tree.map(audit_only) }, is_alone })
     }
 }
 
 impl Attempt {
-    fn in_purse(&self) -> String {
+    fn budget_key(&self) -> String {
         format!("{}.{}", self.run, self.id)
     }
 
@@ -209,7 +211,7 @@ impl Attempt {
         });
         edited
             .await
-            .map_err(budget::unrecorded)?
+            .map_err(budget::storage_failure)?
             .ok_or_else(|| Failure::new(Code::Cancelled, "it was cancelled"))
     }
 
@@ -246,7 +248,9 @@ impl Observer for Attempt {
                     })
                     .await?;
                 }
-                budget.draw(&self.link.purse(budget), &self.in_purse(), ticket, worst_case).await?;
+                budget
+                    .draw(&self.link.budget_record(budget), &self.budget_key(), ticket, worst_case)
+                    .await?;
             }
             self.commit(|record| record.note(ticket.progress())).await
         }

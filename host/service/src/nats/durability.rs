@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Link;
+use super::NatsClient;
 
-const PATIENCE: Duration = Duration::from_millis(500);
+const VARZ_TIMEOUT: Duration = Duration::from_millis(500);
 
-impl Link {
+impl NatsClient {
     /// Warns if the server is known to confirm writes before syncing them.
     pub(super) async fn warn_unless_writes_are_synced(&self) {
         let client = &self.0.client;
@@ -32,7 +32,7 @@ impl Link {
     async fn syncs_always(&self) -> Option<bool> {
         let client = &self.0.client;
         let subject = format!("$SYS.REQ.SERVER.{}.VARZ", client.server_info().server_id);
-        let reply = tokio::time::timeout(PATIENCE, client.request(subject, "".into())).await;
+        let reply = tokio::time::timeout(VARZ_TIMEOUT, client.request(subject, "".into())).await;
         let reply: Value = serde_json::from_slice(&reply.ok()?.ok()?.payload).ok()?;
         Some(reply.pointer("/data/jetstream/config")?["sync_always"] == true)
     }

@@ -31,7 +31,7 @@ pub(super) struct Job {
     format: u64,
     pub(super) run: RunId,
     pub(super) source: String,
-    pub(super) documents: Vec<Document>,
+    pub(super) documents: Vec<StoredDocument>,
     pub(super) spec: Spec,
     #[serde(default)]
     pub(super) caller: Option<String>,
@@ -43,14 +43,14 @@ pub(super) struct Job {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Document {
+pub(super) struct StoredDocument {
     pub(super) name: String,
     pub(super) sha256: String,
 }
 
 /// The part of a malformed job that is needed to give its sender a result.
 #[derive(Deserialize)]
-pub(super) struct Label {
+pub(super) struct JobId {
     pub(super) run: RunId,
 }
 
@@ -59,7 +59,11 @@ impl Job {
     const MAX_SOURCE: Size = Size::kib(16);
     const MAX_DOCUMENTS: usize = 256;
 
-    pub(super) fn new(submission: Submission, source: String, documents: Vec<Document>) -> Self {
+    pub(super) fn new(
+        submission: Submission,
+        source: String,
+        documents: Vec<StoredDocument>,
+    ) -> Self {
         let Submission { run, spec, caller, budget, keeps_tree } = submission;
         Self { format: FORMAT, run, source, documents, spec, caller, budget, keeps_tree }
     }
@@ -93,7 +97,7 @@ impl Job {
                 && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-')
         };
         ensure!(
-            job.budget.iter().all(|it| is_key(&it.purse)),
+            job.budget.iter().all(|it| is_key(&it.record_name)),
             "its `purse` is not letters, digits and `-`"
         );
         Ok(job)

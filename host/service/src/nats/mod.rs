@@ -27,12 +27,12 @@ pub use self::worker::Worker;
 use crate::settings::{Nats, Settings};
 
 /// How long a step is retried while the server is unreachable, as during a restart.
-const PATIENCE: Duration = Duration::from_secs(60);
-const ONE_TRY: Duration = Duration::from_secs(5);
+const RETRY_WINDOW: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A NATS connection, with Lazaret's streams and buckets. Cloning it is cheap.
 #[derive(Clone)]
-pub struct Link(Arc<Shared>);
+pub struct NatsClient(Arc<Shared>);
 
 struct Shared {
     client: async_nats::Client,
@@ -42,15 +42,15 @@ struct Shared {
     /// Each job's record, and idempotency keys.
     runs: kv::Store,
     /// Budget records. These never expire.
-    purses: kv::Store,
+    budgets: kv::Store,
     objects: object_store::ObjectStore,
     /// Serializes this process's budget updates, which would otherwise conflict and be retried.
-    purse_turn: tokio::sync::Mutex<()>,
+    budget_lock: tokio::sync::Mutex<()>,
     has_warned_of_no_workers: std::sync::atomic::AtomicBool,
     has_warned_of_a_hand_back: std::sync::atomic::AtomicBool,
 }
 
-impl Link {
+impl NatsClient {
     /// Connects, and creates any missing streams and buckets. Existing ones keep their settings.
     pub async fn connect(urls: &str, settings: &Settings) -> anyhow::Result<Self> {
         let nats @ Nats { namespace, .. } = &settings.nats;
@@ -138,7 +138,7 @@ impl Shared {
             jetstream.get_or_create_stream(shape).await?;
             anyhow::Ok(jetstream.get_key_value(bucket).await?)
         };
-        let (runs, purses) =
+        let (runs, budgets) =
             (bucket("runs", max_age).await?, bucket("purses", Duration::ZERO).await?);
         let bucket = format!("{namespace}_objects");
         let objects = match jetstream.get_object_store(&bucket).await {
@@ -160,17 +160,17 @@ impl Shared {
             jetstream,
             namespace,
             runs,
-            purses,
+            budgets,
             objects,
-            purse_turn: Default::default(),
+            budget_lock: Default::default(),
             has_warned_of_no_workers: Default::default(),
             has_warned_of_a_hand_back: Default::default(),
         })
     }
 }
 
-/// Retries `step` for up to `PATIENCE`. A failed try may have taken effect, so `step` must be idempotent.
-async fn persist<T, Step>(one_try: Duration, step: impl Fn() -> Step) -> anyhow::Result<T>
+/// Retries `step` for up to `RETRY_WINDOW`. A failed try may have taken effect, so `step` must be idempotent.
+async fn with_retries<T, Step>(one_try: Duration, step: impl Fn() -> Step) -> anyhow::Result<T>
 where
     Step: Future<Output = anyhow::Result<T>>,
 {
@@ -181,7 +181,7 @@ where
             Ok(Err(error)) => error,
             Err(_) => anyhow!("the server did not answer"),
         };
-        if started.elapsed() >= PATIENCE {
+        if started.elapsed() >= RETRY_WINDOW {
             return Err(error);
         }
         sleep(Duration::from_millis(fastrand::u64(1..=pause))).await;

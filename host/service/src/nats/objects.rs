@@ -6,7 +6,7 @@ use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind, ObjectMet
 use lazaret::{Sha, Size};
 use tokio::io::AsyncReadExt;
 
-use super::{Link, ONE_TRY, persist};
+use super::{NatsClient, REQUEST_TIMEOUT, with_retries};
 
 /// A transfer that is slower than this is restarted.
 const SLOWEST_BYTES_A_SECOND: u64 = 1 << 20;
@@ -16,7 +16,7 @@ const LARGEST_CHUNK: usize = 128 << 10;
 
 /// Why an object cannot be fetched even though the server is reachable.
 #[derive(Debug, PartialEq)]
-pub(super) enum Lack {
+pub(super) enum FetchError {
     Missing,
     TooLarge,
     Changed,
@@ -27,14 +27,14 @@ fn sha256(bytes: &[u8]) -> String {
 }
 
 fn time_for(bytes: u64) -> Duration {
-    ONE_TRY + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND)
+    REQUEST_TIMEOUT + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND)
 }
 
-impl Link {
+impl NatsClient {
     /// Stores `bytes`, unless a recent copy exists. Returns their digest.
     pub async fn put(&self, bytes: &[u8]) -> anyhow::Result<String> {
         let name = sha256(bytes);
-        persist(time_for(bytes.len() as u64), || async {
+        with_retries(time_for(bytes.len() as u64), || async {
             let stored = match self.0.objects.info(&name).await {
                 Err(error) if error.kind() == InfoErrorKind::NotFound => None,
                 info => Some(info?).filter(|info| !info.deleted).and_then(|info| info.modified),
@@ -56,17 +56,18 @@ impl Link {
         &self,
         name: &str,
         limit: Size,
-    ) -> anyhow::Result<Result<Vec<u8>, Lack>> {
-        persist(time_for(limit.0) + ONE_TRY, || async {
-            let object = match tokio::time::timeout(ONE_TRY, self.0.objects.get(name)).await? {
-                Err(error) if error.kind() == GetErrorKind::NotFound => {
-                    return Ok(Err(Lack::Missing));
-                }
-                object => object?,
-            };
+    ) -> anyhow::Result<Result<Vec<u8>, FetchError>> {
+        with_retries(time_for(limit.0) + REQUEST_TIMEOUT, || async {
+            let object =
+                match tokio::time::timeout(REQUEST_TIMEOUT, self.0.objects.get(name)).await? {
+                    Err(error) if error.kind() == GetErrorKind::NotFound => {
+                        return Ok(Err(FetchError::Missing));
+                    }
+                    object => object?,
+                };
             let size = object.info.size as u64;
             if size > limit.0 {
-                return Ok(Err(Lack::TooLarge));
+                return Ok(Err(FetchError::TooLarge));
             }
             // `take` is needed because the client waits for ever for the chunks of an empty object.
             let mut bytes = Vec::with_capacity(size as usize);
@@ -74,11 +75,11 @@ impl Link {
                 .await?
             {
                 Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-                    return Ok(Err(Lack::Changed));
+                    return Ok(Err(FetchError::Changed));
                 }
                 read => read?,
             };
-            Ok(if sha256(&bytes) == name { Ok(bytes) } else { Err(Lack::Changed) })
+            Ok(if sha256(&bytes) == name { Ok(bytes) } else { Err(FetchError::Changed) })
         })
         .await
     }

@@ -7,13 +7,13 @@ use lazaret::{Agent, Code, Failure, Size};
 
 use super::Worker;
 use super::job::Job;
-use super::objects::Lack;
+use super::objects::FetchError;
 
 /// How long a requeued job waits. During an outage it waits until the next probe instead.
 pub(super) const BEFORE_NEXT_ATTEMPT: Duration = Duration::from_secs(5);
 
 /// Why a job could not run. `Failed` becomes the job's result. `Outage` leaves it for another attempt.
-pub(super) enum Setback {
+pub(super) enum AttemptError {
     Failed(Failure),
     Outage(anyhow::Error),
 }
@@ -41,7 +41,10 @@ impl Worker {
         }
     }
 
-    pub(super) async fn prepare(&self, Job { spec, .. }: &Job) -> Result<lazaret::Job, Setback> {
+    pub(super) async fn prepare(
+        &self,
+        Job { spec, .. }: &Job,
+    ) -> Result<lazaret::Job, AttemptError> {
         if let Some(prepared) = self.prepared.known(spec) {
             return Ok(prepared);
         }
@@ -52,7 +55,7 @@ impl Worker {
             None => None,
         };
         let refused = |code, cause: String| {
-            Setback::Failed(Failure::new(
+            AttemptError::Failed(Failure::new(
                 code,
                 format!("the worker `{}` cannot run it: {cause}", self.name),
             ))
@@ -60,9 +63,9 @@ impl Worker {
         let (runtime, ours) = (self.prepared.runtime.clone(), spec.clone());
         let vetting = tokio::task::spawn_blocking(move || {
             let task = ours.task(&runtime, code)?;
-            runtime.vet(&task).map(|()| task).map_err(anyhow::Error::from)
+            runtime.check_task(&task).map(|()| task).map_err(anyhow::Error::from)
         });
-        let task = vetting.await.map_err(|error| Setback::Outage(error.into()))?;
+        let task = vetting.await.map_err(|error| AttemptError::Outage(error.into()))?;
         let task = task.map_err(|error| refused(Code::InvalidInput, format!("{error:#}")))?;
         self.prepared
             .prepare(spec, task)
@@ -76,21 +79,21 @@ impl Worker {
         sha256: &str,
         left: Size,
         limit: Size,
-    ) -> Result<Vec<u8>, Setback> {
-        self.link.get(sha256, left).await.map_err(Setback::Outage)?.map_err(|lack| {
-            let (code, cause) = match lack {
-                Lack::Missing => {
+    ) -> Result<Vec<u8>, AttemptError> {
+        self.link.get(sha256, left).await.map_err(AttemptError::Outage)?.map_err(|fetch_error| {
+            let (code, cause) = match fetch_error {
+                FetchError::Missing => {
                     (Code::InvalidInput, "is not in the object store, or has expired".to_owned())
                 }
-                Lack::Changed => (
+                FetchError::Changed => (
                     Code::InvalidInput,
                     "does not have the digest that it is stored under".to_owned(),
                 ),
-                Lack::TooLarge => {
+                FetchError::TooLarge => {
                     (Code::LimitExceeded, format!("is larger than the worker's limit of {limit}"))
                 }
             };
-            Setback::Failed(Failure::new(code, format!("{what} {cause}")))
+            AttemptError::Failed(Failure::new(code, format!("{what} {cause}")))
         })
     }
 }

@@ -64,7 +64,7 @@ pub(crate) struct Outcome {
 }
 
 /// A worker's request to claim a job.
-pub(super) struct Bid<'a> {
+pub(super) struct ClaimRequest<'a> {
     pub(super) attempt: RunId,
     pub(super) worker: &'a str,
     pub(super) sequence: u64,
@@ -75,7 +75,7 @@ pub(super) struct Bid<'a> {
 
 /// A summary of a job's earlier attempts.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Before {
+pub(super) struct EarlierAttempts {
     pub(super) spend: Spend,
     /// How many workers were lost while they ran it.
     pub(super) lost: usize,
@@ -85,7 +85,7 @@ pub(super) struct Before {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Claim {
-    Granted(Before),
+    Granted(EarlierAttempts),
     /// The job has a result, either from earlier or because this claim failed it.
     Ended,
     /// The message is a duplicate of one that is still being handled.
@@ -185,23 +185,24 @@ impl Record {
     }
 
     /// Claims a delivered job for an attempt, unless it has ended, is a duplicate or must not run again.
-    pub(super) fn claim(&mut self, bid: &Bid<'_>) -> Claim {
+    pub(super) fn claim(&mut self, claim_request: &ClaimRequest<'_>) -> Claim {
         if self.result.is_some() {
             return Claim::Ended;
         }
-        if self.sequence.is_some_and(|sequence| sequence != bid.sequence) {
+        if self.sequence.is_some_and(|sequence| sequence != claim_request.sequence) {
             return Claim::Copy;
         }
-        if self.holder != Some(bid.attempt) {
-            if let Some(failure) = self.reason_not_to_run(bid) {
+        if self.holder != Some(claim_request.attempt) {
+            if let Some(failure) = self.reason_not_to_run(claim_request) {
                 self.holder = None;
                 self.fail(failure);
                 return Claim::Ended;
             }
-            (self.holder, self.sequence) = (Some(bid.attempt), Some(bid.sequence));
-            self.workers.push(bid.worker.to_owned());
+            (self.holder, self.sequence) =
+                (Some(claim_request.attempt), Some(claim_request.sequence));
+            self.workers.push(claim_request.worker.to_owned());
         }
-        Claim::Granted(Before {
+        Claim::Granted(EarlierAttempts {
             spend: self.spend,
             lost: self.workers.len() - 1,
             was_handed_back: self.handed_back.is_some(),
@@ -209,7 +210,7 @@ impl Record {
         })
     }
 
-    fn reason_not_to_run(&self, bid: &Bid<'_>) -> Option<Failure> {
+    fn reason_not_to_run(&self, claim_request: &ClaimRequest<'_>) -> Option<Failure> {
         let listed = |names: &mut dyn Iterator<Item = &String>| {
             Vec::from_iter(names.map(|it| format!("`{it}`"))).join(", ")
         };
@@ -223,7 +224,7 @@ impl Record {
             (Code::OutcomeUnknown, message)
         } else if self.is_cancelled {
             (Code::Cancelled, "it was cancelled".to_owned())
-        } else if self.workers.len() >= bid.most_attempts {
+        } else if self.workers.len() >= claim_request.most_attempts {
             let (count, workers) = (self.workers.len(), listed(&mut self.workers.iter()));
             (
                 Code::HostFailed,
@@ -231,8 +232,8 @@ impl Record {
                     "{count} workers were lost while they ran it ({workers}), so it is not tried again"
                 ),
             )
-        } else if bid.expired? && self.handed_back.is_none() {
-            return Some(forgotten());
+        } else if claim_request.expired? && self.handed_back.is_none() {
+            return Some(expired_failure());
         } else {
             (
                 Code::Deadline,
@@ -250,14 +251,14 @@ impl Record {
     }
 }
 
-pub(super) fn forgotten() -> Failure {
+pub(super) fn expired_failure() -> Failure {
     Failure::new(
         Code::OutcomeUnknown,
         "it is older than `retention` under [nats], and the record of what became of it is gone",
     )
 }
 
-impl Before {
+impl EarlierAttempts {
     pub(super) fn is_first_attempt(self) -> bool {
         self.lost == 0 && !self.was_handed_back
     }
@@ -279,8 +280,14 @@ impl Before {
 mod tests {
     use super::*;
 
-    fn bid(sequence: u64) -> Bid<'static> {
-        Bid { attempt: RunId::fresh(), worker: "w", sequence, most_attempts: 2, expired: None }
+    fn claim_request(sequence: u64) -> ClaimRequest<'static> {
+        ClaimRequest {
+            attempt: RunId::fresh(),
+            worker: "w",
+            sequence,
+            most_attempts: 2,
+            expired: None,
+        }
     }
 
     fn fresh() -> Record {
@@ -298,19 +305,22 @@ mod tests {
 
     #[test]
     fn a_redelivery_carries_the_spend_and_shuts_the_first_attempt_out() {
-        let (mut record, first, second) = (fresh(), bid(7), bid(7));
-        let granted = Claim::Granted(Before::default());
+        let (mut record, first, second) = (fresh(), claim_request(7), claim_request(7));
+        let granted = Claim::Granted(EarlierAttempts::default());
         assert_eq!([&record.claim(&first), &record.claim(&first)], [&granted; 2]);
-        assert_eq!(record.claim(&bid(8)), Claim::Copy);
+        assert_eq!(record.claim(&claim_request(8)), Claim::Copy);
         record.spend.cost_micros = 40;
-        let before = Before { spend: record.spend, lost: 1, ..Before::default() };
+        let before = EarlierAttempts { spend: record.spend, lost: 1, ..EarlierAttempts::default() };
         assert_eq!(record.claim(&second), Claim::Granted(before));
         assert_eq!(
             (record.is_held_by(first.attempt), record.is_held_by(second.attempt)),
             (false, true)
         );
 
-        assert_eq!((record.claim(&bid(7)), code(&record)), (Claim::Ended, Some("host_failed")));
+        assert_eq!(
+            (record.claim(&claim_request(7)), code(&record)),
+            (Claim::Ended, Some("host_failed"))
+        );
         assert!(!record.is_held_by(second.attempt));
     }
 
@@ -318,9 +328,12 @@ mod tests {
     fn a_job_is_handed_back_through_any_outage_but_not_for_ever_if_it_fails_alone() {
         let mut record = fresh();
         let mut fail = |is_alone| {
-            let bid = bid(1);
-            assert!(matches!(record.claim(&bid), Claim::Granted(Before { lost: 0, .. })));
-            record.hand_back(bid.attempt, &failed(), is_alone, 2)
+            let claim_request = claim_request(1);
+            assert!(matches!(
+                record.claim(&claim_request),
+                Claim::Granted(EarlierAttempts { lost: 0, .. })
+            ));
+            record.hand_back(claim_request.attempt, &failed(), is_alone, 2)
         };
         assert_eq!(
             [false, false, true, false, true].map(&mut fail),
@@ -330,23 +343,26 @@ mod tests {
 
     #[test]
     fn a_job_that_began_a_write_is_not_handed_back() {
-        let (mut record, bid) = (fresh(), bid(1));
-        record.claim(&bid);
+        let (mut record, claim_request) = (fresh(), claim_request(1));
+        record.claim(&claim_request);
         record.writes.insert("tool:refund".to_owned());
-        assert!(!record.hand_back(bid.attempt, &failed(), false, 2));
-        assert!(record.is_held_by(bid.attempt));
+        assert!(!record.hand_back(claim_request.attempt, &failed(), false, 2));
+        assert!(record.is_held_by(claim_request.attempt));
     }
 
     #[test]
     fn a_job_that_may_have_written_is_never_run_again() {
         let mut record = fresh();
-        record.claim(&bid(1));
+        record.claim(&claim_request(1));
         (record.writes, record.is_cancelled) = (["tool:refund".to_owned()].into(), true);
-        assert_eq!((record.claim(&bid(1)), code(&record)), (Claim::Ended, Some("outcome_unknown")));
+        assert_eq!(
+            (record.claim(&claim_request(1)), code(&record)),
+            (Claim::Ended, Some("outcome_unknown"))
+        );
 
         for (was_delivered, expected) in [(true, "outcome_unknown"), (false, "deadline")] {
             let mut record = fresh();
-            record.claim(&Bid { expired: Some(was_delivered), ..bid(1) });
+            record.claim(&ClaimRequest { expired: Some(was_delivered), ..claim_request(1) });
             assert_eq!(code(&record), Some(expected));
         }
     }

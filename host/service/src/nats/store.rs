@@ -6,12 +6,12 @@ use bytes::Bytes;
 use lazaret::RunId;
 use serde::{Deserialize, Serialize};
 
-use super::{Link, ONE_TRY, Record, persist};
+use super::{NatsClient, REQUEST_TIMEOUT, Record, with_retries};
 use crate::budget::{Budget, BudgetRecord, BudgetStore};
 
 /// A budget record in NATS, shared by all workers.
 pub(crate) struct SharedBudget<'a> {
-    link: &'a Link,
+    link: &'a NatsClient,
     name: &'a str,
 }
 
@@ -35,7 +35,7 @@ async fn change<T>(
     key: &str,
     change: impl Fn(Option<&[u8]>) -> anyhow::Result<(Option<Vec<u8>>, T)>,
 ) -> anyhow::Result<T> {
-    persist(ONE_TRY, || async {
+    with_retries(REQUEST_TIMEOUT, || async {
         let (old, revision) = latest(store, key).await?;
         let (new, answer) = match change(old.as_deref()) {
             Ok(changed) => changed,
@@ -49,10 +49,10 @@ async fn change<T>(
     .await?
 }
 
-impl Link {
+impl NatsClient {
     pub(crate) async fn record(&self, run: RunId) -> anyhow::Result<Option<Record>> {
         let key = run.to_string();
-        let (value, _) = persist(ONE_TRY, || latest(&self.0.runs, &key)).await?;
+        let (value, _) = with_retries(REQUEST_TIMEOUT, || latest(&self.0.runs, &key)).await?;
         value.as_deref().map(Record::parse).transpose()
     }
 
@@ -105,15 +105,17 @@ impl Link {
         Ok((holder, is_same))
     }
 
-    pub(crate) fn purse<'a>(&'a self, budget: &'a Budget) -> SharedBudget<'a> {
-        SharedBudget { link: self, name: &budget.purse }
+    pub(crate) fn budget_record<'a>(&'a self, budget: &'a Budget) -> SharedBudget<'a> {
+        SharedBudget { link: self, name: &budget.record_name }
     }
 
     /// Counts the reservations of a run's lost attempts as spent. If this fails, they stay reserved.
     pub(crate) async fn write_off(&self, budget: &Budget, run: RunId) {
         let prefix = format!("{run}.");
-        if let Err(error) =
-            self.purse(budget).change(|purse| purse.write_off(|it| it.starts_with(&prefix))).await
+        if let Err(error) = self
+            .budget_record(budget)
+            .change(|budget_record| budget_record.write_off(|it| it.starts_with(&prefix)))
+            .await
         {
             tracing::warn!(%run, cause = format!("{error:#}"), "what it held could not be written off");
         }
@@ -125,11 +127,11 @@ impl BudgetStore for SharedBudget<'_> {
         &self,
         edit: impl Fn(&mut BudgetRecord) -> T + Send + Sync,
     ) -> anyhow::Result<T> {
-        let _turn = self.link.0.purse_turn.lock().await;
-        change(&self.link.0.purses, self.name, |old| {
-            let mut purse = old.map(BudgetRecord::parse).transpose()?.unwrap_or_default();
-            let answer = edit(&mut purse);
-            Ok((Some(serde_json::to_vec(&purse)?), answer))
+        let _turn = self.link.0.budget_lock.lock().await;
+        change(&self.link.0.budgets, self.name, |old| {
+            let mut budget_record = old.map(BudgetRecord::parse).transpose()?.unwrap_or_default();
+            let answer = edit(&mut budget_record);
+            Ok((Some(serde_json::to_vec(&budget_record)?), answer))
         })
         .await
     }

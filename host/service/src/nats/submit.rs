@@ -13,18 +13,18 @@ use lazaret_core::text::Escaped;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::job::{Document, Job};
-use super::record::{Outcome, Stored, forgotten};
-use super::{Link, ONE_TRY, Record, Submission, persist};
+use super::job::{Job, StoredDocument};
+use super::record::{Outcome, Stored, expired_failure};
+use super::{NatsClient, REQUEST_TIMEOUT, Record, Submission, with_retries};
 use crate::{Spec, Upload};
 
 /// How often the record is polled, in case a notification is lost.
-const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The bytes of a message that are reserved for the job's source and its documents' names and digests.
 const ROOM_FOR_NAMES: usize = 128 << 10;
 
-impl Link {
+impl NatsClient {
     /// Refuses a job whose input and schema do not fit in a message.
     pub fn check_size(&self, spec: &Spec) -> anyhow::Result<()> {
         let most = self.0.client.server_info().max_payload;
@@ -42,13 +42,13 @@ impl Link {
     pub async fn submit(&self, submission: Submission, upload: Upload) -> anyhow::Result<()> {
         let mut documents = Vec::new();
         for (name, bytes) in upload.documents {
-            documents.push(Document { name, sha256: self.put(&bytes).await? });
+            documents.push(StoredDocument { name, sha256: self.put(&bytes).await? });
         }
         let job = Job::new(submission, upload.source, documents);
         let new = || {
             let mut record = Record::of(&job);
             if self.has_outlived_its_record(job.run) {
-                record.fail(forgotten());
+                record.fail(expired_failure());
             }
             record
         };
@@ -57,7 +57,7 @@ impl Link {
         }
         let (mut headers, payload) = (HeaderMap::new(), Bytes::from(serde_json::to_vec(&job)?));
         headers.insert(NATS_MESSAGE_ID, job.run.to_string());
-        persist(ONE_TRY, || async {
+        with_retries(REQUEST_TIMEOUT, || async {
             self.0
                 .jetstream
                 .publish_with_headers(self.subject("jobs"), headers.clone(), payload.clone())
@@ -95,7 +95,7 @@ impl Link {
                     None if let Some(handed_back) = &record.handed_back => {
                         self.warn_of_a_hand_back(&handed_back.cause)
                     }
-                    None if record.is_waiting() && started.elapsed() > BETWEEN_LOOKS => {
+                    None if record.is_waiting() && started.elapsed() > POLL_INTERVAL => {
                         self.warn_if_nobody_works().await
                     }
                     None => {}
@@ -104,7 +104,7 @@ impl Link {
                 Err(_) => {}
             }
             tokio::select! {
-                _ = timeout(BETWEEN_LOOKS, notices.next()) => {}
+                _ = timeout(POLL_INTERVAL, notices.next()) => {}
                 () = cancellation.cancelled(), if !has_cancelled => {}
             }
         }
@@ -142,7 +142,7 @@ impl Link {
     /// Tells subscribers that a record has changed. They also poll, so the message may safely be lost.
     pub(super) async fn notify(&self, what: &str, run: RunId) {
         _ = timeout(
-            ONE_TRY,
+            REQUEST_TIMEOUT,
             self.0.client.publish(self.subject(&format!("{what}.{run}")), Bytes::new()),
         )
         .await;

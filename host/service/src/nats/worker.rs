@@ -16,33 +16,33 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::attempt::Handled;
-use super::job::{Job, Label};
-use super::{Link, ONE_TRY, Record, persist};
+use super::job::{Job, JobId};
+use super::{NatsClient, REQUEST_TIMEOUT, Record, with_retries};
 use crate::Settings;
-use crate::spec::Prepared;
+use crate::spec::JobCache;
 
 /// How long one request for jobs waits. It bounds how soon a worker notices that it should stop.
-const ONE_FETCH: Duration = Duration::from_secs(1);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A process that runs jobs.
 pub struct Worker {
-    pub(super) link: Link,
+    pub(super) link: NatsClient,
     pub(super) name: String,
     /// The model for jobs that do not name one.
     model: Option<String>,
-    pub(super) prepared: Prepared,
+    pub(super) prepared: JobCache,
     pub(super) most_attempts: usize,
     /// Jobs whose worker was lost run one at a time, so a job that crashes workers takes no other with it.
-    pub(super) suspects: tokio::sync::Mutex<()>,
+    pub(super) crash_retry_lock: tokio::sync::Mutex<()>,
     drain_timeout: Duration,
     /// The message sequence number of each job in progress.
-    in_hand: Mutex<HashMap<RunId, u64>>,
+    in_progress: Mutex<HashMap<RunId, u64>>,
 }
 
 impl Worker {
     /// Creates a worker. `runtime` limits every job, and `note` is stored with each recorded run.
     pub async fn new(
-        link: Link,
+        link: NatsClient,
         runtime: Runtime,
         settings: &Settings,
         name: String,
@@ -56,9 +56,9 @@ impl Worker {
             .filter(|&(name, is_builtin)| !is_builtin || name == "read")
         {
             let task = runtime.task(agent)?;
-            if let Err(error) = runtime.rehearse(task.clone()).await {
+            if let Err(error) = runtime.dry_run(task.clone()).await {
                 // A job can bring its own budget, which a priced model needs.
-                runtime.rehearse(task.total_cost(Usd(1))).await.map_err(|_| error)?;
+                runtime.dry_run(task.total_cost(Usd(1))).await.map_err(|_| error)?;
             }
         }
         link.warn_unless_writes_are_synced().await;
@@ -66,11 +66,11 @@ impl Worker {
             link,
             name,
             model,
-            prepared: Prepared::new(runtime, note),
+            prepared: JobCache::new(runtime, note),
             most_attempts: settings.nats.attempts.get() as usize,
-            suspects: Default::default(),
+            crash_retry_lock: Default::default(),
             drain_timeout: settings.serve.drain_timeout.0,
-            in_hand: Mutex::default(),
+            in_progress: Mutex::default(),
         }))
     }
 
@@ -92,27 +92,32 @@ impl Worker {
             () = signal() => {}
         }
         fetching.abort();
-        tracing::info!(abandoned = lock(&self.in_hand).len(), "stopped");
+        tracing::info!(abandoned = lock(&self.in_progress).len(), "stopped");
     }
 
     /// Fetches only as many jobs as can start now, since no other worker can take a delivered job.
     async fn take_jobs(self: Arc<Self>, room: &Arc<Semaphore>, tasks: &TaskTracker) {
-        while let Ok(mut places) = room.clone().acquire_owned().await {
+        while let Ok(mut permits) = room.clone().acquire_owned().await {
             if let Ok(more) = room.clone().try_acquire_many_owned(room.available_permits() as u32) {
-                places.merge(more);
+                permits.merge(more);
             }
             let fetch = async {
-                let batch =
-                    self.link.0.queue.batch().max_messages(places.num_permits()).expires(ONE_FETCH);
+                let batch = self
+                    .link
+                    .0
+                    .queue
+                    .batch()
+                    .max_messages(permits.num_permits())
+                    .expires(FETCH_TIMEOUT);
                 let mut messages = batch.messages().await?;
                 while let Some(message) = messages.next().await {
-                    tasks.spawn(self.clone().handle(message?, places.split(1)));
+                    tasks.spawn(self.clone().handle(message?, permits.split(1)));
                 }
                 Ok::<_, async_nats::Error>(())
             };
-            if let Ok(Err(error)) = timeout(3 * ONE_FETCH, fetch).await {
+            if let Ok(Err(error)) = timeout(3 * FETCH_TIMEOUT, fetch).await {
                 tracing::warn!(cause = %error, "jobs cannot be fetched");
-                sleep(ONE_FETCH).await;
+                sleep(FETCH_TIMEOUT).await;
             }
         }
     }
@@ -130,7 +135,7 @@ impl Worker {
                 .map(|()| Handled::Done),
             Ok(mut job) => {
                 job.spec.model = job.spec.model.take().or(self.model.clone());
-                let (run, earlier) = (job.run, self.take_in_hand(job.run, sequence));
+                let (run, earlier) = (job.run, self.mark_in_progress(job.run, sequence));
                 // After an outage, a job can be redelivered to the worker that is still running it.
                 if earlier == Some(sequence) {
                     return;
@@ -138,20 +143,20 @@ impl Worker {
                 let mut handled = Ok(Handled::Done);
                 if earlier.is_none() {
                     tokio::select! {
-                        done = self.see_to(job, sequence, delivered > 1) => handled = done,
+                        done = self.process_job(job, sequence, delivered > 1) => handled = done,
                         () = self.keep_alive(&message) => {}
                     }
-                    lock(&self.in_hand).remove(&run);
+                    lock(&self.in_progress).remove(&run);
                 }
                 handled
             }
         };
         match handled {
             // If the ack is lost, the job is redelivered and found to have its result.
-            Ok(Handled::Done) => _ = timeout(ONE_TRY, message.double_ack()).await,
+            Ok(Handled::Done) => _ = timeout(REQUEST_TIMEOUT, message.double_ack()).await,
             // If the nak is lost, the job is redelivered after `claim_timeout`.
             Ok(Handled::HandedBack(wait)) => {
-                _ = timeout(ONE_TRY, message.ack_with(AckKind::Nak(Some(wait)))).await
+                _ = timeout(REQUEST_TIMEOUT, message.ack_with(AckKind::Nak(Some(wait)))).await
             }
             Err(error) => tracing::error!(
                 sequence,
@@ -161,8 +166,8 @@ impl Worker {
         }
     }
 
-    fn take_in_hand(&self, run: RunId, sequence: u64) -> Option<u64> {
-        match lock(&self.in_hand).entry(run) {
+    fn mark_in_progress(&self, run: RunId, sequence: u64) -> Option<u64> {
+        match lock(&self.in_progress).entry(run) {
             Entry::Occupied(earlier) => Some(*earlier.get()),
             Entry::Vacant(entry) => {
                 entry.insert(sequence);
@@ -190,7 +195,7 @@ impl Worker {
         let most = self.link.room_in_a_message();
         let payload = message.payload.slice(..message.payload.len().min(most));
         let stream = &self.link.0.jetstream;
-        persist(ONE_TRY, || async {
+        with_retries(REQUEST_TIMEOUT, || async {
             stream
                 .publish_with_headers(
                     self.link.subject("set_aside"),
@@ -207,7 +212,7 @@ impl Worker {
             stream = format!("{}_set_aside", self.link.0.namespace),
             "a malformed job is set aside"
         );
-        if let Ok(Label { run }) = serde_json::from_slice(&message.payload) {
+        if let Ok(JobId { run }) = serde_json::from_slice(&message.payload) {
             let failure =
                 Failure::new(Code::InvalidInput, format!("the job is malformed: {reason}"));
             let fail = |record: &mut Option<Record>| {

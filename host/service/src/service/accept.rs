@@ -10,10 +10,10 @@ use lazaret_core::schema::OrderedJson;
 use serde_json::{Value, json};
 
 use super::live::End;
-use super::{Live, Service, Stage, nats_is_down};
-use crate::nats::{Link, Submission};
+use super::{LiveRun, Service, Stage, nats_is_down};
+use crate::nats::{NatsClient, Submission};
 use crate::refusal::{Kind, Refusal};
-use crate::tenant::{Place, Tenant};
+use crate::tenant::{Reservation, Tenant};
 use crate::{Spec, Upload, digest};
 
 /// A caller's request to run an agent.
@@ -56,29 +56,29 @@ impl Service {
     pub(crate) fn start(
         self: &Arc<Self>,
         tenant: &Arc<Tenant>,
-        mut place: Place,
+        mut reservation: Reservation,
         request: Request,
-    ) -> Result<Arc<Live>, Refusal> {
+    ) -> Result<Arc<LiveRun>, Refusal> {
         let may_ask = tenant.agent(&request.agent)?.may_ask;
         let held = std::slice::from_ref(&tenant.narrowing);
         self.runtime().check_within(held, &request.narrowing).map_err(|excess| {
             Kind::ScopeExceeded
                 .because(format_args!("{excess}, and a request can only narrow what its token has"))
         })?;
-        place.join_queue()?;
-        let is_kept = may_ask || request.wants_id || request.key.is_some();
+        reservation.join_queue()?;
+        let is_stored = may_ask || request.wants_id || request.key.is_some();
         self.launch(
-            Live::new(RunId::fresh(), tenant, &request.agent, is_kept),
+            LiveRun::new(RunId::fresh(), tenant, &request.agent, is_stored),
             move |service, live| async move {
-                let _place = place;
+                let _place = reservation;
                 // Runs that may need approval stay in this process, since approvers query its journal.
                 let link = service.link.as_ref().filter(|_| !may_ask);
                 let Some(key) = request.key(&live.tenant) else {
-                    return service.carry_out(&live, request, None, link).await;
+                    return service.dispatch(&live, request, None, link).await;
                 };
                 let alone = lock(&service.keys).entry(key.alone).or_default().clone();
                 let mut guard = Some(alone.lock_owned().await);
-                let mut work = pin!(service.carry_out(&live, request, Some(key), link));
+                let mut work = pin!(service.dispatch(&live, request, Some(key), link));
                 let early = tokio::select! {
                     end = &mut work => Some(end),
                     _ = live.accepted() => None,
@@ -93,12 +93,12 @@ impl Service {
         )
     }
 
-    async fn carry_out(
+    async fn dispatch(
         &self,
-        live: &Live,
+        live: &LiveRun,
         request: Request,
         key: Option<Key>,
-        link: Option<&Link>,
+        link: Option<&NatsClient>,
     ) -> Result<End, Refusal> {
         let Request { agent, upload, input, output_schema, model, mut narrowing, .. } = request;
         let accounts = narrowing.accounts.as_ref().or(live.tenant.narrowing.accounts.as_ref());
@@ -106,7 +106,7 @@ impl Service {
             accounts.filter(|all| all.len() == 1).and_then(|all| all.first().cloned());
         let mut narrowings = Vec::from_iter(link.map(|_| self.runtime().as_narrowing()));
         narrowings.extend([live.tenant.narrowing.clone(), narrowing]);
-        let record = live.is_kept && link.is_none();
+        let record = live.is_stored && link.is_none();
         let spec = Spec {
             input,
             output_schema,
@@ -124,7 +124,7 @@ impl Service {
         let (runtime, spec) = (self.runtime().clone(), spec.clone());
         let vetting = tokio::task::spawn_blocking(move || {
             let task = spec.task(&runtime, None)?;
-            runtime.vet(&task)?;
+            runtime.check_task(&task)?;
             anyhow::Ok(task)
         });
         vetting.await.map_err(|_| Refusal::stopping())?.map_err(|error| {
@@ -137,7 +137,7 @@ impl Service {
 
     async fn run_here(
         &self,
-        live: &Live,
+        live: &LiveRun,
         spec: Spec,
         upload: Upload,
         key: Option<Key>,
@@ -190,8 +190,8 @@ impl Service {
 
     async fn send(
         &self,
-        link: &Link,
-        live: &Live,
+        link: &NatsClient,
+        live: &LiveRun,
         spec: Spec,
         upload: Upload,
         key: Option<Key>,
@@ -208,7 +208,7 @@ impl Service {
             }
         }
         let (caller, budget) = (Some(live.tenant.name.clone()), live.tenant.budget());
-        let submission = Submission { run, spec, caller, budget, keeps_tree: live.is_kept };
+        let submission = Submission { run, spec, caller, budget, keeps_tree: live.is_stored };
         // A repeated request is submitted too, in case the first sender died before queueing the job.
         let may_be_sent = |error| match key {
             Some(_) => nats_is_down(error),

@@ -14,13 +14,13 @@ use crate::refusal::{Kind, Refusal};
 use crate::results::log_result;
 use crate::tenant::Tenant;
 
-pub(crate) struct Live {
+pub(crate) struct LiveRun {
     pub(crate) id: RunId,
     pub(crate) tenant: Arc<Tenant>,
     pub(crate) agent: String,
     pub(crate) cancellation: CancellationToken,
     /// Whether the run is stored, and so can continue after this process exits.
-    pub(super) is_kept: bool,
+    pub(super) is_stored: bool,
     /// The run's spend before it was resumed.
     pub(super) spent_before: Spend,
     pub(super) stage: watch::Sender<Stage>,
@@ -48,14 +48,14 @@ pub(crate) enum End {
     Refused(Refusal),
 }
 
-impl Live {
-    pub(super) fn new(id: RunId, tenant: &Arc<Tenant>, agent: &str, is_kept: bool) -> Self {
+impl LiveRun {
+    pub(super) fn new(id: RunId, tenant: &Arc<Tenant>, agent: &str, is_stored: bool) -> Self {
         Self {
             id,
             tenant: tenant.clone(),
             agent: agent.to_owned(),
             cancellation: CancellationToken::new(),
-            is_kept,
+            is_stored,
             spent_before: Spend::default(),
             stage: watch::Sender::new(Stage::Arriving),
             ticket: OnceLock::new(),
@@ -96,7 +96,7 @@ impl Live {
     }
 
     pub(super) fn cut_short(&self) {
-        if self.is_kept { self.abandonment.cancel() } else { self.cancellation.cancel() }
+        if self.is_stored { self.abandonment.cancel() } else { self.cancellation.cancel() }
     }
 }
 
@@ -104,14 +104,14 @@ impl Service {
     /// Spawns `work` on the tenant's threads, so that it continues even if the request is dropped.
     pub(super) fn launch<Work>(
         self: &Arc<Self>,
-        live: Live,
-        work: impl FnOnce(Arc<Self>, Arc<Live>) -> Work,
-    ) -> Result<Arc<Live>, Refusal>
+        live: LiveRun,
+        work: impl FnOnce(Arc<Self>, Arc<LiveRun>) -> Work,
+    ) -> Result<Arc<LiveRun>, Refusal>
     where
         Work: Future<Output = Result<End, Refusal>> + Send + 'static,
     {
         let (live, counted) = (Arc::new(live), self.tasks.token());
-        match lock(&self.lives).entry(live.id) {
+        match lock(&self.live_runs).entry(live.id) {
             _ if self.draining.is_cancelled() => return Err(Refusal::stopping()),
             Entry::Occupied(_) => {
                 return Err(
@@ -133,7 +133,7 @@ impl Service {
                 service.metrics.count_result(report, ours.spent_before, started.elapsed());
                 log_result(report, Some(&ours.tenant.name), started.elapsed());
             }
-            lock(&service.lives).remove(&ours.id);
+            lock(&service.live_runs).remove(&ours.id);
             ours.stage.send_replace(Stage::Over(end.unwrap_or_else(End::Refused)));
             drop(counted);
         });

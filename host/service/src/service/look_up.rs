@@ -13,14 +13,14 @@ use utoipa::ToSchema;
 use super::live::End;
 use super::resume::Resumption;
 use super::sweep::Stuck;
-use super::{Live, Service, Stage, nats_is_down};
-use crate::nats::{Link, Record};
+use super::{LiveRun, Service, Stage, nats_is_down};
+use crate::nats::{NatsClient, Record};
 use crate::refusal::{Kind, Refusal};
 use crate::results::{Used, audit_only};
 use crate::tenant::Tenant;
 
 /// How often progress is polled.
-const GLANCE: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) enum State {
     Pending(Pending),
@@ -48,7 +48,7 @@ pub(crate) enum Phase {
 }
 
 impl Pending {
-    pub(crate) fn accepted(live: &Live) -> Self {
+    pub(crate) fn accepted(live: &LiveRun) -> Self {
         Self::new(live.id, &live.agent, Phase::Queued, Progress::default())
     }
 
@@ -66,15 +66,15 @@ impl Pending {
 }
 
 impl Service {
-    fn live(&self, tenant: &Tenant, run: RunId) -> Option<Arc<Live>> {
-        lock(&self.lives).get(&run).filter(|live| live.tenant.name == tenant.name).cloned()
+    fn live(&self, tenant: &Tenant, run: RunId) -> Option<Arc<LiveRun>> {
+        lock(&self.live_runs).get(&run).filter(|live| live.tenant.name == tenant.name).cloned()
     }
 
     async fn with_workers(
         &self,
         tenant: &Tenant,
         run: RunId,
-    ) -> Result<Option<(&Link, Record)>, Refusal> {
+    ) -> Result<Option<(&NatsClient, Record)>, Refusal> {
         let Some(link) = &self.link else { return Ok(None) };
         let record = link.record(run).await.map_err(nats_is_down)?;
         Ok(record
@@ -83,8 +83,8 @@ impl Service {
     }
 
     async fn in_journal(&self, tenant: &Tenant, run: RunId) -> Result<TreeStatus, Refusal> {
-        let standing = self.journal(move |journal| journal.tree_status(run)).await?;
-        standing
+        let tree_status = self.journal(move |journal| journal.tree_status(run)).await?;
+        tree_status
             .filter(|it| it.run == run && it.caller.as_ref() == Some(&tenant.name))
             .ok_or_else(Refusal::no_run)
     }
@@ -135,13 +135,13 @@ impl Service {
     /// Returns the run's state after one polling interval, or as soon as the run ends.
     pub(crate) async fn next_state(&self, tenant: &Tenant, run: RunId) -> Result<State, Refusal> {
         match self.live(tenant, run) {
-            Some(live) => match tokio::time::timeout(GLANCE, live.end()).await {
+            Some(live) => match tokio::time::timeout(POLL_INTERVAL, live.end()).await {
                 Ok(End::Result(report)) => return Ok(State::Ended(report)),
-                Ok(End::Refused(refusal)) if !live.is_kept => return Err(refusal),
+                Ok(End::Refused(refusal)) if !live.is_stored => return Err(refusal),
                 _ => {}
             },
             None if self.draining.is_cancelled() => return Err(Refusal::stopping()),
-            None => tokio::time::sleep(GLANCE).await,
+            None => tokio::time::sleep(POLL_INTERVAL).await,
         }
         self.state(tenant, run).await
     }
@@ -157,7 +157,7 @@ impl Service {
     }
 
     /// Waits for a request's result. For a repeated idempotency key, that is the earlier run's result.
-    pub(crate) async fn result_of(&self, live: &Live) -> Result<Arc<Report>, Refusal> {
+    pub(crate) async fn result_of(&self, live: &LiveRun) -> Result<Arc<Report>, Refusal> {
         match live.end().await {
             End::Result(report) => Ok(report),
             End::Repeats(earlier) => self.result(&live.tenant, earlier).await,
@@ -182,8 +182,8 @@ impl Service {
         match self.state(tenant, run).await? {
             State::Ended(report) if report.status() != Status::Suspended => Ok(report),
             _ => {
-                let standing = self.in_journal(tenant, run).await?;
-                self.result_of(&*self.resume(tenant, &standing, Resumption::ToCancel)?).await
+                let tree_status = self.in_journal(tenant, run).await?;
+                self.result_of(&*self.resume(tenant, &tree_status, Resumption::ToCancel)?).await
             }
         }
     }

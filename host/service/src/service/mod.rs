@@ -19,18 +19,18 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::accept::Request;
-pub(crate) use self::live::{Live, Stage};
+pub(crate) use self::live::{LiveRun, Stage};
 pub(crate) use self::look_up::{Pending, Phase, State};
 use self::sweep::Stuck;
-use crate::metrics::{Levels, Metrics};
-use crate::nats::Link;
+use crate::metrics::{Gauges, Metrics};
+use crate::nats::NatsClient;
 use crate::refusal::{Kind, Refusal};
 use crate::settings::{Settings, holders};
-use crate::spec::Prepared;
-use crate::tenant::{Ground, Tenant};
+use crate::spec::JobCache;
+use crate::tenant::{Tenant, TenantContext};
 
 /// How long runs that are cancelled at shutdown get to report their results.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+const CANCEL_GRACE: Duration = Duration::from_secs(5);
 
 /// The arguments of [`Service::new`].
 pub struct Setup {
@@ -43,7 +43,7 @@ pub struct Setup {
     /// Stored with each recorded run, so that `lazaret approve` and `lazaret resume` can continue it.
     pub note: Value,
     /// The queue, if workers do the work.
-    pub link: Option<Link>,
+    pub link: Option<NatsClient>,
     /// Whether callers send tokens. Otherwise the only caller is the user who started the process.
     pub takes_tokens: bool,
 }
@@ -56,9 +56,9 @@ pub struct Service {
     /// Cancelled when shutdown begins. No new run is accepted after that.
     pub(crate) draining: CancellationToken,
     model: Option<String>,
-    prepared: Prepared,
-    link: Option<Link>,
-    lives: Mutex<HashMap<RunId, Arc<Live>>>,
+    prepared: JobCache,
+    link: Option<NatsClient>,
+    live_runs: Mutex<HashMap<RunId, Arc<LiveRun>>>,
     tasks: TaskTracker,
     /// The recorded runs that a sweep failed to advance.
     stuck: Mutex<HashMap<RunId, Stuck>>,
@@ -73,8 +73,8 @@ impl Service {
         for name in &settings.mcp.text {
             drop(runtime.task(name).context("`text` under [mcp]")?);
         }
-        let (prepared, holders) = (Prepared::new(runtime, note), holders(&settings, takes_tokens)?);
-        let ground = Ground {
+        let (prepared, holders) = (JobCache::new(runtime, note), holders(&settings, takes_tokens)?);
+        let tenant_context = TenantContext {
             prepared: &prepared,
             settings: &settings,
             model: model.as_deref(),
@@ -87,7 +87,7 @@ impl Service {
                 .tokens
                 .contains_key(&holder.name)
                 .then(|| format!("[tokens.{}]", holder.name));
-            let tenant = Tenant::new(holder, &ground).await;
+            let tenant = Tenant::new(holder, &tenant_context).await;
             tenants.push(Arc::new(
                 tenant.map_err(|error| table.into_iter().fold(error, anyhow::Error::context))?,
             ));
@@ -104,42 +104,42 @@ impl Service {
             model,
             prepared,
             link,
-            lives: Mutex::default(),
+            live_runs: Mutex::default(),
             tasks: TaskTracker::new(),
             stuck: Mutex::default(),
             keys: Mutex::default(),
         }))
     }
 
-    /// Stops accepting runs and waits for those in progress, until `drain_timeout` or `hurry`.
+    /// Stops accepting runs and waits for those in progress, until `drain_timeout` or `force_stop`.
     /// Then stored runs are left to continue later, and the others are cancelled.
-    pub(crate) async fn drain(&self, hurry: impl Future) {
+    pub(crate) async fn drain(&self, force_stop: impl Future) {
         self.draining.cancel();
         self.tasks.close();
         tokio::select! {
             () = self.tasks.wait() => return,
             () = tokio::time::sleep(self.settings.serve.drain_timeout.0) => {}
-            _ = hurry => {}
+            _ = force_stop => {}
         }
-        lock(&self.lives).values().for_each(|live| live.cut_short());
-        _ = tokio::time::timeout(LAST_WORDS, self.tasks.wait()).await;
+        lock(&self.live_runs).values().for_each(|live| live.cut_short());
+        _ = tokio::time::timeout(CANCEL_GRACE, self.tasks.wait()).await;
     }
 
     /// Cancels every run. Used when the only caller has disconnected.
     pub(crate) async fn cancel_all(&self) {
-        lock(&self.lives).values().for_each(|live| live.cancellation.cancel());
-        self.drain(tokio::time::sleep(LAST_WORDS)).await;
+        lock(&self.live_runs).values().for_each(|live| live.cancellation.cancel());
+        self.drain(tokio::time::sleep(CANCEL_GRACE)).await;
     }
 
-    pub(crate) fn levels(&self) -> Levels {
-        let lives = lock(&self.lives);
-        let running = lives
+    pub(crate) fn levels(&self) -> Gauges {
+        let live_runs = lock(&self.live_runs);
+        let running = live_runs
             .values()
             .filter(|live| matches!(live.stage(), Stage::Running | Stage::Sent))
             .count();
-        Levels {
+        Gauges {
             running,
-            queued: lives.len() - running,
+            queued: live_runs.len() - running,
             sandboxes: self.runtime().live_sandboxes(),
             is_journal_failing: self.runtime().journal_fault().is_some(),
             outages: self.runtime().outages().len(),
@@ -151,7 +151,7 @@ impl Service {
         match &self.link {
             _ if self.draining.is_cancelled() => Err(Refusal::stopping()),
             Some(link) if !link.is_connected() => {
-                Err(Kind::Unavailable.for_now("NATS cannot be reached"))
+                Err(Kind::Unavailable.retryable_because("NATS cannot be reached"))
             }
             _ => Ok(()),
         }
@@ -161,7 +161,7 @@ impl Service {
     pub(crate) fn check_audit(&self) -> Result<(), Refusal> {
         match self.runtime().requires_audit() && self.runtime().journal_fault().is_some() {
             true => Err(Kind::Unavailable
-                .for_now("the journal cannot be written, and `require_audit` is set")),
+                .retryable_because("the journal cannot be written, and `require_audit` is set")),
             false => Ok(()),
         }
     }

@@ -11,17 +11,17 @@ use lazaret::front::{Decision, Observer, Outage, RunTicket, TreeView};
 use lazaret::{RunId, lock};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
-use super::{Live, Service, Stage};
+use super::{LiveRun, Service, Stage};
 use crate::budget::{self, Budget};
-use crate::nats::Link;
+use crate::nats::NatsClient;
 use crate::tenant::Tenant;
 
 struct TenantObserver {
     tenant: Arc<Tenant>,
     /// Set if there are workers. The budget is then stored in NATS and shared with them.
-    link: Option<Link>,
+    link: Option<NatsClient>,
     stage: watch::Sender<Stage>,
-    turn: Mutex<Option<OwnedSemaphorePermit>>,
+    run_slot: Mutex<Option<OwnedSemaphorePermit>>,
     budget: Option<Budget>,
     attempt: String,
     has_drawn: AtomicBool,
@@ -33,7 +33,7 @@ impl Service {
     /// A run that probes an outage is not reported as accepted until the outage is over.
     pub(super) async fn with_ticket<T>(
         &self,
-        live: &Live,
+        live: &LiveRun,
         digests: Vec<[u8; 32]>,
         probes: Option<&Outage>,
         work: impl FnOnce(Arc<RunTicket>) -> BoxFuture<'static, T>,
@@ -44,7 +44,7 @@ impl Service {
             tenant: live.tenant.clone(),
             link: self.link.clone(),
             stage,
-            turn: Mutex::default(),
+            run_slot: Mutex::default(),
             budget: live.tenant.budget(),
             attempt: format!("{}.{}", live.id, RunId::fresh()),
             has_drawn: AtomicBool::new(false),
@@ -60,12 +60,13 @@ impl Service {
             done = work(ticket.clone()) => done,
             never = self.accept_after(probes, live, &observer.stage) => match never {},
         };
-        lock(&observer.turn).take();
-        match (&observer.tenant.purse, observer.link.as_ref().zip(observer.budget.as_ref())) {
+        lock(&observer.run_slot).take();
+        match (&observer.tenant.budget_record, observer.link.as_ref().zip(observer.budget.as_ref()))
+        {
             _ if !observer.has_drawn.load(Ordering::SeqCst) => {}
             (Some(file), _) => budget::close(file, &observer.attempt, ticket).await,
             (None, Some((link, budget))) => {
-                budget::close(&link.purse(budget), &observer.attempt, ticket).await
+                budget::close(&link.budget_record(budget), &observer.attempt, ticket).await
             }
             (None, None) => {}
         }
@@ -75,7 +76,7 @@ impl Service {
     async fn accept_after(
         &self,
         outage: Option<&Outage>,
-        live: &Live,
+        live: &LiveRun,
         stage: &watch::Sender<Stage>,
     ) -> Infallible {
         if let Some(Outage { target, .. }) = outage {
@@ -91,7 +92,7 @@ impl Service {
 
 impl TenantObserver {
     /// Only a budget in NATS needs this. `BudgetFile::open` does the same for a budget in a file.
-    async fn write_off_lost_attempts(&self, live: &Live) {
+    async fn write_off_lost_attempts(&self, live: &LiveRun) {
         if let Some((link, budget)) = self.link.as_ref().zip(self.budget.as_ref()) {
             link.write_off(budget, live.id).await;
         }
@@ -102,8 +103,8 @@ impl Observer for TenantObserver {
     fn before_start(&self) -> Decision<'_> {
         async {
             self.stage.send_replace(Stage::Queued);
-            let turn = self.tenant.capacity.turns.clone().acquire_owned().await;
-            *lock(&self.turn) = turn.ok();
+            let run_slot = self.tenant.capacity.run_slots.clone().acquire_owned().await;
+            *lock(&self.run_slot) = run_slot.ok();
             self.stage.send_replace(Stage::Running);
             Ok(())
         }
@@ -115,12 +116,16 @@ impl Observer for TenantObserver {
         async move {
             let Some(budget) = &self.budget else { return Ok(()) };
             self.has_drawn.fetch_or(worst_case > 0, Ordering::SeqCst);
-            match (&self.tenant.purse, &self.link) {
+            match (&self.tenant.budget_record, &self.link) {
                 (Some(file), _) => budget.draw(file, &self.attempt, ticket, worst_case).await,
                 (None, Some(link)) => {
-                    budget.draw(&link.purse(budget), &self.attempt, ticket, worst_case).await
+                    budget
+                        .draw(&link.budget_record(budget), &self.attempt, ticket, worst_case)
+                        .await
                 }
-                (None, None) => Err(budget::unrecorded(anyhow::anyhow!("the budget has no purse"))),
+                (None, None) => {
+                    Err(budget::storage_failure(anyhow::anyhow!("the budget has no purse")))
+                }
             }
         }
         .boxed()

@@ -8,7 +8,7 @@ use lazaret::front::Outage;
 use lazaret::journal::{CallId, TreeStatus, Waiting};
 
 use super::live::End;
-use super::{Live, Service};
+use super::{LiveRun, Service};
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
 
@@ -20,8 +20,8 @@ pub(super) enum Resumption {
 }
 
 impl Service {
-    pub(super) fn owner(&self, standing: &TreeStatus) -> Option<&Arc<Tenant>> {
-        self.tenants.iter().find(|tenant| standing.caller.as_ref() == Some(&tenant.name))
+    pub(super) fn owner(&self, tree_status: &TreeStatus) -> Option<&Arc<Tenant>> {
+        self.tenants.iter().find(|tenant| tree_status.caller.as_ref() == Some(&tenant.name))
     }
 
     /// The calls that `approver` may answer, oldest first.
@@ -37,10 +37,10 @@ impl Service {
         self.journal(move |journal| {
             let mut all = Vec::new();
             for waiting in journal.approvals()? {
-                let standing = journal.tree_status(waiting.run)?;
-                let standing = standing
+                let tree_status = journal.tree_status(waiting.run)?;
+                let tree_status = tree_status
                     .filter(|it| it.caller.as_ref().is_some_and(|it| approves.contains(it)));
-                all.extend(standing.map(|standing| (waiting, standing)));
+                all.extend(tree_status.map(|tree_status| (waiting, tree_status)));
             }
             Ok(all)
         })
@@ -56,13 +56,13 @@ impl Service {
     ) -> Result<lazaret::RunId, Refusal> {
         let mut all = self.approvals(approver).await?.into_iter();
         let found = all.find(|(waiting, _)| Some(waiting.call) == call);
-        let found = found
-            .as_ref()
-            .and_then(|(waiting, standing)| Some((waiting.call, standing, self.owner(standing)?)));
-        let (call, standing, owner) =
+        let found = found.as_ref().and_then(|(waiting, tree_status)| {
+            Some((waiting.call, tree_status, self.owner(tree_status)?))
+        });
+        let (call, tree_status, owner) =
             found.ok_or_else(|| Kind::NotFound.because("no such call waits for an answer"))?;
         let run = self
-            .resume(owner, standing, Resumption::WithAnswer(call, is_approved))?
+            .resume(owner, tree_status, Resumption::WithAnswer(call, is_approved))?
             .accepted()
             .await?;
         tracing::info!(%call, approver = approver.name, is_approved, "answered");
@@ -73,11 +73,11 @@ impl Service {
     pub(super) fn resume(
         self: &Arc<Self>,
         owner: &Arc<Tenant>,
-        standing: &TreeStatus,
+        tree_status: &TreeStatus,
         why: Resumption,
-    ) -> Result<Arc<Live>, Refusal> {
-        let mut live = Live::new(standing.run, owner, &standing.agent, true);
-        let spend = standing
+    ) -> Result<Arc<LiveRun>, Refusal> {
+        let mut live = LiveRun::new(tree_status.run, owner, &tree_status.agent, true);
+        let spend = tree_status
             .result
             .as_ref()
             .and_then(|line| serde_json::from_value(line["spend"].clone()).ok());
@@ -101,9 +101,9 @@ impl Service {
                 let cause = service.runtime().without_config_path(error);
                 Kind::Conflict.because(format_args!("the run cannot go on: {cause}"))
             };
-            let is_news = !is_by_sweep
+            let should_log = !is_by_sweep
                 || service.note_if_stuck(live.id, resumed.as_ref().map_err(refusal)).await;
-            if let Some(error) = resumed.as_ref().err().filter(|_| is_news) {
+            if let Some(error) = resumed.as_ref().err().filter(|_| should_log) {
                 tracing::warn!(run = %live.id, cause = %error, "it cannot go on");
             }
             let report = resumed.map_err(|error| refusal(&error))?;

@@ -41,7 +41,7 @@ impl Service {
     pub(crate) async fn sweep(self: &Arc<Self>, is_first: bool) {
         let (config, live) = (
             self.prepared.note["config"].clone(),
-            Vec::from_iter(lock(&self.lives).keys().copied()),
+            Vec::from_iter(lock(&self.live_runs).keys().copied()),
         );
         // A journal error is already logged, and runs that need no journal can still be served.
         let Ok(found) =
@@ -50,28 +50,28 @@ impl Service {
             return;
         };
         let still_open = HashSet::<_>::from_iter(
-            found.iter().map(|it| it.run).chain(lock(&self.lives).keys().copied()),
+            found.iter().map(|it| it.run).chain(lock(&self.live_runs).keys().copied()),
         );
         lock(&self.stuck).retain(|run, _| still_open.contains(run));
-        for standing in found {
-            let Some(owner) = self.owner(&standing) else {
+        for tree_status in found {
+            let Some(owner) = self.owner(&tree_status) else {
                 if is_first {
-                    tracing::warn!(run = %standing.run, "its token is gone, so it is left unfinished");
+                    tracing::warn!(run = %tree_status.run, "its token is gone, so it is left unfinished");
                 }
                 continue;
             };
-            if matches!(lock(&self.stuck).get(&standing.run), Some(Stuck::NoFurther { until, .. }) if Instant::now() < *until)
+            if matches!(lock(&self.stuck).get(&tree_status.run), Some(Stuck::NoFurther { until, .. }) if Instant::now() < *until)
             {
                 continue;
             }
             let probes =
-                match owner.agent(&standing.agent).map(|it| self.runtime().availability(it)) {
+                match owner.agent(&tree_status.agent).map(|it| self.runtime().availability(it)) {
                     Ok(Availability::Down(_)) => continue,
                     Ok(Availability::Probe(outage)) => Some(outage),
                     Ok(Availability::Up) | Err(_) => None,
                 };
             // This fails only if a request has just resumed it, or the service is stopping.
-            _ = self.resume(owner, &standing, Resumption::BySweep(probes));
+            _ = self.resume(owner, &tree_status, Resumption::BySweep(probes));
         }
     }
 
@@ -116,13 +116,13 @@ fn unattended(
     let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
     let mut found = Vec::new();
     for run in journal.resumable()?.into_iter().filter(|run| !live.contains(run)) {
-        let Some(standing) = journal.tree_status(run)?.filter(|it| it.caller.is_some()) else {
+        let Some(tree_status) = journal.tree_status(run)?.filter(|it| it.caller.is_some()) else {
             continue;
         };
         // Other services can share the journal, and their runs must be left alone.
         let theirs = &journal.note(run)?["config"];
         if theirs == config || real(theirs).is_some_and(|it| Some(it) == real(config)) {
-            found.extend((!journal.is_under_way(run)).then_some(standing));
+            found.extend((!journal.is_under_way(run)).then_some(tree_status));
         } else if is_first {
             tracing::warn!(%run, "it was begun under another config file, so it is left unfinished");
         }

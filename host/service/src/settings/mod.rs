@@ -12,7 +12,7 @@ use lazaret_core::capability::Capability;
 use lazaret_core::scope::Labels;
 use serde::Deserialize;
 
-pub(crate) use self::tokens::{Holder, has_tokens, holders};
+pub(crate) use self::tokens::{TokenHolder, has_tokens, holders};
 
 /// `[serve]`, `[tokens]`, `[mcp]` and `[nats]`. The library reads the rest of the file.
 #[derive(Debug, Default, Deserialize)]

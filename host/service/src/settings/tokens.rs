@@ -12,7 +12,7 @@ const VARIABLE: &str = "LAZARET_TOKEN";
 /// The tenant of `LAZARET_TOKEN`, and of a service that has no token.
 const DEFAULT: &str = "default";
 
-pub(crate) struct Holder {
+pub(crate) struct TokenHolder {
     pub(crate) name: String,
     pub(crate) secret: Option<[u8; 32]>,
     pub(crate) token: Token,
@@ -60,8 +60,8 @@ pub(crate) fn has_tokens(settings: &Settings) -> bool {
 }
 
 /// Lists the token holders. Without `takes_tokens`, the only one is the user who started the process.
-pub(crate) fn holders(settings: &Settings, takes_tokens: bool) -> anyhow::Result<Vec<Holder>> {
-    let mut all = Vec::<Holder>::new();
+pub(crate) fn holders(settings: &Settings, takes_tokens: bool) -> anyhow::Result<Vec<TokenHolder>> {
+    let mut all = Vec::<TokenHolder>::new();
     for (name, token) in settings.tokens.iter().filter(|_| takes_tokens) {
         let table = || format!("[tokens.{}]", excerpt(name));
         ensure!(is_name(name), "{}: {NAME_RULE}", table());
@@ -69,7 +69,7 @@ pub(crate) fn holders(settings: &Settings, takes_tokens: bool) -> anyhow::Result
         if let Some(other) = all.iter().find(|other| other.secret == secret) {
             bail!("{}: it has the same token as [tokens.{}]", table(), other.name);
         }
-        all.push(Holder { name: name.clone(), secret, token: token.clone() });
+        all.push(TokenHolder { name: name.clone(), secret, token: token.clone() });
     }
 
     let is_set = takes_tokens && std::env::var_os(VARIABLE).is_some();
@@ -80,9 +80,9 @@ pub(crate) fn holders(settings: &Settings, takes_tokens: bool) -> anyhow::Result
             "{VARIABLE} is set, and [tokens.{DEFAULT}] has another token"
         );
         let token = Token { folders: settings.mcp.folders.clone(), ..Token::default() };
-        all.push(Holder { name: DEFAULT.to_owned(), secret, token });
+        all.push(TokenHolder { name: DEFAULT.to_owned(), secret, token });
     }
-    for Holder { name, token, .. } in &all {
+    for TokenHolder { name, token, .. } in &all {
         if let Some(other) =
             token.approves.iter().find(|other| all.iter().all(|it| it.name != **other))
         {

@@ -7,15 +7,15 @@ use lazaret::Size;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Ground;
+use super::TenantContext;
 use crate::refusal::{Kind, Refusal};
 
 const KIB: usize = 1_024;
 
 pub(crate) struct Capacity {
     /// One permit for each run that is queued or running.
-    places: Arc<Semaphore>,
-    pub(crate) turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
+    pub(crate) run_slots: Arc<Semaphore>,
     /// One permit for each KiB of request bodies in memory.
     buffer: Arc<Semaphore>,
     /// The tenant's own threads. Guests yield only every few milliseconds, so the OS scheduler is needed
@@ -24,7 +24,7 @@ pub(crate) struct Capacity {
 }
 
 /// The capacity that one request reserves, from before its body is read until its run has ended.
-pub(crate) struct Place {
+pub(crate) struct Reservation {
     /// Holds no permit until the body has arrived, so that slow clients cannot fill the queue.
     in_queue: OwnedSemaphorePermit,
     bytes: OwnedSemaphorePermit,
@@ -39,17 +39,17 @@ impl Capacity {
         weight: usize,
         runs_here: bool,
         largest: Size,
-        ground: &Ground<'_>,
+        tenant_context: &TenantContext<'_>,
     ) -> std::io::Result<Self> {
-        let serve = &ground.settings.serve;
+        let serve = &tenant_context.settings.serve;
         let part = |whole: usize| {
-            (whole as u128 * weight as u128 / ground.all_shares.max(1) as u128) as usize
+            (whole as u128 * weight as u128 / tenant_context.all_shares.max(1) as u128) as usize
         };
-        let turns = part(serve.running.get().into()).max(1);
+        let run_slots = part(serve.running.get().into()).max(1);
         let buffer =
             part(serve.buffer.bytes()).max(largest.bytes().saturating_add(Self::FORM_ALLOWANCE));
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let threads = (runs_here && (1..ground.all_shares).contains(&weight)).then(|| {
+        let threads = (runs_here && (1..tenant_context.all_shares).contains(&weight)).then(|| {
             Builder::new_multi_thread()
                 .worker_threads(part(cores).max(1))
                 .thread_name(name)
@@ -57,20 +57,21 @@ impl Capacity {
                 .build()
         });
         Ok(Self {
-            places: Arc::new(Semaphore::new(turns + part(serve.queue.into()))),
-            turns: Arc::new(Semaphore::new(turns)),
+            permits: Arc::new(Semaphore::new(run_slots + part(serve.queue.into()))),
+            run_slots: Arc::new(Semaphore::new(run_slots)),
             buffer: Arc::new(Semaphore::new(buffer.div_ceil(KIB))),
             threads: threads.transpose()?,
         })
     }
 
     /// Returns an empty reservation. Fails if the queue is full now, before the request's body is read.
-    pub(crate) fn place(&self) -> Result<Place, Refusal> {
+    pub(crate) fn reservation(&self) -> Result<Reservation, Refusal> {
         let none_of = |all: &Arc<Semaphore>| {
             all.clone().try_acquire_many_owned(0).map_err(|_| queue_is_full())
         };
-        let place = Place { in_queue: none_of(&self.places)?, bytes: none_of(&self.buffer)? };
-        if self.places.available_permits() > 0 { Ok(place) } else { Err(queue_is_full()) }
+        let reservation =
+            Reservation { in_queue: none_of(&self.permits)?, bytes: none_of(&self.buffer)? };
+        if self.permits.available_permits() > 0 { Ok(reservation) } else { Err(queue_is_full()) }
     }
 
     pub(crate) fn executor(&self) -> Handle {
@@ -84,7 +85,7 @@ impl Drop for Capacity {
     }
 }
 
-impl Place {
+impl Reservation {
     pub(crate) fn join_queue(&mut self) -> Result<(), Refusal> {
         take_more(&mut self.in_queue, 1).ok_or_else(queue_is_full)
     }
@@ -108,9 +109,9 @@ fn take_more(held: &mut OwnedSemaphorePermit, more: usize) -> Option<()> {
 }
 
 fn queue_is_full() -> Refusal {
-    Kind::Busy.for_now("the queue is full; try again shortly")
+    Kind::Busy.retryable_because("the queue is full; try again shortly")
 }
 
 fn buffer_is_full() -> Refusal {
-    Kind::Busy.for_now("too many large documents are in progress; try again shortly")
+    Kind::Busy.retryable_because("too many large documents are in progress; try again shortly")
 }

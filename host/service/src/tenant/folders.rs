@@ -9,7 +9,7 @@ use cap_std::fs::{Dir, File, OpenOptions};
 use lazaret::Size;
 use lazaret_core::text::{Escaped, excerpt};
 
-use super::Place;
+use super::Reservation;
 use crate::refusal::{Kind, Refusal};
 
 const MAX_FILES: usize = 256;
@@ -45,7 +45,7 @@ impl Folders {
         &self,
         paths: &[String],
         limit: Size,
-        place: &mut Place,
+        reservation: &mut Reservation,
     ) -> Result<Vec<(String, Vec<u8>)>, Refusal> {
         if paths.len() > MAX_FILES {
             return Err(
@@ -61,7 +61,7 @@ impl Folders {
                 return Err(Kind::TooLarge
                     .because(format_args!("the files come to more than the limit of {limit}")));
             }
-            place.hold(total as usize)?;
+            reservation.hold(total as usize)?;
             file.take(length).read_to_end(&mut bytes).map_err(|_| self.not_found(named))?;
             documents
                 .push((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes));

@@ -10,12 +10,12 @@ use lazaret::Usd;
 use lazaret::front::{Narrowing, Outline};
 use lazaret_core::text::excerpt;
 
-pub(crate) use self::capacity::{Capacity, Place};
+pub(crate) use self::capacity::{Capacity, Reservation};
 pub(crate) use self::folders::Folders;
 use crate::budget::{Budget, BudgetFile};
 use crate::refusal::{Kind, Refusal};
-use crate::settings::{Holder, Resets, Settings, Token};
-use crate::spec::{Prepared, Spec};
+use crate::settings::{Resets, Settings, Token, TokenHolder};
+use crate::spec::{JobCache, Spec};
 
 pub(crate) struct Tenant {
     pub(crate) name: String,
@@ -28,13 +28,13 @@ pub(crate) struct Tenant {
     pub(crate) folders: Folders,
     pub(crate) capacity: Capacity,
     /// Where its spend is stored, if it has a budget. With workers, the spend is stored in NATS instead.
-    pub(crate) purse: Option<BudgetFile>,
+    pub(crate) budget_record: Option<BudgetFile>,
     total: Option<(Usd, Option<Resets>)>,
 }
 
 /// The service-wide values that are needed to build each tenant.
-pub(crate) struct Ground<'a> {
-    pub(crate) prepared: &'a Prepared,
+pub(crate) struct TenantContext<'a> {
+    pub(crate) prepared: &'a JobCache,
     pub(crate) settings: &'a Settings,
     pub(crate) model: Option<&'a str>,
     pub(crate) has_workers: bool,
@@ -43,10 +43,10 @@ pub(crate) struct Ground<'a> {
 
 impl Tenant {
     pub(crate) async fn new(
-        Holder { name, secret, token }: Holder,
-        ground: &Ground<'_>,
+        TokenHolder { name, secret, token }: TokenHolder,
+        tenant_context: &TenantContext<'_>,
     ) -> anyhow::Result<Self> {
-        let runtime = &ground.prepared.runtime;
+        let runtime = &tenant_context.prepared.runtime;
         let mut narrowing = Narrowing {
             allow: token.allow.clone(),
             accounts: token.accounts.clone(),
@@ -67,24 +67,28 @@ impl Tenant {
         let caps = [narrowing.limits.cost_usd, token.total_cost_usd, runtime.limits().cost];
         narrowing.limits.cost_usd = caps.into_iter().flatten().min();
 
-        let agents = offered(&token, &narrowing, ground).await?;
-        let runs_here = !ground.has_workers || agents.values().any(|agent| agent.may_ask);
-        let purse = token.total_cost_usd.filter(|_| !ground.has_workers).map(|_| {
-            BudgetFile::open(
-                &runtime.home().context("a budget needs a home; set LAZARET_HOME")?.join("budgets"),
-                &name,
-            )
-        });
+        let agents = offered(&token, &narrowing, tenant_context).await?;
+        let runs_here = !tenant_context.has_workers || agents.values().any(|agent| agent.may_ask);
+        let budget_record =
+            token.total_cost_usd.filter(|_| !tenant_context.has_workers).map(|_| {
+                BudgetFile::open(
+                    &runtime
+                        .home()
+                        .context("a budget needs a home; set LAZARET_HOME")?
+                        .join("budgets"),
+                    &name,
+                )
+            });
         Ok(Self {
             capacity: Capacity::new(
                 &name,
                 token.weight(),
                 runs_here,
                 runtime.limits().input_size,
-                ground,
+                tenant_context,
             )?,
             folders: Folders::open(&token.folders)?,
-            purse: purse.transpose()?,
+            budget_record: budget_record.transpose()?,
             total: token.total_cost_usd.map(|total| (total, token.resets)),
             approves: token.approves,
             name,
@@ -109,7 +113,7 @@ impl Tenant {
         let (limit_usd, resets) = self.total?;
         let period = |format| jiff::Timestamp::now().strftime(format).to_string();
         Some(Budget {
-            purse: format!("token-{}", lazaret::hex(self.name.as_bytes())),
+            record_name: format!("token-{}", lazaret::hex(self.name.as_bytes())),
             limit_usd,
             period: match resets {
                 None => String::new(),
@@ -125,9 +129,10 @@ impl Tenant {
 async fn offered(
     token: &Token,
     narrowing: &Narrowing,
-    ground: &Ground<'_>,
+    tenant_context: &TenantContext<'_>,
 ) -> anyhow::Result<BTreeMap<String, Outline>> {
-    let (runtime, served) = (&ground.prepared.runtime, ground.settings.serve.agents.as_ref());
+    let (runtime, served) =
+        (&tenant_context.prepared.runtime, tenant_context.settings.serve.agents.as_ref());
     for name in token.agents.iter().chain(served).flatten() {
         drop(runtime.task(name)?);
         ensure!(
@@ -140,14 +145,15 @@ async fn offered(
         if listed.is_some_and(|listed| !listed.contains(name)) {
             continue;
         }
-        let spec = Spec::named(name, ground.model.map(str::to_owned), vec![narrowing.clone()]);
+        let spec =
+            Spec::named(name, tenant_context.model.map(str::to_owned), vec![narrowing.clone()]);
         let task = spec.task(runtime, None)?;
         let (outline, is_optional) = (runtime.outline(&task)?, is_builtin && listed.is_none());
         if is_optional && outline.is_refused {
             continue;
         }
-        let ready = match !ground.has_workers || outline.may_ask {
-            true => runtime.rehearse(task).await,
+        let ready = match !tenant_context.has_workers || outline.may_ask {
+            true => runtime.dry_run(task).await,
             false => runtime.check_against_lock(&task),
         };
         match ready {

@@ -71,7 +71,7 @@ fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value 
     json!({"name": name, "description": description, "input_schema": tool_schema(input_schema)})
 }
 
-pub(super) fn said(body: &Value) -> Result<ModelTurn, NoAnswer> {
+pub(super) fn parse_turn(body: &Value) -> Result<ModelTurn, NoAnswer> {
     let content = list(&body["content"], "content")?;
     match body["stop_reason"].as_str() {
         Some("end_turn" | "stop_sequence" | "tool_use") => {}

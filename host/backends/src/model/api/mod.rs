@@ -53,9 +53,9 @@ impl Api {
 
     pub(super) fn decode(self, body: &Value) -> Completion {
         let said = match self {
-            Self::OpenAiChat => openai_chat::said(body),
-            Self::OpenAiResponses => openai_responses::said(body),
-            Self::Anthropic => anthropic::said(body),
+            Self::OpenAiChat => openai_chat::parse_turn(body),
+            Self::OpenAiResponses => openai_responses::parse_turn(body),
+            Self::Anthropic => anthropic::parse_turn(body),
         };
         let has_words = said.as_ref().is_ok_and(|said| said.size() > 0);
         let mut usage = usage::read(self, &body["usage"]);

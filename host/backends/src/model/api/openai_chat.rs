@@ -49,7 +49,7 @@ fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value 
     json!({"type": "function", "function": {"name": name, "description": description, "parameters": tool_schema(input_schema)}})
 }
 
-pub(super) fn said(body: &Value) -> Result<ModelTurn, NoAnswer> {
+pub(super) fn parse_turn(body: &Value) -> Result<ModelTurn, NoAnswer> {
     const MESSAGE: &str = "choices[0].message";
     let choice = &body["choices"][0];
     let message = Some(&choice["message"]).filter(|it| it.is_object());

@@ -66,7 +66,7 @@ fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value 
     json!({"type": "function", "name": name, "description": description, "parameters": tool_schema(input_schema), "strict": false})
 }
 
-pub(super) fn said(body: &Value) -> Result<ModelTurn, NoAnswer> {
+pub(super) fn parse_turn(body: &Value) -> Result<ModelTurn, NoAnswer> {
     match (text(&body["status"], "status")?, body["incomplete_details"]["reason"].as_str()) {
         ("completed", _) => {}
         ("incomplete", Some("max_output_tokens")) => return Err(NoAnswer::Truncated),

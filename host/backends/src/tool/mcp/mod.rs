@@ -172,16 +172,16 @@ impl Link {
         // Wait for the previous process to exit, so that the new one sees everything it saved.
         self.stopping.wait().await;
         let uses_old_handshake = self.uses_old_handshake.load(Ordering::Relaxed);
-        let mut connected = self.greet(uses_old_handshake).await;
+        let mut connected = self.handshake(uses_old_handshake).await;
         // Servers on some SDKs exit or hang when they get a method that they do not know.
         if !uses_old_handshake && matches!(connected, Err(NoSession::Unanswered(_))) {
-            connected = self.greet(true).await;
+            connected = self.handshake(true).await;
             self.uses_old_handshake.store(connected.is_ok(), Ordering::Relaxed);
         }
         connected.map_err(|(NoSession::Unanswered(cause) | NoSession::NotStarted(cause))| cause)
     }
 
-    async fn greet(&self, uses_old_handshake: bool) -> Result<Session, NoSession> {
+    async fn handshake(&self, uses_old_handshake: bool) -> Result<Session, NoSession> {
         let mut client = ClientConfig::default();
         let mut lifecycle = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
@@ -192,14 +192,15 @@ impl Link {
                 (ProtocolVersion::V_2025_11_25, ClientLifecycleMode::Initialize);
         }
         let max_message = self.max_message;
-        let (greeted, process) = match &self.server.place {
+        let (within_start_timeout, process) = match &self.server.place {
             Transport::Program(program) => {
                 let (process, stdout, stdin) =
                     Process::start(program, &self.stopping).map_err(NoSession::NotStarted)?;
                 let transport =
                     AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(max_message);
                 (
-                    self.greeted(client.serve_with_lifecycle(transport, lifecycle)).await,
+                    self.within_start_timeout(client.serve_with_lifecycle(transport, lifecycle))
+                        .await,
                     Some(process),
                 )
             }
@@ -210,10 +211,14 @@ impl Link {
                     HttpClient { client: http, max_message },
                     StreamableHttpClientTransportConfig::with_uri(url.as_str()),
                 );
-                (self.greeted(client.serve_with_lifecycle(transport, lifecycle)).await, None)
+                (
+                    self.within_start_timeout(client.serve_with_lifecycle(transport, lifecycle))
+                        .await,
+                    None,
+                )
             }
         };
-        match (greeted, process) {
+        match (within_start_timeout, process) {
             (Ok(service), process) => {
                 let (is_retired, under_way, calls_begun) = Default::default();
                 Ok(Session { service, process, is_retired, under_way, calls_begun })
@@ -228,12 +233,13 @@ impl Link {
         }
     }
 
-    async fn greeted<T>(
+    async fn within_start_timeout<T>(
         &self,
         greeting: impl Future<Output = Result<T, ClientInitializeError>>,
     ) -> Result<T, String> {
-        let greeted = tokio::time::timeout(self.server.start_timeout, Box::pin(greeting)).await;
-        greeted.map_err(|_| self.too_slow_to("start"))?.map_err(|error| {
+        let within_start_timeout =
+            tokio::time::timeout(self.server.start_timeout, Box::pin(greeting)).await;
+        within_start_timeout.map_err(|_| self.too_slow_to("start"))?.map_err(|error| {
             let cause = match &error {
                 ClientInitializeError::TransportError { error, .. } => {
                     match error.error.downcast_ref() {

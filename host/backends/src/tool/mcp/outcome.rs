@@ -52,7 +52,7 @@ pub(super) fn backend_error(
     is_remote: bool,
     log: impl Fn(&str),
 ) -> BackendError {
-    const NOT_TAKEN_UP: [ErrorCode; 3] =
+    const NEVER_STARTED: [ErrorCode; 3] =
         [ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
     match error {
         ServiceError::ResponseTooLarge { .. } => {
@@ -64,7 +64,7 @@ pub(super) fn backend_error(
                 ErrorCode::RESOURCE_NOT_FOUND => {
                     BackendError::NotFound("its server does not have that".to_owned())
                 }
-                code if NOT_TAKEN_UP.contains(&code) => {
+                code if NEVER_STARTED.contains(&code) => {
                     BackendError::Failed("its server refused the call".to_owned())
                 }
                 _ => BackendError::Unconfirmed("its server went wrong".to_owned()),

@@ -13,7 +13,7 @@ use tokio::process::{Child, ChildStderr, ChildStdout};
 #[cfg(unix)]
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Counts the processes of one server that are being stopped.
 #[derive(Clone, Default)]
@@ -48,13 +48,13 @@ impl Shutdowns {
 
     pub(super) async fn wait(&self) {
         while self.0.load(Ordering::SeqCst) > 0 {
-            tokio::time::sleep(BETWEEN_LOOKS).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
     pub(super) fn block(&self) {
         while self.0.load(Ordering::SeqCst) > 0 {
-            std::thread::sleep(BETWEEN_LOOKS);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 }
@@ -66,7 +66,7 @@ impl ServerProcess {
             if started.elapsed() >= self.patience {
                 return false;
             }
-            std::thread::sleep(BETWEEN_LOOKS);
+            std::thread::sleep(POLL_INTERVAL);
         }
         true
     }

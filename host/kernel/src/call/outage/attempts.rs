@@ -115,20 +115,20 @@ impl<'a> Attempts<'a> {
             let receipt = charge.settle(cost);
             in_flight.end(reply.as_ref().err());
             drop((in_flight, slot));
-            let miss = match reply {
+            let failed = match reply {
                 Ok(reply) => return Ok(Ok(reply)),
-                Err(miss) => miss,
+                Err(failed) => failed,
             };
             self.failed_receipts.push(receipt);
             self.successes_at_failure.get_or_insert(self.shared.breaker().successes);
             self.failing_since.get_or_insert_with(Instant::now);
-            if miss.symptom == Symptom::KeyRejected {
-                return Err(self.run.interrupt(self.failure(miss.message)));
+            if failed.symptom == Symptom::KeyRejected {
+                return Err(self.run.interrupt(self.failure(failed.message)));
             }
             if self.waive_if_down() {
                 continue;
             }
-            let message = match self.back_off(&miss) {
+            let message = match self.back_off(&failed) {
                 Ok(wait) => {
                     self.pause(wait).await;
                     continue;
@@ -138,10 +138,10 @@ impl<'a> Attempts<'a> {
             // Prefer postponing: a final failure would lose an approval, or the work that follows a write.
             let (tree, recording) = (self.run.tree(), self.run.recording());
             let can_wait = recording.is_some_and(|it| it.was_resumed() || tree.has_begun_writing());
-            match self.others(miss.symptom).await {
+            match self.others(failed.symptom).await {
                 OtherInputs::AreDown => {}
                 OtherInputs::Succeeded => {
-                    let is_retryable = miss.symptom == Symptom::Unavailable;
+                    let is_retryable = failed.symptom == Symptom::Unavailable;
                     return Ok(Err(Failure::new(self.callee.failure_code(), message)
                         .retryable_if(is_retryable)));
                 }

@@ -23,12 +23,12 @@ impl<'a> InFlight<'a> {
         Self { attempts, sent: Instant::now(), successes: breaker.successes, is_over: false }
     }
 
-    pub(super) fn end(&mut self, miss: Option<&FailedAttempt>) {
+    pub(super) fn end(&mut self, failed: Option<&FailedAttempt>) {
         self.is_over = true;
-        let input = miss.filter(|_| self.attempts.is_evidence()).map(|_| self.attempts.input());
+        let input = failed.filter(|_| self.attempts.is_evidence()).map(|_| self.attempts.input());
         self.attempts.shared.change(|breaker, now| {
-            match miss {
-                Some(miss) => breaker.fail(input, miss.symptom, &miss.message, now),
+            match failed {
+                Some(failed) => breaker.fail(input, failed.symptom, &failed.message, now),
                 None => _ = breaker.succeed(self.sent),
             }
             breaker.in_flight -= 1;

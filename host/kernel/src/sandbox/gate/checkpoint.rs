@@ -46,7 +46,7 @@ pub(super) struct ImportContext {
     pub(super) parts: PartCollector,
     /// The latest recoverable failure returned to the guest, by code. If the guest exits with one
     /// of these codes, the run ends with that failure and its host-written message.
-    told: BTreeMap<String, Failure>,
+    error: BTreeMap<String, Failure>,
 }
 
 /// A recoverable error in the form that the guest receives.
@@ -60,13 +60,13 @@ pub(super) struct GuestFailure {
 as_record!(GuestFailure);
 
 impl ImportContext {
-    /// Converts an error for the guest, and remembers its failure in `told`.
+    /// Converts an error for the guest, and remembers its failure in `error`.
     pub(super) fn guest_error(
         &mut self,
         RecoverableError { failure, words }: RecoverableError,
     ) -> GuestFailure {
         let code = failure.code.to_string();
-        self.told.insert(code.clone(), failure);
+        self.error.insert(code.clone(), failure);
         GuestFailure { code, message: words }
     }
 }
@@ -78,7 +78,7 @@ impl Gate {
             callees: callees.clone(),
             resources: ResourceTable::new(),
             parts,
-            told: BTreeMap::new(),
+            error: BTreeMap::new(),
         };
         Self {
             memory: MemoryMeter::new(run.grant.limits.memory),
@@ -115,13 +115,13 @@ impl Gate {
         std::mem::take(&mut self.context.parts)
     }
 
-    /// Whether any failure in `told` is retryable.
+    /// Whether any failure in `error` is retryable.
     pub(crate) fn had_retryable_error(&self) -> bool {
-        self.context.told.values().any(|failure| failure.retryable)
+        self.context.error.values().any(|failure| failure.retryable)
     }
 
-    pub(crate) fn told(&mut self, code: &str) -> Option<Failure> {
-        self.context.told.remove(code)
+    pub(crate) fn error(&mut self, code: &str) -> Option<Failure> {
+        self.context.error.remove(code)
     }
 }
 
@@ -198,13 +198,13 @@ pub(super) fn pass<'a>(
 
 /// Returns a result to the guest. The operator's limits already bound its size, so it costs fuel
 /// but no quota.
-pub(super) fn hand_back<T>(
+pub(super) fn return_to_guest<T>(
     store: &mut Store<'_>,
     result: Result<T, RecoverableError>,
     size: impl FnOnce(&T) -> usize,
 ) -> Result<Result<T, GuestFailure>> {
-    debit(store, result.as_ref().map_or_else(|told| told.words.len(), size) as u64)?;
-    Ok(result.map_err(|told| store.data_mut().context.guest_error(told)))
+    debit(store, result.as_ref().map_or_else(|error| error.words.len(), size) as u64)?;
+    Ok(result.map_err(|error| store.data_mut().context.guest_error(error)))
 }
 
 pub(super) fn debit(store: &mut Store<'_>, units: u64) -> Result<()> {

@@ -9,7 +9,7 @@ use wasmtime::Result;
 use wasmtime::component::{ComponentType, Lower, Resource, ResourceType};
 
 use super::checkpoint::{
-    GuestFailure, Store, debit, hand_back, pass, recalled, release, wait, wait_off_fiber,
+    GuestFailure, Store, debit, pass, recalled, release, return_to_guest, wait, wait_off_fiber,
 };
 use super::interface::Interface;
 use crate::children;
@@ -93,9 +93,9 @@ fn offers(mut store: Store<'_>, (): ()) -> Result<(Vec<GuestOffer>,)> {
 }
 
 fn denials(mut store: Store<'_>, (): ()) -> Result<(Vec<GuestDenial>,)> {
-    let told = recalled::<(Vec<GuestDenial>,)>(&store);
+    let error = recalled::<(Vec<GuestDenial>,)>(&store);
     let mut state = pass(&mut store, Import::Children, 0)?.run.state();
-    let count = told.map_or(usize::MAX, |(told,)| told.len()).min(state.denials.len());
+    let count = error.map_or(usize::MAX, |(error,)| error.len()).min(state.denials.len());
     let denials = state.denials.drain(..count);
     Ok((denials.map(|it| GuestDenial { run: it.run.to_string(), tool: it.tool }).collect(),))
 }
@@ -131,7 +131,7 @@ fn child_run(store: &mut Store<'_>, child: &ChildHandle) -> Result<Arc<Run>> {
     Ok(pass(store, Import::Children, 0)?.resources.get(child)?.child.clone())
 }
 
-fn hand_over(store: &mut Store<'_>, child: &ChildHandle, outcome: Outcome) -> Result<ChildReply> {
+fn child_reply(store: &mut Store<'_>, child: &ChildHandle, outcome: Outcome) -> Result<ChildReply> {
     let context = pass(store, Import::Children, 0)?;
     let ChildResource { child, seen } = context.resources.get_mut(child)?;
     let result = match (outcome, &seen) {
@@ -141,7 +141,7 @@ fn hand_over(store: &mut Store<'_>, child: &ChildHandle, outcome: Outcome) -> Re
             Ok(seen.insert(seen_by(&context.run, child, &answer)?.to_string()).clone())
         }
     };
-    hand_back(store, result, String::len)
+    return_to_guest(store, result, String::len)
 }
 
 async fn call(mut store: Store<'_>, requests: Vec<String>) -> Result<(Vec<ChildReply>,)> {
@@ -150,19 +150,21 @@ async fn call(mut store: Store<'_>, requests: Vec<String>) -> Result<(Vec<ChildR
         let results = children::call(&parent, &parse_all(&requests)?).await?.into_iter();
         let seen = results.map(|result| match result {
             Ok((child, answer)) => seen_by(&parent, &child, &answer).map(|it| Ok(it.to_string())),
-            Err(told) => Ok(Err(told)),
+            Err(error) => Ok(Err(error)),
         });
         seen.collect::<Result<Vec<_>, _>>()
     };
     let results = wait_off_fiber(&mut store, calling).await?.into_iter();
-    Ok((results.map(|result| hand_back(&mut store, result, String::len)).collect::<Result<_>>()?,))
+    Ok((results
+        .map(|result| return_to_guest(&mut store, result, String::len))
+        .collect::<Result<_>>()?,))
 }
 
 async fn check(mut store: Store<'_>, request: String) -> Result<(Result<(), GuestFailure>,)> {
     let parent = enter(&mut store, [&request])?;
     let checking = async move { children::check(&parent, &parse(&request)?).await };
     let refusal = wait_off_fiber(&mut store, checking).await?;
-    Ok((hand_back(&mut store, refusal.map_or(Ok(()), Err), |()| 0)?,))
+    Ok((return_to_guest(&mut store, refusal.map_or(Ok(()), Err), |()| 0)?,))
 }
 
 async fn start(mut store: Store<'_>, request: String, way: Way) -> Result<(ChildHandle,)> {
@@ -182,13 +184,13 @@ async fn poll(mut store: Store<'_>, child: ChildHandle) -> Result<(Option<ChildR
         Some((None,)) => None,
         None => run.poll(),
     };
-    Ok((outcome.map(|outcome| hand_over(&mut store, &child, outcome)).transpose()?,))
+    Ok((outcome.map(|outcome| child_reply(&mut store, &child, outcome)).transpose()?,))
 }
 
 async fn join(mut store: Store<'_>, child: ChildHandle) -> Result<(ChildReply,)> {
     let run = child_run(&mut store, &child)?;
     let outcome = wait(&mut store, run.join()).await?;
-    Ok((hand_over(&mut store, &child, outcome)?,))
+    Ok((child_reply(&mut store, &child, outcome)?,))
 }
 
 async fn branches(

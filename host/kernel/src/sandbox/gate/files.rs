@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wasmtime::Result;
 use wasmtime::component::{ComponentType, Lower};
 
-use super::checkpoint::{GuestFailure, ImportContext, Store, hand_back, pass, wait};
+use super::checkpoint::{GuestFailure, ImportContext, Store, pass, return_to_guest, wait};
 use super::interface::Interface;
 use crate::call::{ListFiles, Operation, ReadFile, WriteFile, folder};
 use crate::policy::Import;
@@ -35,17 +35,17 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
         Ok((folders.filter(|folder| folder.readable || folder.writable).collect::<Vec<_>>(),))
     })?;
     interface.func_wrap_async("list", |store, (folder, path)| {
-        Box::new(carry_out(store, folder, path, ListFiles))
+        Box::new(perform_call(store, folder, path, ListFiles))
     })?;
     interface.func_wrap_async("read", |store, (folder, path)| {
-        Box::new(carry_out(store, folder, path, ReadFile))
+        Box::new(perform_call(store, folder, path, ReadFile))
     })?;
     interface.func_wrap_async("write", |store, (folder, path, bytes)| {
-        Box::new(carry_out(store, folder, path, WriteFile(bytes)))
+        Box::new(perform_call(store, folder, path, WriteFile(bytes)))
     })
 }
 
-async fn carry_out<Op: Operation>(
+async fn perform_call<Op: Operation>(
     mut store: Store<'_>,
     folder: String,
     path: String,
@@ -55,6 +55,6 @@ async fn carry_out<Op: Operation>(
     let context = pass(&mut store, Import::Files, bytes)?;
     let (run, callees) = (context.run.clone(), context.callees.clone());
     let done =
-        wait(&mut store, folder::carry_out(&run, &callees, (folder, path), operation)).await??;
-    Ok((hand_back(&mut store, done, Op::bytes_taken)?,))
+        wait(&mut store, folder::perform_call(&run, &callees, (folder, path), operation)).await??;
+    Ok((return_to_guest(&mut store, done, Op::bytes_taken)?,))
 }

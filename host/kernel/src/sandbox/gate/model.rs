@@ -24,7 +24,7 @@ struct RequestResource {
 }
 
 struct ReplyResource {
-    said: ModelTurn,
+    model_turn: ModelTurn,
     fault: Option<String>,
 }
 
@@ -55,13 +55,15 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap(
         "[method]request.instruct",
         |store, (request, text): (RequestHandle, String)| {
-            say(store, &request, text, Step::Instructed, |prompt, text| prompt.instruct(&text))
+            add_message(store, &request, text, Step::Instructed, |prompt, text| {
+                prompt.instruct(&text)
+            })
         },
     )?;
     interface.func_wrap(
         "[method]request.add-user",
         |store, (request, text): (RequestHandle, String)| {
-            say(store, &request, text, Step::Asked, |prompt, text| {
+            add_message(store, &request, text, Step::Asked, |prompt, text| {
                 prompt.turns.push(Turn::User(text))
             })
         },
@@ -69,9 +71,9 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap(
         "[method]request.add-reply",
         |mut store, (request, reply): (RequestHandle, Resource<ReplyResource>)| {
-            let said = read(&mut store, &reply, |reply| reply.said.clone())?;
-            let hidden = said.size_of_state();
-            edit(store, &request, hidden, |prompt| prompt.turns.push(Turn::Model(said)))
+            let model_turn = read(&mut store, &reply, |reply| reply.model_turn.clone())?;
+            let hidden = model_turn.size_of_state();
+            edit(store, &request, hidden, |prompt| prompt.turns.push(Turn::Model(model_turn)))
         },
     )?;
     interface.func_wrap(
@@ -107,10 +109,11 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
         release::<ReplyResource>(Import::Model),
     )?;
     interface.func_wrap("[method]reply.text", |mut store, (reply,)| {
-        read(&mut store, &reply, |reply| (reply.said.text.clone(),))
+        read(&mut store, &reply, |reply| (reply.model_turn.text.clone(),))
     })?;
     interface.func_wrap("[method]reply.tool-calls", |mut store, (reply,)| {
-        let calls = read(&mut store, &reply, |reply| reply.said.tool_calls.clone())?.into_iter();
+        let calls =
+            read(&mut store, &reply, |reply| reply.model_turn.tool_calls.clone())?.into_iter();
         Ok((calls
             .map(|call| GuestToolCall { id: call.id, name: call.name, arguments: call.arguments })
             .collect::<Vec<_>>(),))
@@ -135,7 +138,7 @@ fn bound_model(
 }
 
 /// Adds the guest's own text to a prompt, and to the run's transcript.
-fn say(
+fn add_message(
     mut store: Store<'_>,
     request: &RequestHandle,
     text: String,
@@ -164,7 +167,7 @@ fn read<T>(
     reply: &Resource<ReplyResource>,
     copy: impl FnOnce(&ReplyResource) -> T,
 ) -> Result<T> {
-    let bytes = pass(store, Import::Model, 0)?.resources.get(reply)?.said.size();
+    let bytes = pass(store, Import::Model, 0)?.resources.get(reply)?.model_turn.size();
     Ok(copy(pass(store, Import::Model, bytes)?.resources.get(reply)?))
 }
 
@@ -173,7 +176,7 @@ fn weight_of_schema(text: &str) -> usize {
     text.len().saturating_mul(32)
 }
 
-fn misuse(what: &str) -> Failure {
+fn invalid_call(what: &str) -> Failure {
     Failure::new(Code::GuestFailed, format!("the agent gave the model {what}"))
 }
 
@@ -188,7 +191,8 @@ fn offer_tool(
     )?;
     let input_schema =
         OrderedJson::parse(&schema).ok().filter(|schema| schema.0.is_object() && is_name(&name));
-    let input_schema = input_schema.ok_or_else(|| misuse("a tool with a bad name or schema"))?;
+    let input_schema =
+        input_schema.ok_or_else(|| invalid_call("a tool with a bad name or schema"))?;
     context.resources.get_mut(&request)?.prompt.tools.push(OfferedTool {
         name,
         description,
@@ -201,7 +205,8 @@ async fn expect_json(mut store: Store<'_>, (request, text): (RequestHandle, Stri
     pass(&mut store, Import::Model, weight_of_schema(&text))?;
     // A guest's fiber has too small a stack for this.
     let compiled = blocking(move || schema::from_agent(&text)).await?;
-    let schema = compiled.map_err(|_| misuse("a schema that is not valid, or is too large"))?;
+    let schema =
+        compiled.map_err(|_| invalid_call("a schema that is not valid, or is too large"))?;
     edit(store, &request, schema.bytes_of_patterns(), |prompt| {
         prompt.expected = Some(Expected::Agents(schema))
     })
@@ -219,22 +224,25 @@ async fn send(
     let answered = wait(&mut store, model.call(prompt, &run)).await?;
     let context = pass(&mut store, Import::Model, 0)?;
     let reply = match answered {
-        Ok((said, mismatch)) => {
+        Ok((model_turn, mismatch)) => {
             run.note(|| {
                 let call = |call: &ToolCall| (call.name.clone(), call.arguments.clone());
                 Step::Replied {
-                    text: said.text.clone(),
-                    calls: said.tool_calls.iter().map(call).collect(),
+                    text: model_turn.text.clone(),
+                    calls: model_turn.tool_calls.iter().map(call).collect(),
                 }
             });
-            said.tool_calls.iter().for_each(|call| audit_invalid_tool_call(&run, call, &offered));
+            model_turn
+                .tool_calls
+                .iter()
+                .for_each(|call| audit_invalid_tool_call(&run, call, &offered));
             let fault = mismatch.map(|mismatch| {
                 context.guest_error(mismatch.failure.into());
                 mismatch.for_the_model
             });
-            Ok(context.resources.push(ReplyResource { said, fault })?)
+            Ok(context.resources.push(ReplyResource { model_turn, fault })?)
         }
-        Err(CallError::Recoverable(told)) => Err(context.guest_error(told)),
+        Err(CallError::Recoverable(error)) => Err(context.guest_error(error)),
         Err(CallError::Fatal(failure)) => return Err(failure.into()),
     };
     Ok((reply,))

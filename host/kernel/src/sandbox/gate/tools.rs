@@ -3,7 +3,7 @@
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceType};
 
-use super::checkpoint::{GuestFailure, Store, debit, hand_back, pass, release, wait};
+use super::checkpoint::{GuestFailure, Store, debit, pass, release, return_to_guest, wait};
 use super::interface::Interface;
 use crate::call::{Offer, PendingCall, ToolResult, tool};
 use crate::policy::Import;
@@ -52,10 +52,10 @@ async fn result(
         CallResource::Ended(ended) => ended,
         CallResource::Underway(underway) => match wait(&mut store, underway.end()).await?? {
             Ok(fetched) => Ok(fetched.seen_by(&pass(&mut store, Import::Tools, 0)?.run)?),
-            Err(told) => Err(told),
+            Err(error) => Err(error),
         },
     };
     *pass(&mut store, Import::Tools, 0)?.resources.get_mut(&call)? =
         CallResource::Ended(ended.clone());
-    Ok((hand_back(&mut store, ended, String::len)?,))
+    Ok((return_to_guest(&mut store, ended, String::len)?,))
 }
