@@ -8,7 +8,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build debug-build demo test containment containment-mutations test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
+.PHONY: build debug-build demo test containment containment-mutations fuzz test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -33,6 +33,11 @@ containment: wasm-target
 containment-mutations: wasm-target
 	$(SCRATCH_HOME) bash tests/containment/mutate.sh $(TARGET)
 
+fuzz: SECONDS := 600
+fuzz: TARGETS := component manifest json schema mbox tape result-file lock
+fuzz: wasm-target
+	$(SCRATCH_HOME) bash fuzz/run.sh $(TARGET) $(SECONDS) $(TARGETS)
+
 test-interop: wasm-target tools
 	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 1
 
@@ -41,7 +46,7 @@ lint: wasm-target toolchains
 	python3 tests/layers.py
 	for patch in tests/containment/mutations/*.patch; do git apply --check $$patch || exit; done
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
-	cargo clippy --locked --workspace --test interop -- --deny warnings
+	cargo clippy --locked --workspace --test interop --test fuzz -- --deny warnings
 	cargo clippy --locked --package lazaret --no-default-features -- --deny warnings
 	$(VENV)/ruff check --no-cache
 	$(VENV)/ruff format --no-cache --check
