@@ -55,14 +55,14 @@ impl Runtime {
     ///
     /// What `supervisor` returns is the result's output, under the agent name `name`. It is dropped if
     /// the time runs out or a required child fails, and no child outlives it.
-    pub async fn supervise<Supervising>(
+    pub async fn supervise<Led>(
         &self,
         name: &str,
         input: Input,
-        supervisor: impl FnOnce(RunHandle) -> Supervising,
+        supervisor: impl FnOnce(RunHandle) -> Led,
     ) -> Result<Report, Error>
     where
-        Supervising: Future<Output = Result<Value, Failure>>,
+        Led: Future<Output = Result<Value, Failure>>,
     {
         let job =
             self.prepare(Task::of(Arc::new(Definition::new(name, AgentBody::Supervisor)))).await?;

@@ -55,6 +55,20 @@ fn grants_that_nothing_uses_are_warnings() {
 }
 
 #[test]
+fn text_from_an_edited_lock_cannot_steer_a_terminal() {
+    let desk = locked_desk();
+    desk.edit(
+        "lazaret.lock",
+        "[\"north\"]\nallow = [",
+        "[\"north\"]\nallow = [\"tool:a\\u001b[2J\\nb\",",
+    );
+    let [result] = results(&desk, 0).try_into().unwrap();
+    let message = result["message"]["text"].as_str().unwrap();
+    says(message, "no longer has `tool:a");
+    assert!(!message.contains(char::is_control), "{message:?}");
+}
+
+#[test]
 fn a_lock_that_allows_more_than_the_config_is_stale() {
     let desk = locked_desk();
     desk.edit("lazaret.lock", "[files.refunds]", "[files.gone]\npath = 'gone'\n[files.refunds]");

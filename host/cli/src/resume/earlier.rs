@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::Context;
 use lazaret::{Input, Report, Size};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::edits::{Edits, Row};
 use super::names::Names;
@@ -45,7 +46,7 @@ pub(super) struct OpenResult {
     /// The input's current row in the result file.
     pub(super) row: Option<Row>,
     /// The latest result, if the result file does not have it yet.
-    pub(super) unwritten: Option<Report>,
+    pub(super) unwritten: Option<Value>,
     /// A later result for the same input replaces it.
     was_retried: bool,
 }
@@ -86,13 +87,15 @@ impl EarlierResults {
         });
         for (run, SavedResult { result, was_written }) in kept {
             let fields = Fields::deserialize(&result).context(DAMAGED)?;
+            if matches!(format, Format::Csv(_)) && fields.status != SENT {
+                Report::from_stored(&result).context(DAMAGED)?;
+            }
             let note = notes.get(&run).copied().unwrap_or_else(|| guess_note(&fields));
             // A kill can also lose a row, so a result that is unsafe to rerun is written again instead.
             let was_deleted = (was_written || has_deleted_rows) && note.rerun != Rerun::Never;
             if !was_deleted && !retried.contains(&run) {
                 needed.insert(run);
-                let report = (fields.status != SENT).then(|| Report::from_stored(result));
-                let unwritten = report.transpose().context(DAMAGED)?;
+                let unwritten = Some(result);
                 earlier.add(
                     OpenResult { fields, note, row: None, unwritten, was_retried: false },
                     &mut edits,

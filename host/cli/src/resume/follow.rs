@@ -72,10 +72,7 @@ impl OpenResult {
     }
 
     fn update(&mut self, line: Value, is_resumable: bool) {
-        let (Ok(fields), Ok(report)) = (Fields::deserialize(&line), Report::from_stored(&line))
-        else {
-            return;
-        };
+        let Ok(fields) = Fields::deserialize(&line) else { return };
         let rerun = Rerun::of(fields.error.as_ref(), fields.has_written());
         let as_in_csv = |it: &Fields| {
             it.error.as_ref().map(|it| (it.code.clone(), escape_formulas(&it.message)))
@@ -83,7 +80,7 @@ impl OpenResult {
         if as_in_csv(&fields) == as_in_csv(&self.fields) {
             self.note.rerun = self.note.rerun.max(rerun);
         } else {
-            (self.note.rerun, self.fields, self.unwritten) = (rerun, fields, Some(report));
+            (self.note.rerun, self.fields, self.unwritten) = (rerun, fields, Some(line));
         }
         (self.note.is_resumable, self.note.is_starting) = (is_resumable, false);
         if is_resumable {

@@ -30,7 +30,7 @@ pub(crate) use self::sidecar::{Sidecar, sidecar_path};
 pub(crate) use self::turns::{Pending, Planner};
 use self::turns::{ResultQueue, ResultSlot};
 use crate::args::RunArgs;
-use crate::output::{Format, Totals, replace, shown};
+use crate::output::{Format, Totals, json_line, replace, shown};
 
 const MAX_BUFFERED: usize = 64 << 10;
 
@@ -126,21 +126,31 @@ impl ResultFile {
                 return Ok(());
             };
             self.replaced = replaces;
-            let Some((report, note)) = known else { return Ok(()) };
-            totals.add_earlier(report.outcome.is_ok());
-            self.add_row(&report, note, totals)?;
+            let Some((stored, note)) = known else { return Ok(()) };
+            totals.add_earlier(stored["status"] == "answered");
+            let run = stored["run"].as_str().unwrap_or_default().to_owned();
+            self.add_row(run, note, totals, |format, sink| match format {
+                Format::JsonLines => json_line::write(sink, &stored),
+                _ => format.write(sink, &Report::from_stored(&stored)?),
+            })?;
         }
     }
 
     pub(crate) fn write(&mut self, report: &Report, totals: &mut Totals) -> io::Result<()> {
-        self.add_row(report, Note::of(report), totals)
+        let (run, note) = (report.run.to_string(), Note::of(report));
+        self.add_row(run, note, totals, |format, sink| format.write(sink, report))
     }
 
-    fn add_row(&mut self, report: &Report, note: Note, totals: &mut Totals) -> io::Result<()> {
-        let run = report.run.to_string();
+    fn add_row(
+        &mut self,
+        run: String,
+        note: Note,
+        totals: &mut Totals,
+        write: impl FnOnce(&mut Format, &mut Vec<u8>) -> io::Result<()>,
+    ) -> io::Result<()> {
         self.sidecar.note_row(&run, note)?;
         let start = self.length + self.buffer.len() as u64;
-        self.format.write(&mut self.buffer, report)?;
+        write(&mut self.format, &mut self.buffer)?;
         if let Some(old) = self.replaced.take() {
             self.edits.replace(old, Row::new(run, start..self.length + self.buffer.len() as u64));
             totals.forget_an_earlier_failure();

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use lazaret::{Input, Report, RunId, Size, lock};
+use lazaret::{Input, RunId, Size, lock};
+use serde_json::Value;
 
 use super::earlier::{EarlierResults, Entry, OpenResult};
 use super::edits::Row;
@@ -19,7 +20,7 @@ pub(crate) type Pending = (Input, Option<RunId>);
 /// One position in the ordered queue of results.
 pub(super) struct ResultSlot {
     /// The result, if it is known without a run.
-    pub(super) known: Option<(Report, Note)>,
+    pub(super) known: Option<(Value, Note)>,
     pub(super) replaces: Option<Row>,
 }
 
@@ -86,7 +87,7 @@ impl Planner {
         };
         if is_first_sight {
             open.note.content = now;
-            if open.unwritten.is_none() && open.fields.status != SENT {
+            if open.unwritten.is_none() {
                 _ = self.sidecar.note_row(&open.fields.run, open.note);
             }
         } else if noted == InputContent::Unreadable && now.sha256().is_some() {

@@ -304,11 +304,12 @@ fn differs(table: &[&str], key: &str, locked: &Value, now: &Value) -> Departure 
     departure(table, Some(key), &message)
 }
 
+/// The message is escaped here, since it can quote a lock that anyone may have edited.
 pub(super) fn departure(table: &[&str], key: Option<&str>, message: &str) -> Departure {
     let subject = key.map(|key| format!(" `{}`", excerpt(key))).unwrap_or_default();
     Departure {
         keys: table.iter().copied().chain(key).map(str::to_owned).collect(),
-        message: format!("[{}]{subject} {message}", Escaped(&table.join("."))),
+        message: Escaped(&format!("[{}]{subject} {message}", table.join("."))).to_string(),
     }
 }
 
