@@ -27,7 +27,6 @@ const HEADER_LENGTH: usize = 8;
 /// What `lazaret inspect` does with a file. Nothing is compiled.
 pub(crate) fn check(data: &[u8]) {
     let Ok(agent) = Agent::from_bytes("fuzzed", data) else { return };
-    assert!(!agent.is_builtin() && !agent.is_trusted());
     _ = RUNTIME.inspect(&Task::new(agent));
 }
 

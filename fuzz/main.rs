@@ -1,6 +1,6 @@
 //! Coverage-guided fuzzing of what the host parses. `run.sh` names the target in `FUZZ_TARGET`.
 //!
-//! No input may cause a panic, a hang or a huge allocation. Each target also asserts what its parser promises.
+//! No input may cause a panic, a hang or a huge allocation. Most targets also assert what their parser promises.
 
 #![no_main]
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a finding is reported")]

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use lazaret::{Agent, Sha};
 use lazaret_engine::{Engine, EngineSettings};
 use lazaret_journal::{Filter, Journal, RecordedTree};
-use lazaret_kernel::Tape;
+use lazaret_kernel::{GuestExit, Tape};
 
 use crate::{EXECUTOR, project_file, scratch};
 
@@ -43,12 +43,14 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         .collect()
 }
 
-pub(crate) fn check(data: &[u8]) {
-    let Ok((opening, exchanges, closing)) = serde_json::from_slice(data) else { return };
+fn play(data: &[u8]) -> Option<(u64, u64, GuestExit)> {
+    let (opening, exchanges, closing) = serde_json::from_slice(data).ok()?;
     let tape = Tape { opening, exchanges, closing };
-    let Some((agent, _)) = COMPONENTS.get(&tape.opening.component) else { return };
-    let recorded_calls = tape.exchanges.len() as u64;
-    if let Ok(played) = EXECUTOR.block_on(tape.play(&ENGINE, agent)) {
-        assert!(played.step <= recorded_calls);
-    }
+    let (agent, _) = COMPONENTS.get(&tape.opening.component)?;
+    let played = EXECUTOR.block_on(tape.play(&ENGINE, agent)).ok()?;
+    Some((played.step, played.fuel, played.replayed))
+}
+
+pub(crate) fn check(data: &[u8]) {
+    assert!(play(data) == play(data), "a replay depends on more than its tape");
 }

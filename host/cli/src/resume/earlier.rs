@@ -80,9 +80,10 @@ impl EarlierResults {
         })?;
         // A user deletes a failed row to have its input run again. Failures that had no row yet are then
         // run again too, since the user could not see them.
+        // A result that is still kept may have lost its row in a kill, so it is no sign of that.
         let has_deleted_rows = notes.iter().any(|(run, note)| {
-            let was_written = kept.get(run).is_none_or(|it| it.was_written);
-            let is_gone = was_written && !in_file.contains(run) && !retried.contains(run);
+            let is_gone =
+                !in_file.contains(run) && !kept.contains_key(run) && !retried.contains(run);
             is_gone && note.rerun != Rerun::Never
         });
         for (run, SavedResult { result, was_written }) in kept {

@@ -201,7 +201,10 @@ impl Sidecar {
         state.needed.insert(run.to_string());
         state.needs_compaction = true;
         state.append(&line)?;
-        if must_sync { state.file.sync_data() } else { Ok(()) }
+        let file = must_sync.then(|| state.file.try_clone()).transpose()?;
+        // Runs that are ending need the lock, and must not wait for the disk.
+        drop(state);
+        file.map_or(Ok(()), |file| file.sync_data())
     }
 
     /// The note has to be flushed before its row is written.

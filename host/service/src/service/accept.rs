@@ -174,7 +174,7 @@ impl Service {
                 self.metrics.count_spend(report.spend, Spend::default());
                 Err(probes.map_or_else(|| Refusal::outage("the journal", failure), Refusal::during))
             }
-            _ => Ok(End::Result(Arc::new(report.into()))),
+            _ => Ok(End::Result(Arc::new(report))),
         }
     }
 

@@ -124,7 +124,7 @@ impl Observer for TenantObserver {
                         .await
                 }
                 (None, None) => {
-                    Err(budget::storage_failure(anyhow::anyhow!("the budget has no purse")))
+                    Err(budget::storage_failure(anyhow::anyhow!("the budget has no record")))
                 }
             }
         }

@@ -108,7 +108,7 @@ impl Service {
             }
             let report = resumed.map_err(|error| refusal(&error))?;
             service.metrics.count_spend(report.bookkeeping.waived, Spend::default());
-            Ok(End::Result(Arc::new(report.into())))
+            Ok(End::Result(Arc::new(report)))
         })
     }
 }

@@ -192,7 +192,7 @@ impl Link {
                 (ProtocolVersion::V_2025_11_25, ClientLifecycleMode::Initialize);
         }
         let max_message = self.max_message;
-        let (within_start_timeout, process) = match &self.server.place {
+        let (service, process) = match &self.server.place {
             Transport::Program(program) => {
                 let (process, stdout, stdin) =
                     Process::start(program, &self.stopping).map_err(NoSession::NotStarted)?;
@@ -218,7 +218,7 @@ impl Link {
                 )
             }
         };
-        match (within_start_timeout, process) {
+        match (service, process) {
             (Ok(service), process) => {
                 let (is_retired, under_way, calls_begun) = Default::default();
                 Ok(Session { service, process, is_retired, under_way, calls_begun })
@@ -237,9 +237,8 @@ impl Link {
         &self,
         greeting: impl Future<Output = Result<T, ClientInitializeError>>,
     ) -> Result<T, String> {
-        let within_start_timeout =
-            tokio::time::timeout(self.server.start_timeout, Box::pin(greeting)).await;
-        within_start_timeout.map_err(|_| self.too_slow_to("start"))?.map_err(|error| {
+        let started = tokio::time::timeout(self.server.start_timeout, Box::pin(greeting)).await;
+        started.map_err(|_| self.too_slow_to("start"))?.map_err(|error| {
             let cause = match &error {
                 ClientInitializeError::TransportError { error, .. } => {
                     match error.error.downcast_ref() {
