@@ -35,8 +35,8 @@ impl Answer {
 
     /// Rebuilds an answer that was checked before it was stored.
     #[doc(hidden)]
-    pub fn from_stored(output: Value, untrusted: Vec<String>, quotes: Vec<Quote>) -> Self {
-        Self { output, untrusted, quotes }
+    pub fn from_stored(output: Value, untrusted: Vec<String>) -> Self {
+        Self { output, untrusted, quotes: Vec::new() }
     }
 
     /// For a value that the host built from other answers: only their text fields count as untrusted. Each
@@ -56,7 +56,7 @@ impl Answer {
 }
 
 /// Where a quoted field's words were found.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Quote {
     /// A JSON pointer into the output.

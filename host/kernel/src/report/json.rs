@@ -1,11 +1,11 @@
 //! A [`Report`] as JSON, the form in which it is printed, sent and stored.
 
 use lazaret_core::json::even_if_null;
-use lazaret_core::{Answer, Caveat, Failure, Quote, Spend};
+use lazaret_core::{Answer, Caveat, Failure, Spend};
 use serde::de::{Deserializer, Error};
 use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Report, RunId};
 
@@ -31,9 +31,8 @@ impl Serialize for Report {
         line.serialize_entry("spend", &self.spend)?;
         if !self.children.is_empty() {
             line.serialize_entry("children", &self.children)?;
-        } else if !self.stored_children.is_empty() {
-            line.serialize_entry("children", &self.stored_children)?;
         }
+        self.stored_fields.iter().try_for_each(|(key, value)| line.serialize_entry(key, value))?;
         line.end()
     }
 }
@@ -47,12 +46,10 @@ struct StoredReport {
     output: Option<Value>,
     error: Option<Failure>,
     untrusted: Vec<String>,
-    #[serde(default)]
-    quotes: Vec<Quote>,
     caveats: Vec<Caveat>,
     spend: Spend,
-    #[serde(default)]
-    children: Vec<Value>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
 }
 
 impl Report {
@@ -60,14 +57,15 @@ impl Report {
     /// again.
     #[doc(hidden)]
     pub fn from_stored<'de, D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        let it = StoredReport::deserialize(json)?;
+        let mut it = StoredReport::deserialize(json)?;
+        it.other.remove("status");
         let outcome = match (it.output, it.error) {
-            (Some(output), None) => Ok(Answer::from_stored(output, it.untrusted, it.quotes)),
+            (Some(output), None) => Ok(Answer::from_stored(output, it.untrusted)),
             (None, Some(failure)) => Err(failure),
             _ => return Err(Error::custom("a result has either an `output` or an `error`")),
         };
         let report = Self::new(&it.source, it.run, &it.agent, outcome);
-        Ok(Self { caveats: it.caveats, spend: it.spend, stored_children: it.children, ..report })
+        Ok(Self { caveats: it.caveats, spend: it.spend, stored_fields: it.other, ..report })
     }
 }
 

@@ -37,8 +37,9 @@ pub struct Report {
     pub transcript: Vec<Step>,
     #[doc(hidden)]
     pub bookkeeping: Bookkeeping,
-    /// The children of a stored result. They stay JSON, since a newer worker may have written them.
-    pub(crate) stored_children: Vec<serde_json::Value>,
+    /// The other fields of a stored result, such as `children` and `quotes`. They stay JSON, since a newer
+    /// worker may have written them.
+    pub(crate) stored_fields: serde_json::Map<String, serde_json::Value>,
 }
 
 /// What a batch needs to know of a run, beyond its result line.
@@ -70,7 +71,7 @@ impl Report {
             children: Vec::new(),
             transcript: Vec::new(),
             bookkeeping: Bookkeeping::default(),
-            stored_children: Vec::new(),
+            stored_fields: serde_json::Map::new(),
         }
     }
 
