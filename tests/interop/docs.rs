@@ -126,7 +126,11 @@ fn the_opening_examples() {
     assert_eq!(Page::open(&desk, "cli.md").run(&[]).exited(0, &[]).lines().len(), 9);
     Page::open(&desk, "batches.md").run(&[]).exited(0, &[]);
     assert_eq!(desk.read("results.jsonl").lines().count(), 8);
-    Page::open(&desk, "architecture.md").run(&[]).exited(0, &["admit", "time.busy"]);
+    let mut architecture = Page::open(&desk, "architecture.md");
+    architecture.run(&[]).exited(0, &["admit", "time.busy"]);
+    // Fuzzing needs a build of its own, so this checks only what `make` would run.
+    let fuzz = architecture.next(&[("make fuzz", "make --dry-run fuzz")]);
+    ran(shell(&desk, &fuzz).current_dir(repository()), b"").exited(0, &["run.sh", "60 json mbox"]);
     Page::open(&desk, "security.md").run(&[]).exited(0, &["write_not_made"]);
 }
 
