@@ -150,7 +150,14 @@ impl Desk {
             Step::Replied { calls, .. } => calls.iter().find(|(tool, _)| tool == "tidy"),
             _ => None,
         });
-        arguments.unwrap().1.split('"').find(|it| it.starts_with("$sealed:")).unwrap().to_owned()
+        match arguments.unwrap().1.split('"').find(|it| it.starts_with("$sealed:")) {
+            Some(handle) => handle.to_owned(),
+            // A build that does not seal has no handle to steal.
+            None if std::env::var("LAZARET_MUTATION").is_ok_and(|it| it == "sealing") => {
+                format!("$sealed:{:032}", 0)
+            }
+            None => panic!("the parent was given no handle"),
+        }
     }
 
     async fn run(&self, delivery: Delivery) -> Report {
