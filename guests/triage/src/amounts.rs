@@ -16,6 +16,7 @@ const SIGNS: [(&str, &str); 20] = [
     ("€", "EUR"), ("£", "GBP"), ("₹", "INR"), ("₩", "KRW"), ("¥", "¥"), ("円", "JPY"), ("zł", "PLN"), ("kr", "kr"),
     ("euros", "EUR"), ("euro", "EUR"), ("dollars", "$"), ("dollar", "$"), ("pounds sterling", "GBP"),
 ];
+const MINUS: [char; 3] = ['-', '−', '–'];
 const SPACES: [char; 3] = [' ', '\u{a0}', '\u{202f}'];
 
 #[derive(Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -23,8 +24,8 @@ pub(crate) struct Amount {
     /// An ISO 4217 code, or `$`, `¥` or `kr` where the mail does not say which.
     #[schemars(extend("enum" = currencies()))]
     pub(crate) currency: &'static str,
-    /// A decimal number with a point and no grouping, as a string so that it keeps its digits.
-    #[schemars(pattern(r"^[0-9]{1,15}(\.[0-9]{1,4})?$"))]
+    /// A decimal number with a point and no grouping, perhaps negative, as a string so that it keeps its digits.
+    #[schemars(pattern(r"^-?[0-9]{1,15}(\.[0-9]{1,4})?$"))]
     pub(crate) value: String,
 }
 
@@ -43,18 +44,53 @@ pub(crate) fn find(text: &str) -> impl Iterator<Item = Amount> {
             let (before, after) = (&text[unclaimed..start], &text[at..]);
             let is_own_word = !before
                 .ends_with(|character: char| character.is_ascii_alphanumeric() || character == '#');
-            let following = currency_after(after).filter(|_| is_own_word);
-            let Some((currency, length)) =
-                currency_before(before).map(|currency| (currency, 0)).or(following)
-            else {
-                continue;
+            let unsigned = before.strip_suffix(MINUS).unwrap_or(before);
+            // Accounting programs put the sign after the cents, as in `12,50- EUR`.
+            let has_cents = matches!(text.as_bytes()[start..at], [.., b'.' | b',', _, _]);
+            let past_sign = after.strip_prefix(MINUS).filter(|_| has_cents);
+            let (currency, is_negative, rest) = match currency_before(unsigned) {
+                // `EUR-2026` is a reference, and `$-5` and `EUR -5` are amounts.
+                Some(_) if unsigned != before && unsigned.ends_with(char::is_alphabetic) => {
+                    continue;
+                }
+                Some((currency, length)) => {
+                    let ends_in_sign =
+                        past_sign.is_some_and(|it| it.is_empty() || it.starts_with(['\n', '\t']));
+                    let starts_with_sign =
+                        is_sign_before(&text[..unclaimed + unsigned.len() - length]);
+                    (currency, unsigned != before || starts_with_sign || ends_in_sign, after)
+                }
+                None => {
+                    let following = past_sign.unwrap_or(after);
+                    let Some((currency, length)) =
+                        currency_after(following).filter(|_| is_own_word)
+                    else {
+                        continue;
+                    };
+                    (
+                        currency,
+                        is_sign_before(&text[..start]) || past_sign.is_some(),
+                        &following[length..],
+                    )
+                }
             };
             let Some(value) = plain(&text[start..at]) else { continue };
-            at += length;
+            at = text.len() - rest.len();
             unclaimed = at;
-            return Some(Amount { currency, value });
+            return Some(Amount {
+                currency,
+                value: if is_negative { format!("-{value}") } else { value },
+            });
         }
     })
+}
+
+/// Whether `before` ends in a minus sign. A dash that follows a word or a number joins a range.
+fn is_sign_before(before: &str) -> bool {
+    let starts_a_word = |rest: &str| {
+        rest.chars().next_back().is_none_or(|it| it.is_whitespace() || "(:=~".contains(it))
+    };
+    before.strip_suffix(MINUS).is_some_and(starts_a_word)
 }
 
 fn names() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -66,8 +102,9 @@ fn may_be_in_a_name(character: char) -> bool {
     character.is_ascii_alphabetic() || character == '$' || !character.is_ascii()
 }
 
-fn currency_before(before: &str) -> Option<&'static str> {
-    let before = Some(before.strip_suffix(SPACES).unwrap_or(before))
+/// The currency at the end of `text`, and how many bytes it takes there.
+fn currency_before(text: &str) -> Option<(&'static str, usize)> {
+    let before = Some(text.strip_suffix(SPACES).unwrap_or(text))
         .filter(|before| before.ends_with(may_be_in_a_name))?;
     names().find_map(|(name, currency)| {
         let (rest, end) = before.split_at_checked(before.len().checked_sub(name.len())?)?;
@@ -75,7 +112,8 @@ fn currency_before(before: &str) -> Option<&'static str> {
             name.starts_with(|first: char| first.is_ascii_alphabetic())
                 && rest.ends_with(char::is_alphabetic)
         };
-        (end.eq_ignore_ascii_case(name) && !runs_on()).then_some(currency)
+        (end.eq_ignore_ascii_case(name) && !runs_on())
+            .then_some((currency, text.len() - rest.len()))
     })
 }
 
@@ -91,7 +129,8 @@ fn currency_after(after: &str) -> Option<(&'static str, usize)> {
         };
         (found.eq_ignore_ascii_case(name) && !runs_on()).then_some((currency, rest))
     })?;
-    let next = rest.strip_prefix(SPACES).unwrap_or(rest);
+    let next =
+        rest.strip_prefix(SPACES).map_or(rest, |next| next.strip_prefix(MINUS).unwrap_or(next));
     let (number, beyond) = next.split_at(number_length(next));
     let leads = !number.is_empty()
         && !names().any(|(name, _)| beyond.trim_start_matches(SPACES).starts_with(name));

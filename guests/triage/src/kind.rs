@@ -1,31 +1,10 @@
 //! Who or what sent a mail.
 
-use lazaret_guest::Document;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-const BOUNCE_SUBJECTS: [&str; 7] = [
-    "undeliverable",
-    "undelivered mail",
-    "returned mail",
-    "delivery status notification",
-    "mail delivery failed",
-    "failure notice",
-    "unzustellbar",
-];
-const AUTOMATIC_SUBJECTS: [&str; 9] = [
-    "automatic reply",
-    "auto-reply",
-    "autoreply",
-    "auto:",
-    "out of office",
-    "automatische antwort",
-    "abwesenheitsnotiz",
-    "réponse automatique",
-    "respuesta automática",
-];
-const REPLY_SUBJECTS: [&str; 7] = ["re:", "re :", "aw:", "sv:", "antw:", "回复:", "回复："];
-const FORWARD_SUBJECTS: [&str; 5] = ["fw:", "fwd:", "wg:", "tr:", "tr :"];
+use crate::message::Message;
+use crate::report::Report;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -39,47 +18,19 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// Headers decide where they can, since a subject is only words.
-    pub(crate) fn of(mail: &Document) -> Self {
-        let header = |name: &str| mail.headers.get(name).map(|value| value.to_lowercase());
-        let has = |name: &str| mail.headers.contains_key(name);
-        let says = |name, words: &[&str]| {
-            header(name).is_some_and(|value| words.iter().any(|word| value.contains(word)))
-        };
-        let subject = mail.subject.as_deref().unwrap_or_default().trim().to_lowercase();
-        let opens = |openings: &[&str]| openings.iter().any(|opening| subject.starts_with(opening));
-        let sender = mail
-            .from
-            .as_ref()
-            .and_then(|from| from.address.as_deref())
-            .unwrap_or_default()
-            .to_lowercase();
-        let is_from = |mailbox: &str| sender.split('@').next() == Some(mailbox);
-
-        let is_in_thread = !mail.in_reply_to.is_empty() || !mail.references.is_empty();
-        let is_submitted = header("auto-submitted").is_some_and(|value| !value.starts_with("no"));
-        let is_machine = is_submitted || says("return-path", &["<>"]) || is_from("postmaster");
-        let is_delivery_report =
-            says("content-type", &["delivery-status"]) || has("x-failed-recipients");
-        let is_automatic_answer = says("auto-submitted", &["auto-replied"])
-            || has("x-autoreply")
-            || has("x-autorespond")
-            || says("precedence", &["auto_reply"])
-            || says("content-type", &["disposition-notification"]);
-
-        if is_delivery_report || is_from("mailer-daemon") || (is_machine && opens(&BOUNCE_SUBJECTS))
-        {
+    pub(crate) fn of(message: &Message<'_>, report: Option<Report>) -> Self {
+        let is_in_thread =
+            !message.mail.in_reply_to.is_empty() || !message.mail.references.is_empty();
+        let is_automatic = message.is_marked_automatic() || message.has_no_return_path();
+        if report.is_some() {
             Self::Bounce
-        } else if is_automatic_answer || opens(&AUTOMATIC_SUBJECTS) {
+        } else if message.is_automatic_answer() {
             Self::AutoReply
-        } else if has("list-id")
-            || has("list-unsubscribe")
-            || has("list-post")
-            || says("precedence", &["list", "bulk"])
-        {
+        } else if is_from_a_list(message) {
             Self::List
-        } else if is_submitted {
+        } else if is_automatic && !message.is_passed_on_by_a_rule() {
             Self::AutoReply
-        } else if opens(&REPLY_SUBJECTS) || (is_in_thread && !opens(&FORWARD_SUBJECTS)) {
+        } else if message.is_reply() || (is_in_thread && message.forwarded_subject().is_none()) {
             Self::Reply
         } else {
             Self::Customer
@@ -89,4 +40,16 @@ impl Kind {
     pub(crate) fn is_from_a_person(self) -> bool {
         matches!(self, Self::Customer | Self::Reply)
     }
+}
+
+fn is_from_a_list(message: &Message<'_>) -> bool {
+    // A company's address is often a Google Group, which adds a list's headers to a customer's mail.
+    // Public discussion groups are at Google's own domain.
+    if message.has("x-google-group-id") && !message.says("list-id", &["googlegroups.com"]) {
+        return message.says("precedence", &["bulk"])
+            || message.is_from_no_reply()
+            || message.mailbox().starts_with("news");
+    }
+    ["list-id", "list-unsubscribe", "list-post"].iter().any(|header| message.has(header))
+        || message.says("precedence", &["list", "bulk"])
 }

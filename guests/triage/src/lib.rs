@@ -1,9 +1,13 @@
 //! The built-in `triage` agent. It is rules, with no model and no imports.
 
 mod amounts;
+mod history;
 mod keywords;
 mod kind;
+mod message;
 mod orders;
+mod phrases;
+mod report;
 mod rules;
 
 use lazaret_guest::{Document, Failure, agent};
@@ -13,6 +17,8 @@ use serde::Serialize;
 use crate::amounts::Amount;
 use crate::keywords::Words;
 use crate::kind::Kind;
+use crate::message::Message;
+use crate::report::Report;
 use crate::rules::{Rules, Urgency};
 
 /// The most order references, and the most amounts, that one result lists.
@@ -32,14 +38,20 @@ struct Triage {
     /// Whether there were more references or amounts than are listed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     more: bool,
+    /// What a mail of the kind `bounce` reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    report: Option<Report>,
 }
 
 /// Sorts mail by rules: its kind, topic and urgency, and the orders and amounts that it names.
 #[agent]
 fn triage(rules: Rules, mail: Document) -> Result<Triage, Failure> {
-    let kind = Kind::of(&mail);
+    let message = Message::new(&mail);
+    let report = Report::of(&message);
+    let kind = Kind::of(&message, report);
     let subject = mail.subject.as_deref().unwrap_or_default();
-    let (new_text, earlier_text) = split_history(&mail.text);
+    let (new_text, earlier_text) =
+        history::split(&mail.text, message.forwarded_subject().is_some());
     let mut texts = vec![subject, &new_text, &earlier_text];
     attached_texts(&mail, &mut texts);
 
@@ -68,25 +80,8 @@ fn triage(rules: Rules, mail: Document) -> Result<Triage, Failure> {
         orders,
         amounts,
         more,
+        report,
     })
-}
-
-/// What the sender wrote this time, and what they quote.
-fn split_history(text: &str) -> (String, String) {
-    let (mut new, mut earlier, mut in_history) = (String::new(), String::new(), false);
-    let mut lines = text.split_inclusive('\n').peekable();
-    while let Some(line) = lines.next() {
-        let is_banner = line.starts_with("---")
-            && ["Original Message", "Forwarded message"].iter().any(|banner| line.contains(banner));
-        // Outlook quotes with a block of headers and no mark on the lines.
-        let opens_headers = line.starts_with("From: ")
-            && lines
-                .peek()
-                .is_some_and(|next| next.starts_with("Sent: ") || next.starts_with("Date: "));
-        in_history |= is_banner || opens_headers;
-        if in_history || line.starts_with('>') { &mut earlier } else { &mut new }.push_str(line);
-    }
-    (new, earlier)
 }
 
 fn attached_texts<'a>(document: &'a Document, texts: &mut Vec<&'a str>) {

@@ -123,3 +123,105 @@ fn a_list_that_is_cut_says_so() {
     assert_eq!((answer["orders"].as_array().unwrap().len(), &answer["more"]), (100, &json!(true)));
     assert_eq!(on_text("#1000", "#1000").get("more"), None);
 }
+
+fn kind_and_report(mail: &Value) -> String {
+    let answer = run(json!({}), mail.clone());
+    format!("{} {}", answer["kind"].as_str().unwrap(), answer["report"].as_str().unwrap_or("-"))
+}
+
+#[test]
+fn a_report_is_known_without_a_status_part_and_says_what_happened() {
+    let from = |address: &str, subject: &str, text: &str| json!({"from": {"address": address}, "subject": subject, "text": text});
+    let status = |actions: &str| json!({"attachments": [{"content_type": "message/delivery-status", "text": actions}]});
+    let refusal = "<ann@example.com>: 550 5.1.1 user unknown";
+    for (mail, expected) in [
+        (json!({"from": {"name": "MAILER-DAEMON"}, "subject": "Oops"}), "bounce failed"),
+        (from("post_master@example.com", "Re: Hello", refusal), "bounce failed"),
+        (from("postmaster@example.com", "Onbestelbaar: Hallo", ""), "bounce failed"),
+        (from("no-reply@example.com", "Notice", refusal), "bounce failed"),
+        (from("mailer-daemon@example.com", "Warning", "This is a warning only."), "bounce delayed"),
+        (status("Action: delayed"), "bounce delayed"),
+        (status("Action: relayed"), "bounce delivered"),
+        (status("Action: delivered\n\nAction: failed"), "bounce failed"),
+        (
+            json!({"headers": {"content-type": "multipart/report; report-type=feedback-report"}}),
+            "bounce abuse",
+        ),
+        (
+            from("no-reply@sns.amazonaws.com", "Notice", r#"{"notificationType": "Complaint"}"#),
+            "bounce abuse",
+        ),
+        (from("postmaster@example.com", "Our order", "Please refund order 55107."), "customer -"),
+        (from("no-reply@courier.example", "Delivery failed", "Nobody was home."), "customer -"),
+        (from("ann@example.com", "Fwd: Undeliverable: Hello", refusal), "customer -"),
+        (
+            from(
+                "ann@example.com",
+                "Parcel not delivered",
+                &format!("I wrote twice, and got:\n{refusal}"),
+            ),
+            "customer -",
+        ),
+    ] {
+        assert_eq!(kind_and_report(&mail), expected, "{mail}");
+    }
+}
+
+#[test]
+fn a_customer_whose_mail_was_passed_on_is_still_a_customer() {
+    let group = |from: &str, list: &str| json!({"from": {"address": from}, "headers": {"x-google-group-id": "1", "list-id": list, "precedence": "list"}});
+    let rule = |from: &str, subject: &str| {
+        let headers = json!({"auto-submitted": "auto-generated", "x-ms-exchange-inbox-rules-loop": "Info@shop.example"});
+        json!({"from": {"address": from}, "subject": subject, "headers": headers})
+    };
+    for (mail, expected) in [
+        (group("ann@example.com", "<help.shop.example>"), "customer -"),
+        (group("newsletter@example.com", "<help.shop.example>"), "list -"),
+        (group("ann@example.com", "<chess.googlegroups.com>"), "list -"),
+        (rule("info@shop.example", "WG: Hilfe"), "customer -"),
+        (rule("ann@example.com", "Help"), "customer -"),
+        (rule("info@shop.example", "RE: Your invoice"), "auto_reply -"),
+        (rule("info@shop.example", "FW: Risposta automatica: Ciao"), "auto_reply -"),
+    ] {
+        assert_eq!(kind_and_report(&mail), expected, "{mail}");
+    }
+    let forwarded =
+        "____\nFrom: Ann\nSent: Monday\n\nThis is urgent.\n\nFrom: Desk\nSent: Sunday\n\nNo rush.";
+    assert_eq!(on_text("FW: Help", forwarded)["urgency"], "high");
+}
+
+#[test]
+fn outlook_quotes_in_any_language_and_a_form_does_not() {
+    for headers in [
+        "Von: A\nGesendet: 1",
+        "De\u{a0}: A\nEnvoyé\u{a0}: 1",
+        "*Från:* A\n*Skickat:* 1",
+        "Da: A\nData: 1\nA: B",
+        "-----Mensaje original-----",
+    ] {
+        assert_eq!(
+            on_text("", &format!("Thanks\n{headers}\nurgent"))["urgency"],
+            "normal",
+            "{headers}"
+        );
+    }
+    assert_eq!(
+        on_text("", "Form\nFrom: Ann\nDate: 2 March\nOrder: 7\n\nurgent")["urgency"],
+        "high"
+    );
+}
+
+#[test]
+fn a_minus_sign_is_kept_and_a_dash_is_not_one() {
+    for (text, found) in [
+        ("-$716.96, $-5, (−€3), EUR -4 and -12,50 €", "-716.96 -5 -3 -4 -12.50"),
+        ("Credit 12,50- EUR\nBalance\t€7,00-\n", "-12.50 -7.00"),
+        ("Lamp - $35.00, $10-$20, 10-20 EUR, 5 €-9 €, CHF 12.-, EUR-2026", "35.00 10 20 20 5 9 12"),
+    ] {
+        assert_eq!(
+            Vec::from_iter(amounts::find(text).map(|it| it.value)).join(" "),
+            found,
+            "{text}"
+        );
+    }
+}

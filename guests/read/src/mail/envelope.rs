@@ -8,7 +8,7 @@ use mail_parser::{Addr, DateTime, HeaderName, HeaderValue, Message};
 const MAX_LISTED: usize = 1_000;
 
 /// The headers that tell a person's mail from a machine's, and how pressing its sender thinks it.
-const KEPT: [&str; 13] = [
+const KEPT: [&str; 16] = [
     "auto-submitted",
     "content-type",
     "importance",
@@ -17,10 +17,13 @@ const KEPT: [&str; 13] = [
     "list-unsubscribe",
     "precedence",
     "return-path",
+    "x-apple-action",
     "x-auto-response-suppress",
     "x-autoreply",
     "x-autorespond",
     "x-failed-recipients",
+    "x-google-group-id",
+    "x-ms-exchange-inbox-rules-loop",
     "x-priority",
 ];
 
