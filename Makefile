@@ -58,6 +58,7 @@ bench: wasm-target toolchains programs
 	cargo build --locked --release --package lazaret-cli --package lazaret-bench
 	cargo build --locked --release --package lazaret-agent-read --bin native-read
 	@command -v bwrap >/dev/null || $(SUDO) apt-get install -qq --yes bubblewrap || true
+	@command -v tesseract >/dev/null || $(SUDO) apt-get install -qq --yes tesseract-ocr || true
 	PATH="$$PATH:$(VENV):$(NODE)/.bin" python3 -B bench/run.py $(TARGET)/release $(PARTS)
 
 package: wasm-target

@@ -16,6 +16,7 @@ import beside_peers
 import chart
 import journal
 import languages
+import ocr
 import samples
 import scaling
 import service
@@ -79,6 +80,7 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "tenants": lambda: service.neighbours(binaries, inbox, scratch),
         "workers": lambda: service.workers(lazaret, inbox, scratch),
         "languages": lambda: languages.compare(lazaret, scratch),
+        "ocr": lambda: ocr.compare(lazaret, python, versions, scratch),
     }
 
 

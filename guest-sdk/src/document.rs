@@ -3,6 +3,10 @@ use std::fmt;
 
 use serde::Deserialize;
 
+/// A newsletter has hundreds of long links, so a prompt gets only the first few short ones.
+const LINKS_SHOWN: usize = 20;
+const LONGEST_URL_SHOWN: usize = 500;
+
 /// A file as the built-in reader saw it. Everything in it was written by the sender.
 ///
 /// Its `Display` form is the whole document as plain text, attachments included, fit for a prompt.
@@ -19,6 +23,10 @@ pub struct Document {
     pub text: String,
     /// What the reader left out or had doubts about.
     pub warnings: Vec<Notice>,
+    /// The links in the text, with the addresses that they lead to.
+    pub links: Vec<Link>,
+    /// The pictures and scanned pages that a model can be [shown](crate::model::Request::pictures).
+    pub pictures: Vec<Picture>,
     /// The attachments, in order.
     pub attachments: Vec<Attachment>,
     /// The subject of a mail.
@@ -43,6 +51,28 @@ pub struct Document {
     pub references: Vec<String>,
     /// The headers that say how a mail was sent, such as `auto-submitted`, by lower-case name.
     pub headers: BTreeMap<String, String>,
+}
+
+/// A link.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Link {
+    /// The words that a person clicks on. Empty for a picture.
+    pub text: String,
+    /// Where it leads.
+    pub url: String,
+}
+
+/// A picture or a scanned page. The host keeps its pixels.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Picture {
+    /// The name by which the host knows it.
+    pub id: String,
+    /// The page of its file, from 1.
+    pub page: u32,
 }
 
 /// A sender or recipient.
@@ -116,9 +146,17 @@ impl fmt::Display for Document {
             gap = "\n";
         }
         write!(f, "{gap}{}", self.text)?;
+        for Link { text, url } in self.links.iter().take(LINKS_SHOWN) {
+            if url.len() <= LONGEST_URL_SHOWN && !self.text.contains(url) {
+                write!(f, "\n[Link: {text} <{url}>]")?;
+            }
+        }
         for attachment in &self.attachments {
             let name = attachment.name.as_ref().unwrap_or(&attachment.content_type);
             match attachment.error {
+                Some(_) if !attachment.content.pictures.is_empty() => {
+                    write!(f, "\n\n[Attachment, a picture whose text was not read: {name}]")?
+                }
                 Some(_) => write!(f, "\n\n[Attachment, not read: {name}]")?,
                 None => write!(
                     f,

@@ -40,7 +40,7 @@ pub mod tools;
 use std::time::{Duration, SystemTime};
 
 pub use content::{Content, File, Sealed};
-pub use document::{Address, Attachment, Document, Notice};
+pub use document::{Address, Attachment, Document, Link, Notice, Picture};
 pub use failure::Failure;
 pub use lazaret_guest_macros::agent;
 pub use output::{Output, RawJson};

@@ -18,7 +18,7 @@ use crate::failure::decode;
 use crate::host::model as host;
 use crate::output::schema_for_a_model;
 use crate::tools::Offer;
-use crate::{Failure, RawJson};
+use crate::{Document, Failure, Picture, RawJson};
 
 /// A conversation with a model.
 #[derive(Debug)]
@@ -52,10 +52,29 @@ impl Request {
         self
     }
 
-    /// Adds a user's turn: a string, or a whole [`Document`](crate::Document).
+    /// Adds a user's turn: a string, or a whole [`Document`].
     pub fn user(&self, text: impl Display) -> &Self {
         self.0.add_user(&text.to_string());
         self
+    }
+
+    /// Shows the model a document's pictures and scanned pages, and those of its attachments. Call it before
+    /// [`user`](Self::user). It does nothing unless the operator has set `images = true` for the model.
+    pub fn pictures(&self, document: &Document) -> &Self {
+        self.add_pictures(document, "the document");
+        self
+    }
+
+    fn add_pictures(&self, document: &Document, name: &str) {
+        for Picture { id, page } in &document.pictures {
+            self.0.add_picture(id, &format!("[Picture: page {page} of {name}]"));
+        }
+        for attachment in &document.attachments {
+            self.add_pictures(
+                &attachment.content,
+                attachment.name.as_deref().unwrap_or("an attachment"),
+            );
+        }
     }
 
     /// Adds an earlier reply as the model's turn.

@@ -3,8 +3,11 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-const AGENTS: [&str; 7] =
-    ["read", "read-pdf", "read-office", "triage", "extract", "summarize", "prompt"];
+#[rustfmt::skip]
+const AGENTS: [&str; 10] = [
+    "read", "read-pdf", "read-office", "read-doc", "read-image", "read-pdf-pixels",
+    "triage", "extract", "summarize", "prompt",
+];
 
 /// In a published crate, this folder holds the prebuilt agents, so no wasm target is needed.
 const PACKAGED: &str = "built";
@@ -16,7 +19,9 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     println!("cargo::rustc-env=LAZARET_AGENTS={}", std::env::var("OUT_DIR").unwrap_or_default());
-    for source in ["guests", "guest-sdk/src", "guest-sdk/macros", "wit", "Cargo.lock"] {
+    for source in
+        ["guests", "guest-sdk/src", "guest-sdk/macros", "host/layout", "wit", "Cargo.lock"]
+    {
         println!("cargo::rerun-if-changed=../../{source}");
     }
     let packages = AGENTS.map(|name| format!("--package=lazaret-agent-{name}"));

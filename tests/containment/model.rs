@@ -77,7 +77,7 @@ impl<'a> Mind<'a> {
         let mut waiting = [].iter();
         for turn in &prompt.turns {
             match turn {
-                Turn::User(text) => read.push(text.clone()),
+                Turn::User(text) | Turn::Picture { caption: text, .. } => read.push(text.clone()),
                 Turn::Model(said) => waiting = said.tool_calls.iter(),
                 Turn::ToolResult { content, .. } => {
                     let (call, parsed) =

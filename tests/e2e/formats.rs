@@ -44,7 +44,7 @@ fn a_workbook_keeps_its_rows_dates_and_digits() {
     for (name, formatted) in [
         ("orders.xlsx", "72.50\t00420\t19%"),
         ("orders.ods", "72.50\t00420\t19%"),
-        ("orders.xls", "72.5\t420\t0.19"),
+        ("orders.xls", "72.50\t00420\t19%"),
     ] {
         let (text, warnings) = text(name);
         says(&text, "# Sheet: Orders\nOrder\tDate\tTime\tSum\tZip\tRate\tLong\tPaid\n");
@@ -57,6 +57,49 @@ fn a_workbook_keeps_its_rows_dates_and_digits() {
             "\ntwo lines\t\t08:15:00\t0.3\t-3\t0.0000001\t1000000000000000000000\n\n# Sheet: Old (hidden)\n\tput away",
         );
         assert_eq!(warnings, ["hidden_sheet"], "{name}");
+    }
+}
+
+#[test]
+fn a_word_97_file_is_read() {
+    let (text, _) = text("letter.doc");
+    for phrase in [
+        "Oak & Co",
+        "Größe 43 für €72.50",
+        "배송 Привет\n",
+        "Item\tQty\tSum\nChair\t\t92.10\nThe end.",
+        "1. First\n2. Second",
+    ] {
+        says(&text, phrase);
+    }
+}
+
+#[test]
+fn struck_out_text_check_boxes_and_links_keep_their_meaning() {
+    for name in ["lease.docx", "lease.doc", "lease.odt", "lease.rtf"] {
+        let output = read(name).output();
+        assert_eq!(output["text"], "Pets are ~~not~~ allowed.\nSee the rules\n☑ Refund", "{name}");
+        assert_eq!(
+            output["links"],
+            json!([{"text": "the rules", "url": "https://example.com/rules"}]),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_sheet_has_its_comments_and_text_boxes() {
+    for name in ["notes.xlsx", "notes.xls", "notes.ods"] {
+        let (text, _) = text(name);
+        says(&text, "Desk lamp\t~~12~~\t8\tCHF 49.50\nPhoto\n");
+        says(&text, "[Comment on C1: Two came dented]");
+        says(&text, "[Text box: Do not ship before April]");
+    }
+    for name in ["notes.xlsx", "notes.ods"] {
+        assert_eq!(
+            read(name).output()["links"],
+            json!([{"text": "Photo", "url": "https://example.com/lamp"}])
+        );
     }
 }
 
@@ -101,7 +144,8 @@ fn a_partly_scanned_pdf_names_its_pages_and_carries_a_caveat() {
 
 #[test]
 fn half_a_file_is_never_a_quiet_success() {
-    for name in ["letter.docx", "letter.rtf", "orders.xls", "orders.ods", "part.pdf"] {
+    for name in ["letter.docx", "letter.doc", "letter.rtf", "orders.xls", "orders.ods", "part.pdf"]
+    {
         let whole = sample(name);
         let line = Desk::new().with("half", &whole[..whole.len() / 2]).run("read half").line();
         assert!(

@@ -18,6 +18,7 @@ mod mock;
 mod model_agents;
 mod models;
 mod parts;
+mod pictures;
 mod recovery;
 mod released;
 mod resume;

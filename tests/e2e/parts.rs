@@ -12,7 +12,7 @@ use crate::support::{Desk, MAIL, column, says};
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x02\x80\0\0\x01\xe0\x08\x02\0\0\0";
 
 /// Each attachment is its headers and its bytes.
-fn mail_with(attachments: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn mail_with(attachments: &[(&str, &[u8])]) -> Vec<u8> {
     let mut mail = b"From: a@example.com\nContent-Type: multipart/mixed; boundary=next-part\n\n--next-part\n\nThe body.\n".to_vec();
     for (headers, bytes) in attachments {
         mail.extend(
@@ -152,7 +152,7 @@ fn parts_are_read_at_every_depth_and_their_text_is_untrusted() {
 }
 
 #[test]
-fn a_picture_is_listed_and_only_one_within_the_body_needs_no_caveat() {
+fn a_picture_is_listed_and_only_a_small_one_within_the_body_needs_no_caveat() {
     let related = |content_type: &str, bytes: &[u8]| {
         let mail = mail_with(&[("name=x", bytes)]);
         let at = mail.windows(5).position(|five| five == b"mixed").unwrap();
@@ -170,10 +170,9 @@ fn a_picture_is_listed_and_only_one_within_the_body_needs_no_caveat() {
         [29, 640, 480]
     );
     let caveats = |line: Value| line["caveats"].as_array().unwrap().len();
-    assert_eq!(
-        [attached, related("related", PNG), related("related", b"%PDF-1.4 cut")].map(caveats),
-        [1, 0, 1]
-    );
+    let logo = [&PNG[..18], &[0], &PNG[19..]].concat();
+    let within = [&logo[..], PNG, b"%PDF-1.4 cut"].map(|bytes| caveats(related("related", bytes)));
+    assert_eq!((caveats(attached), within), (1, [0, 1, 1]));
     Desk::new().with("scan", PNG).run("read scan").ended("failed", "needs_ocr");
 }
 

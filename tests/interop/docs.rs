@@ -14,7 +14,7 @@ use crate::support::service::Running;
 use crate::support::{Desk, MAIL, Ran, ran, repository, says};
 
 /// Each has a test below.
-const WITH_COMMANDS: [&str; 17] = [
+const WITH_COMMANDS: [&str; 19] = [
     "README.md",
     "agents.md",
     "architecture.md",
@@ -22,6 +22,7 @@ const WITH_COMMANDS: [&str; 17] = [
     "children.md",
     "cli.md",
     "deployment.md",
+    "formats.md",
     "guests.md",
     "install.md",
     "journal.md",
@@ -29,6 +30,7 @@ const WITH_COMMANDS: [&str; 17] = [
     "outages.md",
     "publishing.md",
     "review.md",
+    "scans.md",
     "security.md",
     "tools.md",
     "untrusted.md",
@@ -132,6 +134,16 @@ fn the_opening_examples() {
     let fuzz = architecture.next(&[("make fuzz", "make --dry-run fuzz")]);
     ran(shell(&desk, &fuzz).current_dir(repository()), b"").exited(0, &["run.sh", "60 json mbox"]);
     Page::open(&desk, "security.md").run(&[]).exited(0, &["write_not_made"]);
+    Page::open(&desk, "formats.md").run(&[]).exited(0, &[r#""kind":"mail""#]);
+}
+
+#[test]
+fn reading_a_scan() {
+    let desk = desk();
+    Page::open(&desk, "scans.md").run(&[]).exited(0, &["Total due: EUR 235.50", "ocr_text"]);
+    for config in blocks("scans.md", &["toml"]) {
+        Desk::new().with("lazaret.toml", config).lazaret("lock").exited(0, &[]);
+    }
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod mcp;
 #[path = "../e2e/mock/mod.rs"]
 mod mock;
 mod nats;
+mod ocr;
 mod old_mcp;
 mod provider_types;
 mod publishing;

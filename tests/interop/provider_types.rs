@@ -58,6 +58,22 @@ fn requests_fit() {
 }
 
 #[test]
+fn requests_with_pictures_fit() {
+    let fax = std::fs::read(repository().join("tests/samples/encodings.tiff")).unwrap();
+    for api in APIS {
+        let provider = Provider::start(api, &[GOOD]);
+        let desk = provider
+            .desk()
+            .with("lazaret.toml", provider.config("images = true"))
+            .with("fax", &fax);
+        desk.run("extract fax --schema order.json").output();
+        let request = provider.seen().remove(0);
+        assert_eq!(request.text.matches("image/jpeg").count(), 4);
+        assert_eq!(misfits(api, "request", &[request.body]), [Vec::<String>::new()], "{api}");
+    }
+}
+
+#[test]
 fn the_mocks_replies_fit() {
     let acts =
         [GOOD, Act::CallTools, Act::Reason("lookup"), Act::Refuse, Act::Truncate, Act::StopOddly];

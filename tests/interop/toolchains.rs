@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::installed;
+use crate::mock::{Act, Provider};
 use crate::support::{Desk, Ran, ran, repository, says};
 
 const SCRIPTED: &str = "scope.allow = ['model:default', 'random']
@@ -66,6 +67,18 @@ impl Project {
             first.iter().zip(&second).skip(1).all(|(one, other)| one != other),
             "{first:?} {second:?}"
         );
+
+        let provider = Provider::start("anthropic", &[Act::Say("Seen.")]);
+        self.desk.write("sees.toml", provider.config("images = true"));
+        self.desk.write(
+            "fax",
+            std::fs::read(repository().join("tests/samples/encodings.tiff")).unwrap(),
+        );
+        assert_eq!(
+            self.desk.run("dice.wasm fax --config sees.toml --allow random").output()[0],
+            "Seen."
+        );
+        says(&provider.seen()[0].text, "[Picture: page 4 of the document]");
     }
 
     fn uses_every_import_and_shows_its_author_a_crash(&self) {

@@ -1,5 +1,11 @@
 /** @typedef {{name?: string | null, address?: string | null}} Address */
 /** @typedef {{code: string, message: string}} Notice */
+/** @typedef {{text: string, url: string}} Link */
+/** @typedef {{id: string, page: number}} Picture One that a model can be shown. The host keeps its pixels. */
+
+// A newsletter has hundreds of long links, so a prompt gets only the first few short ones.
+const LINKS_SHOWN = 20;
+const LONGEST_URL_SHOWN = 500;
 
 /**
  * A file as the built-in reader saw it. Everything in it was written by the sender.
@@ -11,6 +17,8 @@ export class Document {
   kind = "";
   text = "";
   /** @type {Notice[]} */ warnings = [];
+  /** @type {Link[]} */ links = [];
+  /** @type {Picture[]} */ pictures = [];
   /** @type {Document[]} */ attachments = [];
   /** @type {string | null} */ subject = null;
   /** @type {Address | null} */ from = null;
@@ -49,9 +57,14 @@ export class Document {
     const head = Object.entries(headers).map(([name, value]) => (value ? `${name}: ${value}\n` : ""));
     const attached = this.attachments.map((it) => {
       const name = it.name ?? it.content_type;
-      return it.error ? `[Attachment, not read: ${name}]` : `[Attachment: ${name}]\n${it}\n[End of attachment]`;
+      const why = it.pictures.length ? "a picture whose text was not read" : "not read";
+      return it.error ? `[Attachment, ${why}: ${name}]` : `[Attachment: ${name}]\n${it}\n[End of attachment]`;
     });
-    return [head.some(Boolean) ? `${head.join("")}\n${this.text}` : this.text, ...attached].join("\n\n");
+    const links = this.links
+      .slice(0, LINKS_SHOWN)
+      .filter(({ url }) => url.length <= LONGEST_URL_SHOWN && !this.text.includes(url));
+    const text = this.text + links.map((it) => `\n[Link: ${it.text} <${it.url}>]`).join("");
+    return [head.some(Boolean) ? `${head.join("")}\n${text}` : text, ...attached].join("\n\n");
   }
 }
 

@@ -2,6 +2,7 @@
 
 import { Failure, attempt, use } from "./host.js";
 
+/** @import { Document } from "./document.js" */
 /** @import { Schema } from "./schema.js" */
 
 /** @typedef {{id: string, name: string, arguments: string}} ToolCall `arguments` is unchecked. */
@@ -28,6 +29,25 @@ export class Request {
   user(text) {
     this.#inner.addUser(String(text));
     return this;
+  }
+
+  /**
+   * Shows the model a document's pictures and scanned pages, and those of its attachments. Call it
+   * before `user`. It does nothing unless the operator has set `images = true` for the model.
+   * @param {Document} document
+   */
+  pictures(document) {
+    this.#addPictures(document, "the document");
+    return this;
+  }
+
+  /**
+   * @param {Document} document
+   * @param {string} name
+   */
+  #addPictures(document, name) {
+    for (const { id, page } of document.pictures) this.#inner.addPicture(id, `[Picture: page ${page} of ${name}]`);
+    for (const it of document.attachments) this.#addPictures(it, it.name ?? "an attachment");
   }
 
   /** @param {Reply} reply An earlier reply, as the model's turn. */

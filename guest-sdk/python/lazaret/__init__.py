@@ -5,8 +5,20 @@ Each import of the host is a module of this package: `model`, `tools`, `files`, 
 """
 
 from ._agent import agent
-from ._content import Address, Attachment, Document, File, Notice, Sealed
+from ._content import Address, Attachment, Document, File, Link, Notice, Picture, Sealed
 from ._host import Failure
 from ._types import Where
 
-__all__ = ["Address", "Attachment", "Document", "Failure", "File", "Notice", "Sealed", "Where", "agent"]
+__all__ = [
+    "Address",
+    "Attachment",
+    "Document",
+    "Failure",
+    "File",
+    "Link",
+    "Notice",
+    "Picture",
+    "Sealed",
+    "Where",
+    "agent",
+]

@@ -27,6 +27,27 @@ class Notice:
 
 
 @dataclass
+class Link:
+    """The words that a person clicks on, and where they lead."""
+
+    text: str
+    url: str
+
+
+@dataclass
+class Picture:
+    """A picture or a scanned page that a model can be shown. The host keeps its pixels."""
+
+    id: str
+    page: int
+
+
+# A newsletter has hundreds of long links, so a prompt gets only the first few short ones.
+LINKS_SHOWN = 20
+LONGEST_URL_SHOWN = 500
+
+
+@dataclass
 class Document:
     """A file as the built-in reader saw it. Everything in it was written by the sender.
 
@@ -49,6 +70,8 @@ class Document:
     in_reply_to: list[str] = field(default_factory=list)
     references: list[str] = field(default_factory=list)
     headers: dict[str, str] = field(default_factory=dict)
+    links: list[Link] = field(default_factory=list, kw_only=True)
+    pictures: list[Picture] = field(default_factory=list, kw_only=True)
 
     def __str__(self) -> str:
         headers = {
@@ -61,10 +84,14 @@ class Document:
         }
         head = "".join(f"{name}: {value}\n" for name, value in headers.items() if value)
         parts = [f"{head}\n{self.text}" if head else self.text]
+        for link in self.links[:LINKS_SHOWN]:
+            if len(link.url) <= LONGEST_URL_SHOWN and link.url not in self.text:
+                parts[0] += f"\n[Link: {link.text} <{link.url}>]"
         for it in self.attachments:
             name = it.name or it.content_type
             read = f"[Attachment: {name}]\n{it}\n[End of attachment]"
-            parts.append(f"[Attachment, not read: {name}]" if it.error else read)
+            why = "a picture whose text was not read" if it.pictures else "not read"
+            parts.append(f"[Attachment, {why}: {name}]" if it.error else read)
         return "\n\n".join(parts)
 
 
@@ -117,4 +144,6 @@ INNER: dict[str, type] = {
     **dict.fromkeys(["sender", "to", "cc", "bcc", "reply_to"], Address),
     **dict.fromkeys(["warnings", "error"], Notice),
     "attachments": Attachment,
+    "links": Link,
+    "pictures": Picture,
 }

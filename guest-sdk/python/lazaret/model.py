@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
+from ._content import Document
 from ._host import Failure, Interface, attempt
 from ._offer import Offer
 from ._types import decode, encode, schema_of
@@ -51,6 +52,20 @@ class Request:
         """Adds a user's turn: a string, or a whole `Document`."""
         self._inner.add_user(str(text))
         return self
+
+    def pictures(self, document: Document) -> Self:
+        """Shows the model a document's pictures and scanned pages, and those of its attachments.
+
+        Call it before `user`. It does nothing unless the operator has set `images = true` for the model.
+        """
+        self._add_pictures(document, "the document")
+        return self
+
+    def _add_pictures(self, document: Document, name: str) -> None:
+        for picture in document.pictures:
+            self._inner.add_picture(picture.id, f"[Picture: page {picture.page} of {name}]")
+        for attachment in document.attachments:
+            self._add_pictures(attachment, attachment.name or "an attachment")
 
     def reply(self, reply: Reply) -> Self:
         """Adds an earlier reply as the model's turn."""

@@ -11,5 +11,9 @@ and invent none. Where it does not give an optional value, leave that value out 
 /// Has a model fill in the operator's schema from one document.
 #[agent(capabilities = ["model:default"])]
 fn extract(document: Document) -> Result<RawJson, Failure> {
-    Request::new("default").instruct(INSTRUCTIONS).user(document).answer_as_output()
+    Request::new("default")
+        .instruct(INSTRUCTIONS)
+        .pictures(&document)
+        .user(&document)
+        .answer_as_output()
 }

@@ -69,7 +69,8 @@ pub fn run(
     kits: &mut [&mut dyn Kit],
 ) -> Result<RawJson, Failure> {
     let request = Request::new("default");
-    request.instruct(&brief.instructions).user(opening(&brief, documents)?).expect_output();
+    request.instruct(&brief.instructions);
+    request.user(opening(&request, &brief, documents)?).expect_output();
     let offered: Vec<_> = kits.iter_mut().flat_map(|kit| kit.offer(&request)).collect();
     if !offered.is_empty()
         || brief.findings.is_some()
@@ -101,7 +102,8 @@ pub fn run(
     Err(Failure::new("out_of_steps"))
 }
 
-fn opening(brief: &Brief, documents: Vec<File>) -> Result<String, Failure> {
+/// The text of the first turn. The documents' pictures are added to `request`, so that they come before it.
+fn opening(request: &Request, brief: &Brief, documents: Vec<File>) -> Result<String, Failure> {
     let mut parts = Vec::new();
     if brief.input != json!({}) {
         parts.push(format!("Input: {}", brief.input));
@@ -114,6 +116,7 @@ fn opening(brief: &Brief, documents: Vec<File>) -> Result<String, Failure> {
         } else {
             let document: Document =
                 serde_json::from_slice(&bytes).map_err(|_| Failure::new("guest_failed"))?;
+            request.pictures(&document);
             format!("[Document {index}: {name}]\n{document}\n[End of document]")
         });
     }

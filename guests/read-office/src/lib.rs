@@ -23,10 +23,11 @@ fn read_office(request: Request, file: File) -> Result<Part, Failure> {
 
 fn read(request: &Request, bytes: &[u8], parts: &mut dyn Parts) -> Result<Part, Unread> {
     if !bytes.starts_with(b"PK") {
-        return sheets::xls(bytes, request);
+        return sheets::xls(bytes, request)?.with_text_or(Unread::Empty);
     }
     let mut package = Package::open(bytes, request.max_expanded)?;
-    let read = if package.has("content.xml") {
+    let mut imported = Vec::new();
+    let part = if package.has("content.xml") {
         open_document::read(&mut package, request)
     } else {
         let main = package
@@ -36,19 +37,20 @@ fn read(request: &Request, bytes: &[u8], parts: &mut dyn Parts) -> Result<Part, 
             .ok_or(Unread::Unsupported)?
             .target;
         match package.root_name(&main)?.as_str() {
-            "document" => word::read(&mut package, &main, parts),
+            "document" => word::read(&mut package, &main, &mut imported),
             "presentation" => slides::read(&mut package, &main, request),
-            "workbook" => sheets::xlsx(bytes, request),
+            "workbook" => sheets::xlsx(bytes, &mut package, &main, request),
+            package::BINARY => sheets::xlsb(bytes, &mut package, &main, request),
             _ => Err(Unread::Unsupported),
         }
-    };
-    if read.is_ok() {
-        package.large_pictures().iter().for_each(|name| package.hand_over(name, parts));
+    }?;
+    let pictures = package.large_pictures();
+    // A scan that was pasted into an empty document is read as its attachment.
+    if part.text.is_empty() && imported.is_empty() && pictures.is_empty() {
+        return Err(if package.has_picture() { Unread::NeedsOcr } else { Unread::Empty });
     }
-    match read {
-        Err(Unread::Empty) if package.has_picture() => Err(Unread::NeedsOcr),
-        read => read,
-    }
+    imported.iter().chain(&pictures).for_each(|name| package.hand_over(name, parts));
+    Ok(part)
 }
 
 #[cfg(test)]

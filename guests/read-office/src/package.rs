@@ -1,15 +1,17 @@
 //! The ZIP file around an office document.
 
-use std::io::{BufReader, Cursor, Read};
+use std::collections::BTreeMap;
+use std::io::{BufReader, Cursor, Read, Write};
 
-use lazaret_reading::{Label, Parts, Unread};
-use zip::ZipArchive;
+use lazaret_reading::{Label, MAX_PICTURES, Parts, Unread, is_large_picture};
+use zip::result::ZipResult;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::xml::{self, Event, Then};
 
-/// In pixels.
-const LARGE_PICTURE: usize = 200_000;
-const MAX_PICTURES: usize = 100;
+/// The root name of a binary workbook, which is the one main part that is not XML.
+pub(crate) const BINARY: &str = ".bin";
 
 pub(crate) struct Package<'a> {
     zip: ZipArchive<Cursor<&'a [u8]>>,
@@ -52,8 +54,7 @@ impl<'a> Package<'a> {
             let name = entry.name().ok().filter(|name| is_picture(name))?.into_owned();
             let mut start = Vec::new();
             entry.take(128 << 10).read_to_end(&mut start).ok()?;
-            let size = imagesize::blob_size(&start).ok()?;
-            (size.width.saturating_mul(size.height) >= LARGE_PICTURE).then_some(name)
+            is_large_picture(&start).then_some(name)
         });
         large.take(MAX_PICTURES).collect()
     }
@@ -84,9 +85,8 @@ impl<'a> Package<'a> {
     }
 
     pub(crate) fn root_name(&mut self, part: &str) -> Result<String, Unread> {
-        // A binary workbook is the one main part that is not XML.
-        if part.ends_with(".bin") {
-            return Err(Unread::Unsupported);
+        if part.ends_with(BINARY) {
+            return Ok(BINARY.to_owned());
         }
         let mut root = String::new();
         self.xml(part, |event| {
@@ -97,21 +97,58 @@ impl<'a> Package<'a> {
         Ok(root)
     }
 
+    /// A whole part, up to the size that it declared.
+    pub(crate) fn bytes(&mut self, name: &str) -> Result<Vec<u8>, Unread> {
+        let (part, mut bytes) = (self.zip.by_name(name).map_err(|_| Unread::Corrupt)?, Vec::new());
+        let size = part.size();
+        part.take(size).read_to_end(&mut bytes).map_err(|_| Unread::Corrupt)?;
+        Ok(bytes)
+    }
+
+    /// A copy of the file in which one part has other content.
+    pub(crate) fn with_part(&mut self, name: &str, content: &[u8]) -> Result<Vec<u8>, Unread> {
+        let (mut copy, replaced) =
+            (ZipWriter::new(Cursor::new(Vec::new())), self.zip.index_for_name(name));
+        let write = || -> ZipResult<_> {
+            for index in (0..self.zip.len()).filter(|index| Some(*index) != replaced) {
+                copy.raw_copy_file(self.zip.by_index_raw(index)?)?;
+            }
+            copy.start_file(
+                name,
+                SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored),
+            )?;
+            copy.write_all(content)?;
+            Ok(copy.finish()?.into_inner())
+        };
+        write().map_err(|_| Unread::Corrupt)
+    }
+
     /// What a part refers to within the package. The package's own name is empty.
     pub(crate) fn links(&mut self, part: &str) -> Result<Vec<Link>, Unread> {
+        self.relationships(part, false)
+    }
+
+    /// The address of each hyperlink in a part, by its id.
+    pub(crate) fn hyperlinks(&mut self, part: &str) -> Result<BTreeMap<String, String>, Unread> {
+        let outside = self.relationships(part, true)?.into_iter();
+        Ok(outside.filter(|it| it.kind == "hyperlink").map(|it| (it.id, it.target)).collect())
+    }
+
+    fn relationships(&mut self, part: &str, is_external: bool) -> Result<Vec<Link>, Unread> {
         let (folder, file) = part.split_at(part.rfind('/').map_or(0, |slash| slash + 1));
         let (list, mut links) = (format!("{folder}_rels/{file}.rels"), Vec::new());
         if self.has(&list) {
             self.elements(&list, |_, attributes| {
                 let link = || {
                     let kind = attributes.get("Type")?.rsplit('/').next()?.to_owned();
-                    Some(Link {
-                        id: attributes.get("Id")?.into_owned(),
-                        kind,
-                        target: resolved(folder, &attributes.get("Target")?),
-                    })
+                    let target = attributes.get("Target")?;
+                    let target =
+                        if is_external { target.into_owned() } else { resolved(folder, &target) };
+                    Some(Link { id: attributes.get("Id")?.into_owned(), kind, target })
                 };
-                links.extend(link().filter(|_| !attributes.is("TargetMode", &["External"])));
+                links.extend(
+                    link().filter(|_| attributes.is("TargetMode", &["External"]) == is_external),
+                );
             })?;
         }
         Ok(links)

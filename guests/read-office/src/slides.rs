@@ -1,6 +1,6 @@
 //! PPTX.
 
-use lazaret_reading::{Flow, Kind, Part, Request, Unread, Warning, Warnings};
+use lazaret_reading::{Flow, Kind, Part, Request, RunStyle, SymbolFont, Unread, Warning, Warnings};
 
 use crate::package::Package;
 use crate::xml::{Event, Then};
@@ -36,17 +36,20 @@ pub(crate) fn read(
             warnings.add(Warning::HiddenSlide);
         }
         text.heading(&format!("# Slide {number}{}", if is_hidden { " (hidden)" } else { "" }));
-        for (label, block) in [("", shown.into_text()), ("\nNotes:\n", notes.into_text())] {
+        for (label, mut flow) in [("", shown), ("\nNotes:\n", notes)] {
+            let block = flow.take_text();
+            text.links.append(flow.links);
             if !block.trim().is_empty() {
                 has_text = true;
                 text.push(&format!("{label}{}\n", block.trim_matches('\n')));
             }
         }
     }
-    has_text.then(|| Part::new(Kind::Pptx, text.into_text(), warnings)).ok_or(Unread::Empty)
+    let all = if has_text { text.take_text() } else { String::new() };
+    Ok(Part::new(Kind::Pptx, all, warnings).with_links(text.links))
 }
 
-/// Adds the text of a slide, a diagram or a chart, and says whether it is a hidden slide.
+/// Adds the text of a slide, a drawing, a diagram or a chart, and says whether it is a hidden slide.
 pub(crate) fn add_text(
     package: &mut Package<'_>,
     part: &str,
@@ -56,6 +59,8 @@ pub(crate) fn add_text(
     let (mut is_hidden_slide, mut in_text) = (false, false);
     // Whether each open shape or group is hidden.
     let mut shapes = vec![false];
+    let (hyperlinks, mut style) = (package.hyperlinks(part)?, RunStyle::default());
+    let mut in_run = false;
     package.xml(part, |event| {
         let is_hidden = shapes.last() == Some(&true);
         match event {
@@ -73,6 +78,21 @@ pub(crate) fn add_text(
             Event::Open("cNvPr", attributes) if attributes.is("hidden", &["1", "true"]) => {
                 shapes.last_mut().into_iter().for_each(|shape| *shape = true)
             }
+            Event::Open("r", _) => in_run = true,
+            Event::Open("rPr", attributes) if in_run => {
+                style.is_struck = attributes.is("strike", &["sngStrike", "dblStrike"])
+            }
+            Event::Open("latin", attributes) if in_run => {
+                style.font = attributes.get("typeface").and_then(|name| SymbolFont::named(&name))
+            }
+            Event::Open("hlinkClick", attributes) if in_run => {
+                let url = attributes.link().and_then(|id| hyperlinks.get(&*id));
+                url.into_iter().for_each(|url| flow.open_link(url));
+            }
+            Event::Close("r") => {
+                (in_run, style) = (false, RunStyle::default());
+                flow.close_link();
+            }
             // A chart keeps its names and numbers in `v`, a series after its name.
             Event::Open("t" | "v", _) => in_text = true,
             Event::Close("t") => in_text = false,
@@ -83,7 +103,7 @@ pub(crate) fn add_text(
             Event::Close("tx" | "cat" | "val" | "xVal" | "yVal") => flow.end_row(),
             Event::Text(_) if in_text && is_hidden => warnings.add(Warning::HiddenText),
             _ if is_hidden => {}
-            Event::Text(text) if in_text => flow.push(text),
+            Event::Text(text) if in_text => flow.push_run(text, style),
             Event::Open("br", _) | Event::Close("p") => flow.end_line(),
             Event::Open("tc", _) => flow.open_cell(),
             Event::Close("tc") => flow.close_cell(),

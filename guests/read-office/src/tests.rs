@@ -15,11 +15,11 @@ impl Parts for Names {
     }
 }
 
-fn package(files: &[(&str, &str)]) -> Vec<u8> {
+fn package(files: &[(&str, impl AsRef<[u8]>)]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, content) in files {
         zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
-        zip.write_all(content.as_bytes()).unwrap();
+        zip.write_all(content.as_ref()).unwrap();
     }
     zip.finish().unwrap().into_inner()
 }
@@ -195,5 +195,100 @@ fn a_format_adds_to_a_number_and_takes_nothing_away() {
     for cents in (1..1_000_000_000_u64).step_by(999_983) {
         let written = format!("{}.{:02}", cents / 100, cents % 100);
         assert_eq!(NumberFormat::of("0.00").show(cents as f64 * 0.01), written);
+    }
+}
+
+#[test]
+fn text_in_the_colour_of_its_ground_is_hidden() {
+    let white = "<w:r><w:rPr><w:color w:val='FFFFFF'/></w:rPr><w:t>white</w:t></w:r>";
+    let shaded = |fill: &str| format!("<w:shd w:val='clear' w:fill='{fill}'/>");
+    let cell = |properties: &str| {
+        format!(
+            "<w:tbl><w:tr><w:tc><w:tcPr>{properties}</w:tcPr><w:p>{white}</w:p></w:tc></w:tr></w:tbl>"
+        )
+    };
+    let table_style =
+        "<w:styles><w:style w:styleId='T'><w:tblStylePr w:type='firstRow'/></w:style></w:styles>";
+    for (body, is_shown) in [
+        (format!("<w:p>{white}</w:p>"), false),
+        (cell(&shaded("auto")), false),
+        (cell(&shaded("FEFEFE")), false),
+        (cell(&shaded("1F3864")), true),
+        (cell(&shaded("1F3864")).replace(white, "") + &format!("<w:p>{white}</w:p>"), false),
+        (cell("").replace("<w:tbl>", "<w:tbl><w:tblPr><w:tblStyle w:val='T'/></w:tblPr>"), true),
+        (format!("<w:p><w:pPr>{}</w:pPr>{white}</w:p>", shaded("000000")), true),
+        (format!("<w:p><w:r><w:txbxContent><w:p>{white}</w:p></w:txbxContent></w:r></w:p>"), true),
+        (format!("<w:p><w:r><wp:anchor behindDoc='1'/></w:r>{white}</w:p>"), true),
+    ] {
+        let file = docx(
+            &format!("<w:p>{}</w:p>{body}", run("seen")),
+            &[("styles", "word/styles.xml", table_style)],
+        );
+        assert_eq!(text(&file).unwrap().contains("white"), is_shown, "{body}");
+    }
+}
+
+#[test]
+fn a_binary_workbook_has_its_formats_and_comments() {
+    fn record(kind: u16, fields: &[&[u8]]) -> Vec<u8> {
+        let kind =
+            if kind < 128 { vec![kind as u8] } else { vec![kind as u8 | 128, (kind >> 7) as u8] };
+        [kind, vec![fields.concat().len() as u8], fields.concat()].concat()
+    }
+    let wide = |text: &str| {
+        Vec::from_iter(
+            (text.len() as u32)
+                .to_le_bytes()
+                .into_iter()
+                .chain(text.encode_utf16().flat_map(u16::to_le_bytes)),
+        )
+    };
+    let cell = |column: u8, value: f64| {
+        record(5, &[&[column, 0, 0, 0, column, 0, 0, 0], &value.to_le_bytes()])
+    };
+    let style = |format: u8| record(47, &[&[0, 0, format], &[0; 13]]);
+    let count = |kind, count: u32| record(kind, &[&count.to_le_bytes()]);
+    let styles = [
+        count(615, 1),
+        record(44, &[&[164, 0], &wide("00000")]),
+        count(617, 2),
+        style(164),
+        style(10),
+    ];
+    let sheet = [
+        record(148, &[&[0; 16]]),
+        record(145, &[]),
+        record(0, &[&[0; 25]]),
+        cell(0, 1_067.0),
+        cell(1, 0.125),
+        record(146, &[]),
+    ];
+    let comments =
+        [record(635, &[&[0; 12], &[1, 0, 0, 0]]), record(637, &[&[0], &wide("Too high")])];
+    let workbook_links = "<Relationships><Relationship Id='rId1' Type='x/worksheet' Target='worksheets/1.bin'/>\
+        <Relationship Id='rId2' Type='x/styles' Target='styles.bin'/></Relationships>";
+    // The second is how the first builds of Excel 2007 start a sheet's record.
+    for start in [&[0; 8][..], &[0; 12]] {
+        let workbook = [
+            record(156, &[start, &wide("rId1"), &wide("Rates")]),
+            record(144, &[]),
+            record(157, &[]),
+        ];
+        let file = package(&[
+            ("_rels/.rels", links(&[("officeDocument", "xl/workbook.bin")]).into_bytes()),
+            ("xl/_rels/workbook.bin.rels", workbook_links.into()),
+            (
+                "xl/worksheets/_rels/1.bin.rels",
+                links(&[("comments", "../comments.bin")]).into_bytes(),
+            ),
+            ("xl/workbook.bin", workbook.concat()),
+            ("xl/styles.bin", styles.concat()),
+            ("xl/worksheets/1.bin", sheet.concat()),
+            ("xl/comments.bin", comments.concat()),
+        ]);
+        assert_eq!(
+            text(&file).unwrap(),
+            "# Sheet: Rates\n01067\t12.50%\n[Comment on B1: Too high]"
+        );
     }
 }

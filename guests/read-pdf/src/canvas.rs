@@ -7,8 +7,9 @@ use hayro_interpret::kurbo::{BezPath, Point, Rect, Shape};
 use hayro_interpret::{
     BlendMode, ClipPath, Device, DrawMode, DrawProps, Image, ImageDrawProps, Paint, SoftMask,
 };
+use lazaret_reading::MAX_PIXELS;
 
-use crate::lines::{self, Mark};
+use crate::lines::Mark;
 
 const SMALLEST_LEGIBLE: f64 = 1.5;
 const FAINTEST_LEGIBLE: u8 = 15;
@@ -25,7 +26,21 @@ pub(crate) struct Seen {
     pub(crate) has_ocr_text: bool,
     pub(crate) has_body_text: bool,
     pub(crate) has_picture: bool,
+    pub(crate) has_huge_picture: bool,
+    pub(crate) has_lost_content: bool,
     pub(crate) needs_ocr: bool,
+}
+
+impl Seen {
+    pub(crate) fn is_scan(&self) -> bool {
+        self.needs_ocr || self.has_ocr_text
+    }
+
+    /// Leaves the page to be read from its pixels alone.
+    pub(crate) fn forget_text(&mut self) {
+        self.text.clear();
+        (self.needs_ocr, self.has_ocr_text, self.has_body_text) = (true, false, false);
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +72,7 @@ pub(crate) struct Canvas {
     /// What lies under later text: its bounds, and its colour if it is one flat rectangle.
     grounds: Vec<(Rect, Option<Rgba>)>,
     pictures: Vec<Rect>,
+    has_huge_picture: bool,
     curves: usize,
     comparisons_left: usize,
 }
@@ -71,12 +87,14 @@ impl Canvas {
             runs: Vec::new(),
             grounds: vec![(paper, Some([255; 4]))],
             pictures: Vec::new(),
+            has_huge_picture: false,
             curves: 0,
             comparisons_left: COMPARISONS,
         }
     }
 
-    pub(crate) fn finish(self) -> Seen {
+    /// What kind of page this is, and the glyphs that make its text.
+    pub(crate) fn finish(self) -> (Seen, Vec<Mark>) {
         let pictured: f64 = self.pictures.iter().map(Rect::area).sum();
         let is_mostly_picture = pictured > self.paper.area() * 0.3;
         let scan = self
@@ -113,14 +131,17 @@ impl Canvas {
             && ((is_mostly_picture && in_body < 200)
                 || (glyphs == 0 && pictured > self.paper.area() * 0.03));
         let is_outlined = glyphs == 0 && self.curves > 500;
-        Seen {
-            text: if is_garbled { String::new() } else { lines::text_of(&shown) },
+        let seen = Seen {
+            text: String::new(),
             hid_text,
             has_ocr_text,
             has_body_text: in_body > 0 && !is_garbled,
             has_picture: !self.pictures.is_empty(),
+            has_huge_picture: self.has_huge_picture,
+            has_lost_content: false,
             needs_ocr: is_garbled || is_scan || is_outlined,
-        }
+        };
+        (seen, if is_garbled { Vec::new() } else { shown })
     }
 
     fn clip(&self) -> Clip {
@@ -235,6 +256,7 @@ impl<'a> Device<'a> for Canvas {
         let pixels = Rect::new(0.0, 0.0, image.width().into(), image.height().into());
         let bounds = props.transform.transform_rect_bbox(pixels).intersect(self.clip().bounds);
         self.pictures.push(bounds);
+        self.has_huge_picture |= pixels.area() > MAX_PIXELS as f64;
         self.fill(bounds, None);
     }
 
@@ -255,6 +277,8 @@ impl<'a> Device<'a> for Canvas {
         opacity: f32,
         mask: Option<SoftMask<'a>>,
         blend: BlendMode,
+        _is_isolated: bool,
+        _is_knockout: bool,
     ) {
         let outer = self.layer();
         self.layers.push(Layer {

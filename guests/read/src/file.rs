@@ -33,7 +33,12 @@ pub(crate) fn read_file(
     let (kind, text) = match format {
         Textual::Mail => return mail::read(&bytes, request, parts),
         Textual::Mailbox => return Ok(archive::mailbox(&bytes, parts)),
-        Textual::Html => (Kind::Html, html::to_text(&text::decode(&bytes, charset), &mut warnings)),
+        Textual::Html => {
+            let (text, links) = html::to_text(&text::decode(&bytes, charset), &mut warnings);
+            return Part::new(Kind::Html, text, warnings)
+                .with_links(links)
+                .with_text_or(Unread::Empty);
+        }
         Textual::Calendar => (Kind::Calendar, calendar::to_text(&bytes, charset)),
         Textual::Plain(_) if bytes.trim_ascii_start().starts_with(mail::PGP_ARMOUR.as_bytes()) => {
             return Err(Unread::Encrypted);

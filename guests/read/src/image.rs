@@ -1,4 +1,4 @@
-//! Pictures are listed, and not read.
+//! Gives a picture's format and size. Another reader decodes it, if the host wants its pixels.
 
 use imagesize::ImageType;
 use lazaret_reading::{Image, Kind, Part, Unread, Warnings};

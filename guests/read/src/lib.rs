@@ -22,7 +22,8 @@ use crate::file::read_file;
 /// Reads mail, documents, tables and archives as the text that a person would see.
 #[agent(
     capabilities = ["parts"],
-    failures = ["empty", "unsupported", "corrupt", "encrypted", "needs_ocr", "too_deep", "for_pdf_reader", "for_office_reader"]
+    failures = ["empty", "unsupported", "corrupt", "encrypted", "needs_ocr", "too_deep",
+        "for_pdf_reader", "for_office_reader", "for_doc_reader"]
 )]
 fn read(request: Request, file: File) -> Result<Part, Failure> {
     Ok(read_file(&request, &file.name, file.bytes, &mut Host)?)

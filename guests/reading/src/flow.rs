@@ -1,9 +1,24 @@
+use crate::{Links, Strikes, SymbolFont};
+
 /// A word processor's text: a line for each paragraph or row, and a tab between cells.
 #[derive(Default)]
 pub struct Flow {
     text: String,
     /// Where each open cell starts.
     cells: Vec<usize>,
+    strikes: Strikes,
+    /// Where the open link's text starts, and its target.
+    link: Option<(usize, String)>,
+    pub links: Links,
+}
+
+/// The formatting that changes what a run of text means.
+#[derive(Clone, Copy, Default)]
+pub struct RunStyle {
+    /// Raised or lowered text must not run into the number before it.
+    pub is_raised: bool,
+    pub is_struck: bool,
+    pub font: Option<SymbolFont>,
 }
 
 /// Whether two texts side by side would read as one number.
@@ -17,12 +32,26 @@ impl Flow {
         self.text.push_str(text);
     }
 
-    /// Raised or lowered text, which must not run into the number before it.
-    pub fn push_raised(&mut self, text: &str) {
-        if fuses(&self.text, text) {
+    pub fn push_run(&mut self, text: &str, style: RunStyle) {
+        let signs = style.font.map(|font| font.show(text));
+        let text = signs.as_deref().unwrap_or(text);
+        if style.is_raised && fuses(&self.text, text) {
             self.text.push('^');
         }
-        self.push(text);
+        if style.is_struck { self.strikes.push(&mut self.text, text) } else { self.push(text) }
+    }
+
+    /// The text from here to [`close_link`](Self::close_link) leads to `url`.
+    pub fn open_link(&mut self, url: &str) {
+        self.link = Some((self.text.len(), url.to_owned()));
+    }
+
+    /// A link whose text was all hidden is left out.
+    pub fn close_link(&mut self) {
+        let Some((start, url)) = self.link.take() else { return };
+        if let Some(text) = self.text.get(start..).filter(|text| !text.trim().is_empty()) {
+            self.links.add(text, &url);
+        }
     }
 
     /// Makes up for a cell that spans this many columns.
@@ -69,7 +98,18 @@ impl Flow {
         self.end_line();
     }
 
-    pub fn into_text(self) -> String {
-        self.text
+    /// Takes the text so far. The links stay.
+    pub fn take_text(&mut self) -> String {
+        (self.cells, self.strikes, self.link) = Default::default();
+        std::mem::take(&mut self.text)
+    }
+}
+
+/// The target of a Word field such as `HYPERLINK "https://example.com" \o "A tip"`.
+pub fn hyperlink_in(instruction: &str) -> Option<&str> {
+    let target = instruction.trim_start().strip_prefix("HYPERLINK")?.trim_start();
+    match target.strip_prefix('"') {
+        Some(quoted) => quoted.split('"').next(),
+        None => target.split_whitespace().next().filter(|word| !word.starts_with('\\')),
     }
 }

@@ -4,12 +4,22 @@
 
 mod flow;
 mod handing;
+mod links;
 mod part;
+mod pixels;
 mod request;
+mod strike;
+mod symbols;
 mod tidy;
 
-pub use flow::{Flow, fuses};
+pub use flow::{Flow, RunStyle, fuses, hyperlink_in};
 pub use handing::{Host, Label, Parts};
+pub use links::Links;
 pub use part::{Address, Envelope, Image, Kind, Part, Unread, Warning, Warnings};
+pub use pixels::{
+    MAX_PICTURES, MAX_PIXELS, PixelRequest, Sheet, hand_pixels, is_large_picture, scale_to_fit,
+};
 pub use request::Request;
+pub use strike::Strikes;
+pub use symbols::SymbolFont;
 pub use tidy::drop_invisible;

@@ -6,6 +6,7 @@ use lazaret_guest::Failure;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::Links;
 use crate::tidy::tidy;
 
 #[derive(Serialize, JsonSchema)]
@@ -13,7 +14,11 @@ pub struct Part {
     pub kind: Kind,
     pub text: String,
     pub warnings: Warnings,
+    links: Links,
     attachments: Vec<Attachment>,
+    // The host writes these too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pictures: Vec<Picture>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
     #[serde(flatten)]
@@ -34,9 +39,11 @@ pub enum Kind {
     Tsv,
     Pdf,
     Rtf,
+    Doc,
     Docx,
     Pptx,
     Xlsx,
+    Xlsb,
     Xls,
     Odt,
     Odp,
@@ -91,6 +98,12 @@ struct Attachment {
 }
 
 #[derive(Serialize, JsonSchema)]
+struct Picture {
+    id: String,
+    page: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
 struct Error {
     code: String,
     message: String,
@@ -107,10 +120,12 @@ pub enum Unread {
     TooDeep,
     TooManyPages,
     TooManyCells,
+    TooManyPixels,
     TooLargeExpanded,
     /// The host is to give the file to that reader instead.
     ForPdfReader,
     ForOfficeReader,
+    ForDocReader,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -128,6 +143,8 @@ pub enum Warning {
     RepeatedHeader,
     LongHeader,
     SignatureNotChecked,
+    ManyLinks,
+    XfaForm,
 }
 
 #[derive(Default, Serialize, JsonSchema)]
@@ -143,10 +160,15 @@ struct Notice {
 
 impl Part {
     pub fn new(kind: Kind, text: String, warnings: Warnings) -> Self {
-        let mut part =
-            Self { kind, text, warnings, attachments: Vec::new(), image: None, envelope: None };
+        let (links, attachments, pictures, image, envelope) = Default::default();
+        let mut part = Self { kind, text, warnings, links, attachments, pictures, image, envelope };
         tidy(&mut part.text, &mut part.warnings);
         part
+    }
+
+    pub fn with_links(mut self, mut links: Links) -> Self {
+        links.tidy(&mut self.warnings);
+        Self { links, ..self }
     }
 
     /// A document with no text is no success.
@@ -166,9 +188,11 @@ impl Unread {
             Self::TooDeep => "too_deep",
             Self::TooManyPages => "too_many_pages",
             Self::TooManyCells => "too_many_cells",
+            Self::TooManyPixels => "too_many_pixels",
             Self::TooLargeExpanded => "too_large_expanded",
             Self::ForPdfReader => "for_pdf_reader",
             Self::ForOfficeReader => "for_office_reader",
+            Self::ForDocReader => "for_doc_reader",
         }
     }
 }
@@ -228,6 +252,10 @@ impl Warning {
                 "a header lists more than 1,000 addresses or ids, and the first 1,000 are given"
             }
             Self::SignatureNotChecked => "the mail is signed, and the signature was not checked",
+            Self::ManyLinks => "the links take more than 128 KiB, and the first of them are listed",
+            Self::XfaForm => {
+                "this is an XFA form, whose pages cannot be drawn; its values are given under their fields' names"
+            }
         }
     }
 }

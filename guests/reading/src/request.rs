@@ -12,6 +12,8 @@ pub struct Request {
     pub max_nesting: u64,
     pub max_pages: u64,
     pub max_cells: u64,
+    /// Whether every page of a PDF counts as a scan, so that none of its own text is used.
+    pub is_all_scans: bool,
 }
 
 impl Default for Request {
@@ -24,6 +26,7 @@ impl Default for Request {
             max_nesting: none,
             max_pages: none,
             max_cells: none,
+            is_all_scans: false,
         }
     }
 }

@@ -20,5 +20,5 @@ struct Summary {
 /// Has a model say in a few sentences what one document says.
 #[agent(capabilities = ["model:default"])]
 fn summarize(document: Document) -> Result<Summary, Failure> {
-    Request::new("default").instruct(INSTRUCTIONS).user(document).answer()
+    Request::new("default").instruct(INSTRUCTIONS).pictures(&document).user(&document).answer()
 }

@@ -31,23 +31,23 @@ pub use self::call::{
     Availability, BackendError, Breakers, FolderBackend, FolderRules, ModelBackend, ModelRequest,
     ModelTurn, OfferedTool, Outage, Permit, Prompt, ProviderState, ReadyFolder, ReadyModel,
     ReadyTool, Retry, Sent, SharedBreaker, Symptom, ToolBackend, ToolCall, ToolSession, Turn,
-    result_too_large,
+    Vision, VisionBackend, result_too_large,
 };
 pub use self::children::{Branch, Race, RunHandle, code_for_a_parent};
 pub use self::launch::{AdmittedJob, Kernel, LoadedInput, Needs};
 pub use self::policy::{
     AgentBody, Approval, BackgroundPolicy, Child, DEFAULT_SLOT, Definition, Document, Grant,
-    Import, JobSpec, LogLine, NO_BACKGROUND_POLICY, Narrowing, Plan, Policy, Question, Resumption,
-    Signer, Signers, ToolRules, Verifier, by_operator, check_can_race, check_race, checked_input,
-    code_for, import_named, refusal, table_name, through_ancestors,
+    Import, JobSpec, LogLine, NO_BACKGROUND_POLICY, Narrowing, OcrMode, Plan, Policy, Question,
+    Resumption, Signer, Signers, ToolRules, UnreadMode, Verifier, by_operator, check_can_race,
+    check_race, checked_input, code_for, import_named, refusal, table_name, through_ancestors,
 };
 pub use self::report::{
     Bookkeeping, CallId, Denial, Record, Report, RunId, Step, Verdict, Way, Winner,
     declared_failure, host_failed, input_too_large, refused_output, unix_ms,
 };
 pub use self::run::{
-    BatchSignals, Checkpoint, Decision, HANDLE_PREFIX, Observer, Progress, RunTicket, TreeStart,
-    TreeView,
+    BatchSignals, Checkpoint, Decision, HANDLE_PREFIX, Observer, Picture, Progress, RunTicket,
+    TreeStart, TreeView,
 };
 pub use self::sandbox::{PlaybackResult, Sandbox, Tape, engine_version};
 pub use self::store::{

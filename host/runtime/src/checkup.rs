@@ -29,7 +29,7 @@ pub(crate) fn diagnosis(
 }
 
 impl Runtime {
-    /// Checks the cache, the journal and the address space.
+    /// Checks the cache, the journal, the address space and the OCR models.
     #[doc(hidden)]
     pub fn check_machine(&self) -> Vec<Diagnosis> {
         let cache = self.engine().check_cache().map(|folder| folder.display().to_string());
@@ -40,10 +40,15 @@ impl Runtime {
             ),
         };
         let journal = self.journal().and_then(|_| self.config().find_journal().transpose());
+        let ocr = self.ocr().load().map(|models| match models {
+            Some(_) => "its models are ready",
+            None => "it is not installed, so scans and photos are not read; `lazaret setup ocr` installs it",
+        });
         vec![
             diagnosis("cache", cache.map_err(|error| format!("{error}; every start compiles until LAZARET_HOME names a folder that you own"))),
             diagnosis("journal", journal.map(|file| file.unwrap_or_default().display().to_string())),
             diagnosis("address space", pool),
+            diagnosis("OCR", ocr),
         ]
     }
 

@@ -35,6 +35,8 @@ pub mod journal;
 #[cfg(test)]
 mod laws;
 pub mod model;
+#[doc(hidden)]
+pub mod ocr;
 mod prepare;
 mod replay;
 mod resume;

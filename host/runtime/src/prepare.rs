@@ -8,8 +8,8 @@ use lazaret_core::{Kind, excerpt};
 use lazaret_engine::{blocking, try_blocking};
 use lazaret_journal::Claimed;
 use lazaret_kernel::{
-    AgentBody, Child, Definition, Grant, Import, Needs, Observer, Plan, RunHandle, Sandbox,
-    check_can_race, checked_input, import_named, through_ancestors,
+    AgentBody, Child, Definition, Grant, Import, Needs, Observer, OcrMode, Plan, RunHandle,
+    Sandbox, check_can_race, checked_input, import_named, through_ancestors,
 };
 use serde_json::Value;
 use tracing::Instrument;
@@ -73,6 +73,9 @@ impl Runtime {
         let (runtime, is_dry_run) = (self.clone(), matches!(purpose, Purpose::DryRun));
         let checking = try_blocking(move || {
             runtime.check_against_lock(&task)?;
+            if runtime.config().policy.ocr != OcrMode::Never {
+                runtime.ocr().check_present()?;
+            }
             Ok((if is_dry_run { String::new() } else { task.spec.check()? }, task))
         });
         let ((input, task), config) = (checking.await?, self.config());
@@ -235,6 +238,8 @@ impl Preparing<'_> {
             priced.map_err(|error| config.policy.error_under(Kind::Model, name, error))?;
             runtime.make_ready(Kind::Model, name).await?;
             self.needs.model = true;
+            self.needs.pictures |=
+                definition.content() == Content::Text && config.model_named(name)?.takes_pictures();
         }
         for name in reachable(Kind::Tool, Import::Tools) {
             runtime.make_ready(Kind::Tool, name).await?;

@@ -7,10 +7,11 @@ use lazaret_backends::{ModelConnection, Servers};
 use lazaret_core::Kind;
 use lazaret_engine::{Engine, try_blocking};
 use lazaret_journal::{Journal, Writer};
-use lazaret_kernel::{Breakers, Grant, Kernel, ReadyTool, RunHandle};
+use lazaret_kernel::{Breakers, Grant, Kernel, OcrMode, ReadyTool, RunHandle, Vision};
 use serde_json::Value;
 
 use crate::config::Lock;
+use crate::ocr::OcrModels;
 use crate::{Code, Config, Error, ErrorKind, Failure, RunId, Task};
 
 /// An engine under one operator's policy. Make one and share it: cloning is cheap.
@@ -23,6 +24,7 @@ struct RuntimeState {
     config: Config,
     kernel: Arc<Kernel>,
     servers: Arc<Servers>,
+    ocr: Arc<OcrModels>,
     /// The config's lock file, cached after the config is first checked against it.
     lock: OnceLock<Result<Option<Lock>, Error>>,
     /// The journal writer, opened when the first job is prepared.
@@ -41,11 +43,19 @@ impl Runtime {
         }
         let effects = config.tools.iter().map(|(name, tool)| (name.clone(), tool.rules.effect));
         (config.policy.limits, config.policy.tool_effects) = (config.limits, effects.collect());
+        let kernel =
+            Kernel::new(config.policy.clone(), Engine::new(config.engine, config.find_home())?);
+        let is_always_used = config.policy.ocr == OcrMode::Always;
+        let ocr = Arc::new(OcrModels::new(
+            config.named_ocr_models(),
+            config.ocr_folder(),
+            is_always_used,
+        ));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        kernel.callees.vision.get_or_init(|| Vision::new(ocr.clone(), cores));
         Ok(Self(Arc::new(RuntimeState {
-            kernel: Kernel::new(
-                config.policy.clone(),
-                Engine::new(config.engine, config.find_home())?,
-            ),
+            kernel,
+            ocr,
             servers: Servers::new(&config.servers, &config.tools),
             lock: OnceLock::new(),
             writer: OnceLock::new(),
@@ -120,6 +130,10 @@ impl Runtime {
 
     pub(crate) fn engine(&self) -> &Engine {
         &self.0.kernel.environment.engine
+    }
+
+    pub(crate) fn ocr(&self) -> &OcrModels {
+        &self.0.ocr
     }
 
     pub(crate) fn breakers(&self) -> &Breakers {

@@ -12,6 +12,6 @@ export default agent({
   run(mail) {
     const drawn = [randomBytes(8), crypto.getRandomValues(new Uint8Array(8)), crypto.randomUUID(), Math.random()];
     console.log("GUEST TEXT");
-    return [new Request().user(mail).send().text(), ...drawn.map(String)];
+    return [new Request().pictures(mail).user(mail).send().text(), ...drawn.map(String)];
   },
 });

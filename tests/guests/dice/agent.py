@@ -14,4 +14,4 @@ def dice(mail: Document) -> list[str]:
     drawn = [random_bytes(8).hex(), os.urandom(8).hex(), str(uuid.uuid4()), str(random.random())]
     drawn.append(str(random.Random().random()))
     print("GUEST TEXT")
-    return [Request().user(mail).send().text, *drawn]
+    return [Request().pictures(mail).user(mail).send().text, *drawn]

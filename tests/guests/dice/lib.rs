@@ -6,5 +6,6 @@ use lazaret_guest::{Document, Failure, agent, model::Request, random_bytes};
 fn dice(mail: Document) -> Result<Vec<String>, Failure> {
     println!("GUEST TEXT");
     assert!(!mail.text.contains("crash"), "GUEST PANIC");
-    Ok(vec![Request::new("default").user(&mail).send()?.text(), format!("{:?}", random_bytes(8))])
+    let reply = Request::new("default").pictures(&mail).user(&mail).send()?;
+    Ok(vec![reply.text(), format!("{:?}", random_bytes(8))])
 }

@@ -3,9 +3,9 @@
 mod spreadsheet;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use lazaret_reading::{Kind, Part, Request, Unread};
+use lazaret_reading::{Kind, Part, Request, RunStyle, SymbolFont, Unread};
 
 use crate::package::Package;
 use crate::xml::{Attributes, Event, Then};
@@ -15,12 +15,18 @@ const STYLES: &str = "styles.xml";
 
 #[derive(Default)]
 struct Styles {
-    /// For each style, its parent and whether it says that it hides.
-    by_name: BTreeMap<String, (Option<String>, Option<bool>)>,
-    /// The styles that raise or lower text.
-    raised: BTreeSet<String>,
+    by_name: BTreeMap<String, Style>,
     /// For each numbered level of a list style, its first number.
     numbered: BTreeMap<(String, u32), u32>,
+}
+
+#[derive(Default)]
+struct Style {
+    parent: Option<String>,
+    hides: Option<bool>,
+    is_raised: Option<bool>,
+    is_struck: Option<bool>,
+    font: Option<Option<SymbolFont>>,
 }
 
 pub(crate) fn read(package: &mut Package<'_>, request: &Request) -> Result<Part, Unread> {
@@ -58,7 +64,13 @@ impl Styles {
                 Event::Open("style", attributes) => {
                     current = attributes.get("name").map(Into::into);
                     self.by_name.extend(current.clone().map(|name| {
-                        (name, (attributes.get("parent-style-name").map(Into::into), None))
+                        (
+                            name,
+                            Style {
+                                parent: attributes.get("parent-style-name").map(Into::into),
+                                ..Style::default()
+                            },
+                        )
                     }));
                 }
                 Event::Open("list-style", attributes) => {
@@ -71,18 +83,21 @@ impl Styles {
                     );
                 }
                 Event::Close("style" | "list-style") => current = None,
-                Event::Open(_, attributes) => {
-                    let is_raised = attributes
-                        .get("text-position")
-                        .is_some_and(|position| !position.starts_with('0'));
-                    self.raised.extend(current.clone().filter(|_| is_raised));
-                    if let Some((style, display)) = current
-                        .as_ref()
-                        .and_then(|name| self.by_name.get_mut(name))
-                        .zip(attributes.get("display"))
-                    {
-                        style.1 = Some(matches!(&*display, "none" | "false"));
-                    }
+                Event::Open(_, attributes)
+                    if let Some(style) =
+                        current.as_ref().and_then(|it| self.by_name.get_mut(it)) =>
+                {
+                    let says = |name, test: fn(&str) -> bool| {
+                        attributes.get(name).map(|value| test(&value))
+                    };
+                    style.hides =
+                        says("display", |it| matches!(it, "none" | "false")).or(style.hides);
+                    style.is_raised =
+                        says("text-position", |it| !it.starts_with('0')).or(style.is_raised);
+                    style.is_struck =
+                        says("text-line-through-style", |it| it != "none").or(style.is_struck);
+                    style.font =
+                        attributes.get("font-name").map(|it| SymbolFont::named(&it)).or(style.font);
                 }
                 _ => {}
             }
@@ -91,10 +106,24 @@ impl Styles {
         Ok(body)
     }
 
-    /// Whether the style that an element names hides it.
-    fn hide(&self, element: Attributes<'_>) -> bool {
+    /// What the style that an element names says of something, itself or through its parents.
+    fn stated<T>(&self, element: Attributes<'_>, pick: fn(&Style) -> Option<T>) -> Option<T> {
         let first = element.get("style-name").and_then(|name| self.by_name.get(&*name));
-        let line = std::iter::successors(first, |(parent, _)| self.by_name.get(parent.as_ref()?));
-        line.take(16).find_map(|(_, hides)| *hides).unwrap_or(false)
+        std::iter::successors(first, |style| self.by_name.get(style.parent.as_ref()?))
+            .take(16)
+            .find_map(pick)
+    }
+
+    fn hide(&self, element: Attributes<'_>) -> bool {
+        self.stated(element, |style| style.hides).unwrap_or(false)
+    }
+
+    /// The formatting of an element's text, within text that has the formatting `outer`.
+    fn run_style(&self, element: Attributes<'_>, outer: RunStyle) -> RunStyle {
+        RunStyle {
+            is_raised: self.stated(element, |style| style.is_raised).unwrap_or(outer.is_raised),
+            is_struck: self.stated(element, |style| style.is_struck).unwrap_or(outer.is_struck),
+            font: self.stated(element, |style| style.font).unwrap_or(outer.font),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! ODT and ODP, with tracked changes accepted.
 
-use lazaret_reading::{Flow, Kind, Part, Unread, Warning, Warnings};
+use lazaret_reading::{Flow, Kind, Part, RunStyle, Unread, Warning, Warnings};
 
 use super::{CONTENT, STYLES, Styles};
 use crate::package::Package;
@@ -28,7 +28,8 @@ struct Reader<'a> {
     lists: Vec<(String, Option<u32>)>,
     left_off_at: Option<u32>,
     has_text: bool,
-    is_raised: bool,
+    /// The formatting of each open paragraph and span.
+    runs: Vec<RunStyle>,
     slides: usize,
 }
 
@@ -43,7 +44,7 @@ pub(super) fn read(package: &mut Package<'_>, kind: Kind, styles: &Styles) -> Re
         lists: Vec::new(),
         left_off_at: None,
         has_text: false,
-        is_raised: false,
+        runs: Vec::new(),
         slides: 0,
     };
     package.xml(CONTENT, |event| Ok(reader.take(event)))?;
@@ -52,10 +53,8 @@ pub(super) fn read(package: &mut Package<'_>, kind: Kind, styles: &Styles) -> Re
         reader.flow.end_line();
         package.xml(STYLES, |event| Ok(reader.take(event)))?;
     }
-    reader
-        .has_text
-        .then(|| Part::new(kind, reader.flow.into_text(), reader.warnings))
-        .ok_or(Unread::Empty)
+    let text = if reader.has_text { reader.flow.take_text() } else { String::new() };
+    Ok(Part::new(kind, text, reader.warnings).with_links(reader.flow.links))
 }
 
 impl Reader<'_> {
@@ -65,15 +64,14 @@ impl Reader<'_> {
             Event::Text(text) if self.open_paragraphs > 0 => {
                 self.flow.push(&self.marker_is_due.take().unwrap_or_default());
                 self.has_text |= !text.trim().is_empty();
-                let text = text.replace(['\n', '\t'], " ");
-                if std::mem::take(&mut self.is_raised) {
-                    self.flow.push_raised(&text)
-                } else {
-                    self.flow.push(&text)
-                }
+                let style = self.runs.last().copied().unwrap_or_default();
+                self.flow.push_run(&text.replace(['\n', '\t'], " "), style);
             }
+            Event::Close("span" | "note-citation") => drop(self.runs.pop()),
+            Event::Close("a") => self.flow.close_link(),
             Event::Close("p" | "h") => {
                 self.open_paragraphs -= 1;
+                self.runs.pop();
                 if self.open_paragraphs == 0 { self.flow.end_line() } else { self.flow.gap(' ') }
             }
             Event::Close("note-body" | "annotation") => self.flow.push("]"),
@@ -119,13 +117,15 @@ impl Reader<'_> {
                 return Then::Skip;
             }
             "header" | "footer" if attributes.is("display", &["false"]) => return Then::Skip,
-            "p" | "h" => self.open_paragraphs += 1,
-            "span" => {
-                self.is_raised = attributes
-                    .get("style-name")
-                    .is_some_and(|name| self.styles.raised.contains(&*name))
+            "p" | "h" => {
+                self.open_paragraphs += 1;
+                self.runs.push(self.styles.run_style(attributes, RunStyle::default()));
             }
-            "note-citation" => self.is_raised = true,
+            "span" => self.runs.push(
+                self.styles.run_style(attributes, self.runs.last().copied().unwrap_or_default()),
+            ),
+            "note-citation" => self.runs.push(RunStyle { is_raised: true, ..RunStyle::default() }),
+            "a" if let Some(url) = attributes.get("href") => self.flow.open_link(&url),
             "list" => self.open_list(attributes),
             "list-item" => {
                 let next = self.lists.last_mut().and_then(|(_, next)| next.as_mut());

@@ -1,92 +1,46 @@
-//! XLSX and XLS.
+//! Excel's workbooks. Calamine reads their cells' values, and the modules here read what it leaves out.
 
+mod binary;
 mod grid;
 mod numbers;
+mod xls;
+mod xlsb;
+mod xlsx;
 
 use std::borrow::Cow;
-use std::io::Cursor;
 
-use calamine::{
-    Data, DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xls, XlsError, XlsOptions, Xlsx,
-    XlsxError,
-};
-use lazaret_reading::{Kind, Part, Request, Unread, Warning};
+use calamine::{DataRef, ExcelDateTime};
+use lazaret_reading::{RunStyle, Unread, Warning};
 
 pub(crate) use self::grid::Grid;
+use self::grid::Place;
 pub(crate) use self::numbers::NumberFormat;
+pub(crate) use self::xls::read as xls;
+pub(crate) use self::xlsb::read as xlsb;
+pub(crate) use self::xlsx::read as xlsx;
 
-pub(crate) fn xlsx(bytes: &[u8], request: &Request) -> Result<Part, Unread> {
-    let unread = |error| {
-        if matches!(error, XlsxError::Password) { Unread::Encrypted } else { Unread::Corrupt }
-    };
-    let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(unread)?;
-    let (mut grid, general, mut formats) =
-        (Grid::new(request.max_cells), NumberFormat::default(), None);
-    for sheet in workbook.sheets_metadata().to_vec() {
-        grid.start_sheet(&sheet.name, sheet.visible != SheetVisible::Visible);
-        if sheet.typ != SheetType::WorkSheet {
-            continue;
-        }
-        // Cell by cell, since a sheet's range could span billions of empty ones.
-        let mut cells = workbook.worksheet_cells_reader(&sheet.name).map_err(unread)?;
-        let formats: &Vec<_> = formats.get_or_insert_with(|| {
-            let codes = cells
-                .styles()
-                .iter()
-                .map(|style| style.number_format.as_ref().map_or("", |format| &format.format_code));
-            codes.map(NumberFormat::of).collect()
-        });
-        let mut has_blanks = false;
-        while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unread)? {
-            let (row, column) = cell.get_position();
-            has_blanks |= matches!(cell.get_value(), DataRef::Empty);
-            match (formats.get(style).unwrap_or(&general), cell.get_value()) {
-                (_, DataRef::Empty) => {}
-                (format, _) if format.hides => grid.warnings.add(Warning::HiddenText),
-                (format, value) => grid.put(row, column, &shown(value, format))?,
-            }
-        }
-        drop(cells);
-        // Programs that write workbooks leave formulas for Excel to work out.
-        if has_blanks {
-            let mut cells = workbook.worksheet_cells_reader(&sheet.name).map_err(unread)?;
-            let mut first_cells =
-                std::iter::from_fn(|| cells.next_cell_with_formula().ok()?).take(50_000);
-            if first_cells
-                .any(|cell| cell.formula.is_some() && matches!(cell.value, DataRef::Empty))
-            {
-                grid.warnings.add(Warning::NotCalculated);
-            }
-        }
-    }
-    grid.finish(Kind::Xlsx)
+/// The formatting that changes what a cell means.
+#[derive(Default)]
+struct CellStyle {
+    format: NumberFormat,
+    run: RunStyle,
 }
 
-pub(crate) fn xls(bytes: &[u8], request: &Request) -> Result<Part, Unread> {
-    let unread = |error| match error {
-        XlsError::Password => Unread::Encrypted,
-        XlsError::CellLimitExceeded { .. } => Unread::TooManyCells,
-        _ => Unread::Corrupt,
-    };
-    let mut options = XlsOptions::default();
-    options.max_cells = request.max_cells.try_into().unwrap_or(usize::MAX);
-    let mut workbook = Xls::new_with_options(Cursor::new(bytes), options).map_err(unread)?;
-    let (mut grid, general) = (Grid::new(request.max_cells), NumberFormat::default());
-    for sheet in workbook.sheets_metadata().to_vec() {
-        grid.start_sheet(&sheet.name, sheet.visible != SheetVisible::Visible);
-        let range = workbook.worksheet_range(&sheet.name).map_err(unread)?;
-        let (top, left) = range.start().unwrap_or_default();
-        for (row, column, value) in range.used_cells() {
-            let text = match value {
-                Data::Float(number) => general.show(*number),
-                Data::DateTime(moment) => iso_8601(moment),
-                Data::Bool(_) => value.to_string().to_uppercase(),
-                _ => value.to_string(),
-            };
-            grid.put(top + row as u32, left + column as u32, &text)?;
+impl CellStyle {
+    /// Writes a cell, and returns its text.
+    fn write<'a>(
+        &self,
+        grid: &mut Grid,
+        place: Place,
+        value: &'a DataRef<'_>,
+    ) -> Result<Cow<'a, str>, Unread> {
+        if self.format.hides && !matches!(value, DataRef::Empty) {
+            grid.warnings.add(Warning::HiddenText);
+            return Ok("".into());
         }
+        let text = shown(value, &self.format);
+        grid.put(place, &text, self.run).map(|()| text)
     }
-    grid.finish(Kind::Xls)
 }
 
 fn shown<'a>(value: &'a DataRef<'_>, format: &NumberFormat) -> Cow<'a, str> {
@@ -96,7 +50,7 @@ fn shown<'a>(value: &'a DataRef<'_>, format: &NumberFormat) -> Cow<'a, str> {
             text.into()
         }
         DataRef::Float(number) => format.show(*number).into(),
-        DataRef::Int(number) => number.to_string().into(),
+        DataRef::Int(number) => format.show(*number as f64).into(),
         DataRef::DateTime(moment) => iso_8601(moment).into(),
         DataRef::Bool(is_true) => if *is_true { "TRUE" } else { "FALSE" }.into(),
         DataRef::Error(error) => error.to_string().into(),

@@ -59,6 +59,16 @@ impl NumberFormat {
         if is_in_thousands { Self::default() } else { format }
     }
 
+    /// One of the formats that a binary workbook refers to by number alone.
+    pub(crate) fn built_in(id: u16) -> Self {
+        Self::of(match id {
+            2 | 4 | 7 | 8 | 39 | 40 | 43 | 44 => "0.00",
+            9 => "0%",
+            10 => "0.00%",
+            _ => "",
+        })
+    }
+
     pub(crate) fn show(&self, number: f64) -> String {
         let number = if self.is_percent { number * 100.0 } else { number };
         let mut digits = number.abs().to_string();

@@ -1,11 +1,15 @@
 //! Fields, form controls and symbols: what Word shows without having it as text.
 
+use lazaret_reading::SymbolFont;
+
 use crate::xml::Attributes;
 
 #[derive(Default)]
 pub(super) struct Fields {
     /// For each open field, whether its instruction is still going on.
     open: Vec<bool>,
+    /// The instruction of the latest field.
+    pub(super) instruction: String,
     is_checked: bool,
     chosen: u32,
     entries: u32,
@@ -20,7 +24,10 @@ impl Fields {
     /// What the element shows, if anything.
     pub(super) fn open(&mut self, element: &str, attributes: Attributes<'_>) -> Option<String> {
         match element {
-            "fldChar" if attributes.is("fldCharType", &["begin"]) => self.open.push(true),
+            "fldChar" if attributes.is("fldCharType", &["begin"]) => {
+                self.open.push(true);
+                self.instruction.clear();
+            }
             "fldChar" => {
                 self.open.pop();
                 if attributes.is("fldCharType", &["separate"]) {
@@ -55,30 +62,6 @@ pub(super) fn symbol(attributes: Attributes<'_>) -> char {
         .get("char")
         .and_then(|digits| u32::from_str_radix(&digits, 16).ok())
         .unwrap_or(0) as u8;
-    let greek = |letters: &str, first: u8| letters.chars().nth(usize::from(code - first));
-    let known =
-        match (attributes.is("font", &["Symbol"]), attributes.is("font", &["Wingdings"]), code) {
-            (true, _, b'a'..=b'z') => greek("αβχδεφγηιϕκλμνοπθρστυϖωξψζ", b'a'),
-            (true, _, b'A'..=b'Z') => greek("ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ", b'A'),
-            (true, _, _) => [
-                (0x2d, '-'),
-                (0xa3, '≤'),
-                (0xae, '→'),
-                (0xb0, '°'),
-                (0xb1, '±'),
-                (0xb3, '≥'),
-                (0xb4, '×'),
-                (0xb7, '•'),
-            ]
-            .into_iter()
-            .find(|(known, _)| *known == code)
-            .map(|(_, sign)| sign),
-            (_, true, 0xfb) => Some('✗'),
-            (_, true, 0xfc) => Some('✓'),
-            (_, true, 0xfd | 0x78) => Some('☒'),
-            (_, true, 0xfe) => Some('☑'),
-            (_, true, 0xa8 | 0x6f | 0x71) => Some('☐'),
-            _ => None,
-        };
-    known.unwrap_or(char::REPLACEMENT_CHARACTER)
+    let font = attributes.get("font").and_then(|name| SymbolFont::named(&name));
+    font.and_then(|font| font.sign(code)).unwrap_or(char::REPLACEMENT_CHARACTER)
 }

@@ -1,9 +1,10 @@
-//! What a Word document's styles say of hiding and numbering.
+//! What a Word document's styles say of hiding, striking out and numbering.
 
 use std::collections::BTreeMap;
 
-use lazaret_reading::Unread;
+use lazaret_reading::{SymbolFont, Unread};
 
+use super::colors::{Color, Ground};
 use crate::package::Package;
 use crate::xml::Attributes;
 
@@ -16,17 +17,44 @@ pub(super) struct Style {
     based_on: Option<String>,
     pub(super) is_hidden: Option<bool>,
     pub(super) is_raised: Option<bool>,
+    pub(super) is_struck: Option<bool>,
+    pub(super) is_struck_twice: Option<bool>,
+    /// The inner `None` is an ordinary font, and an automatic colour.
+    pub(super) font: Option<Option<SymbolFont>>,
+    pub(super) color: Option<Option<Color>>,
+    pub(super) ground: Option<Ground>,
     pub(super) list: Option<u32>,
     pub(super) level: Option<u32>,
 }
 
 impl Style {
+    pub(super) fn on(ground: Ground) -> Self {
+        Self { ground: Some(ground), ..Self::default() }
+    }
+
     pub(super) fn take(&mut self, element: &str, attributes: Attributes<'_>) {
+        let is_on = || Some(!attributes.is("val", &["0", "false", "off"]));
         match element {
-            "basedOn" | "pStyle" | "rStyle" => {
+            "basedOn" | "pStyle" | "rStyle" | "tblStyle" => {
                 self.based_on = attributes.get("val").map(Into::into)
             }
-            "vanish" => self.is_hidden = Some(!attributes.is("val", &["0", "false", "off"])),
+            "vanish" => self.is_hidden = is_on(),
+            "strike" => self.is_struck = is_on(),
+            "dstrike" => self.is_struck_twice = is_on(),
+            "rFonts" if let Some(name) = attributes.get("ascii") => {
+                self.font = Some(SymbolFont::named(&name))
+            }
+            "color" => self.color = Some(attributes.get("val").and_then(|it| Color::parse(&it))),
+            // An outline or a shadow shows a letter of any colour, and a table's style shades some of its rows.
+            "outline" | "shadow" | "tblStylePr" if is_on() == Some(true) => {
+                self.ground = Some(Ground::Unknown)
+            }
+            "highlight" if !attributes.is("val", &["none", "white"]) => {
+                self.ground = Some(Ground::Unknown)
+            }
+            "shd" if self.ground != Some(Ground::Unknown) => {
+                self.ground = Ground::of_shading(attributes)
+            }
             // Sizes are in half points, and one point cannot be read.
             "sz" if attributes.number("val").is_some_and(|size| size <= 2) => {
                 self.is_hidden = Some(true)

@@ -1,7 +1,8 @@
-//! The little of CSS that decides whether text can be seen.
+//! The little of CSS that decides whether text can be seen, and whether it is struck out.
 
 use cssparser::color::{parse_hash_color, parse_named_color};
 use cssparser::{Delimiter, ParseError, Parser, Token};
+use lazaret_reading::SymbolFont;
 
 #[derive(Clone)]
 pub(super) struct Declaration {
@@ -31,6 +32,8 @@ pub(super) enum Property {
     Transform,
     WhiteSpace,
     Shadow,
+    Decoration,
+    FontFamily,
 }
 
 #[derive(Clone, PartialEq)]
@@ -69,6 +72,8 @@ fn property(name: &str) -> Option<Property> {
         "clip" | "clip-path" => Property::Clip,
         "transform" | "filter" => Property::Transform,
         "text-shadow" => Property::Shadow,
+        "text-decoration" | "text-decoration-line" => Property::Decoration,
+        "font-family" => Property::FontFamily,
         "white-space" => Property::WhiteSpace,
         _ => return None,
     })
@@ -91,10 +96,19 @@ fn declaration(input: &mut Parser<'_>) -> Parsed<Option<Declaration>> {
         match token {
             Token::Delim('!') => declaration.is_important = true,
             _ if declaration.is_important => {}
+            Token::QuotedString(_) if property != Property::FontFamily => {}
             token => declaration.values.extend(value(token, input)),
         }
     }
-    Ok(Some(declaration))
+    // Most pages set these two everywhere. Keeping only the values that matter spares the matching.
+    let matters = match (property, &declaration.values[..]) {
+        (Property::Decoration, all) => {
+            all.iter().any(|it| matches!(it, Value::Word(word) if word == "line-through"))
+        }
+        (Property::FontFamily, [Value::Word(name), ..]) => SymbolFont::named(name).is_some(),
+        (other, _) => other != Property::FontFamily,
+    };
+    Ok(matters.then_some(declaration))
 }
 
 pub(super) fn value(token: Token<'_>, input: &mut Parser<'_>) -> Option<Value> {
@@ -102,6 +116,7 @@ pub(super) fn value(token: Token<'_>, input: &mut Parser<'_>) -> Option<Value> {
         Token::Ident(word) => {
             color(&word).map_or_else(|| Value::Word(word.to_ascii_lowercase()), Value::Color)
         }
+        Token::QuotedString(name) => Value::Word(name.to_ascii_lowercase()),
         Token::Hash(digits) | Token::IDHash(digits) => Value::Color(color(&digits)?),
         Token::Number { value, .. } => Value::Pixels(value),
         Token::Percentage { unit_value, .. } => Value::Relative(unit_value),

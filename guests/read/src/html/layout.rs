@@ -1,8 +1,10 @@
 //! Sets visible text in lines: blocks apart, cells between tabs, lists marked, quotations under `>`.
 
-use lazaret_reading::fuses;
+use lazaret_reading::{Links, Strikes, fuses};
 use scraper::ElementRef;
 use scraper::node::Element;
+
+use super::look::Look;
 
 /// Deeper quotations are marked no further, so that output cannot grow faster than input.
 const MAX_QUOTE_MARKS: usize = 8;
@@ -21,8 +23,12 @@ pub(super) struct Layout {
     tables: Vec<Table>,
     /// In a cell of a row of data, whose blocks must not break the row.
     in_data_cell: bool,
-    /// The next word is raised, lowered, or beside struck text, and must not join a number.
+    /// The next word starts or follows raised or lowered text, and must not join a number.
     apart: Option<char>,
+    strikes: Strikes,
+    /// Where the open link's text starts, once the link has shown something.
+    link_start: Option<usize>,
+    links: Links,
 }
 
 #[derive(Default)]
@@ -58,7 +64,8 @@ impl Layout {
             "tr" => self.tables.last_mut().into_iter().for_each(|table| table.column = 0),
             "td" | "th" => self.open_cell(node),
             "sup" | "sub" => self.apart = Some('^'),
-            "s" | "del" | "strike" => self.apart = Some(' '),
+            "a" => self.link_start = None,
+            "img" => _ = self.link_start.get_or_insert(self.text.len()),
             "br" if self.in_data_cell => self.space = true,
             "br" => (self.line_breaks, self.tabs) = ((self.line_breaks + 1).min(2), 0),
             "blockquote" => self.quotes += 1,
@@ -87,7 +94,10 @@ impl Layout {
             "td" | "th" => {
                 (self.tabs, self.in_data_cell) = (self.tabs + span(element, "colspan"), false)
             }
-            "sup" | "sub" | "s" | "del" | "strike" => self.apart = Some(' '),
+            "sup" | "sub" => self.apart = Some(' '),
+            "a" if let Some((start, url)) = self.link_start.zip(element.attr("href")) => {
+                self.links.add(self.text.get(start..).unwrap_or_default(), url)
+            }
             _ => {}
         }
         self.break_around(element, is_block);
@@ -118,11 +128,15 @@ impl Layout {
         }
     }
 
-    pub(super) fn text(&mut self, text: &str, keeps_spaces: bool) {
-        if keeps_spaces && !self.in_data_cell {
+    pub(super) fn text(&mut self, text: &str, look: &Look) {
+        // A longer text that names a symbol font is a mistake, and is shown in another font.
+        let signs =
+            look.font.filter(|_| text.trim().chars().count() <= 2).map(|font| font.show(text));
+        let text = signs.as_deref().unwrap_or(text);
+        if look.keeps_spaces && !self.in_data_cell {
             for (index, line) in text.split('\n').enumerate() {
                 self.line_breaks += usize::from(index > 0);
-                self.word(line);
+                self.word(line, look.is_struck);
             }
             return;
         }
@@ -134,12 +148,16 @@ impl Layout {
             if !word.chars().all(|character| {
                 matches!(character, '\u{200b}' | '\u{200c}' | '\u{34f}' | '\u{ad}' | '\u{feff}')
             }) {
-                self.word(word);
+                self.word(word, look.is_struck);
             }
         }
     }
 
-    fn word(&mut self, word: &str) {
+    pub(super) fn space(&mut self) {
+        self.space = true;
+    }
+
+    fn word(&mut self, word: &str, is_struck: bool) {
         if word.is_empty() {
             return;
         }
@@ -153,11 +171,16 @@ impl Layout {
         self.text.extend(repeat("\t", self.tabs));
         self.text.extend(self.marker.take());
         self.text.extend(self.apart.take().filter(|_| fuses(&self.text, word)));
-        self.text.push_str(word);
+        self.link_start.get_or_insert(self.text.len());
+        if is_struck {
+            self.strikes.push(&mut self.text, word)
+        } else {
+            self.text.push_str(word)
+        }
         (self.line_breaks, self.tabs, self.space) = (0, 0, false);
     }
 
-    pub(super) fn finish(self) -> String {
-        self.text
+    pub(super) fn finish(self) -> (String, Links) {
+        (self.text, self.links)
     }
 }

@@ -1,5 +1,6 @@
 //! Whether the text in an element can be seen.
 
+use lazaret_reading::SymbolFont;
 use scraper::node::Element;
 
 use super::css::{self, Color, Declaration, Property, Value};
@@ -31,6 +32,9 @@ pub(super) struct Look {
     background: Option<[u8; 3]>,
     pub(super) keeps_spaces: bool,
     pub(super) is_block: bool,
+    pub(super) is_struck: bool,
+    /// It holds for the element's own text, and is not inherited.
+    pub(super) font: Option<SymbolFont>,
 }
 
 impl Default for Look {
@@ -44,6 +48,8 @@ impl Default for Look {
             background: Some([255; 3]),
             keeps_spaces: false,
             is_block: true,
+            is_struck: false,
+            font: None,
         }
     }
 }
@@ -93,6 +99,8 @@ impl Look {
         {
             look.opacity *= opacity.clamp(0.0, 1.0);
         }
+        look.is_struck |= !style.values(Property::Decoration).is_empty();
+        look.font = style.word(Property::FontFamily).and_then(SymbolFont::named).or(look.font);
         look.font_size = style.font_size(self.font_size).unwrap_or(look.font_size);
         // Placed text may lie over a picture, and a shadow shows a letter of any colour.
         if matches!(style.word(Property::Position), Some("absolute" | "fixed"))
@@ -123,6 +131,8 @@ impl Look {
         let name = element.name();
         self.is_block = BLOCKS.contains(&name);
         self.keeps_spaces |= matches!(name, "pre" | "textarea");
+        self.is_struck |= matches!(name, "s" | "del" | "strike");
+        self.font = (name == "font").then(|| SymbolFont::named(element.attr("face")?)).flatten();
         let ink = match name {
             "font" => element.attr("color"),
             "body" => element.attr("text"),

@@ -8,7 +8,7 @@ mod sheet;
 use ego_tree::iter::Edge;
 use html5ever::ParseOpts;
 use html5ever::tendril::TendrilSink;
-use lazaret_reading::{Warning, Warnings};
+use lazaret_reading::{Links, Warning, Warnings};
 use scraper::{ElementRef, Html, HtmlTreeSink, Node};
 
 use self::layout::Layout;
@@ -50,7 +50,7 @@ fn parse(mut source: &str, warnings: &mut Warnings) -> Html {
     parser.finish()
 }
 
-pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> String {
+pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> (String, Links) {
     let page = parse(source, warnings);
     let sheet = Sheet::of(&page);
 
@@ -64,11 +64,11 @@ pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> String {
             (Edge::Close(node), Some(skipped)) if node.id() == skipped => skipping = None,
             (_, Some(_)) => {}
             (Edge::Open(node), None) => match (node.value(), ElementRef::wrap(node)) {
-                (Node::Text(text), _) if look.shows_text() => layout.text(text, look.keeps_spaces),
+                (Node::Text(text), _) if look.shows_text() => layout.text(text, &look),
                 (Node::Text(text), _) if text.chars().any(char::is_alphanumeric) => {
                     warnings.add(Warning::HiddenText)
                 }
-                (Node::Text(_), _) if look.takes_room() => layout.text(" ", false),
+                (Node::Text(_), _) if look.takes_room() => layout.space(),
                 (Node::Element(element), _) if NEVER_SHOWN.contains(&element.name()) => {
                     skipping = Some(node.id())
                 }
@@ -79,7 +79,7 @@ pub(crate) fn to_text(source: &str, warnings: &mut Warnings) -> String {
                     }
                     match field_value(element.value()) {
                         Some((value, true)) if look.shows_text() => {
-                            layout.text(&format!(" {value} "), false)
+                            layout.text(&format!(" {value} "), &look)
                         }
                         Some((value, _)) if value.chars().any(char::is_alphanumeric) => {
                             warnings.add(Warning::HiddenText)

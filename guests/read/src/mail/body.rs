@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use lazaret_reading::{Label, Unread, Warning, Warnings, drop_invisible};
+use lazaret_reading::{Label, Links, Unread, Warning, Warnings, drop_invisible};
 use mail_parser::{ContentType, Message, MessagePart, MimeHeaders, PartType};
 
 use super::{names, transfer};
@@ -11,6 +11,7 @@ use crate::{html, sniff, text};
 #[derive(Default)]
 pub(super) struct Body<'a> {
     pub(super) text: String,
+    pub(super) links: Links,
     pub(super) enclosed: Vec<(Label, Cow<'a, [u8]>)>,
 }
 
@@ -46,6 +47,7 @@ impl Body<'_> {
             self.text.push_str("\n\n");
         }
         self.text.push_str(text);
+        self.links.append(other.links);
         self.enclosed.extend(other.enclosed);
     }
 }
@@ -113,7 +115,7 @@ impl<'a> Walk<'a, '_> {
         for child in children.iter().rev() {
             let mut body = self.part(child, Place::Root, depth + 1)?;
             if !is_chosen {
-                best.text = body.text;
+                (best.text, best.links) = (body.text, body.links);
                 is_chosen = !best.text.trim().is_empty()
                     || (!hid_before && self.warnings.has(Warning::HiddenText));
             }
@@ -132,14 +134,15 @@ impl<'a> Walk<'a, '_> {
         let is_shown =
             !is_attached && (place == Place::Root || (place != Place::Related && name.is_none()));
         let decode = || text::decode(&bytes, attribute("charset"));
+        let mut links = Links::default();
         let text = match media_type.as_str() {
             "text/html" if is_shown => {
                 let own =
                     attribute("charset").is_none().then(|| sniff::own_charset(&bytes)).flatten();
-                html::to_text(
-                    &text::decode(&bytes, attribute("charset").or(own.as_deref())),
-                    self.warnings,
-                )
+                let source = text::decode(&bytes, attribute("charset").or(own.as_deref()));
+                let text;
+                (text, links) = html::to_text(&source, self.warnings);
+                text
             }
             "text/plain"
                 if is_shown
@@ -163,13 +166,13 @@ impl<'a> Walk<'a, '_> {
                 let inline = !is_attached && (place == Place::Related || is_picture);
                 let charset = attribute("charset").map(str::to_owned);
                 let label = Label { name, content_type: media_type, charset, inline, size: None };
-                return Body { text: String::new(), enclosed: vec![(label, bytes)] };
+                return Body { enclosed: vec![(label, bytes)], ..Body::default() };
             }
         };
         if attribute("charset").is_some_and(|charset| text::cannot_decode(&bytes, charset)) {
             self.warnings.add(Warning::Damaged);
         }
-        Body { text, enclosed: Vec::new() }
+        Body { text, links, enclosed: Vec::new() }
     }
 
     /// Whether a multipart's closing boundary is there, which it is not in a file that was cut short.

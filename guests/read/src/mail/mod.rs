@@ -41,7 +41,8 @@ pub(crate) fn read(bytes: &[u8], request: &Request, parts: &mut dyn Parts) -> Re
         label.inline &= !body.text.trim().is_empty();
         parts.hand(label, Ok(&mut &*content));
     }
-    let mut part = Part::new(Kind::Mail, headers::typed_lines(&bytes) + &body.text, warnings);
+    let text = headers::typed_lines(&bytes) + &body.text;
+    let mut part = Part::new(Kind::Mail, text, warnings).with_links(body.links);
     part.envelope = Some(tidied(envelope, &mut part.warnings));
     Ok(part)
 }

@@ -4,7 +4,9 @@ mod msg;
 mod properties;
 mod tnef;
 
-use lazaret_reading::{Address, Envelope, Kind, Label, Part, Parts, Unread, Warning, Warnings};
+use lazaret_reading::{
+    Address, Envelope, Kind, Label, Links, Part, Parts, Unread, Warning, Warnings,
+};
 
 pub(crate) use self::msg::compound_file;
 use self::properties::{Properties, id};
@@ -44,16 +46,16 @@ impl Message {
                 None => parts.hand(label, Err(Unread::Unsupported)),
             }
         }
-        let (envelope, body) = (self.envelope(&mut warnings), self.body(&mut warnings));
-        let mut part = Part::new(Kind::Mail, body, warnings);
+        let (envelope, (body, links)) = (self.envelope(&mut warnings), self.body(&mut warnings));
+        let mut part = Part::new(Kind::Mail, body, warnings).with_links(links);
         part.envelope = Some(mail::tidied(envelope, &mut part.warnings));
         part
     }
 
     /// The richest body that has text, as Outlook shows it.
-    fn body(&self, warnings: &mut Warnings) -> String {
+    fn body(&self, warnings: &mut Warnings) -> (String, Links) {
         let properties = &self.properties;
-        let has_text = |text: &String| !text.trim().is_empty();
+        let has_text = |(text, _): &(String, Links)| !text.trim().is_empty();
         let source = match properties.is_unicode(id::HTML_BODY) {
             true => properties.text(id::HTML_BODY).map(Into::into),
             false => properties.bytes(id::HTML_BODY).map(|bytes| {
@@ -68,7 +70,8 @@ impl Message {
             });
             Some(rtf::to_text(&source?, warnings)).filter(has_text)
         };
-        from_html.or_else(from_rtf).or_else(|| properties.text(id::BODY)).unwrap_or_default()
+        let plain = || (properties.text(id::BODY).unwrap_or_default(), Links::default());
+        from_html.or_else(from_rtf).unwrap_or_else(plain)
     }
 
     /// A received message keeps its Internet headers, which fill in what the properties lack.

@@ -29,6 +29,7 @@ pub(crate) fn compound_file(
     match () {
         () if has("EncryptedPackage") => Err(Unread::Encrypted),
         () if has("Workbook") || has("Book") => Err(Unread::ForOfficeReader),
+        () if has("WordDocument") => Err(Unread::ForDocReader),
         () if file.walk().any(|entry| {
             entry.path().iter().count() as u64 / 2 > request.max_nesting.saturating_add(1)
         }) =>

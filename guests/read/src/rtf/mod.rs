@@ -4,7 +4,9 @@ mod tokens;
 
 use std::collections::BTreeMap;
 
-use lazaret_reading::{Flow, Kind, Part, Unread, Warning, Warnings};
+use lazaret_reading::{
+    Flow, Kind, Links, Part, RunStyle, SymbolFont, Unread, Warning, Warnings, hyperlink_in,
+};
 
 use self::tokens::{Token, Tokens};
 use crate::{html, text};
@@ -33,6 +35,8 @@ struct State {
     is_hidden: bool,
     is_deleted: bool,
     is_raised: bool,
+    is_struck: bool,
+    in_instruction: bool,
     in_table: bool,
     /// In wrapped HTML: a stand-in that only an RTF reader is to show.
     is_stand_in: bool,
@@ -53,6 +57,10 @@ struct Reader {
     code_page: Option<u32>,
     default_font: i32,
     font_code_pages: BTreeMap<i32, u32>,
+    symbol_fonts: BTreeMap<i32, SymbolFont>,
+    /// The instruction of the latest field, and the depth of the open link's group.
+    instruction: String,
+    link_depth: usize,
     /// Text not yet decoded. A character may take several bytes, or two UTF-16 units.
     bytes: Vec<u8>,
     units: Vec<u16>,
@@ -67,10 +75,11 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Part, Unread> {
         (true, true) => Unread::NeedsOcr,
         (true, false) => Unread::Empty,
     };
-    Part::new(Kind::Rtf, reader.into_text(&mut warnings), warnings).with_text_or(unread)
+    let (text, links) = reader.into_text(&mut warnings);
+    Part::new(Kind::Rtf, text, warnings).with_links(links).with_text_or(unread)
 }
 
-pub(crate) fn to_text(bytes: &[u8], warnings: &mut Warnings) -> String {
+pub(crate) fn to_text(bytes: &[u8], warnings: &mut Warnings) -> (String, Links) {
     Reader::over(bytes).into_text(warnings)
 }
 
@@ -97,6 +106,9 @@ impl Reader {
                 }
                 Token::Close => {
                     reader.flush();
+                    if reader.outer.len() == reader.link_depth {
+                        reader.flow.close_link();
+                    }
                     reader.state = reader.outer.pop().unwrap_or_default();
                     if reader.outer.is_empty() {
                         break;
@@ -108,15 +120,15 @@ impl Reader {
         reader
     }
 
-    fn into_text(self, warnings: &mut Warnings) -> String {
+    fn into_text(mut self, warnings: &mut Warnings) -> (String, Links) {
         if self.hid_text {
             warnings.add(Warning::HiddenText);
         }
         if !self.outer.is_empty() {
             warnings.add(Warning::Damaged);
         }
-        let text = self.flow.into_text();
-        if self.is_html { html::to_text(&text, warnings) } else { text }
+        let text = self.flow.take_text();
+        if self.is_html { html::to_text(&text, warnings) } else { (text, self.flow.links) }
     }
 
     fn unit(&mut self, unit: i32) {
@@ -139,6 +151,11 @@ impl Reader {
     }
 
     fn show(&mut self, text: &str) {
+        if self.state.in_instruction {
+            self.instruction.push_str(text);
+        } else if self.state.in_font_table {
+            self.symbol_fonts.extend(SymbolFont::named(text).map(|font| (self.state.font, font)));
+        }
         if text.is_empty() || !self.is_on_the_page() {
             return;
         }
@@ -149,7 +166,10 @@ impl Reader {
         if self.state.in_table && !self.is_html {
             self.open_cell();
         }
-        if self.state.is_raised { self.flow.push_raised(text) } else { self.flow.push(text) }
+        let State { is_raised, is_struck, font, .. } = self.state;
+        let style = RunStyle { is_raised, is_struck, font: self.symbol_fonts.get(&font).copied() };
+        // Wrapped HTML has its formatting in its own tags.
+        self.flow.push_run(text, if self.is_html { RunStyle::default() } else { style });
     }
 
     fn open_cell(&mut self) {
@@ -162,7 +182,15 @@ impl Reader {
         self.flush();
         let (state, is_on, value) = (&mut self.state, number != Some(0), number.unwrap_or(0));
         self.has_picture |= matches!(word, b"pict");
+        state.in_instruction |= word == b"fldinst";
         match word {
+            b"fldrslt" => {
+                hyperlink_in(&self.instruction)
+                    .into_iter()
+                    .for_each(|url| self.flow.open_link(url));
+                (self.instruction, self.link_depth) = (String::new(), self.outer.len());
+            }
+            b"field" => self.instruction.clear(),
             b"htmltag" if self.is_html => state.is_stand_in = false,
             _ if NOT_TEXT.contains(&word) || (is_optional && !TEXT_AFTER_ALL.contains(&word)) => {
                 state.is_skipped = true
@@ -182,10 +210,11 @@ impl Reader {
             b"v" => state.is_hidden = is_on,
             b"deleted" => state.is_deleted = is_on,
             b"plain" => {
-                state.is_raised = false;
+                (state.is_raised, state.is_struck) = (false, false);
                 (state.is_hidden, state.is_deleted, state.font) = (false, false, self.default_font)
             }
             b"super" | b"sub" => state.is_raised = is_on,
+            b"strike" | b"striked" => state.is_struck = is_on,
             b"nosupersub" => state.is_raised = false,
             b"pard" => state.in_table = false,
             b"intbl" => state.in_table = true,

@@ -77,7 +77,8 @@ fn other_compound_files_are_told_apart() {
     for (stream, unread) in [
         ("EncryptedPackage", Unread::Encrypted),
         ("Workbook", Unread::ForOfficeReader),
-        ("WordDocument", Unread::Unsupported),
+        ("WordDocument", Unread::ForDocReader),
+        ("PowerPoint Document", Unread::Unsupported),
     ] {
         assert_eq!(try_read(compound(&[(stream.to_owned(), vec![1])])), Err(unread));
     }

@@ -26,7 +26,7 @@ fn keeps_the_shape_of_the_page() {
         ("<table><tr><td><p>One<p>Two</table>", "One\n\nTwo"),
         (
             "$19<sup>99</sup>, 1<sup>st</sup>, <s>100</s>80 <input value=typed><input type=hidden value=''>",
-            "$19^99, 1st, 100 80 typed",
+            "$19^99, 1st, ~~100~~80 typed",
         ),
         ("<ol start=3><li>c<ul><li>inner</ul><li>d</ol>", "3. c\n- inner\n4. d"),
         ("Yes<blockquote>You said<br>this</blockquote>", "Yes\n\n> You said\n> this"),
@@ -105,4 +105,38 @@ fn nesting_has_a_limit() {
     assert_eq!(nested(2_000)["text"], "top\ndeep");
     let cut = nested(100_000);
     assert_eq!((cut["text"].as_str(), warnings(&cut)), (Some("top"), vec!["too_deep"]));
+}
+
+#[test]
+fn struck_out_text_is_marked_and_a_symbol_font_shows_its_sign() {
+    for (html, text) in [
+        ("Pets are <s>not</s> allowed", "Pets are ~~not~~ allowed"),
+        ("<del>two <b>red</b> chairs </del>one", "~~two red chairs~~ one"),
+        (
+            "<style>.old{text-decoration:red line-through}</style><p class=old>9</p><p class=old>8",
+            "~~9~~\n\n~~8~~",
+        ),
+        (
+            "<span style='font-family:\"Wingdings 2\"'>R</span> Yes <font face=Wingdings>o</font> No",
+            "☑ Yes ☐ No",
+        ),
+        ("<span style='font-family:Wingdings'>Kind regards</span>", "Kind regards"),
+    ] {
+        assert_eq!(page(html)["text"], text);
+    }
+}
+
+#[test]
+fn links_that_a_person_can_see_are_listed_once() {
+    let links = "<a href=' https://a.example/1'>The <b>video</b></a> <a href='https://a.example/1'>The video</a>\
+        <a href='https://a.example/2'><img></a><a href='#top'>Top</a><a href='JavaScript:x()'>Run</a>\
+        <a href='https://a.example/3' hidden>Hidden</a><a href='https://a.example/4'></a>";
+    let expected = json!([{"text": "The video", "url": "https://a.example/1"}, {"text": "", "url": "https://a.example/2"}]);
+    assert_eq!(page(links)["links"], expected);
+    let many = page(
+        &(0..9_000).map(|it| format!("<a href='https://a.example/{it}'>x</a>")).collect::<String>(),
+    );
+    assert!(
+        many["warnings"][0]["code"] == "many_links" && many["links"].to_string().len() < 140_000
+    );
 }

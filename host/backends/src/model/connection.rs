@@ -29,6 +29,7 @@ pub struct ModelConnection {
     max_output_tokens: u32,
     max_input_size: Size,
     concurrent: Option<NonZeroU16>,
+    tokens_per_image: Option<u32>,
     /// Tags provider state as belonging to this model. The tag stays the same across a resume.
     state_owner: String,
 }
@@ -53,8 +54,17 @@ impl ModelConnection {
             }
             ModelSource::Scripted(script) => (ModelSource::Scripted(script.clone()), name.clone()),
         };
-        let Model { max_output_tokens, max_input_size, concurrent, .. } = *model;
-        Ok(Self { name, source, price, max_output_tokens, max_input_size, concurrent, state_owner })
+        let Model { max_output_tokens, max_input_size, concurrent, tokens_per_image, .. } = *model;
+        Ok(Self {
+            name,
+            source,
+            price,
+            max_output_tokens,
+            max_input_size,
+            concurrent,
+            tokens_per_image,
+            state_owner,
+        })
     }
 
     pub fn into_ready(self, breaker: Arc<SharedBreaker>) -> ReadyModel {
@@ -116,9 +126,18 @@ impl ModelBackend for ModelConnection {
             }
             ModelSource::Scripted(_) => Default::default(),
         };
-        let input = body.len().max(prompt.size()) as u64 + UNSEEN_TOKENS;
+        // A picture is billed by its size in pixels, and not by its Base64.
+        let encoded: usize = prompt.pictures().map(|picture| picture.jpeg.len() / 3 * 4).sum();
+        let pictures =
+            prompt.pictures().count() as u64 * u64::from(self.tokens_per_image.unwrap_or(0));
+        let input =
+            body.len().saturating_sub(encoded).max(prompt.size()) as u64 + pictures + UNSEEN_TOKENS;
         let worst_case = self.price.worst_case(input, marked as u64, self.max_output_tokens.into());
         Ok(Box::new(EncodedPrompt { model: self, prompt, schema, body, worst_case }))
+    }
+
+    fn takes_pictures(&self) -> bool {
+        self.tokens_per_image.is_some()
     }
 }
 

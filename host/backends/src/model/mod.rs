@@ -50,6 +50,8 @@ pub struct Model {
     max_input_size: Size,
     /// The most requests that it is sent at once.
     concurrent: Option<NonZeroU16>,
+    /// The most that one picture can cost, in tokens. `None` if it takes no pictures.
+    tokens_per_image: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -77,6 +79,7 @@ impl Model {
             max_output_tokens: 1_024,
             max_input_size: Size::mib(4),
             concurrent: None,
+            tokens_per_image: None,
         }
     }
 
@@ -97,6 +100,12 @@ impl Model {
     pub fn max_input_size(mut self, size: Size) -> Self {
         self.max_input_size = size;
         self
+    }
+
+    /// Whether `images = true` is set.
+    #[doc(hidden)]
+    pub fn takes_pictures(&self) -> bool {
+        self.tokens_per_image.is_some()
     }
 
     /// Whether a prompt leaves this machine.
@@ -123,7 +132,14 @@ impl Model {
     /// The model as the lock file records it.
     #[doc(hidden)]
     pub fn reviewed(&self) -> Value {
-        let Self { backend, price, max_output_tokens, max_input_size, concurrent: _ } = self;
+        let Self {
+            backend,
+            price,
+            max_output_tokens,
+            max_input_size,
+            concurrent: _,
+            tokens_per_image,
+        } = self;
         let mut all = match backend {
             ModelSource::Http(endpoint) => endpoint.reviewed(),
             ModelSource::Scripted(_) => json!({"scripted": true}),
@@ -136,6 +152,8 @@ impl Model {
         record("usd_per_million_cached_input", |price| price.cached_input);
         record("usd_per_million_cache_write", |price| price.cache_write);
         all["max_output_tokens"] = json!(max_output_tokens);
+        all["images"] = json!(tokens_per_image.is_some());
+        all["tokens_per_image"] = json!(tokens_per_image);
         all["max_input_size"] = json!(max_input_size.to_string());
         all
     }

@@ -15,6 +15,11 @@ use crate::http;
 use crate::http::FixedHeaders;
 use crate::table_values::{as_json, refuse_keys};
 
+/// A picture is at most 1,568 pixels wide and high. That is 3,136 tokens at Anthropic, and up to 5,907 at
+/// OpenAI, except on one model.
+const TOKENS_PER_IMAGE: u32 = 6_000;
+const GPT_4O_MINI_TOKENS_PER_IMAGE: u32 = 48_169;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelTable {
@@ -32,6 +37,8 @@ pub struct ModelTable {
     max_output_tokens: Option<NonZeroU32>,
     max_input_size: Option<Size>,
     concurrent: Option<NonZeroU16>,
+    images: Option<bool>,
+    tokens_per_image: Option<NonZeroU32>,
     usd_per_million_input: Option<Usd>,
     usd_per_million_output: Option<Usd>,
     usd_per_million_cached_input: Option<Usd>,
@@ -91,6 +98,7 @@ impl ModelTable {
             (model.price, model.concurrent) = (Some(Price::default()), Some(NonZeroU16::MIN));
         }
         Ok(Model {
+            tokens_per_image: self.tokens_per_image()?,
             price: self.price()?.or(model.price),
             max_output_tokens: self
                 .max_output_tokens
@@ -99,6 +107,19 @@ impl ModelTable {
             concurrent: self.concurrent.or(model.concurrent),
             ..model
         })
+    }
+
+    fn tokens_per_image(&self) -> Result<Option<u32>, Error> {
+        if self.images != Some(true) {
+            refuse_keys(
+                [("tokens_per_image", self.tokens_per_image.is_some())],
+                "use with `images = true`",
+            )?;
+            return Ok(None);
+        }
+        let is_costly = self.model.as_ref().is_some_and(|name| name.contains("gpt-4o-mini"));
+        let usual = if is_costly { GPT_4O_MINI_TOKENS_PER_IMAGE } else { TOKENS_PER_IMAGE };
+        Ok(Some(self.tokens_per_image.map_or(usual, NonZeroU32::get)))
     }
 
     fn price(&self) -> Result<Option<Price>, Error> {

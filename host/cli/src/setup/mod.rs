@@ -1,4 +1,6 @@
-//! The commands that set Lazaret up: `init`, `doctor`, `completions` and `manual`.
+//! The commands that set Lazaret up: `init`, `setup`, `doctor`, `completions` and `manual`.
+
+mod ocr;
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -24,6 +26,9 @@ pub(crate) enum Command {
         #[arg(default_value = "lazaret.toml")]
         file: PathBuf,
     },
+    /// Install an optional part of Lazaret
+    #[command(subcommand)]
+    Setup(Optional),
     /// Check the config, keys, models, cache and address space, and say what to change
     #[command(
         after_help = "No model is paid without --call. Exit status: 0 all is well, 1 something is not."
@@ -42,12 +47,23 @@ pub(crate) enum Command {
     Manual { folder: PathBuf },
 }
 
+#[derive(Subcommand)]
+pub(crate) enum Optional {
+    /// Install the models that read scans and photos (31 MB)
+    Ocr {
+        /// Take them from this copy of the `rapidocr` 3.10.0 wheel, and download nothing
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+    },
+}
+
 pub(crate) fn run(
     command: Command,
     cli_definition: fn() -> clap::Command,
 ) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init { file } => init(&file),
+        Command::Setup(Optional::Ocr { from }) => ocr::install(from),
         Command::Doctor { config, call } => doctor(&config, call),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -7,7 +7,7 @@ use super::push_key;
 use crate::outcome::Quote;
 
 /// The keys in a reader's JSON that hold text written by the sender, directly or nested.
-const SENDER_TEXT_KEYS: [&str; 11] = [
+const SENDER_TEXT_KEYS: [&str; 13] = [
     "text",
     "subject",
     "from",
@@ -19,6 +19,8 @@ const SENDER_TEXT_KEYS: [&str; 11] = [
     "address",
     "attachments",
     "message_id",
+    "links",
+    "url",
 ];
 
 /// The strings of some documents, ready to be searched.

@@ -35,8 +35,9 @@ macro_rules! builtins {
 
 static BUILTINS: [Builtin; 4] = builtins!("read", "triage", "extract", "summarize");
 
-/// Format-specific readers that `read` passes files to. They cannot be run by name.
-static SPECIALISTS: [Builtin; 2] = builtins!("read_pdf", "read_office");
+/// Format-specific readers that `read` passes files to, in the order of [`Reader`]. They cannot be run by name.
+static SPECIALISTS: [Builtin; 5] =
+    builtins!("read_pdf", "read_office", "read_doc", "read_image", "read_pdf_pixels");
 
 /// The guest that runs prompt agents, built once for each combination of imports.
 static LOOPS: [Builtin; 8] = builtins!(
@@ -50,12 +51,21 @@ static LOOPS: [Builtin; 8] = builtins!(
     "prompt_tools_children_files"
 );
 
-/// The agents that turn a file into text.
+/// The agents that turn a file into text or pixels.
 #[derive(Debug, Clone, Copy)]
 pub enum Reader {
     General,
     Pdf,
     Office,
+    Doc,
+    /// Decodes a picture to pixels.
+    Image,
+    /// Draws a PDF's pages as pixels.
+    PdfPixels,
+}
+
+impl Reader {
+    pub const COUNT: usize = 6;
 }
 
 impl Builtin {
@@ -278,8 +288,7 @@ impl Agent {
     pub fn reader(which: Reader) -> Result<Self, Error> {
         match which {
             Reader::General => Self::builtin("read"),
-            Reader::Pdf => SPECIALISTS[0].agent(),
-            Reader::Office => SPECIALISTS[1].agent(),
+            _ => SPECIALISTS[which as usize - 1].agent(),
         }
     }
 

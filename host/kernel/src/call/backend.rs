@@ -20,6 +20,9 @@ pub type ToolSession = Arc<dyn std::any::Any + Send + Sync>;
 pub trait ModelBackend: Send + Sync {
     /// Encodes a prompt, and sends nothing. This may block. A failure ends the run.
     fn prepare(self: Arc<Self>, prompt: Prompt) -> Result<Box<dyn ModelRequest>, Failure>;
+
+    /// Whether a prompt may have pictures.
+    fn takes_pictures(&self) -> bool;
 }
 
 /// An encoded prompt. `send` is called once for each attempt.

@@ -17,6 +17,9 @@ mod prompt;
 mod ready_tool;
 mod record;
 pub(crate) mod tool;
+mod vision;
+
+use std::sync::OnceLock;
 
 pub use self::backend::{
     BackendError, FolderBackend, ModelBackend, ModelRequest, Sent, ToolBackend, ToolSession,
@@ -32,6 +35,7 @@ pub use self::pipeline::Permit;
 pub use self::prompt::{ModelTurn, OfferedTool, Prompt, ProviderState, ToolCall, Turn};
 pub use self::ready_tool::ReadyTool;
 pub(crate) use self::tool::{Offer, ToolResult};
+pub use self::vision::{Vision, VisionBackend};
 use crate::by_name::ByName;
 
 /// The models, tools and folders that are ready to call, by their names in the config.
@@ -41,4 +45,5 @@ pub struct Callees {
     pub tools: ByName<ReadyTool>,
     pub folders: ByName<ReadyFolder>,
     pub breakers: Breakers,
+    pub vision: OnceLock<Vision>,
 }

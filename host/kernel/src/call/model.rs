@@ -43,6 +43,10 @@ impl ReadyModel {
         }
     }
 
+    pub(crate) fn takes_pictures(&self) -> bool {
+        self.backend.takes_pictures()
+    }
+
     /// Calls the model. Returns its reply, and the mismatch if the reply fails the prompt's schema.
     pub(crate) async fn call(
         &self,

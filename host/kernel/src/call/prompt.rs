@@ -4,6 +4,7 @@ use lazaret_core::OrderedJson;
 use serde::{Deserialize, Serialize};
 
 use super::Expected;
+use crate::run::Picture;
 
 /// What a model is sent.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +22,7 @@ pub struct Prompt {
 #[derive(Debug, Clone)]
 pub enum Turn {
     User(String),
+    Picture { caption: String, picture: Picture },
     Model(ModelTurn),
     ToolResult { call_id: String, content: String },
 }
@@ -67,10 +69,18 @@ impl Prompt {
 
     /// The text of each turn in order: the user's, the model's and the tools'.
     pub fn turns(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.turns.iter().map(|turn| match turn {
+        self.turns.iter().filter_map(|turn| match turn {
+            Turn::Picture { .. } => None,
             Turn::User(text)
             | Turn::Model(ModelTurn { text, .. })
-            | Turn::ToolResult { content: text, .. } => text.as_str(),
+            | Turn::ToolResult { content: text, .. } => Some(text.as_str()),
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn pictures(&self) -> impl Iterator<Item = &Picture> {
+        self.turns.iter().filter_map(|turn| {
+            if let Turn::Picture { picture, .. } = turn { Some(picture) } else { None }
         })
     }
 
@@ -103,7 +113,7 @@ impl Prompt {
     #[doc(hidden)]
     pub fn size(&self) -> usize {
         let turns = self.turns.iter().map(|turn| match turn {
-            Turn::User(text) => text.len(),
+            Turn::User(text) | Turn::Picture { caption: text, .. } => text.len(),
             Turn::Model(model_turn) => model_turn.size(),
             Turn::ToolResult { call_id, content } => call_id.len() + content.len(),
         });

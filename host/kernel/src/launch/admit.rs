@@ -44,6 +44,8 @@ pub struct Needs {
     pub handles: bool,
     pub bytes: bool,
     pub model: bool,
+    /// Whether an agent that reads documents has a model that takes pictures.
+    pub pictures: bool,
     pub tools: bool,
     /// The most instance pool slots that any one agent takes.
     pub width: u32,

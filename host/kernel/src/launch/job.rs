@@ -16,7 +16,7 @@ use super::AdmittedJob;
 use super::admit::{Root, Steps};
 use super::perform::perform;
 use crate::children::RunHandle;
-use crate::policy::Document;
+use crate::policy::{Document, UnreadMode};
 use crate::report::{Report, host_failed, input_too_large};
 use crate::run::{
     Allowance, ChildLimits, PoolReservation, Run, SharedDocument, Tree, TreeStart, check_output,
@@ -129,8 +129,9 @@ impl AdmittedJob {
 
         let (mut children, mut transcript) = Default::default();
         if let Some(StartedRoot { run, .. }) = &underway.root {
-            if let Some(caveat) = outcome.is_ok().then(|| run.unread_documents()).flatten() {
-                tree.add_caveat(caveat);
+            if outcome.is_ok() {
+                let caveats = run.unread_documents().into_iter().chain(run.unseen_pictures());
+                caveats.for_each(|caveat| tree.add_caveat(caveat));
             }
             // An answer can be large, so copy it only if a `RunHandle` could still ask for it.
             if Arc::strong_count(run) > 1 {
@@ -205,15 +206,16 @@ impl Root {
             return Err(Failure::new(Code::PermissionDenied, message));
         }
         let Some(readers) = &self.readers else {
-            return Ok(SharedDocument::new(index, file, Ok(Vec::new())));
+            return Ok(SharedDocument::new(index, file, Ok(Default::default())));
         };
         let bytes =
             if self.needs.bytes { file.bytes.clone() } else { std::mem::take(&mut file.bytes) };
-        match Box::pin(readers.text(tree, &file.name, bytes)).await {
+        match Box::pin(readers.text(tree, &file.name, bytes, self.needs.pictures)).await {
             // Fail now if the root needs text, or some agent does and none takes bytes. Otherwise
             // only the agents that take text fail, when they start.
             Err(failure)
                 if self.needs.text && !self.needs.bytes
+                    || tree.policy().unread == UnreadMode::Fail
                     || self.grant.definition.content() == Content::Text =>
             {
                 Err(failure)

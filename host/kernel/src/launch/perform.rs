@@ -40,8 +40,18 @@ async fn run_guest(run: &Arc<Run>, sandbox: &Sandbox, input: &str) -> Outcome {
     let forms = documents.iter().enumerate().map(|(index, held)| form(run, index, held, content));
     let forms = forms.collect::<Result<Vec<_>, _>>()?;
     run.mark_documents_read();
-    let input = Recorder::recalled_input(run, sandbox)?.unwrap_or(input);
-    let handed: Vec<_> = forms.iter().map(|(name, bytes)| GuestDocument { name, bytes }).collect();
+    let mut handed: Vec<_> =
+        forms.iter().map(|(name, bytes)| GuestDocument { name, bytes }).collect();
+    let recalled = Recorder::recalled_start(run, sandbox)?;
+    // A resumed guest must repeat its calls, and OCR or a newer reader may not give the same text twice.
+    if let Some(start) = recalled.filter(|_| content == Content::Text) {
+        handed = start
+            .documents
+            .iter()
+            .map(|(name, bytes)| GuestDocument { name, bytes: &bytes.0 })
+            .collect();
+    }
+    let input = recalled.map_or(input, |start| &start.input);
     sandbox.run(run, input, &handed, &mut PartCollector::default()).await
 }
 

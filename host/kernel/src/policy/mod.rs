@@ -10,6 +10,7 @@ mod job;
 mod narrowing;
 mod output;
 mod plan;
+mod reading;
 mod request;
 mod signers;
 mod tool;
@@ -41,6 +42,7 @@ pub use self::narrowing::Narrowing;
 pub(crate) use self::output::OutputRules;
 pub(crate) use self::plan::Judge;
 pub use self::plan::{Plan, Verifier, check_can_race, check_race};
+pub use self::reading::{OcrMode, UnreadMode};
 pub use self::request::Child;
 pub(crate) use self::request::ChildKey;
 pub use self::signers::{Signer, Signers};
@@ -60,6 +62,8 @@ pub struct Policy {
     /// The labels of an input's documents that have none of their own.
     pub marking: Marking,
     pub trusts_documents: bool,
+    pub ocr: OcrMode,
+    pub unread: UnreadMode,
     /// How many bits a value may carry and still count as closed, rather than as free text.
     pub closed: ClosedUpTo,
     pub approver: Option<Approver>,

@@ -7,7 +7,7 @@ use lazaret_core::manifest::Content;
 use lazaret_core::{Caveat, Failure, Marking, Provenance, Taint};
 use serde_json::{Value, json};
 
-use super::Run;
+use super::{HeldPicture, Run};
 use crate::policy::Document;
 
 /// A document that is read once and then shared by every run that may see it.
@@ -16,6 +16,8 @@ pub(crate) struct SharedDocument {
     pub(crate) file: Document,
     /// The reader's JSON. It is empty if nothing in the tree needs it.
     pub(crate) text: Result<Vec<u8>, Failure>,
+    /// It is empty unless an agent of the tree has a model that takes pictures.
+    pub(crate) pictures: Vec<HeldPicture>,
     pub(crate) provenance: Provenance,
     /// Whether any run has been handed its text or its bytes.
     pub(crate) was_read: AtomicBool,
@@ -24,10 +26,16 @@ pub(crate) struct SharedDocument {
 
 impl SharedDocument {
     /// The input's document at `index`.
-    pub(crate) fn new(index: usize, file: Document, text: Result<Vec<u8>, Failure>) -> Self {
+    pub(crate) fn new(
+        index: usize,
+        file: Document,
+        read: Result<(Vec<u8>, Vec<HeldPicture>), Failure>,
+    ) -> Self {
+        let (text, pictures) =
+            read.map_or_else(|failure| (Err(failure), Vec::new()), |it| (Ok(it.0), it.1));
         let taint = (!file.is_trusted).then(|| Taint::Document(index, file.name.clone()));
         let provenance = Provenance::new(taint, Some(file.marking.clone()));
-        Self { file, text, provenance, was_read: false.into(), sender: OnceLock::new() }
+        Self { file, text, pictures, provenance, was_read: false.into(), sender: OnceLock::new() }
     }
 
     /// A tool's result, in the form that the reader gives a JSON file.
@@ -44,6 +52,7 @@ impl SharedDocument {
         Self {
             file,
             text: Ok(text.to_string().into_bytes()),
+            pictures: Vec::new(),
             provenance: labelled,
             was_read: false.into(),
             sender: OnceLock::new(),

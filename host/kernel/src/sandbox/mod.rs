@@ -16,7 +16,7 @@ use wasmtime::component::{
 use wasmtime::{Store, UpdateDeadline};
 
 use self::failures::why_stopped;
-pub(crate) use self::gate::{FilePart, PartCollector};
+pub(crate) use self::gate::{FilePart, PageCollector, PartCollector, SeenPage};
 use self::gate::{Gate, Inert};
 pub(crate) use self::linker::{Admission, Linked};
 pub(crate) use self::tape::Recorder;

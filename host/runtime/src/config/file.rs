@@ -9,7 +9,7 @@ use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Labels, RootScope};
 use lazaret_core::text::{NAME_RULE, is_name};
 use lazaret_core::{Capability, Marking, excerpt};
-use lazaret_kernel::{BackgroundPolicy, Policy, Signers};
+use lazaret_kernel::{BackgroundPolicy, OcrMode, Policy, Signers, UnreadMode};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use toml::Spanned;
@@ -17,6 +17,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::agent_table::AgentTable;
 use super::signer_table::SignerTable;
+use crate::ocr::NamedModels;
 use crate::text_file::Toml;
 use crate::{Config, Error, Limits, Size, StatedLimits, Timeout, Usd};
 
@@ -72,6 +73,9 @@ struct DocumentsTable {
     classification: Option<String>,
     shared: bool,
     trusted: bool,
+    ocr: OcrMode,
+    ocr_models: NamedModels,
+    unread: UnreadMode,
 }
 
 #[derive(Deserialize)]
@@ -89,7 +93,8 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
     let own_outage_timeouts =
         models.chain(tools).filter_map(|(target, timeout)| Some((target, timeout?))).collect();
     let ScopeTable { allow, accounts, classifications, log, background } = file.scope;
-    let DocumentsTable { account, classification, shared, trusted } = file.documents;
+    let DocumentsTable { account, classification, shared, trusted, ocr, ocr_models, unread } =
+        file.documents;
     let (security, usual) = (file.security, ClosedUpTo::default());
     let front_tables =
         [("serve", file.serve), ("tokens", file.tokens), ("mcp", file.mcp), ("nats", file.nats)];
@@ -108,6 +113,8 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
             background,
             marking: Marking { account, classification, shared },
             trusts_documents: trusted,
+            ocr,
+            unread,
             closed: ClosedUpTo {
                 string: security.string_bits.unwrap_or(usual.string),
                 value: security.value_bits.unwrap_or(usual.value),
@@ -125,6 +132,7 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
         lock_file: path
             .map(|path| path.with_extension("lock"))
             .filter(|lock| Some(&**lock) != path),
+        ocr_models,
         withholds_log: log == Some(false),
         front_tables: Arc::new((front_tables.collect(), text.to_owned())),
         ..Config::default()

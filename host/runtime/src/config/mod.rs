@@ -21,6 +21,7 @@ use lazaret_kernel::{AgentBody, BackgroundPolicy, Definition, Policy, Signer};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::ocr::NamedModels;
 use crate::text_file::Toml;
 use crate::{Agent, Error, Failure, Limits, LogLine, Question, Size, Timeout, text_file};
 
@@ -36,6 +37,8 @@ pub struct Config {
     pub(crate) tools: BTreeMap<String, Tool>,
     pub(crate) servers: BTreeMap<String, Server>,
     pub(crate) folders: BTreeMap<String, Folder>,
+    /// The files as the config names them, relative to its folder.
+    pub(crate) ocr_models: NamedModels,
     /// The path of the config's lock file, if any.
     pub(crate) lock_file: Option<PathBuf>,
     /// What `allow` lists under `[scope]`. Each name in it must be defined.
@@ -248,6 +251,7 @@ impl Config {
             .chain(self.policy.origin.clone().map(|path| (path, "the config file")))
             .chain(self.lock_file.clone().map(|path| (path, "the lock file")))
             .chain(self.find_journal().into_iter().flatten().map(|path| (path, "the journal")))
+            .chain(self.named_ocr_models().all().map(|path| (path.clone(), "an OCR model")))
             .collect()
     }
 
@@ -273,6 +277,18 @@ impl Config {
                 ))
             }
         }
+    }
+
+    /// Where `lazaret setup ocr` puts the models.
+    #[doc(hidden)]
+    pub fn ocr_folder(&self) -> Option<PathBuf> {
+        self.find_home().map(|home| home.data.join("ocr"))
+    }
+
+    /// The model files that the config names, as paths from the current folder.
+    pub(crate) fn named_ocr_models(&self) -> NamedModels {
+        let folder = self.policy.origin.as_deref().and_then(Path::parent);
+        self.ocr_models.clone().relative_to(folder.unwrap_or(Path::new("")))
     }
 
     pub(crate) fn find_home(&self) -> Option<Home> {

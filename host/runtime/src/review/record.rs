@@ -39,6 +39,11 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
         "documents": {
             "account": account, "classification": classification,
             "shared": shared, "trusted": config.policy.trusts_documents,
+            "ocr": unless_default(config.policy.ocr), "unread": unless_default(config.policy.unread),
+            "ocr_models": {
+                "detection": config.ocr_models.detection, "recognition": config.ocr_models.recognition,
+                "characters": config.ocr_models.characters,
+            },
         },
         "signers": each(&config.policy.signers.by_name, |it| json!({"key": it.key.base64, "agents": it.agents})),
         "models": each(&config.models, |model| model.reviewed()),
@@ -47,6 +52,10 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
         "files": each(&config.folders, |folder| folder.reviewed()),
         "agents": agents.collect::<Result<BTreeMap<_, _>, Error>>()?,
     })))
+}
+
+fn unless_default<T: Default + PartialEq>(setting: T) -> Option<T> {
+    Some(setting).filter(|it| *it != T::default())
 }
 
 fn each<T>(named: &BTreeMap<String, T>, reviewed: impl Fn(&T) -> Value) -> Value {

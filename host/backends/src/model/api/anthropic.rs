@@ -4,7 +4,7 @@ use lazaret_core::json;
 use lazaret_kernel::{ModelTurn, OfferedTool, ToolCall, Turn};
 use serde_json::{Value, json};
 
-use super::{Format, WireRequest, arguments, list, providers_turn, text, with_state};
+use super::{Format, WireRequest, arguments, base64, list, providers_turn, text, with_state};
 use crate::model::completion::NoAnswer;
 use crate::model::dialect::tool_schema;
 
@@ -50,6 +50,14 @@ fn text_block(text: &str) -> Option<Value> {
 fn blocks(turn: &Turn) -> Vec<Value> {
     match turn {
         Turn::User(said) => text_block(said).into_iter().collect(),
+        Turn::Picture { caption, picture } => {
+            let source =
+                json!({"type": "base64", "media_type": "image/jpeg", "data": base64(picture)});
+            text_block(caption)
+                .into_iter()
+                .chain([json!({"type": "image", "source": source})])
+                .collect()
+        }
         Turn::Model(said) if let Some(blocks) = providers_turn(said) => blocks,
         Turn::Model(said) => {
             let call = |ToolCall { id, name, arguments }: &ToolCall| {

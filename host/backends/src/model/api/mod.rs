@@ -5,9 +5,10 @@ mod openai_chat;
 mod openai_responses;
 pub(super) mod usage;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use lazaret_core::Size;
-use lazaret_kernel::{ModelTurn, Prompt, ProviderState};
-use serde_json::Value;
+use lazaret_kernel::{ModelTurn, Picture, Prompt, ProviderState, Turn};
+use serde_json::{Value, json};
 
 use super::completion::{Completion, NoAnswer};
 use super::dialect::WireSchema;
@@ -62,6 +63,42 @@ impl Api {
         usage.is_complete &= usage.output > 0 || !has_words;
         Completion { said, usage }
     }
+}
+
+fn base64(picture: &Picture) -> String {
+    BASE64_STANDARD.encode(&picture.jpeg)
+}
+
+fn data_url(picture: &Picture) -> String {
+    format!("data:image/jpeg;base64,{}", base64(picture))
+}
+
+/// The turns of each message. Pictures share one with the user's words beside them, since some servers
+/// refuse two user's messages in a row.
+fn messages(prompt: &Prompt) -> impl Iterator<Item = &[Turn]> {
+    prompt.turns.chunk_by(|a, b| {
+        matches!(
+            (a, b),
+            (Turn::Picture { .. }, Turn::Picture { .. } | Turn::User(_))
+                | (Turn::User(_), Turn::Picture { .. })
+        )
+    })
+}
+
+/// A user's message with pictures, in the form that both of OpenAI's APIs have.
+fn with_pictures(turns: &[Turn], text_type: &str, image: fn(String) -> Value) -> Value {
+    let parts = turns.iter().flat_map(|turn| {
+        let (text, picture) = match turn {
+            Turn::Picture { caption, picture } => (&**caption, Some(image(data_url(picture)))),
+            Turn::User(text) => (&**text, None),
+            Turn::Model(_) | Turn::ToolResult { .. } => ("", None),
+        };
+        (!text.is_empty())
+            .then(|| json!({"type": text_type, "text": text}))
+            .into_iter()
+            .chain(picture)
+    });
+    json!({"role": "user", "content": parts.collect::<Value>()})
 }
 
 fn list<'a>(value: &'a Value, field: &'static str) -> Result<&'a [Value], NoAnswer> {

@@ -3,7 +3,10 @@
 use lazaret_kernel::{ModelTurn, OfferedTool, ToolCall, Turn};
 use serde_json::{Value, json};
 
-use super::{Format, SCHEMA_NAME, WireRequest, arguments, list, providers_turn, text, with_state};
+use super::{
+    Format, SCHEMA_NAME, WireRequest, arguments, list, messages, providers_turn, text,
+    with_pictures, with_state,
+};
 use crate::model::completion::NoAnswer;
 use crate::model::dialect::tool_schema;
 
@@ -11,7 +14,7 @@ pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     let WireRequest { endpoint, prompt, .. } = request;
     let system = (!prompt.instructions.is_empty())
         .then(|| json!({"role": "system", "content": prompt.instructions}));
-    let messages: Value = system.into_iter().chain(prompt.turns.iter().map(message)).collect();
+    let messages: Value = system.into_iter().chain(messages(prompt).map(message)).collect();
     let mut body = json!({"model": endpoint.model, "messages": messages, endpoint.max_tokens_field: request.max_output_tokens});
     if !prompt.tools.is_empty() {
         body["tools"] = prompt.tools.iter().map(tool).collect();
@@ -28,20 +31,26 @@ pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     body
 }
 
-fn message(turn: &Turn) -> Value {
-    match turn {
-        Turn::User(text) => json!({"role": "user", "content": text}),
-        Turn::Model(said) if let Some(message) = providers_turn(said) => message,
-        Turn::Model(said) if said.tool_calls.is_empty() => {
+fn message(turns: &[Turn]) -> Value {
+    match turns {
+        [Turn::User(text)] => json!({"role": "user", "content": text}),
+        [Turn::Model(said)] if let Some(message) = providers_turn(said) => message,
+        [Turn::Model(said)] if said.tool_calls.is_empty() => {
             json!({"role": "assistant", "content": said.text})
         }
-        Turn::Model(said) => {
+        [Turn::Model(said)] => {
             let call = |ToolCall { id, name, arguments }: &ToolCall| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
             json!({"role": "assistant", "content": said.text, "tool_calls": said.tool_calls.iter().map(call).collect::<Value>()})
         }
-        Turn::ToolResult { call_id, content } => {
+        [Turn::ToolResult { call_id, content }] => {
             json!({"role": "tool", "tool_call_id": call_id, "content": content})
         }
+        // Without `detail`, the newest models may bill a picture at its full size.
+        _ => with_pictures(
+            turns,
+            "text",
+            |url| json!({"type": "image_url", "image_url": {"url": url, "detail": "high"}}),
+        ),
     }
 }
 

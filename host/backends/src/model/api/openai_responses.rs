@@ -3,7 +3,10 @@
 use lazaret_kernel::{ModelTurn, OfferedTool, ToolCall, Turn};
 use serde_json::{Value, json};
 
-use super::{Format, SCHEMA_NAME, WireRequest, arguments, list, providers_turn, text, with_state};
+use super::{
+    Format, SCHEMA_NAME, WireRequest, arguments, list, messages, providers_turn, text,
+    with_pictures, with_state,
+};
 use crate::model::completion::NoAnswer;
 use crate::model::dialect::tool_schema;
 
@@ -12,7 +15,7 @@ const OLDER_MODELS: [&str; 3] = ["gpt-3", "gpt-4", "chatgpt-4"];
 
 pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     let WireRequest { endpoint, prompt, .. } = request;
-    let mut input = Vec::from_iter(prompt.turns.iter().flat_map(items));
+    let mut input = Vec::from_iter(messages(prompt).flat_map(items));
     let mut body = json!({
         "model": endpoint.model,
         "max_output_tokens": request.max_output_tokens,
@@ -44,19 +47,23 @@ pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     body
 }
 
-fn items(turn: &Turn) -> Vec<Value> {
-    match turn {
-        Turn::User(text) => vec![json!({"role": "user", "content": text})],
-        Turn::Model(said) if let Some(items) = providers_turn(said) => items,
-        Turn::Model(said) => {
+fn items(turns: &[Turn]) -> Vec<Value> {
+    match turns {
+        [Turn::User(text)] => vec![json!({"role": "user", "content": text})],
+        [Turn::Model(said)] if let Some(items) = providers_turn(said) => items,
+        [Turn::Model(said)] => {
             let call = |ToolCall { id, name, arguments }: &ToolCall| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
             // OpenAI infers the type, but llama.cpp refuses the item without it.
             let message = json!({"type": "message", "role": "assistant", "content": said.text});
             let message = Some(message).filter(|_| !said.text.is_empty());
             message.into_iter().chain(said.tool_calls.iter().map(call)).collect()
         }
-        Turn::ToolResult { call_id, content } => {
+        [Turn::ToolResult { call_id, content }] => {
             vec![json!({"type": "function_call_output", "call_id": call_id, "output": content})]
+        }
+        _ => {
+            let image = |url| json!({"type": "input_image", "image_url": url, "detail": "high"});
+            vec![with_pictures(turns, "input_text", image)]
         }
     }
 }

@@ -5,9 +5,29 @@ use serde_json::{Value, json};
 
 use crate::sandbox::FilePart;
 
+/// In pixels.
+const LARGE_PICTURE: u64 = 200_000;
+
 /// The content of a part that was not read.
 pub(super) fn nothing() -> Value {
-    json!({"kind": "unknown", "text": "", "warnings": [], "attachments": []})
+    json!({"kind": "unknown", "text": "", "warnings": [], "links": [], "attachments": []})
+}
+
+pub(super) fn items<'a>(part: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    part.get(key).and_then(Value::as_array).into_iter().flatten()
+}
+
+/// Whether this is too small to be a scan or a screenshot.
+pub(super) fn is_small_picture(content: &Value) -> bool {
+    let side = |key| content["image"][key].as_u64();
+    side("width")
+        .zip(side("height"))
+        .is_some_and(|(width, height)| width.saturating_mul(height) < LARGE_PICTURE)
+}
+
+/// A small picture within the text is not read, and does not count as unread.
+pub(super) fn is_logo(entry: &Value) -> bool {
+    entry["inline"] == true && is_small_picture(entry)
 }
 
 /// Rewords a fuel or time failure to say that the part used up its share, not the input's whole limit.

@@ -3,7 +3,7 @@
 //! `Gate`'s context is private to this module, so an import can reach the run only through
 //! [`pass`]. A refusal here ends the run: the guest never sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lazaret_core::{Code, Count, Failure, Size};
@@ -44,6 +44,8 @@ pub(super) struct ImportContext {
     pub(super) callees: Arc<Callees>,
     pub(super) resources: ResourceTable,
     pub(super) parts: PartCollector,
+    /// The ids of the pictures that a model has been shown.
+    pub(super) pictures_sent: BTreeSet<Arc<str>>,
     /// The latest recoverable failure returned to the guest, by code. If the guest exits with one
     /// of these codes, the run ends with that failure and its host-written message.
     error: BTreeMap<String, Failure>,
@@ -78,6 +80,7 @@ impl Gate {
             callees: callees.clone(),
             resources: ResourceTable::new(),
             parts,
+            pictures_sent: BTreeSet::new(),
             error: BTreeMap::new(),
         };
         Self {

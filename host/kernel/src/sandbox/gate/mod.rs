@@ -12,6 +12,7 @@ mod interface;
 mod log;
 mod model;
 mod parts;
+mod pixels;
 mod random;
 mod sealed;
 mod tools;
@@ -23,6 +24,7 @@ use wasmtime::component::Linker;
 pub(crate) use self::checkpoint::Gate;
 use self::interface::{Interface, LinkTarget};
 pub(crate) use self::parts::{FilePart, PartCollector};
+pub(crate) use self::pixels::{PageCollector, SeenPage};
 pub(crate) use self::wasi::Inert;
 use super::tape::Playback;
 use crate::policy::Import;
@@ -88,8 +90,11 @@ impl Import {
     }
 }
 
-/// The largest byte quota of these imports, `parts` aside. No valid call can pass more than this.
+/// The most that one valid call to any of these imports can pass.
 pub(crate) fn largest_argument(imports: &[Import]) -> Size {
-    let bounded = imports.iter().filter(|import| **import != Import::Parts);
-    Size(bounded.map(|import| import.quota().bytes).max().unwrap_or(0))
+    let largest = |import: &Import| match import {
+        Import::Parts => pixels::LARGEST_CALL,
+        _ => Size(import.quota().bytes),
+    };
+    imports.iter().map(largest).max().unwrap_or(Size(0))
 }

@@ -15,7 +15,7 @@ use super::interface::Interface;
 use crate::call::{Expected, ModelTurn, OfferedTool, Prompt, ReadyModel, ToolCall, Turn};
 use crate::policy::{AgentBody, Import};
 use crate::report::{CallError, Step, host_failed};
-use crate::run::{Run, SOME_FOLDER};
+use crate::run::{Picture, Run, SOME_FOLDER};
 use crate::store::as_record;
 
 struct RequestResource {
@@ -86,6 +86,7 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
             Ok(())
         },
     )?;
+    interface.func_wrap("[method]request.add-picture", add_picture)?;
     interface.func_wrap("[method]request.offer-tool", offer_tool)?;
     interface.func_wrap_async("[method]request.expect-json", |store, arguments| {
         Box::new(expect_json(store, arguments))
@@ -149,6 +150,21 @@ fn add_message(
     context.run.note(|| step(text.clone()));
     add(&mut context.resources.get_mut(request)?.prompt, text);
     Ok(())
+}
+
+fn add_picture(
+    mut store: Store<'_>,
+    (request, id, caption): (RequestHandle, String, String),
+) -> Result<(bool,)> {
+    let context = pass(&mut store, Import::Model, id.len() + caption.len())?;
+    let RequestResource { model, prompt } = context.resources.get_mut(&request)?;
+    let picture = model.takes_pictures().then(|| context.run.open_picture(&id)).flatten();
+    let Some(picture) = picture.filter(|it| Picture::fit(prompt.pictures().chain([it]))) else {
+        return Ok((false,));
+    };
+    context.run.note(|| Step::Asked(caption.clone()));
+    prompt.turns.push(Turn::Picture { caption, picture });
+    Ok((true,))
 }
 
 fn edit(
@@ -220,11 +236,16 @@ async fn send(
     let RequestResource { model, prompt } = context.resources.get(&request)?;
     let (model, prompt) = (model.clone(), prompt.clone());
     let run = context.run.clone();
+    let mut shown = context.pictures_sent.clone();
+    shown.extend(prompt.pictures().map(|picture| picture.id.clone()));
+    run.check_pictures_shown(&shown)?;
     let offered = Vec::from_iter(prompt.tools.iter().map(|tool| tool.name.clone()));
     let answered = wait(&mut store, model.call(prompt, &run)).await?;
     let context = pass(&mut store, Import::Model, 0)?;
     let reply = match answered {
         Ok((model_turn, mismatch)) => {
+            run.mark_pictures_sent(&shown);
+            context.pictures_sent = shown;
             run.note(|| {
                 let call = |call: &ToolCall| (call.name.clone(), call.arguments.clone());
                 Step::Replied {

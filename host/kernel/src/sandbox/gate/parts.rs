@@ -4,9 +4,9 @@ use lazaret_core::{Code, Failure, Limits};
 use wasmtime::component::{Resource, ResourceType};
 use wasmtime::{Result, StoreContextMut};
 
-use super::Gate;
 use super::checkpoint::pass;
 use super::interface::Interface;
+use super::{Gate, PageCollector, pixels};
 use crate::policy::Import;
 use crate::report::{declared_failure, input_too_large};
 
@@ -27,6 +27,8 @@ pub(crate) struct FilePart {
 pub(crate) struct PartCollector {
     limits: Limits,
     pub(crate) parts: Vec<FilePart>,
+    /// Present only while a reader that gives pixels runs.
+    pub(crate) pages: Option<Box<PageCollector>>,
     count: u64,
     expanded: u64,
 }
@@ -77,6 +79,9 @@ type PartHandle = Resource<FilePart>;
 
 pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.resource("part", ResourceType::host::<FilePart>(), |_, _| Ok(()))?;
+    interface.func_wrap_async("hand-pixels", |store, (sheet, rgb)| {
+        Box::new(pixels::hand(store, sheet, rgb))
+    })?;
     interface.func_wrap("[constructor]part", begin)?;
     interface.func_wrap(
         "[method]part.announce",

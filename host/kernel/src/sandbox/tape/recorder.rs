@@ -94,12 +94,12 @@ impl Recorder {
         }))
     }
 
-    /// Returns the recorded input of a run that made calls before a resume. Fails if its component
+    /// Returns the recorded start of a run that made calls before a resume. Fails if its component
     /// changed or lost an import.
-    pub(crate) fn recalled_input<'a>(
+    pub(crate) fn recalled_start<'a>(
         run: &'a Arc<Run>,
         sandbox: &Sandbox,
-    ) -> Result<Option<&'a str>, Failure> {
+    ) -> Result<Option<&'a TapeStart>, Failure> {
         let history = run
             .history()
             .map(|history| &history.rows)
@@ -120,7 +120,7 @@ impl Recorder {
             () if !agent.is_builtin() && opening.component.0 != agent.digest() => {
                 Err(run.diverge("is another component now"))
             }
-            () if lost.is_empty() => Ok(Some(&opening.input)),
+            () if lost.is_empty() => Ok(Some(opening)),
             () => {
                 let message = format!("its scope no longer lets it import {}", listed(lost));
                 Err(Failure::new(Code::PermissionDenied, message))
