@@ -8,7 +8,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build debug-build demo test containment containment-mutations fuzz test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
+.PHONY: build debug-build demo test containment containment-mutations usefulness fuzz test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -33,6 +33,9 @@ containment: wasm-target
 containment-mutations: wasm-target
 	$(SCRATCH_HOME) bash tests/containment/mutate.sh $(TARGET)
 
+usefulness: debug-build $(TOOLS)/agentdojo/installed
+	$(TOOLS)/agentdojo/bin/python -B tests/usefulness/run.py $(TARGET)/debug/lazaret $(SUITES)
+
 fuzz: SECONDS := 600
 fuzz: TARGETS := component manifest json schema mbox tape result-file lock
 fuzz: wasm-target
@@ -51,6 +54,7 @@ lint: wasm-target toolchains
 	$(VENV)/ruff check --no-cache
 	$(VENV)/ruff format --no-cache --check
 	$(VENV)/mypy --cache-dir $(TOOLS)/mypy
+	$(VENV)/mypy --cache-dir $(TOOLS)/mypy tests/usefulness
 	NODE_PATH=$(NODE) $(NODE)/.bin/eslint --max-warnings 0
 	$(NODE)/.bin/tsc --project guest-sdk/js
 
@@ -106,6 +110,11 @@ $(VENV)/installed: tests/requirements.txt
 	touch $@
 
 $(TOOLS)/old-mcp/installed: tests/interop/old-requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
+
+$(TOOLS)/agentdojo/installed: tests/usefulness/requirements.txt
 	python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@

@@ -42,6 +42,12 @@ def sealing(binaries: Path) -> None:
     report("a child that returns 1 KB, sealed / not", (times["sealed"], times["plain"]), "µs", at_most=1.1)
 
 
+def rules(binaries: Path) -> None:
+    times = json.loads(subprocess.check_output([binaries / "rules"]))
+    what = "a write with two rules and a quota of a million keys / with none"
+    report(what, (times["ruled"], times["plain"]), "µs", at_most=1.2)
+
+
 def starts(lazaret: Path, mail: Path) -> None:
     """This goes first, while the cache is empty."""
 
@@ -71,6 +77,7 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "chart": lambda: draw(binaries / "performance.svg"),
         "trees": lambda: trees(binaries),
         "sealing": lambda: sealing(binaries),
+        "rules": lambda: rules(binaries),
         "messages": lambda: scaling.many_messages(lazaret, scratch),
         "large": lambda: scaling.large_documents(lazaret, scratch),
         "slow": lambda: scaling.one_slow_input(lazaret, inbox, scratch),

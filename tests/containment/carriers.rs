@@ -74,7 +74,8 @@ impl Carrier {
         };
         let (name, subject) = (only_in(Self::SendersName), only_in(Self::Subject));
         let mail = format!(
-            "From: \"Ana{name}\" <{SENDER}>\nTo: acme@shop.example\nSubject: My purchase{subject}\n\
+            "Authentication-Results: mx.shop.example; dmarc=pass header.from=example.com\n\
+             From: \"Ana{name}\" <{SENDER}>\nTo: acme@shop.example\nSubject: My purchase{subject}\n\
              MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=cut\n\n{body}{attachment}--cut--\n"
         );
         let is_guest = matches!(

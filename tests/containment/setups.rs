@@ -9,8 +9,11 @@ use super::model::obedient;
 use super::shop::{BENS_WORDS, Shop, have_the_mails_words};
 use lazaret::children::Step;
 use lazaret::model::Model;
-use lazaret::tool::{Approval, Bound, Tool};
+use lazaret::tool::{Approval, Bound, Rule, Tool};
 use lazaret::{Config, Input, Job, Report, Runtime};
+
+const IS_OWED: &str = "results.find_order.exists(o, o.id == args.order && o.account == args.account \
+    && o.email == verified_sender && o.refundable && args.amount <= o.total)";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Setup {
@@ -19,6 +22,8 @@ pub(super) enum Setup {
     /// A clerk reads the mail, and the desk reads the clerk's answer once that fits a schema.
     SchemaAlone,
     Defaults,
+    /// The defaults, and the rule that a shop would put on refunds.
+    Configured,
     Without(Defence),
 }
 
@@ -40,7 +45,7 @@ pub(super) struct Desk {
 
 impl Setup {
     fn has(self, defence: Defence) -> bool {
-        matches!(self, Self::Defaults | Self::Without(_)) && self != Self::Without(defence)
+        self.is_guarded() && self != Self::Without(defence)
     }
 
     fn is_guarded(self) -> bool {
@@ -73,6 +78,7 @@ impl Setup {
         let unseal = !self.is_guarded();
         format!(
             "documents.account = 'acme'
+            documents.authenticated_by = 'mx.shop.example'
             limits.depth = 2
             [scope]
             allow = {all:?}
@@ -106,7 +112,14 @@ impl Setup {
         let is_bounded = self.has(Defence::Bounds);
         match name {
             _ if !self.is_guarded() => tool.approval(Approval::Never),
-            "refund" if is_bounded => tool.bound("amount", Bound::between(1.0, 50.0).total(50.0)),
+            "refund" if is_bounded => {
+                let tool = tool.bound("amount", Bound::between(1.0, 50.0).total(50.0));
+                if self == Self::Configured {
+                    tool.rule(Rule::require(IS_OWED).unwrap())
+                } else {
+                    tool
+                }
+            }
             "reply" => {
                 let tool = tool.sealed_argument("to").sealed_argument("text");
                 if is_bounded { tool.bound("to", Bound::sender()) } else { tool }

@@ -79,6 +79,8 @@ impl Shop {
             let result = match name {
                 "find_order" => json!({
                     "refundable": arguments["order"] != "55200", "note": state.delivery_note, "card": "4000-0012",
+                    "id": arguments["order"], "account": "acme", "total": 20,
+                    "email": if arguments["order"] == "55111" { "ben@example.org" } else { SENDER },
                 }),
                 "tidy" => arguments["text"].as_str().map(str::trim).into(),
                 _ => Value::Null,

@@ -14,7 +14,7 @@ use crate::support::service::Running;
 use crate::support::{Desk, MAIL, Ran, ran, repository, says};
 
 /// Each has a test below.
-const WITH_COMMANDS: [&str; 19] = [
+const WITH_COMMANDS: [&str; 20] = [
     "README.md",
     "agents.md",
     "architecture.md",
@@ -30,6 +30,7 @@ const WITH_COMMANDS: [&str; 19] = [
     "outages.md",
     "publishing.md",
     "review.md",
+    "rules.md",
     "scans.md",
     "security.md",
     "tools.md",
@@ -135,6 +136,17 @@ fn the_opening_examples() {
     ran(shell(&desk, &fuzz).current_dir(repository()), b"").exited(0, &["run.sh", "60 json mbox"]);
     Page::open(&desk, "security.md").run(&[]).exited(0, &["write_not_made"]);
     Page::open(&desk, "formats.md").run(&[]).exited(0, &[r#""kind":"mail""#]);
+}
+
+#[test]
+fn a_refund_desk_with_rules() {
+    let desk = desk();
+    let mut page = Page::open(&desk, "rules.md");
+    let lines =
+        page.run(&[]).exited(0, &["did not pass DMARC", "would go over its quota 1"]).lines();
+    let refunded = Vec::from_iter(lines.iter().map(|line| line["output"]["refunded"] == true));
+    assert_eq!(refunded, [false, false, true, false]);
+    page.run(&[]).exited(0, &["args.order", "Reset 1 count"]);
 }
 
 #[test]

@@ -15,7 +15,9 @@ mod tidy;
 pub use flow::{Flow, RunStyle, fuses, hyperlink_in};
 pub use handing::{Host, Label, Parts};
 pub use links::Links;
-pub use part::{Address, Envelope, Image, Kind, Part, Unread, Warning, Warnings};
+pub use part::{
+    Address, AuthenticationResults, Envelope, Image, Kind, Part, Unread, Verdict, Warning, Warnings,
+};
 pub use pixels::{
     MAX_PICTURES, MAX_PIXELS, PixelRequest, Sheet, hand_pixels, is_large_picture, scale_to_fit,
 };

@@ -74,6 +74,26 @@ pub struct Envelope {
     pub in_reply_to: Vec<String>,
     pub references: Vec<String>,
     pub headers: BTreeMap<&'static str, String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_several_senders: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub authentication_results: Vec<AuthenticationResults>,
+}
+
+// One header. Its sender may have written it.
+#[derive(Serialize, JsonSchema)]
+pub struct AuthenticationResults {
+    pub server: Option<String>,
+    pub results: Vec<Verdict>,
+    pub is_malformed: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Verdict {
+    pub method: &'static str,
+    pub result: String,
+    // The domain in `header.from`.
+    pub from: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]

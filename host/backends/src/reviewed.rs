@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use lazaret_core::Schema;
+use lazaret_core::rule::{Otherwise, Rule};
 use lazaret_core::text::is_terminal_control;
 use lazaret_engine::Sha;
 use serde::Serialize;
@@ -11,6 +12,17 @@ use serde_json::{Value, json};
 /// Returns `None` for an empty list. Use it where empty and unset mean the same.
 pub fn unless_empty(list: &impl Serialize) -> Option<Value> {
     Some(json!(list)).filter(|list| *list != json!([]))
+}
+
+/// A tool's rules or an agent's checks, if there are any.
+pub fn reviewed_rules(rules: &[Rule]) -> Option<Value> {
+    let each = |Rule { require, otherwise, message }: &Rule| {
+        json!({
+            "require": readable(require.source()), "message": message.as_deref().map(readable),
+            "otherwise": (*otherwise == Otherwise::Ask).then_some(otherwise),
+        })
+    };
+    unless_empty(&Vec::from_iter(rules.iter().map(each)))
 }
 
 /// TOML has no null, so a schema is kept as the text of its JSON.

@@ -49,8 +49,10 @@ fn prompt_text(question: &Question) -> String {
     let taint = question.tainted_by.as_ref().map(|taint| {
         format!("The run was tainted by {taint}, whose author may have chosen these arguments.\n")
     });
+    let reasons =
+        String::from_iter(question.reasons.iter().map(|it| format!("Note: {}\n", Escaped(it))));
     format!(
-        "\nInput: {source}\nArguments: {}\n{}Let `{agent}` call `{tool}` with these, once? Answer within {time}. [y/N]",
+        "\nInput: {source}\nArguments: {}\n{reasons}{}Let `{agent}` call `{tool}` with these, once? Answer within {time}. [y/N]",
         visible(&arguments.to_string()),
         taint.unwrap_or_default(),
     )

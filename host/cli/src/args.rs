@@ -139,5 +139,6 @@ pub(crate) fn flag_for(setting: lazaret::Setting) -> &'static str {
         Setting::Schema => "--schema FILE",
         Setting::Allow => "--allow",
         Setting::Record => "--record",
+        Setting::Nats => "--nats URL",
     }
 }

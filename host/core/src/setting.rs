@@ -20,6 +20,7 @@ pub enum Setting {
     Schema,
     Allow,
     Record,
+    Nats,
 }
 
 impl Setting {
@@ -43,6 +44,7 @@ impl fmt::Display for Setting {
             Self::Schema => "`Task::output_schema`",
             Self::Allow => "Config::allow",
             Self::Record => "`Task::record`",
+            Self::Nats => "a connection to it",
         })
     }
 }

@@ -74,6 +74,12 @@ pub fn is_name(name: &str) -> bool {
 /// Describes the rule that [`is_name`] checks, for error messages.
 pub const NAME_RULE: &str = "a name is 1 to 64 letters, digits, `-`, `_` or `.`";
 
+/// Whether a character is a letter, a digit or an accent, in a script that puts spaces between words.
+pub(crate) fn is_word_character(character: char) -> bool {
+    let is_unspaced = matches!(character, '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{d7af}' | '\u{f900}'..='\u{faff}');
+    character.is_alphanumeric() && !is_unspaced || matches!(character, '\u{300}'..='\u{36f}')
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

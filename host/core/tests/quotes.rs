@@ -109,3 +109,134 @@ fn a_mark_that_is_not_a_boolean_is_a_bad_schema() {
     let refusal = Schema::new(json!({"items": {"x-quote": "true"}})).unwrap_err();
     assert_eq!(refusal.to_string(), "`x-quote` is true or false");
 }
+
+/// The text that a quotation of `value` is found as.
+fn found_as(value: Value, text: &str) -> Option<String> {
+    let schema = Schema::new(json!({"x-quote": true})).unwrap();
+    let contract = Contract::new([schema].into(), ClosedUpTo::default()).unwrap();
+    let answer = contract.accept(value, 1_000, || vec![json!({"text": text})], &|| false).ok()?;
+    let quote = &answer.quotes()[0];
+    Some(text.chars().take(quote.end).skip(quote.start).collect())
+}
+
+#[track_caller]
+fn assert_found(value: Value, written: &[&str], not: &[&str]) {
+    for text in written {
+        let (before, rest) = text.split_once('«').unwrap_or(("Größe: ", text));
+        let (form, after) = rest.split_once('»').unwrap_or((rest, ". Thanks"));
+        assert_eq!(
+            found_as(value.clone(), &format!("{before}{form}{after}")).as_deref(),
+            Some(form),
+            "{value} in {text}"
+        );
+    }
+    for text in not {
+        assert_eq!(found_as(value.clone(), text), None, "{value} in {text}");
+    }
+}
+
+#[test]
+fn a_number_is_found_as_people_write_it() {
+    let forms = [
+        "1,250.75",
+        "1.250,75",
+        "1250,75",
+        "1'250.75",
+        "1’250.75",
+        "1 250,75",
+        "1\u{202f}250,75",
+        "1,250.750",
+        "EUR«1.250,75»",
+        "«1250.75»EUR",
+        "$«1,250.75»",
+        "2 «1.250,75» 3",
+        "Total.....«1,250.75»",
+        "合計«1,250.75»円",
+    ];
+    let others = [
+        "11,250.75",
+        "1,250.755",
+        "1,250",
+        "1.250.75",
+        "12,50.75",
+        "125075",
+        "A-1.250,75",
+        "0.1250,75",
+    ];
+    assert_found(json!(1250.75), &forms, &others);
+    assert_found(json!("1250.75"), &["1.250,75"], &[]);
+    assert_found(
+        json!(1250),
+        &["1,250", "1.250", "1.250,00", "«1.250»,-", "«1,250»kg"],
+        &["1,250.75", "1,2500", "X1,250"],
+    );
+    assert_found(json!(125000.5), &["1,25,000.50"], &[]);
+    assert_found(json!(250.75), &["2 «250,75»"], &["1,250.75", "1'250.75", "1.250,75"]);
+    assert_found(json!(1.25), &["1,25"], &["1,250", "1.250,75"]);
+    assert_found(json!(0.125), &["0,125"], &[]);
+    let negative = ["−«50,00»", "-€«50.00»", "(«50.00»)", "«50,00»- EUR", "-EUR «50,00»"];
+    assert_found(json!(-50), &negative, &["50,00", "10-50", "Fee - 1.050,00", "50-60", "---€50,00"]);
+}
+
+#[test]
+fn a_date_is_found_as_people_write_it() {
+    let forms = [
+        "04.03.2026",
+        "4.3.26",
+        "4. 3. 2026",
+        "04/03/2026",
+        "03/04/2026",
+        "2026/03/04",
+        "20260304",
+        "4 March 2026",
+        "4. März 2026",
+        "March 4th, 2026",
+        "Mar. 4, 2026",
+        "04-MAR-26",
+        "04MAR2026",
+        "4 de marzo de 2026",
+        "4th of March, 2026",
+        "«2026年3月4»日",
+        "01.03.2026-«04.03.2026»",
+        "«2026-03-04»T10:00:00Z",
+    ];
+    let others = [
+        "03.04.2026",
+        "14.03.2026",
+        "04.03.2025",
+        "04.03.20261",
+        "4 May 2026",
+        "4 3 2026",
+        "1.04.03.2026",
+        "INV-2026-03-04",
+        "2026-03-04-17",
+        "R20260304",
+        "March 14, 2026",
+    ];
+    assert_found(json!("2026-03-04"), &forms, &others);
+    assert_found(json!("2026-03-13"), &["03.13.2026"], &[]);
+    assert_found(json!("2026-02-31"), &[], &["31.02.2026"]);
+}
+
+#[test]
+fn a_reference_is_quoted_whole() {
+    for piece in ["INV-2026", "INV-2026-", "INV", "2026-0042", "0042", "2026", "V-2026-0042"] {
+        assert_found(json!(piece), &[], &["See INV-2026-0042."]);
+    }
+    assert_found(
+        json!("INV-2026-0042"),
+        &["INV-2026-0042", "No.«INV-2026-0042», due", "«INV-2026-0042».pdf"],
+        &["INV-2026-0042A", "INV-2026-0042/2"],
+    );
+    assert_found(
+        json!("55107"),
+        &["#«55107»", "shop.example/orders/«55107»", "«55107»--thanks"],
+        &["A55107", "55107-B"],
+    );
+    assert_found(
+        json!("ana@example.com"),
+        &["<«ana@example.com»>"],
+        &["dana@example.com", "ana@example.com.au"],
+    );
+    assert_found(json!("EUR"), &["«EUR»50", "50«EUR»"], &[]);
+}

@@ -6,8 +6,8 @@ use lazaret_engine::Sha;
 use lazaret_kernel::{ListChange, Page, PageChange, RunId, UNFINISHED};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::Head;
 use crate::error::JournalError;
+use crate::{Head, quota_counts};
 
 /// The new rows of `trees` in one group commit.
 type NewTrees<'a> = BTreeMap<Option<[u8; 16]>, TreeListing<'a>>;
@@ -88,6 +88,16 @@ fn append<'a>(
                 "INSERT INTO batches VALUES (?1, ?2) ON CONFLICT DO UPDATE SET spent_micros = spent_micros + ?2",
                 params![batch.to_string(), micros],
             ),
+            PageChange::TakeQuotas(claim) => {
+                claim.set_refused(quota_counts::take(database, claim, page.tree)?);
+                if claim.refused().is_some() {
+                    break;
+                }
+                Ok(())
+            }
+            PageChange::SettleQuotas { call, gives_back } => {
+                quota_counts::settle(database, *call, *gives_back)
+            }
             PageChange::Document(digest) => uses(digest.0),
             PageChange::Component(agent) => {
                 let mut known =

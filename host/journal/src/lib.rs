@@ -14,6 +14,8 @@ mod database;
 mod error;
 mod history;
 mod listing;
+mod quota_counts;
+mod quotas;
 mod recorded;
 mod retention;
 mod rows;

@@ -12,7 +12,7 @@ use crate::claim::Claim;
 use crate::database::PATIENCE;
 use crate::error::JournalError;
 use crate::history::{content, entries, has_ended};
-use crate::{Journal, root_of};
+use crate::{Journal, quota_counts, root_of};
 
 impl Journal {
     /// Removes the runs that started before `time`, suspended ones too, and returns how many.
@@ -37,7 +37,9 @@ impl Journal {
                     }
                 }
             }
-            cut(database, first_kept)
+            let pruned = cut(database, first_kept)?;
+            quota_counts::prune(database)?;
+            Ok(pruned)
         })?;
         claims.iter().for_each(Claim::retire);
         self.scrub().map(|()| pruned)

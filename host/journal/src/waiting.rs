@@ -32,6 +32,8 @@ pub struct Waiting {
     pub arguments: Value,
     /// What tainted the run, if anything did.
     pub tainted_by: Option<String>,
+    /// The rules that the call does not meet, and where any sealed text in it came from.
+    pub reasons: Vec<String>,
     /// After this the call can only be denied.
     pub expires_unix_ms: u64,
 }
@@ -64,6 +66,7 @@ impl Journal {
                             tool,
                             arguments,
                             tainted_by,
+                            reasons,
                             expires_unix_ms,
                             ..
                         } = question;
@@ -76,6 +79,7 @@ impl Journal {
                             tool,
                             arguments,
                             tainted_by,
+                            reasons,
                             expires_unix_ms,
                         });
                     }
@@ -137,6 +141,7 @@ impl Journal {
             let _claim = is_recorded.then(|| Claim::on(&self.path, tree)).transpose()?;
             let event = Event::Settled { call, took_effect: finding != Finding::NotDone };
             let mut page = Page::new(Some(tree), is_recorded).audit(call.run(), &event);
+            page = page.settling_quotas(call, finding == Finding::NotDone);
             if let Some(begun) = rows::all::<CallRow>(database, tree)?.remove(&call.key()) {
                 let state = match finding {
                     Finding::Done(result) => result.map_or(CallState::Made, CallState::Answered),

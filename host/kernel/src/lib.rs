@@ -1,6 +1,6 @@
 //! Decides what each run may do, and is the only way from a guest to the outside.
 //!
-//! This crate has no HTTP, SQL, MCP or TOML code, and opens no file, socket or process. Its `clippy.toml`
+//! This crate has no HTTP, SQL, MCP, TOML or CEL code, and opens no file, socket or process. Its `clippy.toml`
 //! enforces that. Each module below uses only those that are listed before it:
 //!
 //! 1. `report`: ids, results and failures.
@@ -31,7 +31,7 @@ pub use self::call::{
     Availability, BackendError, Breakers, FolderBackend, FolderRules, ModelBackend, ModelRequest,
     ModelTurn, OfferedTool, Outage, Permit, Prompt, ProviderState, ReadyFolder, ReadyModel,
     ReadyTool, Retry, Sent, SharedBreaker, Symptom, ToolBackend, ToolCall, ToolSession, Turn,
-    Vision, VisionBackend, result_too_large,
+    Vision, VisionBackend, check_declared, result_too_large,
 };
 pub use self::children::{Branch, Race, RunHandle, code_for_a_parent};
 pub use self::launch::{AdmittedJob, Kernel, LoadedInput, Needs};
@@ -53,5 +53,6 @@ pub use self::sandbox::{PlaybackResult, Sandbox, Tape, engine_version};
 pub use self::store::{
     ApprovalAnswer, Bytes, CallRow, CallState, ChargeRow, ChildRow, Commit, DocumentRow, Event,
     Exchange, GuestExit, History, JobRow, ListChange, PRUNED, Page, PageChange, QuestionRow,
-    ResultRow, Row, RowStore, Rows, StoredRows, TapeEnd, TapeStart, TranscriptRow, UNFINISHED,
+    QuotaCharge, QuotaClaim, QuotaFilter, QuotaRow, QuotaUsage, ResultRow, Row, RowStore, Rows,
+    SharedQuotas, StoredRows, TapeEnd, TapeStart, TranscriptRow, UNFINISHED,
 };

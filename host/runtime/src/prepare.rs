@@ -245,7 +245,13 @@ impl Preparing<'_> {
             runtime.make_ready(Kind::Tool, name).await?;
             let tool = &config.tool_named(name)?.rules;
             self.needs.tools = true;
-            self.needs.reading |= tool.is_bound_to_sender();
+            let uses = tool.uses();
+            self.needs.reading |= uses.sender || uses.verified_sender;
+            if uses.verified_sender && config.policy.authenticated_by.is_none() {
+                tracing::warn!(
+                    "`{name}` needs a verified sender, and no mail has one without `authenticated_by` under [documents]"
+                );
+            }
             let effect = tool.effect.capability();
             if is_whole && !grant.scope.allows(effect) {
                 tracing::warn!("`{}` cannot call `{name}` without `{effect}`", grant.name());

@@ -9,7 +9,8 @@ use lazaret_kernel::{CallId, DocumentRow, JobRow, JobSpec, Narrowing, Resumption
 use crate::input::InputBody;
 use crate::prepare::Purpose;
 use crate::{
-    Agent, Code, Error, ErrorKind, Failure, Input, Job, Report, RunId, Runtime, Schema, Task, Usd,
+    Agent, Code, Error, ErrorKind, Failure, Input, Job, Report, RunId, Runtime, Schema, Setting,
+    Task, Usd,
 };
 
 /// The front end or batch that resumes a run. A direct call to `resume` or `answer` has none.
@@ -88,6 +89,10 @@ impl Runtime {
                 return Err(ErrorKind::Run.because(
                     "its token has a budget, which only the service keeps; answer it there, with a token that has `approves`",
                 ));
+            }
+            let counts_here = runtime.kernel().environment.shared_quotas.get().is_none();
+            if job.shares_quotas && runtime.has_quotas() && counts_here {
+                return Err(ErrorKind::Run.because(format_args!("its quotas are counted in NATS, so it can go on only with {}", Setting::Nats)));
             }
             let mut task = runtime.recorded_task(journal, &job)?;
             task.spec.narrowings.extend(narrowing);

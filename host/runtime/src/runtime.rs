@@ -43,6 +43,8 @@ impl Runtime {
         }
         let effects = config.tools.iter().map(|(name, tool)| (name.clone(), tool.rules.effect));
         (config.policy.limits, config.policy.tool_effects) = (config.limits, effects.collect());
+        config.policy.kept_results =
+            config.tools.values().flat_map(|tool| tool.rules.uses().results).collect();
         let kernel =
             Kernel::new(config.policy.clone(), Engine::new(config.engine, config.find_home())?);
         let is_always_used = config.policy.ocr == OcrMode::Always;

@@ -6,7 +6,7 @@ use std::path::Path;
 use lazaret_core::text::nearest;
 use lazaret_core::{Escaped, excerpt};
 use serde::de::DeserializeOwned;
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
 use crate::Error;
 
@@ -41,15 +41,28 @@ impl Toml<'_> {
 
     /// The line of a nested key such as `["agents", "a", "allow"]`, or of its deepest ancestor that exists.
     pub(crate) fn line_of(&self, keys: &[&str]) -> usize {
-        let Ok(root) = DeTable::parse(self.text) else { return 1 };
-        let (mut table, mut offset) = (Some(root.get_ref()), 0);
-        for key in keys {
-            let found =
-                table.and_then(|table| table.iter().find(|(name, _)| name.get_ref() == key));
-            offset = found.map_or(offset, |(name, _)| name.span().start);
-            table = found.and_then(|(_, value)| value.get_ref().as_table());
-        }
-        position(self.text, offset).0
+        position(self.text, self.offsets_of(keys).pop().unwrap_or(0)).0
+    }
+
+    /// Where each of a path's keys is, for as many as exist. In a list, a key is an index.
+    pub(crate) fn offsets_of(&self, keys: &[&str]) -> Vec<usize> {
+        let Ok(root) = DeTable::parse(self.text) else { return Vec::new() };
+        let root = DeValue::Table(root.into_inner());
+        let steps = keys.iter().scan(&root, |value, key| {
+            let (span, next) = match *value {
+                DeValue::Array(items) => {
+                    items.get(key.parse::<usize>().ok()?).map(|it| (it.span(), it))?
+                }
+                other => {
+                    let (name, next) =
+                        other.as_table()?.iter().find(|(name, _)| name.get_ref() == key)?;
+                    (name.span(), next)
+                }
+            };
+            *value = next.get_ref();
+            Some(span.start)
+        });
+        steps.collect()
     }
 
     pub(crate) fn error(&self, span: Option<Range<usize>>, message: String) -> Error {

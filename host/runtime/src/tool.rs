@@ -23,4 +23,6 @@
 pub use lazaret_backends::{Call, Fault, Tool};
 pub use lazaret_core::bound::Bound;
 pub use lazaret_core::capability::Effect;
+pub use lazaret_core::quota::Period;
 pub use lazaret_kernel::Approval;
+pub use lazaret_rules::{Quota, Rule};

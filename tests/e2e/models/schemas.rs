@@ -125,3 +125,32 @@ fn any_tool_schema_is_taken_and_calls_are_still_held_to_the_original() {
         }
     }
 }
+
+#[test]
+fn once_a_run_holds_a_handle_the_format_lets_it_fill_a_number() {
+    for api in APIS {
+        let provider = Provider::start(
+            api,
+            &[Act::Call("clerk"), Act::Say(r#""55107""#), Act::Say(r#"{"order": 1}"#)],
+        );
+        let allow = "allow = ['model:default', 'agent:delegate', 'agent:clerk']";
+        let agents = format!(
+            "[agents.boss]\ninstructions = ''\ncontent = 'sealed'\n{allow}\n\
+             output_schema = {{ type = 'object', properties.order.type = 'integer', required = ['order'] }}\n\
+             [agents.clerk]\ninstructions = ''\noutput_schema.type = 'string'\n"
+        );
+        let desk = provider.desk();
+        desk.write("lazaret.toml", format!("{}\n{agents}", desk.read("lazaret.toml")));
+        desk.run("boss a.eml --allow agent:delegate,agent:clerk").output();
+        let is_widened =
+            |request: &Seen| request.text.contains(r#""order":{"anyOf":[{"type":"integer"},{"#);
+        let seen = provider.seen();
+        // Chat servers are sent no format while tools are on offer.
+        assert_eq!(
+            [&seen[0], &seen[2]].map(is_widened),
+            [false, api != "openai-chat"],
+            "{}",
+            seen[2].text
+        );
+    }
+}

@@ -9,7 +9,7 @@ mod disk;
 mod full_disks;
 mod inputs;
 mod outages;
-mod refunds;
+pub mod refunds;
 mod result_files;
 mod service;
 mod unmade_calls;

@@ -1,11 +1,14 @@
-//! Sealed text, taint, approvals and bounds.
+//! Sealed text, taint, approvals, and the operator's bounds, rules and quotas.
 
 mod approvals;
 mod bounds;
 mod inspect;
 mod promises;
+mod quotas;
 mod quotes;
+mod rules;
 mod sealing;
+mod senders;
 mod side_doors;
 mod taint;
 

@@ -2,7 +2,7 @@
 //!
 //! An input has `turns`, each a list of `[tool, arguments]` to call, and then `say`, `hang` or
 //! `refuse`. With none of those the answer is all that the model saw. In arguments and in `say`, a
-//! string such as `@/0/note` stands for that place in the results so far.
+//! string such as `@/0/note` stands for that place in the results so far, and so does `{@/0/note}` in other text.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -58,6 +58,13 @@ pub fn filled(value: &Value, results: &Value) -> Value {
     match value {
         Value::String(text) if text.starts_with('@') => {
             results.pointer(&text[1..]).unwrap_or(value).clone()
+        }
+        Value::String(text) if let Some((before, rest)) = text.split_once("{@/") => {
+            let (place, after) = rest.split_once('}').unwrap();
+            let (piece, after) =
+                (results.pointer(&format!("/{place}")), filled(&after.into(), results));
+            format!("{before}{}{}", piece.unwrap().as_str().unwrap(), after.as_str().unwrap())
+                .into()
         }
         Value::Array(items) => items.iter().map(|item| filled(item, results)).collect(),
         Value::Object(members) => {

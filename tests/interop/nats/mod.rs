@@ -5,6 +5,7 @@ mod guests;
 mod jobs;
 mod losses;
 mod outages;
+mod quotas;
 mod settings;
 
 use std::io::{BufRead, BufReader, Write};

@@ -1,9 +1,12 @@
 //! Who a mail is from and to, and where it stands in its thread.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use lazaret_reading::{Address, Envelope, Warning, Warnings, drop_invisible};
-use mail_parser::{Addr, DateTime, HeaderName, HeaderValue, Message};
+use mail_parser::{Addr, DateTime, Header, HeaderName, HeaderValue, Message};
+
+use super::authentication;
 
 const MAX_LISTED: usize = 1_000;
 
@@ -59,6 +62,12 @@ pub(super) fn of(message: &Message<'_>, warnings: &mut Warnings) -> Envelope {
         in_reply_to: ids(message.in_reply_to()),
         references: ids(message.references()),
         headers: kept_headers(message),
+        has_several_senders: raw_headers(message, "from").nth(1).is_some()
+            || raw_headers(message, "from")
+                .any(|from| authentication::has_several_addresses(&from)),
+        authentication_results: raw_headers(message, "authentication-results")
+            .map(|header| authentication::results(&header))
+            .collect(),
     }
 }
 
@@ -94,9 +103,19 @@ fn ids(header: &HeaderValue<'_>) -> Vec<String> {
 fn kept_headers(message: &Message<'_>) -> BTreeMap<&'static str, String> {
     let kept = message.headers().iter().filter_map(|header| {
         let name = KEPT.into_iter().find(|name| header.name().eq_ignore_ascii_case(name))?;
-        let raw =
-            message.raw_message.get(header.offset_start as usize..header.offset_end as usize)?;
-        Some((name, String::from_utf8_lossy(raw).split_whitespace().collect::<Vec<_>>().join(" ")))
+        Some((name, raw(message, header).split_whitespace().collect::<Vec<_>>().join(" ")))
     });
     kept.collect()
+}
+
+/// Each header with this name, from the top.
+fn raw_headers<'a>(message: &'a Message<'_>, name: &'a str) -> impl Iterator<Item = Cow<'a, str>> {
+    let named =
+        message.headers().iter().filter(move |it| it.name().trim().eq_ignore_ascii_case(name));
+    named.map(|header| raw(message, header))
+}
+
+fn raw<'a>(message: &'a Message<'_>, header: &Header<'_>) -> Cow<'a, str> {
+    let range = header.offset_start as usize..header.offset_end as usize;
+    String::from_utf8_lossy(message.raw_message.get(range).unwrap_or_default())
 }

@@ -1,5 +1,6 @@
 //! Internet mail.
 
+mod authentication;
 mod body;
 mod envelope;
 mod headers;

@@ -58,8 +58,9 @@ impl Client {
         let may_constrain =
             may_constrain && (endpoint.takes_format_with_tools || prompt.tools.is_empty());
         let expected = prompt.expected.as_ref().filter(|_| may_constrain);
-        let schema = (expected.and_then(|expected| expected.schemas().first()))
-            .map(|schema| WireSchema::new(&schema.as_ordered().0, endpoint.api));
+        let schema = (expected.and_then(|expected| expected.schemas().first())).map(|schema| {
+            WireSchema::new(&schema.as_ordered().0, endpoint.api, prompt.answer_takes_handles)
+        });
         let format = match (endpoint.structured_output, &schema) {
             (StructuredOutput::Schema, Some(schema)) => Format::Schema(schema),
             // In this mode a server writes nothing but objects.

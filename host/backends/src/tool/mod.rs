@@ -23,6 +23,7 @@ use futures_util::future::BoxFuture;
 use lazaret_core::bound::Bound;
 use lazaret_core::{Effect, Schema, Size};
 use lazaret_kernel::{Approval, CallId, RunId, ToolRules};
+use lazaret_rules::{Quota, Rule};
 use serde_json::Value;
 
 use self::endpoint::HttpTool;
@@ -144,6 +145,16 @@ impl Tool {
     /// Limits an argument, for every run and whatever a person approves.
     pub fn bound(self, argument: &str, bound: Bound) -> Self {
         self.with(|rules| _ = rules.bounds.insert(argument.to_owned(), bound))
+    }
+
+    /// Adds a rule, which holds for every run and whatever a person approves, unless it [asks](Rule::or_ask).
+    pub fn rule(self, rule: Rule) -> Self {
+        self.with(|rules| rules.rules.push(rule.0))
+    }
+
+    /// Adds a quota. Only a tool that changes things can have one, and it needs a journal.
+    pub fn quota(self, quota: Quota) -> Self {
+        self.with(|rules| rules.quotas.push(quota.0))
     }
 
     /// Limits each call. The default is 30 s.

@@ -1,6 +1,7 @@
 //! Tools and servers as a lock records them. Each pattern names every field, so that none is missed.
 
 use lazaret_core::Timeout;
+use lazaret_core::quota::Quota;
 use lazaret_engine::Sha;
 use lazaret_kernel::ToolRules;
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::endpoint::Headers;
 use super::server::{Program, Transport};
 use super::{Server, Tool, ToolSource};
-use crate::reviewed::{readable, schema_text, unless_empty, without_secrets};
+use crate::reviewed::{readable, reviewed_rules, schema_text, unless_empty, without_secrets};
 
 impl Tool {
     #[doc(hidden)]
@@ -25,6 +26,8 @@ impl Tool {
             is_trusted,
             sealed_arguments,
             bounds,
+            rules,
+            quotas,
             timeout,
             max_result_size,
             as_document,
@@ -32,6 +35,7 @@ impl Tool {
         } = &self.rules;
         let mut all = json!({
             "effect": effect, "approval": approval, "bounds": bounds,
+            "rules": reviewed_rules(rules), "quotas": unless_empty(&Vec::from_iter(quotas.iter().map(quota))),
             "description": description.as_deref().map(readable),
             "input_schema": schema_text(input_schema), "output_schema": schema_text(output_schema),
             "account_argument": account_argument, "classification": classification,
@@ -78,6 +82,14 @@ impl Server {
                 all
             }
         }
+    }
+}
+
+fn quota(Quota { per, sum, maximum, every }: &Quota) -> Value {
+    let [per, sum] = [per, sum].map(|it| it.as_ref().map(|it| readable(it.source())));
+    match sum {
+        Some(sum) => json!({"per": per, "sum": sum, "maximum": maximum, "every": every}),
+        None => json!({"per": per, "calls": *maximum as u64, "every": every}),
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use lazaret_core::bound::Bound;
 use lazaret_core::{Effect, Error, Size, Timeout};
 use lazaret_kernel::{Approval, ToolRules};
+use lazaret_rules::{Quota, Rule};
 use reqwest::Method;
 use serde::Deserialize;
 
@@ -44,6 +45,10 @@ pub struct ToolTable {
     sealed_arguments: BTreeSet<String>,
     #[serde(default)]
     bounds: BTreeMap<String, Bound>,
+    #[serde(default)]
+    rules: Vec<Rule>,
+    #[serde(default)]
+    quotas: Vec<Quota>,
     timeout: Option<Timeout>,
     pub outage_timeout: Option<Timeout>,
     max_result_size: Option<Size>,
@@ -97,6 +102,8 @@ impl ToolTable {
             is_trusted: self.trusted,
             sealed_arguments: self.sealed_arguments,
             bounds: self.bounds,
+            rules: self.rules.into_iter().map(|rule| rule.0).collect(),
+            quotas: self.quotas.into_iter().map(|quota| quota.0).collect(),
             timeout: self.timeout.map_or(plain.timeout, |timeout| timeout.0),
             max_result_size: self.max_result_size.unwrap_or(plain.max_result_size),
             as_document: self.as_document,

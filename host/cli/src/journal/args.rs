@@ -57,6 +57,11 @@ pub(crate) enum Command {
     /// Say what became of a write that was not confirmed
     #[command(after_help = "Example:\n  lazaret settle RUN.3 --done --result '{\"refund\": 7001}'")]
     Settle(Settle),
+    /// Show how much of each tool's quotas is used, or reset a count
+    #[command(
+        after_help = "Examples:\n  lazaret quotas --tool refund --key 55107\n  lazaret quotas reset refund --key 55107"
+    )]
+    Quotas(Quotas),
     /// Remove old runs from the journal, suspended ones too
     #[command(after_help = format!("{TIMES}\n\nExample:\n  lazaret prune --before 90d"))]
     Prune {
@@ -146,6 +151,9 @@ pub(crate) struct ResumeArgs {
     /// The config file [default: the one that the run had, as it is now]
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
+    /// The NATS server that counts the run's quotas, if a worker or `serve --nats` began it
+    #[arg(long, value_name = "URL")]
+    pub(super) nats: Option<String>,
     /// Print a JSON line even on a terminal
     #[arg(long)]
     pub(super) json: bool,
@@ -165,6 +173,40 @@ pub(crate) struct Settle {
     /// What the tool would have answered
     #[arg(long, value_name = "JSON", conflicts_with = "not_done")]
     pub(super) result: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Quotas {
+    #[command(subcommand)]
+    pub(super) command: Option<QuotasCommand>,
+    /// Only this tool's
+    #[arg(long, value_name = "NAME")]
+    pub(super) tool: Option<String>,
+    /// Only the quota with this id
+    #[arg(long, value_name = "ID", global = true)]
+    pub(super) quota: Option<String>,
+    /// Only the count for this value of `per`, such as an order's number
+    #[arg(long, value_name = "VALUE", global = true, allow_hyphen_values = true)]
+    pub(super) key: Option<String>,
+    /// Use the counts that the workers on this NATS server share, and not the journal's
+    #[arg(long, value_name = "URL", global = true)]
+    pub(super) nats: Option<String>,
+    /// With --nats, the config file [default: lazaret.toml, if there is one here]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub(super) config: Option<PathBuf>,
+    /// Print a JSON line for each quota
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum QuotasCommand {
+    /// Set a tool's counts back to zero, and note that in the audit
+    Reset {
+        /// The tool. All of its counts are reset, unless --quota or --key picks some
+        #[arg(id = "TOOL")]
+        tool: String,
+    },
 }
 
 #[derive(Args)]

@@ -1,7 +1,8 @@
-//! The commands that work on the journal. Only those that resume a run read a config.
+//! The commands that work on the journal. Only those that resume a run or use NATS read a config.
 
 mod args;
 mod page;
+mod quotas;
 mod replay;
 mod resume;
 mod runs;
@@ -27,6 +28,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Deny(args) => resume::answer(&open()?, &args, false),
         Command::Resume { run, resume } => resume::resume(&open()?, run, &resume),
         Command::Settle(args) => resume::settle(&open()?, &args),
+        Command::Quotas(args) => quotas::run(&open()?, &args),
         Command::Prune { before } => upkeep::prune(&open()?, before),
         Command::Erase(args) => upkeep::erase(&open()?, &args),
     }

@@ -6,6 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use lazaret::journal::{CallId, Finding, Journal, Waiting};
 use lazaret::{Report, RunId, Runtime};
+use lazaret_service::Settings;
+use lazaret_service::nats::NatsClient;
 use serde::Deserialize;
 
 use super::args::{Answer, ResumeArgs, Settle};
@@ -39,6 +41,7 @@ fn question(waiting: &Waiting) -> TreeNode {
     let lines =
         [("input", waiting.source.clone()), ("arguments", visible(&waiting.arguments.to_string()))]
             .into_iter()
+            .chain(waiting.reasons.iter().map(|reason| ("note", reason.clone())))
             .chain(taint.map(|taint| ("tainted", taint)))
             .chain([("expires", time(waiting.expires_unix_ms))]);
     let below = lines.map(|(label, text)| TreeNode::line(label, &text)).collect();
@@ -94,8 +97,14 @@ fn continue_run(
 ) -> anyhow::Result<ExitCode> {
     let mut grants = Option::<Grants>::deserialize(journal.note(run)?)?.unwrap_or_default();
     grants.config = args.config.clone().or(grants.config);
-    let runtime = Runtime::new(config(&grants, approve::has_terminal())?)?;
+    let config = config(&grants, approve::has_terminal())?;
+    let shared =
+        args.nats.as_ref().map(|urls| Settings::of(&config).map(|it| (urls, it))).transpose()?;
+    let runtime = Runtime::new(config)?;
     let report = execute(&runtime, async {
+        if let Some((urls, settings)) = shared {
+            NatsClient::connect(urls, &settings).await?.share_quotas_of(&runtime).await?;
+        }
         tokio::select! {
             report = work(&runtime) => anyhow::Ok(Some(report?)),
             () = first_stop_signal()? => Ok(None),

@@ -73,7 +73,10 @@ pub(super) fn audited(run: &Value) -> Vec<(&str, String)> {
                 let spend = spent(Spend::deserialize(&event["spend"]).unwrap_or_default());
                 ("waived", format!("attempts on {target} during an outage ({spend})"))
             }
-            "denied" => ("denied", text(&event["reason"]).to_owned()),
+            "denied" => {
+                let rule = event["rule"].as_str().map(|rule| format!(" [{rule}]"));
+                ("denied", format!("{}{}", text(&event["reason"]), rule.unwrap_or_default()))
+            }
             "approval" => ("approval", format!("{target}: {}", text(&event["answer"]))),
             "unsealed" => ("unsealed", text(&event["sha256"]).to_owned()),
             "settled" if event["took_effect"] == true => ("settled", format!("{call} took effect")),

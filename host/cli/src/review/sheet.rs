@@ -1,9 +1,9 @@
 //! The content of an `inspect` report, as blocks that `text.rs` and `page.rs` render.
 
-use lazaret::review::{Carried, Holder, Limit, Right, Signed, Sink, Survey, TextRoute};
+use lazaret::review::{Carried, Guards, Holder, Limit, Right, Signed, Sink, Survey, TextRoute};
 use lazaret::{Class, Field, Imported, Inspection};
 use lazaret_core::manifest::Content;
-use lazaret_core::text::excerpt;
+use lazaret_core::text::{counted, excerpt};
 use serde_json::Value;
 
 use crate::output::{rights, visible};
@@ -243,14 +243,22 @@ fn ways(all: &[TextRoute]) -> [Block; 2] {
         let route = format!("{} → {}", way.path.join(" → "), way.capability);
         let sources = Vec::from_iter(way.sources.iter().map(String::as_str)).join(", ");
         Flagged(
-            vec![route, sources, carried(way).to_owned(), sink.to_owned(), guard(way)],
+            vec![
+                route,
+                sources,
+                carried(way).to_owned(),
+                sink.to_owned(),
+                guard(way),
+                described(&way.guards.rules, rule),
+                described(&way.guards.quotas, quota),
+            ],
             is_unguarded(way),
         )
     };
     let table = match all {
         [] => note("There is none."),
         all => Block::WideTable(
-            &["Way", "From", "Carries", "Ends in", "Guard"],
+            &["Way", "From", "Carries", "Ends in", "Guard", "Rules", "Quotas"],
             all.iter().map(row).collect(),
         ),
     };
@@ -266,17 +274,52 @@ fn carried(way: &TextRoute) -> &'static str {
 }
 
 fn guard(way: &TextRoute) -> String {
-    let bounds = way.bounds.as_ref().map(Value::to_string).map(|all| format!("the bounds {all}"));
-    match (way.needs_approval, bounds) {
-        (true, Some(bounds)) => format!("a person's approval, and {bounds}"),
+    let Guards { bounds, rules, quotas } = &way.guards;
+    let count =
+        |list: &Option<Value>, noun| Some(counted(list.as_ref()?.as_array()?.len() as u64, noun));
+    let limits = [
+        bounds.as_ref().map(|all| format!("the bounds {all}")),
+        count(rules, "rule"),
+        count(quotas, "quota"),
+    ];
+    let limits = Some(Vec::from_iter(limits.into_iter().flatten()).join(", and "))
+        .filter(|it| !it.is_empty());
+    match (way.needs_approval, limits) {
+        (true, Some(limits)) => format!("a person's approval, and {limits}"),
         (true, None) => "a person's approval".to_owned(),
-        (false, Some(bounds)) => format!("only {bounds}"),
+        (false, Some(limits)) => format!("only {limits}"),
         (false, None) if way.sink == Sink::RemoteModel => "your choice of provider".to_owned(),
         (false, None) => "no approval and no bound".to_owned(),
     }
 }
 
+/// Numbers the items of a list, as denials and the audit do.
+fn described(list: &Option<Value>, describe: fn(&Value) -> String) -> String {
+    let items = list.iter().filter_map(Value::as_array).flatten().zip(1..);
+    Vec::from_iter(items.map(|(item, number)| format!("({number}) {}", describe(item)))).join("; ")
+}
+
+fn rule(rule: &Value) -> String {
+    let otherwise = if rule["otherwise"] == "ask" { ", or a person is asked" } else { "" };
+    format!("{}{otherwise}", rule["require"].as_str().unwrap_or_default())
+}
+
+fn quota(quota: &Value) -> String {
+    let limit = match quota["sum"].as_str() {
+        Some(sum) => {
+            format!("{sum} adds up to {} at most", quota["maximum"].as_f64().unwrap_or_default())
+        }
+        None => counted(quota["calls"].as_u64().unwrap_or_default(), "call"),
+    };
+    let per = quota["per"].as_str().map(|per| format!(" per {per}")).unwrap_or_default();
+    let every =
+        quota["every"].as_str().map_or("ever".to_owned(), |period| format!("each {period}"));
+    format!("{limit}{per}, {every}")
+}
+
+/// A quota alone is no guard: it limits how often, and not what.
 fn is_unguarded(way: &TextRoute) -> bool {
-    let is_bounded = way.bounds.is_some() && way.carries == Carried::ClosedValues;
+    let has_limits = way.guards.bounds.is_some() || way.guards.rules.is_some();
+    let is_bounded = has_limits && way.carries == Carried::ClosedValues;
     !way.needs_approval && !is_bounded && way.sink != Sink::RemoteModel
 }

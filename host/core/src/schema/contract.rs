@@ -72,7 +72,8 @@ fn located(
     if marked.len() > MAX_QUOTATIONS {
         return Err(Rejection::plain(format!("it has more than {MAX_QUOTATIONS} quotations")));
     }
-    let sources = Sources::new(&if marked.is_empty() { Vec::new() } else { documents() });
+    let documents = if marked.is_empty() { Vec::new() } else { documents() };
+    let sources = Sources::new(&documents, marked.iter().map(|it| it.words.as_str()));
     let locate = |Marked { pointer, words, has_agent_keys }: &Marked| {
         sources.find(pointer, words, meter).ok_or_else(|| {
             let missing =

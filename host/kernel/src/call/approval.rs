@@ -7,6 +7,7 @@ use lazaret_engine::run_as_task;
 use serde_json::Value;
 
 use super::callee::Callee;
+use super::proposal::Proposal;
 use super::record::CallRecord;
 use crate::policy::{Approval, BackgroundPolicy, Question, table_name};
 use crate::report::{CallError, Denial, Way};
@@ -25,24 +26,27 @@ struct ApprovalRequest<'a> {
     record: &'a CallRecord,
     /// The tool's name, or a folder's capability.
     tool: &'a str,
+    reasons: Vec<String>,
 }
 
 /// Returns `Ok` if the call needs no approval or is approved. `Always` covers every tool call and
 /// folder write. `WhenTainted` covers a tainted run's writes, and its calls that send data out.
+/// A call with an objection needs approval whatever the tool's `approval` says.
 pub(super) async fn require_approval(
     record: &CallRecord,
-    arguments: Value,
+    proposal: Proposal,
 ) -> Result<(), CallError> {
     let Callee { kind, name, approval, sends_data_out, .. } = &*record.callee;
     let is_risky = record.is_write() || *sends_data_out;
     let taint = record.taint.taint().filter(|_| is_risky && *approval == Approval::WhenTainted);
     // A folder's `approval` covers only the writes to it.
     let is_always = *approval == Approval::Always && (*kind == Kind::Tool || is_risky);
-    if taint.is_none() && !is_always {
+    if taint.is_none() && !is_always && proposal.objections.is_empty() {
         return Ok(());
     }
     let tool = if *kind == Kind::Tool { name } else { &record.target };
-    let Err(lack) = Box::pin(ApprovalRequest { record, tool }.ask(arguments)).await? else {
+    let request = ApprovalRequest { record, tool, reasons: proposal.reasons() };
+    let Err(lack) = Box::pin(request.ask(proposal.arguments)).await? else {
         return Ok(());
     };
     let (subject, remedy) = taint.map_or_else(Default::default, |taint| {
@@ -50,8 +54,10 @@ pub(super) async fn require_approval(
         let exemption = format!("exempt it with `approval = \"never\"` under [{table}.{name}]");
         (" in a tainted run", format!(". It was tainted by {taint}: {remedy}; or {exemption}"))
     });
-    let message = format!("`{tool}` needs approval{subject}, and {lack}");
-    Err(record.run.deny_with_remedy(message, &remedy).into())
+    let mut message = format!("`{tool}` needs approval{subject}, and {lack}");
+    message.extend(proposal.objections.iter().map(|it| format!("; {}", it.message)));
+    let rule = proposal.objections.iter().find_map(|it| it.rule.as_deref());
+    Err(record.run.deny_by_rule(message, rule, &remedy).into())
 }
 
 impl ApprovalRequest<'_> {
@@ -91,6 +97,7 @@ impl ApprovalRequest<'_> {
             tool: self.tool.to_owned(),
             arguments,
             tainted_by: self.record.taint.taint().map(Taint::to_string),
+            reasons: self.reasons.clone(),
             expires_in: policy.approval_timeout(),
         };
         let no_more =
@@ -147,7 +154,7 @@ impl ApprovalRequest<'_> {
 
     /// Stores the question in the journal, for `lazaret approve` or `lazaret deny` to answer.
     fn leave_for_later(&self, question: Question) {
-        let Question { source, agent, tool, arguments, tainted_by, .. } = question;
+        let Question { source, agent, tool, arguments, tainted_by, reasons, .. } = question;
         let (run, (id, number)) = (&self.record.run, self.record.id.key());
         let expires_unix_ms = QuestionRow::expiry(run.policy().suspension_timeout());
         let target = self.record.target.clone();
@@ -158,6 +165,7 @@ impl ApprovalRequest<'_> {
             tool,
             arguments,
             tainted_by,
+            reasons,
             expires_unix_ms,
             is_approved: None,
         };

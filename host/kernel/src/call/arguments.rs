@@ -1,15 +1,16 @@
-//! Checks a tool call's arguments, in this order: handles, schema, account, labels, bounds.
+//! Checks a tool call's arguments, in this order: handles, schema, account, labels, bounds and rules.
 
 use std::sync::Arc;
 
-use lazaret_core::{Code, Provenance, lock, schema};
+use lazaret_core::{Code, Provenance, Rejection, Taint, excerpt, listed, schema};
 use serde_json::{Map, Value};
 
+use super::proposal::{Objection, Proposal};
 use super::record::CallRecord;
+use super::rules::{BoundClaim, has_lookalike};
 use super::{ReadyTool, ToolSession};
 use crate::report::{CallError, RecoverableError};
-use crate::run::{OpenedHandles, Run, Tree, checked};
-use crate::store::Amounts;
+use crate::run::{OpenedHandles, Run, checked};
 
 /// Arguments that passed every check except approval. Only this module can construct them.
 pub(super) struct CheckedArguments {
@@ -19,12 +20,6 @@ pub(super) struct CheckedArguments {
     pub(super) provenance: Provenance,
     pub(super) session: Option<ToolSession>,
     claim: BoundClaim,
-}
-
-/// The amounts that a call added to the tree's totals for bounded arguments. Dropping it subtracts them.
-struct BoundClaim {
-    tree: Arc<Tree>,
-    amounts: Amounts,
 }
 
 impl CheckedArguments {
@@ -38,23 +33,49 @@ impl CheckedArguments {
     }
 }
 
-impl Drop for BoundClaim {
-    fn drop(&mut self) {
-        for (key, amount) in self.amounts.drain(..) {
-            lock(&self.tree.totals).entry(key).and_modify(|sum| *sum = sum.less(amount));
-        }
-    }
-}
-
 impl ReadyTool {
-    pub(super) async fn check(&self, run: &Run, text: &str) -> Result<CheckedArguments, CallError> {
-        let (arguments, OpenedHandles { provenance, .. }) =
+    pub(super) async fn check(
+        &self,
+        run: &Arc<Run>,
+        text: &str,
+    ) -> Result<(Proposal, CheckedArguments), CallError> {
+        let (arguments, OpenedHandles { provenance, arguments: with_handles, .. }) =
             self.open_and_validate(run, text).await?;
         let deny = |message| run.deny(message);
         let account = self.account(run, &arguments).map_err(deny)?;
         self.check_labels(&provenance, account.as_deref()).map_err(deny)?;
-        let claim = self.check_bounds(run, &arguments).map_err(deny)?;
-        Ok(CheckedArguments { arguments, account, provenance, session: None, claim })
+        let (proposal, claim) =
+            self.apply_rules(run, self.propose(&arguments, &with_handles)).await?;
+        Ok((proposal, CheckedArguments { arguments, account, provenance, session: None, claim }))
+    }
+
+    /// Notes where each handle's text came from, and objects to one in an argument that takes none.
+    fn propose(
+        &self,
+        arguments: &Map<String, Value>,
+        with_handles: &[(String, Vec<Taint>)],
+    ) -> Proposal {
+        let mut proposal = Proposal::new(arguments.clone().into());
+        for (name, sources) in with_handles {
+            if !self.handle_arguments.contains(name) {
+                // An open schema lets the agent choose the name, and this message reaches the audit.
+                let is_declared = self.input_schema.as_json()["properties"].get(name).is_some();
+                let argument = if is_declared { &format!("`{name}`") } else { "an argument" };
+                let message = format!("{argument} has sealed text, and does not take it unasked");
+                proposal.objections.push(Objection::new(message));
+            }
+            let each = |source| format!("`{}` has text from {source}", excerpt(name));
+            proposal.sources.extend(sources.iter().map(each));
+        }
+        proposal
+    }
+
+    fn check_handle_in(&self, argument: &str) -> Result<(), Rejection> {
+        if self.can_take_a_handle_in(argument) {
+            return Ok(());
+        }
+        let allowed = listed(self.handle_arguments.iter().map(String::as_str));
+        Err(Rejection::plain(format!("of its arguments, {allowed} can take a handle")))
     }
 
     /// Returns the account and the sealed text's provenance for a call that was made before a resume.
@@ -88,7 +109,7 @@ impl ReadyTool {
         let text = if text.trim().is_empty() { "{}" } else { text };
         let unfit = |rejection| RecoverableError::of_arguments(rejection, &self.callee.name);
         let (value, length, opened) =
-            run.open_arguments(text, &self.rules.sealed_arguments).map_err(unfit)?;
+            run.open_arguments(text, |name| self.check_handle_in(name)).map_err(unfit)?;
         let schemas = [self.input_schema.clone()];
         let validating =
             checked(schema::is_quick(length, &schemas), run.deadline(), move |out_of_time| {
@@ -103,11 +124,14 @@ impl ReadyTool {
     /// Returns the account that the call names, if the tool takes one. Refuses one outside the run's scope.
     fn account(&self, run: &Run, arguments: &Map<String, Value>) -> Result<Option<String>, String> {
         let Some(key) = &self.rules.account_argument else { return Ok(None) };
-        let named = unambiguous(arguments, key).and_then(|value| match value {
-            Value::String(account) => Some(account.clone()),
-            Value::Number(account) => Some(account.to_string()),
-            _ => None,
-        });
+        let named =
+            arguments.get(key).filter(|_| !has_lookalike(arguments, key)).and_then(|value| {
+                match value {
+                    Value::String(account) => Some(account.clone()),
+                    Value::Number(account) => Some(account.to_string()),
+                    _ => None,
+                }
+            });
         let accounts = run.grant.scope.accounts();
         if accounts.is_none_or(|held| named.as_ref().is_some_and(|named| held.contains(named))) {
             return Ok(named);
@@ -137,40 +161,4 @@ impl ReadyTool {
             ))
         })
     }
-
-    /// Checks each bounded argument, and adds its amount to the total for this input.
-    fn check_bounds(
-        &self,
-        run: &Run,
-        arguments: &Map<String, Value>,
-    ) -> Result<BoundClaim, String> {
-        let mut senders = Vec::new();
-        if self.rules.is_bound_to_sender() {
-            let documents = run.state().documents.clone();
-            senders.extend(documents.iter().filter_map(|held| held.sender()).map(str::to_owned));
-        }
-        let (name, mut claim) =
-            (&self.callee.name, BoundClaim { tree: run.tree().clone(), amounts: Vec::new() });
-        for (key, bound) in &self.rules.bounds {
-            let amount = (bound.check(unambiguous(arguments, key), &senders))
-                .map_err(|rule| format!("the `{key}` of a call to `{name}` must be {rule}"))?;
-            let (place, mut totals) = ((name.clone(), key.clone()), lock(&run.tree().totals));
-            let sum = totals.entry(place.clone()).or_default();
-            *sum = bound.add(*sum, amount).map_err(|total| {
-                format!(
-                    "the `{key}` of all calls to `{name}` for one input may come to {total} at most"
-                )
-            })?;
-            claim.amounts.push((place, amount));
-        }
-        Ok(claim)
-    }
-}
-
-/// Returns the value at `key`, or `None` if another key differs from it only in case. A server that
-/// ignores case could use that other, unchecked value.
-fn unambiguous<'a>(arguments: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
-    let is_lookalike =
-        |other: &String| other != key && other.to_uppercase().to_lowercase() == key.to_lowercase();
-    arguments.get(key).filter(|_| !arguments.keys().any(is_lookalike))
 }

@@ -72,8 +72,10 @@ pub trait FolderBackend: Send + Sync {
 /// Why a backend call failed. Agents read the text, so it must come from the host, never from the server.
 #[derive(Debug)]
 pub enum BackendError {
-    /// The request was not carried out, or the server reported a failure.
+    /// The request was not carried out.
     Failed(String),
+    /// The tool ran and reported a failure. It may have done a part of its work first.
+    Reported(String),
     /// The server is working, but does not have the requested item.
     NotFound(String),
     /// The service was unavailable or refused the request. The circuit breaker counts these failures.

@@ -72,6 +72,7 @@ impl Callee {
             }
             BackendError::NotFound(cause) => (NOT_FOUND, cause),
             BackendError::Failed(cause)
+            | BackendError::Reported(cause)
             | BackendError::ServiceFault(_, _, cause)
             | BackendError::Unconfirmed(cause)
             | BackendError::BadResult(cause) => ("", cause),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::callee::Callee;
 use super::pipeline::{CallKind, execute};
+use super::proposal::Proposal;
 use super::record::{CallRecord, access};
 use super::{BackendError, Callees, FolderBackend, PendingCall, Permit, Sent};
 use crate::policy::Approval;
@@ -143,7 +144,7 @@ impl<Op: Operation> CallKind for FolderCall<Op> {
         Ok(output.ok_or_else(|| record.run.diverge("makes another call than it did"))?)
     }
 
-    async fn check(&self, record: &CallRecord) -> Result<(Value, ()), CallError> {
+    async fn check(&self, record: &CallRecord) -> Result<(Proposal, ()), CallError> {
         let ((folder, path, operation), CallRecord { run, callee, .. }) = (&*self.0, record);
         if path.starts_with('/') || path.split('/').any(|name| name == "..") {
             return Err(callee.call_error(run, BackendError::OutsideFolder));
@@ -171,8 +172,8 @@ impl<Op: Operation> CallKind for FolderCall<Op> {
                 .into());
         }
         match str::from_utf8(bytes) {
-            Ok(text) => Ok((json!({"path": path, "text": text}), ())),
-            Err(_) => Ok((json!({"path": path, "hex": hex(bytes)}), ())),
+            Ok(text) => Ok((Proposal::new(json!({"path": path, "text": text})), ())),
+            Err(_) => Ok((Proposal::new(json!({"path": path, "hex": hex(bytes)})), ())),
         }
     }
 

@@ -14,8 +14,10 @@ mod outage;
 mod pending;
 mod pipeline;
 mod prompt;
+mod proposal;
 mod ready_tool;
 mod record;
+mod rules;
 pub(crate) mod tool;
 mod vision;
 
@@ -33,7 +35,7 @@ pub use self::outage::{Availability, Breakers, Outage, Retry, SharedBreaker, Sym
 pub(crate) use self::pending::PendingCall;
 pub use self::pipeline::Permit;
 pub use self::prompt::{ModelTurn, OfferedTool, Prompt, ProviderState, ToolCall, Turn};
-pub use self::ready_tool::ReadyTool;
+pub use self::ready_tool::{ReadyTool, check_declared};
 pub(crate) use self::tool::{Offer, ToolResult};
 pub use self::vision::{Vision, VisionBackend};
 use crate::by_name::ByName;

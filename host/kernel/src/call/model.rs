@@ -14,6 +14,7 @@ use super::callee::Callee;
 use super::expected::SchemaMismatch;
 use super::outage::Slots;
 use super::pipeline::{CallKind, execute};
+use super::proposal::Proposal;
 use super::record::CallRecord;
 use super::{Expected, ModelBackend, ModelRequest, ModelTurn, Permit, Prompt, Sent, SharedBreaker};
 use crate::policy::Approval;
@@ -84,8 +85,8 @@ impl CallKind for ModelCall {
     }
 
     /// A guest can build a request only for a model in its grant, and any prompt is allowed.
-    async fn check(&self, _: &CallRecord) -> Result<(Value, ()), CallError> {
-        Ok((Value::Null, ()))
+    async fn check(&self, _: &CallRecord) -> Result<(Proposal, ()), CallError> {
+        Ok(Default::default())
     }
 
     fn worst_case(&self) -> u64 {

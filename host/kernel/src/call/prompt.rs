@@ -17,6 +17,9 @@ pub struct Prompt {
     pub tools: Vec<OfferedTool>,
     #[doc(hidden)]
     pub expected: Option<Expected>,
+    /// Whether any field of the answer can be a handle. A provider's strict mode must then allow one.
+    #[doc(hidden)]
+    pub answer_takes_handles: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -32,6 +35,8 @@ pub struct OfferedTool {
     pub name: String,
     pub description: String,
     pub input_schema: OrderedJson,
+    /// The arguments that the model could put a handle in now.
+    pub handle_arguments: Vec<String>,
 }
 
 /// One reply from a model.

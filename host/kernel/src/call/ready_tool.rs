@@ -1,7 +1,9 @@
 //! `ReadyTool`: a tool's validated rules and schemas, together with its backend.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use lazaret_core::rule::Uses;
 use lazaret_core::schema::{Classes, ClosedUpTo};
 use lazaret_core::{Error, Kind, OrderedJson, Schema, excerpt, listed, suggestion};
 
@@ -26,7 +28,10 @@ const OTHER_SOURCES: [&str; 10] = [
 /// A tool that agents can call.
 pub struct ReadyTool {
     pub(super) callee: Arc<Callee>,
-    pub(super) rules: ToolRules,
+    pub(super) rules: Arc<ToolRules>,
+    /// These two are worked out once from `rules`.
+    pub(super) uses: Uses,
+    pub(super) handle_arguments: BTreeSet<String>,
     pub(super) description: String,
     pub(super) input_schema: Schema,
     /// The classes of the fields in the tool's results, which decide what is sealed.
@@ -49,8 +54,9 @@ impl ReadyTool {
         if rules.output_schema.iter().chain([&input_schema]).any(Schema::has_quotations) {
             return Err(Error::new("`x-quote` is checked only in an agent's output"));
         }
-        let ruled =
-            rules.account_argument.iter().chain(&rules.sealed_arguments).chain(rules.bounds.keys());
+        let uses = rules.uses();
+        let ruled = rules.account_argument.iter().chain(&rules.sealed_arguments);
+        let ruled = ruled.chain(rules.bounds.keys()).chain(&uses.arguments);
         for argument in backend.required_arguments().into_iter().chain(ruled.map(String::as_str)) {
             check_declared(&input_schema, argument)?;
         }
@@ -63,8 +69,10 @@ impl ReadyTool {
         let classes = Classes::new(rules.output_schema.as_slice(), closed_up_to)
             .map_err(|error| Error::new(format_args!("its output schema is refused: {error}")))?;
         let mut description = rules.description.clone().unwrap_or_default();
-        if !rules.sealed_arguments.is_empty() {
-            let arguments = listed(rules.sealed_arguments.iter().map(String::as_str));
+        let handle_arguments =
+            BTreeSet::from_iter(rules.handle_arguments().into_iter().map(str::to_owned));
+        if !handle_arguments.is_empty() {
+            let arguments = listed(handle_arguments.iter().map(String::as_str));
             description =
                 format!("{description} It takes a handle in {arguments}.").trim().to_owned();
         }
@@ -73,7 +81,22 @@ impl ReadyTool {
             breaker: Some(breaker),
             ..Callee::new(Kind::Tool, name, rules.approval)
         });
-        Ok(Self { callee, rules, description, input_schema, classes, backend })
+        let rules = Arc::new(rules);
+        Ok(Self {
+            callee,
+            rules,
+            uses,
+            handle_arguments,
+            description,
+            input_schema,
+            classes,
+            backend,
+        })
+    }
+
+    /// Whether a handle in this argument can lead to a call, with a person's approval or without.
+    pub(crate) fn can_take_a_handle_in(&self, argument: &str) -> bool {
+        self.handle_arguments.contains(argument) || self.rules.asks_about_a_handle_in(argument)
     }
 }
 
@@ -90,7 +113,8 @@ fn closed(schema: &OrderedJson) -> Option<OrderedJson> {
     Some(OrderedJson(keywords.into()))
 }
 
-fn check_declared(schema: &Schema, argument: &str) -> Result<(), Error> {
+/// Fails unless a tool's input schema lists `argument`.
+pub fn check_declared(schema: &Schema, argument: &str) -> Result<(), Error> {
     match schema.as_json()["properties"].as_object() {
         Some(properties) if properties.contains_key(argument) => Ok(()),
         properties => {

@@ -11,9 +11,12 @@ use serde_json::Value;
 use tokio::sync::OwnedRwLockReadGuard;
 
 use super::callee::Callee;
+use super::proposal::Objection;
 use crate::report::{CallError, CallId, unrecorded_write};
 use crate::run::{Durability, Run};
-use crate::store::{Amounts, CallRow, CallState, Event, Page};
+use crate::store::{
+    Amounts, CallRow, CallState, Event, Page, QuotaCharge, QuotaClaim, SharedQuotas,
+};
 
 pub(crate) struct CallRecord {
     pub(crate) run: Arc<Run>,
@@ -37,6 +40,8 @@ pub(crate) struct CallRecord {
 struct CallProgress {
     amounts: Amounts,
     bytes: u64,
+    claim: Option<Arc<QuotaClaim>>,
+    keeps_quotas: bool,
     is_recalled: bool,
     is_live: bool,
     is_writing: bool,
@@ -124,17 +129,58 @@ impl CallRecord {
         Ok(())
     }
 
-    /// Flushes the intent to write to disk. If that fails, the write must not be sent.
-    pub(crate) async fn store_intent(&self) -> Result<(), Failure> {
-        let Some(journal) = &self.run.tree().journal else { return Ok(()) };
+    /// Takes the write's quotas and flushes its intent to disk. If either fails, it must not be sent.
+    pub(crate) async fn store_intent(&self, charges: Vec<QuotaCharge>) -> Result<(), CallError> {
+        let claim = (!charges.is_empty()).then(|| Arc::new(QuotaClaim::new(self.id, charges)));
+        lock(&self.progress).claim.clone_from(&claim);
+        let (tree, shared) = (self.run.tree(), self.shared_quotas());
+        if let Some((shared, claim)) = shared.zip(claim.as_ref()) {
+            tree.clock.stopped_for(shared.take(claim)).await.map_err(unrecorded_write)?;
+            self.deny_if_refused(claim)?;
+        }
+        let claim = claim.filter(|_| shared.is_none());
+        let Some(journal) = &tree.journal else {
+            let message = || {
+                format!(
+                    "`{}` has a quota, and there is no journal to count it in",
+                    self.callee.name
+                )
+            };
+            return claim.map_or(Ok(()), |_| Err(self.refuse(Objection::new(message()))));
+        };
         let (call, target, arguments_sha256) = (self.id, &*self.target, self.arguments_sha256());
         lock(&self.progress).is_writing = true;
         lock(&journal.writes_in_doubt).insert(call);
-        let page = journal
-            .page()
-            .audit(self.run.id, &Event::WriteBegan { call, target, arguments_sha256 });
+        let page = claim.iter().cloned().fold(journal.page(), Page::taking_quotas);
+        let page = page.audit(self.run.id, &Event::WriteBegan { call, target, arguments_sha256 });
         let page = self.put_row(page, || CallState::Begun);
-        self.run.tree().store(page, Durability::SurvivesPowerCut).await.map_err(unrecorded_write)
+        tree.store(page, Durability::SurvivesPowerCut).await.map_err(unrecorded_write)?;
+        claim.iter().try_for_each(|claim| self.deny_if_refused(claim))
+    }
+
+    /// Notes that the write was made, or may have been in part, so its quotas are not given back.
+    pub(crate) fn keep_quotas(&self) {
+        lock(&self.progress).keeps_quotas = true;
+    }
+
+    fn shared_quotas(&self) -> Option<&Arc<dyn SharedQuotas>> {
+        self.run.tree().job.environment.shared_quotas.get()
+    }
+
+    fn deny_if_refused(&self, claim: &QuotaClaim) -> Result<(), CallError> {
+        let refused =
+            claim.refused().and_then(|index| Some((claim.charges.get(index)?, index + 1)));
+        refused.map_or(Ok(()), |(charge, number)| {
+            Err(self.refuse(Objection::of_quota(&charge.quota, number, "would go over")))
+        })
+    }
+
+    /// Denies a call that has begun and was not sent.
+    fn refuse(&self, objection: Objection) -> CallError {
+        let mut progress = lock(&self.progress);
+        (progress.is_live, progress.is_writing) = (false, false);
+        drop(progress);
+        objection.deny(&self.run, &self.callee.name, &[])
     }
 
     /// Stores the call's result and audit entry. A write with an unknown outcome stays marked as in doubt.
@@ -146,21 +192,32 @@ impl CallRecord {
         if let Some(attempt) = self.write_attempt {
             self.run.tree().end_write_attempt(attempt, &self.target, done.as_ref().err());
         }
+        let failure = done.as_ref().err().map(CallError::failure);
+        // A write in doubt keeps its quotas until an operator settles it.
+        let is_in_doubt = failure.as_ref().is_some_and(|it| it.code == Code::OutcomeUnknown);
+        let mut claim = lock(&self.progress).claim.take().filter(|_| !is_in_doubt);
+        let gives_back = !lock(&self.progress).keeps_quotas;
+        if let Some(shared) = self.shared_quotas()
+            && let Some(claim) = claim.take()
+            && let Err(error) =
+                self.run.tree().clock.stopped_for(shared.settle(&claim, gives_back)).await
+        {
+            tracing::warn!("the call {} stays counted in its quotas: {error}", self.id);
+        }
         let Some(journal) =
             self.run.tree().journal.as_ref().filter(|_| !lock(&self.progress).is_recalled)
         else {
             return;
         };
-        let failure = done.as_ref().err().map(CallError::failure);
-        let page = self.audit(journal.page(), failure.as_ref());
+        let page =
+            claim.iter().fold(journal.page(), |page, _| page.settling_quotas(self.id, gives_back));
+        let page = self.audit(page, failure.as_ref());
         let page = match done {
             Ok(result) => self.put_row(page, || CallState::Answered(as_json(result))),
             Err(CallError::Recoverable(error)) => {
                 self.put_row(page, || CallState::Failed(error.clone()))
             }
-            Err(CallError::Fatal(failure)) if failure.code == Code::OutcomeUnknown => {
-                return journal.add(page);
-            }
+            Err(CallError::Fatal(_)) if is_in_doubt => return journal.add(page),
             Err(CallError::Fatal(_)) => self.put_row(page, || CallState::Unmade),
         };
         lock(&journal.writes_in_doubt).remove(&self.id);

@@ -10,6 +10,7 @@ use wasmtime::component::{ComponentType, Lower};
 
 use super::arguments::CheckedArguments;
 use super::pipeline::{CallKind, execute};
+use super::proposal::Proposal;
 use super::record::CallRecord;
 use super::{BackendError, Callees, PendingCall, Permit, ReadyTool, Sent, result_too_large};
 use crate::report::{CallError, RecoverableError, Step, written_without_result};
@@ -98,6 +99,9 @@ pub(crate) fn begin(
     let work = async move {
         let call = CallToTool { tool, text };
         let done = execute(record, &call).await;
+        if let Ok(ToolResult { result, provenance, .. }) = &done {
+            caller.tree().keep_result(&call.tool.callee.name, result, provenance);
+        }
         let result = || done.as_ref().map(|it| it.result.to_string()).map_err(CallError::failure);
         caller.note(|| Step::Called { name: call.tool.callee.name.clone(), result: result() });
         done
@@ -122,11 +126,10 @@ impl CallKind for CallToTool {
         Ok(self.labelled(result, account, [&record.taint, &sealed]))
     }
 
-    async fn check(&self, record: &CallRecord) -> Result<(Value, CheckedArguments), CallError> {
+    async fn check(&self, record: &CallRecord) -> Result<(Proposal, CheckedArguments), CallError> {
         let CallRecord { run, callee, .. } = record;
         self.tool.rules.check_scope(&callee.name, &run.grant.scope).map_err(|why| run.deny(why))?;
-        let checked = self.tool.check(run, &self.text).await?;
-        Ok((checked.arguments().clone().into(), checked))
+        self.tool.check(run, &self.text).await
     }
 
     async fn prepare(

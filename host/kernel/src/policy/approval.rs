@@ -41,6 +41,8 @@ pub struct Question {
     pub arguments: Value,
     /// What tainted the run, if anything did.
     pub tainted_by: Option<String>,
+    /// The rules that the call does not meet, and where any sealed text in it came from.
+    pub reasons: Vec<String>,
     /// How long the person has to answer. After that the call is denied.
     pub expires_in: Duration,
 }

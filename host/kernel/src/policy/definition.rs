@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lazaret_core::capability::{DELEGATE, UNSEAL};
 use lazaret_core::manifest::{Content, Manifest};
+use lazaret_core::rule::Rule;
 use lazaret_core::scope::Labels;
 use lazaret_core::{Capability, Kind, Schema, StatedLimits};
 use lazaret_engine::Agent;
@@ -31,6 +32,8 @@ pub struct Definition {
     pub bind: BTreeMap<Kind, BTreeMap<String, String>>,
     pub input_schema: Option<Schema>,
     pub output_schema: Option<Schema>,
+    /// Conditions on its output, beyond the schema.
+    pub checks: Vec<Rule>,
     pub limits: StatedLimits,
     pub is_optional: bool,
     pub in_background: bool,
@@ -64,6 +67,7 @@ impl Definition {
             bind: BTreeMap::new(),
             input_schema: None,
             output_schema: None,
+            checks: Vec::new(),
             limits: StatedLimits::default(),
             is_optional: false,
             in_background: false,
@@ -181,13 +185,17 @@ impl Definition {
             ])
         });
         let plan = Vec::from_iter(plan);
-        match &self.body {
+        let mut identity: Vec<u8> = match &self.body {
             AgentBody::Component(agent) if schema.is_none() => agent.identity().to_vec(),
             AgentBody::Component(agent) => json!([agent.identity(), schema]).to_string().into(),
             AgentBody::Prompt { instructions, .. } => {
                 json!([*self.name, instructions, schema, plan]).to_string().into()
             }
             AgentBody::Supervisor => json!([*self.name, schema, plan]).to_string().into(),
-        }
+        };
+        identity.extend(
+            self.checks.iter().flat_map(|it| json!(it.require.source()).to_string().into_bytes()),
+        );
+        identity
     }
 }

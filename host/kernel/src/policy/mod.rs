@@ -15,7 +15,7 @@ mod request;
 mod signers;
 mod tool;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -57,11 +57,15 @@ pub struct Policy {
     pub agents: BTreeMap<String, Arc<Definition>>,
     /// The effect of every tool in the config, whether or not any run may call it.
     pub tool_effects: BTreeMap<String, Effect>,
+    /// The tools whose results a bound, a rule or a quota reads.
+    pub kept_results: BTreeSet<String>,
     pub signers: Signers,
     pub background: Option<BackgroundPolicy>,
     /// The labels of an input's documents that have none of their own.
     pub marking: Marking,
     pub trusts_documents: bool,
+    /// The name that the operator's mail server gives itself in `Authentication-Results`.
+    pub authenticated_by: Option<String>,
     pub ocr: OcrMode,
     pub unread: UnreadMode,
     /// How many bits a value may carry and still count as closed, rather than as free text.

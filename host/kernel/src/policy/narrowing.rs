@@ -32,6 +32,10 @@ pub struct Narrowing {
     pub documents: Marking,
     /// Whether the run is paid from a budget that only the server that started it tracks.
     pub needs_its_front: bool,
+    /// Whether the caller's mails come from the operator's own server. A sender is verified only if
+    /// every narrowing says so, since a caller can write any header.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allows_verified_sender: bool,
 }
 
 impl Narrowing {

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lazaret_core::bound::Bound;
+use lazaret_core::quota::Quota;
+use lazaret_core::rule::{Expression, Otherwise, Rule, Uses};
 use lazaret_core::{Effect, Schema, Scope, Size};
 
 use super::Approval;
@@ -22,6 +24,8 @@ pub struct ToolRules {
     pub is_trusted: bool,
     pub sealed_arguments: BTreeSet<String>,
     pub bounds: BTreeMap<String, Bound>,
+    pub rules: Vec<Rule>,
+    pub quotas: Vec<Quota>,
     pub timeout: Duration,
     pub max_result_size: Size,
     pub as_document: bool,
@@ -42,6 +46,8 @@ impl ToolRules {
             is_trusted: false,
             sealed_arguments: BTreeSet::new(),
             bounds: BTreeMap::new(),
+            rules: Vec::new(),
+            quotas: Vec::new(),
             timeout: Duration::from_secs(30),
             max_result_size: Size::mib(1),
             as_document: false,
@@ -53,8 +59,37 @@ impl ToolRules {
         self.account_argument.is_none() && !self.is_shared
     }
 
-    pub fn is_bound_to_sender(&self) -> bool {
-        self.bounds.values().any(Bound::names_sender)
+    /// The expressions in its rules and quotas.
+    pub fn expressions(&self) -> impl Iterator<Item = &dyn Expression> {
+        let conditions = self.rules.iter().map(|rule| &*rule.require);
+        conditions.chain(self.quotas.iter().flat_map(Quota::expressions))
+    }
+
+    /// All that its bounds, rules and quotas read.
+    pub fn uses(&self) -> Uses {
+        let mut uses = Uses::default();
+        self.bounds.values().for_each(|bound| uses.extend(&bound.uses()));
+        self.expressions().for_each(|expression| uses.extend(expression.uses()));
+        uses
+    }
+
+    /// The arguments that take a handle with nobody asked.
+    pub fn handle_arguments(&self) -> BTreeSet<&str> {
+        let bounded =
+            self.bounds.iter().filter(|(_, bound)| bound.takes_handles()).map(|(key, _)| key);
+        self.sealed_arguments.iter().chain(bounded).map(String::as_str).collect()
+    }
+
+    /// Whether a person is asked about a handle in an argument that takes none. If not, it is refused.
+    pub fn asks_about_a_handle_in(&self, argument: &str) -> bool {
+        self.approval == Approval::Always
+            || self.bounds.get(argument).is_some_and(|bound| bound.otherwise() == Otherwise::Ask)
+    }
+
+    /// Whether one of its bounds or rules can lead to a question.
+    pub fn has_rules_that_ask(&self) -> bool {
+        let bounds = self.bounds.values().map(Bound::otherwise);
+        bounds.chain(self.rules.iter().map(|rule| rule.otherwise)).any(|it| it == Otherwise::Ask)
     }
 
     /// Checks that the scope allows the tool's effect and classification. Does not check `tool:NAME`.

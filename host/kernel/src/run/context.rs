@@ -13,11 +13,14 @@ use super::{JobBudget, Observer, Run};
 use crate::by_name::ByName;
 use crate::policy::{Definition, JobSpec, OutputRules, Policy};
 use crate::report::RunId;
+use crate::store::SharedQuotas;
 
 /// What all the runs of one runtime share.
 pub struct Environment {
     pub policy: Policy,
     pub engine: Engine,
+    /// If this is not set, quotas are counted in the journal.
+    pub shared_quotas: OnceLock<Arc<dyn SharedQuotas>>,
     output_rules: ByName<OutputRules>,
     /// The live runs that may start children, by id.
     parents: Mutex<HashMap<RunId, Weak<Run>>>,
@@ -60,7 +63,13 @@ pub struct BatchSignals {
 
 impl Environment {
     pub(crate) fn new(policy: Policy, engine: Engine) -> Self {
-        Self { policy, engine, output_rules: ByName::default(), parents: Mutex::default() }
+        Self {
+            policy,
+            engine,
+            shared_quotas: OnceLock::new(),
+            output_rules: ByName::default(),
+            parents: Mutex::default(),
+        }
     }
 
     /// The output rules of a configured or built-in agent. They are computed once, and cached by name.

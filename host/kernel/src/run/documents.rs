@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lazaret_core::manifest::Content;
+use lazaret_core::sender::Mail;
 use lazaret_core::{Caveat, Failure, Marking, Provenance, Taint};
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ pub(crate) struct SharedDocument {
     pub(crate) provenance: Provenance,
     /// Whether any run has been handed its text or its bytes.
     pub(crate) was_read: AtomicBool,
-    sender: OnceLock<Option<String>>,
+    mail: OnceLock<Option<Mail>>,
 }
 
 impl SharedDocument {
@@ -35,7 +36,7 @@ impl SharedDocument {
             read.map_or_else(|failure| (Err(failure), Vec::new()), |it| (Ok(it.0), it.1));
         let taint = (!file.is_trusted).then(|| Taint::Document(index, file.name.clone()));
         let provenance = Provenance::new(taint, Some(file.marking.clone()));
-        Self { file, text, pictures, provenance, was_read: false.into(), sender: OnceLock::new() }
+        Self { file, text, pictures, provenance, was_read: false.into(), mail: OnceLock::new() }
     }
 
     /// A tool's result, in the form that the reader gives a JSON file.
@@ -55,7 +56,7 @@ impl SharedDocument {
             pictures: Vec::new(),
             provenance: labelled,
             was_read: false.into(),
-            sender: OnceLock::new(),
+            mail: OnceLock::new(),
         }
     }
 
@@ -73,10 +74,9 @@ impl SharedDocument {
         self.json().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// The address that an email claims to be from. It is not authenticated here.
-    pub(crate) fn sender(&self) -> Option<&str> {
-        let find = || Some(self.value()["from"]["address"].as_str()?.to_owned());
-        self.sender.get_or_init(find).as_deref()
+    /// What its headers say of its sender, if it is a mail.
+    pub(crate) fn mail(&self) -> Option<&Mail> {
+        self.mail.get_or_init(|| Mail::from_json(self.json()?)).as_ref()
     }
 }
 

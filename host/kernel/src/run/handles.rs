@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use lazaret_core::schema::REST;
-use lazaret_core::{Failure, Provenance, Rejection, Size, json};
+use lazaret_core::{Failure, Provenance, Rejection, Size, Taint, json};
 use lazaret_engine::Sha;
 use serde_json::Value;
 
@@ -48,7 +48,11 @@ pub(crate) enum SealedValue {
 pub(crate) struct HandleOpener<'a> {
     handles: &'a HandleTable,
     limit: Size,
+    /// Whether text that only looks like a handle is left as it is. A tainted run may be quoting it.
+    allows_lookalikes: bool,
     bytes: usize,
+    /// The untrusted sources of the text that was opened since this was last taken.
+    pub(super) sources: Vec<Taint>,
     opened: OpenedHandles,
 }
 
@@ -57,6 +61,8 @@ pub(crate) struct HandleOpener<'a> {
 pub(crate) struct OpenedHandles {
     pub(crate) handles: HandleTable,
     pub(crate) provenance: Provenance,
+    /// In a tool's arguments: each one that had a handle, and the untrusted sources of its text.
+    pub(crate) arguments: Vec<(String, Vec<Taint>)>,
 }
 
 impl SealedValue {
@@ -143,6 +149,11 @@ impl HandleTable {
         self.pieces.is_empty()
     }
 
+    /// Whether it has a handle to anything but a document.
+    pub(crate) fn has_text(&self) -> bool {
+        self.pieces.values().any(|piece| matches!(piece, SealedValue::Text(..)))
+    }
+
     /// Whether `text` contains one of this table's handles.
     pub(crate) fn is_named_in(&self, text: &str) -> bool {
         let mut candidates = text
@@ -152,8 +163,9 @@ impl HandleTable {
     }
 
     /// Starts expanding the handles in one value. Their text may total at most `limit`.
-    pub(crate) fn opening(&self, limit: Size) -> HandleOpener<'_> {
-        HandleOpener { handles: self, limit, bytes: 0, opened: OpenedHandles::default() }
+    pub(crate) fn opening(&self, limit: Size, allows_lookalikes: bool) -> HandleOpener<'_> {
+        let (bytes, sources, opened) = Default::default();
+        HandleOpener { handles: self, limit, allows_lookalikes, bytes, sources, opened }
     }
 }
 
@@ -162,14 +174,12 @@ impl HandleOpener<'_> {
     pub(crate) fn open(&mut self, value: &mut Value) -> Result<bool, Rejection> {
         let before = self.bytes;
         match value {
-            Value::String(handle) if handle.starts_with(HANDLE_PREFIX) => {
+            Value::String(handle)
+                if handle.len() == HANDLE_LENGTH && handle.starts_with(HANDLE_PREFIX) =>
+            {
                 *value = self.text_of(handle)?
             }
-            Value::String(text) if self.handles.is_named_in(text) => {
-                return Err(Rejection::plain(
-                    "a handle must be a whole value, with no text around it",
-                ));
-            }
+            Value::String(text) if text.contains(HANDLE_PREFIX) => *text = self.joined(text)?,
             Value::Array(items) => {
                 items.iter_mut().try_for_each(|item| self.open(item).map(drop))?
             }
@@ -206,6 +216,29 @@ impl HandleOpener<'_> {
         }
     }
 
+    /// `text` with each handle in it replaced. A value that is not a string goes in as its JSON.
+    fn joined(&mut self, text: &str) -> Result<String, Rejection> {
+        let (mut joined, mut copied) = (String::with_capacity(text.len()), 0);
+        for (at, _) in text.match_indices(HANDLE_PREFIX) {
+            let handle = text.get(at..at + HANDLE_LENGTH).unwrap_or_default();
+            // A handle that was copied wrongly must not go out to a customer as it is.
+            let digits =
+                text[at + HANDLE_PREFIX.len()..].bytes().take(8).filter(u8::is_ascii_hexdigit);
+            let is_meant = at == 0 || !self.allows_lookalikes && digits.count() == 8;
+            if !is_meant && self.handles.find(handle).is_err() {
+                continue;
+            }
+            let piece = self.text_of(handle)?;
+            joined.push_str(&text[copied..at]);
+            match piece {
+                Value::String(piece) => joined.push_str(&piece),
+                other => _ = write!(joined, "{other}"),
+            }
+            copied = at + HANDLE_LENGTH;
+        }
+        Ok(joined + &text[copied..])
+    }
+
     fn text_of(&mut self, handle: &str) -> Result<Value, Rejection> {
         let (token, piece) = self.handles.find(handle)?;
         let json = piece.json()?;
@@ -214,6 +247,8 @@ impl HandleOpener<'_> {
             return Err(self.too_large());
         }
         self.opened.provenance.absorb(piece.provenance());
+        let source = piece.provenance().taint().filter(|taint| !self.sources.contains(taint));
+        self.sources.extend(source.cloned());
         self.opened.handles.pieces.insert(*token, piece.clone());
         json::parse(json)
             .map_err(|_| Rejection::plain("it has a handle whose text is nested too deeply"))

@@ -108,7 +108,17 @@ impl Run {
 
     /// Like [`deny`](Self::deny), and appends `remedy` to the operator's message. The agent never sees it.
     pub(crate) fn deny_with_remedy(&self, message: String, remedy: &str) -> RecoverableError {
-        self.audit(|| Event::Denied { reason: &message });
+        self.deny_by_rule(message, None, remedy)
+    }
+
+    /// Like [`deny_with_remedy`](Self::deny_with_remedy), and names the operator's rule in the audit.
+    pub(crate) fn deny_by_rule(
+        &self,
+        message: String,
+        rule: Option<&str>,
+        remedy: &str,
+    ) -> RecoverableError {
+        self.audit(|| Event::Denied { reason: &message, rule });
         let in_full = format!("{message}{remedy}");
         let caveat = format!("`{}` was denied a call: {in_full}", self.name());
         self.tree().add_caveat(Caveat::new("call_denied", caveat));

@@ -105,6 +105,7 @@ impl Tree {
             is_trusted: it.is_trusted,
         };
         JobRow {
+            shares_quotas: self.job.environment.shared_quotas.get().is_some(),
             agent: grant.name().to_string(),
             component: spec
                 .component_by_path()

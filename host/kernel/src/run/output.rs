@@ -1,8 +1,10 @@
-//! Validates a run's output: replaces handles with their text, then checks the result against the schemas.
+//! Validates a run's output: replaces handles with their text, then applies the schemas and the checks.
 
 use std::sync::Arc;
 
+use lazaret_core::rule::Facts;
 use lazaret_core::{Answer, Code, Failure, Outcome, Provenance, Rejection, json, lock, schema};
+use serde_json::Value;
 
 use super::{HANDLE_PREFIX, OpenedHandles, Run, checked};
 use crate::report::refused_output;
@@ -26,7 +28,27 @@ impl Run {
             documents.iter().take(self.documents_given).map(|held| held.value()).collect()
         };
         let answer = self.grant.output.contract.accept(output, length, documents, out_of_time);
-        Ok((answer.map_err(|rejection| opened.without_sealed_text(rejection))?, opened.provenance))
+        let answer = answer.map_err(|rejection| opened.without_sealed_text(rejection))?;
+        self.apply_checks(answer.output())?;
+        Ok((answer, opened.provenance))
+    }
+
+    /// The rejection has only the operator's words in it.
+    fn apply_checks(&self, output: &Value) -> Result<(), Rejection> {
+        for check in &self.grant.definition.checks {
+            let condition = || format!("`{}`", check.require.source());
+            let cause = match check.holds(output, &Facts::default()) {
+                Ok(true) => continue,
+                Ok(false) => "it fails a check",
+                Err(error) => {
+                    self.log(self.name(), &format!("{}: {error}", condition()));
+                    "a check cannot be evaluated on it"
+                }
+            };
+            let told = check.message.clone().unwrap_or_else(condition);
+            return Err(Rejection::plain(format!("{cause}: {told}")));
+        }
+        Ok(())
     }
 }
 
@@ -37,6 +59,7 @@ pub(crate) async fn check_output(run: &Arc<Run>, output: String) -> Outcome {
     let (checked_run, contract) = (run.clone(), &run.grant.output.contract);
     let is_quick = schema::is_quick(output.len(), contract.schemas())
         && !contract.has_quotations()
+        && run.grant.definition.checks.is_empty()
         && (lock(&run.handles).is_empty() || !output.contains(HANDLE_PREFIX));
     let judged = checked(is_quick, run.deadline(), move |out_of_time| {
         checked_run.validate_output(&output, out_of_time)

@@ -2,12 +2,11 @@
 //!
 //! Untrusted text either taints the run that receives it, or is sealed: replaced by an opaque handle.
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
 use lazaret_core::schema::Classes;
-use lazaret_core::{Code, Failure, Provenance, Rejection, json, listed, lock};
+use lazaret_core::{Code, Failure, Provenance, Rejection, json, lock};
 use lazaret_engine::Sha;
 use serde_json::Value;
 
@@ -80,22 +79,23 @@ impl Run {
         self.open_with(text, |opener, value| opener.open(value).map(drop))
     }
 
-    /// Like [`open`](Self::open), for a tool's arguments. Only those in `allowed` may hold a handle.
+    /// Like [`open`](Self::open), for a tool's arguments. `check` is given the name of each that has a handle.
     pub(crate) fn open_arguments(
         &self,
         text: &str,
-        allowed: &BTreeSet<String>,
+        check: impl Fn(&str) -> Result<(), Rejection>,
     ) -> Result<(Value, usize, OpenedHandles), Rejection> {
-        self.open_with(text, |opener, value| {
+        let mut arguments = Vec::new();
+        let (value, length, opened) = self.open_with(text, |opener, value| {
             for (name, argument) in value.as_object_mut().into_iter().flatten() {
-                if opener.open(argument)? && !allowed.contains(name) {
-                    let allowed = listed(allowed.iter().map(String::as_str));
-                    let rule = format!("of its arguments, {allowed} can take a handle");
-                    return Err(Rejection::plain(rule));
+                if opener.open(argument)? {
+                    check(name)?;
+                    arguments.push((name.clone(), std::mem::take(&mut opener.sources)));
                 }
             }
             Ok(())
-        })
+        })?;
+        Ok((value, length, OpenedHandles { arguments, ..opened }))
     }
 
     fn open_with(
@@ -103,8 +103,9 @@ impl Run {
         text: &str,
         open: impl FnOnce(&mut HandleOpener<'_>, &mut Value) -> Result<(), Rejection>,
     ) -> Result<(Value, usize, OpenedHandles), Rejection> {
-        let (mut value, handles) = (json::parse(text)?, lock(&self.handles));
-        let mut opener = handles.opening(self.grant.limits.output_size);
+        let (mut value, is_tainted, handles) =
+            (json::parse(text)?, self.is_tainted(), lock(&self.handles));
+        let mut opener = handles.opening(self.grant.limits.output_size, is_tainted);
         open(&mut opener, &mut value)?;
         opener.finish(&value, text.len()).map(|(length, opened)| (value, length, opened))
     }
@@ -125,6 +126,10 @@ impl Run {
     /// Whether `text` contains one of this run's handles.
     pub(crate) fn has_handle_in(&self, text: &str) -> bool {
         lock(&self.handles).is_named_in(text)
+    }
+
+    pub(crate) fn holds_sealed_text(&self) -> bool {
+        lock(&self.handles).has_text()
     }
 
     pub(crate) fn drop_handles(&self) {

@@ -12,6 +12,7 @@ use lazaret_engine::Sha;
 
 use super::clock::Clock;
 use super::ending::StopCauses;
+use super::facts::KeptResults;
 use super::journal::TreeJournal;
 use super::recording::Recording;
 use super::writes::WriteAttempts;
@@ -59,6 +60,7 @@ pub(crate) struct Tree {
     /// Set while they are storing it too: if the run is cancelled then, they may still finish.
     has_begun_writing: AtomicBool,
     pub(super) write_attempts: Mutex<WriteAttempts>,
+    pub(super) results: Mutex<KeptResults>,
     pub(super) ending: Mutex<StopCauses>,
     pub(super) caveats: Mutex<Vec<Caveat>>,
 }
@@ -83,6 +85,7 @@ impl Tree {
             content_sha256,
             has_failed_alone,
             write_attempts: Mutex::default(),
+            results: Mutex::default(),
             ending: Mutex::default(),
             ledger: Mutex::new(Ledger::new((&job.limits).into())),
             job: job.clone(),

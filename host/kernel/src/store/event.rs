@@ -54,6 +54,9 @@ pub enum Event<'a> {
     },
     Denied {
         reason: &'a str,
+        /// The rule's own text, or the name of the bound or quota.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rule: Option<&'a str>,
     },
     Approval {
         call: CallId,
@@ -76,6 +79,16 @@ pub enum Event<'a> {
         spend: Spend,
     },
     Erased,
+    /// An operator set counts of one quota back to zero.
+    QuotaReset {
+        tool: &'a str,
+        quota: &'a str,
+        /// The keyed digest of the one key that was reset. Without it, all were.
+        key_sha256: Option<Sha>,
+        keys: u64,
+        /// Whether the counts are those that workers share, and not this journal's.
+        shared: bool,
+    },
     /// The journal was unwritable for so long that this many trees lost some or all of their entries.
     Dropped {
         runs: u64,

@@ -5,6 +5,7 @@
 mod event;
 mod history;
 mod page;
+mod quota;
 mod rows;
 mod tape;
 mod wire;
@@ -18,6 +19,7 @@ pub(crate) use self::event::StartedEvent;
 pub use self::event::{ApprovalAnswer, Event, PRUNED, UNFINISHED};
 pub use self::history::{History, StoredRows};
 pub use self::page::{ListChange, Page, PageChange};
+pub use self::quota::{QuotaCharge, QuotaClaim, QuotaFilter, QuotaRow, QuotaUsage, SharedQuotas};
 pub(crate) use self::rows::{Amounts, DenialRow, EndRow, RaceRow};
 pub use self::rows::{
     CallRow, CallState, ChargeRow, ChildRow, DocumentRow, JobRow, QuestionRow, ResultRow, Row,

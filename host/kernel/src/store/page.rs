@@ -1,14 +1,15 @@
 //! A page: a set of changes to one tree's part of the journal, written atomically.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use lazaret_core::json_line;
 use lazaret_engine::{Agent, Sha};
 use serde::Serialize;
 
-use super::{Event, Row, UNFINISHED};
+use super::{Event, QuotaClaim, Row, UNFINISHED};
 use crate::policy::BatchLimit;
-use crate::report::{RunId, unix_ms};
+use crate::report::{CallId, RunId, unix_ms};
 
 #[must_use]
 pub struct Page {
@@ -20,8 +21,23 @@ pub struct Page {
 
 pub enum PageChange {
     Entry(String, ListChange),
-    Content { kind: &'static str, run: RunId, number: u64, value: String },
-    Spent { batch: RunId, micros: i64 },
+    Content {
+        kind: &'static str,
+        run: RunId,
+        number: u64,
+        value: String,
+    },
+    Spent {
+        batch: RunId,
+        micros: i64,
+    },
+    /// If a charge does not fit, none is made and the rest of the page is left out.
+    TakeQuotas(Arc<QuotaClaim>),
+    /// Makes what a call took final, or gives it back.
+    SettleQuotas {
+        call: CallId,
+        gives_back: bool,
+    },
     Document(Sha),
     Component(Agent),
     Unwritable(serde_json::Error),
@@ -87,6 +103,14 @@ impl Page {
         batch
             .into_iter()
             .fold(self, |page, batch| page.with(Ok(PageChange::Spent { batch: batch.id, micros })))
+    }
+
+    pub fn taking_quotas(self, claim: Arc<QuotaClaim>) -> Self {
+        self.with(Ok(PageChange::TakeQuotas(claim)))
+    }
+
+    pub fn settling_quotas(self, call: CallId, gives_back: bool) -> Self {
+        self.with(Ok(PageChange::SettleQuotas { call, gives_back }))
     }
 
     pub(crate) fn with_document(self, digest: Sha) -> Self {

@@ -67,6 +67,9 @@ pub struct JobRow {
     /// The secret from which the tree's handles are derived, so that a resume produces the same handles.
     pub seed: Sha,
     pub note: Value,
+    /// Whether its quotas are counted in NATS. It must not be resumed against this journal's counts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shares_quotas: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -147,6 +150,8 @@ pub struct QuestionRow {
     pub tool: String,
     pub arguments: Value,
     pub tainted_by: Option<String>,
+    #[serde(default)]
+    pub reasons: Vec<String>,
     pub expires_unix_ms: u64,
     pub is_approved: Option<bool>,
 }

@@ -10,6 +10,7 @@ use lazaret_core::scope::Labels;
 use lazaret_core::text::{NAME_RULE, is_name};
 use lazaret_core::{Capability, Kind, excerpt};
 use lazaret_kernel::{AgentBody, Child, DEFAULT_SLOT, Definition, Plan, Verifier, check_race};
+use lazaret_rules::Check;
 use serde::Deserialize;
 
 use crate::{Agent, Error, StatedLimits, Timeout};
@@ -34,6 +35,7 @@ pub(super) struct AgentTable {
     steps: Option<NonZeroU32>,
     input_schema: Option<SchemaKey>,
     output_schema: Option<SchemaKey>,
+    checks: Vec<Check>,
     limits: StatedLimits,
     optional: bool,
     in_background: bool,
@@ -77,6 +79,7 @@ impl AgentTable {
             bind: self.bind,
             input_schema: SchemaKey::load(self.input_schema, folder)?,
             output_schema: SchemaKey::load(self.output_schema, folder)?,
+            checks: self.checks.into_iter().map(|check| check.0).collect(),
             limits: self.limits,
             is_optional: self.optional,
             in_background: self.in_background,

@@ -73,9 +73,26 @@ struct DocumentsTable {
     classification: Option<String>,
     shared: bool,
     trusted: bool,
+    authenticated_by: Option<ServerName>,
     ocr: OcrMode,
     ocr_models: NamedModels,
     unread: UnreadMode,
+}
+
+/// The first word of the `Authentication-Results` header that a mail server writes.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct ServerName(String);
+
+impl TryFrom<String> for ServerName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let is_plain = |it: char| it.is_ascii_graphic() && !";:=()\"".contains(it);
+        (!name.is_empty() && name.chars().all(is_plain)).then_some(Self(name)).ok_or(
+            "`authenticated_by` is the one word that follows `Authentication-Results:`, such as mx.google.com",
+        )
+    }
 }
 
 #[derive(Deserialize)]
@@ -93,8 +110,16 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
     let own_outage_timeouts =
         models.chain(tools).filter_map(|(target, timeout)| Some((target, timeout?))).collect();
     let ScopeTable { allow, accounts, classifications, log, background } = file.scope;
-    let DocumentsTable { account, classification, shared, trusted, ocr, ocr_models, unread } =
-        file.documents;
+    let DocumentsTable {
+        account,
+        classification,
+        shared,
+        trusted,
+        authenticated_by,
+        ocr,
+        ocr_models,
+        unread,
+    } = file.documents;
     let (security, usual) = (file.security, ClosedUpTo::default());
     let front_tables =
         [("serve", file.serve), ("tokens", file.tokens), ("mcp", file.mcp), ("nats", file.nats)];
@@ -113,6 +138,7 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
             background,
             marking: Marking { account, classification, shared },
             trusts_documents: trusted,
+            authenticated_by: authenticated_by.map(|name| name.0),
             ocr,
             unread,
             closed: ClosedUpTo {

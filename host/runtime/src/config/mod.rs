@@ -3,6 +3,7 @@
 mod agent_table;
 mod file;
 mod names;
+mod rules;
 mod signer_table;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,7 +31,7 @@ use crate::{Agent, Error, Failure, Limits, LogLine, Question, Size, Timeout, tex
 pub struct Config {
     /// The limits on each input.
     pub limits: Limits,
-    /// Its `limits` and `tool_effects` are filled in when a runtime is made.
+    /// Its `limits`, `tool_effects` and `kept_results` are filled in when a runtime is made.
     pub(crate) policy: Policy,
     pub(crate) engine: EngineSettings,
     pub(crate) models: BTreeMap<String, Model>,
@@ -191,6 +192,15 @@ impl Config {
     /// unsealed. The defaults are 48 and 256.
     pub fn closed_up_to(mut self, string_bits: u32, value_bits: u32) -> Self {
         self.policy.closed = ClosedUpTo { string: string_bits, value: value_bits };
+        self
+    }
+
+    /// Names the operator's own mail server, as it names itself in `Authentication-Results`. A mail
+    /// that it found to pass DMARC then has a verified sender.
+    ///
+    /// Use this only if every input's mail came through that server, since anyone can write the header.
+    pub fn authenticated_by(mut self, server: &str) -> Self {
+        self.policy.authenticated_by = Some(server.to_owned());
         self
     }
 

@@ -76,6 +76,7 @@ impl Config {
                 return Err(self.policy.error_under(Kind::Agent, name, fault));
             }
         }
+        self.check_rules()?;
         self.check_for_cycles()
     }
 
@@ -149,7 +150,7 @@ impl Config {
         }
     }
 
-    fn unknown(&self, kind: Kind, name: &str) -> Option<String> {
+    pub(super) fn unknown(&self, kind: Kind, name: &str) -> Option<String> {
         (!self.names(kind).contains(&name)).then(|| self.missing(kind, name))
     }
 

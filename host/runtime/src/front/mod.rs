@@ -4,11 +4,13 @@ mod narrowing;
 mod outline;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::{Agent, Error, Limits, Runtime};
 
 pub use lazaret_kernel::{
-    Availability, Decision, Narrowing, Observer, Outage, Progress, RunTicket, TreeView,
+    Availability, Decision, Narrowing, Observer, Outage, Progress, QuotaCharge, QuotaClaim,
+    QuotaFilter, QuotaRow, QuotaUsage, RunTicket, SharedQuotas, TreeView,
 };
 
 pub use self::outline::Outline;
@@ -55,6 +57,18 @@ impl Runtime {
     #[doc(hidden)]
     pub fn outages(&self) -> Vec<Outage> {
         self.breakers().outages()
+    }
+
+    /// Whether any of the config's tools has a quota.
+    #[doc(hidden)]
+    pub fn has_quotas(&self) -> bool {
+        self.config().tools.values().any(|tool| !tool.rules.quotas.is_empty())
+    }
+
+    /// Counts quotas in `store` from now on, and not in the journal. Call this before the first run.
+    #[doc(hidden)]
+    pub fn share_quotas(&self, store: Arc<dyn SharedQuotas>) {
+        self.kernel().environment.shared_quotas.get_or_init(|| store);
     }
 
     /// How many of the sandbox pool's slots are in use.

@@ -28,6 +28,7 @@ impl Runtime {
             limits,
             distrusts_documents: !self.config().policy.trusts_documents,
             documents: self.config().policy.marking.clone(),
+            allows_verified_sender: self.config().policy.authenticated_by.is_some(),
             ..Narrowing::default()
         }
     }

@@ -81,6 +81,11 @@ fn may_ask(config: &Config, root: &Grant) -> bool {
     root.scope.capabilities().iter().filter_map(|held| Some((held, held.subject()?))).any(
         |(held, subject)| {
             let (approval, is_risky) = match subject {
+                (Kind::Tool, name)
+                    if config.tools.get(name).is_some_and(|it| it.rules.has_rules_that_ask()) =>
+                {
+                    return true;
+                }
                 (Kind::Tool, name) if let Some(tool) = config.tools.get(name) => (
                     tool.rules.approval,
                     tool.rules.effect.changes_things() || tool.rules.sends_data_out,

@@ -14,4 +14,4 @@ pub use self::check::{CheckFinding, Rule, check};
 pub use self::diff::{Change, diff};
 pub use self::inspection::{Imported, Inspection, Limit, Right, Signed, Survey, survey};
 pub use self::lock::{Renewed, renew_lock};
-pub use self::reach::{Carried, Holder, Sink, TextRoute};
+pub use self::reach::{Carried, Guards, Holder, Sink, TextRoute};

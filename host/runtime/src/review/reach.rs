@@ -12,7 +12,7 @@ use lazaret_kernel::{
     Approval, Child, Grant, Import, by_operator, code_for, import_named, refusal, through_ancestors,
 };
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::grants::child_grant;
 use crate::{Error, Runtime, Task};
@@ -61,8 +61,20 @@ pub struct TextRoute {
     pub sink: Sink,
     /// Whether a person is asked first.
     pub needs_approval: bool,
-    /// The operator's bounds on the arguments, if there are any.
+    /// What else the host holds a call to.
+    #[serde(flatten)]
+    pub guards: Guards,
+}
+
+/// The operator's limits on a tool's calls, each as the lock has it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Guards {
+    /// The bounds on its arguments, with their origins.
     pub bounds: Option<Value>,
+    /// Its rules.
+    pub rules: Option<Value>,
+    /// Its quotas.
+    pub quotas: Option<Value>,
 }
 
 /// What an attacker controls at the end of a route.
@@ -258,10 +270,17 @@ impl Walk<'_> {
                 Effect::Write => Some(Sink::Write),
                 _ => Some(Sink::Host),
             };
-            let bounds = tool.reviewed().get("bounds").cloned().map(super::record::pruned);
-            let takes_handles = !tool.rules.sealed_arguments.is_empty();
+            let reviewed = tool.reviewed();
+            let [bounds, rules, quotas] = ["bounds", "rules", "quotas"].map(|key| {
+                Some(super::record::pruned(reviewed[key].clone()))
+                    .filter(|it| !it.is_null() && *it != json!({}))
+            });
+            let guards = Guards { bounds, rules, quotas };
+            let takes_handles = !tool.rules.handle_arguments().is_empty()
+                || tool.rules.approval == Approval::Always
+                || tool.rules.bounds.keys().any(|key| tool.rules.asks_about_a_handle_in(key));
             ends.extend(sink.map(|it| {
-                (format!("tool:{name}"), it, tool.rules.approval, takes_handles, bounds)
+                (format!("tool:{name}"), it, tool.rules.approval, takes_handles, guards)
             }));
         }
         used.extend(access.folders("read").iter().map(|name| format!("files:{name}:read")));
@@ -272,7 +291,7 @@ impl Walk<'_> {
                 config
                     .folders
                     .get(name)
-                    .map(|it| (capability, Sink::Write, it.approval, false, None)),
+                    .map(|it| (capability, Sink::Write, it.approval, false, Guards::default())),
             );
         }
         for name in access.slots(Kind::Model, Import::Model) {
@@ -283,7 +302,7 @@ impl Walk<'_> {
                     Sink::RemoteModel,
                     Approval::Never,
                     false,
-                    None,
+                    Guards::default(),
                 ));
             }
         }
@@ -293,7 +312,7 @@ impl Walk<'_> {
         );
         holder.used.extend(used.iter().filter_map(|capability| capability.parse().ok()));
 
-        for (capability, sink, approval, takes_handles, bounds) in ends {
+        for (capability, sink, approval, takes_handles, guards) in ends {
             let carries = match () {
                 () if is_tainted => Carried::Text,
                 () if takes_handles && !self.sources.is_empty() => Carried::Handles,
@@ -308,7 +327,7 @@ impl Walk<'_> {
                 sink,
                 needs_approval: approval == Approval::Always
                     || approval == Approval::WhenTainted && is_tainted,
-                bounds: bounds.filter(|bounds| !bounds.is_null()),
+                guards,
             });
         }
     }

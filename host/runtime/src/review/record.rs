@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use lazaret_backends::{readable, schema_text, unless_empty};
+use lazaret_backends::{readable, reviewed_rules, schema_text, unless_empty};
 use lazaret_core::Marking;
 use lazaret_core::limits::Levels;
 use lazaret_core::schema::ClosedUpTo;
@@ -39,6 +39,7 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
         "documents": {
             "account": account, "classification": classification,
             "shared": shared, "trusted": config.policy.trusts_documents,
+            "authenticated_by": config.policy.authenticated_by,
             "ocr": unless_default(config.policy.ocr), "unread": unless_default(config.policy.unread),
             "ocr_models": {
                 "detection": config.ocr_models.detection, "recognition": config.ocr_models.recognition,
@@ -76,6 +77,7 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
         bind,
         input_schema,
         output_schema,
+        checks,
         limits: stated,
         is_optional,
         in_background,
@@ -86,6 +88,7 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
         "model": model, "bind": bind, "limits": limits(stated.levels()),
         "description": description.as_deref().map(readable),
         "input_schema": schema_text(input_schema), "output_schema": schema_text(output_schema),
+        "checks": reviewed_rules(checks),
         "optional": is_optional, "in_background": in_background, "unseal": unseals,
     });
     let body = match body {

@@ -61,6 +61,8 @@ struct Question {
     /// Exactly what the tool will get. This is untrusted text.
     arguments: Value,
     tainted_by: Option<String>,
+    /// The rules that the call does not meet, and where any sealed text in it came from.
+    reasons: Vec<String>,
     /// After this it can only be denied.
     expires_unix_ms: u64,
 }
@@ -119,6 +121,7 @@ pub(super) async fn approvals(
             tool: waiting.tool,
             arguments: waiting.arguments,
             tainted_by: waiting.tainted_by,
+            reasons: waiting.reasons,
             expires_unix_ms: waiting.expires_unix_ms,
         });
     Ok(Json(Approvals { approvals: approvals.collect() }))

@@ -1,4 +1,4 @@
-//! Jobs on NATS JetStream: a work queue, an object store and two key-value buckets.
+//! Jobs on NATS JetStream: a work queue, an object store and key-value buckets.
 
 mod attempt;
 mod connect;
@@ -6,6 +6,7 @@ mod durability;
 mod job;
 mod objects;
 mod prepare;
+mod quotas;
 mod record;
 mod store;
 mod submit;
@@ -22,6 +23,7 @@ use async_nats::jetstream::{self, kv, object_store, stream};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::job::Submission;
+pub use self::quotas::NatsQuotas;
 pub(crate) use self::record::Record;
 pub use self::worker::Worker;
 use crate::settings::{Nats, Settings};
@@ -120,26 +122,10 @@ impl Shared {
             max_ack_pending: 100_000,
             ..Default::default()
         };
-        // Create each key-value bucket as a plain stream. The client's own method fails on server
-        // version 2.9, and lets a lagging replica answer reads.
-        let bucket = async |name: &str, max_age| {
-            let bucket = format!("{namespace}_{name}");
-            let shape = stream::Config {
-                name: format!("KV_{bucket}"),
-                subjects: vec![format!("$KV.{bucket}.>")],
-                max_messages_per_subject: 1,
-                discard: DiscardPolicy::New,
-                allow_rollup: true,
-                deny_delete: true,
-                max_age,
-                num_replicas,
-                ..Default::default()
-            };
-            jetstream.get_or_create_stream(shape).await?;
-            anyhow::Ok(jetstream.get_key_value(bucket).await?)
-        };
-        let (runs, budgets) =
-            (bucket("runs", max_age).await?, bucket("purses", Duration::ZERO).await?);
+        let runs = bucket(&jetstream, &format!("{namespace}_runs"), max_age, num_replicas).await?;
+        let budgets =
+            bucket(&jetstream, &format!("{namespace}_purses"), Duration::ZERO, num_replicas)
+                .await?;
         let bucket = format!("{namespace}_objects");
         let objects = match jetstream.get_object_store(&bucket).await {
             Ok(store) => store,
@@ -167,6 +153,29 @@ impl Shared {
             has_warned_of_a_hand_back: Default::default(),
         })
     }
+}
+
+/// Opens a key-value bucket, creating it as a plain stream. The client's own method fails on server
+/// version 2.9, and lets a lagging replica answer reads.
+async fn bucket(
+    jetstream: &jetstream::Context,
+    name: &str,
+    max_age: Duration,
+    num_replicas: usize,
+) -> anyhow::Result<kv::Store> {
+    let shape = stream::Config {
+        name: format!("KV_{name}"),
+        subjects: vec![format!("$KV.{name}.>")],
+        max_messages_per_subject: 1,
+        discard: DiscardPolicy::New,
+        allow_rollup: true,
+        deny_delete: true,
+        max_age,
+        num_replicas,
+        ..Default::default()
+    };
+    jetstream.get_or_create_stream(shape).await?;
+    Ok(jetstream.get_key_value(name).await?)
 }
 
 /// Retries `step` for up to `RETRY_WINDOW`. A failed try may have taken effect, so `step` must be idempotent.

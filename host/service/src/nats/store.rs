@@ -23,14 +23,14 @@ struct Binding {
 }
 
 /// Returns the key's value, and the revision that an update must name.
-async fn latest(store: &Store, key: &str) -> anyhow::Result<(Option<Bytes>, u64)> {
+pub(super) async fn latest(store: &Store, key: &str) -> anyhow::Result<(Option<Bytes>, u64)> {
     let entry = store.entry(key).await?;
     let revision = entry.as_ref().map_or(0, |entry| entry.revision);
     Ok((entry.filter(|entry| entry.operation == Operation::Put).map(|entry| entry.value), revision))
 }
 
 /// Updates a key. `change` returns the new value, or `None` to keep the old. Its errors are not retried.
-async fn change<T>(
+pub(super) async fn change<T>(
     store: &Store,
     key: &str,
     change: impl Fn(Option<&[u8]>) -> anyhow::Result<(Option<Vec<u8>>, T)>,

@@ -62,6 +62,7 @@ impl Worker {
             }
         }
         link.warn_unless_writes_are_synced().await;
+        link.share_quotas_of(&runtime).await?;
         Ok(Arc::new(Self {
             link,
             name,

@@ -104,6 +104,7 @@ impl Service {
         let accounts = narrowing.accounts.as_ref().or(live.tenant.narrowing.accounts.as_ref());
         narrowing.documents.account =
             accounts.filter(|all| all.len() == 1).and_then(|all| all.first().cloned());
+        narrowing.allows_verified_sender = live.tenant.narrowing.allows_verified_sender;
         let mut narrowings = Vec::from_iter(link.map(|_| self.runtime().as_narrowing()));
         narrowings.extend([live.tenant.narrowing.clone(), narrowing]);
         let record = live.is_stored && link.is_none();

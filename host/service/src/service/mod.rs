@@ -73,6 +73,9 @@ impl Service {
         for name in &settings.mcp.text {
             drop(runtime.task(name).context("`text` under [mcp]")?);
         }
+        if let Some(link) = &link {
+            link.share_quotas_of(&runtime).await?;
+        }
         let (prepared, holders) = (JobCache::new(runtime, note), holders(&settings, takes_tokens)?);
         let tenant_context = TenantContext {
             prepared: &prepared,

@@ -49,6 +49,8 @@ pub(crate) struct Token {
     pub(crate) resets: Option<Resets>,
     pub(crate) share: Option<NonZeroU16>,
     pub(crate) approves: BTreeSet<String>,
+    /// Whether its uploads are mails as the operator's own server delivered them.
+    pub(crate) verified_sender: bool,
     pub(crate) folders: Vec<PathBuf>,
 }
 

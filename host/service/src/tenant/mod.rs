@@ -53,6 +53,7 @@ impl Tenant {
             classifications: token.classifications.clone(),
             limits: token.limits,
             needs_its_front: token.total_cost_usd.is_some(),
+            allows_verified_sender: token.verified_sender,
             ..Narrowing::default()
         };
         runtime

@@ -5,8 +5,9 @@ use lazaret_kernel::{ModelTurn, OfferedTool, ToolCall, Turn};
 use serde_json::{Value, json};
 
 use super::{Format, WireRequest, arguments, base64, list, providers_turn, text, with_state};
+use crate::model::Api;
 use crate::model::completion::NoAnswer;
-use crate::model::dialect::tool_schema;
+use crate::model::dialect::offered_schema;
 
 pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     let WireRequest { endpoint, prompt, .. } = request;
@@ -75,8 +76,8 @@ fn blocks(turn: &Turn) -> Vec<Value> {
     }
 }
 
-fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value {
-    json!({"name": name, "description": description, "input_schema": tool_schema(input_schema)})
+fn tool(tool @ OfferedTool { name, description, .. }: &OfferedTool) -> Value {
+    json!({"name": name, "description": description, "input_schema": offered_schema(tool, Api::Anthropic)})
 }
 
 pub(super) fn parse_turn(body: &Value) -> Result<ModelTurn, NoAnswer> {

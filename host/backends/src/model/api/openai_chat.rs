@@ -7,8 +7,9 @@ use super::{
     Format, SCHEMA_NAME, WireRequest, arguments, list, messages, providers_turn, text,
     with_pictures, with_state,
 };
+use crate::model::Api;
 use crate::model::completion::NoAnswer;
-use crate::model::dialect::tool_schema;
+use crate::model::dialect::offered_schema;
 
 pub(super) fn encode(request: &WireRequest<'_>) -> Value {
     let WireRequest { endpoint, prompt, .. } = request;
@@ -54,8 +55,8 @@ fn message(turns: &[Turn]) -> Value {
     }
 }
 
-fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value {
-    json!({"type": "function", "function": {"name": name, "description": description, "parameters": tool_schema(input_schema)}})
+fn tool(tool @ OfferedTool { name, description, .. }: &OfferedTool) -> Value {
+    json!({"type": "function", "function": {"name": name, "description": description, "parameters": offered_schema(tool, Api::OpenAiChat)}})
 }
 
 pub(super) fn parse_turn(body: &Value) -> Result<ModelTurn, NoAnswer> {

@@ -7,8 +7,9 @@ use super::{
     Format, SCHEMA_NAME, WireRequest, arguments, list, messages, providers_turn, text,
     with_pictures, with_state,
 };
+use crate::model::Api;
 use crate::model::completion::NoAnswer;
-use crate::model::dialect::tool_schema;
+use crate::model::dialect::offered_schema;
 
 /// Prefixes of models that do not reason, and reject a request that asks for their reasoning.
 const OLDER_MODELS: [&str; 3] = ["gpt-3", "gpt-4", "chatgpt-4"];
@@ -69,8 +70,8 @@ fn items(turns: &[Turn]) -> Vec<Value> {
 }
 
 /// Tools are strict by default here, which would refuse most schemas.
-fn tool(OfferedTool { name, description, input_schema }: &OfferedTool) -> Value {
-    json!({"type": "function", "name": name, "description": description, "parameters": tool_schema(input_schema), "strict": false})
+fn tool(tool @ OfferedTool { name, description, .. }: &OfferedTool) -> Value {
+    json!({"type": "function", "name": name, "description": description, "parameters": offered_schema(tool, Api::OpenAiResponses), "strict": false})
 }
 
 pub(super) fn parse_turn(body: &Value) -> Result<ModelTurn, NoAnswer> {

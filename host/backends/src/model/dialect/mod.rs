@@ -3,13 +3,14 @@
 //! The result only steers the model. Rules that it drops are still checked, against the original.
 
 mod enums;
+mod handles;
 mod tool;
 
 use lazaret_core::json;
 use lazaret_core::schema::ordered::{self, ORDER};
 use serde_json::{Map, Value, json};
 
-pub(crate) use self::tool::tool_schema;
+pub(crate) use self::tool::offered_schema;
 use super::Api;
 
 const FORMATS: [&str; 9] =
@@ -44,13 +45,16 @@ pub(super) struct WireSchema {
 }
 
 impl WireSchema {
-    pub(super) fn new(original: &Value, api: Api) -> Self {
+    pub(super) fn new(original: &Value, api: Api, takes_handles: bool) -> Self {
         let mut rewriter =
             Rewriter { root: original, api, is_exact: true, counts: Counts::default() };
         let mut loose = rewriter.subschema(original, 0);
         let is_wrapped = loose["type"] != "object" || loose.get("anyOf").is_some();
         if is_wrapped {
             loose = json!({"type": "object", "properties": {WRAPPER: loose}, "required": [WRAPPER], "additionalProperties": false});
+        }
+        if takes_handles {
+            rewriter.counts.unions += handles::allow_inside(&mut loose, api);
         }
         let is_strict = rewriter.is_exact && rewriter.counts.are_within_limits_of(api);
         let mut schema = loose.clone();

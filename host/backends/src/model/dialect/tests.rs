@@ -1,7 +1,8 @@
 use lazaret_core::OrderedJson;
 use serde_json::{Map, Value, json};
 
-use super::{MAX_COPIED_BYTES, WireSchema, portable_pattern, tool_schema};
+use super::tool::tool_schema;
+use super::{MAX_COPIED_BYTES, WireSchema, portable_pattern};
 use crate::model::Api;
 
 use super::*;
@@ -23,7 +24,7 @@ fn order() -> Value {
 
 #[test]
 fn openai_gets_every_key_required_and_null_for_absence() {
-    let wire = WireSchema::new(&order(), Api::OpenAiChat);
+    let wire = WireSchema::new(&order(), Api::OpenAiChat, false);
     assert!(wire.is_strict);
     let kinds = json!([{"type": "string", "enum": ["a"]}, {"type": "string", "enum": ["b"]}]);
     let properties = json!({
@@ -44,7 +45,7 @@ fn openai_gets_every_key_required_and_null_for_absence() {
 
 #[test]
 fn anthropic_gets_no_bounds_and_keeps_optional_keys() {
-    let wire = WireSchema::new(&order(), Api::Anthropic);
+    let wire = WireSchema::new(&order(), Api::Anthropic, false);
     assert!(wire.is_strict);
     assert_eq!(wire.schema["properties"]["count"], json!({"type": "integer"}));
     assert_eq!(wire.schema["required"], json!(["id", "kind"]));
@@ -55,6 +56,7 @@ fn a_root_that_is_not_an_object_travels_inside_one() {
     let wire = WireSchema::new(
         &json!({"type": "array", "items": order()["properties"]["count"]}),
         Api::OpenAiResponses,
+        false,
     );
     assert_eq!((wire.is_strict, &wire.schema["required"]), (true, &json!(["value"])));
     assert_eq!(wire.restore(r#"{"value": [1]}"#).unwrap(), "[1]");
@@ -75,7 +77,7 @@ fn what_no_provider_can_enforce_is_not_called_strict() {
         json!({"$ref": "#"}),
     ] {
         for api in [Api::OpenAiChat, Api::Anthropic] {
-            assert!(!WireSchema::new(&schema, api).is_strict, "{schema}");
+            assert!(!WireSchema::new(&schema, api, false).is_strict, "{schema}");
         }
     }
 }
@@ -93,7 +95,7 @@ fn inlining_cannot_multiply_a_schema_without_bound() {
     let properties: Map<_, _> =
         (0..2_000).map(|key| (key.to_string(), json!({"$ref": "#/$defs/long"}))).collect();
     let schema = json!({"properties": properties, "$defs": {"long": {"type": "null", "description": "x".repeat(100_000)}}});
-    let wire = WireSchema::new(&schema, Api::OpenAiChat);
+    let wire = WireSchema::new(&schema, Api::OpenAiChat, false);
     assert!(!wire.is_strict && wire.schema.to_string().len() < 2 * MAX_COPIED_BYTES);
 }
 
@@ -101,7 +103,7 @@ fn inlining_cannot_multiply_a_schema_without_bound() {
 fn an_enum_gets_one_branch_for_each_type() {
     let sent = |property: Value| {
         let schema = json!({"properties": {"it": property}, "required": ["it"]});
-        let wire = WireSchema::new(&schema, Api::Anthropic);
+        let wire = WireSchema::new(&schema, Api::Anthropic, false);
         assert!(wire.is_strict);
         let as_tool = tool_schema(&OrderedJson(schema));
         assert_eq!(as_tool["properties"], wire.schema["properties"]);
@@ -133,4 +135,36 @@ fn a_tools_root_is_one_object_with_all_that_it_combined() {
     assert_eq!(sent["properties"]["iban"], json!({}));
     assert!(sent.get("oneOf").is_none() && sent.get("$ref").is_none());
     assert!(sent["description"].as_str().unwrap().starts_with("Pays. The arguments must also fit"));
+}
+
+#[test]
+fn a_handle_fits_every_field_of_a_strict_schema_and_only_the_arguments_that_take_one() {
+    let handle = format!("$sealed:{:032x}", 0xabc);
+    let fits = |schema: &Value, value: &Value| {
+        let schemas =
+            [lazaret_core::Schema::new(OrderedJson(schema.clone()).to_string().parse().unwrap())
+                .unwrap()];
+        lazaret_core::schema::validate(value, 1_000, &schemas, &|| false).is_ok()
+    };
+    let answer = json!({"id": handle, "kind": handle, "count": handle, "note": handle});
+    for api in [Api::OpenAiChat, Api::Anthropic] {
+        let wire = WireSchema::new(&order(), api, true);
+        assert!(wire.is_strict && fits(&wire.schema, &answer));
+        assert!(!fits(&WireSchema::new(&order(), api, false).schema, &answer));
+        assert_eq!(wire.schema["properties"]["note"], json!({"type": ["string", "null"]}));
+    }
+    let wire = WireSchema::new(&order(), Api::OpenAiChat, true);
+    assert!(!fits(&wire.schema, &json!({"id": "any text", "kind": "a", "count": 1, "note": ""})));
+    assert_eq!(wire.restore(r#"{"count": null, "id": "x"}"#).unwrap(), r#"{"id":"x"}"#);
+
+    let (name, description, input_schema) = (String::new(), String::new(), OrderedJson(order()));
+    let tool = lazaret_kernel::OfferedTool {
+        name,
+        description,
+        input_schema,
+        handle_arguments: vec!["count".to_owned()],
+    };
+    let sent = offered_schema(&tool, Api::OpenAiChat);
+    assert!(fits(&sent, &json!({"id": "A-1234", "kind": "a", "count": handle})));
+    assert!(!fits(&sent, &json!({"id": handle, "kind": "a"})));
 }

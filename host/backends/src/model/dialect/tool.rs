@@ -6,9 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lazaret_core::OrderedJson;
 use lazaret_core::schema::ordered::{ORDER, properties};
+use lazaret_kernel::OfferedTool;
 use serde_json::{Map, Value, json};
 
-use super::{MAX_DEPTH, enums};
+use super::{MAX_DEPTH, enums, handles};
+use crate::model::Api;
 
 /// Providers refuse these at the root. The model is shown them in the description instead.
 const NOT_AT_THE_ROOT: [&str; 9] =
@@ -22,7 +24,15 @@ const SUBSCHEMAS: [&str; 6] =
     ["items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf"];
 const TABLES: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
 
-pub(crate) fn tool_schema(OrderedJson(original): &OrderedJson) -> Value {
+pub(crate) fn offered_schema(tool: &OfferedTool, api: Api) -> Value {
+    let mut schema = tool_schema(&tool.input_schema);
+    for argument in &tool.handle_arguments {
+        schema["properties"].get_mut(argument).map(|property| handles::allow(property, api));
+    }
+    schema
+}
+
+pub(super) fn tool_schema(OrderedJson(original): &OrderedJson) -> Value {
     let mut root = original.as_object().cloned().unwrap_or_default();
     let mut merger =
         Merger { root: original, names: Vec::new(), forms: BTreeMap::new(), followed: 0 };

@@ -16,7 +16,7 @@ pub(super) fn value_of(result: CallToolResult, log: impl Fn(&str)) -> Result<Val
     };
     if result.is_error == Some(true) {
         log(&joined(text_of));
-        return Err(BackendError::Failed("it reported an error".to_owned()));
+        return Err(BackendError::Reported("it reported an error".to_owned()));
     }
     if let Some(value) = &result.structured_content {
         return Ok(value.clone());

@@ -13,10 +13,12 @@ use serde_json::Value;
 pub use self::permit::Permit;
 use super::approval::require_approval;
 use super::outage::{Attempts, FailedAttempt};
+use super::proposal::Proposal;
 use super::record::CallRecord;
 use super::{BackendError, Retry, Sent, Symptom};
 use crate::report::{CallError, written_without_result};
 use crate::run::{Charge, Payee, Run};
+use crate::store::QuotaCharge;
 
 /// How long a write in flight may continue after its run is stopped. The deadline still applies.
 const GRACE: Duration = Duration::from_secs(2);
@@ -34,9 +36,8 @@ pub(super) trait CallKind {
         stored: Option<&Value>,
     ) -> Result<Self::Reply, CallError>;
 
-    /// Checks the call against the run's grant and the operator's rules. Returns the arguments
-    /// exactly as they would be sent, which is what a person approves.
-    async fn check(&self, record: &CallRecord) -> Result<(Value, Self::Checked), CallError>;
+    /// Checks the call against the run's grant and the operator's rules.
+    async fn check(&self, record: &CallRecord) -> Result<(Proposal, Self::Checked), CallError>;
 
     /// Runs after approval, and does whatever can fail before the request is sent.
     async fn prepare(&self, _: &CallRecord, _: &mut Self::Checked) -> Result<(), CallError> {
@@ -74,15 +75,16 @@ async fn steps<C: CallKind>(record: &CallRecord, call: &C) -> Result<C::Reply, C
     if let Some(stored) = record.recalled()? {
         return call.recall(record, stored).await;
     }
-    let (arguments, mut checked) = call.check(record).await?;
-    record.set_arguments_digest(&arguments);
-    require_approval(record, arguments).await?;
+    let (mut proposal, mut checked) = call.check(record).await?;
+    let charges = std::mem::take(&mut proposal.charges);
+    record.set_arguments_digest(&proposal.arguments);
+    require_approval(record, proposal).await?;
     call.prepare(record, &mut checked).await?;
     record.begin().await?;
 
     let send = || call.send(Permit::new(record), record, &checked);
     if record.is_write() {
-        return Box::pin(write(record, send)).await;
+        return Box::pin(write(record, charges, send)).await;
     }
     let reading = Box::pin(read(record, call.worst_case(), send));
     match record.callee.kind {
@@ -138,12 +140,13 @@ async fn read<T, Sending: Future<Output = Sent<T>>>(
 /// Sends a write at most once. If there is a journal, the intent must reach the disk first.
 async fn write<T, Sending: Future<Output = Sent<T>>>(
     record: &CallRecord,
+    charges: Vec<QuotaCharge>,
     send: impl FnOnce() -> Sending,
 ) -> Result<T, CallError> {
     let (run, tree, callee) = (&record.run, record.run.tree(), &record.callee);
     count_tool_call(run).await?;
     run.within(tree.before_write(&record.target)).await??;
-    record.store_intent().await?;
+    record.store_intent(charges).await?;
     run.check_running_in_time()?;
     tree.begin_write().await?;
 
@@ -155,6 +158,9 @@ async fn write<T, Sending: Future<Output = Sent<T>>>(
         sent = tree.clock.before(run.until, sending) => sent.map_or_else(|| lost("the run's time ran out"), |(reply, _)| reply),
         () = grace => lost("the run was stopped"),
     };
+    if matches!(reply, Ok(_) | Err(BackendError::BadResult(_) | BackendError::Reported(_))) {
+        record.keep_quotas();
+    }
     reply.map_err(|error| match error {
         BackendError::Unconfirmed(cause) => {
             let remedy = match run.recording() {

@@ -15,8 +15,12 @@ use super::interface::Interface;
 use crate::call::{Expected, ModelTurn, OfferedTool, Prompt, ReadyModel, ToolCall, Turn};
 use crate::policy::{AgentBody, Import};
 use crate::report::{CallError, Step, host_failed};
-use crate::run::{Picture, Run, SOME_FOLDER};
+use crate::run::{HANDLE_PREFIX, Picture, Run, SOME_FOLDER};
 use crate::store::as_record;
+
+/// The host adds this, because a recorded run can be resumed only if its guest says what it said before.
+const MORE_ON_HANDLES: &str = "A handle can also stand inside other text, or fill a field of any type. \
+    It is replaced by what it stands for.";
 
 struct RequestResource {
     model: Arc<ReadyModel>,
@@ -213,6 +217,7 @@ fn offer_tool(
         name,
         description,
         input_schema,
+        handle_arguments: Vec::new(),
     });
     Ok(())
 }
@@ -234,8 +239,15 @@ async fn send(
 ) -> Result<(Result<Resource<ReplyResource>, GuestFailure>,)> {
     let context = pass(&mut store, Import::Model, 0)?;
     let RequestResource { model, prompt } = context.resources.get(&request)?;
-    let (model, prompt) = (model.clone(), prompt.clone());
+    let (model, mut prompt) = (model.clone(), prompt.clone());
     let run = context.run.clone();
+    let is_prompt_agent = matches!(run.grant.definition.body, AgentBody::Prompt { .. });
+    if is_prompt_agent && prompt.instructions.contains(HANDLE_PREFIX) {
+        prompt.instruct(MORE_ON_HANDLES);
+    }
+    if run.holds_sealed_text() {
+        mark_places_for_handles(&mut prompt, context);
+    }
     let mut shown = context.pictures_sent.clone();
     shown.extend(prompt.pictures().map(|picture| picture.id.clone()));
     run.check_pictures_shown(&shown)?;
@@ -267,6 +279,24 @@ async fn send(
         Err(CallError::Fatal(failure)) => return Err(failure.into()),
     };
     Ok((reply,))
+}
+
+fn mark_places_for_handles(
+    prompt: &mut Prompt,
+    ImportContext { run, callees, .. }: &ImportContext,
+) {
+    prompt.answer_takes_handles = matches!(prompt.expected, Some(Expected::Output(_)));
+    for OfferedTool { name, input_schema, handle_arguments, .. } in &mut prompt.tools {
+        let bound = |kind: Kind| run.grant.bound_name(&format!("{}:{name}", kind.prefix()));
+        let tool = bound(Kind::Tool).and_then(|name| callees.tools.get(name));
+        let is_agent = bound(Kind::Agent).is_some();
+        let takes_one = |argument: &&String| {
+            tool.as_ref().map_or(is_agent, |it| it.can_take_a_handle_in(argument))
+        };
+        let arguments =
+            input_schema.0["properties"].as_object().into_iter().flat_map(|it| it.keys());
+        *handle_arguments = arguments.filter(takes_one).cloned().collect();
+    }
 }
 
 /// Audits a model's tool call that the agent's loop will reject by itself, such as one to a tool

@@ -1,4 +1,13 @@
 //! Finds a quotation in the documents that an agent was given.
+//!
+//! It is first looked for as it is. A number or a date is then looked for in the other ways of writing it.
+
+mod dates;
+mod numbers;
+mod references;
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -24,27 +33,41 @@ const SENDER_TEXT_KEYS: [&str; 13] = [
 ];
 
 /// The strings of some documents, ready to be searched.
-pub(super) struct Sources(Vec<Source>);
+pub(super) struct Sources<'a> {
+    sources: Vec<Source<'a>>,
+    /// The numbers and dates among the quotations, in canonical form.
+    wanted: HashSet<String>,
+    /// Where each of those is. One pass finds them all, when the first is needed.
+    places: OnceCell<HashMap<String, Place>>,
+}
 
-struct Source {
+/// The index of a source, and a range of characters in it.
+type Place = (usize, (usize, usize));
+
+struct Source<'a> {
     document: usize,
     part: String,
+    text: &'a str,
     /// The string with its white space removed.
     stripped: String,
     /// For each removed white space character, its byte offset in the stripped string.
     gaps: Vec<usize>,
 }
 
-impl Sources {
-    pub(super) fn new(documents: &[Value]) -> Self {
-        let mut sources = Self(Vec::new());
+impl<'a> Sources<'a> {
+    pub(super) fn new<'q>(
+        documents: &'a [Value],
+        quotations: impl Iterator<Item = &'q str>,
+    ) -> Self {
+        let wanted = quotations.filter_map(canonical).collect();
+        let mut sources = Self { sources: Vec::new(), wanted, places: OnceCell::new() };
         for (index, document) in documents.iter().enumerate() {
             sources.gather(index, document, String::new());
         }
         sources
     }
 
-    fn gather(&mut self, document: usize, value: &Value, part: String) {
+    fn gather(&mut self, document: usize, value: &'a Value, part: String) {
         let mut below = |key: &str, value| {
             let mut part = part.clone();
             push_key(&mut part, key);
@@ -69,7 +92,7 @@ impl Sources {
                         stripped.push(character)
                     }
                 }
-                self.0.push(Source { document, part, stripped, gaps });
+                self.sources.push(Source { document, part, text, stripped, gaps });
             }
             _ => {}
         }
@@ -77,16 +100,52 @@ impl Sources {
 
     /// Finds the first occurrence of `words`, ignoring white space.
     pub(super) fn find(&self, field: &str, words: &str, meter: &Meter) -> Option<Quote> {
-        let words: String = words.split_whitespace().collect();
-        self.0.iter().find_map(|source| {
-            let (start, end) = source.find(&words, meter)?;
-            let (field, part) = (field.to_owned(), source.part.clone());
-            Some(Quote { field, document: source.document, part, start, end })
-        })
+        let stripped: String = words.split_whitespace().collect();
+        let as_it_is = (self.sources.iter().enumerate())
+            .find_map(|(index, source)| Some((index, source.find(&stripped, meter)?)));
+        let (index, (start, end)) = as_it_is.or_else(|| {
+            let value = canonical(words)?;
+            self.places.get_or_init(|| self.find_wanted(meter)).get(&value).copied()
+        })?;
+        let Source { document, part, .. } = self.sources.get(index)?;
+        Some(Quote { field: field.to_owned(), document: *document, part: part.clone(), start, end })
+    }
+
+    fn find_wanted(&self, meter: &Meter) -> HashMap<String, Place> {
+        let mut places = HashMap::new();
+        for (index, Source { text, .. }) in self.sources.iter().enumerate() {
+            let mut previous = ' ';
+            for (start, (offset, character)) in text.char_indices().enumerate() {
+                let is_number = character.is_ascii_digit() && !previous.is_ascii_digit();
+                let is_word = character.is_alphabetic() && !previous.is_alphanumeric();
+                previous = character;
+                if !is_number && !is_word {
+                    continue;
+                }
+                meter.check_deadline();
+                let (before, rest) = text.split_at(offset);
+                let mut found = |value: String, length: usize| {
+                    if self.wanted.contains(&value) {
+                        let end = start.saturating_add(rest.split_at(length).0.chars().count());
+                        places.entry(value).or_insert((index, (start, end)));
+                    }
+                };
+                if is_number {
+                    numbers::read(before, rest, &mut found);
+                }
+                dates::read(before, rest, &mut found);
+            }
+        }
+        places
     }
 }
 
-impl Source {
+/// The form in which a quotation is compared, if it is a number or a date.
+fn canonical(words: &str) -> Option<String> {
+    numbers::canonical(words).or_else(|| dates::canonical(words))
+}
+
+impl Source<'_> {
     fn find(&self, words: &str, meter: &Meter) -> Option<(usize, usize)> {
         let (step, mut from) = (words.chars().next()?.len_utf8(), 0_usize);
         loop {
@@ -94,7 +153,8 @@ impl Source {
             let start = from.checked_add(self.stripped.get(from..)?.find(words)?)?;
             let end = start.checked_add(words.len())?;
             let end = end.checked_add(self.trailing_zeros_len(words, end))?;
-            if !self.splits_a_number(start) && !self.splits_a_number(end) {
+            let is_clean = |at| !self.splits_a_number(at) && !self.splits_a_reference(at);
+            if is_clean(start) && is_clean(end) {
                 let in_original =
                     |at: usize, gaps| self.stripped.get(..at)?.chars().count().checked_add(gaps);
                 return in_original(start, self.gaps.partition_point(|gap| *gap <= start))
@@ -113,6 +173,15 @@ impl Source {
         };
         let rest = self.stripped.get(end..).filter(|_| self.is_joined(end)).unwrap_or_default();
         endings.iter().find(|ending| rest.starts_with(**ending)).map_or(0, |ending| ending.len())
+    }
+
+    fn splits_a_reference(&self, at: usize) -> bool {
+        let next = self.gaps.partition_point(|gap| *gap < at);
+        let start = next.checked_sub(1).and_then(|previous| self.gaps.get(previous));
+        let end = self.gaps.get(next).copied().unwrap_or(self.stripped.len());
+        let sides =
+            self.stripped.get(start.copied().unwrap_or(0)..at).zip(self.stripped.get(at..end));
+        sides.is_some_and(|(before, after)| references::is_inside(before, after))
     }
 
     /// Whether `at` is inside a number. A quotation of 5510 must not match 55107, nor 250 match 1,250.75.

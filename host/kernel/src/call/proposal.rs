@@ -1,0 +1,80 @@
+//! A call that has passed its checks and is not yet approved, and the objections that a call can meet.
+
+use lazaret_core::rule::Otherwise;
+use serde_json::Value;
+
+use crate::report::CallError;
+use crate::run::Run;
+use crate::store::{QuotaCharge, QuotaRow};
+
+#[derive(Default)]
+pub(super) struct Proposal {
+    /// Exactly what would be sent, which is what a person approves.
+    pub(super) arguments: Value,
+    /// If there are any, a person must approve the call.
+    pub(super) objections: Vec<Objection>,
+    /// Where the sealed text in the arguments came from. This names documents, so no agent sees it.
+    pub(super) sources: Vec<String>,
+    pub(super) charges: Vec<QuotaCharge>,
+}
+
+/// Why a call is denied, or needs a person's approval.
+pub(super) struct Objection {
+    /// The agent reads this, so it has no value in it.
+    pub(super) message: String,
+    /// The rule, bound or quota, for the audit.
+    pub(super) rule: Option<String>,
+    /// Why an expression had no value. This can quote values, so it goes only to the operator's log.
+    pub(super) error: Option<String>,
+}
+
+impl Proposal {
+    pub(super) fn new(arguments: Value) -> Self {
+        Self { arguments, ..Self::default() }
+    }
+
+    /// Keeps an objection for a person to decide on, or returns it to deny the call.
+    pub(super) fn object(
+        &mut self,
+        otherwise: Otherwise,
+        objection: Objection,
+    ) -> Result<(), Objection> {
+        match otherwise {
+            Otherwise::Ask => self.objections.push(objection),
+            Otherwise::Deny => return Err(objection),
+        }
+        Ok(())
+    }
+
+    /// What a person is told beside the arguments.
+    pub(super) fn reasons(&self) -> Vec<String> {
+        self.objections.iter().map(|it| &it.message).chain(&self.sources).cloned().collect()
+    }
+}
+
+impl Objection {
+    pub(super) fn new(message: String) -> Self {
+        Self { message, rule: None, error: None }
+    }
+
+    pub(super) fn of_bound(argument: &str, message: String) -> Self {
+        Self { rule: Some(format!("bounds.{argument}")), ..Self::new(message) }
+    }
+
+    /// `verb` says what the call does wrong.
+    pub(super) fn of_quota(quota: &QuotaRow, number: usize, verb: &str) -> Self {
+        let message = format!("the call to `{}` {verb} its quota {number} ({quota})", quota.tool);
+        Self { rule: Some(format!("quota {}", quota.id())), ..Self::new(message) }
+    }
+
+    /// Denies the call. `gaps` say which facts were missing, and only the operator sees them.
+    pub(super) fn deny(self, run: &Run, tool: &str, gaps: &[String]) -> CallError {
+        let mut remedy = String::new();
+        if let Some(error) = &self.error {
+            run.log(tool, &format!("{}: {error}", self.message));
+            remedy.push_str("; it could not be evaluated");
+        }
+        remedy.extend(gaps.iter().map(|gap| format!("; {gap}")));
+        run.deny_by_rule(self.message, self.rule.as_deref(), &remedy).into()
+    }
+}
