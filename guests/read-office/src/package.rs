@@ -70,6 +70,20 @@ impl<'a> Package<'a> {
         xml::read(BufReader::with_capacity(32 << 10, part.take(size.saturating_add(1))), take)
     }
 
+    /// Whether a part has `word` anywhere in it. This is much cheaper than parsing the part.
+    pub(crate) fn mentions(&mut self, name: &str, word: &str) -> bool {
+        let Ok(part) = self.zip.by_name(name) else { return false };
+        let (size, mut window) = (part.size(), Vec::new());
+        let mut part = part.take(size);
+        while (&mut part).take(64 << 10).read_to_end(&mut window).is_ok_and(|count| count > 0) {
+            if memchr::memmem::find(&window, word.as_bytes()).is_some() {
+                return true;
+            }
+            window.drain(..window.len().saturating_sub(word.len()));
+        }
+        false
+    }
+
     /// Shows each element of a part that only describes things.
     pub(crate) fn elements(
         &mut self,

@@ -292,3 +292,51 @@ fn a_binary_workbook_has_its_formats_and_comments() {
         );
     }
 }
+
+#[test]
+fn struck_words_within_a_cell_are_marked_in_shared_and_inline_strings() {
+    let runs = "<r><t xml:space='preserve'>Pets are </t></r><r><rPr><strike/></rPr><t>not</t></r>\
+                <r><rPr><strike val='0'/></rPr><t xml:space='preserve'> allowed</t></r>";
+    let link = |id: &str, kind: &str, target: &str| {
+        let kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+        format!("<Relationship Id='{id}' Type='{kinds}/{kind}' Target='{target}'/>")
+    };
+    let links = [
+        link("a", "worksheet", "worksheets/a.xml"),
+        link("b", "sharedStrings", "sharedStrings.xml"),
+    ];
+    let cells = format!(
+        "<c r='A1' t='s'><v>0</v></c><c r='B1' t='s'><v>1</v></c><c r='C1' t='inlineStr'><is>{runs}</is></c>"
+    );
+    let file = package(&[
+        ("[Content_Types].xml", "<Types/>"),
+        (
+            "_rels/.rels",
+            &format!(
+                "<Relationships>{}</Relationships>",
+                link("w", "officeDocument", "xl/workbook.xml")
+            ),
+        ),
+        (
+            "xl/_rels/workbook.xml.rels",
+            &format!("<Relationships>{}</Relationships>", links.concat()),
+        ),
+        (
+            "xl/workbook.xml",
+            "<workbook><sheets><sheet name='S' sheetId='1' r:id='a'/></sheets></workbook>",
+        ),
+        (
+            "xl/sharedStrings.xml",
+            &format!("<sst><si><t>Pets are not allowed</t></si><si>{runs}</si></sst>"),
+        ),
+        (
+            "xl/worksheets/a.xml",
+            &format!("<worksheet><sheetData><row r='1'>{cells}</row></sheetData></worksheet>"),
+        ),
+    ]);
+    let marked = "Pets are ~~not~~ allowed";
+    assert_eq!(
+        text(&file).unwrap(),
+        format!("# Sheet: S\nPets are not allowed\t{marked}\t{marked}")
+    );
+}

@@ -127,8 +127,14 @@ impl Canvas {
         ));
         let in_body =
             shown.iter().filter(|mark| !mark.is_blank() && body.contains(mark.centre())).count();
+        // A receipt that is pasted below a few words is too large for a logo, and too tall for a letterhead.
+        let is_pasted = |picture: &Rect| {
+            picture.area() > self.paper.area() * 0.06
+                && picture.height() > self.paper.height() * 0.15
+        };
+        let has_large_picture = is_mostly_picture || self.pictures.iter().any(is_pasted);
         let is_scan = !has_ocr_text
-            && ((is_mostly_picture && in_body < 200)
+            && ((has_large_picture && in_body < 200)
                 || (glyphs == 0 && pictured > self.paper.area() * 0.03));
         let is_outlined = glyphs == 0 && self.curves > 500;
         let seen = Seen {

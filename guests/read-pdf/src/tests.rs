@@ -237,3 +237,13 @@ fn a_pdf_that_is_read_from_pixels_gives_none_of_its_own_text() {
         "{answer}"
     );
 }
+
+#[test]
+fn a_picture_pasted_below_a_few_words_is_a_scan_and_a_letterhead_is_not() {
+    let with_picture = |width: u32, height: u32| {
+        let picture = SCAN.replace("600 0 0 800", &format!("{width} 0 0 {height}"));
+        page(&format!("{picture}{}", at(50, 700, "My receipt"))).1
+    };
+    assert_eq!(with_picture(300, 160), ["needs_ocr"]);
+    assert!(with_picture(600, 100).is_empty() && with_picture(140, 140).is_empty());
+}

@@ -2,7 +2,9 @@
 
 use lazaret_guest::Document;
 
-use crate::phrases::{AUTOMATIC_SUBJECTS, FORWARD_PREFIXES, REPLY_PREFIXES, has_any, labelled};
+use crate::phrases::{
+    ABSENT_UNTIL, AUTOMATIC_SUBJECTS, FORWARD_PREFIXES, REPLY_PREFIXES, has_any, labelled,
+};
 
 pub(crate) struct Message<'a> {
     pub(crate) mail: &'a Document,
@@ -55,7 +57,20 @@ impl<'a> Message<'a> {
             .forwarded_subject()
             .filter(|_| self.is_passed_on_by_a_rule())
             .unwrap_or(&self.subject);
-        AUTOMATIC_SUBJECTS.iter().any(|opening| subject.starts_with(opening))
+        let has_other_sign = self.is_marked_automatic()
+            || self.has_no_return_path()
+            || !self.mail.in_reply_to.is_empty();
+        // A person can start a subject with the same words, as in "Out of office chairs?".
+        let is_a_label = |rest: &str| {
+            let next_word = rest.split_whitespace().next().unwrap_or_default();
+            !next_word.starts_with(char::is_alphabetic)
+                || rest.contains(':')
+                || ABSENT_UNTIL.contains(&next_word)
+        };
+        AUTOMATIC_SUBJECTS.iter().any(|opening| {
+            let rest = subject.strip_prefix(opening);
+            rest.is_some_and(|rest| has_other_sign || opening.ends_with(':') || is_a_label(rest))
+        })
     }
 
     pub(crate) fn is_automatic_answer(&self) -> bool {

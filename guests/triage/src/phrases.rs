@@ -8,7 +8,8 @@ pub(crate) const BOUNCE_SUBJECTS: &[&str] = &[
     "failed delivery", "failure notice", "mail failure", "mail system error", "mail error", "non-delivery",
     "nondeliver", "not delivered", "not be delivered", "unable to deliver", "message rejected", "message blocked",
     "delayed mail", "error sending your mail", "errors from", "are not member", "loop alert",
-    "unzustellbar", "nicht zugestellt", "zustellung fehlgeschlagen", "non remis", "échec de la remise",
+    "unzustellbar", "nicht zugestellt", "zustellung fehlgeschlagen", "zustellung verzögert",
+    "remise retardée", "entrega retrasada", "consegna ritardata", "bezorging vertraagd", "non remis", "échec de la remise",
     "non distribuable", "no se puede entregar", "no entregado", "non recapitabile", "mancata consegna",
     "não é possível entregar", "não entregue", "onbestelbaar", "niet bezorgd", "kan ikke leveres", "olevererbart",
     "ei voi toimittaa", "nie można dostarczyć", "niedostarcz", "nedoručiteln", "kézbesíthetetlen", "nelivrabil",
@@ -33,6 +34,14 @@ pub(crate) const DELAYS: &[&str] = &[
     "(delay)", "delayed mail", "delivery delayed", "delivery is delayed", "has been delayed", "message delayed",
     "delivery incomplete", "warning message only", "warning only", "will be retried", "will keep trying",
     "will continue to try", "attempts will continue", "not need to resend", "verzögert", "retardée", "vertraagd",
+    "not yet been delivered", "retrasada", "ritardata",
+];
+
+/// In a notice that a mail has arrived.
+pub(crate) const DELIVERIES: &[&str] = &[
+    "successful mail delivery report",
+    "notification (success)",
+    "your message was successfully delivered",
 ];
 
 /// At the start of the subject of an automatic reply.
@@ -49,6 +58,13 @@ pub(crate) const AUTOMATIC_SUBJECTS: &[&str] = &[
     "automaatvastus", "automātiskā atbilde", "automatinis atsakymas", "sjálfvirkt svar", "otomatik yanıt",
     "αυτόματη απάντηση", "автоматический ответ", "автоответ", "автоматична відповідь", "автоматичен отговор",
     "自動応答", "自动回复", "自动答复",
+];
+
+/// These can follow such words in a subject that has no colon.
+#[rustfmt::skip]
+pub(crate) const ABSENT_UNTIL: &[&str] = &[
+    "until", "till", "from", "on", "today", "reply", "autoreply", "notice", "notification", "message", "bis", "vom", "von",
+    "auf", "du", "jusqu'au", "hasta", "até", "fino", "tot",
 ];
 
 /// Before the colon at the start of a subject.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::message::Message;
-use crate::phrases::{BOUNCE_SUBJECTS, BOUNCE_TEXTS, DELAYS, has_any};
+use crate::phrases::{BOUNCE_SUBJECTS, BOUNCE_TEXTS, DELAYS, DELIVERIES, has_any};
 
 /// A report's own words come first, and the mail that it returns follows.
 const OPENING: usize = 2_000;
@@ -58,10 +58,13 @@ impl Report {
             Sender::Person => has_subject && !is_passed_on && starts_as_a_bounce(text),
         };
         let stated = || Self::in_status(&part("delivery-status")?.content.text);
-        let is_delay = || has_any(&message.subject, DELAYS) || has_any(&opening(), DELAYS);
-        is_report.then(|| {
-            stated().unwrap_or_else(|| if is_delay() { Self::Delayed } else { Self::Failed })
-        })
+        let says = |phrases| has_any(&message.subject, phrases) || has_any(&opening(), phrases);
+        let by_its_words = || match () {
+            () if says(DELAYS) => Self::Delayed,
+            () if says(DELIVERIES) && !is_failure(&opening()) => Self::Delivered,
+            () => Self::Failed,
+        };
+        is_report.then(|| stated().unwrap_or_else(by_its_words))
     }
 
     /// RFC 3464 gives an action for each recipient. The worst of them counts.

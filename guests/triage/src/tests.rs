@@ -140,6 +140,18 @@ fn a_report_is_known_without_a_status_part_and_says_what_happened() {
         (from("postmaster@example.com", "Onbestelbaar: Hallo", ""), "bounce failed"),
         (from("no-reply@example.com", "Notice", refusal), "bounce failed"),
         (from("mailer-daemon@example.com", "Warning", "This is a warning only."), "bounce delayed"),
+        (
+            from("mailer-daemon@example.com", "Warning", "It has not yet been delivered."),
+            "bounce delayed",
+        ),
+        (from("postmaster@example.com", "Zustellung verzögert: Rechnung", ""), "bounce delayed"),
+        (
+            from("mailer-daemon@example.com", "Successful Mail Delivery Report", ""),
+            "bounce delivered",
+        ),
+        (from("ann@example.com", "Out of office chairs?", ""), "customer -"),
+        (from("ann@example.com", "Automatic reply not working", ""), "customer -"),
+        (from("ann@example.com", "Out of office until Monday", ""), "auto_reply -"),
         (status("Action: delayed"), "bounce delayed"),
         (status("Action: relayed"), "bounce delivered"),
         (status("Action: delivered\n\nAction: failed"), "bounce failed"),

@@ -175,7 +175,11 @@ fn a_number_is_found_as_people_write_it() {
     assert_found(json!(1.25), &["1,25"], &["1,250", "1.250,75"]);
     assert_found(json!(0.125), &["0,125"], &[]);
     let negative = ["−«50,00»", "-€«50.00»", "(«50.00»)", "«50,00»- EUR", "-EUR «50,00»"];
-    assert_found(json!(-50), &negative, &["50,00", "10-50", "Fee - 1.050,00", "50-60", "---€50,00"]);
+    assert_found(
+        json!(-50),
+        &negative,
+        &["50,00", "10-50", "Fee - 1.050,00", "50-60", "---€50,00"],
+    );
 }
 
 #[test]

@@ -12,8 +12,8 @@ use crate::table::is_number;
 const NARROWEST_GUTTER: f64 = 0.7;
 const FEWEST_LINES: usize = 3;
 
-/// Rows further apart than this are different sections of the page.
-const SECTION_GAP: f64 = 2.2;
+/// Rows further apart than this are different sections of the page. Word's usual paragraphs are 2.3 apart.
+const SECTION_GAP: f64 = 2.4;
 
 /// These keep the work linear in the size of the page.
 const MOST_GUTTERS: usize = 32;

@@ -1,8 +1,11 @@
 //! Groups spans into rows, and a row's spans into cells.
 
-use crate::{LINE_GAP, Span, WORD_GAP, bidi};
+use crate::{LINE_GAP, SPAN_GAP, Span, WORD_GAP, bidi};
 
 const CELL_GAP: f64 = 1.5;
+
+/// Edges that are closer than this line up.
+const ALIGNED: f64 = 0.05;
 
 /// The spans that share a baseline, from the left.
 pub(crate) struct Row {
@@ -44,13 +47,30 @@ impl Row {
         (self.baseline - above.baseline) / self.size.max(above.size)
     }
 
-    pub(crate) fn cells(&self, is_mirrored: bool) -> Vec<Cell> {
+    /// A narrow gap is between two cells only if the span after it lines up with one in a row nearby.
+    fn starts_a_cell(&self, span: &Span, gap_start: f64, size: f64, around: &[Self]) -> bool {
+        let gap = (span.left - gap_start) / size;
+        let has_the_same_gap = |row: &Self| {
+            let after = row.spans.partition_point(|other| other.left < gap_start);
+            let is_clear =
+                row.spans[..after].last().is_none_or(|it| it.right + SPAN_GAP * size <= span.left);
+            let lines_up = |other: &Span| {
+                (other.left - span.left).abs().min((other.right - span.right).abs())
+                    < ALIGNED * size
+            };
+            !std::ptr::eq(row, self) && is_clear && row.spans.get(after).is_some_and(lines_up)
+        };
+        gap > CELL_GAP || gap >= SPAN_GAP && around.iter().any(has_the_same_gap)
+    }
+
+    /// `around` is the rows near this one, and this one too.
+    pub(crate) fn cells(&self, around: &[Self], is_mirrored: bool) -> Vec<Cell> {
         let mut cells = Vec::<(Vec<&str>, f64, f64)>::new();
         let mut last_size = 0.0_f64;
         for span in &self.spans {
             let size = std::mem::replace(&mut last_size, span.size).max(span.size);
             match cells.last_mut() {
-                Some((pieces, _, right)) if span.left - *right <= CELL_GAP * size => {
+                Some((pieces, _, right)) if !self.starts_a_cell(span, *right, size, around) => {
                     // A value that is typed over a line of dots overlaps it, and is another word.
                     let is_one_word = (-0.5..=WORD_GAP).contains(&((span.left - *right) / size));
                     pieces.extend([if is_one_word { "" } else { " " }, &span.text]);

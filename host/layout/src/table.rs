@@ -8,6 +8,9 @@ const PARAGRAPH_GAP: f64 = 2.0;
 /// Rows further apart than this are not in one table.
 const TABLE_GAP: f64 = 6.0;
 
+/// How many rows above and below a row are compared with it.
+const NEARBY: usize = 4;
+
 const MOST_COLUMNS: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -35,9 +38,12 @@ struct Line {
 
 pub(crate) fn write(rows: &[Row], is_mirrored: bool) -> String {
     let (mut text, mut table, mut above) = (String::new(), Table::default(), None);
-    for row in rows {
+    for (index, row) in rows.iter().enumerate() {
         let distance = above.replace(row).map_or(0.0, |above| row.distance_from(above));
-        let cells = row.cells(is_mirrored);
+        let cells = row.cells(
+            &rows[index.saturating_sub(NEARBY)..rows.len().min(index + NEARBY + 1)],
+            is_mirrored,
+        );
         let placed = (distance <= TABLE_GAP).then(|| table.place(&cells)).flatten();
         let ids = placed.unwrap_or_else(|| {
             std::mem::take(&mut table).write_to(&mut text);

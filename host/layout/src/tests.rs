@@ -150,3 +150,29 @@ fn two_headings_that_stand_close_together_are_still_two_columns() {
         "Item\tUnit price Off\t\tSum\nLamp\t4.50\t10%\t4.05\nDesk\t9.00\t\t9.00"
     );
 }
+
+#[test]
+fn a_narrow_gap_separates_cells_where_other_rows_have_it_too() {
+    let page = "Date    Entry     Charged  Paid      Balance\n\
+                01.02.  Shelves   310.00             310.00\n\
+                11.02.                     1,195.00  0.00";
+    let expected = "Date\tEntry\tCharged\tPaid\tBalance\n01.02.\tShelves\t310.00\t\t310.00\n11.02.\t\t\t1,195.00\t0.00";
+    assert_eq!(read(page), expected);
+    assert_eq!(
+        read("It was late.  We are sorry\nto have kept you."),
+        "It was late. We are sorry\nto have kept you."
+    );
+}
+
+#[test]
+fn two_text_boxes_with_space_after_each_paragraph_stay_apart() {
+    let mut page = spans("Hall 1          Gate 3\nHall 2          Gate 4");
+    page.sort_by(|a, b| a.left.total_cmp(&b.left));
+    for (index, span) in page.iter_mut().enumerate() {
+        (span.drawn, span.baseline) = (Some(index), span.baseline * 1.9);
+    }
+    assert_eq!(
+        Vec::from_iter(text_of(page).split("\n\n")),
+        ["Hall 1", "Hall 2", "Gate 3", "Gate 4"]
+    );
+}

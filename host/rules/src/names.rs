@@ -21,7 +21,11 @@ const MAX_DEPTH: usize = 64;
 
 /// Checks that `tree` names only `variables` and known functions. Also replaces its arithmetic operators.
 /// Returns what it reads, and its depth.
-pub(crate) fn resolve(tree: &mut IdedExpr, variables: &[&str], env: &Env) -> Result<(Uses, usize), String> {
+pub(crate) fn resolve(
+    tree: &mut IdedExpr,
+    variables: &[&str],
+    env: &Env,
+) -> Result<(Uses, usize), String> {
     let mut walk = Walk { variables, env, locals: Vec::new(), uses: Uses::default(), deepest: 0 };
     walk.visit(tree, 0).map(|()| (walk.uses, walk.deepest))
 }

@@ -3,6 +3,7 @@
 mod binary;
 mod grid;
 mod numbers;
+mod struck;
 mod xls;
 mod xlsb;
 mod xlsx;

@@ -7,6 +7,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx, XlsxError}
 use lazaret_reading::{Flow, Kind, Part, Request, RunStyle, SymbolFont, Unread, Warning};
 
 use super::grid::{Place, place_named};
+use super::struck::StruckStrings;
 use super::{CellStyle, Grid, NumberFormat};
 use crate::package::{Link, Package};
 use crate::slides;
@@ -23,6 +24,7 @@ pub(crate) fn read(
     };
     let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(unread)?;
     let parts = parts_by_sheet(package, main)?;
+    let struck_strings = StruckStrings::of(package, main)?;
     let (mut grid, general, mut styles) =
         (Grid::new(request.max_cells), CellStyle::default(), None);
     for sheet in workbook.sheets_metadata().to_vec() {
@@ -33,6 +35,8 @@ pub(crate) fn read(
         let part = parts.get(&sheet.name);
         let hyperlinks =
             part.map(|part| hyperlinks(package, part)).transpose()?.unwrap_or_default();
+        let struck =
+            part.map(|part| struck_strings.cells(package, part)).transpose()?.unwrap_or_default();
         // Cell by cell, since a sheet's range could span billions of empty ones.
         let mut cells = workbook.worksheet_cells_reader(&sheet.name).map_err(unread)?;
         let styles: &Vec<_> =
@@ -40,11 +44,15 @@ pub(crate) fn read(
         let mut has_blanks = false;
         while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unread)? {
             has_blanks |= matches!(cell.get_value(), DataRef::Empty);
-            let text = styles.get(style).unwrap_or(&general).write(
-                &mut grid,
-                cell.get_position(),
-                cell.get_value(),
-            )?;
+            let mut style = styles.get(style).unwrap_or(&general);
+            let marked = struck.get(&cell.get_position()).filter(|_| !style.format.hides);
+            let marked = marked.map(|text| DataRef::SharedString(text));
+            if marked.is_some() {
+                // The runs say which words are struck, whatever the cell's own font is.
+                style = &general;
+            }
+            let value = marked.as_ref().unwrap_or(cell.get_value());
+            let text = style.write(&mut grid, cell.get_position(), value)?;
             if let Some(url) = hyperlinks.get(&cell.get_position()).filter(|_| !text.is_empty()) {
                 grid.links.add(&text, url);
             }

@@ -20,9 +20,10 @@ pub(super) fn items<'a>(part: &'a Value, key: &str) -> impl Iterator<Item = &'a 
 /// Whether this is too small to be a scan or a screenshot.
 pub(super) fn is_small_picture(content: &Value) -> bool {
     let side = |key| content["image"][key].as_u64();
-    side("width")
-        .zip(side("height"))
-        .is_some_and(|(width, height)| width.saturating_mul(height) < LARGE_PICTURE)
+    side("width").zip(side("height")).is_some_and(|(width, height)| {
+        let could_be_a_screenshot = width.max(height) >= 500 && width.min(height) >= 300;
+        width.saturating_mul(height) < LARGE_PICTURE && !could_be_a_screenshot
+    })
 }
 
 /// A small picture within the text is not read, and does not count as unread.

@@ -69,8 +69,11 @@ pub(super) fn report(
 }
 
 fn refusal(gap: &str) -> Failure {
-    let advice =
-        if gap.contains("needs_ocr") { "; scans are read after `lazaret setup ocr`" } else { "" };
+    let advice = if gap.contains("needs_ocr") {
+        "; OCR is not set up (`lazaret setup ocr`), is turned off, or found no legible text"
+    } else {
+        ""
+    };
     let message = format!("{gap}, and `unread` under [documents] is \"fail\"{advice}");
     Failure::new(Code::Declared("unread".to_owned()), message)
 }
