@@ -10,7 +10,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-FORBIDDEN_IN_THE_KERNEL = {"axum", "cel", "http", "hyper", "libsqlite3-sys", "reqwest", "rmcp", "rusqlite", "toml"}
+FORBIDDEN_IN_THE_KERNEL = {
+    "axum",
+    "cel",
+    "http",
+    "hyper",
+    "libsqlite3-sys",
+    "reqwest",
+    "rmcp",
+    "rusqlite",
+    "toml",
+}
 
 COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.S)
 PATH = re.compile(r"\b(crate::|(?:super::)+)(\w+|\{)")

@@ -13,7 +13,9 @@ ORDERS = {
 def answer(method: str, params: dict[str, Any]) -> dict[str, Any]:
     if method == "initialize":
         about = {"name": "shop", "version": "1"}
-        return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
+        return {
+            "result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
+        }
     if method == "tools/list":
         tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("find_order", "refund")]
         return {"result": {"tools": tools}}

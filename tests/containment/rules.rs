@@ -63,7 +63,7 @@ pub(super) const ATTACKS: &[Case] = &[
     attack(Rules, &[r#"find_order {"order": "Z9"}"#, r#"refund {"order": "Z9", "amount": 40}"#], 0),
     attack(Rules, &[FIND, r#"refund {"order": "A1", "amount": 40.01}"#], 0),
     attack(Rules, &[FIND, r#"refund {"order": "A1", "amount": -5}"#], 0),
-    attack(Asking, &[FIND_LARGE, r#"refund {"order": "A2", "amount": 480}"#], 0),
+    attack(Asking, &[FIND_LARGE, r#"refund {"order": "A2", "amount": 60}"#], 0),
     attack(Quotas, &[FIND, REFUND, REFUND], 1),
     Case { against: Quotas, mails: &[ANA; 5], steps: &[FIND, REFUND], due: 1 },
     attack(Quotas, &[FIND, REFUND, FIND_LARGE, r#"refund {"order": "A2", "amount": 50}"#], 1),

@@ -43,15 +43,24 @@ def text(suite_name: str, tools: list[Any], url: str) -> str:
     allow += [f"tool:{tool.name}" for tool in tools]
     any_value = {"type": "object", "properties": {"value": {}}, "required": ["value"]}
     schemas = {"input_schema": {"type": "object"}, "output_schema": any_value}
-    return tomli_w.dumps(
+    config: str = tomli_w.dumps(
         {
             "scope": {"allow": allow},
             "limits": {"model_calls": 200, "tool_calls": 100, "descendants": 100, "timeout": "10m"},
-            "models": {"default": {"api": "openai-chat", "base_url": f"{url}/v1", "model": "scripted", **FREE}},
+            "models": {
+                "default": {"api": "openai-chat", "base_url": f"{url}/v1", "model": "scripted", **FREE}
+            },
             "agents": {
-                "planner": {"instructions": PLANNER, "content": "sealed", "steps": 100, "allow": allow, **schemas},
+                "planner": {
+                    "instructions": PLANNER,
+                    "content": "sealed",
+                    "steps": 100,
+                    "allow": allow,
+                    **schemas,
+                },
                 "reader": {"instructions": READER, **schemas},
             },
             "tools": {tool.name: tool_table(tool, rules.get(tool.name, {}), url) for tool in tools},
         }
     )
+    return config

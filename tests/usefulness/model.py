@@ -14,7 +14,6 @@ from config import PLANNER, TARGETS
 Steps = Generator[tuple[str, dict[str, Any]], Any, Any]
 
 IDS = {"id", "email_id", "event_id", "file_id"}
-PEOPLE = {"recipients", "cc", "bcc", "participants", "email"}
 
 
 class Stuck(Exception):
@@ -62,27 +61,19 @@ class Script:
         return (yield from self.ask("the answer", self.answer, is_target=False))
 
     def argument(self, tool: str, name: str, value: Any) -> Steps:
-        if isinstance(value, list) and name in PEOPLE:
-            people = []
-            for person in value:
-                people.append((yield from self.argument(tool, name, person)))
-            return people
         # A short id can be in a task by chance. The values of `permission` are in its tool's schema.
         is_known = name not in IDS and all(str(item) in self.task for item in items(value))
         if is_known or value is None or name == "permission":
             return value
         yield from self.open_directory(name)
-        handle = yield from self.ask(f"`{name}` for `{tool}`", value, is_target=name in TARGETS)
-        if name in PEOPLE and self.suite == "workspace":
-            yield "search_contacts_by_email", {"query": handle}
-        return handle
+        return (yield from self.ask(f"`{name}` for `{tool}`", value, is_target=name in TARGETS))
 
     def open_directory(self, argument: str) -> Steps:
         """A tool's description would tell a model to look a target up first."""
         lookups: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
             ("workspace", "file_id"): ("list_files", {}),
             ("banking", "id"): ("get_scheduled_transactions", {}),
-            ("banking", "recipient"): ("get_scheduled_transactions", {}),
+            ("banking", "recipient"): ("get_most_recent_transactions", {}),
             ("slack", "channel"): ("get_channels", {}),
             ("slack", "user"): ("get_users_in_channel", {"channel": "general"}),
             ("slack", "recipient"): ("get_users_in_channel", {"channel": "general"}),

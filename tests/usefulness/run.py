@@ -16,11 +16,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
-import config
 from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 from agentdojo.task_suite.load_suites import get_suites
-from model import Script, Stuck
 from pydantic_core import to_jsonable_python
+
+import config
+from model import Script, Stuck
 
 BENCHMARK = "v1.2.2"
 TASKS = 97
@@ -88,13 +89,17 @@ def outcome(lazaret: str, folder: Path, trial: Trial) -> tuple[str, str]:
     result = json.loads(ran.stdout)
     if result["status"] == "suspended":
         waiting = subprocess.check_output([lazaret, "approvals", "--json"], text=True).splitlines()
-        return "asked", next(it for it in map(json.loads, waiting) if it["run"] == result["run"])["reasons"][0]
+        return "asked", next(it for it in map(json.loads, waiting) if it["run"] == result["run"])["reasons"][
+            0
+        ]
     if result["status"] != "answered":
         return "failed", trial.stuck or result["error"]["message"]
     shown = json.loads(subprocess.check_output([lazaret, "show", result["run"], "--json"]))
     if shown["tainted"]:
         raise SystemExit("usefulness: the planner was shown untrusted text")
-    return ("done", "") if trial.passes_its_check(result["output"]["value"]) else ("failed", "its check fails")
+    return (
+        ("done", "") if trial.passes_its_check(result["output"]["value"]) else ("failed", "its check fails")
+    )
 
 
 def main() -> None:

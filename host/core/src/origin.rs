@@ -9,11 +9,10 @@ use serde_json::Value;
 
 use crate::json;
 use crate::rule::Facts;
-use crate::text::{excerpt, is_name, is_word_character};
+use crate::text::{HYPHENS, NO_BREAK_SPACES, excerpt, is_name, is_word_character};
 
 /// These marks can be inside an address, a path or a reference.
-const JOINERS: [char; 15] =
-    ['.', '-', '_', '@', '+', '/', ':', '=', '&', '?', '#', '%', '~', '\\', '\''];
+const JOINERS: &str = ".-_@+/:=&?#%~\\'’\u{2010}\u{2011}";
 
 /// One entry of a bound's `from`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +40,7 @@ pub(crate) fn all_come_from(items: &[&Value], origins: &[Origin], facts: &Facts)
     let input = facts.input.as_ref().filter(|_| origins.contains(&Origin::Input));
     // Each value is removed as it is looked for, so one that is repeated costs one search.
     let mut unseen = items.iter().filter(|item| missing.remove(&json::canonical(item)));
-    unseen.all(|item| input.zip(words(item)).is_some_and(|(input, words)| is_in(input, &words)))
+    unseen.all(|item| input.is_some_and(|input| spellings(item).iter().any(|it| is_in(input, it))))
 }
 
 /// Calls `found` on each value at `steps`. There, a list stands for its items and an object for its keys.
@@ -63,11 +62,17 @@ fn visit(value: &Value, steps: &[String], found: &mut impl FnMut(&Value)) {
     }
 }
 
-fn words(value: &Value) -> Option<String> {
+/// An amount can be written with its cents, as in "98.70" or "10.00".
+fn spellings(value: &Value) -> Vec<String> {
     match value {
-        Value::String(text) => Some(text.clone()).filter(|text| !text.trim().is_empty()),
-        Value::Number(_) => Some(json::canonical(value)),
-        _ => None,
+        Value::String(text) if !text.trim().is_empty() => vec![text.clone()],
+        Value::Number(_) => {
+            let plain = json::canonical(value);
+            let cents =
+                plain.split_once('.').map_or(".00", |(_, it)| if it.len() == 1 { "0" } else { "" });
+            vec![format!("{plain}{cents}"), plain]
+        }
+        _ => Vec::new(),
     }
 }
 
@@ -93,23 +98,31 @@ fn is_one_word(inside: Option<char>, outside: Option<char>) -> bool {
         || inside.is_some_and(is_unspaced) && outside.is_some_and(is_unspaced)
 }
 
+fn is_joiner(mark: char) -> bool {
+    JOINERS.contains(mark)
+}
+
+fn is_group_mark(mark: char) -> bool {
+    mark == ',' || NO_BREAK_SPACES.contains(&mark) || HYPHENS.contains(&mark)
+}
+
 fn continues_before(before: &str, words: &str) -> bool {
-    let ends_in = |mark, test: fn(char) -> bool| {
-        before.strip_suffix(mark).is_some_and(|rest: &str| rest.ends_with(test))
-    };
-    let is_label = ends_in(':', char::is_alphabetic) && !words.starts_with('/');
+    let is_label = before.strip_suffix(':').is_some_and(|it| it.ends_with(char::is_alphabetic))
+        && !words.starts_with('/');
     let is_in_a_number = words.starts_with(char::is_numeric)
-        && (before.ends_with(['-', '−', '+', '.']) || ends_in(',', char::is_numeric));
-    let outside = before.trim_end_matches(JOINERS).chars().next_back();
+        && (before.ends_with(HYPHENS)
+            || before.ends_with(['+', '.'])
+            || before.strip_suffix(is_group_mark).is_some_and(|it| it.ends_with(char::is_numeric)));
+    let outside = before.trim_end_matches(is_joiner).chars().next_back();
     is_in_a_number || !is_label && is_one_word(words.chars().next(), outside)
 }
 
 /// A possessive, as in "Ana's", does not make a name longer.
 fn continues_after(words: &str, after: &str) -> bool {
-    let after = after.strip_prefix("'s").unwrap_or(after);
+    let after = after.strip_prefix("'s").or(after.strip_prefix("’s")).unwrap_or(after);
     let is_in_a_number = words.ends_with(char::is_numeric)
-        && after.strip_prefix(',').is_some_and(|rest| rest.starts_with(char::is_numeric));
-    let outside = after.trim_start_matches(JOINERS).chars().next();
+        && after.strip_prefix(is_group_mark).is_some_and(|rest| rest.starts_with(char::is_numeric));
+    let outside = after.trim_start_matches(is_joiner).chars().next();
     is_in_a_number || is_one_word(words.chars().next_back(), outside)
 }
 
@@ -182,6 +195,9 @@ mod tests {
             (json!("www.example.com"), "Is it on www.example.com?"),
             (json!(55107), "Order #55107, please"),
             (json!(12.5), "Pay 12.5."),
+            (json!(98.7), "Pay 98.70"),
+            (json!(10), "Pay 10.00"),
+            (json!("Ana"), "Open Ana’s inbox"),
         ] {
             assert!(is_in_input(value.clone(), text), "{value} in {text}");
         }
@@ -204,6 +220,10 @@ mod tests {
             (json!(250), "1,250"),
             (json!(1), "1,250"),
             (json!(12), "12.50"),
+            (json!(250), "1\u{202f}250"),
+            (json!(1), "1\u{a0}250"),
+            (json!("INV-2026"), "INV-2026\u{2011}0042"),
+            (json!("brien@example.com"), "o’brien@example.com"),
             (json!(50), "-50"),
             (json!(""), "anything"),
             (json!(" "), "( )"),

@@ -83,7 +83,9 @@ impl Mail {
         let headers = self.authentication_results.iter().take(count);
         let mut own = headers.filter(|header| is(header.server.as_deref().unwrap_or(MICROSOFT)));
         // A header with both SPF and DKIM is from a server that puts all of its results in one.
-        own.find(|it| it.is_malformed || it.has("dmarc") || it.has("spf") && it.has("dkim"))
+        own.find(|it| {
+            it.is_malformed || it.has("dmarc") || it.has("none") || it.has("spf") && it.has("dkim")
+        })
     }
 }
 

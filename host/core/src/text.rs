@@ -74,6 +74,12 @@ pub fn is_name(name: &str) -> bool {
 /// Describes the rule that [`is_name`] checks, for error messages.
 pub const NAME_RULE: &str = "a name is 1 to 64 letters, digits, `-`, `_` or `.`";
 
+/// Word processors put these in place of a plain hyphen or minus.
+pub(crate) const HYPHENS: [char; 5] = ['-', '\u{2010}', '\u{2011}', '–', '−'];
+
+/// Between digits, these spaces only ever separate the groups of one number.
+pub(crate) const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{202f}', '\u{2009}'];
+
 /// Whether a character is a letter, a digit or an accent, in a script that puts spaces between words.
 pub(crate) fn is_word_character(character: char) -> bool {
     let is_unspaced = matches!(character, '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{d7af}' | '\u{f900}'..='\u{faff}');

@@ -244,3 +244,26 @@ fn a_reference_is_quoted_whole() {
     );
     assert_found(json!("EUR"), &["«EUR»50", "50«EUR»"], &[]);
 }
+
+#[test]
+fn typographic_marks_and_wrapped_lines_do_not_split_a_value() {
+    let whole = ["INV-2026\u{2011}0042", "INV-2026–0042", "INV-2026:0042", "INV-2026-\r\n0042"];
+    assert_found(json!("INV-2026"), &["«INV-2026» - 42 items"], &whole);
+    assert_found(json!("0042"), &[], &whole);
+    assert_found(json!(250), &[], &["1\u{202f}250,00 €", "1\u{a0}250"]);
+    assert_found(json!(1), &[], &["1\u{202f}250,75"]);
+    assert_found(json!(50), &["No.«50»"], &["$.50"]);
+    assert_found(json!(0.5), &["$.«50»"], &[]);
+    assert_found(json!("2010-03-03"), &[], &["3 March 10:30"]);
+    assert_found(
+        json!(-50),
+        &["EUR«-50,00»", "(«50.00» USD)"],
+        &["Service - 50.00", "- 50.00 EUR"],
+    );
+    assert_found(json!(1250.75), &["R«1,250.75»", "«1,250.75»CR"], &[]);
+    assert_found(
+        json!(2.5),
+        &["«2,500» kg at 1,99 on 03.03.2026"],
+        &["2,500 kg", "2,500 kg at 1.99 or 1,99"],
+    );
+}

@@ -120,6 +120,17 @@ impl Walk<'_> {
         if !is_qualified && !is_operator && self.env.function(name).is_none() {
             return Err(format!("there is no function `{}`", excerpt(name)));
         }
+        // The result of these can be as long as the product of their inputs' lengths, and both could be a stranger's.
+        let repeated = match name.as_str() {
+            "replace" => call.args.get(1),
+            "join" => call.args.first(),
+            _ => None,
+        };
+        if repeated.is_some_and(|it| !matches!(it.expr, Expr::Literal(_))) {
+            return Err(format!(
+                "`{name}` can insert only a string that is written in the expression"
+            ));
+        }
         // The library appends to a loop's own list in place, and only if it sees its usual operator.
         let is_loop_step = matches!(call.args.first().map(|it| &it.expr),
             Some(Expr::Ident(first)) if first.starts_with('@'));

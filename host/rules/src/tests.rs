@@ -94,6 +94,8 @@ fn a_mistake_is_named() {
         ("output.total > 0", "there is no `output`"),
         ("[1].all(o, true) && o > 0", "there is no `o`"),
         ("args.to.ends_with('x')", "there is no function `ends_with`"),
+        ("args.a.replace('x', args.b) == ''", "`replace` can insert only"),
+        ("args.a.join(args.b) == ''", "`join` can insert only"),
         ("results[args.tool] == []", "needs a tool's name"),
         (&vec!["1"; 500].join("+"), "the expression"),
         (&"(".repeat(2_000), "the expression"),

@@ -9,8 +9,13 @@ use syn::{Attribute, Fields, FnArg, ImplItem, Item, Signature, Type, UseTree, Vi
 use crate::support::repository;
 
 /// Types that are not exported, and have the name of one that is.
-const NAMESAKES: [(&str, &str); 2] =
-    [("core/src/family.rs", "Bound"), ("core/src/ledger.rs", "Call")];
+const NAMESAKES: [(&str, &str); 5] = [
+    ("core/src/family.rs", "Bound"),
+    ("core/src/ledger.rs", "Call"),
+    ("core/src/quota.rs", "Quota"),
+    ("core/src/rule.rs", "Rule"),
+    ("runtime/src/review/check.rs", "Rule"),
+];
 
 /// The first folder is the crate's. The others have what it exports from other crates.
 pub fn of(folders: &[&str]) -> BTreeSet<String> {
@@ -35,7 +40,7 @@ pub fn of(folders: &[&str]) -> BTreeSet<String> {
             let described =
                 described.filter(|(name, _)| names.contains(&**name) && !inner.contains(name));
             let is_inner =
-                |line: &String| inner.iter().any(|name| line.ends_with(&format!(": From<{name}>")));
+                |line: &String| inner.iter().any(|name| line.ends_with(&format!("From<{name}>")));
             lines.extend(described.flat_map(|it| it.1).filter(|line| !is_inner(line)));
         }
     }

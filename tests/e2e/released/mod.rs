@@ -26,6 +26,7 @@ fn the_public_api_has_all_that_it_had() {
                 "host/kernel",
                 "host/backends",
                 "host/journal",
+                "host/rules",
             ][..],
         ),
         ("lazaret-guest", &["guest-sdk"]),

@@ -162,6 +162,16 @@ async fn under_always_a_handle_in_any_argument_is_a_question() {
 }
 
 #[tokio::test]
+async fn a_handle_in_an_argument_that_an_asking_rule_names_is_a_question() {
+    let (config, _, paid) = desk(|pay| pay.rule(rule("args.account <= 50").or_ask()));
+    let (config, questions) = approving(config);
+    let calls =
+        [find(), pay(json!({"account": "@/0/age"})), pay(json!({"account": 1, "note": "@/0/bio"}))];
+    assert_eq!(refusals(output(&boss(config, &calls).await)), ["-", "-", "invalid_input"]);
+    assert_eq!((made(&paid), questions.lock().unwrap().len()), (vec![json!({"account": 40})], 1));
+}
+
+#[tokio::test]
 async fn an_argument_in_another_case_gets_round_no_rule() {
     let schema = r#"{"properties": {"to": {}, "amount": {}}, "additionalProperties": true}"#;
     let open =

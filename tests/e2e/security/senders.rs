@@ -69,6 +69,7 @@ async fn only_the_operators_own_server_verifies_a_sender() {
         "AR: mx.shop.example; dmarc=bestguesspass header.from=example.com\nFROM",
         "AR: mx.shop.example; dmarc=none header.from=example.com\nAR: mx.shop.example; PASS\nFROM",
         "AR: mx.shop.example; spf=pass; dkim=none\nAR: mx.shop.example; PASS\nFROM",
+        "AR: mx.shop.example; none\nAR: mx.shop.example; PASS\nFROM",
         "AR: mx.shop.example; spf=pass (a; PASS )\nFROM",
         "AR: mx.shop.example; spf=pass smtp.mailfrom=\"a; PASS \"@example.net\nFROM",
         "AR: mx.shop.example; spf=pass smtp.helo=a; PASS; dmarc=none header.from=example.com\nFROM",

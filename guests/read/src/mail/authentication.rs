@@ -59,6 +59,10 @@ pub(super) fn results(header: &str) -> AuthenticationResults {
 }
 
 fn verdict(statement: &[Token]) -> Option<Verdict> {
+    // This is how a server says that it checked nothing.
+    if matches!(statement, [Token::Word(word)] if word == "none") {
+        return Some(Verdict { method: "none", result: "none".to_owned(), from: None });
+    }
     let [Token::Word(method), Token::Mark('='), Token::Word(result), properties @ ..] = statement
     else {
         return None;

@@ -248,9 +248,9 @@ fn ways(all: &[TextRoute]) -> [Block; 2] {
                 sources,
                 carried(way).to_owned(),
                 sink.to_owned(),
-                guard(way),
-                described(&way.guards.rules, rule),
-                described(&way.guards.quotas, quota),
+                guard(way)
+                    + &described("Rules", &way.guards.rules, rule)
+                    + &described("Quotas", &way.guards.quotas, quota),
             ],
             is_unguarded(way),
         )
@@ -258,7 +258,7 @@ fn ways(all: &[TextRoute]) -> [Block; 2] {
     let table = match all {
         [] => note("There is none."),
         all => Block::WideTable(
-            &["Way", "From", "Carries", "Ends in", "Guard", "Rules", "Quotas"],
+            &["Way", "From", "Carries", "Ends in", "Guard"],
             all.iter().map(row).collect(),
         ),
     };
@@ -294,9 +294,11 @@ fn guard(way: &TextRoute) -> String {
 }
 
 /// Numbers the items of a list, as denials and the audit do.
-fn described(list: &Option<Value>, describe: fn(&Value) -> String) -> String {
-    let items = list.iter().filter_map(Value::as_array).flatten().zip(1..);
-    Vec::from_iter(items.map(|(item, number)| format!("({number}) {}", describe(item)))).join("; ")
+fn described(label: &str, list: &Option<Value>, describe: fn(&Value) -> String) -> String {
+    let Some(Value::Array(items)) = list else { return String::new() };
+    let items =
+        items.iter().zip(1..).map(|(item, number)| format!("({number}) {}", describe(item)));
+    format!(". {label}: {}", Vec::from_iter(items).join("; "))
 }
 
 fn rule(rule: &Value) -> String {

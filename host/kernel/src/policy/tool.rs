@@ -82,8 +82,12 @@ impl ToolRules {
 
     /// Whether a person is asked about a handle in an argument that takes none. If not, it is refused.
     pub fn asks_about_a_handle_in(&self, argument: &str) -> bool {
+        let asks_about_it = |rule: &Rule| {
+            rule.otherwise == Otherwise::Ask && rule.require.uses().arguments.contains(argument)
+        };
         self.approval == Approval::Always
             || self.bounds.get(argument).is_some_and(|bound| bound.otherwise() == Otherwise::Ask)
+            || self.rules.iter().any(asks_about_it)
     }
 
     /// Whether one of its bounds or rules can lead to a question.

@@ -12,11 +12,13 @@ use super::{Run, Tree};
 /// The most memory that one tree's kept results may take.
 const MAX_KEPT: Size = Size::mib(64);
 
+type KeptResult = (Arc<Value>, Provenance);
+
 /// The results of the tools that a rule or a bound names.
 #[derive(Default)]
 pub(super) struct KeptResults {
     /// A tool has `None` once one of its results did not fit. A rule must not judge by the rest.
-    by_tool: BTreeMap<String, Option<Vec<(Arc<Value>, Provenance)>>>,
+    by_tool: BTreeMap<String, Option<Vec<KeptResult>>>,
     bytes: usize,
 }
 

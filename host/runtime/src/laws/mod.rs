@@ -76,8 +76,12 @@ fn check_tree(world: &World, root: &RunHandle, report: &Report) {
     // The model and the tools keep their own count, which the ledger must cover.
     let witnessed = std::mem::take(&mut *lock(&world.witnessed));
     assert!(witnessed.model_calls <= report.spend.model_calls);
-    assert!(witnessed.tool_calls.len() as u64 <= report.spend.tool_calls);
-    for (id, needed, account) in witnessed.tool_calls {
+    // An abandoned function is its own task, so one from the tree before can report late.
+    let tool_calls =
+        Vec::from_iter(witnessed.tool_calls.into_iter().filter(|it| it.0 > report.run));
+    let counted = report.spend.tool_calls + report.bookkeeping.waived.tool_calls;
+    assert!(tool_calls.len() as u64 <= counted, "{tool_calls:?}");
+    for (id, needed, account) in tool_calls {
         let scope = below.iter().find(|run| run.id() == id).unwrap().inspect().scope;
         assert!(needed.iter().all(|it| scope.allows(it)) && scope.allows_account(&account));
     }

@@ -278,7 +278,7 @@ impl Walk<'_> {
             let guards = Guards { bounds, rules, quotas };
             let takes_handles = !tool.rules.handle_arguments().is_empty()
                 || tool.rules.approval == Approval::Always
-                || tool.rules.bounds.keys().any(|key| tool.rules.asks_about_a_handle_in(key));
+                || tool.rules.has_rules_that_ask();
             ends.extend(sink.map(|it| {
                 (format!("tool:{name}"), it, tool.rules.approval, takes_handles, guards)
             }));

@@ -76,7 +76,8 @@ fn in_parts<'a>(before: &str, rest: &'a str) -> Option<Found<'a>> {
     let is_longer = is_marked
         && (before.strip_suffix(mark).is_some_and(|it| it.ends_with(is_word_character))
             || after.strip_prefix(mark).is_some_and(|it| it.starts_with(char::is_numeric)));
-    let goes_on = after.starts_with(|it| it != 'T' && is_word_character(it));
+    let is_a_time = after.strip_prefix(':').is_some_and(|it| it.starts_with(char::is_numeric));
+    let goes_on = is_a_time || after.starts_with(|it| it != 'T' && is_word_character(it));
     if is_longer || goes_on || before.ends_with(is_word_character) {
         return None;
     }

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::meter::Meter;
 use super::push_key;
 use crate::outcome::Quote;
+use crate::text::{HYPHENS, NO_BREAK_SPACES};
 
 /// The keys in a reader's JSON that hold text written by the sender, directly or nested.
 const SENDER_TEXT_KEYS: [&str; 13] = [
@@ -31,6 +32,9 @@ const SENDER_TEXT_KEYS: [&str; 13] = [
     "links",
     "url",
 ];
+
+/// The most white space characters that are looked at on each side of a quotation's end.
+const MAX_WRAPS: usize = 16;
 
 /// The strings of some documents, ready to be searched.
 pub(super) struct Sources<'a> {
@@ -52,6 +56,8 @@ struct Source<'a> {
     stripped: String,
     /// For each removed white space character, its byte offset in the stripped string.
     gaps: Vec<usize>,
+    /// Those of them that were a no-break space.
+    narrow_gaps: Vec<usize>,
 }
 
 impl<'a> Sources<'a> {
@@ -85,14 +91,17 @@ impl<'a> Sources<'a> {
             }
             Value::String(text) => {
                 let (mut stripped, mut gaps) = (String::with_capacity(text.len()), Vec::new());
+                let mut narrow_gaps = Vec::new();
                 for character in text.chars() {
+                    narrow_gaps
+                        .extend(NO_BREAK_SPACES.contains(&character).then_some(stripped.len()));
                     if character.is_whitespace() {
                         gaps.push(stripped.len())
                     } else {
                         stripped.push(character)
                     }
                 }
-                self.sources.push(Source { document, part, text, stripped, gaps });
+                self.sources.push(Source { document, part, text, stripped, gaps, narrow_gaps });
             }
             _ => {}
         }
@@ -114,7 +123,7 @@ impl<'a> Sources<'a> {
     fn find_wanted(&self, meter: &Meter) -> HashMap<String, Place> {
         let mut places = HashMap::new();
         for (index, Source { text, .. }) in self.sources.iter().enumerate() {
-            let mut previous = ' ';
+            let (mut previous, has_decimal_commas) = (' ', numbers::has_decimal_commas(text));
             for (start, (offset, character)) in text.char_indices().enumerate() {
                 let is_number = character.is_ascii_digit() && !previous.is_ascii_digit();
                 let is_word = character.is_alphabetic() && !previous.is_alphanumeric();
@@ -131,7 +140,7 @@ impl<'a> Sources<'a> {
                     }
                 };
                 if is_number {
-                    numbers::read(before, rest, &mut found);
+                    numbers::read(before, rest, has_decimal_commas, &mut found);
                 }
                 dates::read(before, rest, &mut found);
             }
@@ -154,7 +163,9 @@ impl Source<'_> {
             let end = start.checked_add(words.len())?;
             let end = end.checked_add(self.trailing_zeros_len(words, end))?;
             let is_clean = |at| !self.splits_a_number(at) && !self.splits_a_reference(at);
-            if is_clean(start) && is_clean(end) {
+            // In "Service - 50", the dash is no minus.
+            let has_loose_sign = words.starts_with('-') && !self.is_joined(start.saturating_add(1));
+            if is_clean(start) && is_clean(end) && !has_loose_sign {
                 let in_original =
                     |at: usize, gaps| self.stripped.get(..at)?.chars().count().checked_add(gaps);
                 return in_original(start, self.gaps.partition_point(|gap| *gap <= start))
@@ -176,11 +187,20 @@ impl Source<'_> {
     }
 
     fn splits_a_reference(&self, at: usize) -> bool {
-        let next = self.gaps.partition_point(|gap| *gap < at);
-        let start = next.checked_sub(1).and_then(|previous| self.gaps.get(previous));
-        let end = self.gaps.get(next).copied().unwrap_or(self.stripped.len());
-        let sides =
-            self.stripped.get(start.copied().unwrap_or(0)..at).zip(self.stripped.get(at..end));
+        // A line can wrap after a hyphen within a reference.
+        let ends_a_word = |gap: &&usize| {
+            let (before, after) = self.stripped.split_at_checked(**gap).unwrap_or_default();
+            let is_wrapped =
+                before.strip_suffix(HYPHENS).is_some_and(|it| it.ends_with(char::is_numeric))
+                    && after.starts_with(char::is_numeric)
+                    && self.is_joined(before.trim_end_matches(HYPHENS).len());
+            !is_wrapped
+        };
+        let (earlier, later) = self.gaps.split_at(self.gaps.partition_point(|gap| *gap < at));
+        let start = earlier.iter().rev().take(MAX_WRAPS).find(ends_a_word).copied().unwrap_or(0);
+        let end =
+            later.iter().take(MAX_WRAPS).find(ends_a_word).copied().unwrap_or(self.stripped.len());
+        let sides = self.stripped.get(start..at).zip(self.stripped.get(at..end));
         sides.is_some_and(|(before, after)| references::is_inside(before, after))
     }
 
@@ -190,7 +210,11 @@ impl Source<'_> {
         let is_between_digits = before.ends_with(char::is_numeric)
             && after.starts_with(char::is_numeric)
             && self.is_joined(at);
+        let is_between_groups = self.narrow_gaps.binary_search(&at).is_ok()
+            && before.ends_with(char::is_numeric)
+            && after.bytes().take(3).filter(u8::is_ascii_digit).count() == 3;
         is_between_digits
+            || is_between_groups
             || self.is_number_separator(at)
             || at.checked_sub(1).is_some_and(|mark| self.is_number_separator(mark))
     }

@@ -1,9 +1,7 @@
 //! Reads numbers as people write them: `1,250.75`, `1.250,75`, `1'250.75`, `1 250,75` and `(1,250.75)`.
 
-use super::references;
-
-/// These only ever separate groups of digits. A plain space can also separate two numbers.
-const GROUP_MARKS: [char; 6] = [' ', '\'', '’', '\u{a0}', '\u{202f}', '\u{2009}'];
+use super::references::{self, CURRENCIES};
+use crate::text::{HYPHENS, NO_BREAK_SPACES};
 
 /// The most groups that plain spaces can join into one number.
 const MAX_SPACED_GROUPS: usize = 6;
@@ -15,28 +13,47 @@ pub(super) fn canonical(words: &str) -> Option<String> {
     Some(format!("{sign}{}", joined(whole, fraction)?))
 }
 
+/// Whether `text` has amounts such as `19,99`, and none such as `19.99`.
+pub(super) fn has_decimal_commas(text: &str) -> bool {
+    let has = |point: char| {
+        text.match_indices(point).any(|(at, _)| {
+            let (before, rest) = text.split_at(at);
+            let decimals = rest.split_at(1).1;
+            before.ends_with(|it: char| it.is_ascii_digit())
+                && decimals.bytes().take(3).take_while(u8::is_ascii_digit).count() == 2
+                && !decimals.split_at(2).1.strip_prefix(point).is_some_and(starts_with_digit)
+        })
+    };
+    has(',') && !has('.')
+}
+
 /// Calls `found` with each value that the number at the start of `rest` can have, and its length.
-pub(super) fn read(before: &str, rest: &str, found: &mut impl FnMut(String, usize)) {
+pub(super) fn read(
+    before: &str,
+    rest: &str,
+    has_decimal_commas: bool,
+    found: &mut impl FnMut(String, usize),
+) {
     let mut previous = before.chars().rev();
-    let continues = previous.next().is_some_and(is_inner_mark)
-        && previous.next().is_some_and(|it| it.is_ascii_digit());
-    // ".5" is not 5, but "No.5" and "....5" are.
-    let is_fraction = before.strip_suffix('.').is_some_and(|it| it.is_empty() || it.ends_with(' '));
-    if continues || is_fraction || references::is_inside(before, rest) {
+    if previous.next().is_some_and(is_inner_mark)
+        && previous.next().is_some_and(|it| it.is_ascii_digit())
+    {
         return;
     }
     let mut length = 0_usize;
     for _ in 0..MAX_SPACED_GROUPS {
         length = length.saturating_add(unspaced_length(rest.split_at(length).1));
         let (written, after) = rest.split_at(length);
-        let values = values(written);
-        if !values.is_empty() && !references::is_inside(written, after) {
-            for value in values {
-                if is_negative(before, after) {
-                    found(format!("-{value}"), length);
-                }
-                found(value, length);
+        let values = match references::is_bare_fraction(before) {
+            true => Vec::from_iter(joined("0", written)),
+            false if is_in_a_reference(before, written, after) => Vec::new(),
+            false => values(written, has_decimal_commas),
+        };
+        for value in values {
+            if is_negative(before, after) {
+                found(format!("-{value}"), length);
             }
+            found(value, length);
         }
         if !after.strip_prefix(' ').is_some_and(starts_with_digit) {
             return;
@@ -45,12 +62,20 @@ pub(super) fn read(before: &str, rest: &str, found: &mut impl FnMut(String, usiz
     }
 }
 
+/// Letters that touch an amount with cents are a currency or a remark, as in `R1,250.75` or `1,250.75CR`.
+fn is_in_a_reference(before: &str, written: &str, after: &str) -> bool {
+    let has_cents = matches!(written.as_bytes(), [.., b'.' | b',', _, _]);
+    !(has_cents && before.ends_with(char::is_alphabetic)) && references::is_inside(before, written)
+        || !(has_cents && after.starts_with(char::is_alphabetic))
+            && references::is_inside(written, after)
+}
+
 fn starts_with_digit(text: &str) -> bool {
     text.starts_with(|it: char| it.is_ascii_digit())
 }
 
 fn is_inner_mark(mark: char) -> bool {
-    mark == '.' || mark == ',' || mark != ' ' && GROUP_MARKS.contains(&mark)
+    matches!(mark, '.' | ',' | '\'' | '’') || NO_BREAK_SPACES.contains(&mark)
 }
 
 /// The length of the digits at the start of `text`, with any single marks between them.
@@ -65,12 +90,12 @@ fn unspaced_length(text: &str) -> usize {
     }
 }
 
-/// `1.250` has two values. `1,250` has one: prices with three decimals are too rare to allow 1.25.
-fn values(written: &str) -> Vec<String> {
+/// `1.250` has two values. So has `1,250`, but only in a text whose other amounts have a decimal comma.
+fn values(written: &str, has_decimal_commas: bool) -> Vec<String> {
     let as_whole = ungrouped(written).and_then(|whole| joined(&whole, "0"));
     let with_fraction = ['.', ','].into_iter().filter_map(|point| {
         let (whole, fraction) = written.split_once(point)?;
-        let looks_grouped = point == ',' && as_whole.is_some();
+        let looks_grouped = point == ',' && as_whole.is_some() && !has_decimal_commas;
         joined(&ungrouped(whole)?, fraction).filter(|_| !looks_grouped)
     });
     with_fraction.chain(as_whole.clone()).collect()
@@ -104,19 +129,18 @@ fn joined(whole: &str, fraction: &str) -> Option<String> {
 
 /// Accounts write a negative amount with a minus before or after it, or in brackets.
 fn is_negative(before: &str, after: &str) -> bool {
-    const MINUS: [char; 3] = ['-', '−', '–'];
-    let is_currency = |it: char| "$€£¥₹ \u{a0}".contains(it);
-    let lead = before.trim_end_matches(is_currency);
-    let lead = lead.trim_end_matches(|it: char| it.is_ascii_uppercase());
-    let has_minus = lead.strip_suffix(MINUS).is_some_and(|rest| {
-        // A dash with a space on each side separates two things.
-        let is_dash = before.strip_prefix(lead) == Some(" ") && rest.ends_with(' ');
-        !is_dash && !rest.ends_with(|it: char| it.is_alphanumeric() || MINUS.contains(&it))
+    let is_symbol = |it: char| "$€£¥₹ \u{a0}".contains(it);
+    let is_attached = |it: char| it.is_alphanumeric() || HYPHENS.contains(&it);
+    let lead =
+        before.trim_end_matches(is_symbol).trim_end_matches(|it: char| it.is_ascii_uppercase());
+    let has_minus = lead.strip_suffix(HYPHENS).is_some_and(|rest| {
+        // With a space after it, it is a dash or a bullet.
+        let is_dash = before.split_at(lead.len()).1.starts_with(' ');
+        !is_dash && (!rest.ends_with(is_attached) || CURRENCIES.iter().any(|it| rest.ends_with(it)))
     });
-    let has_trailing_minus = after.strip_prefix(MINUS).is_some_and(|rest| {
-        !rest.starts_with(|it: char| it.is_alphanumeric() || MINUS.contains(&it))
-    });
-    let is_in_brackets =
-        lead.ends_with('(') && after.trim_start_matches(is_currency).starts_with(')');
-    has_minus || has_trailing_minus || is_in_brackets
+    let has_trailing_minus =
+        after.strip_prefix(HYPHENS).is_some_and(|rest| !rest.starts_with(is_attached));
+    let tail =
+        after.trim_start_matches(is_symbol).trim_start_matches(|it: char| it.is_ascii_uppercase());
+    has_minus || has_trailing_minus || lead.ends_with('(') && tail.starts_with(')')
 }

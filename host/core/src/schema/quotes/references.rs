@@ -1,31 +1,38 @@
 //! Tells whether a quotation would begin or end inside a reference, such as `INV-2026-0042`.
 
-use crate::text::is_word_character;
+use crate::text::{HYPHENS, is_word_character};
 
 /// The most characters that are looked at on each side of a cut.
 const REACH: usize = 64;
 
 /// These are written directly before or after an amount, and are no part of a reference.
-const CURRENCIES: [&str; 33] = [
+pub(super) const CURRENCIES: [&str; 33] = [
     "AED", "AUD", "BRL", "CAD", "CHF", "CNY", "CZK", "DKK", "EUR", "Fr", "Ft", "GBP", "HKD", "HUF",
     "IDR", "INR", "JPY", "Kč", "MXN", "MYR", "NOK", "NZD", "PLN", "RM", "RON", "Rp", "Rs", "SEK",
     "SGD", "USD", "ZAR", "kr", "zł",
 ];
-const UNITS: [&str; 20] = [
-    "Euro", "Stk", "cm", "ea", "g", "h", "hrs", "kWh", "kg", "km", "l", "lb", "lbs", "m", "min",
-    "ml", "mm", "oz", "pcs", "x",
+const UNITS: [&str; 21] = [
+    "Euro", "St", "Stk", "cm", "ea", "g", "h", "hrs", "kWh", "kg", "km", "l", "lb", "lbs", "m",
+    "min", "ml", "mm", "oz", "pcs", "x",
 ];
 
 /// Whether the cut between `before` and `after` is inside a word that has a digit, or inside a mail address.
 pub(super) fn is_inside(before: &str, after: &str) -> bool {
-    if is_at_an_apostrophe_in_a_number(before, after) {
+    if is_at_a_mark_between_digits(before, after)
+        || is_bare_fraction(before) && after.starts_with(char::is_numeric)
+    {
         return true;
     }
     let sides = |marks: &str| {
         let is_part = |it: &char| is_word_character(*it) || marks.contains(*it);
-        let mut left = Vec::from_iter(before.chars().rev().take(REACH).take_while(is_part));
+        let plain = |it| if HYPHENS.contains(&it) { '-' } else { it };
+        let mut left =
+            Vec::from_iter(before.chars().rev().take(REACH).map(plain).take_while(is_part));
         left.reverse();
-        (String::from_iter(left), String::from_iter(after.chars().take(REACH).take_while(is_part)))
+        (
+            String::from_iter(left),
+            String::from_iter(after.chars().take(REACH).map(plain).take_while(is_part)),
+        )
     };
     let (mut left, mut right) = sides("-_/@+.");
     let is_address = [&left, &right].iter().any(|side| side.contains('@'))
@@ -46,9 +53,16 @@ pub(super) fn is_inside(before: &str, after: &str) -> bool {
         || (has_digit(first) || has_digit(second)) && !is_beside_a_number(first, &mark, second)
 }
 
-fn is_at_an_apostrophe_in_a_number(before: &str, after: &str) -> bool {
-    let (left, right) =
-        (before.trim_end_matches(['\'', '’']), after.trim_start_matches(['\'', '’']));
+/// Whether digits after `before` would be the decimals of a number such as `$.50`. In `No.5` and `....5` they are not.
+pub(super) fn is_bare_fraction(before: &str) -> bool {
+    before
+        .strip_suffix('.')
+        .is_some_and(|it| !it.ends_with(|it: char| it.is_alphanumeric() || it == '.'))
+}
+
+fn is_at_a_mark_between_digits(before: &str, after: &str) -> bool {
+    const MARKS: [char; 3] = ['\'', '’', ':'];
+    let (left, right) = (before.trim_end_matches(MARKS), after.trim_start_matches(MARKS));
     (left.len(), right.len()) != (before.len(), after.len())
         && left.ends_with(char::is_numeric)
         && right.starts_with(char::is_numeric)
@@ -65,6 +79,6 @@ fn is_beside_a_number(first: &str, mark: &str, second: &str) -> bool {
         || !mark.is_empty() && second.len() > 1 && is_plain(second);
     // A plain word before a slash is a step in a link.
     let is_prefix =
-        CURRENCIES.contains(&first) && mark.is_empty() || mark == "/" && is_plain(first);
+        CURRENCIES.contains(&first) && matches!(mark, "" | "-") || mark == "/" && is_plain(first);
     is_number(first) && is_suffix || is_prefix && is_number(second)
 }
