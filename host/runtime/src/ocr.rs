@@ -144,7 +144,7 @@ impl VisionBackend for OcrModels {
     fn recognize(
         &self,
         pixels: &Pixels,
-        meter: &dyn Fn(u64) -> bool,
+        meter: &(dyn Fn(u64) -> bool + Sync),
     ) -> Result<Recognized, Failure> {
         let ocr = self.load().map_err(failure)?.ok_or_else(lazaret_kernel::host_failed)?;
         ocr.read(pixels, meter).map_err(|error| failure(self.explain(&error)))

@@ -1,11 +1,12 @@
 //! Runs an ONNX model, and charges fuel for each run before it starts.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use lazaret_core::lock;
 use rten::{Model, ModelOptions, RunOptions, ThreadPool, Value};
 
 /// Is given the fuel that the next step costs, and says whether that step may run.
-pub type Meter<'a> = &'a dyn Fn(u64) -> bool;
+pub type Meter<'a> = &'a (dyn Fn(u64) -> bool + Sync);
 
 /// Why OCR gave no result.
 #[derive(Debug, thiserror::Error)]
@@ -35,10 +36,26 @@ pub(crate) struct Session<'a> {
     thread: Arc<ThreadPool>,
 }
 
-impl<'a> Session<'a> {
+/// The threads that are not reading a picture.
+///
+/// They are kept because the allocator holds freed memory for each thread. With a new thread for each
+/// picture, a batch would hold far more than its pictures in progress need.
+#[derive(Default)]
+pub(crate) struct Threads(Mutex<Vec<Arc<ThreadPool>>>);
+
+impl Threads {
     /// A picture gets one thread, which takes the least processor time. Inputs are read side by side.
-    pub(crate) fn new(meter: Meter<'a>) -> Self {
-        Self { meter, thread: Arc::new(ThreadPool::with_num_threads(1)) }
+    pub(crate) fn run<T: Send>(
+        &self,
+        meter: Meter<'_>,
+        work: impl FnOnce(&Session<'_>) -> T + Send,
+    ) -> T {
+        let idle = lock(&self.0).pop();
+        let thread = idle.unwrap_or_else(|| Arc::new(ThreadPool::with_num_threads(1)));
+        let session = Session { meter, thread };
+        let result = session.thread.run(|| work(&session));
+        lock(&self.0).push(session.thread);
+        result
     }
 }
 

@@ -8,7 +8,7 @@ use lazaret_core::{Pixels, Recognized};
 use lazaret_layout::Span;
 
 use crate::detection::{self, Found, SAME_DIRECTION};
-use crate::network::{Meter, Network, OcrError, Session};
+use crate::network::{Meter, Network, OcrError, Session, Threads};
 use crate::recognition::{Line, Recognizer};
 use crate::text_box::{TextBox, angle_between, rotated};
 
@@ -38,6 +38,7 @@ const MOST_IN_DOUBT: f32 = 0.3;
 pub struct Ocr {
     detector: Network,
     recognizer: Recognizer,
+    threads: Threads,
 }
 
 impl Ocr {
@@ -49,14 +50,22 @@ impl Ocr {
     ) -> Result<Self, OcrError> {
         let detector = Network::load("detection", detection, DETECTION_FUEL)?;
         let network = Network::load("recognition", recognition, RECOGNITION_FUEL)?;
-        Ok(Self { detector, recognizer: Recognizer::new(network, characters)? })
+        let recognizer = Recognizer::new(network, characters)?;
+        Ok(Self { detector, recognizer, threads: Threads::default() })
     }
 
     /// Reads a picture. This blocks, and asks `meter` before each step.
     pub fn read(&self, pixels: &Pixels, meter: Meter<'_>) -> Result<Recognized, OcrError> {
-        let (picture, session) = (&crate::to_image(pixels), Session::new(meter));
+        self.threads.run(meter, |session| self.read_picture(session, &crate::to_image(pixels)))
+    }
+
+    fn read_picture(
+        &self,
+        session: &Session<'_>,
+        picture: &RgbImage,
+    ) -> Result<Recognized, OcrError> {
         let search =
-            |picture: &RgbImage, area| detection::search(&self.detector, &session, picture, area);
+            |picture: &RgbImage, area| detection::search(&self.detector, session, picture, area);
         let mut found = search(picture, SEARCH_AREAS[0])?;
         // The model finds lines best when they run across the picture.
         let turned = (found.angle.abs() > FRAC_PI_4).then(|| rotate90(picture));
@@ -65,14 +74,14 @@ impl Ocr {
         if is_small || turned.is_some() {
             found = search(picture, SEARCH_AREAS[usize::from(is_small)])?;
         }
-        if self.is_upside_down(&session, picture, &found)? {
+        if self.is_upside_down(session, picture, &found)? {
             found.angle += PI;
             found.boxes.iter_mut().for_each(|it| *it = it.upside_down());
         }
 
         let (across, other): (Vec<_>, Vec<_>) =
             found.boxes.iter().partition(|it| found.is_along(it));
-        let lines = self.recognizer.read(&session, picture, &across)?;
+        let lines = self.recognizer.read(session, picture, &across)?;
         let mut text = lazaret_layout::text_of(spans(&across, &lines, found.angle));
         if text.chars().filter(|it| it.is_alphanumeric()).count() < 2 && across.len() < 3 {
             return Ok(if is_blank(picture) { Recognized::Blank } else { Recognized::NoText });
@@ -82,7 +91,7 @@ impl Ocr {
         }
         for text_box in other {
             let both =
-                self.recognizer.read(&session, picture, &[text_box, text_box.upside_down()])?;
+                self.recognizer.read(session, picture, &[text_box, text_box.upside_down()])?;
             let best = both.iter().max_by(|a, b| a.confidence.total_cmp(&b.confidence));
             text.extend(
                 best.filter(|it| it.confidence >= CONFIDENT)

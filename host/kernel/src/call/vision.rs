@@ -14,7 +14,7 @@ pub trait VisionBackend: Send + Sync {
     fn recognize(
         &self,
         pixels: &Pixels,
-        meter: &dyn Fn(u64) -> bool,
+        meter: &(dyn Fn(u64) -> bool + Sync),
     ) -> Result<Recognized, Failure>;
 
     fn to_jpeg(&self, pixels: &Pixels) -> Option<Vec<u8>>;
