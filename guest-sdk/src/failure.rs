@@ -45,7 +45,7 @@ macro_rules! told_by {
         }
     )*};
 }
-told_by!(model, tools, files, children, sealed);
+told_by!(model, tools, files, children, sealed, selection);
 
 /// Checked JSON that does not make a `T` means that the agent has the wrong type for it.
 pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Failure> {

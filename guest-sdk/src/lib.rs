@@ -22,8 +22,8 @@
 //! ```
 //!
 //! `lazaret build` turns the crate into a component that carries its manifest and imports only
-//! what the function calls: [`model`], [`tools`], [`files`], [`children`], [`sealed`], [`log`],
-//! [`now`] or [`random_bytes`].
+//! what the function calls: [`model`], [`tools`], [`files`], [`children`], [`sealed`],
+//! [`selection`], [`log`], [`now`] or [`random_bytes`].
 
 pub mod children;
 mod content;
@@ -35,6 +35,7 @@ pub mod files;
 pub mod model;
 mod output;
 pub mod sealed;
+pub mod selection;
 pub mod tools;
 
 use std::time::{Duration, SystemTime};

@@ -4,10 +4,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 #[rustfmt::skip]
-const AGENTS: [&str; 10] = [
+const AGENTS: [&str; 11] = [
     "read", "read-pdf", "read-office", "read-doc", "read-image", "read-pdf-pixels",
-    "triage", "extract", "summarize", "prompt",
+    "triage", "extract", "summarize", "prompt", "plan",
 ];
+
+/// A plan spends its time starting up, and a smaller interpreter is quicker to build and to compile.
+const OPTIMISED_FOR_SIZE: [&str; 4] =
+    ["lazaret-agent-plan", "monty", "ruff_python_ast", "ruff_python_parser"];
 
 /// In a published crate, this folder holds the prebuilt agents, so no wasm target is needed.
 const PACKAGED: &str = "built";
@@ -26,7 +30,10 @@ fn main() -> ExitCode {
     }
     let packages = AGENTS.map(|name| format!("--package=lazaret-agent-{name}"));
     let build = lazaret_seal::Build::new(Path::new("../..")).args(packages);
-    match build.args(["--lib", "--examples"]).run_from_build_script() {
+    let small = OPTIMISED_FOR_SIZE
+        .map(|name| format!("--config=profile.guest.package.{name}.opt-level='s'"));
+    let build = build.args(small).args(["--lib"]).leaving_as_modules(&["prompt", "plan"]);
+    match build.run_from_build_script() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             println!("cargo::error={error}");

@@ -19,6 +19,7 @@ mod model_agents;
 mod models;
 mod parts;
 mod pictures;
+mod plans;
 mod recovery;
 mod released;
 mod resume;

@@ -88,7 +88,7 @@ impl Project {
             std::fs::read(repository().join("tests/guests/tour/cases.toml")).unwrap(),
         );
         self.author("test sorter")
-            .exited(0, &["7 of 7 passed", "| logged", "| printed", "GUEST TEXT", "crash"]);
+            .exited(0, &["8 of 8 passed", "| logged", "| printed", "GUEST TEXT", "crash"]);
     }
 }
 

@@ -19,6 +19,8 @@ import { Failure, attempt, use } from "./host.js";
  * @property {number} [weight]
  * @property {unknown} [assumptions]
  * @property {string} [tool_call]
+ * @property {string} [follow_up] A further question for a prompt agent that has answered, in place of an input.
+ * @property {string | number} [follows] Which of its runs is asked: a run id, or a place among them from 0. The default is the latest.
  */
 
 /**

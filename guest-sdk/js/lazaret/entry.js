@@ -7,6 +7,7 @@ import * as log from "lazaret:agent/log@0.1.0";
 import * as model from "lazaret:agent/model@0.1.0";
 import * as random from "lazaret:agent/random@0.1.0";
 import * as sealed from "lazaret:agent/sealed@0.1.0";
+import * as selection from "lazaret:agent/selection@0.1.0";
 import * as tools from "lazaret:agent/tools@0.1.0";
 
 import { CAPABILITIES, Failure, linked, used } from "./host.js";
@@ -15,7 +16,7 @@ import { seed } from "./prelude.js";
 import declared from "../agent.js";
 
 /** @type {Record<string, unknown>} */
-const interfaces = { children, clock, files, log, model, random, sealed, tools };
+const interfaces = { children, clock, files, log, model, random, sealed, selection, tools };
 
 if (!declared?.manifest) throw new TypeError("agent.js has no agent; write `export default agent({...})`");
 

@@ -7,6 +7,7 @@ export const CAPABILITIES = {
   files: "files:",
   children: "agent:delegate",
   sealed: "text:unseal",
+  selection: "text:select",
   log: "log",
   clock: "clock",
   random: "random",

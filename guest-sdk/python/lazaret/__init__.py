@@ -1,7 +1,7 @@
 """Write a Lazaret agent as one typed function.
 
 Each import of the host is a module of this package: `model`, `tools`, `files`, `children`,
-`sealed`, `log`, `clock` and `random`. Importing one needs its capability in `@agent`.
+`sealed`, `selection`, `log`, `clock` and `random`. Importing one needs its capability in `@agent`.
 """
 
 from ._agent import agent

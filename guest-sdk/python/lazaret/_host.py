@@ -11,6 +11,7 @@ CAPABILITIES = {
     "files": "files:",
     "children": "agent:delegate",
     "sealed": "text:unseal",
+    "selection": "text:select",
     "log": "log",
     "clock": "clock",
     "random": "random",

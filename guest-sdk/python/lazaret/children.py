@@ -32,6 +32,10 @@ class Child:
     weight: int | None = None
     assumptions: object = None
     tool_call: str | None = None
+    # A further question for a prompt agent that has answered, in place of an input.
+    follow_up: str | None = None
+    # Which of its runs is asked: a run id, or a place among them from 0. The default is the latest.
+    follows: str | int | None = None
 
     def _json(self) -> str:
         stated = {it.name: getattr(self, it.name) for it in fields(self)}

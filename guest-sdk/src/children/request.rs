@@ -33,6 +33,18 @@ impl Child {
         Ok(self.with("input", encode(input)?))
     }
 
+    /// Asks a further question of this agent's latest run, which must be a prompt agent that has
+    /// answered. The child goes on with that run's conversation, and takes no input.
+    pub fn follow_up(self, question: &str) -> Self {
+        self.with("follow_up", question)
+    }
+
+    /// Chooses the run that a follow-up is for: by its id, or by its place among this run's children
+    /// of that agent, from 0.
+    pub fn follows(self, run: impl Into<Value>) -> Self {
+        self.with("follows", run)
+    }
+
     /// Says what an alternative takes for granted. Its verifier is shown this, with its digest.
     pub fn assumptions(self, assumptions: &impl Serialize) -> Result<Self, Failure> {
         Ok(self.with("assumptions", encode(assumptions)?))

@@ -2,7 +2,7 @@
 
 use lazaret_guest::Failure;
 use lazaret_guest::children::{self, Child, Denial, Running};
-use lazaret_guest::model::Request;
+use lazaret_guest::model::{Request, ToolCall};
 use lazaret_guest::tools::Offer;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,10 +11,16 @@ use serde_json::{Value, json};
 use crate::{Kit, Pending, refusal, with_arguments};
 
 const MANAGE: &str = "background_child";
+const FOLLOW_UP: &str = "follow_up";
 
 /// The kit of the `children` import.
 #[derive(Default)]
-pub struct Children {
+pub(crate) struct Children {
+    /// The agents that take a follow-up.
+    follow_ups: Vec<String>,
+    /// Whether one of those has answered. Until then, the model is not offered `follow_up`.
+    can_follow_up: bool,
+    offers_follow_up: bool,
     offers: Vec<Offer>,
     in_background: Vec<Running>,
     unreported: Vec<Denial>,
@@ -36,6 +42,14 @@ enum Action {
     Cancel,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct FollowUp {
+    agent: String,
+    question: String,
+    /// Which of your calls to that agent, counted from 0. The default is the latest.
+    call: Option<usize>,
+}
+
 impl Kit for Children {
     fn offer(&mut self, request: &Request) -> Vec<String> {
         self.offers = children::offers();
@@ -55,6 +69,16 @@ impl Kit for Children {
     fn finish(&mut self, turn: &mut [Pending]) {
         let (mut awaited, mut results) = (Vec::new(), Vec::new());
         for Pending { call, result } in turn.iter_mut() {
+            if call.name == FOLLOW_UP && self.offers_follow_up {
+                match self.follow_up(call) {
+                    Ok(child) => {
+                        awaited.push(child);
+                        results.push(result);
+                    }
+                    Err(message) => *result = Some(Ok(refusal("invalid_input", &message))),
+                }
+                continue;
+            }
             let Some(offer) = self.offers.iter().find(|offer| offer.name == call.name) else {
                 continue;
             };
@@ -76,14 +100,41 @@ impl Kit for Children {
             *result = Some(outcome);
         }
         for Pending { call, result } in turn {
+            self.can_follow_up |=
+                self.follow_ups.contains(&call.name) && matches!(result, Some(Ok(_)));
             if call.name == MANAGE && self.has_background() {
                 *result = Some(with_arguments(call, |order| self.manage(order)));
             }
         }
     }
+
+    fn offer_more(&mut self, request: &Request) -> Vec<String> {
+        if !self.can_follow_up || std::mem::replace(&mut self.offers_follow_up, true) {
+            return Vec::new();
+        }
+        let purpose = format!(
+            "Asks a further question of an agent that has answered you. It remembers its work. The agents are: {}.",
+            self.follow_ups.join(", ")
+        );
+        request.tool::<FollowUp>(FOLLOW_UP, &purpose);
+        vec![FOLLOW_UP.to_owned()]
+    }
 }
 
 impl Children {
+    pub(crate) fn new(follow_ups: &[String]) -> Self {
+        Self { follow_ups: follow_ups.to_vec(), ..Self::default() }
+    }
+
+    fn follow_up(&self, call: &ToolCall) -> Result<Child, String> {
+        let FollowUp { agent, question, call } =
+            serde_json::from_str(&call.arguments).map_err(|error| error.to_string())?;
+        if !self.follow_ups.contains(&agent) {
+            return Err(format!("the agents are: {}", self.follow_ups.join(", ")));
+        }
+        Ok(call.into_iter().fold(Child::new(&agent).follow_up(&question), Child::follows))
+    }
+
     fn has_background(&self) -> bool {
         self.offers.iter().any(|offer| offer.background)
     }

@@ -14,7 +14,7 @@ const WRITE: &str = "write_file";
 
 /// The kit of the `files` import.
 #[derive(Default)]
-pub struct Files {
+pub(crate) struct Files {
     names: Vec<String>,
 }
 

@@ -4,54 +4,50 @@
 
 mod children;
 mod files;
+mod selection;
 mod tools;
 
 use lazaret_guest::model::{Request, ToolCall};
-use lazaret_guest::{Document, Failure, File, RawJson};
+use lazaret_guest::{Document, Failure, File, RawJson, agent};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::children::Children;
-pub use self::files::Files;
-pub use self::tools::Tools;
-
-/// Defines the agent that has just these kits, and so imports just what they call.
-#[macro_export]
-macro_rules! variant {
-    ($($kit:ident),*) => {
-        #[lazaret_guest::agent(failures = ["out_of_steps"])]
-        fn prompt(
-            brief: $crate::Brief,
-            documents: Vec<lazaret_guest::File>,
-        ) -> Result<lazaret_guest::RawJson, lazaret_guest::Failure> {
-            $crate::run(brief, documents, &mut [$(&mut $crate::$kit::default()),*])
-        }
-    };
-}
+use self::children::Children;
+use self::files::Files;
+use self::selection::Selection;
+use self::tools::Tools;
 
 const ON_HANDLES: &str = "A string that starts with `$sealed:` is a handle: it stands for text that \
     you cannot read. You can copy it, as a whole value, into a call or into your answer.";
 
 /// What the host makes of an agent's definition and its input.
 #[derive(Deserialize, JsonSchema)]
-pub struct Brief {
+struct Brief {
     instructions: String,
     steps: u32,
     sealed: bool,
     input: Value,
     /// What came of the branches or alternatives that the definition declares.
     findings: Option<Value>,
+    /// The interfaces that this copy of the loop imports. Calling any other traps.
+    imports: Vec<String>,
+    /// The children that can be asked a follow-up.
+    #[serde(default)]
+    follow_ups: Vec<String>,
+    /// The question, if this run goes on with an earlier one's conversation.
+    #[serde(default)]
+    follow_up: Option<String>,
 }
 
 /// One of a turn's tool calls, with its result once a kit has dealt with it.
-pub struct Pending {
+struct Pending {
     call: ToolCall,
     result: Option<Result<Value, Failure>>,
 }
 
 /// The tools that one import gives the model.
-pub trait Kit {
+trait Kit {
     /// Offers them, and returns their names.
     fn offer(&mut self, request: &Request) -> Vec<String>;
 
@@ -60,20 +56,40 @@ pub trait Kit {
 
     /// Gives a result to each of its own calls.
     fn finish(&mut self, turn: &mut [Pending]);
+
+    /// Offers any tools that the last turn has made useful, and returns their names.
+    fn offer_more(&mut self, _request: &Request) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+impl Brief {
+    fn imports(&self, interface: &str) -> bool {
+        self.imports.iter().any(|it| it == interface)
+    }
+
+    fn kits(&self) -> Vec<Box<dyn Kit>> {
+        let all: [(_, Box<dyn Kit>); 4] = [
+            ("tools", Box::<Tools>::default()),
+            ("children", Box::new(Children::new(&self.follow_ups))),
+            ("files", Box::<Files>::default()),
+            ("selection", Box::new(Selection)),
+        ];
+        all.into_iter().filter(|(name, _)| self.imports(name)).map(|(_, kit)| kit).collect()
+    }
 }
 
 /// Runs the conversation until the model answers.
-pub fn run(
-    brief: Brief,
-    documents: Vec<File>,
-    kits: &mut [&mut dyn Kit],
-) -> Result<RawJson, Failure> {
+#[agent(failures = ["out_of_steps"])]
+fn prompt(brief: Brief, documents: Vec<File>) -> Result<RawJson, Failure> {
+    let mut kits = brief.kits();
     let request = Request::new("default");
     request.instruct(&brief.instructions);
     request.user(opening(&request, &brief, documents)?).expect_output();
-    let offered: Vec<_> = kits.iter_mut().flat_map(|kit| kit.offer(&request)).collect();
+    let mut offered: Vec<_> = kits.iter_mut().flat_map(|kit| kit.offer(&request)).collect();
     if !offered.is_empty()
         || brief.findings.is_some()
+        || brief.follow_up.as_ref().is_some_and(|it| it.contains("$sealed:"))
         || brief.input.to_string().contains("$sealed:")
     {
         request.instruct(ON_HANDLES);
@@ -96,7 +112,10 @@ pub fn run(
             }
             // Calls whose results the model would never see are not made.
             None if steps_left == 0 => {}
-            None => answer_calls(request.reply(&reply), calls, kits, &offered),
+            None => {
+                answer_calls(request.reply(&reply), calls, &mut kits, &offered);
+                offered.extend(kits.iter_mut().flat_map(|kit| kit.offer_more(&request)));
+            }
         }
     }
     Err(Failure::new("out_of_steps"))
@@ -104,12 +123,18 @@ pub fn run(
 
 /// The text of the first turn. The documents' pictures are added to `request`, so that they come before it.
 fn opening(request: &Request, brief: &Brief, documents: Vec<File>) -> Result<String, Failure> {
+    if let Some(question) = &brief.follow_up {
+        return Ok(question.clone());
+    }
     let mut parts = Vec::new();
     if brief.input != json!({}) {
         parts.push(format!("Input: {}", brief.input));
     }
     for (index, File { name, bytes, .. }) in documents.into_iter().enumerate() {
-        parts.push(if brief.sealed {
+        parts.push(if brief.sealed && brief.imports("selection") {
+            let handle = String::from_utf8_lossy(&bytes);
+            format!("[Document {index} is sealed. You cannot read it. Its handle is {handle}.]")
+        } else if brief.sealed {
             format!(
                 "[Document {index} is sealed. You cannot read it. The agents that you call can.]"
             )
@@ -127,7 +152,7 @@ fn opening(request: &Request, brief: &Brief, documents: Vec<File>) -> Result<Str
 fn answer_calls(
     request: &Request,
     calls: Vec<ToolCall>,
-    kits: &mut [&mut dyn Kit],
+    kits: &mut [Box<dyn Kit>],
     offered: &[String],
 ) {
     let mut turn: Vec<_> = calls.into_iter().map(|call| Pending { call, result: None }).collect();

@@ -7,7 +7,7 @@ use crate::{Kit, Pending};
 
 /// The kit of the `tools` import.
 #[derive(Default)]
-pub struct Tools {
+pub(crate) struct Tools {
     names: Vec<String>,
     begun: Vec<Option<Call>>,
 }

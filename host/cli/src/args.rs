@@ -46,6 +46,9 @@ pub(crate) struct RunArgs {
     /// Keep each run's content in the journal, so that it can be replayed, suspended and resumed
     #[arg(long)]
     pub(crate) record: bool,
+    /// Write the plan of the first input that a planner answers to a new file
+    #[arg(long, value_name = "FILE", conflicts_with = "nats")]
+    pub(crate) save_plan: Option<PathBuf>,
     /// Keep no audit of these runs
     #[arg(long, conflicts_with = "record")]
     pub(crate) no_journal: bool,

@@ -9,7 +9,7 @@ use crate::approve;
 use crate::args::Grants;
 use crate::diagnostics::say;
 
-const DEFAULT_CONFIG: &str = "lazaret.toml";
+pub(crate) const DEFAULT_CONFIG: &str = "lazaret.toml";
 const DEFAULT_LOCK: &str = "lazaret.lock";
 
 #[derive(clap::Args)]

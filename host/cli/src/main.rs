@@ -14,6 +14,7 @@ mod publish;
 mod resume;
 mod review;
 mod run;
+mod saved_plan;
 mod serve;
 mod setup;
 mod signals;

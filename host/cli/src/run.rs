@@ -14,7 +14,7 @@ use crate::args::{RunArgs, STDIN};
 use crate::batch::{self, Local, Remote};
 use crate::config::{config, config_file};
 use crate::output::shown;
-use crate::resume;
+use crate::{resume, saved_plan};
 
 pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
     args.grants.config = config_file(args.grants.config.as_deref());
@@ -29,6 +29,11 @@ pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
     let runtime = Runtime::new(if args.no_journal { config.without_journal() } else { config })?;
     let task = task(&runtime, &args)?;
     check_paths(&args)?;
+    if let Some(file) = &args.save_plan {
+        let is_planner = runtime.inspect(&task)?.plan.is_some_and(|plan| plan.is_planner);
+        ensure!(is_planner, "--save-plan needs an agent with `planner = true`");
+        saved_plan::check_place(file)?;
+    }
     args.out.as_deref().map(|out| resume::check(out, args.resumes())).transpose()?;
     execute(&runtime, async {
         match args.nats.as_ref().zip(settings) {
@@ -60,7 +65,7 @@ pub(crate) fn execute<T>(runtime: &Runtime, work: impl Future<Output = T>) -> an
 }
 
 /// A bare word is never a file, so a file named `triage` in the current folder cannot stand in for it.
-fn agent_name(agent: &Path) -> Option<&str> {
+pub(crate) fn agent_name(agent: &Path) -> Option<&str> {
     agent.to_str().filter(|name| !name.contains(['.', '/', '\\']))
 }
 

@@ -13,10 +13,13 @@ pub const DELEGATE: &str = "agent:delegate";
 /// The right to read the text behind a handle.
 pub const UNSEAL: &str = "text:unseal";
 
+/// The right to take handles apart, and to learn closed values from them.
+pub const SELECT: &str = "text:select";
+
 /// The right to import WASI stubs that give no access to the system.
 pub const INERT_WASI: &str = "wasi:inert";
 
-const FIXED: [&str; 10] = [
+const FIXED: [&str; 11] = [
     "log",
     "clock",
     "random",
@@ -26,6 +29,7 @@ const FIXED: [&str; 10] = [
     "effect:write",
     "effect:host",
     UNSEAL,
+    SELECT,
     INERT_WASI,
 ];
 const NAMED: [&str; 5] =

@@ -26,6 +26,13 @@ pub enum Taint {
     Agent(String),
     /// An input that the embedding program marked as untrusted.
     Input,
+    /// Closed values from untrusted text, once an agent had learned more of them than it may.
+    Revealed {
+        /// The agent that passed its limit.
+        agent: String,
+        /// Its `revealed_bits`.
+        limit: u64,
+    },
 }
 
 /// The taint and labels of some text. The default is trusted and has no labels.
@@ -89,6 +96,7 @@ impl Taint {
                 format!("have a child read it, or {}", declare(&format!("files.{name}")))
             }
             Self::Agent(name) => declare(&format!("agents.{name}")),
+            Self::Revealed { .. } => "reveal less, or raise the agent's `revealed_bits`".to_owned(),
         }
     }
 }
@@ -102,6 +110,9 @@ impl fmt::Display for Taint {
             Self::Folder(name) => write!(f, "the folder `{name}`"),
             Self::Agent(name) => write!(f, "the third-party agent `{name}`"),
             Self::Input => f.write_str("its input"),
+            Self::Revealed { agent, limit } => {
+                write!(f, "more than the {limit} `revealed_bits` of `{agent}`")
+            }
         }
     }
 }

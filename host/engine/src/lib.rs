@@ -13,8 +13,8 @@ mod tasks;
 pub mod text_file;
 
 pub use self::agent::{
-    Agent, EXPORT, ImportedInterface, Reader, SignerKey, TrustLevel, package_interface,
-    without_patch,
+    Agent, EXPORT, ImportedInterface, Interpreter, PLAN_INTERPRETER, PROMPT_LOOP, Reader,
+    SignerKey, TrustLevel, package_interface, without_patch,
 };
 pub use self::digest::{Hashing, Sha, hex};
 pub use self::engine::{

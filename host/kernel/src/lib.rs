@@ -9,8 +9,9 @@
 //! 4. `run`: a run's state, with its taint, its handles and its money.
 //! 5. `call`: the pipeline that every call to a model, a tool or a folder goes through.
 //! 6. `children`: starting child agents.
-//! 7. `sandbox`: running a guest, and the imports that it can call.
-//! 8. `launch`: admitting a job, and taking each input through it.
+//! 7. `plan`: the functions that a plan has, its failures, and the prompt of a model that writes one.
+//! 8. `sandbox`: running a guest, and the imports that it can call.
+//! 9. `launch`: admitting a job, and taking each input through it.
 //!
 //! Programs embed Lazaret through the `lazaret` crate. This one is not a stable API.
 
@@ -21,6 +22,7 @@ mod by_name;
 mod call;
 mod children;
 mod launch;
+mod plan;
 mod policy;
 mod report;
 mod run;
@@ -35,14 +37,16 @@ pub use self::call::{
 };
 pub use self::children::{Branch, Race, RunHandle, code_for_a_parent};
 pub use self::launch::{AdmittedJob, Kernel, LoadedInput, Needs};
+pub use self::plan::stub_for;
 pub use self::policy::{
-    AgentBody, Approval, BackgroundPolicy, Child, DEFAULT_SLOT, Definition, Document, Grant,
-    Import, JobSpec, LogLine, NO_BACKGROUND_POLICY, Narrowing, OcrMode, Plan, Policy, Question,
-    Resumption, Signer, Signers, ToolRules, UnreadMode, Verifier, by_operator, check_can_race,
-    check_race, checked_input, code_for, import_named, refusal, table_name, through_ancestors,
+    AgentBody, Approval, BackgroundPolicy, Child, ChildGroup, DEFAULT_SLOT, Definition, Document,
+    Grant, Import, JobSpec, LogLine, NO_BACKGROUND_POLICY, Narrowing, OcrMode, PlanFile,
+    PlanSource, Policy, Question, Resumption, Signer, Signers, ToolRules, UnreadMode, Verifier,
+    by_operator, check_can_race, check_race, checked_input, code_for, import_named, refusal,
+    table_name, through_ancestors,
 };
 pub use self::report::{
-    Bookkeeping, CallId, Denial, Record, Report, RunId, Step, Verdict, Way, Winner,
+    Bookkeeping, CallId, Denial, Record, Report, RunId, Step, Verdict, Way, Winner, WrittenPlan,
     declared_failure, host_failed, input_too_large, refused_output, unix_ms,
 };
 pub use self::run::{

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use lazaret_core::capability::UNSEAL;
+use lazaret_core::capability::{SELECT, UNSEAL};
 use lazaret_core::manifest::Content;
 use lazaret_core::{Kind, excerpt};
 use lazaret_engine::{blocking, try_blocking};
 use lazaret_journal::Claimed;
 use lazaret_kernel::{
-    AgentBody, Child, Definition, Grant, Import, Needs, Observer, OcrMode, Plan, RunHandle,
+    AgentBody, Child, ChildGroup, Definition, Grant, Import, Needs, Observer, OcrMode, RunHandle,
     Sandbox, check_can_race, checked_input, import_named, through_ancestors,
 };
 use serde_json::Value;
@@ -95,7 +95,7 @@ impl Runtime {
             Preparing { runtime: self, task: &task, has_budget, needs: Needs::default() };
         let connect = |root: Arc<Grant>, sandbox: Option<Arc<Sandbox>>| async move {
             preparing.connect(&root, sandbox.as_deref(), "[scope]").await?;
-            if root.delegates() {
+            if root.starts_children() {
                 preparing.descendants(&root).await?;
             }
             Ok(preparing.needs)
@@ -132,7 +132,7 @@ impl Preparing<'_> {
     /// root's scope, and has its widest grant as a direct child of the root.
     async fn descendants(&mut self, root: &Grant) -> Result<(), Error> {
         let mut grants = Vec::new();
-        for name in agents_in(root) {
+        for name in agents_in(root).into_iter().filter(|_| root.delegates()) {
             let grant = self.child_of(root, &Child::new(name))?;
             match self.runtime.kernel().admit(&grant, through_ancestors).await? {
                 Ok(sandbox) => {
@@ -147,10 +147,10 @@ impl Preparing<'_> {
             for name in agents_in(parent) {
                 self.child_of(parent, &Child::new(name))?;
             }
-            self.check_plan(parent)?;
+            self.check_group(parent)?;
         }
 
-        let parents = grants.iter().filter(|grant| grant.delegates()).count() as u64;
+        let parents = grants.iter().filter(|grant| grant.starts_children()).count() as u64;
         self.needs.generations = root.limits.depth.0.min(parents + 1).min(32) as u32 + 1;
         let (slots, capacity) =
             (self.needs.generations * self.needs.width, self.runtime.engine().capacity);
@@ -168,11 +168,11 @@ impl Preparing<'_> {
         child_grant(self.runtime, self.task, parent, request)
     }
 
-    fn check_plan(&self, parent: &Grant) -> Result<(), Error> {
-        for request in parent.definition.plan.iter().flat_map(|plan| plan.children()) {
+    fn check_group(&self, parent: &Grant) -> Result<(), Error> {
+        for request in parent.definition.group.iter().flat_map(|group| group.children()) {
             let child = self.child_of(parent, request)?;
             warn_of_dropped_labels(&child, &format!("`{}`", parent.name()));
-            if matches!(parent.definition.plan, Some(Plan::Race { .. })) {
+            if matches!(parent.definition.group, Some(ChildGroup::Race { .. })) {
                 check_can_race(&child).map_err(|refusal| {
                     self.runtime.config().policy.error_under(
                         Kind::Agent,
@@ -225,23 +225,30 @@ impl Preparing<'_> {
         self.needs.text |= definition.content() == Content::Text;
         self.needs.bytes |= definition.content() == Content::Bytes;
         self.needs.handles |= definition.content() == Content::Sealed;
-        self.needs.reading |= grant.output.contract.has_quotations() || grant.scope.allows(UNSEAL);
+        let asks = Import::Ask.is_granted(grant);
+        self.needs.reading |= grant.output.contract.has_quotations()
+            || [UNSEAL, SELECT].iter().any(|capability| grant.scope.allows(capability))
+            || asks;
+        if definition.plan().is_some() {
+            // A resumed run may have been granted less than the config would give it now.
+            let is_whole = is_whole && self.task.spec.resumes.is_none();
+            runtime.kernel().prepare_plan(grant, sandbox, is_whole).await?;
+        }
 
-        let reachable = |kind, import: Import| -> Vec<&str> {
-            let is_imported =
-                sandbox.agent.imports().any(|name| import_named(name) == Some(import));
+        let reachable = |kind, is_through: fn(Import) -> bool| -> Vec<&str> {
+            let is_imported = sandbox.agent.imports().filter_map(import_named).any(is_through);
             grant.slots(kind).map(|(_, name)| name).filter(|_| is_imported).collect()
         };
-        for name in reachable(Kind::Model, Import::Model) {
+        for name in reachable(Kind::Model, Import::calls_a_model) {
             let has_budget = self.has_budget || definition.limits.cost_usd.is_some();
             let priced = config.model_named(name)?.suits_budget(has_budget);
             priced.map_err(|error| config.policy.error_under(Kind::Model, name, error))?;
             runtime.make_ready(Kind::Model, name).await?;
             self.needs.model = true;
-            self.needs.pictures |=
-                definition.content() == Content::Text && config.model_named(name)?.takes_pictures();
+            self.needs.pictures |= (asks || definition.content() == Content::Text)
+                && config.model_named(name)?.takes_pictures();
         }
-        for name in reachable(Kind::Tool, Import::Tools) {
+        for name in reachable(Kind::Tool, |it| it == Import::Tools) {
             runtime.make_ready(Kind::Tool, name).await?;
             let tool = &config.tool_named(name)?.rules;
             self.needs.tools = true;
@@ -264,7 +271,7 @@ impl Preparing<'_> {
                 );
             }
         }
-        for name in reachable(Kind::Files, Import::Files) {
+        for name in reachable(Kind::Files, |it| it == Import::Files) {
             runtime.make_ready(Kind::Files, name).await?;
         }
         Ok(())

@@ -16,7 +16,11 @@ const GUEST_FLAGS: &str = "-Ctarget-feature=+simd128";
 
 /// One `cargo build` whose modules are then sealed.
 #[derive(Debug)]
-pub struct Build(Command, Purpose);
+pub struct Build {
+    cargo: Command,
+    purpose: Purpose,
+    left_as_modules: &'static [&'static str],
+}
 
 /// A finished agent.
 #[derive(Debug)]
@@ -40,24 +44,29 @@ impl Build {
         // Flags and linters meant for the host must not reach the guests.
         cargo.env("CARGO_ENCODED_RUSTFLAGS", guest_flags(folder));
         cargo.env_remove("RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
-        Self(cargo, Purpose::Shipping)
+        Self { cargo, purpose: Purpose::Shipping, left_as_modules: &[] }
     }
 
     /// Sets whether the build is for shipping or testing.
     pub fn purpose(self, purpose: Purpose) -> Self {
-        Self(self.0, purpose)
+        Self { purpose, ..self }
+    }
+
+    /// Leaves these agents as core modules, which the host encodes once it knows their imports.
+    pub fn leaving_as_modules(self, names: &'static [&'static str]) -> Self {
+        Self { left_as_modules: names, ..self }
     }
 
     /// Passes further arguments to Cargo.
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.0.args(arguments);
+        self.cargo.args(arguments);
         self
     }
 
     /// Builds, and seals every agent that Cargo makes.
     pub fn run(mut self) -> Result<Vec<Sealed>, Error> {
         require_target()?;
-        let built = self.0.output().map_err(|error| Error::Toolchain("cargo".into(), error))?;
+        let built = self.cargo.output().map_err(|error| Error::Toolchain("cargo".into(), error))?;
         if !built.status.success() {
             return Err(Error::Cargo);
         }
@@ -66,7 +75,11 @@ impl Build {
         for (name, path) in messages.flatten().filter_map(|message| module_in(&message)) {
             let module =
                 fs::read(&path).map_err(|error| Error::Read(path.display().to_string(), error))?;
-            match crate::seal(&module, self.1) {
+            let finished = match self.left_as_modules.contains(&name.as_str()) {
+                true => crate::prepare_for_the_host(&module),
+                false => crate::seal(&module, self.purpose),
+            };
+            match finished {
                 // A crate can have a program beside its agent.
                 Err(Error::NoAgent) => error_if_empty = Error::NoAgent,
                 bytes => sealed.push(Sealed { name, bytes: bytes? }),
@@ -83,7 +96,7 @@ impl Build {
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("not in a build script")?);
         let folder = env::var_os("LAZARET_GUEST_TARGET_DIR")
             .map_or_else(|| out.join("guests"), PathBuf::from);
-        self.0.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder);
+        self.cargo.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder);
         for Sealed { name, bytes } in self.args(["--locked"]).run()? {
             fs::write(out.join(name).with_extension("wasm"), bytes)?;
         }

@@ -12,6 +12,8 @@ use wit_parser::Resolve;
 
 pub use cargo::{Build, Sealed};
 
+const MANIFEST: &str = "lazaret:manifest";
+
 /// Why an agent could not be built.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -69,7 +71,7 @@ impl Purpose {
 
 /// Adds the section that holds a manifest.
 pub fn with_manifest(mut component: Vec<u8>, manifest: &[u8]) -> Vec<u8> {
-    CustomSection { name: "lazaret:manifest".into(), data: manifest.into() }
+    CustomSection { name: MANIFEST.into(), data: manifest.into() }
         .append_to_component(&mut component);
     component
 }
@@ -96,6 +98,18 @@ fn seal(module: &[u8], purpose: Purpose) -> Result<Vec<u8>, Error> {
     };
     let component = encode().map_err(|error| Error::Encode(format!("{error:#}")))?;
     Ok(with_manifest(component, &manifest))
+}
+
+/// Leaves a module for the host to encode, which chooses its imports. Its manifest and the WASI
+/// adapter go in custom sections.
+fn prepare_for_the_host(module: &[u8]) -> Result<Vec<u8>, Error> {
+    let unfit = |error: &dyn std::fmt::Display| Error::Encode(error.to_string());
+    let adapter = wat::parse_str(include_str!("adapter.wat")).map_err(|error| unfit(&error))?;
+    let mut prepared = without_names(module).map_err(|error| unfit(&error))?;
+    for (name, data) in [(MANIFEST, describe::manifest(module)?), ("lazaret:adapter", adapter)] {
+        CustomSection { name: name.into(), data: data.into() }.append_to_component(&mut prepared);
+    }
+    Ok(prepared)
 }
 
 /// Strips the `name` section. Doing it here, not in the linker, lets one Cargo build serve both purposes.

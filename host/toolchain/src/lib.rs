@@ -13,7 +13,7 @@ use anyhow::bail;
 use lazaret_seal::Build;
 pub use lazaret_seal::Purpose;
 
-pub use crate::project::create;
+pub use crate::project::{create, create_plan};
 pub use crate::stand_in::stand_in;
 
 /// What an agent is written in.
@@ -37,6 +37,9 @@ impl Language {
         ];
         match marks.into_iter().find(|(file, _)| folder.join(file).is_file()) {
             Some((_, language)) => Ok(language),
+            None if folder.join("plan.py").is_file() => {
+                bail!("it has a plan, which needs no build")
+            }
             None if folder.is_dir() => {
                 bail!(
                     "there is no Cargo.toml, agent.py or agent.js in it; start one with `lazaret new`"

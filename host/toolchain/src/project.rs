@@ -17,12 +17,6 @@ const PLACEHOLDER: &str = "my-agent";
 
 /// Writes a project into a folder that is new or empty, and returns the agent's name.
 pub fn create(folder: &Path, language: Language) -> anyhow::Result<String> {
-    let is_hidden =
-        |entry: &fs::DirEntry| entry.file_name() == ".git" || entry.file_name() == ".DS_Store";
-    let is_empty =
-        fs::read_dir(folder).is_ok_and(|all| all.flatten().all(|entry| is_hidden(&entry)));
-    ensure!(is_empty || !folder.exists(), "it exists, and is not an empty folder");
-    let name = name_for(folder)?;
     let (template, sdk): (_, &[_]) = match language {
         Language::Rust => (
             "templates/rust",
@@ -35,6 +29,21 @@ pub fn create(folder: &Path, language: Language) -> anyhow::Result<String> {
     for (from, to) in [("templates/all", ""), (template, "")].iter().chain(sdk) {
         files.extend(within(SDK.get_dir(from).context("a template is missing")?, to));
     }
+    write(folder, files)
+}
+
+/// Like [`create`], for a plan. It has a config, and needs no SDK.
+pub fn create_plan(folder: &Path) -> anyhow::Result<String> {
+    write(folder, within(SDK.get_dir("templates/plan").context("a template is missing")?, ""))
+}
+
+fn write(folder: &Path, files: Vec<(PathBuf, &File<'_>)>) -> anyhow::Result<String> {
+    let is_hidden =
+        |entry: &fs::DirEntry| entry.file_name() == ".git" || entry.file_name() == ".DS_Store";
+    let is_empty =
+        fs::read_dir(folder).is_ok_and(|all| all.flatten().all(|entry| is_hidden(&entry)));
+    ensure!(is_empty || !folder.exists(), "it exists, and is not an empty folder");
+    let name = name_for(folder)?;
     for (path, file) in files {
         // Some templates end in `.in` so that Cargo and Git ignore them in Lazaret's own repository.
         let has_in_suffix = path.extension().is_some_and(|extension| extension == "in");

@@ -7,6 +7,7 @@ import { Failure, agent, t } from "./lazaret/index.js";
 import * as log from "./lazaret/log.js";
 import { Request } from "./lazaret/model.js";
 import { unseal } from "./lazaret/sealed.js";
+import { items, reveal, select } from "./lazaret/selection.js";
 import * as tools from "./lazaret/tools.js";
 
 async function refusal(attempt) {
@@ -56,6 +57,15 @@ const parts = {
     return [now().getFullYear() > 2000, refusal(() => unseal("$sealed:0"))];
   },
 
+  use_selection() {
+    const rows = items(select({ rows: [true, false] }, "/rows"));
+    return [
+      rows.map((row) => reveal(row, { type: "boolean" })),
+      refusal(() => select(rows[0], "/gone")),
+      refusal(() => children.call({ agent: "worker", follow_up: "And?", follows: 0 })),
+    ];
+  },
+
   async use_the_library() {
     console.log("printed");
     await new Promise((wake) => setTimeout(wake, 3_600_000));
@@ -80,6 +90,7 @@ export default agent({
   capabilities: [
     ...["model:default", "tool:orders", "effect:read", "effect:write", "files:notes:read"],
     ...["files:notes:write", "agent:delegate", "agent:worker", "text:unseal", "log", "clock"],
+    "text:select",
   ],
   input: t.string(),
   output: t.string(),

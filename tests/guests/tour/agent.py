@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from lazaret import Document, Failure, agent, children, clock, files, log, model, sealed, tools
+from lazaret import Document, Failure, agent, children, clock, files, log, model, sealed, selection, tools
 
 
 @dataclass
@@ -68,6 +68,16 @@ def use_the_rest(_: Document) -> list[object]:
     return [clock.now().year > 2000, refusal(lambda: sealed.unseal("$sealed:0", str))]
 
 
+def use_selection(_: Document) -> list[object]:
+    rows = selection.items(selection.select({"rows": [True, False]}, "/rows"))
+    follow_up = children.Child("worker", follow_up="And?", follows=0)
+    return [
+        [selection.reveal(row, {"type": "boolean"}) for row in rows],
+        refusal(lambda: selection.select(rows[0], "/gone")),
+        refusal(lambda: children.call(follow_up, bool)),
+    ]
+
+
 def use_the_library(_: Document) -> list[object]:
     import decimal
 
@@ -92,6 +102,7 @@ def crash(_: Document) -> list[object]:
     capabilities=[
         *("model:default", "tool:orders", "effect:read", "effect:write", "files:notes:read"),
         *("files:notes:write", "agent:delegate", "agent:worker", "text:unseal", "log", "clock"),
+        "text:select",
     ],
 )
 def tour(part: str, mail: Document) -> str:

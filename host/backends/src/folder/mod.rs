@@ -36,6 +36,11 @@ impl Folder {
         Self { path: folder.join(&self.path), written: self.path, ..self }
     }
 
+    /// Takes the path of `other`, and keeps its own rules.
+    pub fn move_to(&mut self, other: Self) {
+        self.path = other.path;
+    }
+
     /// The folder as the lock file records it.
     pub fn reviewed(&self) -> Value {
         let Self {

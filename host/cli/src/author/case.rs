@@ -19,6 +19,8 @@ pub(super) type Folders = BTreeMap<String, BTreeMap<PathBuf, String>>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Cases {
+    /// For the cases that name none.
+    pub(super) agent: Option<String>,
     pub(super) case: Vec<Case>,
 }
 
@@ -26,11 +28,15 @@ pub(super) struct Cases {
 #[serde(deny_unknown_fields, default)]
 pub(super) struct Case {
     pub(super) name: String,
+    /// An agent of the config.
+    pub(super) agent: Option<String>,
+    /// The answer to each call that needs a person.
+    pub(super) approve: bool,
     documents: Vec<PathBuf>,
     text: Option<String>,
     pub(super) input: Option<Json>,
     pub(super) schema: Option<PathBuf>,
-    limits: StatedLimits,
+    pub(super) limits: StatedLimits,
     models: BTreeMap<String, Vec<toml::Table>>,
     tools: BTreeMap<String, Vec<ToolReply>>,
     children: BTreeMap<String, ChildResult>,
@@ -86,6 +92,10 @@ impl Case {
             (None, None, Some(code)) => Err(code),
             _ => bail!("a case has one of `output`, `output_json` and `error`"),
         })
+    }
+
+    pub(super) fn scripts(&self, child: &str) -> bool {
+        self.children.contains_key(child)
     }
 
     pub(super) fn documents(&self, folder: &Path) -> anyhow::Result<Input> {

@@ -2,6 +2,7 @@
 
 mod case;
 mod differences;
+mod subject;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -9,9 +10,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand, ValueEnum};
-use lazaret::{Agent, Config, Inspection, Runtime, Task};
+use lazaret::{Agent, Config, Inspection, Runtime, Task, review};
 use lazaret_toolchain::{Language, Purpose};
 
+use crate::config::DEFAULT_CONFIG;
 use crate::diagnostics::say;
 use crate::output::{shown, write_whole};
 
@@ -45,6 +47,8 @@ enum Lang {
     Python,
     #[value(alias = "javascript")]
     Js,
+    /// A few lines of Python that need no build
+    Plan,
 }
 
 #[derive(Args)]
@@ -70,6 +74,7 @@ fn new(args: &New) -> anyhow::Result<ExitCode> {
         Lang::Rust => Language::Rust,
         Lang::Python => Language::Python,
         Lang::Js => Language::JavaScript,
+        Lang::Plan => return new_plan(&args.folder),
     };
     let install = language.install_command();
     let folder = shown(&args.folder);
@@ -77,6 +82,18 @@ fn new(args: &New) -> anyhow::Result<ExitCode> {
     say(format_args!(
         "{folder}: it holds the agent `{name}`. In that folder, run:\n  {install}\n  lazaret test\n  \
          lazaret build . --out {name}.wasm\n  lazaret run {name}.wasm samples/refund.eml"
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn new_plan(folder: &Path) -> anyhow::Result<ExitCode> {
+    let name = lazaret_toolchain::create_plan(folder).with_context(|| shown(folder))?;
+    let runtime = Runtime::new(Config::load(folder.join(DEFAULT_CONFIG))?)?;
+    // Pyright takes the names in a file with this name as built-ins.
+    write_whole(&folder.join("__builtins__.pyi"), review::stub(&runtime, &runtime.task(&name)?)?)?;
+    say(format_args!(
+        "{}: it holds the plan `{name}`. In that folder, run:\n  lazaret test\n  lazaret inspect {name}",
+        shown(folder)
     ));
     Ok(ExitCode::SUCCESS)
 }

@@ -7,45 +7,42 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use lazaret::{Agent, Report, Runtime, Task, lock, text_file};
-use lazaret_core::capability::Capability;
+use lazaret::{LogLine, Report, lock, text_file};
 use lazaret_core::text::{Escaped, excerpt};
-use lazaret_toolchain::{Language, Purpose};
 use serde_json::{Value, json};
 
 use super::case::{Case, Cases, Json, Shared};
 use super::differences::differences;
+use super::subject::Subject;
 use crate::output::{print, shown, spent};
 use crate::run::execute;
 
 /// The most log lines shown for a case. The latest are kept, since a crash message comes last.
 const MAX_LINES: usize = 200;
 const MAX_DIFFERENCES: usize = 20;
-const BACKTRACE_FRAMES: usize = 40;
 
 #[derive(Args)]
 pub(crate) struct Test {
     /// The agent's folder
     #[arg(value_name = "DIR", default_value = ".")]
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     /// Run only the cases whose names hold this text
     #[arg(long, value_name = "TEXT")]
     case: Option<String>,
-    /// Test this component, and build nothing. A sealed one does not show what it prints
+    /// Test this agent of the config, or this .wasm file. A built file does not show what it prints
+    #[arg(long, value_name = "AGENT")]
+    pub(super) agent: Option<PathBuf>,
+    /// The config that has the plans and prompt agents [default: lazaret.toml in DIR]
     #[arg(long, value_name = "FILE")]
-    agent: Option<PathBuf>,
-}
-
-struct TestRunner<'a> {
-    folder: &'a Path,
-    agent: Agent,
-    wanted: Vec<Capability>,
-    frames: usize,
+    pub(super) config: Option<PathBuf>,
 }
 
 pub(super) fn test(args: &Test) -> anyhow::Result<ExitCode> {
     let file = args.folder.join("cases.toml");
-    let Cases { case: mut cases } = text_file::read_toml(&file)?;
+    let Cases { case: mut cases, agent } = text_file::read_toml(&file)?;
+    for case in cases.iter_mut().filter(|case| case.agent.is_none() && args.agent.is_none()) {
+        case.agent.clone_from(&agent);
+    }
     for (case, number) in cases.iter_mut().zip(1..).filter(|(case, _)| case.name.is_empty()) {
         case.name = format!("case {number}");
     }
@@ -57,74 +54,50 @@ pub(super) fn test(args: &Test) -> anyhow::Result<ExitCode> {
         case.expected().and_then(|_| case.documents(&args.folder)).with_context(|| place(case))?;
     }
 
-    let runner = TestRunner::new(args)?;
+    let subject = Subject::of(args, &cases)?;
     let mut passed = 0;
     for case in &cases {
-        passed += usize::from(runner.run_case(case).with_context(|| place(case))?);
+        passed += usize::from(run_case(&subject, case, &args.folder).with_context(|| place(case))?);
     }
     print(|out| writeln!(out, "\n{passed} of {} passed", cases.len()))?;
     Ok(ExitCode::from(u8::from(passed < cases.len())))
 }
 
-impl<'a> TestRunner<'a> {
-    fn new(args: &'a Test) -> anyhow::Result<Self> {
-        let agent = match &args.agent {
-            Some(file) => Agent::load(file)?,
-            None => super::built(&args.folder, Purpose::Testing)?,
+/// Runs a case, prints how it went, and says whether it passed.
+fn run_case(subject: &Subject, case: &Case, folder: &Path) -> anyhow::Result<bool> {
+    let (scratch, calls, lines) =
+        (tempfile::tempdir()?, Shared::default(), Shared::<VecDeque<_>>::default());
+    let logged = lines.clone();
+    let log = move |line: &LogLine<'_>| {
+        let mut lines = lock(&logged);
+        if lines.len() == MAX_LINES {
+            lines.pop_front();
+        }
+        lines.push_back(line.text.to_owned());
+    };
+    let (runtime, mut task) =
+        subject.set_up(case, (scratch.path(), &calls), |it| it.on_log(log))?;
+    task = case.input.iter().fold(task, |task, Json(input)| task.input(input.clone()));
+    task = case
+        .schema
+        .iter()
+        .try_fold(task, |task, file| task.output_schema_file(folder.join(file)))?;
+    let input = case.documents(folder)?;
+    let report =
+        execute(&runtime, async { anyhow::Ok(runtime.prepare(task).await?.run(input).await) })??;
+
+    let faults = faults(case, &report, lock(&calls).clone().into(), scratch.path())?;
+    print(|out| {
+        let verdict = if faults.is_empty() {
+            console::style("ok    ").green()
+        } else {
+            console::style("FAILED").red()
         };
-        let rights = super::inspected(&agent)?.capabilities.into_iter();
-        // An agent with no manifest does not name its model slot, so use `default`.
-        let wanted = rights
-            .filter_map(|it| it.capability.replace("model:NAME", "model:default").parse().ok());
-        // An interpreter prints the agent's backtrace itself. A Wasm backtrace would only add noise.
-        let is_interpreted = Language::of(&args.folder).is_ok_and(|it| it != Language::Rust);
-        let frames = if is_interpreted { 0 } else { BACKTRACE_FRAMES };
-        Ok(Self { folder: &args.folder, wanted: wanted.collect(), agent, frames })
-    }
-
-    /// Runs a case, prints how it went, and says whether it passed.
-    fn run_case(&self, case: &Case) -> anyhow::Result<bool> {
-        let (scratch, calls, lines) =
-            (tempfile::tempdir()?, Shared::default(), Shared::<VecDeque<_>>::default());
-        let logged = lines.clone();
-        let config = case
-            .config(&self.wanted, scratch.path(), &calls)?
-            .without_journal()
-            .for_author(self.frames);
-        let runtime = Runtime::new(config.on_log(move |line| {
-            let mut lines = lock(&logged);
-            if lines.len() == MAX_LINES {
-                lines.pop_front();
-            }
-            lines.push_back(line.text.to_owned());
-        }))?;
-        let mut task = Task::new(self.agent.clone());
-        task = case.input.iter().fold(task, |task, Json(input)| task.input(input.clone()));
-        task = case
-            .schema
-            .iter()
-            .try_fold(task, |task, file| task.output_schema_file(self.folder.join(file)))?;
-        let input = case.documents(self.folder)?;
-        let report = execute(&runtime, async {
-            anyhow::Ok(runtime.prepare(task).await?.run(input).await)
-        })??;
-
-        let faults = faults(case, &report, lock(&calls).clone().into(), scratch.path())?;
-        print(|out| {
-            let verdict = if faults.is_empty() {
-                console::style("ok    ").green()
-            } else {
-                console::style("FAILED").red()
-            };
-            writeln!(out, "{verdict}  {}  ({})", Escaped(&case.name), spent(report.spend))?;
-            faults
-                .iter()
-                .take(MAX_DIFFERENCES)
-                .try_for_each(|fault| writeln!(out, "    {fault}"))?;
-            lock(&lines).iter().try_for_each(|line| writeln!(out, "    | {line}"))
-        })?;
-        Ok(faults.is_empty())
-    }
+        writeln!(out, "{verdict}  {}  ({})", Escaped(&case.name), spent(report.spend))?;
+        faults.iter().take(MAX_DIFFERENCES).try_for_each(|fault| writeln!(out, "    {fault}"))?;
+        lock(&lines).iter().try_for_each(|line| writeln!(out, "    | {line}"))
+    })?;
+    Ok(faults.is_empty())
 }
 
 fn faults(

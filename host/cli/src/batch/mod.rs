@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use lazaret::{Input, Runtime, Size, Splitting, Task};
+use lazaret::{Input, Report, Runtime, Size, Splitting, Task};
 use lazaret_core::text::{Escaped, counted};
 
 pub(crate) use self::local::{Local, default_jobs};
@@ -20,6 +20,7 @@ use crate::args::{RunArgs, STDIN};
 use crate::diagnostics::{self, PROGRESS, say};
 use crate::output::{Format, Output, Totals, trace};
 use crate::resume::{self, ResultFile};
+use crate::saved_plan;
 use crate::signals::{INTERRUPTED, first_stop_signal};
 
 /// Waking for each result is costly when inputs are small. After `UNBATCHED_RESULTS` results, the writer waits
@@ -70,14 +71,26 @@ pub(crate) async fn run(
         Some(planner) => runner.start(planner.pending(all(), limit), args),
         None => runner.start(all().map(|input| (input, None)), args),
     };
+    let mut written_plan = None;
+    let keep_plan = |report: &Report| {
+        if written_plan.is_none() && report.outcome.is_ok() {
+            written_plan.clone_from(&report.written_plan);
+        }
+    };
     let end = tokio::select! {
         biased;
         () = stop => Ok(End::Interrupted),
-        end = write_all(&mut results, &mut destination, &mut totals, args.trace) => end,
+        end = write_all(&mut results, &mut destination, &mut totals, args.trace, keep_plan) => end,
     };
     results.abandon().await;
     PROGRESS.finish_and_clear();
-    Ok(conclude(end.and_then(|end| destination.close().map(|()| end)), &totals, args))
+    let status = conclude(end.and_then(|end| destination.close().map(|()| end)), &totals, args);
+    match (&args.save_plan, written_plan) {
+        (Some(file), Some(plan)) => saved_plan::save(file, &plan.source, plan.is_tainted)?,
+        (Some(_), None) => say("No plan was saved, since no run answered."),
+        (None, _) => {}
+    }
+    Ok(status)
 }
 
 fn conclude(end: io::Result<End>, totals: &Totals, args: &RunArgs) -> ExitCode {
@@ -128,6 +141,7 @@ async fn write_all(
     destination: &mut Destination,
     totals: &mut Totals,
     is_traced: bool,
+    mut on_result: impl FnMut(&Report),
 ) -> io::Result<End> {
     let mut written = 0;
     loop {
@@ -149,6 +163,7 @@ async fn write_all(
             return Ok(results.stopped_by().map_or(End::Complete, End::Stopped));
         };
         totals.add(&result);
+        on_result(&result);
         written += 1;
         if is_traced {
             destination.flush()?;

@@ -109,6 +109,9 @@ pub(crate) struct Show {
     /// Write one self-contained page, with a timeline
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     pub(super) html: Option<PathBuf>,
+    /// Write the plan that this recorded run's model wrote to a new file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "html"])]
+    pub(super) save_plan: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]

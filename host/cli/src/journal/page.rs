@@ -44,7 +44,7 @@ impl Display for RunHistoryPage<'_> {
     }
 }
 
-fn flattened(run: &Value, depth: usize) -> Vec<(&Value, usize)> {
+pub(super) fn flattened(run: &Value, depth: usize) -> Vec<(&Value, usize)> {
     let below = items(&run["children"]).iter().flat_map(|child| flattened(child, depth + 1));
     [(run, depth)].into_iter().chain(below).collect()
 }

@@ -1,20 +1,26 @@
 //! `lazaret show`, and the drawing of a single result.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use lazaret::journal::Journal;
+use lazaret::{RunId, Sha};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::args::Show;
-use super::page::RunHistoryPage;
+use super::page::{RunHistoryPage, flattened};
 use super::wording::{audited, conclusion, ending, items, name, result, text, time, transcript};
 use crate::output::{TreeNode, brief, json_line, print, shown};
+use crate::saved_plan;
 
 pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
     let root = journal.history(args.run)?;
+    if let Some(file) = &args.save_plan {
+        return save_plan(&root, args.run, file).map(|()| ExitCode::SUCCESS);
+    }
     if let Some(path) = &args.html {
         // The page can hold customers' text, so only its owner may read it.
         let mut options = std::fs::File::options();
@@ -28,6 +34,21 @@ pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
     print(
         |out| if args.json { json_line::write(out, &root) } else { write!(out, "{}", tree(&root)) },
     )
+}
+
+fn save_plan(root: &Value, id: RunId, file: &Path) -> anyhow::Result<()> {
+    let runs = flattened(root, 0);
+    let (run, _) =
+        runs.iter().find(|(run, _)| run["run"] == id.to_string()).unwrap_or(&(root, 0)).to_owned();
+    let planned = items(&run["events"]).iter().rfind(|event| event["event"] == "planned");
+    let planned = planned.with_context(|| format!("no model wrote a plan in the run {id}"))?;
+    // The audit is chained and a transcript is not, so the digest there says which text is the plan.
+    let is_it = |source: &&str| planned["sha256"] == Sha::of(&[source.as_bytes()]).to_string();
+    let source = transcript(run).map(|(_, text)| text).find(is_it).with_context(|| {
+        format!("the journal does not have the plan of the run {id}; it keeps those of runs with --record")
+    })?;
+    ensure!(run["tainted"].is_boolean(), "the run {id} has not ended");
+    saved_plan::save(file, source, run["tainted"] == true)
 }
 
 fn tree(root: &Value) -> TreeNode {
@@ -46,8 +67,11 @@ fn source(run: &Value) -> String {
 fn branch(run: &Value, role: &str) -> TreeNode {
     let mut below: Vec<_> =
         audited(run).into_iter().map(|(label, text)| TreeNode::line(label, &text)).collect();
-    let said: Vec<_> =
-        transcript(run).map(|(kind, text)| TreeNode::line(kind, &brief(text))).collect();
+    let step = |(kind, text)| match kind {
+        "plan" => TreeNode::plan(text),
+        _ => TreeNode::line(kind, &brief(text)),
+    };
+    let said: Vec<_> = transcript(run).map(step).collect();
     below.extend(
         (!said.is_empty()).then(|| TreeNode { below: said, ..TreeNode::line("transcript", "") }),
     );

@@ -48,6 +48,8 @@ pub(super) fn audited(run: &Value) -> Vec<(&str, String)> {
     };
     let mut lines = vec![("run", text(&run["run"]).to_owned())];
     lines.extend(run["component_sha256"].as_str().map(|digest| ("component", digest.to_owned())));
+    lines.extend(run["plan_sha256"].as_str().map(|digest| ("plan file", digest.to_owned())));
+    lines.extend(run["follows"].as_str().map(|earlier| ("follows", earlier.to_owned())));
     lines.push(("granted", listed(&run["scope"]).unwrap_or_else(|| "nothing".to_owned())));
     lines.extend(listed(&run["dropped"]).map(|dropped| ("dropped", dropped)));
     for event in items(&run["events"]) {
@@ -78,7 +80,7 @@ pub(super) fn audited(run: &Value) -> Vec<(&str, String)> {
                 ("denied", format!("{}{}", text(&event["reason"]), rule.unwrap_or_default()))
             }
             "approval" => ("approval", format!("{target}: {}", text(&event["answer"]))),
-            "unsealed" => ("unsealed", text(&event["sha256"]).to_owned()),
+            kind @ ("unsealed" | "planned") => (kind, text(&event["sha256"]).to_owned()),
             "settled" if event["took_effect"] == true => ("settled", format!("{call} took effect")),
             "settled" => ("settled", format!("{call} did not take effect")),
             "resumed" => (

@@ -25,6 +25,14 @@ impl TreeNode {
         }
     }
 
+    pub(crate) fn plan(source: &str) -> Self {
+        let lines = super::numbered(source);
+        Self {
+            below: lines.iter().map(|it| Self::line("", it)).collect(),
+            ..Self::line("plan", "")
+        }
+    }
+
     /// `rest` follows the name with no space.
     pub(crate) fn run(name: &str, rest: &str, below: Vec<Self>) -> Self {
         Self {

@@ -71,6 +71,14 @@ pub(crate) fn visible(json: &str) -> String {
     json.chars().map(shown).collect()
 }
 
+/// The lines of a plan with their numbers. A character that a reviewer could not see is spelt out.
+pub(crate) fn numbered(source: &str) -> Vec<String> {
+    let line = |(text, number): (&str, u32)| {
+        format!("{number:4}  {}", visible(&text.replace('\t', "    ")))
+    };
+    source.lines().zip(1..).map(line).collect()
+}
+
 impl Format {
     pub(crate) fn choose(args: &RunArgs, task: &Task) -> Self {
         match &args.out {

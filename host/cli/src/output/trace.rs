@@ -88,6 +88,7 @@ fn steps(transcript: &[Step], children: &[Record]) -> Vec<TreeNode> {
                     result.as_ref().map_or_else(Failure::to_string, |result| brief(result));
                 entries.push(TreeNode::line("tool", &format!("{name} → {result}")));
             }
+            Step::Planned(source) => entries.push(TreeNode::plan(source)),
             Step::Started(_) => entries.extend(children.next().map(branch)),
             _ => {}
         }

@@ -47,6 +47,9 @@ pub(crate) struct Inspect {
     /// Write one self-contained page
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     html: Option<PathBuf>,
+    /// Print the functions that a plan can call as a Python stub, for an editor
+    #[arg(long, requires = "agent", conflicts_with_all = ["json", "html"])]
+    stub: bool,
     /// A JSON Schema that the output must fit
     #[arg(long, value_name = "FILE", requires = "agent")]
     schema: Option<PathBuf>,
@@ -103,9 +106,14 @@ fn inspect(args: &Inspect) -> anyhow::Result<ExitCode> {
     if let Some(agent) = args.agent.as_deref().filter(|agent| !is_config(agent)) {
         let runtime = Runtime::new(args.config.load()?)?;
         let task = named_task(&runtime, agent, args.schema.as_deref(), Agent::load_for_review)?;
+        if args.stub {
+            let stub = review::stub(&runtime, &task)?;
+            return print(|out| out.write_all(stub.as_bytes()));
+        }
         let inspection = runtime.inspect(&task)?;
         return present(args, &inspection, Sheet::of_agent(&inspection));
     }
+    anyhow::ensure!(!args.stub, "--stub needs the name of an agent that is a plan");
     let Some(file) = args.agent.clone().or_else(|| config_file(args.config.config.as_deref()))
     else {
         anyhow::bail!("there is no lazaret.toml here; name an agent or a config");

@@ -27,6 +27,11 @@ impl Display for Page<'_> {
                 Block::Table(heading, rows) | Block::WideTable(heading, rows) => {
                     table(f, heading, rows)
                 }
+                Block::Source(lines) => {
+                    write!(f, "<pre>")?;
+                    lines.iter().try_for_each(|line| writeln!(f, "{}", Text(line)))?;
+                    writeln!(f, "</pre>")
+                }
                 Block::Tree(root) => {
                     write!(f, "<ul class=\"tree\">")?;
                     branch(f, root)?;

@@ -1,12 +1,14 @@
 //! The content of an `inspect` report, as blocks that `text.rs` and `page.rs` render.
 
-use lazaret::review::{Carried, Guards, Holder, Limit, Right, Signed, Sink, Survey, TextRoute};
-use lazaret::{Class, Field, Imported, Inspection};
+use lazaret::review::{
+    Carried, Guards, Holder, InspectedPlan, Limit, Right, Signed, Sink, Survey, TextRoute,
+};
+use lazaret::{Class, Count, Field, Imported, Inspection};
 use lazaret_core::manifest::Content;
 use lazaret_core::text::{counted, excerpt};
 use serde_json::Value;
 
-use crate::output::{rights, visible};
+use crate::output::{numbered, rights, visible};
 
 pub(super) struct Sheet {
     pub(super) title: String,
@@ -23,6 +25,8 @@ pub(super) enum Block {
     /// A table whose cells are too long for columns in a terminal.
     WideTable(&'static [&'static str], Vec<Flagged<Vec<String>>>),
     Tree(Branch),
+    /// Lines of code.
+    Source(Vec<String>),
 }
 
 /// A value, and whether to highlight it for the reviewer.
@@ -87,6 +91,7 @@ fn about(agent: &Inspection) -> Vec<Block> {
         agent.refusal.as_ref().map(|why| format!("As things stand, it would not start: {why}"));
     blocks.extend(refusal.map(|text| Block::Note(Flagged(text, true))));
 
+    blocks.extend(agent.plan.iter().flat_map(plan));
     blocks.push(Block::Heading("Imports"));
     blocks.push(match agent.imports.as_slice() {
         [] => note("It imports nothing."),
@@ -106,8 +111,31 @@ fn about(agent: &Inspection) -> Vec<Block> {
         ]);
     }
     blocks.extend([Block::Heading("Limits"), limits(&agent.limits)]);
+    blocks.extend(agent.revealed_bits.map(|bits| {
+        note(format!(
+            "It is tainted once it has learned more than {} bits of untrusted text.",
+            Count(bits)
+        ))
+    }));
     blocks.extend(output(agent));
     blocks
+}
+
+fn plan(plan: &InspectedPlan) -> Vec<Block> {
+    let InspectedPlan { file: Some(file), sha256: Some(sha256), source: Some(source), .. } = plan
+    else {
+        let text =
+            "Its model writes a plan for each run, which can use anything that is granted below.";
+        return vec![Block::Heading("Plan"), note(text)];
+    };
+    let names = |all: &[String]| if all.is_empty() { "none".to_owned() } else { all.join(", ") };
+    let facts = vec![
+        ("file", file.clone()),
+        ("sha256", sha256.clone()),
+        ("names tools", names(&plan.tools)),
+        ("names agents", names(&plan.agents)),
+    ];
+    vec![Block::Heading("Plan"), Block::Facts(facts), Block::Source(numbered(source))]
 }
 
 fn signer(agent: &Inspection) -> String {

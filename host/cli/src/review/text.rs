@@ -38,6 +38,9 @@ fn block(out: &mut impl Write, block: &Block) -> io::Result<()> {
                 facts(out, cells.filter(|(_, cell)| !cell.is_empty()))
             })
         }
+        Block::Source(lines) => {
+            lines.iter().try_for_each(|line| writeln!(out, "{}", Escaped(line)))
+        }
         Block::Tree(root) => write!(out, "{}", node(root)),
     }
 }

@@ -1,6 +1,7 @@
 //! An agent as data: its bytes, manifest and imports. Nothing here compiles or runs it.
 
 mod binary;
+mod interpreter;
 mod signature;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use lazaret_core::{Error, ErrorKind, Size, excerpt, suggestion};
 
 pub(crate) use self::binary::FEATURES;
 pub use self::binary::{EXPORT, ImportedInterface, package_interface, without_patch};
+pub use self::interpreter::{Interpreter, PLAN_INTERPRETER, PROMPT_LOOP};
 use self::signature::Signature;
 pub use self::signature::SignerKey;
 use crate::{Sha, text_file};
@@ -38,18 +40,6 @@ static BUILTINS: [Builtin; 4] = builtins!("read", "triage", "extract", "summariz
 /// Format-specific readers that `read` passes files to, in the order of [`Reader`]. They cannot be run by name.
 static SPECIALISTS: [Builtin; 5] =
     builtins!("read_pdf", "read_office", "read_doc", "read_image", "read_pdf_pixels");
-
-/// The guest that runs prompt agents, built once for each combination of imports.
-static LOOPS: [Builtin; 8] = builtins!(
-    "prompt",
-    "prompt_files",
-    "prompt_children",
-    "prompt_children_files",
-    "prompt_tools",
-    "prompt_tools_files",
-    "prompt_tools_children",
-    "prompt_tools_children_files"
-);
 
 /// The agents that turn a file into text or pixels.
 #[derive(Debug, Clone, Copy)]
@@ -278,12 +268,6 @@ impl Agent {
         BUILTINS.iter().map(|builtin| builtin.name)
     }
 
-    /// The prompt-agent guest that imports `model` plus exactly the requested interfaces.
-    #[doc(hidden)]
-    pub fn prompt_loop(tools: bool, children: bool, files: bool) -> Result<Self, Error> {
-        LOOPS[usize::from(tools) * 4 + usize::from(children) * 2 + usize::from(files)].agent()
-    }
-
     #[doc(hidden)]
     pub fn reader(which: Reader) -> Result<Self, Error> {
         match which {
@@ -326,24 +310,5 @@ impl fmt::Debug for Agent {
             .field("name", &self.0.name)
             .field("imports", &Vec::from_iter(self.imports()))
             .finish_non_exhaustive()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_loop_imports_just_what_it_was_chosen_for() {
-        for bits in 0..8 {
-            let [tools, children, files] = [1, 2, 4].map(|bit| bits & bit != 0);
-            let agent = Agent::prompt_loop(tools, children, files).unwrap();
-            let mut imports: Vec<_> = agent.imports().map(package_interface).collect();
-            imports.sort();
-            let all = [("children", children), ("files", files), ("model", true), ("tools", tools)];
-            let expected =
-                all.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(name, _)| Some(name));
-            assert_eq!(imports, Vec::from_iter(expected));
-        }
     }
 }

@@ -34,11 +34,12 @@ pub use self::model::ReadyModel;
 pub use self::outage::{Availability, Breakers, Outage, Retry, SharedBreaker, Symptom};
 pub(crate) use self::pending::PendingCall;
 pub use self::pipeline::Permit;
-pub use self::prompt::{ModelTurn, OfferedTool, Prompt, ProviderState, ToolCall, Turn};
+pub use self::prompt::{OfferedTool, Prompt};
 pub use self::ready_tool::{ReadyTool, check_declared};
 pub(crate) use self::tool::{Offer, ToolResult};
 pub use self::vision::{Vision, VisionBackend};
 use crate::by_name::ByName;
+pub use crate::run::{ModelTurn, ProviderState, ToolCall, Turn};
 
 /// The models, tools and folders that are ready to call, by their names in the config.
 #[derive(Default)]

@@ -1,10 +1,9 @@
-//! Model prompts and replies, in a provider-independent form.
+//! Model prompts, in a provider-independent form.
 
 use lazaret_core::OrderedJson;
-use serde::{Deserialize, Serialize};
 
 use super::Expected;
-use crate::run::Picture;
+use crate::run::{ModelTurn, Picture, Turn};
 
 /// What a model is sent.
 #[derive(Debug, Clone, Default)]
@@ -23,47 +22,12 @@ pub struct Prompt {
 }
 
 #[derive(Debug, Clone)]
-pub enum Turn {
-    User(String),
-    Picture { caption: String, picture: Picture },
-    Model(ModelTurn),
-    ToolResult { call_id: String, content: String },
-}
-
-#[derive(Debug, Clone)]
 pub struct OfferedTool {
     pub name: String,
     pub description: String,
     pub input_schema: OrderedJson,
     /// The arguments that the model could put a handle in now.
     pub handle_arguments: Vec<String>,
-}
-
-/// One reply from a model.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ModelTurn {
-    pub text: String,
-    pub tool_calls: Vec<ToolCall>,
-    /// Only a backend reads this. No import hands it to a guest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub state: Option<ProviderState>,
-}
-
-/// A reply exactly as the provider sent it. It is kept when it contains reasoning or a signature,
-/// which the provider needs back in the next request.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ProviderState {
-    /// The model that produced it. Another model would refuse it, or could reveal it to the guest.
-    pub owner: String,
-    /// JSON text, which takes far less memory than a parsed value.
-    pub turn: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ToolCall {
-    pub id: String,
-    pub name: String,
-    pub arguments: String,
 }
 
 impl Prompt {
@@ -150,20 +114,5 @@ impl Prompt {
                 model_turn.state.take_if(|state| state.owner != owner);
             }
         }
-    }
-}
-
-impl ModelTurn {
-    /// The bytes that provider state adds to [`size`](Self::size).
-    pub fn size_of_state(&self) -> usize {
-        self.state.as_ref().map_or(0, |state| state.turn.len().saturating_sub(self.size()))
-    }
-
-    /// The bytes that a guest can read.
-    pub fn size(&self) -> usize {
-        let call_size = |call: &ToolCall| {
-            size_of::<ToolCall>() + call.id.len() + call.name.len() + call.arguments.len()
-        };
-        self.text.len() + self.tool_calls.iter().map(call_size).sum::<usize>()
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use lazaret_core::plan::Signature;
 use lazaret_core::rule::Uses;
 use lazaret_core::schema::{Classes, ClosedUpTo};
 use lazaret_core::{Error, Kind, OrderedJson, Schema, excerpt, listed, suggestion};
@@ -92,6 +93,10 @@ impl ReadyTool {
             classes,
             backend,
         })
+    }
+
+    pub(crate) fn signature(&self) -> Signature {
+        self.rules.signature(&self.callee.name)
     }
 
     /// Whether a handle in this argument can lead to a call, with a person's approval or without.

@@ -193,6 +193,12 @@ impl CallRecord {
             self.run.tree().end_write_attempt(attempt, &self.target, done.as_ref().err());
         }
         let failure = done.as_ref().err().map(CallError::failure);
+        // These two codes are given only before anything is sent.
+        let is_refusal =
+            |it: &Failure| matches!(it.code, Code::InvalidInput | Code::PermissionDenied);
+        if self.is_write() && !failure.as_ref().is_some_and(is_refusal) {
+            self.run.state().has_sent_a_write = true;
+        }
         // A write in doubt keeps its quotas until an operator settles it.
         let is_in_doubt = failure.as_ref().is_some_and(|it| it.code == Code::OutcomeUnknown);
         let mut claim = lock(&self.progress).claim.take().filter(|_| !is_in_doubt);

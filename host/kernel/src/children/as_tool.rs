@@ -13,10 +13,11 @@ use crate::report::{RecoverableError, Way, host_failed};
 use crate::run::Run;
 
 /// Lists the agents that `parent` may call, each with whether it is configured to run in the
-/// background. Agents that the parent's plan starts are left out.
+/// background. Agents that the parent's group starts are left out.
 pub(crate) fn offers(parent: &Run) -> Vec<(Offer, bool)> {
-    let (policy, plan) = (parent.policy(), &parent.grant.definition.plan);
-    let is_planned = |name| plan.iter().flat_map(|plan| plan.agents()).any(|agent| agent == name);
+    let (policy, group) = (parent.policy(), &parent.grant.definition.group);
+    let is_declared =
+        |name| group.iter().flat_map(|group| group.agents()).any(|agent| agent == name);
     let offer = |(slot, name): (&str, &str)| {
         let definition = policy.definition(name).ok()?;
         let offer =
@@ -26,7 +27,7 @@ pub(crate) fn offers(parent: &Run) -> Vec<(Offer, bool)> {
     parent
         .grant
         .slots(Kind::Agent)
-        .filter(|(_, name)| !is_planned(*name))
+        .filter(|(_, name)| !is_declared(*name))
         .filter_map(offer)
         .collect()
 }
@@ -38,13 +39,20 @@ pub(crate) async fn call(
 ) -> Result<Vec<Result<(Arc<Run>, Answer), RecoverableError>>, Failure> {
     let vetted: Result<Vec<_>, _> =
         requests.iter().map(|request| check_child(parent, request)).collect();
-    let (mut group, mut refusals) = (Vec::new(), Vec::new());
+    let mut group = Vec::new();
     for mut child in vetted? {
-        let refusal = mismatch(parent, &mut child).await?;
-        group.extend(refusal.is_none().then_some(child));
-        refusals.push(refusal);
+        group.push(mismatch(parent, &mut child).await?.map_or(Ok(child), Err));
     }
+    run_together(parent, group).await
+}
 
+/// Starts those of `children` that were not refused, and waits for them. The results are in the same order.
+pub(super) async fn run_together(
+    parent: &Arc<Run>,
+    children: Vec<Result<CheckedChild, RecoverableError>>,
+) -> Result<Vec<Result<(Arc<Run>, Answer), RecoverableError>>, Failure> {
+    let mut group = Vec::new();
+    let refusals = Vec::from_iter(children.into_iter().map(|it| it.map(|it| group.push(it)).err()));
     let mut started = start(parent, Way::Tool, divided(group, None, Share::Together))?.into_iter();
     let mut results = Vec::with_capacity(refusals.len());
     for refusal in refusals {

@@ -8,8 +8,9 @@ use lazaret_core::{Code, Failure, Provenance, Rejection, Taint};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::follow_up::Followed;
 use crate::policy::{Child, Definition, Grant};
-use crate::report::RecoverableError;
+use crate::report::{RecoverableError, host_failed};
 use crate::run::{Run, RunStart, SharedDocument, check_json};
 
 #[derive(Default)]
@@ -26,32 +27,58 @@ pub(super) struct ChildInput {
     pub(super) text: String,
     /// The input with its handles replaced by their text, if it had any. Schemas are checked against this.
     opened: Option<String>,
-    refusal: Option<RecoverableError>,
+    pub(super) refusal: Option<RecoverableError>,
     is_checked: bool,
+    /// Whether the text is a question for a follow-up, which no input schema applies to.
+    is_question: bool,
 }
 
 impl Handover {
     /// Builds the handover. A bad handle counts as invalid input for the child, not as a failure of
     /// the parent.
-    pub(super) fn new(parent: &Run, request: &Child, grant: &Grant) -> Self {
-        Self::try_new(parent, request, grant).unwrap_or_else(|refusal| Self {
-            input: ChildInput { refusal: Some(refusal), ..ChildInput::default() },
-            ..Self::default()
-        })
+    pub(super) fn new(
+        parent: &Run,
+        request: &Child,
+        grant: &Grant,
+        followed: Option<Result<Followed, RecoverableError>>,
+    ) -> Self {
+        followed
+            .transpose()
+            .and_then(|it| Self::try_new(parent, request, grant, it))
+            .unwrap_or_else(|refusal| Self {
+                input: ChildInput { refusal: Some(refusal), ..ChildInput::default() },
+                ..Self::default()
+            })
     }
 
-    fn try_new(parent: &Run, request: &Child, grant: &Grant) -> Result<Self, RecoverableError> {
+    fn try_new(
+        parent: &Run,
+        request: &Child,
+        grant: &Grant,
+        followed: Option<Followed>,
+    ) -> Result<Self, RecoverableError> {
         let name = grant.name();
         let unfit = |rejection| RecoverableError::of_arguments(rejection, name);
-        let (documents, withheld) = (chosen_documents(parent, request).map_err(unfit)?.into_iter())
-            .partition(|held| held.provenance.is_within(&grant.scope));
-        let mut start = RunStart { documents, provenance: parent.taint(), ..RunStart::default() };
+        let (mut start, mut withheld) = (parent.start_of_child(), Vec::new());
+        match followed {
+            Some(Followed { latest, .. }) => start = follow_up(parent, &latest, grant)?,
+            None => {
+                (start.documents, withheld) = (chosen_documents(parent, request).map_err(unfit)?)
+                    .into_iter()
+                    .partition(|held| held.provenance.is_within(&grant.scope));
+            }
+        }
         start
             .provenance
             .absorb(&Provenance::new(request.has_untrusted_input.then_some(Taint::Input), None));
 
-        let mut input = ChildInput { text: "{}".to_owned(), ..ChildInput::default() };
-        if let Some(value) = &request.input {
+        let question = request.follow_up.as_deref().map(Value::from);
+        let mut input = ChildInput {
+            text: "{}".to_owned(),
+            is_question: question.is_some(),
+            ..ChildInput::default()
+        };
+        if let Some(value) = question.as_ref().or(request.input.as_ref()) {
             input.text = value.to_string();
             let (value, _, opened) = parent.open(&input.text).map_err(unfit)?;
             if !opened.provenance.is_within(&grant.scope) {
@@ -65,7 +92,7 @@ impl Handover {
             input.opened = (!opened.handles.is_empty()).then(|| value.to_string());
             // As with documents, a child gets the text and its taint unless it takes its content sealed.
             if grant.definition.content() == Content::Sealed && !grant.unseals_everything() {
-                start.handles = opened.handles;
+                start.handles.extend(&opened.handles);
             } else if let Some(text) = &input.opened {
                 input.text = text.clone();
                 opened.handles.mark_read();
@@ -74,6 +101,19 @@ impl Handover {
         }
         Ok(Self { input, start, withheld })
     }
+}
+
+/// A follow-up remembers all that `earlier` read, so it must be allowed to see as much.
+fn follow_up(parent: &Run, earlier: &Run, grant: &Grant) -> Result<RunStart, RecoverableError> {
+    let (had, has) = (&earlier.grant.scope, &grant.scope);
+    if had.accounts() != has.accounts() || had.classifications() != has.classifications() {
+        let message = format!(
+            "a follow-up to `{}` cannot narrow its accounts or classifications",
+            grant.name()
+        );
+        return Err(RecoverableError::new(Code::InvalidInput, message));
+    }
+    Ok(parent.start_of_follow_up(earlier).ok_or_else(host_failed)?)
 }
 
 fn chosen_documents(parent: &Run, request: &Child) -> Result<Vec<Arc<SharedDocument>>, Rejection> {
@@ -99,7 +139,10 @@ impl ChildInput {
         definition: &Definition,
         deadline: Instant,
     ) -> Result<Option<RecoverableError>, Failure> {
-        if self.refusal.is_some() || std::mem::replace(&mut self.is_checked, true) {
+        if self.refusal.is_some()
+            || self.is_question
+            || std::mem::replace(&mut self.is_checked, true)
+        {
             return Ok(self.refusal.take());
         }
         let (name, vouched) = (&definition.name, definition.vouched_input_schemas().count());
@@ -124,6 +167,7 @@ impl ChildInput {
     /// Refuses any input but `{}` for a child that is called as a tool and has no input schema.
     pub(super) fn unwanted_by(&self, definition: &Definition) -> Option<RecoverableError> {
         let is_unwanted = self.refusal.is_none()
+            && !self.is_question
             && self.text != "{}"
             && definition.input_schemas().next().is_none();
         let message = || format!("`{}` takes no arguments; call it with {{}}", definition.name);

@@ -1,13 +1,15 @@
 //! Starts child agents, under their parent's scope, budget and deadline.
 //!
-//! A guest, a declared plan and the embedding program all start them through `supervisor`, so the same
+//! A guest, a declared group and the embedding program all start them through `supervisor`, so the same
 //! bounds hold for each.
 
 mod as_tool;
 mod branches;
+mod follow_up;
+mod group;
 mod handle;
 mod handover;
-mod plan;
+mod helpers;
 mod race;
 mod recall;
 mod supervisor;
@@ -16,6 +18,7 @@ mod wording;
 pub(crate) use self::as_tool::{call, check, offers};
 pub(crate) use self::branches::branches;
 pub use self::handle::{Branch, Race, RunHandle};
+pub(crate) use self::helpers::{ask, compute};
 pub(crate) use self::race::speculate;
 pub(crate) use self::supervisor::start_one;
 pub use self::wording::code_for_a_parent;

@@ -12,11 +12,12 @@ use lazaret_core::shares::{Part, Share};
 use lazaret_core::{Ask, Budget, Caveat, Code, Failure, Kind, Outcome, listed, lock};
 use tracing::Instrument;
 
+use super::follow_up::{Followed, followed};
 use super::handover::{ChildInput, Handover};
 use super::recall::{EarlierChild, recall};
 use super::wording::child_failed;
 use crate::policy::{Child, ChildKey, Grant, GrantSource, NO_BACKGROUND_POLICY};
-use crate::report::{RunId, Step, Way, host_failed};
+use crate::report::{RecoverableError, RunId, Step, Way, host_failed};
 use crate::run::{Account, ChildSlot, FuelLease, Origin, Run, WorkGuard};
 use crate::store::{EndRow, Event};
 
@@ -28,6 +29,7 @@ pub(super) struct CheckedChild {
     pub(super) weight: NonZeroU32,
     pub(super) assumptions_sha256: Option<String>,
     tool_call: Option<String>,
+    follows: Option<RunId>,
     states_fuel: bool,
     within: Option<Duration>,
     ceiling: Option<Budget>,
@@ -64,7 +66,13 @@ pub(super) fn check_child_within(
         ))
     })?;
     let definition = tree.policy().definition(name).map_err(|_| host_failed())?;
-    let source = parent.grant.for_children(tree.job.spec.model.as_deref());
+    let (mut source, followed) = (
+        parent.grant.for_children(tree.job.spec.model.as_deref()),
+        followed(parent, name, request),
+    );
+    if let Some(Ok(Followed { latest, .. })) = &followed {
+        (source.scope, source.limits) = (&latest.grant.scope, &latest.grant.limits);
+    }
     let narrower = had.map(|had| source.scope.narrow(had).scope);
     let source = GrantSource { scope: narrower.as_ref().unwrap_or(source.scope), ..source };
     let output = tree.job.environment.output_rules(&definition).map_err(|_| host_failed())?;
@@ -74,23 +82,41 @@ pub(super) fn check_child_within(
             format!("`{name}` was not started: {excess} of its parent"),
         )
     })?;
-    Ok(CheckedChild {
-        name: request.name.as_deref().unwrap_or(name).to_owned(),
-        handover: Handover::new(parent, request, &grant),
-        weight: request.weight.unwrap_or(NonZeroU32::MIN),
-        assumptions_sha256: None,
-        tool_call: request.tool_call.clone(),
-        states_fuel: request.limits.fuel.or(definition.limits.fuel).is_some(),
-        within: request.within,
-        ceiling: request.ceiling,
-        place: request.place,
-        request: parent
-            .history()
-            .and_then(|history| history.tree)
-            .map(|_| Box::new(request.clone())),
-        recalled: None,
-        grant,
-    })
+    Ok(CheckedChild::new(parent, request, grant, followed))
+}
+
+impl CheckedChild {
+    /// `grant` must have been narrowed from the parent's.
+    pub(super) fn new(
+        parent: &Run,
+        request: &Child,
+        grant: Grant,
+        followed: Option<Result<Followed, RecoverableError>>,
+    ) -> Self {
+        Self {
+            name: request.name.as_deref().unwrap_or(grant.name()).to_owned(),
+            follows: followed.iter().flatten().next().map(|it| it.first),
+            handover: Handover::new(parent, request, &grant, followed),
+            weight: request.weight.unwrap_or(NonZeroU32::MIN),
+            assumptions_sha256: None,
+            tool_call: request.tool_call.clone(),
+            states_fuel: request.limits.fuel.or(grant.definition.limits.fuel).is_some(),
+            within: request.within,
+            ceiling: request.ceiling,
+            place: request.place,
+            request: parent
+                .history()
+                .and_then(|history| history.tree)
+                .map(|_| Box::new(request.clone())),
+            recalled: None,
+            grant,
+        }
+    }
+
+    /// Fails if the handles in its input could not be passed on.
+    pub(super) fn unless_refused(mut self) -> Result<Self, RecoverableError> {
+        self.handover.input.refusal.take().map_or(Ok(self), Err)
+    }
 }
 
 /// Checks each request, and numbers the children that have no name of their own, as in `analyst#2`.
@@ -171,6 +197,7 @@ pub(super) fn start(
             way,
             name: child.name,
             tool_call: child.tool_call,
+            follows: child.follows,
             assumptions_sha256: child.assumptions_sha256,
             withheld: child.handover.withheld.len(),
             is_repeatable: parent.is_repeatable() && child.place != ChildKey::Anywhere,

@@ -45,14 +45,14 @@ pub fn code_for_a_parent<'a>(child: &Definition, code: &'a Code) -> &'a str {
 /// Returns a child's answer as `reader` may see it, sealing text or tainting `reader` as needed.
 pub(crate) fn seen_by(reader: &Run, child: &Run, answer: &Answer) -> Result<Value, Failure> {
     let findings = child.state().findings.clone();
-    match findings {
-        Some(findings) => findings.seen_by(reader),
-        None => reader.receive(
-            answer.output(),
-            child.grant.output.for_parent(),
-            &child.output_provenance(),
-        ),
+    if let Some(findings) = findings {
+        return findings.seen_by(reader);
     }
+    let (classes, mut provenance) = (child.grant.output.for_parent(), child.output_provenance());
+    if provenance.taint().is_none() && child.learned() > 0.0 && classes.has_text(answer.output()) {
+        provenance.absorb(&reader.admit_text_of(child));
+    }
+    reader.receive(answer.output(), classes, &provenance)
 }
 
 /// The branches' results as JSON. With no `reader`, the JSON is for the operator and nothing is sealed.

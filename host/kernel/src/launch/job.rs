@@ -17,7 +17,7 @@ use super::admit::{Root, Steps};
 use super::perform::perform;
 use crate::children::RunHandle;
 use crate::policy::{Document, UnreadMode};
-use crate::report::{Report, host_failed, input_too_large};
+use crate::report::{Report, WrittenPlan, host_failed, input_too_large};
 use crate::run::{
     Allowance, ChildLimits, PoolReservation, Run, SharedDocument, Tree, TreeStart, check_output,
 };
@@ -127,7 +127,7 @@ impl AdmittedJob {
         let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
         let outcome = outcome.map_err(|failure| tree.conclude(failure));
 
-        let (mut children, mut transcript) = Default::default();
+        let (mut children, mut transcript, mut written_plan) = Default::default();
         if let Some(StartedRoot { run, .. }) = &underway.root {
             if outcome.is_ok() {
                 let caveats = run.unread_documents().into_iter().chain(run.unseen_pictures());
@@ -137,12 +137,14 @@ impl AdmittedJob {
             if Arc::strong_count(run) > 1 {
                 run.publish(outcome.clone());
             }
-            let state = run.state();
+            let (is_tainted, state) = (run.is_tainted(), run.state());
+            written_plan =
+                state.written_plan.clone().map(|source| WrittenPlan { source, is_tainted });
             children = state.children.iter().map(|child| child.record()).collect();
             transcript = state.transcript.clone();
         }
         underway.tree = None;
-        let mut report = Report { children, transcript, ..tree.report(outcome) };
+        let mut report = Report { children, transcript, written_plan, ..tree.report(outcome) };
         tree.audit_end(&mut report, underway.run()).await;
         drop(underway);
 
@@ -172,7 +174,7 @@ impl Root {
             held.push(Arc::new(self.hold(tree, index, document).await?));
         }
         let mut reservation = None;
-        if self.grant.delegates() {
+        if self.grant.starts_children() {
             let reserving = PoolReservation::reserve(
                 &environment.engine,
                 self.needs.generations,

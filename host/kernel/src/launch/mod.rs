@@ -1,15 +1,18 @@
 //! The kernel's entry point: admits jobs, and runs each input from reading to report.
 
 mod admit;
+mod brief;
 mod job;
 mod perform;
+mod plans;
 mod reading;
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use lazaret_core::{Code, Error, Failure, Outcome};
-use lazaret_engine::Engine;
+use lazaret_engine::{Engine, Sha};
 
 pub use self::admit::{AdmittedJob, Needs};
 pub use self::job::LoadedInput;
@@ -27,12 +30,19 @@ pub struct Kernel {
     /// A run can call only what is listed here, and only if its grant allows that.
     pub callees: Arc<Callees>,
     linked: Linked,
+    /// The digests of the plans that passed their check, each with its functions.
+    checked_plans: Mutex<HashSet<Sha>>,
 }
 
 impl Kernel {
     pub fn new(policy: Policy, engine: Engine) -> Arc<Self> {
         let (environment, callees) = (Arc::new(Environment::new(policy, engine)), Arc::default());
-        Arc::new(Self { environment, linked: Linked::new(&callees), callees })
+        Arc::new(Self {
+            environment,
+            linked: Linked::new(&callees),
+            callees,
+            checked_plans: Mutex::default(),
+        })
     }
 
     /// Checks a grant's component against the policy, then compiles and links it. `remedy` formats

@@ -1,35 +1,38 @@
-//! Executes one run, root or child: first its plan, then its guest.
+//! Executes one run, root or child: first its group, then its guest.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use lazaret_core::manifest::Content;
 use lazaret_core::{Code, Failure, Outcome, json};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::brief;
 use crate::policy::AgentBody;
 use crate::report::host_failed;
 use crate::run::{Run, SharedDocument};
 use crate::sandbox::{GuestDocument, PartCollector, Recorder, Sandbox};
 
-/// Runs the definition's plan, and then its body. `input` has been checked.
+/// Runs the definition's group, and then its body. `input` has been checked.
 pub(crate) async fn perform(run: &Arc<Run>, sandbox: Option<&Sandbox>, input: &str) -> Outcome {
     let definition = &run.grant.definition;
     let parsed = || json::parse(input).map_err(|_| host_failed());
-    let findings = match &definition.plan {
-        Some(plan) => Some(run.within(Box::pin(plan.execute(run, parsed()?))).await??),
+    let findings = match definition.group.as_ref().filter(|_| !run.is_follow_up()) {
+        Some(group) => Some(run.within(Box::pin(group.execute(run, parsed()?))).await??),
         None => None,
     };
     match (sandbox, &definition.body) {
         (None, _) => findings.ok_or_else(host_failed)?.into_output_of(run).await,
         (Some(sandbox), AgentBody::Prompt { instructions, steps, is_sealed }) => {
             let findings = findings.map(|findings| findings.seen_by(run)).transpose()?;
-            let brief = json!({
-                "instructions": instructions, "steps": steps, "sealed": is_sealed,
-                "input": parsed()?, "findings": findings,
-            });
+            let brief =
+                brief::for_prompt(run, (instructions, *steps, *is_sealed), parsed()?, findings);
             let outcome = run_guest(run, sandbox, &brief.to_string()).await;
             outcome.map_err(|failure| with_steps_named(failure, &definition.name, *steps))
+        }
+        (Some(sandbox), AgentBody::Plan { source, is_sealed }) => {
+            let brief = brief::for_plan(run, source, *is_sealed, parsed()?);
+            run_guest(run, sandbox, &brief.to_string()).await
         }
         (Some(sandbox), _) => run_guest(run, sandbox, input).await,
     }
@@ -51,8 +54,12 @@ async fn run_guest(run: &Arc<Run>, sandbox: &Sandbox, input: &str) -> Outcome {
             .map(|(name, bytes)| GuestDocument { name, bytes: &bytes.0 })
             .collect();
     }
-    let input = recalled.map_or(input, |start| &start.input);
-    sandbox.run(run, input, &handed, &mut PartCollector::default()).await
+    let input = match recalled {
+        Some(start) if run.grant.definition.is_prompt() => brief::recalled_for_prompt(start).into(),
+        Some(start) => Cow::from(&start.input),
+        None => input.into(),
+    };
+    sandbox.run(run, &input, &handed, &mut PartCollector::default()).await
 }
 
 /// A document's name and bytes in the form that the agent takes: text, raw bytes or a sealed handle.

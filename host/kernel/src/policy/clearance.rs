@@ -1,9 +1,9 @@
 //! Decides whether an agent may run, before any of it is compiled.
 
 use lazaret_core::{Code, Error, Failure, Setting, excerpt};
-use lazaret_engine::Agent;
+use lazaret_engine::{Agent, PLAN_INTERPRETER, PROMPT_LOOP};
 
-use super::{AgentBody, CONSOLE, Grant, Import, Policy, import_named};
+use super::{AgentBody, CONSOLE, Grant, Import, PlanSource, Policy, import_named};
 
 /// A component that passed the signature and import checks in [`clear`]. Only this can be compiled.
 pub(crate) struct Cleared {
@@ -20,15 +20,28 @@ impl Cleared {
 
 /// The component that runs under a grant. A supervisor has none.
 pub fn code_for(grant: &Grant) -> Result<Option<Agent>, Error> {
-    let has = |import: Import| import.is_in(&grant.scope);
-    match &grant.definition.body {
-        AgentBody::Supervisor => Ok(None),
-        AgentBody::Component(agent) => Ok(Some(agent.clone())),
-        AgentBody::Prompt { .. } => {
-            Agent::prompt_loop(has(Import::Tools), has(Import::Children), has(Import::Files))
-                .map(Some)
-        }
-    }
+    let interpreter = match &grant.definition.body {
+        AgentBody::Supervisor => return Ok(None),
+        AgentBody::Component(agent) => return Ok(Some(agent.clone())),
+        AgentBody::Prompt { .. } => &PROMPT_LOOP,
+        AgentBody::Plan { .. } => &PLAN_INTERPRETER,
+    };
+    interpreter.importing(interpreter_imports(grant)).map(Some)
+}
+
+/// The interfaces that the guest of a prompt or a plan imports under a grant. One that it cannot do without
+/// is imported even if it is not granted, so that the agent is refused before it runs.
+pub(crate) fn interpreter_imports(grant: &Grant) -> Vec<&'static str> {
+    use Import::*;
+    let (needed, optional): (_, &[_]) = match grant.definition.plan() {
+        None => (Some(Model), &[Tools, Children, Files, Selection]),
+        Some(source) => (
+            matches!(source, PlanSource::Planner(_)).then_some(Planner),
+            &[Tools, Children, Files, Selection, Sealed, Log, Clock, Ask, Compute],
+        ),
+    };
+    let granted = optional.iter().copied().filter(|import| import.is_granted(grant));
+    needed.into_iter().chain(granted).map(Import::interface).collect()
 }
 
 /// Help text that tells the operator how to grant a missing capability to a root agent.
@@ -57,7 +70,7 @@ pub(crate) fn clear(
     remedy: fn(&str) -> String,
 ) -> Result<Cleared, Failure> {
     policy.signers.of(&agent, grant.name())?;
-    let imports: Vec<_> = Import::ALL.into_iter().filter(|it| it.is_in(&grant.scope)).collect();
+    let imports: Vec<_> = Import::ALL.into_iter().filter(|it| it.is_granted(grant)).collect();
     let is_granted = |name: &&str| {
         import_named(name).is_some_and(|it| imports.contains(&it))
             || *name == CONSOLE && policy.is_for_author
@@ -74,6 +87,9 @@ fn denial(grant: &Grant, name: &str, remedy: fn(&str) -> String) -> Failure {
     let cause = match import_named(name) {
         Some(Import::Parts) => {
             "needs the capability `parts`, and only the built-in readers get that".to_owned()
+        }
+        Some(import) if import.is_for_plans() && definition.plan().is_none() => {
+            "only plans get".to_owned()
         }
         Some(import) => match dropped.iter().find(|capability| import.is_granted_by(capability)) {
             Some(needed) => format!("needs the capability `{needed}`; {}", remedy(needed.as_str())),

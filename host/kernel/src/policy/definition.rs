@@ -11,7 +11,7 @@ use lazaret_core::{Capability, Kind, Schema, StatedLimits};
 use lazaret_engine::Agent;
 use serde_json::json;
 
-use super::Plan;
+use super::{ChildGroup, PlanSource};
 
 /// The name of the model slot of an agent that has no manifest.
 pub const DEFAULT_SLOT: &str = "default";
@@ -21,7 +21,7 @@ pub struct Definition {
     pub name: Arc<str>,
     pub body: AgentBody,
     /// Children that the host starts before the body runs.
-    pub plan: Option<Plan>,
+    pub group: Option<ChildGroup>,
     pub description: Option<String>,
     /// The capabilities that the agent requests. If set, this replaces the manifest's list.
     pub allow: Option<BTreeSet<Capability>>,
@@ -38,6 +38,8 @@ pub struct Definition {
     pub is_optional: bool,
     pub in_background: bool,
     pub unseals: bool,
+    /// How much it may learn of untrusted text before it is tainted.
+    pub revealed_bits: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -49,7 +51,12 @@ pub enum AgentBody {
         steps: u32,
         is_sealed: bool,
     },
-    /// Runs no code. Its children are started by its plan or by the embedding program.
+    /// Python, which the built-in plan guest runs.
+    Plan {
+        source: PlanSource,
+        is_sealed: bool,
+    },
+    /// Runs no code. Its children are started by its group or by the embedding program.
     Supervisor,
 }
 
@@ -58,7 +65,7 @@ impl Definition {
         Self {
             name: name.into(),
             body,
-            plan: None,
+            group: None,
             description: None,
             allow: None,
             accounts: None,
@@ -72,6 +79,7 @@ impl Definition {
             is_optional: false,
             in_background: false,
             unseals: false,
+            revealed_bits: None,
         }
     }
 
@@ -95,6 +103,14 @@ impl Definition {
         }
     }
 
+    pub fn plan(&self) -> Option<&PlanSource> {
+        if let AgentBody::Plan { source, .. } = &self.body { Some(source) } else { None }
+    }
+
+    pub fn is_prompt(&self) -> bool {
+        matches!(self.body, AgentBody::Prompt { .. })
+    }
+
     pub fn manifest(&self) -> Option<&Manifest> {
         self.component()?.manifest()
     }
@@ -116,8 +132,11 @@ impl Definition {
     pub fn content(&self) -> Content {
         match &self.body {
             AgentBody::Component(agent) => agent.content(),
-            AgentBody::Prompt { is_sealed: false, .. } => Content::Text,
-            AgentBody::Prompt { .. } | AgentBody::Supervisor => Content::Sealed,
+            AgentBody::Prompt { is_sealed: false, .. }
+            | AgentBody::Plan { is_sealed: false, .. } => Content::Text,
+            AgentBody::Prompt { .. } | AgentBody::Plan { .. } | AgentBody::Supervisor => {
+                Content::Sealed
+            }
         }
     }
 
@@ -139,7 +158,8 @@ impl Definition {
 
     /// Whether the agent needs an output schema and has none.
     pub fn lacks_output_schema(&self) -> bool {
-        !matches!(self.body, AgentBody::Supervisor) && self.output_schemas().next().is_none()
+        !matches!(self.body, AgentBody::Supervisor | AgentBody::Plan { .. })
+            && self.output_schemas().next().is_none()
     }
 
     pub fn description(&self) -> &str {
@@ -163,8 +183,9 @@ impl Definition {
         let mut wanted: BTreeSet<_> = self.allow.clone().or_else(by_manifest)?;
         // Naming a model or a child in the definition implies a request for that capability.
         let model = self.model.iter().map(|model| format!("model:{model}"));
-        let children = self.plan.iter().flat_map(Plan::agents).map(|name| format!("agent:{name}"));
-        let delegation = self.plan.iter().map(|_| DELEGATE.to_owned());
+        let children =
+            self.group.iter().flat_map(ChildGroup::agents).map(|name| format!("agent:{name}"));
+        let delegation = self.group.iter().map(|_| DELEGATE.to_owned());
         let implied =
             model.chain(children).chain(delegation).chain(self.unseals.then(|| UNSEAL.to_owned()));
         wanted.extend(implied.filter_map(|text| text.parse().ok()));
@@ -174,7 +195,7 @@ impl Definition {
     /// A fingerprint of the definition. Results with different fingerprints are not from the same task.
     pub fn identity(&self) -> Vec<u8> {
         let schema = self.output_schema.as_ref().map(Schema::as_json);
-        let plan = self.plan.iter().flat_map(Plan::children).map(|child| {
+        let group = self.group.iter().flat_map(ChildGroup::children).map(|child| {
             json!([
                 child.agent,
                 child.name,
@@ -184,14 +205,21 @@ impl Definition {
                 child.assumptions
             ])
         });
-        let plan = Vec::from_iter(plan);
+        let group = Vec::from_iter(group);
         let mut identity: Vec<u8> = match &self.body {
             AgentBody::Component(agent) if schema.is_none() => agent.identity().to_vec(),
             AgentBody::Component(agent) => json!([agent.identity(), schema]).to_string().into(),
             AgentBody::Prompt { instructions, .. } => {
-                json!([*self.name, instructions, schema, plan]).to_string().into()
+                json!([*self.name, instructions, schema, group]).to_string().into()
             }
-            AgentBody::Supervisor => json!([*self.name, schema, plan]).to_string().into(),
+            AgentBody::Plan { source, .. } => {
+                let text = match source {
+                    PlanSource::File(file) => &file.source,
+                    PlanSource::Planner(text) | PlanSource::Piece(text, _) => text,
+                };
+                json!([*self.name, "plan", text, schema]).to_string().into()
+            }
+            AgentBody::Supervisor => json!([*self.name, schema, group]).to_string().into(),
         };
         identity.extend(
             self.checks.iter().flat_map(|it| json!(it.require.source()).to_string().into_bytes()),

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use lazaret_core::capability::{DELEGATE, UNSEAL};
 use lazaret_core::limits::Excess;
 use lazaret_core::scope::{Dropped, Narrowed};
-use lazaret_core::{Ask, Capability, Effect, Kind, Limits, Provenance, Scope, Taint};
+use lazaret_core::{Ask, Capability, Effect, Kind, Limits, Provenance, Scope, Taint, revealed};
 
-use super::{Child, DEFAULT_SLOT, Definition, Import, OutputRules};
+use super::{Child, DEFAULT_SLOT, Definition, Import, OutputRules, PlanSource};
 
 /// One run's permissions, computed by narrowing its parent's or the operator's.
 pub struct Grant {
@@ -107,6 +107,20 @@ impl Grant {
 
     pub fn delegates(&self) -> bool {
         self.delegates
+    }
+
+    /// Whether the run can have children, which a plan can without `agent:delegate`.
+    pub fn starts_children(&self) -> bool {
+        self.delegates || Import::Ask.is_granted(self) || Import::Compute.is_granted(self)
+    }
+
+    /// How many bits of untrusted text the run may learn and stay untainted.
+    pub fn revealed_bits(&self) -> u64 {
+        // The model of a plan file is only for its children.
+        let has_a_model = self.slots(Kind::Model).next().is_some()
+            && !matches!(self.definition.plan(), Some(PlanSource::File(_)));
+        let usual = if has_a_model { revealed::WITH_A_MODEL } else { revealed::WITHOUT_A_MODEL };
+        self.definition.revealed_bits.unwrap_or(usual)
     }
 
     /// Whether the run, or a descendant, may write or act on the host.

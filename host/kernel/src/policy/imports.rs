@@ -2,9 +2,11 @@
 
 use std::hash::Hash;
 
-use lazaret_core::capability::{DELEGATE, INERT_WASI, UNSEAL};
-use lazaret_core::{Capability, Kind, Scope};
+use lazaret_core::capability::{DELEGATE, INERT_WASI, SELECT, UNSEAL};
+use lazaret_core::{Capability, Kind};
 use lazaret_engine::{package_interface, without_patch};
+
+use super::{Grant, PlanSource};
 
 /// The test console. No capability grants it, so an agent that imports it runs only in `lazaret test`.
 pub(crate) const CONSOLE: &str = "lazaret:test/console";
@@ -57,10 +59,14 @@ pub enum Import {
     Random,
     Parts,
     Wasi,
+    Selection,
+    Ask,
+    Compute,
+    Planner,
 }
 
 impl Import {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 14] = [
         Self::Model,
         Self::Tools,
         Self::Files,
@@ -71,6 +77,10 @@ impl Import {
         Self::Random,
         Self::Parts,
         Self::Wasi,
+        Self::Selection,
+        Self::Ask,
+        Self::Compute,
+        Self::Planner,
     ];
 
     pub(crate) fn interface(self) -> &'static str {
@@ -85,13 +95,27 @@ impl Import {
             Self::Random => "random",
             Self::Parts => "parts",
             Self::Wasi => "wasi",
+            Self::Selection => "selection",
+            Self::Ask => "ask",
+            Self::Compute => "compute",
+            Self::Planner => "planner",
         }
+    }
+
+    /// Whether it is in the package `lazaret:plan`, which only the plan guest may import.
+    pub fn is_for_plans(self) -> bool {
+        matches!(self, Self::Ask | Self::Compute | Self::Planner)
+    }
+
+    pub fn calls_a_model(self) -> bool {
+        matches!(self, Self::Model | Self::Ask | Self::Planner)
     }
 
     /// The capability that this import needs, as written in error messages.
     pub fn capability(self) -> &'static str {
         match self {
-            Self::Model => "model:NAME",
+            Self::Model | Self::Ask | Self::Planner => "model:NAME",
+            Self::Selection | Self::Compute => SELECT,
             Self::Tools => "tool:NAME",
             Self::Files => "files:NAME:read",
             Self::Children => DELEGATE,
@@ -103,7 +127,7 @@ impl Import {
 
     pub fn is_granted_by(self, capability: &Capability) -> bool {
         match self {
-            Self::Model => capability.name_of(Kind::Model).is_some(),
+            Self::Model | Self::Ask | Self::Planner => capability.name_of(Kind::Model).is_some(),
             Self::Tools => capability.name_of(Kind::Tool).is_some(),
             Self::Files => capability.name_of(Kind::Files).is_some(),
             _ => capability.as_str() == self.capability(),
@@ -121,8 +145,15 @@ impl Import {
             }
     }
 
-    pub(crate) fn is_in(self, scope: &Scope) -> bool {
-        scope.capabilities().iter().any(|capability| self.is_granted_by(capability))
+    pub fn is_granted(self, grant: &Grant) -> bool {
+        let is_in_scope = || grant.scope.capabilities().iter().any(|it| self.is_granted_by(it));
+        // A plan can hold models for its children, and have none in a slot of its own.
+        let has_a_model = || grant.slots(Kind::Model).next().is_some();
+        match (self, grant.definition.plan()) {
+            (Self::Ask, Some(_)) | (Self::Planner, Some(PlanSource::Planner(_))) => has_a_model(),
+            (Self::Ask | Self::Planner, _) | (Self::Compute, None) => false,
+            _ => is_in_scope(),
+        }
     }
 }
 
@@ -130,10 +161,10 @@ pub fn import_named(name: &str) -> Option<Import> {
     if is_linked_wasi(name) {
         return Some(Import::Wasi);
     }
-    let interface = package_interface(name)?;
-    Import::ALL
-        .into_iter()
-        .find(|import| *import != Import::Wasi && import.interface() == interface)
+    let of_plans = name.strip_prefix("lazaret:plan/").and_then(|it| without_patch(it, "@0.1."));
+    let interface = of_plans.or_else(|| package_interface(name))?;
+    let mut others = Import::ALL.into_iter().filter(|import| *import != Import::Wasi);
+    others.find(|it| it.interface() == interface && it.is_for_plans() == of_plans.is_some())
 }
 
 pub(crate) fn is_linked_wasi(name: &str) -> bool {

@@ -44,6 +44,12 @@ pub struct Child {
     pub assumptions: Option<Value>,
     #[doc(hidden)]
     pub tool_call: Option<String>,
+    /// A further question for an earlier child of this agent, in place of an input.
+    #[doc(hidden)]
+    pub follow_up: Option<String>,
+    /// Which earlier child: its run id, or its place among those of this agent. The default is the latest.
+    #[doc(hidden)]
+    pub follows: Option<Value>,
     /// The child's display name. It appears in the host's messages, so a guest cannot set it.
     #[serde(skip)]
     #[doc(hidden)]
@@ -71,7 +77,7 @@ pub enum ChildKey {
     /// Started by the embedding program, which might not start it again on resume.
     #[default]
     Anywhere,
-    /// Started by a guest or a plan, after this many other such children. The host fills in the number.
+    /// Started by a guest or a group, after this many other such children. The host fills in the number.
     InTurn(u64),
     /// Started to verify the alternative with this id.
     Judging(RunId),
@@ -97,6 +103,12 @@ impl Child {
     /// Sets an input that holds someone else's text, so that the child starts tainted.
     pub fn untrusted_input(self, input: Value) -> Self {
         Self { has_untrusted_input: true, ..self.input(input) }
+    }
+
+    /// Asks a further question of `run`, an earlier child that is a prompt agent and has answered. The new
+    /// child goes on with its conversation, documents, scope and taint, and takes no input.
+    pub fn follow_up(self, run: RunId, question: &str) -> Self {
+        Self { follow_up: Some(question.to_owned()), follows: Some(run.to_string().into()), ..self }
     }
 
     /// Restricts the child to these capabilities. This never adds one.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lazaret_core::bound::Bound;
+use lazaret_core::plan::Signature;
 use lazaret_core::quota::Quota;
 use lazaret_core::rule::{Expression, Otherwise, Rule, Uses};
 use lazaret_core::{Effect, Schema, Scope, Size};
@@ -78,6 +79,19 @@ impl ToolRules {
         let bounded =
             self.bounds.iter().filter(|(_, bound)| bound.takes_handles()).map(|(key, _)| key);
         self.sealed_arguments.iter().chain(bounded).map(String::as_str).collect()
+    }
+
+    /// The tool as a plan sees it.
+    pub fn signature(&self, name: &str) -> Signature {
+        Signature {
+            name: name.to_owned(),
+            description: self.description.clone().unwrap_or_default(),
+            input: self.input_schema.clone(),
+            output: self.output_schema.clone(),
+            handle_arguments: Some(
+                self.handle_arguments().into_iter().map(str::to_owned).collect(),
+            ),
+        }
     }
 
     /// Whether a person is asked about a handle in an argument that takes none. If not, it is refused.

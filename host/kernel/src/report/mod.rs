@@ -37,9 +37,20 @@ pub struct Report {
     pub transcript: Vec<Step>,
     #[doc(hidden)]
     pub bookkeeping: Bookkeeping,
+    /// The plan that the agent's model wrote, if it is a planner.
+    #[doc(hidden)]
+    pub written_plan: Option<WrittenPlan>,
     /// The other fields of a stored result, such as `children` and `quotes`. They stay JSON, since a newer
     /// worker may have written them.
     pub(crate) stored_fields: serde_json::Map<String, serde_json::Value>,
+}
+
+/// The last plan that a planner's model wrote.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WrittenPlan {
+    pub source: String,
+    /// Whether the run had been tainted by the time that it ended.
+    pub is_tainted: bool,
 }
 
 /// What a batch needs to know of a run, beyond its result line.
@@ -71,6 +82,7 @@ impl Report {
             children: Vec::new(),
             transcript: Vec::new(),
             bookkeeping: Bookkeeping::default(),
+            written_plan: None,
             stored_fields: serde_json::Map::new(),
         }
     }

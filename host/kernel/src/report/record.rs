@@ -20,6 +20,8 @@ pub struct Record {
     pub parent: Option<RunId>,
     /// The id of the tool call that it answers, as the parent's model wrote it.
     pub tool_call: Option<String>,
+    /// For a follow-up: the id of the run whose conversation it goes on with.
+    pub follows: Option<RunId>,
     /// How many ancestors it has.
     pub depth: u32,
     /// The agent that it runs.
@@ -120,6 +122,8 @@ pub enum Step {
         /// The result, or why there was none.
         result: Result<String, Failure>,
     },
+    /// The agent began to run this plan.
+    Planned(String),
     /// The agent started this child.
     Started(RunId),
 }
@@ -143,6 +147,9 @@ impl Serialize for Record {
         entry.serialize_entry("run", &self.run)?;
         entry.serialize_entry("parent", &self.parent)?;
         entry.serialize_entry("tool_call", &self.tool_call)?;
+        if let Some(earlier) = &self.follows {
+            entry.serialize_entry("follows", earlier)?;
+        }
         entry.serialize_entry("depth", &self.depth)?;
         entry.serialize_entry("agent", &self.agent)?;
         entry.serialize_entry("name", &self.name)?;

@@ -14,7 +14,7 @@ pub(crate) struct RaceResult {
     pub(crate) alternatives: Vec<Arc<Run>>,
 }
 
-/// The results of a plan's children.
+/// The results of a group's children.
 pub(crate) enum Findings {
     Branches(Vec<EndedBranch>),
     Race(RaceResult),
@@ -29,6 +29,7 @@ impl Run {
             run: self.id,
             parent: origin.map(|origin| origin.parent_id),
             tool_call: origin.and_then(|origin| origin.tool_call.clone()),
+            follows: origin.and_then(|origin| origin.follows),
             depth: self.depth(),
             agent: self.grant.name().to_string(),
             name: self.name().to_owned(),

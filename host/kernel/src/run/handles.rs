@@ -3,6 +3,7 @@
 //! A handle is valid only in a run that the host gave it to. A forged one, or one copied from another run or
 //! tree, is rejected.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 use std::sync::Arc;
@@ -13,14 +14,17 @@ use lazaret_engine::Sha;
 use serde_json::Value;
 
 use super::SharedDocument;
+use super::sealed_json::SealedJson;
 use crate::report::host_failed;
 
 pub const HANDLE_PREFIX: &str = "$sealed:";
-const HANDLE_LENGTH: usize = HANDLE_PREFIX.len() + 2 * size_of::<Token>();
+pub(super) const HANDLE_LENGTH: usize = HANDLE_PREFIX.len() + 2 * size_of::<Token>();
 
 #[derive(Default)]
 pub(crate) struct HandleTable {
     pieces: BTreeMap<Token, SealedValue>,
+    /// By handle: the text that parts have been selected from. `None` if it could not be parsed.
+    pub(super) parsed: HashMap<String, Option<Arc<SealedJson>>>,
     /// Unused random tokens, fetched from the OS in batches.
     spare: Vec<Token>,
     deriver: Option<Box<TokenDeriver>>,
@@ -41,6 +45,8 @@ struct TokenDeriver {
 pub(crate) enum SealedValue {
     /// A field's JSON.
     Text(Arc<String>, Arc<Provenance>),
+    /// A part of a field or of a document.
+    Part(Arc<SealedJson>, Arc<Provenance>),
     Document(Arc<SharedDocument>),
 }
 
@@ -68,7 +74,7 @@ pub(crate) struct OpenedHandles {
 impl SealedValue {
     pub(super) fn provenance(&self) -> &Provenance {
         match self {
-            Self::Text(_, provenance) => provenance,
+            Self::Text(_, provenance) | Self::Part(_, provenance) => provenance,
             Self::Document(held) => &held.provenance,
         }
     }
@@ -79,10 +85,20 @@ impl SealedValue {
         }
     }
 
-    pub(super) fn json(&self) -> Result<&str, Rejection> {
+    /// The length of its JSON, or less.
+    pub(super) fn size(&self) -> usize {
         match self {
-            Self::Text(json, _) => Ok(json),
-            Self::Document(held) => held.json().ok_or_else(|| {
+            Self::Text(json, _) => json.len(),
+            Self::Part(part, _) => part.size,
+            Self::Document(held) => held.text.as_ref().map_or(0, Vec::len),
+        }
+    }
+
+    pub(super) fn json(&self) -> Result<Cow<'_, str>, Rejection> {
+        match self {
+            Self::Text(json, _) => Ok(Cow::Borrowed(json)),
+            Self::Part(part, _) => Ok(serde_json::to_string(part).unwrap_or_default().into()),
+            Self::Document(held) => held.json().map(Cow::Borrowed).ok_or_else(|| {
                 Rejection::plain("it has the handle of a document that could not be read as text")
             }),
         }
@@ -114,6 +130,11 @@ impl HandleTable {
         let mut handle = String::with_capacity(HANDLE_LENGTH);
         _ = write!(handle, "{HANDLE_PREFIX}{:032x}", u128::from_le_bytes(token));
         Ok(handle)
+    }
+
+    /// Adds the handles of another table, which then work in both.
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.pieces.extend(other.pieces.clone());
     }
 
     fn random_token(&mut self) -> Option<Token> {
@@ -151,7 +172,7 @@ impl HandleTable {
 
     /// Whether it has a handle to anything but a document.
     pub(crate) fn has_text(&self) -> bool {
-        self.pieces.values().any(|piece| matches!(piece, SealedValue::Text(..)))
+        self.pieces.values().any(|piece| !matches!(piece, SealedValue::Document(_)))
     }
 
     /// Whether `text` contains one of this table's handles.
@@ -241,6 +262,9 @@ impl HandleOpener<'_> {
 
     fn text_of(&mut self, handle: &str) -> Result<Value, Rejection> {
         let (token, piece) = self.handles.find(handle)?;
+        if piece.size() > self.limit.bytes() {
+            return Err(self.too_large());
+        }
         let json = piece.json()?;
         self.bytes += json.len();
         if self.bytes > self.limit.bytes() {
@@ -250,7 +274,7 @@ impl HandleOpener<'_> {
         let source = piece.provenance().taint().filter(|taint| !self.sources.contains(taint));
         self.sources.extend(source.cloned());
         self.opened.handles.pieces.insert(*token, piece.clone());
-        json::parse(json)
+        json::parse(&json)
             .map_err(|_| Rejection::plain("it has a handle whose text is nested too deeply"))
     }
 

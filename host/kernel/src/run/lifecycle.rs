@@ -213,8 +213,13 @@ impl Run {
                 Sha::of(&[input.as_bytes()]),
                 self.recording().is_some(),
             );
-            let start =
-                StartedEvent { way: origin.way, name: Some(name), parent: Some(parent), ..start };
+            let start = StartedEvent {
+                way: origin.way,
+                name: Some(name),
+                parent: Some(parent),
+                follows: origin.follows,
+                ..start
+            };
             page.audit(self.id, &Event::Started(start)).put_row(self.id, 0, || ChildRow {
                 parent,
                 place,

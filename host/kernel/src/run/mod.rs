@@ -8,6 +8,7 @@ mod checking;
 mod child_limits;
 mod clock;
 mod context;
+mod conversation;
 mod documents;
 mod ending;
 mod facts;
@@ -21,21 +22,23 @@ mod observer;
 mod output;
 mod pictures;
 mod recording;
+mod revealed;
+mod sealed_json;
 mod sealing;
+mod selection;
 mod ticket;
 mod tree;
+mod work;
 mod writes;
 
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, SystemTime};
 
-use futures_util::FutureExt;
 use lazaret_core::family::{RunIndex, RunTree};
 use lazaret_core::ledger::Ledger;
 use lazaret_core::manifest::Content;
-use lazaret_core::{Budget, Caveat, Code, Escaped, Failure, Outcome, Provenance, Setting, lock};
+use lazaret_core::{Budget, Code, Escaped, Failure, Outcome, Provenance, Setting, lock};
 use lazaret_engine::Sha;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -46,6 +49,7 @@ pub(crate) use self::checking::{check_json, checked};
 pub(crate) use self::child_limits::{ChildLimits, ChildSlot, PoolReservation};
 pub use self::context::BatchSignals;
 pub(crate) use self::context::{Environment, JobContext, Launcher};
+pub use self::conversation::{ModelTurn, ProviderState, ToolCall, Turn};
 pub(crate) use self::documents::SharedDocument;
 pub(crate) use self::facts::GatheredFacts;
 pub(crate) use self::findings::{EndedBranch, Findings, RaceResult};
@@ -60,12 +64,15 @@ pub(crate) use self::output::{check_output, output_too_large};
 pub(crate) use self::pictures::HeldPicture;
 pub use self::pictures::Picture;
 use self::recording::Recording;
+use self::revealed::Revealed;
+pub(crate) use self::selection::{ClosedSchema, NOT_FOUND};
 pub use self::ticket::{Progress, RunTicket};
 pub use self::tree::TreeStart;
 pub(crate) use self::tree::{Allowance, Tree};
+pub(crate) use self::work::WorkGuard;
 pub(crate) use self::writes::SOME_FOLDER;
 use crate::policy::{Grant, LogLine, Policy};
-use crate::report::{CallId, Denial, RunId, Step, Verdict, Way, host_failed};
+use crate::report::{CallId, Denial, RunId, Step, Verdict, Way};
 
 pub(crate) struct Run {
     pub(crate) id: RunId,
@@ -79,6 +86,8 @@ pub(crate) struct Run {
     handles: Mutex<HandleTable>,
     /// How many documents it started with. Any later one is a tool's result.
     pub(crate) documents_given: usize,
+    /// Whether its input is free of a stranger's text, whatever its documents hold.
+    pub(crate) has_trusted_input: bool,
     /// A child token of the parent's, so that cancellation reaches descendants and never siblings.
     token: CancellationToken,
     state: Mutex<LiveState>,
@@ -95,6 +104,8 @@ pub(crate) struct Origin {
     /// The child's name in messages. Never written by a guest.
     pub(crate) name: String,
     pub(crate) tool_call: Option<String>,
+    /// For a follow-up: the run that began the conversation.
+    pub(crate) follows: Option<RunId>,
     pub(crate) assumptions_sha256: Option<String>,
     pub(crate) withheld: usize,
     /// Whether a resume restarts the child. False if the embedding program started it or an ancestor.
@@ -108,6 +119,14 @@ pub(crate) struct LiveState {
     provenance: Provenance,
     /// The provenance of sealed text that the run put in its output without reading it.
     passed_on: Provenance,
+    revealed: Revealed,
+    /// A prompt agent's turns, up to its latest answer. Only a child's are kept.
+    pub(crate) conversation: Option<Arc<[Turn]>>,
+    /// A planner's input, if its model may see it.
+    pub(crate) trusted_input: Option<String>,
+    /// The latest plan that its model wrote.
+    pub(crate) written_plan: Option<String>,
+    pub(crate) has_sent_a_write: bool,
     /// The children's results that make up a supervisor's output, unless it has an output schema.
     pub(crate) findings: Option<Arc<Findings>>,
     pub(crate) children: Vec<Arc<Run>>,
@@ -137,12 +156,8 @@ pub(crate) struct RunStart {
     pub(crate) handles: HandleTable,
     /// The provenance of the run's input, including the taint of the run that wrote it.
     pub(crate) provenance: Provenance,
-}
-
-/// Tracks one child or call in progress. The owning run cannot end until this is dropped.
-pub(crate) struct WorkGuard {
-    run: Arc<Run>,
-    is_required: bool,
+    revealed: Revealed,
+    conversation: Option<Arc<[Turn]>>,
 }
 
 impl Run {
@@ -205,7 +220,8 @@ impl Run {
         until: Duration,
         start: RunStart,
     ) -> Self {
-        let RunStart { documents, mut handles, mut provenance } = start;
+        let RunStart { documents, mut handles, mut provenance, revealed, conversation } = start;
+        let has_trusted_input = provenance.taint().or(grant.provenance.taint()).is_none();
         if let Some(recording) = account.tree.recording() {
             handles.derive_from(Sha::of(&[&recording.history.seed.0, &id.bytes()]));
         }
@@ -213,6 +229,7 @@ impl Run {
             documents.iter().for_each(|held| provenance.absorb(&held.provenance));
         }
         provenance.absorb(&grant.provenance);
+        provenance.absorb(&revealed.provenance(&grant));
         Self {
             id,
             grant,
@@ -222,8 +239,15 @@ impl Run {
             origin: None,
             handles: Mutex::new(handles),
             documents_given: documents.len(),
+            has_trusted_input,
             token: CancellationToken::new(),
-            state: Mutex::new(LiveState { documents, provenance, ..LiveState::default() }),
+            state: Mutex::new(LiveState {
+                documents,
+                provenance,
+                revealed,
+                conversation,
+                ..LiveState::default()
+            }),
             changed: Notify::new(),
         }
     }
@@ -263,6 +287,10 @@ impl Run {
 
     pub(crate) fn is_out_of_time(&self) -> bool {
         self.tree().clock.now() >= self.until
+    }
+
+    pub(crate) fn is_follow_up(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.follows.is_some())
     }
 
     pub(crate) fn depth(&self) -> u32 {
@@ -374,143 +402,5 @@ impl Run {
             false => "that is the `timeout` in an agent's own `limits`",
         };
         Failure::new(Code::Deadline, format!("it did not finish within {time}; {remedy}"))
-    }
-
-    /// Checks that the run can start a child or a call. Keep `state` locked until that work is registered.
-    pub(crate) fn accepts_work(&self, state: &LiveState) -> Result<(), Failure> {
-        if state.is_closed {
-            return Err(Failure::new(Code::Conflict, format!("the run {} has finished", self.id)));
-        }
-        self.check(state)
-    }
-
-    /// Registers a child or a call. The run's answer waits for required work. Other work is cancelled when
-    /// the run ends.
-    pub(crate) fn begin_work(
-        self: &Arc<Self>,
-        state: &mut LiveState,
-        is_required: bool,
-    ) -> WorkGuard {
-        state.work_count += 1;
-        state.required_work_count += usize::from(is_required);
-        WorkGuard { run: self.clone(), is_required }
-    }
-
-    /// Awaits `work`, and ends the run with its outcome. A panic is caught and becomes this run's failure.
-    pub(crate) async fn run_to_end(
-        self: &Arc<Self>,
-        work: impl Future<Output = Outcome>,
-    ) -> Outcome {
-        let outcome = AssertUnwindSafe(work).catch_unwind().await;
-        let outcome = outcome.unwrap_or_else(|_| Err(host_failed()));
-        let outcome = outcome.map_err(|failure| match failure.code {
-            Code::HostFailed if failure.retryable => self.interrupt(failure),
-            _ => self.halt_if_behind(failure),
-        });
-        self.settle(outcome).await
-    }
-
-    /// Waits for the run's children and calls to end, closes its account, and returns the final outcome.
-    async fn settle(&self, mut outcome: Outcome) -> Outcome {
-        if outcome.is_ok() {
-            let close = |state: &mut LiveState| {
-                state.is_closed = state.required_work_count == 0;
-                state.is_closed.then(|| self.check(state))
-            };
-            let waited = self.within(self.watch(close)).await;
-            outcome = waited.flatten().and(outcome);
-        }
-        self.state().is_closed = true;
-        self.token.cancel();
-        let unconfirmed = self
-            .watch(|state| (state.work_count == 0).then(|| state.unconfirmed_write.clone()))
-            .await;
-        self.account.close();
-        match (unconfirmed, outcome) {
-            (Some(failure), _) => Err(failure),
-            // If the shared deadline has passed, report a timeout rather than the child's failure.
-            (_, Err(failure)) if failure.code == Code::ChildFailed && self.is_out_of_time() => {
-                Err(self.deadline_failure())
-            }
-            (_, outcome) => outcome.inspect(|_| self.report_overlooked_children()),
-        }
-    }
-
-    fn report_overlooked_children(&self) {
-        for child in &self.state().children {
-            let state = child.state();
-            if let Some(failure) = state.failure().filter(|_| !state.is_accounted_for) {
-                let (parent, child, code) = (self.name(), child.name(), &failure.code);
-                let message =
-                    format!("`{parent}` answered without `{child}`, which gave no answer ({code})");
-                self.tree().add_caveat(Caveat::new("child_unanswered", message));
-            }
-        }
-    }
-
-    /// Stores the outcome, frees the run's handles and wakes its waiters. Only the first outcome is kept.
-    pub(crate) fn publish(&self, outcome: Outcome) {
-        let mut state = self.state();
-        (state.is_closed, _) = (true, state.outcome.get_or_insert(outcome));
-        drop(state);
-        self.drop_handles();
-        self.changed.notify_waiters();
-        if self.grant.delegates() {
-            self.tree().job.environment.forget(self.id);
-        }
-    }
-
-    /// Returns the outcome if the run has ended, and marks it as seen by the parent.
-    pub(crate) fn poll(&self) -> Option<Outcome> {
-        self.state().take_outcome()
-    }
-
-    pub(crate) async fn join(&self) -> Outcome {
-        self.watch(LiveState::take_outcome).await
-    }
-
-    /// Like [`join`](Self::join), but does not mark the outcome as seen, so a failure still gets a caveat.
-    pub(crate) async fn ended(&self) -> Outcome {
-        self.watch(|state| state.outcome.clone()).await
-    }
-
-    async fn watch<T>(&self, mut look: impl FnMut(&mut LiveState) -> Option<T>) -> T {
-        loop {
-            let changed = self.changed.notified();
-            if let Some(found) = look(&mut self.state()) {
-                return found;
-            }
-            changed.await;
-        }
-    }
-}
-
-impl LiveState {
-    pub(crate) fn failure(&self) -> Option<&Failure> {
-        self.outcome.as_ref()?.as_ref().err()
-    }
-
-    fn take_outcome(&mut self) -> Option<Outcome> {
-        self.is_accounted_for |= self.outcome.is_some();
-        self.outcome.clone()
-    }
-}
-
-impl WorkGuard {
-    /// Stops the owning run, if this work is required.
-    pub(crate) fn fail(&self, cause: impl FnOnce() -> Failure) {
-        if self.is_required {
-            self.run.stop(cause());
-        }
-    }
-}
-
-impl Drop for WorkGuard {
-    fn drop(&mut self) {
-        let mut state = self.run.state();
-        state.work_count -= 1;
-        state.required_work_count -= usize::from(self.is_required);
-        drop(state);
-        self.run.changed.notify_waiters();
     }
 }

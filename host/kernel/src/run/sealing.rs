@@ -119,13 +119,17 @@ impl Run {
     pub(crate) fn sealed_document(&self, handle: &str) -> Option<Arc<SharedDocument>> {
         match lock(&self.handles).get(handle).ok()? {
             SealedValue::Document(document) => Some(document.clone()),
-            SealedValue::Text(..) => None,
+            SealedValue::Text(..) | SealedValue::Part(..) => None,
         }
     }
 
     /// Whether `text` contains one of this run's handles.
     pub(crate) fn has_handle_in(&self, text: &str) -> bool {
         lock(&self.handles).is_named_in(text)
+    }
+
+    pub(crate) fn has_handles(&self) -> bool {
+        !lock(&self.handles).is_empty()
     }
 
     pub(crate) fn holds_sealed_text(&self) -> bool {
@@ -144,6 +148,6 @@ impl Run {
         self.audit(|| Event::Unsealed { sha256: Sha::of(&[json.as_bytes()]) });
         self.mark_read(piece.provenance());
         piece.mark_read();
-        Ok(json.to_owned())
+        Ok(json.into_owned())
     }
 }

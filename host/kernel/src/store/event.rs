@@ -5,7 +5,7 @@ use lazaret_core::{Code, Scope, Spend, Status};
 use lazaret_engine::Sha;
 use serde::Serialize;
 
-use crate::policy::{Grant, code_for};
+use crate::policy::{Grant, PlanSource, code_for};
 use crate::report::{CallId, RunId, Way};
 
 /// The status of a run that has not ended, whether or not its process still lives.
@@ -67,6 +67,10 @@ pub enum Event<'a> {
     Unsealed {
         sha256: Sha,
     },
+    /// A planner's model wrote a plan.
+    Planned {
+        sha256: Sha,
+    },
     Settled {
         call: CallId,
         took_effect: bool,
@@ -110,7 +114,11 @@ pub struct StartedEvent<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) caller: Option<&'a str>,
     pub(crate) parent: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) follows: Option<RunId>,
     pub(crate) component_sha256: Option<Sha>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) plan_sha256: Option<Sha>,
     pub(crate) scope: &'a Scope,
     #[serde(skip_serializing_if = "is_nothing")]
     pub(crate) dropped: &'a Dropped,
@@ -142,6 +150,8 @@ impl<'a> StartedEvent<'a> {
             name: None,
             caller: None,
             parent: None,
+            follows: None,
+            plan_sha256: grant.definition.plan().and_then(PlanSource::file).map(|file| file.sha256),
             component_sha256: code_for(grant).ok().flatten().map(|agent| Sha(agent.digest())),
             scope: &grant.scope,
             dropped: &grant.dropped,

@@ -213,6 +213,7 @@ impl Step {
                 let result = result.clone().unwrap_or_else(|failure| failure.to_string());
                 vec![line("tool", &format!("{name} → {result}"))]
             }
+            Self::Planned(source) => vec![line("plan", source)],
             Self::Started(_) => Vec::new(),
         }
     }

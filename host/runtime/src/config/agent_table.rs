@@ -3,25 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use lazaret_backends::{SchemaKey, as_json, refuse_keys};
 use lazaret_core::manifest::Content;
 use lazaret_core::scope::Labels;
 use lazaret_core::text::{NAME_RULE, is_name};
 use lazaret_core::{Capability, Kind, excerpt};
-use lazaret_kernel::{AgentBody, Child, DEFAULT_SLOT, Definition, Plan, Verifier, check_race};
+use lazaret_engine::text_file::read_text_within;
+use lazaret_kernel::{
+    AgentBody, Child, ChildGroup, DEFAULT_SLOT, Definition, PlanFile, PlanSource, Verifier,
+    check_race,
+};
 use lazaret_rules::Check;
 use serde::Deserialize;
 
-use crate::{Agent, Error, StatedLimits, Timeout};
+use crate::{Agent, Count, Error, Size, StatedLimits, Timeout};
 
 const DEFAULT_STEPS: u32 = 10;
+const MAX_PLAN_SIZE: Size = Size::kib(256);
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct AgentTable {
     instructions: Option<String>,
     pub(super) wasm: Option<PathBuf>,
+    plan: Option<PathBuf>,
+    planner: bool,
+    revealed_bits: Option<Count>,
     sha256: Option<String>,
     trusted: Option<bool>,
     unseal: bool,
@@ -67,10 +76,10 @@ impl AgentTable {
         name: &str,
         folder: &Path,
     ) -> Result<Definition, Error> {
-        let plan = self.plan()?;
-        let body = self.body(folder, plan.is_some())?;
+        let group = self.group()?;
+        let body = self.body(folder, group.is_some())?;
         let mut definition = Definition {
-            plan,
+            group,
             description: self.description,
             allow: self.allow,
             accounts: self.accounts,
@@ -84,23 +93,28 @@ impl AgentTable {
             is_optional: self.optional,
             in_background: self.in_background,
             unseals: self.unseal,
+            revealed_bits: self.revealed_bits.map(|bits| bits.0),
             ..Definition::new(name, body)
         };
-        if let AgentBody::Prompt { .. } = definition.body {
-            definition.model.get_or_insert_with(|| DEFAULT_SLOT.to_owned());
+        if definition.model.is_none() {
+            definition.model = implied_model(&definition);
         }
         check_bindings(&definition)?;
         Ok(definition.deny_by_default())
     }
 
-    fn body(&mut self, folder: &Path, has_plan: bool) -> Result<AgentBody, Error> {
+    fn body(&mut self, folder: &Path, has_group: bool) -> Result<AgentBody, Error> {
         if self.instructions.is_none() {
-            let keys = [("content", self.content.is_some()), ("steps", self.steps.is_some())];
+            let content = ("content", self.content.is_some() && self.plan.is_none());
+            let keys = [content, ("steps", self.steps.is_some()), ("planner", self.planner)];
             refuse_keys(keys, "an agent with `instructions`")?;
         }
         if self.wasm.is_none() {
             let keys = [("sha256", self.sha256.is_some()), ("trusted", self.trusted.is_some())];
             refuse_keys(keys, "an agent with `wasm`")?;
+        }
+        if self.plan.is_some() || self.planner {
+            return self.plan_body(folder, has_group);
         }
         match (self.instructions.take(), &self.wasm) {
             (Some(_), None) if self.content == Some(Content::Bytes) => {
@@ -111,7 +125,7 @@ impl AgentTable {
                 steps: self.steps.map_or(DEFAULT_STEPS, NonZeroU32::get),
                 is_sealed: self.content == Some(Content::Sealed),
             }),
-            (None, Some(_)) if has_plan => {
+            (None, Some(_)) if has_group => {
                 Err(Error::new("a `wasm` agent starts its own branches and alternatives"))
             }
             (None, Some(path)) => {
@@ -126,7 +140,7 @@ impl AgentTable {
                     agent
                 }))
             }
-            (None, None) if has_plan => {
+            (None, None) if has_group => {
                 refuse_keys(
                     [("model", self.model.is_some()), ("unseal", self.unseal)],
                     "an agent with `instructions` or `wasm`",
@@ -134,7 +148,7 @@ impl AgentTable {
                 Ok(AgentBody::Supervisor)
             }
             (None, None) => Err(Error::new(
-                "an agent needs `instructions`, `wasm`, `branches` or `alternatives`",
+                "an agent needs `instructions`, `plan`, `wasm`, `branches` or `alternatives`",
             )),
             (Some(_), Some(_)) => {
                 Err(Error::new("an agent has `instructions` or `wasm`, and not both"))
@@ -142,7 +156,39 @@ impl AgentTable {
         }
     }
 
-    fn plan(&mut self) -> Result<Option<Plan>, Error> {
+    fn plan_body(&mut self, folder: &Path, has_group: bool) -> Result<AgentBody, Error> {
+        let refused = |cause: &str| Err(Error::new(cause));
+        let source = match (self.plan.take(), self.instructions.take()) {
+            _ if self.wasm.is_some() => {
+                return refused("an agent has a plan or `wasm`, and not both");
+            }
+            _ if has_group => {
+                return refused(
+                    "a plan starts its own children, so it has no `branches` or `alternatives`",
+                );
+            }
+            _ if self.steps.is_some() => {
+                return refused("a planner writes one plan, so it has no `steps`");
+            }
+            _ if self.content == Some(Content::Bytes) => {
+                return refused("a plan cannot read bytes; `content` is \"sealed\" or \"text\"");
+            }
+            (Some(path), None) => {
+                let path = folder.join(path);
+                let text = read_text_within(&path, MAX_PLAN_SIZE)?;
+                PlanSource::File(Arc::new(PlanFile::new(path, &text)))
+            }
+            (None, Some(instructions)) => PlanSource::Planner(instructions),
+            _ => {
+                return refused(
+                    "an agent with a `plan` file has no `instructions` and no `planner`",
+                );
+            }
+        };
+        Ok(AgentBody::Plan { source, is_sealed: self.content != Some(Content::Text) })
+    }
+
+    fn group(&mut self) -> Result<Option<ChildGroup>, Error> {
         if self.branches.is_none() {
             refuse_keys([("agree", self.agree.is_some())], "an agent with `branches`")?;
         }
@@ -158,7 +204,7 @@ impl AgentTable {
         match (self.branches.take(), self.alternatives.take()) {
             (None, None) => Ok(None),
             (Some(branches), None) if branches.is_empty() => Err(Error::new("`branches` is empty")),
-            (Some(branches), None) => Ok(Some(Plan::Branches {
+            (Some(branches), None) => Ok(Some(ChildGroup::Branches {
                 branches: requests(branches)?,
                 agree: self.agree.take().unwrap_or_default(),
             })),
@@ -171,13 +217,27 @@ impl AgentTable {
                 }
                 check_race(alternatives.len(), &verifier)
                     .map_err(|refusal| Error::new(refusal.message))?;
-                Ok(Some(Plan::Race { alternatives: requests(alternatives)?, verifier }))
+                Ok(Some(ChildGroup::Race { alternatives: requests(alternatives)?, verifier }))
             }
             (Some(_), Some(_)) => {
                 Err(Error::new("an agent has `branches` or `alternatives`, and not both"))
             }
         }
     }
+}
+
+/// The model of an agent that names none. A plan file has one only if its `allow` does.
+fn implied_model(definition: &Definition) -> Option<String> {
+    let models = definition.allow.iter().flatten().filter_map(|it| it.name_of(Kind::Model));
+    let model = match (&definition.body, &Vec::from_iter(models)[..]) {
+        (AgentBody::Component(_) | AgentBody::Supervisor, _) => return None,
+        (AgentBody::Plan { source: PlanSource::File(_), .. }, [only]) => only,
+        (AgentBody::Plan { source: PlanSource::File(_), .. }, all) => {
+            all.iter().find(|name| **name == DEFAULT_SLOT)?
+        }
+        _ => DEFAULT_SLOT,
+    };
+    Some(model.to_owned())
 }
 
 fn requests(tables: Vec<ChildTable>) -> Result<Vec<Child>, Error> {

@@ -5,6 +5,7 @@ mod file;
 mod names;
 mod rules;
 mod signer_table;
+mod stand_ins;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -257,10 +258,12 @@ impl Config {
     /// there.
     pub(crate) fn guarded_paths(&self) -> Vec<(PathBuf, &'static str)> {
         let home = self.find_home().into_iter().flat_map(|home| [home.data, home.cache]);
+        let plans = self.policy.agents.values().filter_map(|agent| agent.plan()?.file());
         home.map(|path| (path, "Lazaret's home"))
             .chain(self.policy.origin.clone().map(|path| (path, "the config file")))
             .chain(self.lock_file.clone().map(|path| (path, "the lock file")))
             .chain(self.find_journal().into_iter().flatten().map(|path| (path, "the journal")))
+            .chain(plans.map(|file| (file.path.clone(), "a plan")))
             .chain(self.named_ocr_models().all().map(|path| (path.clone(), "an OCR model")))
             .collect()
     }

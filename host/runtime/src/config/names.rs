@@ -4,14 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lazaret_backends::{Folder, Model, Tool};
+use lazaret_core::capability::SELECT;
+use lazaret_core::plan::{Builtin, VARIABLES, python_name};
 use lazaret_core::text::{NAME_RULE, is_name};
 use lazaret_core::{Capability, Kind, excerpt, suggestion};
-use lazaret_kernel::{AgentBody, Definition, table_name};
+use lazaret_kernel::{Definition, table_name};
 
 use crate::{Agent, Config, Error};
 
 /// The tools that a prompt agent's model is offered if the agent has a folder.
 const FILE_TOOLS: [&str; 3] = ["list_files", "read_file", "write_file"];
+
+/// Those that it is offered with `text:select`.
+const SELECT_TOOLS: [&str; 3] = ["select", "items", "reveal"];
 
 impl Config {
     /// Like [`Policy::definition`], with an error that suggests the nearest name.
@@ -71,7 +76,8 @@ impl Config {
         for (name, definition) in &self.policy.agents {
             if let Some(fault) = named_by_operator(definition)
                 .find_map(|(kind, name)| self.unknown(kind, name))
-                .or_else(|| clash_with_file_tools(definition))
+                .or_else(|| clash_with_own_tools(definition))
+                .or_else(|| clash_in_python(definition))
             {
                 return Err(self.policy.error_under(Kind::Agent, name, fault));
             }
@@ -166,29 +172,47 @@ impl Config {
 
 /// The names that the operator wrote, which must exist. Unknown names in a manifest are just not granted.
 fn named_by_operator(definition: &Definition) -> impl Iterator<Item = (Kind, &str)> {
-    let planned = definition.plan.iter().flat_map(|plan| plan.children());
+    let declared = definition.group.iter().flat_map(|group| group.children());
     let lists =
-        definition.allow.iter().chain(planned.clone().filter_map(|child| child.allow.as_ref()));
+        definition.allow.iter().chain(declared.clone().filter_map(|child| child.allow.as_ref()));
     let bound = definition
         .bind
         .iter()
         .flat_map(|(kind, slots)| slots.values().map(|name| (*kind, name.as_str())));
     (lists.flatten().filter_map(Capability::subject))
         .chain(definition.model.as_deref().map(|name| (Kind::Model, name)))
-        .chain(planned.map(|child| (Kind::Agent, child.agent.as_str())))
+        .chain(declared.map(|child| (Kind::Agent, child.agent.as_str())))
         .chain(bound)
 }
 
-fn clash_with_file_tools(definition: &Definition) -> Option<String> {
-    let wanted =
-        definition.wants().filter(|_| matches!(definition.body, AgentBody::Prompt { .. }))?;
-    let mut named = wanted.iter().filter_map(Capability::subject);
-    named.clone().find(|(kind, _)| *kind == Kind::Files)?;
-    let (kind, name) = named.find(|(kind, name)| {
-        matches!(kind, Kind::Tool | Kind::Agent) && FILE_TOOLS.contains(name)
-    })?;
-    let kind = kind.prefix();
-    Some(format!("it has a folder, so the name `{name}` is reserved; rename that {kind}"))
+/// The tools and the agents that an agent asks for.
+fn callees(wanted: &BTreeSet<Capability>) -> impl Iterator<Item = (&'static str, &str)> {
+    let named = wanted.iter().filter_map(Capability::subject);
+    named.filter(|it| matches!(it.0, Kind::Tool | Kind::Agent)).map(|it| (it.0.prefix(), it.1))
+}
+
+fn clash_with_own_tools(definition: &Definition) -> Option<String> {
+    let wanted = definition.wants().filter(|_| definition.is_prompt())?;
+    let has_a_folder = wanted.iter().any(|it| it.name_of(Kind::Files).is_some());
+    callees(&wanted).find_map(|(kind, name)| {
+        let has = match name {
+            _ if has_a_folder && FILE_TOOLS.contains(&name) => "a folder",
+            _ if wanted.contains(SELECT) && SELECT_TOOLS.contains(&name) => "`text:select`",
+            _ => return None,
+        };
+        Some(format!("it has {has}, so the name `{name}` is reserved; rename that {kind}"))
+    })
+}
+
+fn clash_in_python(definition: &Definition) -> Option<String> {
+    let (wanted, mut taken) = (definition.plan().and(definition.wants())?, BTreeSet::new());
+    callees(&wanted).find_map(|(kind, name)| {
+        let function = python_name(name);
+        let is_reserved = Builtin::named(&function).is_some() || VARIABLES.contains(&&*function);
+        (is_reserved || !taken.insert(function.clone())).then(|| {
+            format!("its plan already has the name `{function}`; rename the {kind} `{name}`")
+        })
+    })
 }
 
 fn children_of(definition: &Definition) -> BTreeSet<&str> {

@@ -46,7 +46,7 @@ pub fn diff(runtime: &Runtime, old: &Task, new: &Task) -> Result<Vec<Change>, Er
 
 /// Each thing that `this` can do and `other` cannot.
 fn beyond(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
-    [imports, capabilities, limits, content, output]
+    [imports, capabilities, limits, revealed_bits, content, output]
         .into_iter()
         .flat_map(|test| test(other, this))
         .collect()
@@ -101,6 +101,14 @@ fn limits(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
             .map(|held| format!("has {wanted} for `{key}`, against {}", held.shown))
     };
     stated(other).zip(stated(this)).filter_map(raised).collect()
+}
+
+fn revealed_bits(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
+    let both = other.inspection.revealed_bits.zip(this.inspection.revealed_bits);
+    let raised = both.filter(|(held, wanted)| wanted > held);
+    Vec::from_iter(
+        raised.map(|(held, wanted)| format!("has {wanted} `revealed_bits`, against {held}")),
+    )
 }
 
 fn content(other: &Version<'_>, this: &Version<'_>) -> Vec<String> {
@@ -240,10 +248,12 @@ fn capacity(field: &Field) -> String {
 fn other_changes(old: &Inspection, new: &Inspection) -> impl Iterator<Item = String> {
     let key =
         |it: &Inspection| it.signature.as_ref().and_then(|signature| signature.key_id.clone());
+    let plan = |it: &Inspection| it.plan.as_ref().and_then(|plan| plan.sha256.clone());
     let facts = [
         ("name", Some(old.agent.clone()), Some(new.agent.clone())),
         ("version", old.version.clone(), new.version.clone()),
         ("sha256", old.sha256.clone(), new.sha256.clone()),
+        ("plan's sha256", plan(old), plan(new)),
         ("signing key", key(old), key(new)),
     ];
     let shown = |value: Option<String>| value.map_or("none".to_owned(), |it| excerpt(&it));

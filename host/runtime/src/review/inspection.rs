@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::wording::allows;
-use super::{Holder, TextRoute, reach};
+use super::{Holder, InspectedPlan, TextRoute, reach};
 use crate::{Agent, Config, Error, Field, Runtime, Schema, Task, hex};
 
 /// What is known about an agent before it runs. It serialises as `lazaret inspect --json` prints it.
@@ -52,6 +52,14 @@ pub struct Inspection {
     pub is_unpinned: bool,
     /// The parts of the manifest that a parent sees once the agent is pinned. The agent's author wrote them.
     pub manifest_words: Option<Value>,
+    /// Its plan, if it runs one.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<InspectedPlan>,
+    /// How much it may learn of untrusted text and stay untainted, if it has a way to learn any.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revealed_bits: Option<u64>,
     /// The agent and every descendant that it can start.
     #[doc(hidden)]
     pub tree: Holder,
@@ -183,6 +191,11 @@ impl Inspection {
                     "failure_codes": manifest.failure_codes,
                 })
             }),
+            plan: InspectedPlan::of(&grant, &config.policy),
+            revealed_bits: ([Import::Selection, Import::Ask]
+                .iter()
+                .any(|it| it.is_granted(&grant)))
+            .then(|| grant.revealed_bits()),
             tree,
             ways,
         })

@@ -257,6 +257,10 @@ impl Walk<'_> {
             holder.depends_on_untrusted = true;
         }
         let is_tainted = holder.tainted_by.is_some();
+        // A plan or a guest can select from any handle, a document's included.
+        let looks_inside =
+            [Import::Selection, Import::Ask].iter().any(|it| access.imports.contains(it));
+        holder.depends_on_untrusted |= looks_inside && !self.sources.is_empty();
         // A child acts on its parent's input too.
         holder.depends_on_untrusted |=
             is_tainted || self.path.len() > 1 && !self.sources.is_empty();
@@ -294,7 +298,11 @@ impl Walk<'_> {
                     .map(|it| (capability, Sink::Write, it.approval, false, Guards::default())),
             );
         }
-        for name in access.slots(Kind::Model, Import::Model) {
+        let asks = access.imports.contains(&Import::Ask);
+        let through = [Import::Model, Import::Ask, Import::Planner];
+        for name in
+            BTreeSet::from_iter(through.into_iter().flat_map(|it| access.slots(Kind::Model, it)))
+        {
             used.push(format!("model:{name}"));
             if config.models.get(name).is_some_and(|model| model.is_remote()) {
                 ends.push((
@@ -306,7 +314,8 @@ impl Walk<'_> {
                 ));
             }
         }
-        let plain = [Import::Log, Import::Clock, Import::Random, Import::Wasi].into_iter();
+        let plain = [Import::Log, Import::Clock, Import::Random, Import::Wasi, Import::Selection]
+            .into_iter();
         used.extend(
             plain.filter(|it| access.imports.contains(it)).map(|it| it.capability().to_owned()),
         );
@@ -315,6 +324,10 @@ impl Walk<'_> {
         for (capability, sink, approval, takes_handles, guards) in ends {
             let carries = match () {
                 () if is_tainted => Carried::Text,
+                // The child that `ask` starts reads the text, and has the plan's model.
+                () if asks && sink == Sink::RemoteModel && !self.sources.is_empty() => {
+                    Carried::Text
+                }
                 () if takes_handles && !self.sources.is_empty() => Carried::Handles,
                 () if holder.depends_on_untrusted => Carried::ClosedValues,
                 () => continue,
@@ -333,14 +346,16 @@ impl Walk<'_> {
     }
 }
 
-/// The children that an agent can request: those in its plan, and those that its code can ask for.
+/// The children that an agent can request: those in its group, and those that its code can ask for.
 fn requests(access: &Access<'_>) -> Vec<Child> {
     let grant = access.grant;
-    let planned: Vec<_> = grant.definition.plan.iter().flat_map(|plan| plan.children()).collect();
+    let declared: Vec<_> =
+        grant.definition.group.iter().flat_map(|group| group.children()).collect();
     let is_given = |child: &&Child| grant.bound_name(&format!("agent:{}", child.agent)).is_some();
-    // A prompt agent's model is not offered the agents that its plan already starts.
+    // A prompt agent's model is not offered the agents that its group already starts.
     let free = access.slots(Kind::Agent, Import::Children).into_iter();
-    let free = free.filter(|name| planned.iter().all(|child| child.agent != *name)).map(Child::new);
-    let all = planned.iter().copied().filter(is_given).cloned().chain(free);
+    let free =
+        free.filter(|name| declared.iter().all(|child| child.agent != *name)).map(Child::new);
+    let all = declared.iter().copied().filter(is_given).cloned().chain(free);
     all.filter(|_| grant.delegates()).collect()
 }

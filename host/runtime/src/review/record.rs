@@ -10,7 +10,7 @@ use lazaret_core::limits::Levels;
 use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::RootScope;
 use lazaret_engine::CompileLimits;
-use lazaret_kernel::{AgentBody, Child, Definition, Plan};
+use lazaret_kernel::{AgentBody, Child, ChildGroup, Definition, PlanSource};
 use serde_json::{Value, json};
 
 use crate::{Agent, Config, Error, Runtime, Sha, Task};
@@ -68,7 +68,7 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
     let Definition {
         name,
         body,
-        plan,
+        group,
         description,
         allow: _,
         accounts,
@@ -82,6 +82,7 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
         is_optional,
         in_background,
         unseals,
+        revealed_bits,
     } = &*task.spec.definition;
     let rules = json!({
         "granted": grant.scope.capabilities(), "accounts": accounts, "classifications": classifications,
@@ -90,25 +91,32 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
         "input_schema": schema_text(input_schema), "output_schema": schema_text(output_schema),
         "checks": reviewed_rules(checks),
         "optional": is_optional, "in_background": in_background, "unseal": unseals,
+        "revealed_bits": revealed_bits,
     });
     let body = match body {
         AgentBody::Component(agent) => component(runtime.config(), agent, name),
         AgentBody::Prompt { instructions, steps, is_sealed } => {
             json!({"instructions": readable(instructions), "steps": steps, "sealed": is_sealed})
         }
-        AgentBody::Supervisor => json!({}),
+        AgentBody::Plan { source: PlanSource::File(file), is_sealed } => {
+            json!({"plan": readable(&file.source), "plan_sha256": file.sha256, "sealed": is_sealed})
+        }
+        AgentBody::Plan { source: PlanSource::Planner(instructions), is_sealed } => {
+            json!({"instructions": readable(instructions), "planner": true, "sealed": is_sealed})
+        }
+        AgentBody::Plan { source: PlanSource::Piece(..), .. } | AgentBody::Supervisor => json!({}),
     };
-    let plan = match plan {
-        Some(Plan::Branches { branches, agree }) => {
+    let group = match group {
+        Some(ChildGroup::Branches { branches, agree }) => {
             json!({"branches": Vec::from_iter(branches.iter().map(child)), "agree": unless_empty(agree)})
         }
-        Some(Plan::Race { alternatives, verifier }) => json!({
+        Some(ChildGroup::Race { alternatives, verifier }) => json!({
             "alternatives": Vec::from_iter(alternatives.iter().map(child)),
             "verifier": verifier.child().map(|judge| &judge.agent),
         }),
         None => json!({}),
     };
-    let members = [rules, body, plan].into_iter().filter_map(|it| it.as_object().cloned());
+    let members = [rules, body, group].into_iter().filter_map(|it| it.as_object().cloned());
     Ok(pruned(members.flatten().collect()))
 }
 

@@ -22,6 +22,9 @@ pub(super) fn allows(capability: &str) -> String {
         ["effect", "write"] => "change data or send messages, through its tools and folders",
         ["effect", "host"] => "act on a machine, through its tools",
         ["text", "unseal"] => "read the untrusted text behind a handle, which taints it",
+        ["text", "select"] => {
+            "take handles apart, and learn closed values from them up to its `revealed_bits`"
+        }
         ["wasi", "inert"] => "use WASI with no files, sockets, environment or real clock behind it",
         ["log"] => "write lines that only the operator sees",
         ["clock"] => "read the time of day",

@@ -3,7 +3,7 @@
 //! `Gate`'s context is private to this module, so an import can reach the run only through
 //! [`pass`]. A refusal here ends the run: the guest never sees it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use lazaret_core::{Code, Count, Failure, Size};
@@ -16,9 +16,10 @@ use wasmtime_wasi::{WasiCtxView, WasiView};
 use super::console::Console;
 use super::{Inert, PartCollector, Use};
 use crate::call::Callees;
+use crate::plan::{PlanFault, Planner};
 use crate::policy::Import;
 use crate::report::{RecoverableError, host_failed};
-use crate::run::{FuelLease, Run};
+use crate::run::{ClosedSchema, FuelLease, NOT_FOUND, Run};
 use crate::sandbox::tape::Recorder;
 use crate::store::{Wire, as_record};
 
@@ -46,6 +47,9 @@ pub(super) struct ImportContext {
     pub(super) parts: PartCollector,
     /// The ids of the pictures that a model has been shown.
     pub(super) pictures_sent: BTreeSet<Arc<str>>,
+    /// The schemas that `reveal` has compiled, by their text.
+    pub(super) closed_schemas: HashMap<String, Arc<ClosedSchema>>,
+    pub(super) planner: Planner,
     /// The latest recoverable failure returned to the guest, by code. If the guest exits with one
     /// of these codes, the run ends with that failure and its host-written message.
     error: BTreeMap<String, Failure>,
@@ -68,6 +72,10 @@ impl ImportContext {
         RecoverableError { failure, words }: RecoverableError,
     ) -> GuestFailure {
         let code = failure.code.to_string();
+        // A plan knows such a failure only as `not_found`, whatever its code.
+        if words.starts_with(NOT_FOUND) {
+            self.error.insert(NOT_FOUND.to_owned(), failure.clone());
+        }
         self.error.insert(code.clone(), failure);
         GuestFailure { code, message: words }
     }
@@ -81,6 +89,8 @@ impl Gate {
             resources: ResourceTable::new(),
             parts,
             pictures_sent: BTreeSet::new(),
+            closed_schemas: HashMap::new(),
+            planner: Planner::default(),
             error: BTreeMap::new(),
         };
         Self {
@@ -123,8 +133,16 @@ impl Gate {
         self.context.error.values().any(|failure| failure.retryable)
     }
 
-    pub(crate) fn error(&mut self, code: &str) -> Option<Failure> {
-        self.context.error.remove(code)
+    /// The failure that a guest means by the error that it returned, unless that is a code of its own.
+    pub(crate) fn error(&mut self, returned: &str) -> Option<Failure> {
+        let ImportContext { run, error, .. } = &mut self.context;
+        let Some(fault) = run.grant.definition.plan().and_then(|_| PlanFault::parse(returned))
+        else {
+            return error.remove(returned);
+        };
+        let code = fault.code.as_deref().map(|it| if it == "not_found" { NOT_FOUND } else { it });
+        let uncaught = code.and_then(|code| error.remove(code));
+        Some(fault.into_failure(run, uncaught))
     }
 }
 
@@ -177,7 +195,7 @@ pub(super) fn pass<'a>(
     tracing::trace!(import = interface, bytes, "host call");
 
     let gate = store.data_mut();
-    if !import.is_in(&gate.context.run.grant.scope) {
+    if !import.is_granted(&gate.context.run.grant) {
         let message = format!("the agent may not use `{interface}`");
         return Err(Failure::new(Code::PermissionDenied, message).into());
     }

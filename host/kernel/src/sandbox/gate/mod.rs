@@ -13,8 +13,10 @@ mod log;
 mod model;
 mod parts;
 mod pixels;
+mod plan;
 mod random;
 mod sealed;
+mod selection;
 mod tools;
 pub(crate) mod wasi;
 
@@ -53,7 +55,8 @@ impl Import {
     }
 
     fn full_name(self) -> String {
-        format!("lazaret:agent/{}@0.1.0", self.interface())
+        let package = if self.is_for_plans() { "plan" } else { "agent" };
+        format!("lazaret:{package}/{}@0.1.0", self.interface())
     }
 
     fn define(self, linker: LinkTarget<'_>) -> wasmtime::Result<()> {
@@ -68,6 +71,10 @@ impl Import {
             Self::Clock => clock::link(&mut interface),
             Self::Random => random::link(&mut interface),
             Self::Parts => parts::link(&mut interface),
+            Self::Selection => selection::link(&mut interface),
+            Self::Ask => plan::link_ask(&mut interface),
+            Self::Compute => plan::link_compute(&mut interface),
+            Self::Planner => plan::link_planner(&mut interface),
             Self::Wasi => wasmtime::bail!("WASI is many interfaces"),
         }
     }
@@ -75,7 +82,9 @@ impl Import {
     fn quota(self) -> Use {
         let (calls, bytes) = match self {
             Self::Model => (10_000, Size::mib(32)),
-            Self::Tools | Self::Children => (100_000, Size::mib(32)),
+            Self::Tools | Self::Children | Self::Ask | Self::Compute => (100_000, Size::mib(32)),
+            Self::Selection => (2_000_000, Size::mib(64)),
+            Self::Planner => (16, Size::mib(32)),
             Self::Files => (100_000, Size::mib(256)),
             Self::Sealed => (10_000, Size::mib(1)),
             Self::Log => (1_000, Size::kib(64)),

@@ -13,7 +13,7 @@ use wasmtime::component::{ComponentType, Lower, Resource, ResourceType};
 use super::checkpoint::{GuestFailure, ImportContext, Store, pass, release, wait};
 use super::interface::Interface;
 use crate::call::{Expected, ModelTurn, OfferedTool, Prompt, ReadyModel, ToolCall, Turn};
-use crate::policy::{AgentBody, Import};
+use crate::policy::Import;
 use crate::report::{CallError, Step, host_failed};
 use crate::run::{HANDLE_PREFIX, Picture, Run, SOME_FOLDER};
 use crate::store::as_record;
@@ -52,8 +52,10 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     )?;
     interface.func_wrap("[constructor]request", |mut store, (slot,): (String,)| {
         let context = pass(&mut store, Import::Model, slot.len())?;
-        let request =
-            RequestResource { model: bound_model(context, &slot)?, prompt: Prompt::default() };
+        // A follow-up starts with the turns of the run that it follows.
+        let turns = context.run.state().conversation.as_deref().unwrap_or_default().to_vec();
+        let prompt = Prompt { turns, ..Prompt::default() };
+        let request = RequestResource { model: bound_model(context, &slot)?, prompt };
         Ok((context.resources.push(request)?,))
     })?;
     interface.func_wrap(
@@ -192,7 +194,7 @@ fn read<T>(
 }
 
 /// The bytes charged for a schema, which takes far more memory and time to compile than its length suggests.
-fn weight_of_schema(text: &str) -> usize {
+pub(super) fn weight_of_schema(text: &str) -> usize {
     text.len().saturating_mul(32)
 }
 
@@ -241,7 +243,7 @@ async fn send(
     let RequestResource { model, prompt } = context.resources.get(&request)?;
     let (model, mut prompt) = (model.clone(), prompt.clone());
     let run = context.run.clone();
-    let is_prompt_agent = matches!(run.grant.definition.body, AgentBody::Prompt { .. });
+    let is_prompt_agent = run.grant.definition.is_prompt();
     if is_prompt_agent && prompt.instructions.contains(HANDLE_PREFIX) {
         prompt.instruct(MORE_ON_HANDLES);
     }
@@ -269,6 +271,12 @@ async fn send(
                 .tool_calls
                 .iter()
                 .for_each(|call| audit_invalid_tool_call(&run, call, &offered));
+            let is_an_answer = model_turn.tool_calls.is_empty() && mismatch.is_none();
+            if is_an_answer && is_prompt_agent && run.origin.is_some() {
+                let turns = context.resources.get(&request)?.prompt.turns.iter().cloned();
+                run.state().conversation =
+                    Some(turns.chain([Turn::Model(model_turn.clone())]).collect());
+            }
             let fault = mismatch.map(|mismatch| {
                 context.guest_error(mismatch.failure.into());
                 mismatch.for_the_model
@@ -304,7 +312,7 @@ fn mark_places_for_handles(
 fn audit_invalid_tool_call(run: &Run, call: &ToolCall, offered: &[String]) {
     const WRITE_FILE: &str = "write_file";
     let policy = run.policy();
-    let is_prompt_agent = matches!(run.grant.definition.body, AgentBody::Prompt { .. });
+    let is_prompt_agent = run.grant.definition.is_prompt();
     // Only a prompt agent with a folder has the built-in `write_file`. The config may define that name too.
     let has_file_tools = is_prompt_agent && run.grant.slots(Kind::Files).next().is_some();
     let is_defined =

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use lazaret_core::{Error, Size};
-use lazaret_engine::{Agent, Engine, LoadError, MemoryMeter, slots_for};
+use lazaret_core::{Error, Limits, Size};
+use lazaret_engine::{Agent, Engine, LoadError, MemoryMeter, Sha, slots_for};
 use wasmtime::component::Linker;
 use wasmtime::{Store, StoreContextMut, Trap};
 use wasmtime_wasi::{WasiCtxView, WasiView};
@@ -45,6 +45,27 @@ pub struct PlaybackResult {
 }
 
 impl Tape {
+    /// A tape with no calls, on which a guest can only compute on `input`.
+    pub(crate) fn empty(agent: &Agent, input: String) -> Self {
+        let Limits { fuel, memory, output_size, .. } = Limits::default();
+        let opening = TapeStart {
+            engine: super::engine_version(),
+            name: agent.name().to_owned(),
+            component: Sha(agent.digest()),
+            component_name: agent.name().to_owned(),
+            imports: Vec::new(),
+            input,
+            documents: Vec::new(),
+            schemas: Vec::new(),
+            fuel: fuel.0,
+            memory: memory.0,
+            largest_argument: output_size.0,
+            provenance: Default::default(),
+        };
+        let closing = TapeEnd { exchanges: 0, ending: GuestExit::Failed(String::new()), fuel: 0 };
+        Self { opening, exchanges: VecDeque::new(), closing }
+    }
+
     pub async fn play(self, engine: &Engine, agent: &Agent) -> Result<PlaybackResult, Error> {
         let Self { opening, mut exchanges, closing } = self;
         let unfit = |cause: &dyn std::fmt::Display| unusable(agent, cause);

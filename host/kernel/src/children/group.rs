@@ -1,4 +1,4 @@
-//! Runs a plan: branches or a race that the config declares, with no guest code to start them.
+//! Runs a group: branches or a race that the config declares, with no guest code to start them.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::wording::child_failed;
 use super::{branches, branches_as_json, race_as_json, speculate};
-use crate::policy::{Child, ChildKey, Plan};
+use crate::policy::{Child, ChildGroup, ChildKey};
 use crate::run::{EndedBranch, Findings, RaceResult, Run, check_output};
 
-impl Plan {
-    /// Runs the plan. A child with no input of its own gets the parent's.
+impl ChildGroup {
+    /// Runs the group. A child with no input of its own gets the parent's.
     pub(crate) async fn execute(
         &self,
         parent: &Arc<Run>,
@@ -52,11 +52,12 @@ impl Findings {
         self.as_json(Some(reader))
     }
 
-    /// Makes the findings the output of an agent that has only a plan. Each child's fields keep
+    /// Makes the findings the output of an agent that has only a group. Each child's fields keep
     /// their classes.
     pub(crate) async fn into_output_of(self, supervisor: &Arc<Run>) -> Outcome {
         for (_, child, _) in self.answers() {
             supervisor.pass_on(&child.output_provenance());
+            supervisor.learn(child.learned());
         }
         // The findings are already unsealed, so no string in them may be resolved as a handle.
         supervisor.drop_handles();

@@ -1,3 +1,0 @@
-//! The loop that imports `model` alone.
-
-lazaret_agent_prompt::variant!();
