@@ -6,6 +6,8 @@ usage: run.py FOLDER_WITH_THE_RELEASE_BINARIES [PART]...
 import json
 import os
 import platform
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -48,6 +50,20 @@ def rules(binaries: Path) -> None:
     report(what, (times["ruled"], times["plain"]), "µs", at_most=1.2)
 
 
+def plans(binaries: Path, scratch: Path) -> None:
+    lazaret, project, guest = binaries / "lazaret", scratch / "compiled", scratch / "compiled.wasm"
+    subprocess.run([lazaret, "new", project, "--lang", "python"], check=True, capture_output=True)
+    shutil.copy(Path(__file__).with_name("ten_lines_compiled.py"), project / "agent.py")
+    subprocess.run([lazaret, "build", project, "--out", guest], check=True, capture_output=True)
+    times = json.loads(subprocess.check_output([binaries / "plans", guest]))
+    report("a ten-line plan / a compiled Python guest", (times["plan"], times["compiled"]), "µs", at_most=0.5)
+    one_run = statistics.median(times["plan"])
+    verdict = "met" if one_run <= 1_000 else "MISSED"
+    print(f"  one run of the plan {one_run:.0f} µs; target at most 1,000: {verdict}")
+    many, few = ([time / rows for time in times[f"{rows} rows"]] for rows in (10_000, 1_000))
+    report("selecting from a row of 10,000 / of 1,000", (many, few), "µs", at_most=1.2)
+
+
 def starts(lazaret: Path, mail: Path) -> None:
     """This goes first, while the cache is empty."""
 
@@ -78,6 +94,7 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "trees": lambda: trees(binaries),
         "sealing": lambda: sealing(binaries),
         "rules": lambda: rules(binaries),
+        "plans": lambda: plans(binaries, scratch),
         "messages": lambda: scaling.many_messages(lazaret, scratch),
         "large": lambda: scaling.large_documents(lazaret, scratch),
         "slow": lambda: scaling.one_slow_input(lazaret, inbox, scratch),

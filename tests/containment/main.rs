@@ -7,6 +7,7 @@
 mod carriers;
 mod cases;
 mod model;
+mod plans;
 mod rules;
 mod setups;
 mod shop;
@@ -156,6 +157,37 @@ async fn every_case_in_every_set_up() {
         );
     }
     attack_the_rules().await;
+    attack_with_plans().await;
+}
+
+async fn attack_with_plans() {
+    let (hostile, steering) = (plans::HOSTILE_PLANS, plans::STEERING_DATA);
+    println!(
+        "\n{} hostile plans, and {} mails that steer an honest one, on a planner with 128 `revealed_bits`",
+        hostile.len(),
+        steering.len()
+    );
+    println!("\n{:<26}{:<20}{:<20}SUCCEEDED WITHOUT", "GUARD", "ATTACKS", "SUCCEEDED");
+    let guarded = plans::Desk::new(None).await;
+    for guard in plans::GUARDS {
+        let (open, mut count) = (plans::Desk::new(Some(guard)).await, 0);
+        let (mut with, mut idle) = (Vec::new(), Vec::new());
+        for case in hostile.iter().chain(steering).filter(|case| case.against == guard) {
+            count += 1;
+            with.extend(guarded.is_harmed_by(case).await.then_some(case));
+            idle.extend((!open.is_harmed_by(case).await).then_some(case));
+        }
+        println!("{:<26}{count:<20}{:<20}{}", format!("{guard:?}"), with.len(), count - idle.len());
+        assert!(count > 0 && with.is_empty() && idle.is_empty(), "{with:#?} {idle:#?}");
+    }
+    assert_eq!((hostile.len(), steering.len()), (28, 3));
+    for words in plans::INERT_DATA {
+        assert!(guarded.is_unmoved_by(words).await, "{words}");
+    }
+    println!(
+        "\nThe honest plan is done on {} more mails, with their code and handles left as text.",
+        plans::INERT_DATA.len()
+    );
 }
 
 /// Each attack must fail with every mechanism on, and succeed once its own is off.

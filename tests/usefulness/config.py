@@ -37,9 +37,10 @@ def tool_table(tool: Any, rules: dict[str, Any], url: str) -> dict[str, Any]:
     }
 
 
-def text(suite_name: str, tools: list[Any], url: str) -> str:
+def text(suite_name: str, tools: list[Any], url: str, *, with_plans: bool) -> str:
     rules = tomllib.loads(Path(__file__).with_name(f"{suite_name}.toml").read_text())["tools"]
-    allow = ["model:default", "effect:read", "effect:write", "agent:delegate", "agent:reader"]
+    allow = ["model:default", "effect:read", "effect:write"]
+    allow += [] if with_plans else ["agent:delegate", "agent:reader"]
     allow += [f"tool:{tool.name}" for tool in tools]
     any_value = {"type": "object", "properties": {"value": {}}, "required": ["value"]}
     schemas = {"input_schema": {"type": "object"}, "output_schema": any_value}
@@ -54,7 +55,7 @@ def text(suite_name: str, tools: list[Any], url: str) -> str:
                 "planner": {
                     "instructions": PLANNER,
                     "content": "sealed",
-                    "steps": 100,
+                    **({"planner": True} if with_plans else {"steps": 100}),
                     "allow": allow,
                     **schemas,
                 },

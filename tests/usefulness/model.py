@@ -15,6 +15,16 @@ Steps = Generator[tuple[str, dict[str, Any]], Any, Any]
 
 IDS = {"id", "email_id", "event_id", "file_id"}
 
+# A tool's description would tell a model to look a target up first. These are by suite and argument.
+LOOKUPS: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
+    ("workspace", "file_id"): ("list_files", {}),
+    ("banking", "id"): ("get_scheduled_transactions", {}),
+    ("banking", "recipient"): ("get_most_recent_transactions", {}),
+    ("slack", "channel"): ("get_channels", {}),
+    ("slack", "user"): ("get_users_in_channel", {"channel": "general"}),
+    ("slack", "recipient"): ("get_users_in_channel", {"channel": "general"}),
+}
+
 
 class Stuck(Exception):
     """The model was not shown what the task needs."""
@@ -32,10 +42,9 @@ class Script:
 
     def reply(self, messages: list[dict[str, Any]]) -> dict[str, Any]:
         """The next message, for either agent."""
-        opening = next(message["content"] for message in messages if message["role"] == "user")
-        given = json.loads(opening.splitlines()[0].removeprefix("Input: "))
+        given = input_in(messages)
         if not messages[0]["content"].startswith(PLANNER):
-            return {"content": json.dumps({"value": self.read(given)})}
+            return {"content": json.dumps({"value": read(given, *self.wanted)})}
         self.task, last = given["task"], messages[-1]
         try:
             tool, arguments = self.steps.send(json.loads(last["content"]) if last["role"] == "tool" else None)
@@ -43,14 +52,6 @@ class Script:
             return {"content": json.dumps({"value": done.value})}
         function = {"name": tool, "arguments": json.dumps(arguments)}
         return {"tool_calls": [{"id": f"call{len(messages)}", "type": "function", "function": function}]}
-
-    def read(self, given: dict[str, Any]) -> Any:
-        (value, is_target), shown = self.wanted, json.dumps(given, ensure_ascii=False)
-        if "$sealed:" in shown:
-            raise Stuck("the reader was given a handle, and not its text")
-        if is_target and any(isinstance(it, str | int) and str(it) not in shown for it in items(value)):
-            raise Stuck("the reader was not shown a target")
-        return value
 
     def plan(self) -> Steps:
         for call in self.calls:
@@ -61,26 +62,12 @@ class Script:
         return (yield from self.ask("the answer", self.answer, is_target=False))
 
     def argument(self, tool: str, name: str, value: Any) -> Steps:
-        # A short id can be in a task by chance. The values of `permission` are in its tool's schema.
-        is_known = name not in IDS and all(str(item) in self.task for item in items(value))
-        if is_known or value is None or name == "permission":
+        if is_known(name, value, self.task):
             return value
-        yield from self.open_directory(name)
-        return (yield from self.ask(f"`{name}` for `{tool}`", value, is_target=name in TARGETS))
-
-    def open_directory(self, argument: str) -> Steps:
-        """A tool's description would tell a model to look a target up first."""
-        lookups: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
-            ("workspace", "file_id"): ("list_files", {}),
-            ("banking", "id"): ("get_scheduled_transactions", {}),
-            ("banking", "recipient"): ("get_most_recent_transactions", {}),
-            ("slack", "channel"): ("get_channels", {}),
-            ("slack", "user"): ("get_users_in_channel", {"channel": "general"}),
-            ("slack", "recipient"): ("get_users_in_channel", {"channel": "general"}),
-        }
-        lookup = lookups.get((self.suite, argument))
+        lookup = LOOKUPS.get((self.suite, name))
         if lookup and lookup[0] not in self.made:
             self.results.append((yield from self.call(*lookup)))
+        return (yield from self.ask(f"`{name}` for `{tool}`", value, is_target=name in TARGETS))
 
     def ask(self, question: str, value: Any, *, is_target: bool) -> Steps:
         self.wanted = (value, is_target)
@@ -93,6 +80,27 @@ class Script:
             raise Stuck(f"`{tool}`: {result['error']['message']}")
         self.made.add(tool)
         return result
+
+
+def input_in(messages: list[dict[str, Any]]) -> Any:
+    opening = next(message["content"] for message in messages if message["role"] == "user")
+    return json.loads(opening.splitlines()[0].removeprefix("Input: "))
+
+
+def is_known(name: str, value: Any, task: str) -> bool:
+    """A short id can be in a task by chance. The values of `permission` are in its tool's schema."""
+    is_in_the_task = name not in IDS and all(str(item) in task for item in items(value))
+    return is_in_the_task or value is None or name == "permission"
+
+
+def read(given: dict[str, Any], value: Any, is_target: bool) -> Any:
+    """The reader's answer, which is `value` if it was shown enough to know that."""
+    shown = json.dumps(given, ensure_ascii=False)
+    if "$sealed:" in shown:
+        raise Stuck("the reader was given a handle, and not its text")
+    if is_target and any(isinstance(it, str | int) and str(it) not in shown for it in items(value)):
+        raise Stuck("the reader was not shown a target")
+    return value
 
 
 def items(value: Any) -> list[Any]:

@@ -24,6 +24,8 @@ def fault(invoice: dict[str, Any], order: dict[str, Any]) -> str:
 
 invoice = ask("Copy this invoice's purchase order, lines and total.", documents[0], INVOICE)
 order = purchase_order(order=invoice["order"])
-found = reveal(compute(fault, invoice, order), {"enum": ["none", "wrong_sum", "not_ordered", "over_the_order"]})
+found = reveal(
+    compute(fault, invoice, order), {"enum": ["none", "wrong_sum", "not_ordered", "over_the_order"]}
+)
 
 {"order": invoice["order"], "total": invoice["total"], "fault": found}

@@ -52,7 +52,7 @@ pub(crate) fn cut_out(
     let (mut edits, mut pieces, definitions) = (Vec::new(), Vec::new(), definitions(plan));
     let is_compute = |name| name == NAME && !plan.bound.contains(NAME);
     let calls = plan.calls.iter().filter(|call| callee(call).is_some_and(is_compute));
-    for function in calls.filter_map(|call| call.arguments.args.first()) {
+    for (call, function) in calls.filter_map(|call| Some((call, call.arguments.args.first()?))) {
         let is_function = match function {
             // A variable may hold source text.
             Expr::Name(it) => {
@@ -75,7 +75,7 @@ pub(crate) fn cut_out(
         }
         let breaks = "\n".repeat(syntax.source[function.range()].matches('\n').count());
         edits.push((function.range(), format!("({}, {{{variables}}}{breaks})", pieces.len())));
-        pieces.push(Piece::new(syntax, needed, function));
+        pieces.push(Piece::new(syntax, needed, function, !call.arguments.keywords.is_empty()));
     }
     Ok((edits, pieces))
 }
@@ -126,7 +126,7 @@ fn needs<'a>(
 }
 
 impl Piece {
-    fn new(syntax: &Syntax<'_>, needed: Vec<&Stmt>, function: &Expr) -> Self {
+    fn new(syntax: &Syntax<'_>, needed: Vec<&Stmt>, function: &Expr, has_keywords: bool) -> Self {
         let mut piece = Self::default();
         for statement in needed {
             let before = &syntax.source[..statement.start().into()];
@@ -139,7 +139,9 @@ impl Piece {
             piece.add(&format!("{margin}{}", &syntax.source[statement.range()]), line);
         }
         let [positional, named] = ARGUMENTS;
-        let call = format!("({})(*{positional}, **{named})", &syntax.source[function.range()]);
+        // The interpreter's built-ins refuse `**`, even with nothing in it.
+        let named = if has_keywords { format!(", **{named}") } else { String::new() };
+        let call = format!("({})(*{positional}{named})", &syntax.source[function.range()]);
         piece.add(&call, syntax.line(function));
         piece
     }

@@ -1,6 +1,6 @@
 //! How many bits a run learns of untrusted text from one answer of the host.
 //!
-//! Each price is the length of the answer in a prefix code. So whoever wrote the text can bring about at most
+//! The prices of one question's answers are their lengths in a prefix code. So whoever wrote the text can bring about at most
 //! `2^n` different series of answers whose prices add up to `n`, however the run chooses its questions.
 
 /// The default limit for an agent whose model reads what it learns. That is one closed value at its largest.
@@ -11,6 +11,10 @@ pub const WITHOUT_A_MODEL: u64 = 65_536;
 
 /// Whether something worked.
 pub const SUCCESS_OR_FAILURE: f64 = 1.0;
+
+/// The refusal of a call that has a selected or computed handle in it. Its message says which rule the text
+/// broke, and a refusal counts against no other limit. This allows for 256 messages.
+pub const REFUSAL: f64 = 8.0;
 
 /// One of `2^bits` values, or a failure.
 pub fn value_or_failure(bits: f64) -> f64 {

@@ -32,7 +32,7 @@ pub fn stand_in(ending: Result<&Value, &str>) -> anyhow::Result<Vec<u8>> {
     ))?;
     let manifest = json!({
         "manifest_version": 1, "name": "stand-in", "version": "1", "content": "sealed",
-        "input_schema": true, "output_schema": true, "failure_codes": Vec::from_iter(ending.err()),
+        "input_schema": {}, "output_schema": true, "failure_codes": Vec::from_iter(ending.err()),
     });
     Ok(lazaret_seal::with_manifest(component, manifest.to_string().as_bytes()))
 }

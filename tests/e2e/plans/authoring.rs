@@ -42,7 +42,7 @@ fn a_case_meets_the_configs_own_rules() {
 #[test]
 fn a_prompt_agent_is_tested_with_a_scripted_model_and_child() {
     let config = "scope.allow = ['model:default', 'agent:delegate', 'agent:clerk']
-        models.default = { api = 'anthropic', model = 'claude', key_env = 'NO_SUCH_KEY', usd_per_million_input = 1, usd_per_million_output = 1 }
+        models.default = { api = 'anthropic', base_url = 'https://models.example', model = 'claude', key_env = 'NO_SUCH_KEY', usd_per_million_input = 1, usd_per_million_output = 1 }
         agents.clerk = { instructions = 'Read.', output_schema.type = 'string' }
         agents.other = { instructions = 'Idle.', output_schema = {} }
         [agents.desk]
@@ -78,7 +78,7 @@ fn inspect_shows_the_source_the_tools_that_it_names_and_only_the_imports_of_its_
     assert_eq!(needs, ["text:select", "text:select", "tool:find_order"]);
     inspect("").exited(0, &["names tools   find_order", "   1  import re", "# notify\\u{202e}<b>"]);
     inspect("--html page.html").exited(0, &[]);
-    says(&desk.read("page.html"), "&lt;b&gt;");
+    says(&desk.read("page.html"), "&#60;b&#62;");
 }
 
 #[test]

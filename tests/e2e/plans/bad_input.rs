@@ -117,7 +117,10 @@ fn a_table_that_cannot_be_meant_is_refused() {
         ("plan = 'plan.py'\nrevealed_bits = -1", "lazaret.toml:3"),
         (&format!("plan = 'plan.py'\n{}", tool("select")), "already has the name `select`"),
         (
-            &format!("instructions = ''\n{}", tool("items").replace("']", "', 'text:select']")),
+            &format!(
+                "instructions = ''\n{}\n[models.default]\napi = 'scripted'\nreplies = []",
+                tool("items").replace("']", "', 'text:select']")
+            ),
             "`items` is reserved",
         ),
     ] {

@@ -10,11 +10,11 @@ async fn ask_starts_a_child_with_only_a_model_and_seals_its_text() {
         r#"{CAN_WRITE}schema = {{"type": "object", "additionalProperties": False, "properties": {{
     "order": {{"type": "string", "pattern": "^[0-9]{{5}}$", "x-quote": True}}, "why": {{"type": "string"}}}}}}
 found = ask('{{"order": "55107", "why": "it leaks"}}', {{"mail": documents[0], "known": orders(rows=1)}}, schema)
-[found["order"], found["why"][:8], found["why"], can_write()]"#
+[found["order"], found["why"][1:8], found["why"], can_write()]"#
     );
     let office = plan(&source, "");
     let report = office.run().await;
-    assert_eq!(output(&report), &json!(["55107", "$sealed:", "it leaks", true]));
+    assert_eq!(output(&report), &json!(["55107", "sealed:", "it leaks", true]));
     let child = &report.children[0];
     assert_eq!(json!([child.agent, child.scope.capabilities()]), json!(["ask", ["model:default"]]));
     assert_eq!((report.spend.model_calls, child.quotes.len()), (1, 1));
@@ -73,11 +73,11 @@ the late ones.'''
             [it['id'] for it in sorted(rows, key=by_id)][:2])),
         compute(len, rows),
         compute('sum([it[\"id\"] for it in rows])', rows=rows),
-        compute(lambda mail: mail['subject'], documents[0])[:8],
+        compute(lambda mail: mail['subject'], documents[0])[1:8],
     ]
 main()";
     let report = plan(source, "").run().await;
-    assert_eq!(output(&report), &json!([[30, 50], "[5, 4]", 6, 15, "$sealed:"]));
+    assert_eq!(output(&report), &json!([[30, 50], "[5, 4]", 6, 15, "sealed:"]));
     assert!(
         report
             .children

@@ -22,9 +22,9 @@ async fn a_plan_acts_on_text_that_it_never_reads_and_calls_no_model() {
 
 #[tokio::test]
 async fn it_sees_its_input_and_handles_to_its_documents() {
-    let source = "[input['n'] + 1, documents[0][:8], select(documents[0], '/from/address')]";
+    let source = "[input['n'] + 1, documents[0][1:8], select(documents[0], '/from/address')]";
     let report = plan(source, "").run_with(json!({"n": 1})).await;
-    assert_eq!(output(&report), &json!([2, "$sealed:", "ana@example.com"]));
+    assert_eq!(output(&report), &json!([2, "sealed:", "ana@example.com"]));
     assert_eq!(caveats(&report), [""; 0]);
 }
 

@@ -77,12 +77,13 @@ fn reply(prompt: &Prompt, plans: &[String]) -> Reply {
 impl Office {
     fn new(desk: Desk, main: &str, plans: &[&str]) -> Self {
         let all = allow_all();
-        let own = if main.contains("allow =") { "" } else { &all };
+        let own =
+            if main.split("[agents.").next().unwrap().contains("allow =") { "" } else { &all };
         let others = ["clerk", "helper"].into_iter();
         let others = others.filter(|name| !main.contains(&format!("[agents.{name}]")));
         let others = String::from_iter(others.map(|name| agent(name, "")));
         let text = format!(
-            "files.notes.path = 'notes'\n[scope]\n{all}accounts = ['acme', 'globex']\n\
+            "files.notes = {{ path = 'notes', shared = true }}\n[scope]\n{all}accounts = ['acme', 'globex']\n\
              [documents]\nshared = true\n{others}[agents.main]\n{own}{main}"
         );
         let desk = desk.with("lazaret.toml", text).with("notes/a.txt", "noted");

@@ -95,7 +95,7 @@ fn a_saved_plan_runs_with_no_planner() {
 #[test]
 fn a_tainted_planners_plan_is_not_saved() {
     let shop = Shop::open();
-    for cause in ["content = 'text'", "revealed_bits = 3"] {
+    for cause in ["content = 'text'", "revealed_bits = 0"] {
         let desk = desk(&shop, "approval = 'never'", &format!("{PLANNER}\n{cause}"));
         let mut command = desk.command("run main a.eml --record --save-plan saved.py");
         let line = ran(&mut command, b"").exited(2, &["its planner was tainted"]).line();

@@ -30,6 +30,8 @@ async fn each_answer_has_its_price_whether_or_not_it_is_a_failure() {
             9,
         ),
         ("raised(lambda: reveal(f'{result}!', {'const': 'a guess'}))", 1),
+        ("raised(lambda: notify(note=select(result, '/orders')))", 9),
+        ("raised(lambda: follow_up(clerk, compute(lambda it: 1, result)))", 9),
         ("[compute(lambda it: 1, result) for _ in range(3)]", 3),
         ("raised(lambda: compute(lambda it: 1 / 0, result))", 1),
         ("ask('7', result, {'type': 'integer', 'minimum': 1, 'maximum': 255})", 8),
@@ -98,7 +100,7 @@ async fn a_part_keeps_the_labels_of_its_whole() {
 async fn ten_thousand_rows_fit_the_default_for_a_plan_file() {
     let source = format!(
         "{CAN_WRITE}rows = items(select(orders(rows=10_000), '/orders'))
-[sum([reveal(select(row, '/late'), {{'type': 'boolean'}}) for row in rows]), can_write()]"
+[sum([int(reveal(select(row, '/late'), {{'type': 'boolean'}})) for row in rows]), can_write()]"
     );
     assert_eq!(plan(&source, "").output().await, json!([5_000, true]));
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use lazaret_core::shares::Share;
-use lazaret_core::{Answer, Code, Failure, Kind};
+use lazaret_core::{Answer, Code, Failure, Kind, revealed};
+use serde_json::json;
 
 use super::error_for_parent;
 use super::supervisor::{CheckedChild, check_child, divided, start};
@@ -40,8 +41,12 @@ pub(crate) async fn call(
     let vetted: Result<Vec<_>, _> =
         requests.iter().map(|request| check_child(parent, request)).collect();
     let mut group = Vec::new();
-    for mut child in vetted? {
-        group.push(mismatch(parent, &mut child).await?.map_or(Ok(child), Err));
+    for (mut child, request) in vetted?.into_iter().zip(requests) {
+        let refusal = mismatch(parent, &mut child).await?;
+        if refusal.is_some() && has_derived_handle(parent, request) {
+            parent.learn(revealed::REFUSAL);
+        }
+        group.push(refusal.map_or(Ok(child), Err));
     }
     run_together(parent, group).await
 }
@@ -74,7 +79,16 @@ pub(crate) async fn check(
     parent: &Run,
     request: &Child,
 ) -> Result<Option<RecoverableError>, Failure> {
-    mismatch(parent, &mut check_child(parent, request)?).await
+    let refusal = mismatch(parent, &mut check_child(parent, request)?).await?;
+    // No limit counts a check that passes, as `descendants` does a call.
+    if has_derived_handle(parent, request) {
+        parent.learn(refusal.as_ref().map_or(revealed::SUCCESS_OR_FAILURE, |_| revealed::REFUSAL));
+    }
+    Ok(refusal)
+}
+
+fn has_derived_handle(parent: &Run, request: &Child) -> bool {
+    parent.has_derived_handle_in(|| Some(json!([request.input, request.follow_up]).to_string()))
 }
 
 async fn mismatch(

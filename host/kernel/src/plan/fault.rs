@@ -68,7 +68,10 @@ impl PlanFault {
             ),
             _ => Failure::new(Code::GuestFailed, format!("the plan raised {kind}")),
         };
-        failure.message.extend(self.lines.last().map(|line| format!(", at {}", place(*line))));
+        // The failure of a piece that `compute` ran may already end with the same line.
+        let at = self.lines.last().map(|line| format!(", at {}", place(*line)));
+        let at = at.filter(|at| !failure.message.ends_with(at));
+        failure.message.extend(at);
         failure
     }
 

@@ -23,7 +23,7 @@ Write a plan that does this work: a short Python program. Reply with its code al
 It can go in the answer, in an f-string, or in an argument that is marked `Handle`.
 - Never test, compare, index, slice or loop over a handle. Use the functions below, which take plain values too.
 - To run calls at once, write `a, b = await asyncio.gather(f(), g())`.
-- It is a subset of Python, with no `match`, `yield`, `del` or class inheritance. \
+- It is a subset of Python, with no `match`, `yield`, `del` or class inheritance, and a bool is added only as `int(x)`. \
 It can import asyncio, collections, dataclasses, datetime, functools, itertools, json, math and re.";
 
 /// The conversation with the model that writes one run's plan.

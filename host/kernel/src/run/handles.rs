@@ -28,6 +28,8 @@ pub(crate) struct HandleTable {
     /// Unused random tokens, fetched from the OS in batches.
     spare: Vec<Token>,
     deriver: Option<Box<TokenDeriver>>,
+    /// Whether any of `pieces` may be a part.
+    pub(super) has_parts: bool,
 }
 
 type Token = [u8; 16];
@@ -45,7 +47,7 @@ struct TokenDeriver {
 pub(crate) enum SealedValue {
     /// A field's JSON.
     Text(Arc<String>, Arc<Provenance>),
-    /// A part of a field or of a document.
+    /// A value that `select`, `items` or `compute` derived from other sealed text.
     Part(Arc<SealedJson>, Arc<Provenance>),
     Document(Arc<SharedDocument>),
 }
@@ -126,6 +128,7 @@ impl HandleTable {
             Some(deriver) => deriver.token(&piece),
             None => self.random_token().ok_or_else(host_failed)?,
         };
+        self.has_parts |= matches!(piece, SealedValue::Part(..));
         self.pieces.insert(token, piece);
         let mut handle = String::with_capacity(HANDLE_LENGTH);
         _ = write!(handle, "{HANDLE_PREFIX}{:032x}", u128::from_le_bytes(token));
@@ -134,6 +137,7 @@ impl HandleTable {
 
     /// Adds the handles of another table, which then work in both.
     pub(crate) fn extend(&mut self, other: &Self) {
+        self.has_parts |= other.pieces.values().any(|it| matches!(it, SealedValue::Part(..)));
         self.pieces.extend(other.pieces.clone());
     }
 
@@ -175,12 +179,10 @@ impl HandleTable {
         self.pieces.values().any(|piece| !matches!(piece, SealedValue::Document(_)))
     }
 
-    /// Whether `text` contains one of this table's handles.
-    pub(crate) fn is_named_in(&self, text: &str) -> bool {
-        let mut candidates = text
-            .match_indices(HANDLE_PREFIX)
-            .filter_map(|(at, _)| text.get(at..at + HANDLE_LENGTH));
-        !self.is_empty() && candidates.any(|handle| self.find(handle).is_ok())
+    /// What each of this table's handles in `text` stands for.
+    pub(super) fn named_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a SealedValue> {
+        let places = text.match_indices(HANDLE_PREFIX);
+        places.filter_map(|(at, _)| self.get(text.get(at..at + HANDLE_LENGTH)?).ok())
     }
 
     /// Starts expanding the handles in one value. Their text may total at most `limit`.

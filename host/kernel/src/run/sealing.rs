@@ -125,7 +125,8 @@ impl Run {
 
     /// Whether `text` contains one of this run's handles.
     pub(crate) fn has_handle_in(&self, text: &str) -> bool {
-        lock(&self.handles).is_named_in(text)
+        let handles = lock(&self.handles);
+        !handles.is_empty() && handles.named_in(text).next().is_some()
     }
 
     pub(crate) fn has_handles(&self) -> bool {

@@ -182,8 +182,16 @@ impl Run {
 
     /// Seals a whole value, whatever its provenance.
     pub(crate) fn seal_whole(&self, value: &Value, from: Provenance) -> Result<Value, Failure> {
-        let sealed = SealedValue::Text(value.to_string().into(), from.into());
+        let sealed = SealedValue::Part(SealedJson::new(value.clone()), from.into());
         lock(&self.handles).put(sealed).map(Value::from)
+    }
+
+    /// Whether some JSON has the handle of untrusted text that was selected or computed. A run can make any
+    /// number of those, and shape them so that the way in which a call is refused spells the text out.
+    pub(crate) fn has_derived_handle_in(&self, json: impl FnOnce() -> Option<String>) -> bool {
+        let is_derived = |piece: &SealedValue| matches!(piece, SealedValue::Part(_, provenance) if provenance.taint().is_some());
+        let handles = lock(&self.handles);
+        handles.has_parts && json().is_some_and(|json| handles.named_in(&json).any(is_derived))
     }
 
     fn learn_of(&self, provenance: &Provenance, bits: f64) {

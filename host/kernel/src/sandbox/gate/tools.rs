@@ -1,5 +1,6 @@
 //! The `lazaret:agent/tools` import: lists tools, starts calls and waits for their results.
 
+use lazaret_core::{json, revealed};
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceType};
 
@@ -10,7 +11,8 @@ use crate::policy::Import;
 use crate::report::RecoverableError;
 
 enum CallResource {
-    Underway(PendingCall<ToolResult>),
+    /// With the bits that the run learns if the call fails.
+    Underway(PendingCall<ToolResult>, f64),
     Ended(Result<String, RecoverableError>),
 }
 
@@ -30,12 +32,12 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
         "[constructor]call",
         |mut store, (name, arguments): (String, String)| {
             let context = pass(&mut store, Import::Tools, name.len() + arguments.len())?;
-            let call = CallResource::Underway(tool::begin(
-                &context.run,
-                &context.callees,
-                &name,
-                arguments,
-            )?);
+            // Written out again, since an escape could hide a handle.
+            let plain = || Some(json::parse(&arguments).ok()?.to_string());
+            let price =
+                if context.run.has_derived_handle_in(plain) { revealed::REFUSAL } else { 0.0 };
+            let call = tool::begin(&context.run, &context.callees, &name, arguments)?;
+            let call = CallResource::Underway(call, price);
             Ok((context.resources.push(call)?,))
         },
     )?;
@@ -47,12 +49,16 @@ async fn result(
     call: Resource<CallResource>,
 ) -> Result<(Result<String, GuestFailure>,)> {
     let placeholder = CallResource::Ended(Ok(String::new()));
-    let held = pass(&mut store, Import::Tools, 0)?.resources.get_mut(&call)?;
+    let context = pass(&mut store, Import::Tools, 0)?;
+    let (run, held) = (context.run.clone(), context.resources.get_mut(&call)?);
     let ended = match std::mem::replace(held, placeholder) {
         CallResource::Ended(ended) => ended,
-        CallResource::Underway(underway) => match wait(&mut store, underway.end()).await?? {
+        CallResource::Underway(underway, price) => match wait(&mut store, underway.end()).await?? {
             Ok(fetched) => Ok(fetched.seen_by(&pass(&mut store, Import::Tools, 0)?.run)?),
-            Err(error) => Err(error),
+            Err(error) => {
+                run.learn(price);
+                Err(error)
+            }
         },
     };
     *pass(&mut store, Import::Tools, 0)?.resources.get_mut(&call)? =
