@@ -11,10 +11,10 @@ use crate::mock::{Act, Provider};
 use crate::publishing::Registry;
 use crate::shop::Shop;
 use crate::support::service::Running;
-use crate::support::{Desk, MAIL, Ran, ran, repository, says};
+use crate::support::{Desk, MAIL, Ran, column, ran, repository, says};
 
 /// Each has a test below.
-const WITH_COMMANDS: [&str; 20] = [
+const WITH_COMMANDS: [&str; 21] = [
     "README.md",
     "agents.md",
     "architecture.md",
@@ -28,6 +28,7 @@ const WITH_COMMANDS: [&str; 20] = [
     "journal.md",
     "models.md",
     "outages.md",
+    "plans.md",
     "publishing.md",
     "review.md",
     "rules.md",
@@ -147,6 +148,33 @@ fn a_refund_desk_with_rules() {
     let refunded = Vec::from_iter(lines.iter().map(|line| line["output"]["refunded"] == true));
     assert_eq!(refunded, [false, false, true, false]);
     page.run(&[]).exited(0, &["args.order", "Reset 1 count"]);
+}
+
+#[test]
+fn plans() {
+    let desk = desk();
+    let mut page = Page::open(&desk, "plans.md");
+    let ran = page.run(&[]).exited(0, &["2 of 2 passed"]);
+    let results = ran.stdout.lines().filter_map(|line| serde_json::from_str(line).ok());
+    let results = column(&Vec::from_iter(results), "/output/result");
+    assert_eq!(results, ["refused", "refused", "refunded", "refused"]);
+
+    let (configs, plans) = (blocks("plans.md", &["toml"]), blocks("plans.md", &["python"]));
+    desk.write("lazaret.toml", &configs[1]);
+    page.run(&[]).exited(0, &["subject.py: saved"]);
+    says(&desk.read("subject.py"), "/subject");
+
+    let allow = configs[0].lines().last().unwrap();
+    let tools = "url = 'https://shop.example'\ninput_schema.properties.text = {}";
+    let config = format!(
+        "scope.{allow}\n{}[tools.orders]\neffect = 'read'\n{tools}\n\
+         [tools.notify]\neffect = 'write'\nsealed_arguments = ['text']\n{tools}",
+        configs[0]
+    );
+    let case = "[[case]]\ntools.orders = [{ result.orders = [{ late = true, note = 'Held.' }, { late = false }] }]\n\
+        tools.notify = [{ when.text = 'Held.', result = {} }]\noutput.late = 1";
+    let desk = desk.with("lazaret.toml", config).with("chase.py", &plans[0]).with("cases.toml", case);
+    desk.lazaret("test").exited(0, &["1 of 1 passed"]);
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn a_tainted_planners_plan_is_not_saved() {
     for cause in ["content = 'text'", "revealed_bits = 0"] {
         let desk = desk(&shop, "approval = 'never'", &format!("{PLANNER}\n{cause}"));
         let mut command = desk.command("run main a.eml --record --save-plan saved.py");
-        let line = ran(&mut command, b"").exited(2, &["its planner was tainted"]).line();
+        let line = ran(&mut command, b"").exited(1, &["its planner was tainted"]).line();
         assert_eq!(line["status"], "answered");
         about(&desk, "show --save-plan saved.py", &line).refused(&["its planner was tainted"]);
         assert!(!desk.path("saved.py").exists());

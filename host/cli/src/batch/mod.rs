@@ -85,12 +85,13 @@ pub(crate) async fn run(
     results.abandon().await;
     PROGRESS.finish_and_clear();
     let status = conclude(end.and_then(|end| destination.close().map(|()| end)), &totals, args);
-    match (&args.save_plan, written_plan) {
-        (Some(file), Some(plan)) => saved_plan::save(file, &plan.source, plan.is_tainted)?,
-        (Some(_), None) => say("No plan was saved, since no run answered."),
-        (None, _) => {}
-    }
-    Ok(status)
+    let saved = match (&args.save_plan, written_plan) {
+        (Some(file), Some(plan)) => saved_plan::save(file, &plan.source, plan.is_tainted),
+        (Some(_), None) => Err(anyhow::anyhow!("no plan was saved, since no run answered")),
+        (None, _) => Ok(()),
+    };
+    let saved = saved.inspect_err(|error| say(format_args!("error: {error:#}")));
+    Ok(if saved.is_err() && status == ExitCode::SUCCESS { ExitCode::FAILURE } else { status })
 }
 
 fn conclude(end: io::Result<End>, totals: &Totals, args: &RunArgs) -> ExitCode {
