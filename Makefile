@@ -50,6 +50,7 @@ lint: wasm-target toolchains
 	for patch in tests/containment/mutations/*.patch; do git apply --check $$patch || exit; done
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --workspace --test interop --test fuzz -- --deny warnings
+	cargo clippy --locked --package lazaret-agent-plan --target wasm32-wasip1 -- --deny warnings
 	cargo clippy --locked --package lazaret --no-default-features -- --deny warnings
 	$(VENV)/ruff check --no-cache
 	$(VENV)/ruff format --no-cache --check
