@@ -2,14 +2,15 @@
 
 use monty::{MontyRun, RunProgress};
 use monty_types::{CompileOptions, ExcType, MontyException, PrintWriter, ResourceTracker};
-use ruff_python_ast::Stmt;
+use ruff_python_ast::{Expr, Stmt};
 use ruff_python_stdlib::builtins::is_python_builtin;
 use ruff_text_size::Ranged;
 
 use crate::Functions;
 use crate::calls::Function;
 use crate::fault::Fault;
-use crate::syntax::{self, Outline, Syntax, callee};
+use crate::rewrite::Program;
+use crate::syntax::{Outline, Syntax, callee};
 
 /// The minor version of Python 3 that the interpreter follows.
 const PYTHON: u8 = 14;
@@ -20,10 +21,11 @@ pub(crate) fn check(source: &str, functions: &Functions) -> Result<(), Fault> {
     let outline = syntax.outline();
     let faults = imports(&syntax, &outline)
         .chain(names(&syntax, &outline, functions))
-        .chain(positional_arguments(&syntax, &outline, functions));
+        .chain(positional_arguments(&syntax, &outline, functions))
+        .chain(lost_output(&syntax));
     match faults.min_by_key(|fault| fault.lines.first().copied()) {
         Some(first) => Err(first),
-        None => syntax::rewritten(source, functions).map(drop),
+        None => Program::of(source, functions).map(drop),
     }
 }
 
@@ -65,6 +67,34 @@ fn names(
             ..Fault::new(ExcType::NameError, syntax.line(at), format!("`{name}` is not defined"))
         },
     })
+}
+
+/// A value at the end of a final `if` or `try` looks like the output, and is not.
+fn lost_output(syntax: &Syntax<'_>) -> Option<Fault> {
+    fn endings(statement: &Stmt) -> Vec<&Stmt> {
+        let bodies = match statement {
+            Stmt::If(it) => [&it.body]
+                .into_iter()
+                .chain(it.elif_else_clauses.iter().map(|it| &it.body))
+                .collect(),
+            Stmt::Try(it) => {
+                let handlers =
+                    it.handlers.iter().filter_map(|it| Some(&it.as_except_handler()?.body));
+                [&it.body, &it.orelse].into_iter().chain(handlers).collect()
+            }
+            _ => Vec::new(),
+        };
+        let last = bodies.into_iter().filter_map(|body| body.last());
+        last.flat_map(|it| endings(it).into_iter().chain([it])).collect()
+    }
+    let is_a_value = |it: &&Stmt| {
+        it.as_expr_stmt().is_some_and(|it| {
+            !matches!(*it.value, Expr::Call(_) | Expr::Await(_) | Expr::EllipsisLiteral(_))
+        })
+    };
+    let lost = endings(syntax.body.last()?).into_iter().find(is_a_value)?;
+    let text = "only an unindented last line is the output, so assign this value, and end with that variable";
+    Some(Fault::new(ExcType::SyntaxError, syntax.line(lost), text.to_owned()))
 }
 
 fn positional_arguments(

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use monty_types::ExcType;
+use monty_types::{ExcType, MontyObject};
 use ruff_python_ast::visitor::Visitor;
-use ruff_python_ast::{Expr, Stmt};
-use ruff_text_size::Ranged;
+use ruff_python_ast::{Expr, ExprCall, Stmt};
+use ruff_text_size::{Ranged, TextRange};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::fault::Fault;
 use crate::interpreter::Interpreter;
-use crate::syntax::{Edit, Outline, Syntax, callee, imported_name};
+use crate::rewrite::{Edit, Program};
+use crate::syntax::{Outline, Syntax, callee, imported_name};
+use crate::transfer::unpack;
 use crate::{Functions, Host};
 
 pub(crate) const NAME: &str = "compute";
@@ -27,7 +29,8 @@ pub(crate) struct Piece {
 /// What the child is given.
 #[derive(Deserialize)]
 pub(crate) struct Values {
-    variables: Map<String, Value>,
+    /// A packed dict.
+    variables: Value,
     lines: Vec<u32>,
 }
 
@@ -35,12 +38,21 @@ pub(crate) struct Values {
 pub(crate) const ARGUMENTS: [&str; 2] = ["__args", "__kwargs"];
 
 pub(crate) fn run(source: &str, Values { variables, lines }: Values) -> Result<String, Fault> {
-    let variables = variables.iter().map(|(name, value)| (name.as_str(), value));
-    let ended = Interpreter::new(&Host::default(), Vec::new()).run(source.to_owned(), variables);
+    let MontyObject::Dict(variables) = unpack(&variables) else { return Err(Fault::default()) };
+    let variables = variables.into_iter().map(|(name, value)| (name.to_string(), value));
+    let program = Program { source: source.to_owned(), ..Program::default() };
+    let ended = Interpreter::new(&Host::default(), program).run(variables.collect());
     ended.map_err(|fault| {
         let in_plan = |line: &u32| lines.get((*line as usize).checked_sub(1)?).copied();
         Fault { lines: fault.lines.iter().filter_map(in_plan).collect(), ..fault }
     })
+}
+
+/// Each call to `compute`, with its first argument.
+pub(crate) fn functions_in<'a>(plan: &Outline<'a>) -> Vec<(&'a ExprCall, &'a Expr)> {
+    let is_compute = |name| name == NAME && !plan.bound.contains(NAME);
+    let calls = plan.calls.iter().filter(|call| callee(call).is_some_and(is_compute));
+    calls.filter_map(|call| Some((*call, call.arguments.args.first()?))).collect()
 }
 
 /// Replaces the function in each `compute(function, ...)` with `(index of its piece, {its variables})`.
@@ -50,9 +62,7 @@ pub(crate) fn cut_out(
     functions: &Functions,
 ) -> Result<(Vec<Edit>, Vec<Piece>), Fault> {
     let (mut edits, mut pieces, definitions) = (Vec::new(), Vec::new(), definitions(plan));
-    let is_compute = |name| name == NAME && !plan.bound.contains(NAME);
-    let calls = plan.calls.iter().filter(|call| callee(call).is_some_and(is_compute));
-    for (call, function) in calls.filter_map(|call| Some((call, call.arguments.args.first()?))) {
+    for (call, function) in functions_in(plan) {
         let is_function = match function {
             // A variable may hold source text.
             Expr::Name(it) => {
@@ -63,7 +73,10 @@ pub(crate) fn cut_out(
         if !is_function {
             continue;
         }
-        let (needed, others) = needs(function, &definitions);
+        let (needed, others) = needs(function, &definitions).map_err(|name| {
+            let text = format!("`{NAME}` needs `{name}`, which the plan defines more than once");
+            Fault::new(ExcType::NameError, syntax.line(function), text)
+        })?;
         let mut variables = String::new();
         for (name, line) in others.into_iter().map(|(name, at)| (name, syntax.line(at))) {
             if plan.bound.contains(name) || ["input", "documents"].contains(&name) {
@@ -83,7 +96,9 @@ pub(crate) fn cut_out(
 /// The plan's imports, functions and classes, by the names that they define.
 fn definitions<'a>(plan: &Outline<'a>) -> BTreeMap<&'a str, Vec<&'a Stmt>> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
-    for statement in plan.statements.iter().copied() {
+    let classes = plan.statements.iter().filter_map(|it| it.as_class_def_stmt());
+    let methods = BTreeSet::from_iter(classes.flat_map(|it| it.body.iter().map(Ranged::start)));
+    for statement in plan.statements.iter().copied().filter(|it| !methods.contains(&it.start())) {
         let names = match statement {
             Stmt::FunctionDef(it) => vec![it.name.as_str()],
             Stmt::ClassDef(it) => vec![it.name.as_str()],
@@ -100,10 +115,11 @@ fn definitions<'a>(plan: &Outline<'a>) -> BTreeMap<&'a str, Vec<&'a Stmt>> {
 }
 
 /// The definitions that a function depends on, in the plan's order, and the other names that they all read.
+/// The error is a name that has several definitions, since only running the plan would tell which is meant.
 fn needs<'a>(
     function: &'a Expr,
     definitions: &BTreeMap<&'a str, Vec<&'a Stmt>>,
-) -> (Vec<&'a Stmt>, BTreeMap<&'a str, ruff_text_size::TextRange>) {
+) -> Result<(Vec<&'a Stmt>, BTreeMap<&'a str, TextRange>), &'a str> {
     let mut outline = Outline::default();
     outline.visit_expr(function);
     let mut pending = Vec::from_iter(outline.free());
@@ -113,16 +129,18 @@ fn needs<'a>(
             others.insert(name, at);
             continue;
         };
-        // Of several definitions, the last one before the use is meant.
-        let before = statements.iter().rfind(|it| it.start() < function.start());
-        if let Some(statement) = before.or(statements.first()).filter(|_| seen.insert(name)) {
+        let is_import = |it: &&Stmt| it.is_import_stmt() || it.is_import_from_stmt();
+        if statements.len() > 1 && !statements.iter().all(is_import) {
+            return Err(name);
+        }
+        if let Some(statement) = statements.first().filter(|_| seen.insert(name)) {
             let mut outline = Outline::default();
             outline.visit_stmt(statement);
             pending.extend(outline.free());
             needed.insert(statement.start(), *statement);
         }
     }
-    (needed.into_values().collect(), others)
+    Ok((needed.into_values().collect(), others))
 }
 
 impl Piece {

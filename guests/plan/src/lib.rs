@@ -11,7 +11,10 @@ mod compute;
 mod concurrency;
 mod fault;
 mod interpreter;
+mod prelude;
+mod rewrite;
 mod syntax;
+mod transfer;
 mod values;
 
 use std::collections::BTreeMap;
@@ -24,6 +27,7 @@ use self::bindings::lazaret::plan::planner;
 use self::calls::Function;
 use self::fault::Fault;
 use self::interpreter::Interpreter;
+use self::rewrite::Program;
 
 mod bindings {
     wit_bindgen::generate!({ path: "wit", world: "plan" });
@@ -82,8 +86,8 @@ fn document(File { name, bytes, .. }: File, is_sealed: bool) -> Value {
 }
 
 fn run(source: &str, variables: &[(&str, Value)], host: &Host) -> Result<String, Fault> {
-    let (source, pieces) = syntax::rewritten(source, &host.functions)?;
-    Interpreter::new(host, pieces).run(source, variables.iter().map(|(name, it)| (*name, it)))
+    let variables = variables.iter().map(|(name, it)| ((*name).to_owned(), values::to_python(it)));
+    Interpreter::new(host, Program::of(source, &host.functions)?).run(variables.collect())
 }
 
 fn write_and_run(

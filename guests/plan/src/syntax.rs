@@ -1,4 +1,4 @@
-//! A plan's syntax tree, the names in it, and the two rewrites that are made before it runs.
+//! A plan's syntax tree, and the names in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,9 +8,7 @@ use ruff_python_ast::{Alias, ExceptHandler, Expr, ExprCall, Parameter, Stmt, Sui
 use ruff_source_file::LineIndex;
 use ruff_text_size::{Ranged, TextRange};
 
-use crate::compute::{self, Piece};
 use crate::fault::Fault;
-use crate::{Functions, concurrency};
 
 pub(crate) struct Syntax<'a> {
     pub(crate) source: &'a str,
@@ -28,9 +26,6 @@ pub(crate) struct Outline<'a> {
     pub(crate) calls: Vec<&'a ExprCall>,
     pub(crate) awaited: Vec<&'a Expr>,
 }
-
-/// Text that takes the place of a range of the source, and has as many lines.
-pub(crate) type Edit = (TextRange, String);
 
 impl<'a> Syntax<'a> {
     pub(crate) fn parse(source: &'a str) -> Result<Self, Fault> {
@@ -53,32 +48,6 @@ impl<'a> Syntax<'a> {
         outline.visit_body(&self.body);
         outline
     }
-}
-
-/// The source as the interpreter runs it, with every line in its place, and the pieces that it computes.
-pub(crate) fn rewritten(
-    source: &str,
-    functions: &Functions,
-) -> Result<(String, Vec<Piece>), Fault> {
-    // Most plans need neither rewrite, and so are parsed only by the interpreter.
-    if !source.contains("await") && !source.contains(compute::NAME) {
-        return Ok((source.to_owned(), Vec::new()));
-    }
-    let syntax = Syntax::parse(source)?;
-    let outline = syntax.outline();
-    let (mut edits, pieces) = compute::cut_out(&syntax, &outline, functions)?;
-    edits.extend(concurrency::deferred_calls(&outline, functions));
-    edits.sort_by_key(|(range, _)| range.start());
-
-    let (mut text, mut copied) = (String::new(), 0);
-    for (range, new) in edits {
-        // An edit inside another is dropped with the text that it was for.
-        if let Some(before) = source.get(copied..range.start().into()) {
-            text.extend([before, &new]);
-            copied = range.end().into();
-        }
-    }
-    Ok((text + &source[copied..], pieces))
 }
 
 /// The name of the function that is called, if it is a bare name.

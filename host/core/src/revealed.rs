@@ -12,7 +12,7 @@ pub const WITHOUT_A_MODEL: u64 = 65_536;
 /// Whether something worked.
 pub const SUCCESS_OR_FAILURE: f64 = 1.0;
 
-/// The refusal of a call that has a selected or computed handle in it. Its message says which rule the text
+/// The refusal of a call with a handle in it, to a run that can make handles. Its message says which rule the text
 /// broke, and a refusal counts against no other limit. This allows for 256 messages.
 pub const REFUSAL: f64 = 8.0;
 

@@ -25,6 +25,14 @@ async fn a_mistake_is_reported_with_its_line_before_anything_runs() {
             "plan.py:2: a plan has only some of Python's library: No module named 'decimal'",
         ),
         ("from json import nothing", "nothing"),
+        (
+            "if input:\n    {'a': 1}\nelse:\n    {'a': 2}",
+            "plan.py:3: syntax error: only an unindented last line",
+        ),
+        (
+            "def f(): 1\ndef f(): 2\ncompute(f)",
+            "plan.py:4: `compute` needs `f`, which the plan defines more than once",
+        ),
         ("eval('1')", "plan.py:2: a plan does not have Python's `eval`"),
         ("open('/etc/hostname')", "does not have Python's `open`"),
         (
@@ -75,6 +83,12 @@ async fn a_plan_cannot_run_or_grow_for_ever() {
         &plan("a = []\nwhile True:\n    a.append('x' * 1_000_000)", "").run().await,
         "out_of_memory",
     );
+    ended(&plan("[0] * 10**9", "").run().await, "out_of_memory");
+    let parsing = plan(
+        "[select(compute(lambda: [0] * 300_000), '/0') for _ in range(3)]",
+        "limits.memory = '48MiB'",
+    );
+    says(ended(&parsing.run().await, "out_of_memory"), "the values that it selects from");
     says(ended(&plan("def f():\n    f()\nf()", "").run().await, "guest_failed"), "RecursionError");
 }
 
@@ -115,7 +129,10 @@ fn a_table_that_cannot_be_meant_is_refused() {
         ("planner = true", "`planner`"),
         ("planner = true\ninstructions = ''\nsteps = 2", "no `steps`"),
         ("plan = 'plan.py'\nrevealed_bits = -1", "lazaret.toml:3"),
-        (&format!("plan = 'plan.py'\n{}", tool("select")), "already has the name `select`"),
+        (
+            &format!("plan = 'plan.py'\n{}", tool("select").replace("']", "', 'text:select']")),
+            "already has the name `select`",
+        ),
         (
             &format!(
                 "instructions = ''\n{}\n[models.default]\napi = 'scripted'\nreplies = []",

@@ -87,6 +87,27 @@ main()";
 }
 
 #[tokio::test]
+async fn a_plans_own_values_reach_compute_unchanged() {
+    let source = "from datetime import date
+values = [{'small': 1, 'big': 2}, {1: ('a', True)}, {3}, date(2026, 2, 1), 10**30, float('inf'), b'x', ['list', [1]]]
+[compute(lambda: repr(values)), repr(values)]";
+    let found = plan(source, "").output().await;
+    assert_eq!(found[0], found[1]);
+}
+
+#[tokio::test]
+async fn an_agent_can_have_the_name_of_a_helper() {
+    let child = format!(
+        "[agents.compute]\nplan = 'plan.py'\n{}",
+        allow_all().replace("\"agent:helper\", ", "")
+    );
+    let mut office = plan("compute(lambda: 7)", &child);
+    let runtime = Runtime::new(std::mem::take(&mut office.config)).unwrap();
+    let job = runtime.prepare(runtime.task("compute").unwrap()).await.unwrap();
+    assert_eq!(output(&job.run(Input::documents("", [])).await), 7);
+}
+
+#[tokio::test]
 async fn a_failure_inside_compute_names_the_line_of_the_plan() {
     let source = "x = 1\n\ndef broken(it):\n    y = 2\n    return it['gone']\n\ncompute(\n    lambda it:\n        broken(it),\n    orders())";
     let report = plan(source, "").run().await;

@@ -94,6 +94,7 @@ async fn awaited_calls_run_at_once() {
         "await asyncio.gather(meet(), meet())",
         "await asyncio.gather(*[meet() for _ in range(2)])",
         "calls = []\nfor _ in range(2):\n    calls.append(meet())\nawait asyncio.gather(*calls)",
+        "await asyncio.gather(*[meet()] + [meet()])",
         "async def one():\n    return await meet()\nawait asyncio.gather(one(), one())",
         &format!("await asyncio.gather(helper(**{meets}), helper(**{meets}))"),
         &format!("await asyncio.gather(helper(**{meets}), meet())"),
@@ -101,6 +102,78 @@ async fn awaited_calls_run_at_once() {
         let found = plan(&format!("import asyncio\norders()\n{source}"), &helper).output().await;
         assert_eq!(found.as_array().unwrap().len(), 2, "{source}");
     }
+}
+
+#[tokio::test]
+async fn a_call_is_made_whether_or_not_it_can_be_seen_to_be_awaited() {
+    let source = "import asyncio
+def tell(text):
+    result = notify(note=text)
+    return 'told'
+async def look():
+    result = notify(note='a')
+    return await result
+results = [notify(note='b')]
+results = await asyncio.gather(*results)
+results.append(notify(note='c'))
+by_name = {'d': notify(note='d')}
+await asyncio.gather(look(), *by_name.values())
+[await it for it in [notify(note='e')]], tell('f'), await(select([1], '/0'))";
+    let office = plan(source, "");
+    assert_eq!(office.output().await[2], 1);
+    assert_eq!(office.notes(), ["b", "c", "d", "a", "e", "f"]);
+
+    let office = plan("import asyncio\nasyncio.gather(notify(note='a'))\n1", "");
+    says(ended(&office.run().await, "guest_failed"), "line 2");
+    says(&office.log(), "the call to `notify` was never awaited");
+}
+
+#[tokio::test]
+async fn each_of_the_calls_that_run_at_once_can_fail_alone() {
+    let source = "from __future__ import annotations
+from asyncio import gather
+ended = []
+async def one(note):
+    try:
+        await notify(note=note)
+        return 'sent'
+    except ValueError:
+        return 'refused'
+    finally:
+        ended.append(note)
+kept = await gather(notify(note=2), notify(note='d'), return_exceptions=True)
+[await gather(one('a'), one(1), one('c')), len(ended), isinstance(kept[0], ValueError)]";
+    assert_eq!(
+        plan(source, "").output().await,
+        json!([["sent", "refused", "sent"], 3, true])
+    );
+}
+
+#[tokio::test]
+async fn a_failed_call_keeps_its_line_past_an_except_and_in_a_gather() {
+    for source in [
+        "try:\n    notify(note=5)\nexcept PermissionError:\n    x = 1\nfinally:\n    y = 2\ny",
+        "import asyncio\nawait asyncio.gather(notify(note=5), orders())\n1",
+    ] {
+        says(ended(&plan(source, "").run().await, "invalid_input"), "at line 2 of plan.py");
+    }
+}
+
+#[tokio::test]
+async fn a_handle_that_was_treated_as_its_text_is_not_sent() {
+    let source = format!(
+        "{RAISED}note = select(orders(), '/orders/0/note')
+[raised(lambda: notify(note=it)) for it in [note.upper(), note.title(), f'Late: {{note[:12]}}']]"
+    );
+    let office = plan(&source, "");
+    office
+        .output()
+        .await
+        .as_array()
+        .unwrap()
+        .iter()
+        .for_each(|it| says(it.as_str().unwrap(), "use `compute`"));
+    assert!(office.notes().is_empty());
 }
 
 #[tokio::test]

@@ -95,6 +95,33 @@ async fn the_input_of_a_tainted_parent_is_kept_from_a_planner() {
     assert!(!office.told("Chase.").contains(WORDS));
 }
 
+#[tokio::test]
+async fn so_is_that_of_a_parent_that_has_learned_more_than_the_planner_may() {
+    let child = format!(
+        "[agents.helper]\nplanner = true\ninstructions = 'Chase.'\ninput_schema = {{}}\n{}",
+        allow_all().replace(", \"agent:helper\"", "")
+    );
+    let source =
+        "it = orders()\n[select(it, '/orders') for _ in range(300)]\nhelper(task='spelt out')";
+    let office = Office::new(
+        Desk::new().with("plan.py", source),
+        &format!("plan = 'plan.py'\n{child}"),
+        &["1"],
+    );
+    assert_eq!(office.output().await, 1);
+    assert!(!office.told("Chase.").contains("spelt out"));
+}
+
+#[tokio::test]
+async fn a_plan_is_found_in_an_indented_fence() {
+    assert_eq!(
+        planner(&["1. Do this:\n   ```python\n   if True:\n       x = 7\n   x\n   ```"], "")
+            .output()
+            .await,
+        7
+    );
+}
+
 #[test]
 fn a_planner_whose_model_is_not_in_scope_is_refused_before_it_runs() {
     let desk = Desk::new().with("lazaret.toml", "agents.main = { planner = true, instructions = '' }\nmodels.default = { api = 'scripted', replies = [] }");

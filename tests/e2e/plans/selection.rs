@@ -31,6 +31,7 @@ async fn each_answer_has_its_price_whether_or_not_it_is_a_failure() {
         ),
         ("raised(lambda: reveal(f'{result}!', {'const': 'a guess'}))", 1),
         ("raised(lambda: notify(note=select(result, '/orders')))", 9),
+        ("raised(lambda: notify(note=ask('[1]', result, {'type': 'array'})))", 10),
         ("raised(lambda: follow_up(clerk, compute(lambda it: 1, result)))", 9),
         ("[compute(lambda it: 1, result) for _ in range(3)]", 3),
         ("raised(lambda: compute(lambda it: 1 / 0, result))", 1),
@@ -48,6 +49,17 @@ async fn plain_values_work_the_same_and_cost_nothing() {
     assert_eq!(plan(source, "").output().await, json!([1, 2]));
     assert!(stays_untainted(source, 0).await);
     assert!(stays_untainted("select([{'a': result}], '/0/a')", 0).await);
+}
+
+#[tokio::test]
+async fn selecting_by_index_from_plain_rows_takes_fuel_in_step_with_their_number() {
+    let source = "list = {'z': 0, 'rows': [{'id': n} for n in range(input['n'])]}
+[[*select(list, '')], len([select(list, f'/rows/{n}/id') for n in range(input['n'])])]";
+    let office = plan(source, "");
+    let (few, many) =
+        (office.run_with(json!({"n": 200})).await, office.run_with(json!({"n": 2_000})).await);
+    assert_eq!(output(&many), &json!([["z", "rows"], 2_000]));
+    assert!(many.spend.fuel < 12 * few.spend.fuel, "{:?} {:?}", few.spend, many.spend);
 }
 
 #[tokio::test]

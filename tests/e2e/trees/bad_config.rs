@@ -89,7 +89,7 @@ fn a_table_that_makes_no_sense() {
         (format!("{BOSS}wasm = 'a.wasm'"), "and not both"),
         (format!("{BOSS}agree = ['/a']"), "only for an agent with `branches`"),
         (format!("{BOSS}input_schema = 'gone.json'"), "gone.json"),
-        ("[agents.boss]".to_owned(), "needs `instructions`, `wasm`"),
+        ("[agents.boss]".to_owned(), "needs `instructions`, `plan`, `wasm`"),
         (BOSS.replace("boss", "triage"), "a built-in agent has this name"),
         ("[tools.look]\nserver = 'a'".to_owned(), "missing key `effect`"),
         (format!("{http}url = 'http://{{host}}/a'"), "after the host"),

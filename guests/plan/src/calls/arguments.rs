@@ -2,19 +2,21 @@
 
 use lazaret_guest::children::Child;
 use monty_types::{ExcType, MontyObject};
-use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Builtin, Call, Function, Raised};
 use crate::Host;
 use crate::bindings::lazaret::plan::{ask, compute};
 use crate::compute::{ARGUMENTS, Piece};
+use crate::transfer::pack;
 use crate::values::Json;
 
 type Keywords = Vec<(MontyObject, MontyObject)>;
 
+pub(crate) type Arguments = (Vec<MontyObject>, Keywords);
+
 /// The arguments of one call that have not been taken yet.
-struct Arguments<'a> {
+struct Remaining<'a> {
     function: &'a str,
     positional: std::vec::IntoIter<MontyObject>,
     keywords: Keywords,
@@ -24,11 +26,11 @@ impl Call {
     pub(crate) fn new(
         name: &str,
         function: &Function,
-        (positional, keywords): (Vec<MontyObject>, Keywords),
+        (positional, keywords): Arguments,
         host: &Host,
         pieces: &[Piece],
     ) -> Result<Self, Raised> {
-        let mut it = Arguments { function: name, positional: positional.into_iter(), keywords };
+        let mut it = Remaining { function: name, positional: positional.into_iter(), keywords };
         let call = match function {
             Function::Tool(tool) => {
                 let arguments = it.all_keywords();
@@ -44,7 +46,7 @@ impl Call {
     }
 }
 
-impl Arguments<'_> {
+impl Remaining<'_> {
     fn builtin(&mut self, which: Builtin, host: &Host, pieces: &[Piece]) -> Result<Call, Raised> {
         Ok(match which {
             Builtin::Select => Call::Select(self.take_value("value")?, self.take_text("pointer")?),
@@ -89,11 +91,6 @@ impl Arguments<'_> {
     }
 
     fn piece(&mut self, pieces: &[Piece]) -> Result<compute::Piece, Raised> {
-        #[derive(Serialize)]
-        struct Values<'a> {
-            variables: Json<'a>,
-            lines: &'a [u32],
-        }
         let (source, lines, variables) = match self.positional.next() {
             Some(MontyObject::String(source)) => (source, &[][..], self.all_keywords()),
             Some(MontyObject::Tuple(ref pair))
@@ -108,8 +105,13 @@ impl Arguments<'_> {
             }
             _ => return Err(self.error("needs a lambda, a function's name or source text first")),
         };
-        let values = serde_json::to_string(&Values { variables: Json(&variables), lines });
-        Ok(compute::Piece { source, values: values.map_err(|error| self.not_json(error))? })
+        let variables = pack(&variables).map_err(|what| {
+            self.error(&format!("cannot pass {what} to its function; make it inside the function"))
+        })?;
+        Ok(compute::Piece {
+            source,
+            values: json!({"variables": variables, "lines": lines}).to_string(),
+        })
     }
 
     /// The next positional argument, or else the keyword argument with this name.

@@ -8,6 +8,7 @@ use monty_types::{ExcType, MontyException};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(crate) use self::arguments::Arguments;
 use crate::Host;
 use crate::bindings::lazaret::plan::{ask, compute};
 

@@ -3,10 +3,14 @@
 mod names;
 mod stub;
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 pub use self::names::{names_in, python_name};
 pub use self::stub::{Signature, stub};
+use crate::capability::{DELEGATE, SELECT, UNSEAL};
+use crate::{Capability, Kind};
 
 /// A function that Lazaret gives a plan, beside its tools and children.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -62,12 +66,25 @@ impl Builtin {
     /// The capability that gives it, for messages.
     pub fn needs(self) -> &'static str {
         match self {
-            Self::Select | Self::Items | Self::Reveal | Self::Compute => crate::capability::SELECT,
+            Self::Select | Self::Items | Self::Reveal | Self::Compute => SELECT,
             Self::Ask => "model:default",
-            Self::FollowUp => crate::capability::DELEGATE,
-            Self::Unseal => crate::capability::UNSEAL,
+            Self::FollowUp => DELEGATE,
+            Self::Unseal => UNSEAL,
             Self::ListFiles | Self::ReadFile => "files:NAME:read",
             Self::WriteFile => "files:NAME:write",
+        }
+    }
+
+    /// Whether a plan with these capabilities has it.
+    pub fn is_given(self, held: &BTreeSet<Capability>, has_a_model: bool) -> bool {
+        let has_a_folder = |right: &str| {
+            held.iter().any(|it| it.name_of(Kind::Files).is_some() && it.as_str().ends_with(right))
+        };
+        match self {
+            Self::Ask => has_a_model,
+            Self::ListFiles | Self::ReadFile => has_a_folder(":read"),
+            Self::WriteFile => has_a_folder(":write"),
+            _ => held.contains(self.needs()),
         }
     }
 

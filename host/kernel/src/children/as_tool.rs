@@ -43,7 +43,7 @@ pub(crate) async fn call(
     let mut group = Vec::new();
     for (mut child, request) in vetted?.into_iter().zip(requests) {
         let refusal = mismatch(parent, &mut child).await?;
-        if refusal.is_some() && has_derived_handle(parent, request) {
+        if refusal.is_some() && may_be_probing(parent, request) {
             parent.learn(revealed::REFUSAL);
         }
         group.push(refusal.map_or(Ok(child), Err));
@@ -81,14 +81,14 @@ pub(crate) async fn check(
 ) -> Result<Option<RecoverableError>, Failure> {
     let refusal = mismatch(parent, &mut check_child(parent, request)?).await?;
     // No limit counts a check that passes, as `descendants` does a call.
-    if has_derived_handle(parent, request) {
+    if may_be_probing(parent, request) {
         parent.learn(refusal.as_ref().map_or(revealed::SUCCESS_OR_FAILURE, |_| revealed::REFUSAL));
     }
     Ok(refusal)
 }
 
-fn has_derived_handle(parent: &Run, request: &Child) -> bool {
-    parent.has_derived_handle_in(|| Some(json!([request.input, request.follow_up]).to_string()))
+fn may_be_probing(parent: &Run, request: &Child) -> bool {
+    parent.may_be_probing_with(|| Some(json!([request.input, request.follow_up]).to_string()))
 }
 
 async fn mismatch(

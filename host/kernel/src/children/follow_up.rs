@@ -41,7 +41,9 @@ fn find(parent: &Run, agent: &str, which: Option<&Value>) -> Result<Followed, &'
     let first_of = |run: &Run| run.origin.as_ref().and_then(|it| it.follows).unwrap_or(run.id);
     // A parent is shown only the winner of a race, so it cannot question those who took part.
     let is_candidate = |run: &&Arc<Run>| {
-        **run.grant.name() == *agent && !matches!(run.way(), Way::Alternative | Way::Verifier)
+        **run.grant.name() == *agent
+            && !run.grant.definition.is_helper
+            && !matches!(run.way(), Way::Alternative | Way::Verifier)
     };
     let runs = Vec::from_iter(parent.state().children.iter().filter(is_candidate).cloned());
     let mut beginnings = runs.iter().filter(|run| first_of(run) == run.id);

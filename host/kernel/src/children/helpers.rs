@@ -45,6 +45,8 @@ pub(crate) async fn compute(
         Ok((grant.map_err(|_| host_failed())?, request(parse(&values, "compute")?, Vec::new())))
     };
     let receive = |child: &Run, answer: &Answer| {
+        // Parsed JSON takes many times the memory of its text, and nothing asks for this output again.
+        child.state().outcome = Some(Ok(Answer::from_stored(Value::Null, Vec::new())));
         parent.seal_whole(answer.output(), child.output_provenance())
     };
     let prepared = pieces.into_iter().map(prepare).collect();

@@ -169,7 +169,12 @@ pub(super) fn start(
     parent.accepts_work(&state)?;
     let child_limits = tree.child_limits.get().ok_or_else(host_failed)?;
     let slots = child_limits.take_slots(group.len(), parent.grant.limits.concurrent.0)?;
-    let agents: Vec<_> = group.iter().map(|(it, _)| (it.grant.name(), &it.grant.limits)).collect();
+    // A helper starts no children, so it cannot be its own ancestor whatever its name.
+    let unnamed = Arc::from("");
+    let agents = group.iter().map(|(CheckedChild { grant, .. }, _)| {
+        (if grant.definition.is_helper { &unnamed } else { grant.name() }, &grant.limits)
+    });
+    let agents = Vec::from_iter(agents);
     let members = (lock(&child_limits.family).add_children(parent.member(), &agents))
         .map_err(|bound| Failure::new(Code::LimitExceeded, bound.to_string()))?;
     let budgets = group.iter().map(|(child, share)| {

@@ -15,6 +15,7 @@ use crate::run::Run;
 const KNOWN: &str = "ArithmeticError AssertionError AttributeError ImportError IndexError KeyError LookupError \
     MemoryError ModuleNotFoundError NameError NotImplementedError OverflowError PermissionError RecursionError \
     RuntimeError StopIteration SyntaxError TypeError UnboundLocalError ValueError ZeroDivisionError \
+    json.JSONDecodeError re.PatternError \
     child_failed invalid_input invalid_output not_found permission_denied tool_failed";
 
 /// The most lines of a traceback that are logged. They are the innermost.
@@ -66,6 +67,9 @@ impl PlanFault {
                 Code::PermissionDenied,
                 format!("the plan called `{name}`, which this run was not given"),
             ),
+            _ if kind == "MemoryError" => {
+                Failure::new(Code::OutOfMemory, "the plan asked for too much memory")
+            }
             _ => Failure::new(Code::GuestFailed, format!("the plan raised {kind}")),
         };
         // The failure of a piece that `compute` ran may already end with the same line.

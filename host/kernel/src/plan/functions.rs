@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lazaret_core::capability::{DELEGATE, SELECT, UNSEAL};
+use lazaret_core::capability::DELEGATE;
 use lazaret_core::plan::{Builtin, Signature, python_name, stub};
 use lazaret_core::{Capability, Kind};
 use serde::Serialize;
@@ -30,20 +30,7 @@ pub(crate) fn functions_wanted(grant: &Grant) -> Functions {
 }
 
 fn functions(held: &BTreeSet<Capability>, has_a_model: bool) -> Functions {
-    let has_a_folder = |right: &str| {
-        held.iter().any(|it| it.name_of(Kind::Files).is_some() && it.as_str().ends_with(right))
-    };
-    let is_given = |builtin: &Builtin| match builtin {
-        Builtin::Select | Builtin::Items | Builtin::Reveal | Builtin::Compute => {
-            held.contains(SELECT)
-        }
-        Builtin::Ask => has_a_model,
-        Builtin::FollowUp => held.contains(DELEGATE),
-        Builtin::Unseal => held.contains(UNSEAL),
-        Builtin::ListFiles | Builtin::ReadFile => has_a_folder(":read"),
-        Builtin::WriteFile => has_a_folder(":write"),
-    };
-    let builtins = Builtin::ALL.into_iter().filter(is_given);
+    let builtins = Builtin::ALL.into_iter().filter(|it| it.is_given(held, has_a_model));
     let named = held.iter().filter_map(|capability| match capability.subject()? {
         (Kind::Tool, name) => Some((python_name(name), Function::Tool(name.to_owned()))),
         (Kind::Agent, name) if held.contains(DELEGATE) => {

@@ -17,13 +17,13 @@ use crate::store::Event;
 const GUIDE: &str = "\
 Write a plan that does this work: a short Python program. Reply with its code alone. You will not see it run.
 
-- Its last expression is its answer. Call tools with keyword arguments. A failure raises an exception.
+- Its answer is an expression on its last line, which is not indented. Call tools with keyword arguments. A failure raises an exception.
 - `input` is the task's JSON. Read values from it, and do not copy them, so that the plan works for other inputs.
 - Text from documents, tools and agents is hidden behind handles. A handle is a str that starts with `$sealed:`. \
 It can go in the answer, in an f-string, or in an argument that is marked `Handle`.
 - Never test, compare, index, slice or loop over a handle. Use the functions below, which take plain values too.
 - To run calls at once, write `a, b = await asyncio.gather(f(), g())`.
-- It is a subset of Python, with no `match`, `yield`, `del` or class inheritance, and a bool is added only as `int(x)`. \
+- It is a subset of Python, with no `match`, `yield`, `del`, `%` formatting or class inheritance, and a bool is added only as `int(x)`. \
 It can import asyncio, collections, dataclasses, datetime, functools, itertools, json, math and re.";
 
 /// The conversation with the model that writes one run's plan.
@@ -127,9 +127,12 @@ fn task(run: &Run) -> String {
 
 /// The code in a reply. Models often put it in a Markdown fence, with a sentence before or after.
 fn code_in(reply: &str) -> String {
-    let is_fence = |line: &&str| line.starts_with("```");
-    let mut lines = reply.lines();
-    let fenced = lines.find(is_fence).map(|_| Vec::from_iter(lines.take_while(|it| !is_fence(it))));
-    let code = fenced.unwrap_or_else(|| reply.lines().collect()).join("\n");
+    // A fence in a list is indented, and so is the code in it.
+    let opening = reply.lines().enumerate().find_map(|(at, line)| {
+        Some((at, line.split_once("```").map(|it| it.0).filter(|it| it.trim().is_empty())?))
+    });
+    let (start, margin) = opening.map_or((0, ""), |(at, margin)| (at + 1, margin));
+    let lines = reply.lines().skip(start).map(|line| line.strip_prefix(margin).unwrap_or(line));
+    let code = Vec::from_iter(lines.take_while(|line| !line.starts_with("```"))).join("\n");
     format!("{}\n", code.trim_start_matches('\n').trim_end())
 }

@@ -40,6 +40,8 @@ pub struct Definition {
     pub unseals: bool,
     /// How much it may learn of untrusted text before it is tainted.
     pub revealed_bits: Option<u64>,
+    /// Whether the host made it, for a plan's `ask` or `compute`. An agent of the config may have the same name.
+    pub is_helper: bool,
 }
 
 #[derive(Debug)]
@@ -80,6 +82,7 @@ impl Definition {
             in_background: false,
             unseals: false,
             revealed_bits: None,
+            is_helper: false,
         }
     }
 

@@ -96,7 +96,11 @@ impl Helper {
             }
         };
         // The plan gets its failure as an exception.
-        let definition = Arc::new(Definition { is_optional: true, ..definition.deny_by_default() });
+        let definition = Arc::new(Definition {
+            is_optional: true,
+            is_helper: true,
+            ..definition.deny_by_default()
+        });
         let output = Arc::new(OutputRules::new(&definition, None, policy.closed)?);
         Grant::new(parent.for_children(None), &definition, &Child::default(), output)
             .map_err(Error::new)

@@ -25,11 +25,11 @@ pub(crate) struct HandleTable {
     pieces: BTreeMap<Token, SealedValue>,
     /// By handle: the text that parts have been selected from. `None` if it could not be parsed.
     pub(super) parsed: HashMap<String, Option<Arc<SealedJson>>>,
+    /// Roughly the memory that `parsed` takes.
+    pub(super) bytes_parsed: usize,
     /// Unused random tokens, fetched from the OS in batches.
     spare: Vec<Token>,
     deriver: Option<Box<TokenDeriver>>,
-    /// Whether any of `pieces` may be a part.
-    pub(super) has_parts: bool,
 }
 
 type Token = [u8; 16];
@@ -47,7 +47,7 @@ struct TokenDeriver {
 pub(crate) enum SealedValue {
     /// A field's JSON.
     Text(Arc<String>, Arc<Provenance>),
-    /// A value that `select`, `items` or `compute` derived from other sealed text.
+    /// A part of a field or of a document.
     Part(Arc<SealedJson>, Arc<Provenance>),
     Document(Arc<SharedDocument>),
 }
@@ -56,12 +56,22 @@ pub(crate) enum SealedValue {
 pub(crate) struct HandleOpener<'a> {
     handles: &'a HandleTable,
     limit: Size,
-    /// Whether text that only looks like a handle is left as it is. A tainted run may be quoting it.
-    allows_lookalikes: bool,
+    lookalikes: Lookalikes,
     bytes: usize,
     /// The untrusted sources of the text that was opened since this was last taken.
     pub(super) sources: Vec<Taint>,
     opened: OpenedHandles,
+}
+
+/// What becomes of text that looks like a handle and is not one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lookalikes {
+    /// A tainted run may be quoting it.
+    Kept,
+    /// It is refused if it has enough digits to be a handle that was copied wrongly.
+    RefusedIfLong,
+    /// Code makes one by treating a handle as its text, as with `note.upper()` or `note[:12]`.
+    Refused,
 }
 
 /// The handles found in a value, and the combined provenance of their text.
@@ -128,7 +138,6 @@ impl HandleTable {
             Some(deriver) => deriver.token(&piece),
             None => self.random_token().ok_or_else(host_failed)?,
         };
-        self.has_parts |= matches!(piece, SealedValue::Part(..));
         self.pieces.insert(token, piece);
         let mut handle = String::with_capacity(HANDLE_LENGTH);
         _ = write!(handle, "{HANDLE_PREFIX}{:032x}", u128::from_le_bytes(token));
@@ -137,7 +146,6 @@ impl HandleTable {
 
     /// Adds the handles of another table, which then work in both.
     pub(crate) fn extend(&mut self, other: &Self) {
-        self.has_parts |= other.pieces.values().any(|it| matches!(it, SealedValue::Part(..)));
         self.pieces.extend(other.pieces.clone());
     }
 
@@ -186,9 +194,9 @@ impl HandleTable {
     }
 
     /// Starts expanding the handles in one value. Their text may total at most `limit`.
-    pub(crate) fn opening(&self, limit: Size, allows_lookalikes: bool) -> HandleOpener<'_> {
+    pub(crate) fn opening(&self, limit: Size, lookalikes: Lookalikes) -> HandleOpener<'_> {
         let (bytes, sources, opened) = Default::default();
-        HandleOpener { handles: self, limit, allows_lookalikes, bytes, sources, opened }
+        HandleOpener { handles: self, limit, lookalikes, bytes, sources, opened }
     }
 }
 
@@ -201,6 +209,13 @@ impl HandleOpener<'_> {
                 if handle.len() == HANDLE_LENGTH && handle.starts_with(HANDLE_PREFIX) =>
             {
                 *value = self.text_of(handle)?
+            }
+            Value::String(text)
+                if self.lookalikes == Lookalikes::Refused && self.is_changed_in(text) =>
+            {
+                return Err(Rejection::plain(
+                    "it has a handle that this run was not given, or that was changed; use `compute` to change the text",
+                ));
             }
             Value::String(text) if text.contains(HANDLE_PREFIX) => *text = self.joined(text)?,
             Value::Array(items) => {
@@ -239,6 +254,12 @@ impl HandleOpener<'_> {
         }
     }
 
+    fn is_changed_in(&self, text: &str) -> bool {
+        text.contains('$')
+            && text.to_ascii_lowercase().matches(HANDLE_PREFIX).count()
+                > self.handles.named_in(text).count()
+    }
+
     /// `text` with each handle in it replaced. A value that is not a string goes in as its JSON.
     fn joined(&mut self, text: &str) -> Result<String, Rejection> {
         let (mut joined, mut copied) = (String::with_capacity(text.len()), 0);
@@ -247,7 +268,7 @@ impl HandleOpener<'_> {
             // A handle that was copied wrongly must not go out to a customer as it is.
             let digits =
                 text[at + HANDLE_PREFIX.len()..].bytes().take(8).filter(u8::is_ascii_hexdigit);
-            let is_meant = at == 0 || !self.allows_lookalikes && digits.count() == 8;
+            let is_meant = at == 0 || self.lookalikes != Lookalikes::Kept && digits.count() == 8;
             if !is_meant && self.handles.find(handle).is_err() {
                 continue;
             }

@@ -221,7 +221,9 @@ impl Run {
         start: RunStart,
     ) -> Self {
         let RunStart { documents, mut handles, mut provenance, revealed, conversation } = start;
-        let has_trusted_input = provenance.taint().or(grant.provenance.taint()).is_none();
+        let inherited = revealed.provenance(&grant);
+        let has_trusted_input =
+            [&provenance, &grant.provenance, &inherited].iter().all(|it| it.taint().is_none());
         if let Some(recording) = account.tree.recording() {
             handles.derive_from(Sha::of(&[&recording.history.seed.0, &id.bytes()]));
         }
@@ -229,7 +231,7 @@ impl Run {
             documents.iter().for_each(|held| provenance.absorb(&held.provenance));
         }
         provenance.absorb(&grant.provenance);
-        provenance.absorb(&revealed.provenance(&grant));
+        provenance.absorb(&inherited);
         Self {
             id,
             grant,

@@ -10,7 +10,7 @@ use lazaret_core::{Code, Failure, Provenance, Rejection, json, lock};
 use lazaret_engine::Sha;
 use serde_json::Value;
 
-use super::handles::{HandleOpener, HandleTable, SealedValue};
+use super::handles::{HandleOpener, HandleTable, Lookalikes, SealedValue};
 use super::{OpenedHandles, Run, SharedDocument};
 use crate::report::RecoverableError;
 use crate::store::Event;
@@ -105,7 +105,12 @@ impl Run {
     ) -> Result<(Value, usize, OpenedHandles), Rejection> {
         let (mut value, is_tainted, handles) =
             (json::parse(text)?, self.is_tainted(), lock(&self.handles));
-        let mut opener = handles.opening(self.grant.limits.output_size, is_tainted);
+        let lookalikes = match self.grant.definition.plan() {
+            _ if is_tainted => Lookalikes::Kept,
+            Some(_) => Lookalikes::Refused,
+            None => Lookalikes::RefusedIfLong,
+        };
+        let mut opener = handles.opening(self.grant.limits.output_size, lookalikes);
         open(&mut opener, &mut value)?;
         opener.finish(&value, text.len()).map(|(length, opened)| (value, length, opened))
     }

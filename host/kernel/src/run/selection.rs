@@ -5,13 +5,16 @@
 use std::sync::Arc;
 
 use lazaret_core::schema::{self, Class, Classes, ClosedUpTo, REST};
-use lazaret_core::{Code, Failure, Provenance, Rejection, Schema, excerpt, json, lock, revealed};
+use lazaret_core::{
+    Code, Failure, Provenance, Rejection, Schema, Setting, excerpt, json, lock, revealed,
+};
 use lazaret_engine::blocking;
 use serde_json::Value;
 
 use super::handles::{HANDLE_LENGTH, SealedValue};
 use super::sealed_json::SealedJson;
 use super::{HANDLE_PREFIX, Run, checked};
+use crate::policy::Import;
 use crate::report::RecoverableError;
 
 /// Starts the message for something that is not there, as it does for a tool.
@@ -182,22 +185,40 @@ impl Run {
 
     /// Seals a whole value, whatever its provenance.
     pub(crate) fn seal_whole(&self, value: &Value, from: Provenance) -> Result<Value, Failure> {
-        let sealed = SealedValue::Part(SealedJson::new(value.clone()), from.into());
+        let sealed = SealedValue::Text(value.to_string().into(), from.into());
         lock(&self.handles).put(sealed).map(Value::from)
     }
 
-    /// Whether some JSON has the handle of untrusted text that was selected or computed. A run can make any
-    /// number of those, and shape them so that the way in which a call is refused spells the text out.
-    pub(crate) fn has_derived_handle_in(&self, json: impl FnOnce() -> Option<String>) -> bool {
-        let is_derived = |piece: &SealedValue| matches!(piece, SealedValue::Part(_, provenance) if provenance.taint().is_some());
-        let handles = lock(&self.handles);
-        handles.has_parts && json().is_some_and(|json| handles.named_in(&json).any(is_derived))
+    /// Whether some JSON has a handle of untrusted text, in a run that can make handles of its own. Such a run can
+    /// shape any number of them so that the way in which a call is refused spells the text out.
+    pub(crate) fn may_be_probing_with(&self, json: impl FnOnce() -> Option<String>) -> bool {
+        let makes_handles =
+            [Import::Selection, Import::Ask].iter().any(|it| it.is_granted(&self.grant));
+        let is_untrusted = |piece: &SealedValue| piece.provenance().taint().is_some();
+        makes_handles
+            && json().is_some_and(|json| lock(&self.handles).named_in(&json).any(is_untrusted))
     }
 
     fn learn_of(&self, provenance: &Provenance, bits: f64) {
         if provenance.taint().is_some() {
             self.learn(bits);
         }
+    }
+
+    /// Stops the run once the text that it has had parsed takes more memory than its sandbox may.
+    fn count_parsed(&self, bytes: usize) -> Result<(), Failure> {
+        let (mut handles, limit) = (lock(&self.handles), self.grant.limits.memory);
+        handles.bytes_parsed = handles.bytes_parsed.saturating_add(bytes);
+        if handles.bytes_parsed <= limit.bytes() {
+            return Ok(());
+        }
+        drop(handles);
+        let message = format!(
+            "the values that it selects from take more than {limit}; raise {}",
+            Setting::Memory
+        );
+        self.stop(Failure::new(Code::OutOfMemory, message));
+        self.check_running()
     }
 
     fn held(&self, handle: &str, function: &str) -> Result<SealedValue, RecoverableError> {
@@ -224,8 +245,14 @@ impl Run {
         }
         let is_quick = held.size() <= QUICK_TO_PARSE;
         held.mark_read();
-        let parse = move || json::parse(&held.json().ok()?).ok().map(SealedJson::new);
+        let parse = move || {
+            let value = json::parse(&held.json().ok()?).ok()?;
+            // Each value becomes an allocation of its own, which about doubles its size.
+            Some((json::footprint(&value).saturating_mul(2), SealedJson::new(value)))
+        };
         let parsed = if is_quick { parse() } else { blocking(parse).await.ok().flatten() };
+        let (bytes, parsed) = parsed.unzip();
+        self.count_parsed(bytes.unwrap_or(0))?;
         lock(&self.handles).parsed.insert(handle.to_owned(), parsed.clone());
         Ok((parsed, provenance))
     }

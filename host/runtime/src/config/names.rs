@@ -208,7 +208,9 @@ fn clash_in_python(definition: &Definition) -> Option<String> {
     let (wanted, mut taken) = (definition.plan().and(definition.wants())?, BTreeSet::new());
     callees(&wanted).find_map(|(kind, name)| {
         let function = python_name(name);
-        let is_reserved = Builtin::named(&function).is_some() || VARIABLES.contains(&&*function);
+        let is_reserved = Builtin::named(&function)
+            .is_some_and(|it| it.is_given(&wanted, definition.model.is_some()))
+            || VARIABLES.contains(&&*function);
         (is_reserved || !taken.insert(function.clone())).then(|| {
             format!("its plan already has the name `{function}`; rename the {kind} `{name}`")
         })

@@ -83,6 +83,7 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
         in_background,
         unseals,
         revealed_bits,
+        is_helper: _,
     } = &*task.spec.definition;
     let rules = json!({
         "granted": grant.scope.capabilities(), "accounts": accounts, "classifications": classifications,

@@ -272,7 +272,11 @@ async fn send(
                 .iter()
                 .for_each(|call| audit_invalid_tool_call(&run, call, &offered));
             let is_an_answer = model_turn.tool_calls.is_empty() && mismatch.is_none();
-            if is_an_answer && is_prompt_agent && run.origin.is_some() {
+            if is_an_answer
+                && is_prompt_agent
+                && run.origin.is_some()
+                && !run.grant.definition.is_helper
+            {
                 let turns = context.resources.get(&request)?.prompt.turns.iter().cloned();
                 run.state().conversation =
                     Some(turns.chain([Turn::Model(model_turn.clone())]).collect());

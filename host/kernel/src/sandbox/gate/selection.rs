@@ -34,6 +34,7 @@ fn enter(store: &mut Store<'_>, bytes: usize) -> Result<Arc<Run>> {
 }
 
 fn reply(store: &mut Store<'_>, result: Result<Value, RecoverableError>) -> Result<Reply> {
+    pass(store, Import::Selection, 0)?.run.check_running()?;
     Ok((return_to_guest(store, result.map(|it| it.to_string()), String::len)?,))
 }
 

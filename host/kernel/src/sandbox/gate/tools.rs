@@ -35,7 +35,7 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
             // Written out again, since an escape could hide a handle.
             let plain = || Some(json::parse(&arguments).ok()?.to_string());
             let price =
-                if context.run.has_derived_handle_in(plain) { revealed::REFUSAL } else { 0.0 };
+                if context.run.may_be_probing_with(plain) { revealed::REFUSAL } else { 0.0 };
             let call = tool::begin(&context.run, &context.callees, &name, arguments)?;
             let call = CallResource::Underway(call, price);
             Ok((context.resources.push(call)?,))
