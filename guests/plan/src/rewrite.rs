@@ -28,8 +28,9 @@ impl Program {
         let has = |words: &[&str]| words.iter().any(|word| plan.contains(word));
         let mut source = String::new();
         source.extend(has(&["await", "gather"]).then_some(prelude::AWAITING));
-        let selects =
-            has(&["select"]) && matches!(functions.get("select"), Some(Function::Builtin(_)));
+        // This prelude changes no result and takes time to compile. It pays where a plan builds pointers.
+        let selects = has(&["/{", "/\"", "/'"])
+            && matches!(functions.get("select"), Some(Function::Builtin(_)));
         source.extend(selects.then_some(prelude::SELECTING));
         let lines_of_prelude = source.lines().count() as u32;
         // Many plans need no edit, and so are parsed only by the interpreter.

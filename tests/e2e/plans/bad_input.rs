@@ -122,6 +122,7 @@ fn a_table_that_cannot_be_meant_is_refused() {
     };
     for (table, message) in [
         ("plan = 'gone.py'", "gone.py: cannot read it"),
+        ("plan = 'empty.py'", "empty.py: the file is empty"),
         ("plan = 'big.py'", "larger than the limit of 256"),
         ("plan = 'plan.py'\ninstructions = ''", "has no `instructions`"),
         ("plan = 'plan.py'\nwasm = 'a.wasm'", "a plan or `wasm`"),
@@ -141,7 +142,10 @@ fn a_table_that_cannot_be_meant_is_refused() {
             "`items` is reserved",
         ),
     ] {
-        let desk = Desk::new().with("plan.py", "1").with("big.py", "#".repeat(300_000));
+        let desk = Desk::new()
+            .with("plan.py", "1")
+            .with("empty.py", "\n")
+            .with("big.py", "#".repeat(300_000));
         desk.with("lazaret.toml", format!("[agents.main]\n{table}"))
             .run("main")
             .refused(&[message]);

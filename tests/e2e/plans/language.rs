@@ -143,10 +143,7 @@ async def one(note):
         ended.append(note)
 kept = await gather(notify(note=2), notify(note='d'), return_exceptions=True)
 [await gather(one('a'), one(1), one('c')), len(ended), isinstance(kept[0], ValueError)]";
-    assert_eq!(
-        plan(source, "").output().await,
-        json!([["sent", "refused", "sent"], 3, true])
-    );
+    assert_eq!(plan(source, "").output().await, json!([["sent", "refused", "sent"], 3, true]));
 }
 
 #[tokio::test]

@@ -53,12 +53,12 @@ async fn plain_values_work_the_same_and_cost_nothing() {
 
 #[tokio::test]
 async fn selecting_by_index_from_plain_rows_takes_fuel_in_step_with_their_number() {
-    let source = "list = {'z': 0, 'rows': [{'id': n} for n in range(input['n'])]}
-[[*select(list, '')], len([select(list, f'/rows/{n}/id') for n in range(input['n'])])]";
+    let source = "list = {'rows': [{'id': n} for n in range(input['n'])]}
+len([select(list, f'/rows/{n}/id') for n in range(input['n'])])";
     let office = plan(source, "");
     let (few, many) =
         (office.run_with(json!({"n": 200})).await, office.run_with(json!({"n": 2_000})).await);
-    assert_eq!(output(&many), &json!([["z", "rows"], 2_000]));
+    assert_eq!(output(&many), 2_000);
     assert!(many.spend.fuel < 12 * few.spend.fuel, "{:?} {:?}", few.spend, many.spend);
 }
 

@@ -1,7 +1,7 @@
 //! Python that runs before a plan. Its names start with `_plan_`, and it relies on no built-in that a plan is
 //! likely to have replaced.
 //!
-//! `selecting.py` goes through plain values where they are, since a value that leaves the interpreter is copied.
+//! `selecting.py` goes through plain values where they are. Otherwise each call would copy the whole value.
 //! `awaiting.py` raises a call's failure inside the coroutine that awaits it. If the future itself failed, the
 //! interpreter would skip that coroutine's `except` and `finally`.
 

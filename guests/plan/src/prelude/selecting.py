@@ -7,4 +7,4 @@ def select(value, pointer):
         except LookupError:
             break
         pointer = slash + rest
-    return value if pointer == "" else _plan_select(value, pointer)
+    return _plan_select(value, pointer)

@@ -5,15 +5,19 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use futures_util::future::BoxFuture;
 use lazaret_core::{Error, Failure, Limits, Outcome, lock};
-use lazaret_engine::{Engine, Sha};
+use lazaret_engine::{Engine, Recent, Sha, blocking};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{JobBudget, Observer, Run};
+use super::{ClosedSchema, JobBudget, Observer, Run};
 use crate::by_name::ByName;
 use crate::policy::{Definition, JobSpec, OutputRules, Policy};
-use crate::report::RunId;
+use crate::report::{RecoverableError, RunId, host_failed};
 use crate::store::SharedQuotas;
+
+const KEPT_SCHEMAS: usize = 64;
+const LONGEST_KEPT_SCHEMA: usize = 1 << 10;
+const LARGEST_KEPT_PATTERNS: usize = 256 << 10;
 
 /// What all the runs of one runtime share.
 pub struct Environment {
@@ -22,6 +26,8 @@ pub struct Environment {
     /// If this is not set, quotas are counted in the journal.
     pub shared_quotas: OnceLock<Arc<dyn SharedQuotas>>,
     output_rules: ByName<OutputRules>,
+    /// Small schemas that runs have given `reveal`, by their text. Each run of a plan gives the same ones.
+    closed_schemas: Mutex<Recent<String, Arc<ClosedSchema>>>,
     /// The live runs that may start children, by id.
     parents: Mutex<HashMap<RunId, Weak<Run>>>,
 }
@@ -68,6 +74,7 @@ impl Environment {
             engine,
             shared_quotas: OnceLock::new(),
             output_rules: ByName::default(),
+            closed_schemas: Mutex::new(Recent::new(KEPT_SCHEMAS)),
             parents: Mutex::default(),
         }
     }
@@ -78,6 +85,25 @@ impl Environment {
         let new =
             || Ok(known.insert(name, OutputRules::new(definition, None, self.policy.closed)?));
         known.get(name).map_or_else(new, Ok)
+    }
+
+    /// Compiles a schema for `reveal`, off the guest's fiber, whose stack is too small for that.
+    pub(crate) async fn closed_schema(
+        &self,
+        text: &String,
+    ) -> Result<Arc<ClosedSchema>, RecoverableError> {
+        if let Some(known) = lock(&self.closed_schemas).get(text) {
+            return Ok(known);
+        }
+        let (copy, limits) = (text.clone(), self.policy.closed);
+        let compiled = blocking(move || ClosedSchema::new(&copy, limits)).await;
+        let compiled = Arc::new(compiled.map_err(|_| host_failed())??);
+        if text.len() <= LONGEST_KEPT_SCHEMA
+            && compiled.schema.bytes_of_patterns() <= LARGEST_KEPT_PATTERNS
+        {
+            lock(&self.closed_schemas).insert(text.clone(), compiled.clone());
+        }
+        Ok(compiled)
     }
 
     pub(crate) fn parent(&self, run: RunId) -> Option<Arc<Run>> {

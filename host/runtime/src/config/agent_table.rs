@@ -176,6 +176,9 @@ impl AgentTable {
             (Some(path), None) => {
                 let path = folder.join(path);
                 let text = read_text_within(&path, MAX_PLAN_SIZE)?;
+                if text.trim().is_empty() {
+                    return Err(Error::in_file(&path, "the file is empty"));
+                }
                 PlanSource::File(Arc::new(PlanFile::new(path, &text)))
             }
             (None, Some(instructions)) => PlanSource::Planner(instructions),

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use lazaret_engine::blocking;
 use serde_json::Value;
 use wasmtime::Result;
 
@@ -70,10 +69,9 @@ async fn closed(
     if let Some(known) = pass(store, Import::Selection, 0)?.closed_schemas.get(&text) {
         return Ok(Ok(known.clone()));
     }
-    let limits = pass(store, Import::Selection, weight_of_schema(&text))?.run.policy().closed;
-    // A guest's fiber has too small a stack for this.
-    let (compiled, text) = blocking(move || (ClosedSchema::new(&text, limits), text)).await?;
-    let compiled = compiled.map(Arc::new);
+    // The charge is the same if another run has compiled it, so that fuel does not depend on other runs.
+    let run = pass(store, Import::Selection, weight_of_schema(&text))?.run.clone();
+    let compiled = run.tree().job.environment.closed_schema(&text).await;
     if let Ok(it) = &compiled {
         let kept =
             &mut pass(store, Import::Selection, it.schema.bytes_of_patterns())?.closed_schemas;
