@@ -95,10 +95,8 @@ async fn a_plan_cannot_run_or_grow_for_ever() {
 #[tokio::test]
 async fn a_traceback_is_for_the_operator_and_a_parent_is_told_only_the_code() {
     let source = "def inner():\n    raise KeyError('PRIV' + 'ATE')\n\ninner()\n";
-    let child = format!(
-        "[agents.helper]\nplan = 'plan.py'\noptional = true\n{}",
-        allow_all().replace(", \"agent:helper\"", "")
-    );
+    let child =
+        format!("[agents.helper]\nplan = 'plan.py'\noptional = true\n{}", allow_for_helper());
     let main =
         format!("instructions = 'Be main.'\ninput_schema = {{}}\noutput_schema = {{}}\n{child}");
     let office = Office::new(Desk::new().with("plan.py", source), &main, &[]);

@@ -97,10 +97,7 @@ values = [{'small': 1, 'big': 2}, {1: ('a', True)}, {3}, date(2026, 2, 1), 10**3
 
 #[tokio::test]
 async fn an_agent_can_have_the_name_of_a_helper() {
-    let child = format!(
-        "[agents.compute]\nplan = 'plan.py'\n{}",
-        allow_all().replace("\"agent:helper\", ", "")
-    );
+    let child = format!("[agents.compute]\nplan = 'plan.py'\n{}", allow_for_helper());
     let mut office = plan("compute(lambda: 7)", &child);
     let runtime = Runtime::new(std::mem::take(&mut office.config)).unwrap();
     let job = runtime.prepare(runtime.task("compute").unwrap()).await.unwrap();

@@ -195,10 +195,7 @@ write_file('notes', 'b.txt', 'new')
 
 #[tokio::test]
 async fn a_plan_is_a_child_or_a_branch_like_any_other() {
-    let child = format!(
-        "[agents.helper]\nplan = 'plan.py'\n{}",
-        allow_all().replace(", \"agent:helper\"", "")
-    );
+    let child = format!("[agents.helper]\nplan = 'plan.py'\n{}", allow_for_helper());
     let desk = || Desk::new().with("plan.py", "{'first': select(orders(), '/orders/0/note')}");
     let parent =
         "instructions = 'Be main.'\ncontent = 'sealed'\ninput_schema = {}\noutput_schema = {}";
@@ -213,10 +210,7 @@ async fn a_plan_is_a_child_or_a_branch_like_any_other() {
 
 #[tokio::test]
 async fn a_function_that_a_branch_was_not_given_is_denied() {
-    let child = format!(
-        "[agents.helper]\nplan = 'plan.py'\n{}",
-        allow_all().replace(", \"agent:helper\"", "")
-    );
+    let child = format!("[agents.helper]\nplan = 'plan.py'\n{}", allow_for_helper());
     let kept = Vec::from_iter(RIGHTS.split_whitespace().filter(|it| *it != "tool:notify"));
     let main =
         format!("{}branches = [{{ agent = 'helper', allow = {kept:?} }}]\n{child}", allow_all());

@@ -30,6 +30,11 @@ fn allow_all() -> String {
     format!("allow = {:?}\n", Vec::from_iter(RIGHTS.split_whitespace()))
 }
 
+/// Every right but that of starting itself.
+fn allow_for_helper() -> String {
+    allow_all().replace(", \"agent:helper\"", "")
+}
+
 /// A config with the agent `main`, whose table ends in `more`, and all that it did.
 struct Office {
     desk: Desk,

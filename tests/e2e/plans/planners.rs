@@ -82,7 +82,7 @@ async fn bits_and_taint_carry_over_to_the_repaired_plan() {
 async fn the_input_of_a_tainted_parent_is_kept_from_a_planner() {
     let child = format!(
         "[agents.helper]\nplanner = true\ninstructions = 'Chase.'\ninput_schema.properties.task.type = 'string'\n{}",
-        allow_all().replace(", \"agent:helper\"", "")
+        allow_for_helper()
     );
     let desk = Desk::new().with("plan.py", "helper(task=documents[0]['text'])");
     let main = format!("plan = 'plan.py'\ncontent = 'text'\n{child}");
@@ -99,7 +99,7 @@ async fn the_input_of_a_tainted_parent_is_kept_from_a_planner() {
 async fn so_is_that_of_a_parent_that_has_learned_more_than_the_planner_may() {
     let child = format!(
         "[agents.helper]\nplanner = true\ninstructions = 'Chase.'\ninput_schema = {{}}\n{}",
-        allow_all().replace(", \"agent:helper\"", "")
+        allow_for_helper()
     );
     let source =
         "it = orders()\n[select(it, '/orders') for _ in range(300)]\nhelper(task='spelt out')";

@@ -138,10 +138,8 @@ async fn text_that_a_child_spells_from_what_it_learned_is_sealed_for_a_model() {
     let spelling = "note = select(orders(), '/orders/0/note')
 codes = items(compute(lambda it: [ord(c) for c in it], note))[:input['letters']]
 ''.join([chr(reveal(it, {'type': 'integer', 'minimum': 0, 'maximum': 1_000_000})) for it in codes])";
-    let child = format!(
-        "[agents.helper]\nplan = 'plan.py'\ninput_schema = {{}}\n{}",
-        allow_all().replace(", \"agent:helper\"", "")
-    );
+    let child =
+        format!("[agents.helper]\nplan = 'plan.py'\ninput_schema = {{}}\n{}", allow_for_helper());
     let main = format!(
         "instructions = 'Be main.'\ncontent = 'sealed'\ninput_schema = {{}}\noutput_schema = {{}}\n{child}[limits]\ndepth = 2"
     );
