@@ -173,8 +173,9 @@ fn plans() {
     );
     let case = "[[case]]\ntools.orders = [{ result.orders = [{ late = true, note = 'Held.' }, { late = false }] }]\n\
         tools.notify = [{ when.text = 'Held.', result = {} }]\noutput.late = 1";
-    let desk =
-        desk.with("lazaret.toml", config).with("chase.py", &plans[0]).with("cases.toml", case);
+    desk.write("lazaret.toml", config);
+    desk.write("chase.py", &plans[0]);
+    desk.write("cases.toml", case);
     desk.lazaret("test").exited(0, &["1 of 1 passed"]);
 }
 
