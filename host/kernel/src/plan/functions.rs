@@ -21,7 +21,7 @@ pub(crate) enum Function {
 pub(crate) type Functions = BTreeMap<String, Function>;
 
 pub(crate) fn functions_granted(grant: &Grant) -> Functions {
-    functions(grant.scope.capabilities(), grant.slots(Kind::Model).next().is_some())
+    functions(grant.scope.capabilities(), grant.has_a_model())
 }
 
 /// The functions that the plan would have if no parent or caller had narrowed its scope.

@@ -114,11 +114,16 @@ impl Grant {
         self.delegates || Import::Ask.is_granted(self) || Import::Compute.is_granted(self)
     }
 
+    /// Whether a model is in a slot of its own. A run can hold models only for its children.
+    pub(crate) fn has_a_model(&self) -> bool {
+        self.slots(Kind::Model).next().is_some()
+    }
+
     /// How many bits of untrusted text the run may learn and stay untainted.
     pub fn revealed_bits(&self) -> u64 {
         // The model of a plan file is only for its children.
-        let has_a_model = self.slots(Kind::Model).next().is_some()
-            && !matches!(self.definition.plan(), Some(PlanSource::File(_)));
+        let has_a_model =
+            self.has_a_model() && !matches!(self.definition.plan(), Some(PlanSource::File(_)));
         let usual = if has_a_model { revealed::WITH_A_MODEL } else { revealed::WITHOUT_A_MODEL };
         self.definition.revealed_bits.unwrap_or(usual)
     }

@@ -147,10 +147,10 @@ impl Import {
 
     pub fn is_granted(self, grant: &Grant) -> bool {
         let is_in_scope = || grant.scope.capabilities().iter().any(|it| self.is_granted_by(it));
-        // A plan can hold models for its children, and have none in a slot of its own.
-        let has_a_model = || grant.slots(Kind::Model).next().is_some();
         match (self, grant.definition.plan()) {
-            (Self::Ask, Some(_)) | (Self::Planner, Some(PlanSource::Planner(_))) => has_a_model(),
+            (Self::Ask, Some(_)) | (Self::Planner, Some(PlanSource::Planner(_))) => {
+                grant.has_a_model()
+            }
             (Self::Ask | Self::Planner, _) | (Self::Compute, None) => false,
             _ => is_in_scope(),
         }
