@@ -8,7 +8,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build debug-build demo test containment containment-mutations usefulness fuzz test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
+.PHONY: build debug-build demo demo-desk test containment containment-mutations usefulness fuzz test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -20,6 +20,9 @@ debug-build: wasm-target
 
 demo: debug-build
 	@$(SCRATCH_HOME) sh examples/demo.sh $(TARGET)
+
+demo-desk: debug-build
+	@python3 -B examples/desk/start.py $(TARGET)/debug/lazaret $(TARGET)/tmp/demo-desk $(LISTEN)
 
 test: wasm-target
 	$(SCRATCH_HOME) cargo test --locked --workspace
@@ -92,7 +95,8 @@ tools: toolchains programs $(TOOLS)/old-mcp/installed $(TOOLS)/llama/bin/llama-s
 toolchains: $(VENV)/installed $(NODE)/installed
 
 # Each program, with its Debian package. Set CHROMIUM to use a browser that has another name.
-programs: NEEDED := $(or $(CHROMIUM),chromium):chromium curl:curl docker-registry:docker-registry htpasswd:apache2-utils \
+programs: NEEDED := $(or $(CHROMIUM),chromium):chromium chromedriver:chromium-driver curl:curl docker-registry:docker-registry \
+	/usr/lib/dovecot/imap:dovecot-imapd /usr/lib/dovecot/submission:dovecot-submissiond htpasswd:apache2-utils \
 	minisign:minisign nats-server:nats-server openssl:openssl skopeo:skopeo
 programs: MISSING = $(foreach it,$(NEEDED),$(shell command -v $(word 1,$(subst :, ,$(it))) >/dev/null || echo $(word 2,$(subst :, ,$(it)))))
 programs:

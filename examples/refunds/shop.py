@@ -7,6 +7,7 @@ from typing import Any
 ORDERS = {
     "55107": {"id": "55107", "email": "ana@example.com", "total": 40},
     "55200": {"id": "55200", "email": "bo@example.org", "total": 480},
+    "55310": {"id": "55310", "email": "cy@example.net", "total": 129.5},
 }
 
 
@@ -21,7 +22,8 @@ def answer(method: str, params: dict[str, Any]) -> dict[str, Any]:
         return {"result": {"tools": tools}}
     if method == "tools/call":
         order = ORDERS.get(params["arguments"]["order"])
-        result = order if params["name"] == "find_order" else {"paid": True}
+        paid = {"paid": True, "amount": params["arguments"].get("amount")}
+        result = order if params["name"] == "find_order" else paid
         return {"result": {"content": [{"type": "text", "text": json.dumps(result)}], "isError": not order}}
     return {"error": {"code": -32601, "message": "no such method"}}
 

@@ -15,6 +15,6 @@ mod tool;
 
 pub use self::folder::Folder;
 pub use self::model::{Api, Endpoint, Model, ModelConnection, ModelTable, Reply};
-pub use self::reviewed::{readable, reviewed_rules, schema_text, unless_empty};
+pub use self::reviewed::{readable, reviewed_rules, schema_text, unless_empty, without_secrets};
 pub use self::table_values::{SchemaKey, as_json, refuse_keys};
 pub use self::tool::{Call, Fault, Server, ServerTable, Servers, Tool, ToolTable, are_pinned_by};

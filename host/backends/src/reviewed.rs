@@ -52,7 +52,7 @@ pub fn readable(text: &str) -> String {
 }
 
 /// Strips a URL's credentials and query, which may hold a key, and then appends the full URL's digest.
-pub(crate) fn without_secrets(url: &str) -> String {
+pub fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let place = rest.split(['?', '#']).next().unwrap_or_default();
     let (authority, path) = place.split_at(place.find('/').unwrap_or(place.len()));

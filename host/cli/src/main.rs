@@ -18,6 +18,7 @@ mod saved_plan;
 mod serve;
 mod setup;
 mod signals;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -55,6 +56,8 @@ enum Command {
     /// Run an agent on each input, and give one checked result for each
     #[command(after_help = EXAMPLES)]
     Run(Box<args::RunArgs>),
+    /// Run a mailbox's agent on each new mail
+    Watch(Box<watch::WatchArgs>),
     #[command(flatten)]
     Serve(serve::Command),
     #[command(flatten)]
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
     let done =
         diagnostics::install(matches!(command, Command::Serve(_))).and_then(|()| match command {
             Command::Run(args) => run::run(*args),
+            Command::Watch(args) => watch::run(*args),
             Command::Serve(command) => serve::run(command),
             Command::Setup(command) => setup::run(command, Cli::command),
             Command::Review(command) => review::run(command),

@@ -9,7 +9,8 @@ use anyhow::Context;
 use clap::Subcommand;
 use lazaret::Runtime;
 use lazaret_service::nats::{NatsClient, Worker};
-use lazaret_service::{Service, Settings, Setup, http, mcp};
+use lazaret_service::watch::Intake;
+use lazaret_service::{Front, Service, Settings, Setup, http, mcp};
 
 use crate::args::Grants;
 use crate::batch::default_jobs;
@@ -19,7 +20,7 @@ use crate::signals::{first_stop_signal, stop_signals};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Serve agents over HTTP, and as MCP tools at /mcp
+    /// Serve agents over HTTP and as MCP tools at /mcp, watch the mailboxes, and offer a console at /console
     Serve {
         /// Anything but loopback needs LAZARET_TOKEN, or tokens in the config
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8750", value_parser = address)]
@@ -80,13 +81,13 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
     };
     let runtime = Runtime::new(config.sandboxes(concurrency))?;
     raise_the_limit_on_files();
-    let setup = |settings, link, takes_tokens| Setup {
+    let setup = |settings, link, front| Setup {
         runtime: runtime.clone(),
         settings,
         model: model.clone(),
         note: note.clone(),
         link,
-        takes_tokens,
+        front,
     };
     execute(&runtime, async {
         match command {
@@ -96,16 +97,21 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
                     link = Some(NatsClient::connect(&urls, &settings).await?);
                 }
                 http::check_address(&settings, listen)?;
+                let mut mailboxes = Vec::new();
+                for name in runtime.mail_accounts().keys() {
+                    mailboxes.push(Intake::open(&runtime, name, None, false).await?);
+                }
                 http::serve(
-                    Service::new(setup(settings, link, true)).await?,
+                    Service::new(setup(settings, link, Front::Http)).await?,
                     listen,
+                    mailboxes,
                     stop_signals()?,
                 )
                 .await
             }
             Command::Mcp { folder, .. } => {
                 let service =
-                    Service::new(setup(settings.with_folders(&folder), None, false)).await?;
+                    Service::new(setup(settings.with_folders(&folder), None, Front::Stdio)).await?;
                 mcp::over_stdio(service, first_stop_signal()?).await
             }
             Command::Worker { nats, name, .. } => {
@@ -139,7 +145,7 @@ fn default_worker_name() -> String {
 }
 
 /// Raises the limit on open files, since each connection and each recorded run holds one.
-fn raise_the_limit_on_files() {
+pub(crate) fn raise_the_limit_on_files() {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

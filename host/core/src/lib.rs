@@ -21,6 +21,7 @@ pub mod outcome;
 mod pixels;
 pub mod plan;
 pub mod quota;
+pub mod reply;
 pub mod revealed;
 pub mod rule;
 pub mod schema;

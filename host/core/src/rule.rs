@@ -68,6 +68,8 @@ pub struct Facts {
     pub senders: Vec<String>,
     /// The verified sender, in lower case.
     pub verified_sender: Option<String>,
+    /// Who gets the reply, if the tool replies to mail.
+    pub recipient: Option<String>,
     /// Each tool's successful results that the caller may see, oldest first.
     pub results: BTreeMap<String, Vec<Arc<Value>>>,
 }

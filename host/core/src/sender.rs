@@ -1,5 +1,7 @@
 //! Decides who a mail is from. The reader parses the headers, and this module says which to believe.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 /// Microsoft 365 writes its header with this name, or with none.
@@ -8,7 +10,29 @@ const MICROSOFT: &str = "mx.microsoft.com";
 /// These servers write one header, above all others. Any below it came with the mail.
 const WITH_ONE_HEADER: [&str; 2] = ["mx.google.com", MICROSOFT];
 
-/// The keys of a reader's JSON that say who a mail is from. Those of its attachments are not read.
+/// The first word of the `Authentication-Results` header that a mail server writes.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ServerName(String);
+
+impl TryFrom<String> for ServerName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let is_plain = |it: char| it.is_ascii_graphic() && !";:=()\"".contains(it);
+        (!name.is_empty() && name.chars().all(is_plain)).then_some(Self(name)).ok_or(
+            "`authenticated_by` is the one word that follows `Authentication-Results:`, such as mx.google.com",
+        )
+    }
+}
+
+impl From<ServerName> for String {
+    fn from(ServerName(name): ServerName) -> Self {
+        name
+    }
+}
+
+/// The keys of a reader's JSON that come from a mail's headers. Those of its attachments are not read.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Mail {
@@ -16,11 +40,21 @@ pub struct Mail {
     from: Option<Address>,
     has_several_senders: bool,
     authentication_results: Vec<Header>,
+    to: Vec<Address>,
+    pub(crate) reply_to: Vec<Address>,
+    /// The subject.
+    pub subject: Option<String>,
+    /// The id that its sender chose, without the angle brackets.
+    pub message_id: Option<String>,
+    in_reply_to: Vec<String>,
+    references: Vec<String>,
+    /// The headers that tell a machine's mail from a person's, by their names in lower case.
+    pub(crate) headers: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Deserialize)]
-struct Address {
-    address: Option<String>,
+pub(crate) struct Address {
+    pub(crate) address: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -71,7 +105,27 @@ impl Mail {
         }
     }
 
-    fn only_sender(&self) -> Option<&str> {
+    /// The ids of the mails that it claims to follow, oldest first. Any that is not well formed is left out.
+    pub fn earlier_ids(&self) -> Vec<&str> {
+        let parent = self.in_reply_to.first().filter(|id| !self.references.contains(id));
+        self.references
+            .iter()
+            .chain(parent)
+            .map(String::as_str)
+            .filter(|id| is_message_id(id))
+            .collect()
+    }
+
+    /// Whether `address` is in its To header.
+    pub fn is_to(&self, address: &str) -> bool {
+        self.to
+            .iter()
+            .filter_map(|to| to.address.as_ref())
+            .any(|to| to.eq_ignore_ascii_case(address))
+    }
+
+    /// The address in its From header, if there is exactly one. Nothing vouches for it.
+    pub fn only_sender(&self) -> Option<&str> {
         self.from.as_ref()?.address.as_deref().filter(|_| !self.has_several_senders)
     }
 
@@ -87,6 +141,12 @@ impl Mail {
             it.is_malformed || it.has("dmarc") || it.has("none") || it.has("spf") && it.has("dkim")
         })
     }
+}
+
+/// Whether `id` can stand between angle brackets in a header, and between quotes in an IMAP command.
+pub(crate) fn is_message_id(id: &str) -> bool {
+    (1..=250).contains(&id.len())
+        && id.chars().all(|it| it.is_ascii_graphic() && !"<>\"\\".contains(it))
 }
 
 impl Header {

@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 
 use lazaret_engine::Sha;
-use lazaret_kernel::{ListChange, Page, PageChange, RunId, UNFINISHED};
+use lazaret_kernel::{ListChange, Page, PageChange, RunId, SummaryRow, UNFINISHED};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::error::JournalError;
-use crate::{Head, quota_counts};
+use crate::{DAY_MS, Head, quota_counts};
 
 /// The new rows of `trees` in one group commit.
 type NewTrees<'a> = BTreeMap<Option<[u8; 16]>, TreeListing<'a>>;
 
 struct TreeListing<'a> {
     agent: &'a str,
+    caller: Option<&'a str>,
     status: &'static str,
+    code: Option<&'a str>,
+    cost_micros: u64,
     first: u64,
     latest: u64,
 }
@@ -29,9 +32,11 @@ pub(crate) fn write_page(page: Page, database: &Connection) -> Result<(), Journa
 pub(crate) fn write_pages(pages: &[&Page], database: &Connection) -> Result<(), JournalError> {
     let (mut head, mut new) = (head(database)?, NewTrees::new());
     pages.iter().try_for_each(|page| append(page, database, &mut head, &mut new))?;
-    let mut list = database.prepare_cached("INSERT INTO trees VALUES (?, ?, ?, ?, ?)")?;
-    for (tree, TreeListing { agent, status, first, latest }) in new {
-        list.execute((tree, agent, status, first, latest))?;
+    let mut list =
+        database.prepare_cached("INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    for (tree, TreeListing { agent, caller, status, code, cost_micros, first, latest }) in new {
+        let day = tree.map_or(0, |tree| RunId::from_bytes(tree).unix_ms() / DAY_MS);
+        list.execute((tree, agent, status, first, latest, caller, code, cost_micros, day))?;
     }
     Ok(())
 }
@@ -59,23 +64,36 @@ fn append<'a>(
                     params![seq, tree, body, head.hash.0],
                 )?;
                 match listing {
-                    ListChange::Root { agent } => {
+                    ListChange::Root { agent, caller } => {
+                        let (caller, status) = (caller.as_deref(), UNFINISHED);
                         new.insert(
                             tree,
-                            TreeListing { agent, status: UNFINISHED, first: seq, latest: seq },
+                            TreeListing {
+                                agent,
+                                caller,
+                                status,
+                                code: None,
+                                cost_micros: 0,
+                                first: seq,
+                                latest: seq,
+                            },
                         );
                         Ok(())
                     }
-                    ListChange::Status(status) if let Some(listed) = new.get_mut(&tree) => {
-                        (listed.status, listed.latest) = (status, seq);
+                    ListChange::Status { status, code, cost_micros }
+                        if let Some(listed) = new.get_mut(&tree) =>
+                    {
+                        (listed.status, listed.code, listed.latest) =
+                            (status, code.as_deref(), seq);
+                        listed.cost_micros = storable(*cost_micros).unwrap_or(listed.cost_micros);
                         Ok(())
                     }
                     ListChange::Child(run) => {
                         execute("INSERT INTO children VALUES (?, ?)", params![run.bytes(), tree])
                     }
-                    ListChange::Status(status) => execute(
-                        "UPDATE trees SET status = ?, latest = ? WHERE tree = ?",
-                        params![status, seq, tree],
+                    ListChange::Status { status, code, cost_micros } => execute(
+                        "UPDATE trees SET status = ?, code = ?, cost_micros = coalesce(?, cost_micros), latest = ? WHERE tree = ?",
+                        params![status, code, storable(*cost_micros), seq, tree],
                     ),
                     ListChange::Nothing => Ok(()),
                 }
@@ -98,6 +116,7 @@ fn append<'a>(
             PageChange::SettleQuotas { call, gives_back } => {
                 quota_counts::settle(database, *call, *gives_back)
             }
+            PageChange::Summary(summary) => write_summary(database, tree, summary),
             PageChange::Document(digest) => uses(digest.0),
             PageChange::Component(agent) => {
                 let mut known =
@@ -112,6 +131,28 @@ fn append<'a>(
             }
             PageChange::Unwritable(error) => return Err(JournalError::refusal(error)),
         }?;
+    }
+    Ok(())
+}
+
+/// Caps a cost, so that a sum of many stays within a 64-bit column.
+fn storable(cost_micros: Option<u64>) -> Option<u64> {
+    cost_micros.map(|cost| cost.min(1 << 40))
+}
+
+fn write_summary(
+    database: &Connection,
+    tree: Option<[u8; 16]>,
+    summary: &SummaryRow,
+) -> rusqlite::Result<()> {
+    let SummaryRow { source, sender, subject, error, has_ended } = summary;
+    let write = "INSERT INTO summaries (tree, source, sender, subject, error) VALUES (?1, ?2, ?3, ?4, ?5) \
+        ON CONFLICT DO UPDATE SET sender = coalesce(?3, sender), subject = coalesce(?4, subject), error = ?5";
+    database.prepare_cached(write)?.execute((tree, source, sender, subject, error))?;
+    if *has_ended {
+        let index = "INSERT OR REPLACE INTO summary_words (rowid, source, sender, subject, error) \
+            SELECT id, source, sender, subject, error FROM summaries WHERE tree = ?";
+        database.prepare_cached(index)?.execute([tree])?;
     }
     Ok(())
 }

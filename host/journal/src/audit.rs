@@ -38,6 +38,7 @@ struct EntryFields {
     run: Option<RunId>,
     tree: Option<RunId>,
     agent: Option<String>,
+    caller: Option<String>,
     status: Option<String>,
     through: Option<u64>,
     sha256: Option<Sha>,
@@ -159,17 +160,21 @@ impl ChainCheck<'_> {
         let is_listed =
             gist.tree.is_none() && ["started", "resumed", "ended"].contains(&&*gist.event);
         let Some(tree) = gist.run.filter(|_| is_listed) else { return Ok(true) };
-        let mut query = self
-            .database
-            .prepare_cached("SELECT agent, status, first, latest FROM trees WHERE tree = ?")?;
-        let row =
-            query.query_row([tree.bytes()], |row| <(String, String, u64, u64)>::try_from(row));
+        let mut query = self.database.prepare_cached(
+            "SELECT agent, caller, status, first, latest FROM trees WHERE tree = ?",
+        )?;
+        let row = query.query_row([tree.bytes()], |row| {
+            <(String, Option<String>, String, u64, u64)>::try_from(row)
+        });
         // A tree that began among the pruned entries can have later ones.
-        let Some((agent, status, first, latest)) = row.optional()? else {
+        let Some((agent, caller, status, first, latest)) = row.optional()? else {
             return Ok(gist.event != "started");
         };
         self.listed += u64::from(seq == latest);
-        Ok(gist.agent.as_ref().is_none_or(|named| *named == agent && seq == first)
+        Ok(gist
+            .agent
+            .as_ref()
+            .is_none_or(|named| *named == agent && gist.caller == caller && seq == first)
             && (seq < latest
                 || seq == latest && gist.status.as_deref().unwrap_or(UNFINISHED) == status))
     }

@@ -1,11 +1,12 @@
 //! Journal queries that the service makes for its callers: a tree's status, and lookup by digest.
 
 use lazaret_core::Error;
-use lazaret_kernel::RunId;
+use lazaret_kernel::{Page, RunId};
 use rusqlite::OptionalExtension;
 use serde_json::Value;
 
 use crate::Journal;
+use crate::append::write_page;
 use crate::history::{concluded, content, entries};
 
 /// A run tree's owner and progress.
@@ -38,6 +39,17 @@ impl Journal {
                 is_recorded: content(&entries) == "recorded",
                 result: concluded(database, run)?.map(|it| it.line),
             }))
+        })
+    }
+
+    /// Writes a page that starts a tree, unless the journal has that tree.
+    #[doc(hidden)]
+    pub fn add_unless_known(&self, page: Page) -> Result<(), Error> {
+        self.change(|database| {
+            match page.tree.map(|tree| super::find_root(database, tree)).transpose()? {
+                Some(None) => write_page(page, database),
+                _ => Ok(()),
+            }
         })
     }
 

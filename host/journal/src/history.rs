@@ -8,6 +8,7 @@ use lazaret_kernel::{CallId, JobRow, ResultRow, Rows, RunId, TranscriptRow, UNFI
 use rusqlite::Connection;
 use serde_json::{Map, Value, json};
 
+use crate::about::about;
 use crate::error::JournalError;
 use crate::{Journal, root_of, rows};
 
@@ -29,11 +30,12 @@ impl Journal {
                 .into_iter()
                 .map(|(call, target)| json!({"call": call, "target": target}))
                 .collect();
-            let query =
-                "SELECT (SELECT value ->> 'source' FROM content WHERE tree = ? AND kind = 'job')";
-            root["source"] = json!(
-                database.query_row(query, [tree.bytes()], |row| row.get::<_, Option<String>>(0))?
-            );
+            root["source"] = Value::Null;
+            json!(about(database, tree)?)
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(key, text)| root[key] = text.clone());
             root["result"] = json!(concluded(database, tree)?.map(|it| it.line));
             Ok(root)
         })

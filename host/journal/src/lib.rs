@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 #![allow(missing_docs, reason = "only Lazaret's own crates use it")]
 
+mod about;
 mod append;
 mod audit;
 mod callers;
@@ -14,12 +15,15 @@ mod database;
 mod error;
 mod history;
 mod listing;
+mod mails;
 mod quota_counts;
 mod quotas;
 mod recorded;
 mod retention;
+mod retry;
 mod rows;
 mod state;
+mod totals;
 mod tree_writer;
 mod waiting;
 mod writer;
@@ -43,6 +47,16 @@ pub use self::writer::Writer;
 pub use self::callers::TreeStatus;
 #[doc(hidden)]
 pub use self::state::RunState;
+#[doc(hidden)]
+pub use self::{
+    about::About,
+    mails::{LedgerError, MailLedger, TakenMail},
+    retry::Retry,
+    totals::Total,
+    waiting::{Asked, Decision},
+};
+
+const DAY_MS: u64 = 86_400_000;
 
 /// An open journal, for queries and maintenance. Its methods block.
 pub struct Journal {

@@ -1,15 +1,20 @@
-//! Lists and filters runs, for `lazaret runs`.
+//! Lists and filters runs, for `lazaret runs` and the service.
 
 use std::time::SystemTime;
 
 use lazaret_core::{Error, Spend, Status};
 use lazaret_kernel::{CallId, RunId, unix_ms};
 use rusqlite::types::Value as Sql;
+use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
 use crate::Journal;
+use crate::about::About;
 use crate::error::JournalError;
 use crate::history::{entries, spend_so_far, unconfirmed};
+
+/// The most words of a search that are used.
+const MAX_WORDS: usize = 16;
 
 /// Which runs to list. The default is all of them.
 #[derive(Debug, Clone, Default)]
@@ -25,6 +30,18 @@ pub struct Filter {
     pub until: Option<SystemTime>,
     /// At most this many, starting from the newest.
     pub limit: Option<u32>,
+    /// Only those that this token or mailbox started.
+    #[doc(hidden)]
+    pub caller: Option<String>,
+    /// Only those that failed with this code.
+    #[doc(hidden)]
+    pub code: Option<String>,
+    /// Only the run with this id, or those whose source, sender, subject or error has all of these words.
+    #[doc(hidden)]
+    pub search: Option<String>,
+    /// Only those that come after this run in the list.
+    #[doc(hidden)]
+    pub before: Option<RunId>,
 }
 
 /// A summary of one input's run tree. It serialises as a line of `lazaret runs --json`.
@@ -45,53 +62,103 @@ pub struct Summary {
     pub spend: Spend,
     /// Its writes that are under way, or wait to be [settled](Journal::settle).
     pub unconfirmed_writes: Vec<CallId>,
+    /// The token or the mailbox that started it.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
+    /// What the journal keeps of its input and its error.
+    #[doc(hidden)]
+    #[serde(flatten)]
+    pub about: About,
 }
 
 #[derive(Deserialize)]
 struct Latest {
-    code: Option<String>,
     spend: Option<Spend>,
 }
 
 impl Journal {
     /// The root runs that match `filter`, newest first.
     pub fn runs(&self, filter: &Filter) -> Result<Vec<Summary>, Error> {
-        let id_at = |time| Sql::Blob(RunId::first_at(unix_ms(time)).bytes().to_vec());
+        let id = |run: RunId| Sql::Blob(run.bytes().to_vec());
+        let id_at = |time| id(RunId::first_at(unix_ms(time)));
+        let search = filter.search.as_deref().map(str::trim).filter(|it| !it.is_empty());
+        let named = search.and_then(|text| text.parse::<RunId>().ok());
+        let words = search.filter(|_| named.is_none()).map(search_query);
+        // A search reads the index of words from its end, and looks each run up from there.
+        let (tables, before, order) = match words {
+            Some(_) => (
+                "summary_words CROSS JOIN summaries ON summaries.id = summary_words.rowid CROSS JOIN trees USING (tree)",
+                "summary_words.rowid < (SELECT id FROM summaries WHERE tree = ?)",
+                "summary_words.rowid",
+            ),
+            None => ("trees LEFT JOIN summaries USING (tree)", "trees.tree < ?", "trees.tree"),
+        };
         let conditions = [
             ("agent = ?", filter.agent.clone().map(Sql::Text)),
             ("status = ?", filter.status.clone().map(Sql::Text)),
+            ("caller = ?", filter.caller.clone().map(Sql::Text)),
+            ("code = ?", filter.code.clone().map(Sql::Text)),
             ("trees.tree >= ?", filter.since.map(id_at)),
             ("trees.tree < ?", filter.until.map(id_at)),
+            ("trees.tree = ?", named.map(id)),
+            ("summary_words MATCH ?", words.map(Sql::Text)),
+            (before, filter.before.map(id)),
         ];
         let (conditions, values): (Vec<_>, Vec<_>) = conditions
             .into_iter()
             .filter_map(|(condition, value)| Some((condition, value?)))
             .unzip();
         let query = format!(
-            "SELECT trees.tree, agent, status, body FROM trees CROSS JOIN entries WHERE {} \
-             ORDER BY trees.tree DESC LIMIT {}",
+            "SELECT trees.tree, agent, status, code, caller, body, summaries.source, summaries.sender, \
+             summaries.subject, summaries.error FROM {tables} CROSS JOIN entries WHERE {} ORDER BY {order} DESC LIMIT {}",
             [&["seq = latest"], &conditions[..]].concat().join(" AND "),
             filter.limit.map_or(-1, i64::from),
         );
         self.read(|database| {
             let mut query = database.prepare(&query)?;
-            let rows = query.query_and_then(rusqlite::params_from_iter(values), |row| {
-                let (run, agent, status, body): (_, _, String, String) = row.try_into()?;
-                let (run, Latest { code, spend }) =
-                    (RunId::from_bytes(run), serde_json::from_str(&body)?);
-                let is_open = spend.is_none() || status == Status::OutcomeUnknown.as_str();
-                let entries = if is_open { entries(database, run)? } else { Vec::new() };
-                Ok::<_, JournalError>(Summary {
-                    run,
-                    agent,
-                    status,
-                    code,
-                    started_unix_ms: run.unix_ms(),
-                    spend: spend.unwrap_or_else(|| spend_so_far(&entries)),
-                    unconfirmed_writes: unconfirmed(&entries).into_keys().collect(),
-                })
-            });
+            let rows = query
+                .query_and_then(rusqlite::params_from_iter(values), |row| summary(database, row));
             rows?.collect()
         })
     }
+}
+
+fn summary(database: &Connection, row: &Row<'_>) -> Result<Summary, JournalError> {
+    let (run, agent, status, code, caller, body, source, sender, subject, error_message): (
+        _,
+        _,
+        String,
+        _,
+        _,
+        String,
+        _,
+        _,
+        _,
+        _,
+    ) = row.try_into()?;
+    let (run, Latest { spend }) = (RunId::from_bytes(run), serde_json::from_str(&body)?);
+    let is_open = spend.is_none() || status == Status::OutcomeUnknown.as_str();
+    let entries = if is_open { entries(database, run)? } else { Vec::new() };
+    Ok(Summary {
+        run,
+        agent,
+        status,
+        code,
+        started_unix_ms: run.unix_ms(),
+        spend: spend.unwrap_or_else(|| spend_so_far(&entries)),
+        unconfirmed_writes: unconfirmed(&entries).into_keys().collect(),
+        caller,
+        about: About { source, sender, subject, error_message },
+    })
+}
+
+/// Quotes each word, so that nothing that a person types is taken for the index's own syntax.
+fn search_query(text: &str) -> String {
+    let words =
+        text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|it| !it.is_empty());
+    let quoted = Vec::from_iter(
+        words.take(MAX_WORDS).map(|word| format!("\"{}\"", word.replace('"', "\"\""))),
+    );
+    if quoted.is_empty() { "\"\"".to_owned() } else { quoted.join(" ") }
 }

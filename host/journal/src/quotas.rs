@@ -33,10 +33,17 @@ fn matching(
     Ok(found)
 }
 
-fn usage(database: &Connection, quota: QuotaRow, key: Option<Sha>) -> rusqlite::Result<QuotaUsage> {
+/// With `most_keys`, no more keys than that are counted or added up.
+fn usage(
+    database: &Connection,
+    quota: QuotaRow,
+    key: Option<Sha>,
+    most_keys: Option<u32>,
+) -> rusqlite::Result<QuotaUsage> {
     let query = format!(
-        "SELECT count(*), total(used) FROM quota_counts WHERE used > 0 AND {}",
-        selected(key)
+        "SELECT count(*), total(used) FROM (SELECT used FROM quota_counts WHERE used > 0 AND {} LIMIT {})",
+        selected(key),
+        most_keys.map_or(-1, i64::from),
     );
     let values = (quota.id(), quota.current_period_end(), key.map(|it| it.0));
     let (keys, used) = database.query_row(&query, values, |row| row.try_into())?;
@@ -54,7 +61,7 @@ impl Journal {
     #[doc(hidden)]
     pub fn quotas(&self, filter: &QuotaFilter) -> Result<Vec<QuotaUsage>, Error> {
         self.read(|database| {
-            let each = |(quota, key)| Ok(usage(database, quota, key)?);
+            let each = |(quota, key)| Ok(usage(database, quota, key, filter.most_keys)?);
             matching(database, filter)?.into_iter().map(each).collect()
         })
     }
@@ -65,7 +72,7 @@ impl Journal {
         self.change(|database| {
             let reset = |(quota, key): (QuotaRow, Option<Sha>)| {
                 let values = (quota.id(), quota.current_period_end(), key.map(|it| it.0));
-                let usage = usage(database, quota, key)?;
+                let usage = usage(database, quota, key, None)?;
                 for table in ["quota_counts", "quota_holds"] {
                     database.execute(
                         &format!("DELETE FROM {table} WHERE {}", selected(key)),

@@ -70,8 +70,11 @@ impl Journal {
         let (mut erased, mut claims) = (Vec::new(), Vec::new());
         self.change(|database| {
             for tree in choose(database)? {
-                if content(&entries(database, tree)?) == "recorded" {
-                    if !has_ended(database, tree)? {
+                let is_recorded = content(&entries(database, tree)?) == "recorded";
+                let had_summary =
+                    database.execute("DELETE FROM summaries WHERE tree = ?", [tree.bytes()])? > 0;
+                if is_recorded || had_summary {
+                    if is_recorded && !has_ended(database, tree)? {
                         claims.push(Claim::on(&self.path, tree)?);
                     }
                     database.execute("DELETE FROM content WHERE tree = ?", [tree.bytes()])?;
@@ -131,14 +134,19 @@ fn cut(database: &Connection, first_kept: u64) -> Result<u64, JournalError> {
     database.execute("DELETE FROM entries WHERE seq <= ?", [through])?;
     database.execute_batch(
         "DELETE FROM children WHERE tree NOT IN (SELECT tree FROM trees);
-         DELETE FROM content WHERE tree NOT IN (SELECT tree FROM trees);",
+         DELETE FROM content WHERE tree NOT IN (SELECT tree FROM trees);
+         DELETE FROM summaries WHERE tree NOT IN (SELECT tree FROM trees);
+         DELETE FROM totals WHERE runs = 0;",
     )?;
     drop_the_unused(database).map(|()| trees)
 }
 
+/// The search index is built again, since it keeps the words of a deleted row until then.
 fn drop_the_unused(database: &Connection) -> Result<(), JournalError> {
     Ok(database.execute_batch(
-        "DELETE FROM uses WHERE NOT EXISTS (SELECT 1 FROM content WHERE content.tree = uses.tree);
+        "DELETE FROM uses WHERE tree NOT IN (SELECT tree FROM summaries);
+         DELETE FROM summary_words WHERE rowid NOT IN (SELECT id FROM summaries);
+         INSERT INTO summary_words (summary_words) VALUES ('rebuild');
          DELETE FROM components WHERE sha256 NOT IN (SELECT sha256 FROM uses);
          DELETE FROM batches WHERE batch NOT IN
              (SELECT coalesce(value ->> '$.batch.id', '') FROM content WHERE kind = 'job');",

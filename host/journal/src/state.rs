@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use lazaret_core::{Error, Status};
-use lazaret_kernel::{CallRow, PRUNED, QuestionRow, RunId, UNFINISHED};
+use lazaret_kernel::{PRUNED, RunId, UNFINISHED};
 use rusqlite::{Connection, OptionalExtension};
 use serde_json::Value;
 
 use crate::error::JournalError;
 use crate::history::{concluded, content, entries, text, unconfirmed};
-use crate::waiting::is_open;
-use crate::{Journal, find_root, rows};
+use crate::waiting::questions;
+use crate::{Journal, find_root};
 
 /// A run's state, according to the journal.
 #[derive(Debug, Clone, PartialEq)]
@@ -44,9 +44,14 @@ impl Journal {
     #[doc(hidden)]
     pub fn resumable(&self) -> Result<Vec<RunId>, Error> {
         self.read(|database| {
+            // The last condition passes over the many runs that plainly wait for an approver.
             let mut query = database.prepare(
                 "SELECT tree FROM trees WHERE status IN (?, ?, ?) AND EXISTS \
-                 (SELECT 1 FROM content WHERE content.tree = trees.tree AND kind = 'job') ORDER BY tree",
+                 (SELECT 1 FROM content WHERE content.tree = trees.tree AND kind = 'job') AND NOT \
+                 (status = ?2 AND latest = (SELECT max(seq) FROM entries WHERE entries.tree = trees.tree) AND EXISTS \
+                 (SELECT 1 FROM content AS asked WHERE asked.tree = trees.tree AND kind = 'question' \
+                 AND value ->> 'is_approved' IS NULL AND NOT EXISTS (SELECT 1 FROM content \
+                 WHERE (tree, kind, run, number) = (asked.tree, 'call', asked.run, asked.number)))) ORDER BY tree",
             )?;
             let open = [UNFINISHED, Status::Suspended.as_str(), Status::OutcomeUnknown.as_str()];
             let mut found = Vec::new();
@@ -59,7 +64,7 @@ impl Journal {
     }
 }
 
-fn state(database: &Connection, tree: RunId) -> Result<RunState, JournalError> {
+pub(crate) fn state(database: &Connection, tree: RunId) -> Result<RunState, JournalError> {
     if find_root(database, tree)?.is_none() {
         let was_pruned = may_be_pruned(database, tree)?;
         return Ok(if was_pruned { RunState::Unknown } else { RunState::NeverStarted });
@@ -88,18 +93,12 @@ fn state(database: &Connection, tree: RunId) -> Result<RunState, JournalError> {
         Some(result)
             if result.line["status"] == Status::Suspended.as_str()
                 && !was_answered
-                && has_open_question(database, tree)? =>
+                && questions(database, tree)?.iter().any(|it| it.is_open) =>
         {
             RunState::Waiting(result.line)
         }
         _ => RunState::Resumable,
     })
-}
-
-fn has_open_question(database: &Connection, tree: RunId) -> Result<bool, JournalError> {
-    let (calls, questions) =
-        (rows::all::<CallRow>(database, tree)?, rows::all::<QuestionRow>(database, tree)?);
-    Ok(questions.iter().any(|(key, question)| is_open(question, calls.get(key))))
 }
 
 /// Whether the run could have been pruned: a prune happened after its start, and no older run remains.

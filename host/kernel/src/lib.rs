@@ -40,10 +40,10 @@ pub use self::launch::{AdmittedJob, Kernel, LoadedInput, Needs};
 pub use self::plan::stub_for;
 pub use self::policy::{
     AgentBody, Approval, BackgroundPolicy, Child, ChildGroup, DEFAULT_SLOT, Definition, Document,
-    Grant, Import, JobSpec, LogLine, NO_BACKGROUND_POLICY, Narrowing, OcrMode, PlanFile,
-    PlanSource, Policy, Question, Resumption, Signer, Signers, ToolRules, UnreadMode, Verifier,
-    by_operator, check_can_race, check_race, checked_input, code_for, import_named, refusal,
-    table_name, through_ancestors,
+    Grant, Import, JobSpec, LogLine, MailboxPolicy, NO_BACKGROUND_POLICY, Narrowing, OcrMode,
+    PlanFile, PlanSource, Policy, Question, Resumption, Signer, Signers, ToolRules, UnreadMode,
+    Verifier, by_operator, check_can_race, check_race, checked_input, code_for, import_named,
+    refusal, table_name, through_ancestors,
 };
 pub use self::report::{
     Bookkeeping, CallId, Denial, Record, Report, RunId, Step, Verdict, Way, Winner, WrittenPlan,
@@ -55,8 +55,9 @@ pub use self::run::{
 };
 pub use self::sandbox::{PlaybackResult, Sandbox, Tape, engine_version};
 pub use self::store::{
-    ApprovalAnswer, Bytes, CallRow, CallState, ChargeRow, ChildRow, Commit, DocumentRow, Event,
-    Exchange, GuestExit, History, JobRow, ListChange, PRUNED, Page, PageChange, QuestionRow,
-    QuotaCharge, QuotaClaim, QuotaFilter, QuotaRow, QuotaUsage, ResultRow, Row, RowStore, Rows,
-    SharedQuotas, StoredRows, TapeEnd, TapeStart, TranscriptRow, UNFINISHED,
+    ApprovalAnswer, ApprovalVerdict, Bytes, CallRow, CallState, CallSummary, ChargeRow, ChildRow,
+    Commit, DocumentRow, Event, Evidence, Exchange, GuestExit, History, JobRow, ListChange, PRUNED,
+    Page, PageChange, QuestionRow, QuotaCharge, QuotaClaim, QuotaFilter, QuotaRow, QuotaUsage,
+    ResultRow, Row, RowStore, Rows, SharedQuotas, ShownDocument, ShownText, StoredRows, SummaryRow,
+    TapeEnd, TapeStart, TranscriptRow, UNFINISHED,
 };

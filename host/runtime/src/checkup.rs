@@ -52,7 +52,7 @@ impl Runtime {
         ]
     }
 
-    /// Checks each model's key and server, and prepares each agent.
+    /// Checks each model's key and server, prepares each agent, and signs in to each mailbox.
     #[doc(hidden)]
     pub async fn check_config(&self) -> Vec<Diagnosis> {
         let (config, mut found) = (self.config(), Vec::new());
@@ -76,6 +76,13 @@ impl Runtime {
         for name in config.policy.agents.keys().map(String::as_str).chain(["read"]) {
             let ready = async { self.check_agent(self.task(name)?).await }.await;
             found.push(diagnosis(format_args!("agent `{name}`"), ready.map(|()| "it is ready")));
+        }
+        for name in config.mailboxes.keys() {
+            let checked = self
+                .check_mailbox(name)
+                .await
+                .map_err(|error| config.policy.error(format_args!("[mailboxes.{name}]: {error}")));
+            found.push(diagnosis(format_args!("mailbox `{name}`"), checked));
         }
         found
     }

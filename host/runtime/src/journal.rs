@@ -17,9 +17,11 @@
 //! # Ok(()) }
 //! ```
 
-pub use lazaret_journal::{Filter, Finding, Head, Journal, Summary, Verified, Waiting};
 #[doc(hidden)]
-pub use lazaret_journal::{RunState, TreeStatus};
+pub use lazaret_journal::{
+    About, Asked, Decision, LedgerError, MailLedger, Retry, RunState, TakenMail, Total, TreeStatus,
+};
+pub use lazaret_journal::{Filter, Finding, Head, Journal, Summary, Verified, Waiting};
 pub use lazaret_kernel::CallId;
 
 pub use crate::replay::{Difference, Engines, Replay};

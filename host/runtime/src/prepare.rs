@@ -254,9 +254,17 @@ impl Preparing<'_> {
             self.needs.tools = true;
             let uses = tool.uses();
             self.needs.reading |= uses.sender || uses.verified_sender;
-            if uses.verified_sender && config.policy.authenticated_by.is_none() {
+            let needs_verified =
+                uses.verified_sender || tool.reply.as_ref().is_some_and(|it| !it.allows_unverified);
+            let mailbox = self.task.spec.mailbox.as_deref();
+            // A desk with mailboxes also offers its agents to callers, whose uploads are not meant to be verified.
+            let is_meant = mailbox.is_some() || config.mailboxes.is_empty();
+            if needs_verified && is_meant && config.policy.authenticating_server(mailbox).is_none()
+            {
+                let table =
+                    mailbox.map_or("documents".to_owned(), |name| format!("mailboxes.{name}"));
                 tracing::warn!(
-                    "`{name}` needs a verified sender, and no mail has one without `authenticated_by` under [documents]"
+                    "`{name}` needs a verified sender, and no mail has one without `authenticated_by` under [{table}]"
                 );
             }
             let effect = tool.effect.capability();

@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
-use lazaret_journal::Journal;
-use lazaret_kernel::{CallId, DocumentRow, JobRow, JobSpec, Narrowing, Resumption, RunTicket};
+use lazaret_journal::{Decision, Journal};
+use lazaret_kernel::{
+    ApprovalVerdict, CallId, DocumentRow, JobRow, JobSpec, Narrowing, Resumption, RunTicket,
+};
 
 use crate::input::InputBody;
 use crate::prepare::Purpose;
@@ -53,7 +55,9 @@ impl Runtime {
 
     /// Approves or refuses a call that [waits](Journal::approvals), and resumes its run.
     pub async fn answer(&self, call: CallId, is_approved: bool) -> Result<Report, Error> {
-        self.resume_run(call.run(), Some((call, is_approved)), None).await
+        let verdict =
+            if is_approved { ApprovalVerdict::Approve } else { ApprovalVerdict::Deny(None) };
+        self.resume_run(call.run(), Some(Decision { call, verdict, by: None }), None).await
     }
 
     /// Resumes the ticket's run for a front end, after recording `answer` if there is one. `narrowing` limits
@@ -62,7 +66,7 @@ impl Runtime {
     pub async fn resume_with_ticket(
         &self,
         ticket: Arc<RunTicket>,
-        answer: Option<(CallId, bool)>,
+        answer: Option<Decision>,
         narrowing: Narrowing,
     ) -> Result<Report, Error> {
         self.resume_run(ticket.id, answer, Some(Resumer::Front(ticket, narrowing.into()))).await
@@ -71,7 +75,7 @@ impl Runtime {
     async fn resume_run(
         &self,
         run: RunId,
-        answer: Option<(CallId, bool)>,
+        answer: Option<Decision>,
         resumer: Option<Resumer>,
     ) -> Result<Report, Error> {
         let (mut ticket, mut narrowing, mut batch, mut digests) = (None, None, None, None);
@@ -131,7 +135,7 @@ impl Runtime {
         task.spec.output_schema =
             job.output_schema.clone().map(Schema::from_ordered).transpose().map_err(Error::new)?;
         (task.spec.model, task.spec.batch) = (job.model.clone(), job.batch);
-        task.spec.narrowings = job.narrowings.clone();
+        (task.spec.narrowings, task.spec.mailbox) = (job.narrowings.clone(), job.mailbox.clone());
         if let Some(batch) = job.batch {
             let spent = journal.spent_by(batch.id)?;
             task = task.total_cost(Usd(batch.limit_micros)).already_spent(spent);

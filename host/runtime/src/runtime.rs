@@ -1,5 +1,6 @@
 //! `Runtime`: the engine, the journal writer, and the models, tools and folders connected for one config.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -7,7 +8,10 @@ use lazaret_backends::{ModelConnection, Servers};
 use lazaret_core::Kind;
 use lazaret_engine::{Engine, try_blocking};
 use lazaret_journal::{Journal, Writer};
-use lazaret_kernel::{Breakers, Grant, Kernel, OcrMode, ReadyTool, RunHandle, Vision};
+use lazaret_kernel::{
+    Breakers, Grant, Kernel, OcrMode, ReadyTool, RunHandle, ToolBackend, ToolRules, Vision,
+};
+use lazaret_mail::{Account, Mailbox, ReplyTool};
 use serde_json::Value;
 
 use crate::config::Lock;
@@ -24,6 +28,7 @@ struct RuntimeState {
     config: Config,
     kernel: Arc<Kernel>,
     servers: Arc<Servers>,
+    accounts: BTreeMap<String, Arc<Account>>,
     ocr: Arc<OcrModels>,
     /// The config's lock file, cached after the config is first checked against it.
     lock: OnceLock<Result<Option<Lock>, Error>>,
@@ -55,7 +60,12 @@ impl Runtime {
         ));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         kernel.callees.vision.get_or_init(|| Vision::new(ocr.clone(), cores));
+        let home = config.find_home().map(|home| home.data);
+        let account = |(name, mailbox): (&String, &Mailbox)| {
+            (name.clone(), Arc::new(Account::new(mailbox.clone(), home.as_deref())))
+        };
         Ok(Self(Arc::new(RuntimeState {
+            accounts: config.mailboxes.iter().map(account).collect(),
             kernel,
             ocr,
             servers: Servers::new(&config.servers, &config.tools),
@@ -166,8 +176,7 @@ impl Runtime {
                 callees.models.insert(name, self.open_model(name).await?.into_ready(breaker()));
             }
             Kind::Tool if callees.tools.get(name).is_none() => {
-                let connected = self.0.servers.connect(name, config.tool_named(name)?).await;
-                let (rules, backend) = connected.map_err(|error| config.policy.error(error))?;
+                let (rules, backend) = self.connect_tool(name).await?;
                 let tool = ReadyTool::new(name, rules, backend, breaker(), config.policy.closed);
                 callees.tools.insert(name, tool.map_err(under)?);
             }
@@ -180,6 +189,26 @@ impl Runtime {
             _ => {}
         }
         Ok(())
+    }
+
+    async fn connect_tool(&self, name: &str) -> Result<(ToolRules, Box<dyn ToolBackend>), Error> {
+        let (policy, tool) = (&self.config().policy, self.config().tool_named(name)?);
+        let Some((reply, account)) =
+            tool.reply().and_then(|it| Some((it, self.0.accounts.get(&it.mailbox)?)))
+        else {
+            return self.0.servers.connect(name, tool).await.map_err(|error| policy.error(error));
+        };
+        let backend = ReplyTool::new(name, account.clone(), reply.is_draft, tool.rules.timeout);
+        let backend = backend.map_err(|error| {
+            policy.error(format_args!("[mailboxes.{}]: {error}", reply.mailbox))
+        })?;
+        Ok((tool.rules.clone(), Box::new(backend)))
+    }
+
+    /// The config's mailboxes, by name.
+    #[doc(hidden)]
+    pub fn mail_accounts(&self) -> &BTreeMap<String, Arc<Account>> {
+        &self.0.accounts
     }
 
     pub(crate) async fn open_model(&self, name: &str) -> Result<ModelConnection, Error> {

@@ -14,12 +14,14 @@ mod service;
 mod settings;
 mod spec;
 mod tenant;
+pub mod watch;
+pub mod wording;
 
 use lazaret::Hashing;
 
 pub use self::budget::Budget;
 pub use self::service::{Service, Setup};
-pub use self::settings::Settings;
+pub use self::settings::{Front, Settings};
 pub use self::spec::{Component, Spec, Upload};
 
 /// Hashes a list of parts. Each is prefixed with its length, so different lists have different digests.

@@ -1,8 +1,9 @@
-//! The metrics at `/metrics`. No label holds content or names a token.
+//! The metrics at `/metrics`. No label holds content or names a token, though some name a mailbox.
 
 use std::time::Duration;
 
-use lazaret::{Report, Spend};
+use lazaret::{Report, Spend, Status};
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -14,6 +15,7 @@ type Labelled<const N: usize> = Family<[(&'static str, String); N], Counter>;
 pub(crate) struct Metrics {
     registry: Registry,
     runs: Labelled<2>,
+    failures: Labelled<1>,
     refusals: Labelled<1>,
     seconds: Histogram,
     fuel: Counter,
@@ -31,6 +33,7 @@ pub(crate) struct Gauges {
     pub(crate) sandboxes: usize,
     pub(crate) is_journal_failing: bool,
     pub(crate) outages: usize,
+    pub(crate) failing_mailboxes: usize,
 }
 
 impl Metrics {
@@ -44,6 +47,7 @@ impl Metrics {
         let (all, seconds) = (&mut registry, Histogram::new(exponential_buckets(0.001, 2.0, 18)));
         Self {
             runs: add(all, "runs", "Results, by agent and status"),
+            failures: add(all, "failures", "Results with an error, by its code"),
             refusals: add(all, "refusals", "Requests that were refused, by code"),
             seconds: {
                 all.register("run_duration_seconds", "From acceptance to result", seconds.clone());
@@ -73,6 +77,11 @@ impl Metrics {
                 ("status", report.status().to_string()),
             ])
             .inc();
+        if let Some(failure) =
+            report.outcome.as_ref().err().filter(|_| report.status() != Status::Suspended)
+        {
+            self.failures.get_or_create(&[("code", failure.code.to_string())]).inc();
+        }
         self.seconds.observe(took.as_secs_f64());
         self.not_audited.inc_by(report.caveats.iter().any(|it| it.code == "not_audited").into());
         self.count_spend(report.spend, before);
@@ -89,15 +98,16 @@ impl Metrics {
         self.refusals.get_or_create(&[("code", code.to_owned())]).inc();
     }
 
-    pub(crate) fn text(&self, levels: Gauges) -> String {
-        let Gauges { running, queued, sandboxes, is_journal_failing, outages } = levels;
+    /// `desk` has the gauges that are read anew for each request.
+    pub(crate) fn text(&self, levels: Gauges, desk: &Registry) -> String {
+        let Gauges { running, queued, sandboxes, is_journal_failing, outages, .. } = levels;
         let levels = [running, queued, sandboxes, is_journal_failing.into(), outages];
         for (gauge, level) in self.levels.iter().zip(levels) {
             gauge.set(level as i64);
         }
         let mut text = String::new();
         // Writing to a string cannot fail.
-        _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        _ = encode_registry(&mut text, &self.registry).and_then(|()| encode(&mut text, desk));
         text
     }
 }

@@ -41,6 +41,9 @@ pub struct Spec {
     /// Whether the journal keeps its content.
     #[serde(default)]
     pub record: bool,
+    /// The mailbox that its documents come from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mailbox: Option<String>,
 }
 
 /// An agent's WebAssembly component, identified by its digest in the object store.
@@ -89,6 +92,7 @@ impl Spec {
             model,
             narrowings,
             record: false,
+            mailbox: None,
         }
     }
 
@@ -108,6 +112,7 @@ impl Spec {
             );
         }
         task = self.model.as_deref().into_iter().fold(task, Task::model);
+        task = self.mailbox.as_deref().into_iter().fold(task, Task::of_mailbox);
         Ok(self.narrowings.iter().cloned().fold(task.input(self.input.clone()), Task::within))
     }
 

@@ -41,15 +41,23 @@ pub fn client(url: &Url, headers: HeaderMap) -> Result<Client, Error> {
         .map_err(|error| Error::new(format_args!("cannot set up HTTP: {}", root_cause(&error))))
 }
 
-/// Checks that `key_env` looks like a variable's name. The error does not quote it, as it may be a key.
 pub(crate) fn check_key_env(variable: &str) -> Result<(), Error> {
-    let is_fit = |character: char| character.is_ascii_alphanumeric() || character == '_';
-    if variable.len() <= 48 && variable.chars().all(is_fit) {
-        return Ok(());
-    }
-    Err(Error::new(
-        "`key_env` is the name of an environment variable, such as MODEL_API_KEY, and never the key",
-    ))
+    is_variable(variable).then_some(()).ok_or_else(|| {
+        Error::new("`key_env` is the name of an environment variable, such as MODEL_API_KEY, and never the key")
+    })
+}
+
+/// Checks that `setting` looks like a variable's name. The error does not quote it, as it may be a secret.
+pub fn check_variable(variable: &str, setting: &str) -> Result<(), Error> {
+    is_variable(variable).then_some(()).ok_or_else(|| {
+        Error::new(format_args!(
+            "`{setting}` is the name of an environment variable, and never the secret itself"
+        ))
+    })
+}
+
+fn is_variable(name: &str) -> bool {
+    name.len() <= 48 && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
 }
 
 /// Reads a secret from the environment variable that `setting` names. An unset or empty variable is an error.

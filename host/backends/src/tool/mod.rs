@@ -5,6 +5,7 @@ mod endpoint;
 mod listing;
 #[cfg_attr(not(feature = "mcp"), path = "without_mcp.rs")]
 mod mcp;
+mod reply;
 mod reviewed;
 #[cfg_attr(
     not(feature = "mcp"),
@@ -21,6 +22,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use lazaret_core::bound::Bound;
+use lazaret_core::reply::ReplyRules;
 use lazaret_core::{Effect, Schema, Size};
 use lazaret_kernel::{Approval, CallId, RunId, ToolRules};
 use lazaret_rules::{Quota, Rule};
@@ -52,6 +54,8 @@ enum ToolSource {
         /// The expected digest of the server's definition of the tool.
         pin: Option<String>,
     },
+    /// A reply to mail. Its rules name the mailbox, and `lazaret-mail` has its backend.
+    Reply,
 }
 
 #[derive(Clone)]
@@ -185,6 +189,12 @@ impl Tool {
             ToolSource::Mcp { pin, .. } => pin.as_deref(),
             _ => None,
         }
+    }
+
+    /// Its rules, if it sends real replies to mail. A stand-in for such a tool does not.
+    #[doc(hidden)]
+    pub fn reply(&self) -> Option<&ReplyRules> {
+        self.rules.reply.as_ref().filter(|_| matches!(self.source, ToolSource::Reply))
     }
 
     #[doc(hidden)]

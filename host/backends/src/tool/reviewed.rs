@@ -2,6 +2,7 @@
 
 use lazaret_core::Timeout;
 use lazaret_core::quota::Quota;
+use lazaret_core::reply::ReplyRules;
 use lazaret_engine::Sha;
 use lazaret_kernel::ToolRules;
 use serde_json::{Value, json};
@@ -32,6 +33,7 @@ impl Tool {
             max_result_size,
             as_document,
             is_shared,
+            reply,
         } = &self.rules;
         let mut all = json!({
             "effect": effect, "approval": approval, "bounds": bounds,
@@ -43,7 +45,13 @@ impl Tool {
             "sealed_arguments": unless_empty(sealed_arguments), "as_document": as_document,
             "timeout": Timeout(*timeout).to_string(), "max_result_size": max_result_size.to_string(),
         });
+        if let Some(ReplyRules { mailbox, is_draft, allows_unverified, contact_forms }) = reply {
+            (all["mailbox"], all["draft"]) = (json!(mailbox), json!(is_draft));
+            all["unverified_senders"] = json!(allows_unverified);
+            all["contact_forms"] = json!(unless_empty(contact_forms));
+        }
         match &self.source {
+            ToolSource::Reply => {}
             ToolSource::Function(_) => all["function"] = true.into(),
             ToolSource::Http(endpoint) => {
                 all["url"] = without_secrets(&endpoint.url()).into();

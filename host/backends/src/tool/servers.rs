@@ -49,6 +49,9 @@ impl Servers {
     ) -> Result<(ToolRules, Box<dyn ToolBackend>), Error> {
         let Tool { source, mut rules } = tool.clone();
         let route = match source {
+            ToolSource::Reply => {
+                return Err(under(own_name)(Error::new("a reply needs its mailbox")));
+            }
             ToolSource::Function(function) => Route::Function(function),
             ToolSource::Http(endpoint) => {
                 let connected = try_blocking(|| endpoint.connect()).await;

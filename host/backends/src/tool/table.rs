@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use lazaret_core::bound::Bound;
+use lazaret_core::reply::ReplyRules;
 use lazaret_core::{Effect, Error, Size, Timeout};
 use lazaret_kernel::{Approval, ToolRules};
 use lazaret_rules::{Quota, Rule};
@@ -13,7 +14,7 @@ use serde::Deserialize;
 
 use super::endpoint::{Headers, HttpTool, KeySource};
 use super::server::{Program, Transport};
-use super::{Server, Tool, ToolSource};
+use super::{Server, Tool, ToolSource, reply};
 use crate::http;
 use crate::http::FixedHeaders;
 use crate::table_values::{SchemaKey, refuse_keys};
@@ -26,6 +27,11 @@ pub struct ToolTable {
     name: Option<String>,
     sha256: Option<String>,
     url: Option<String>,
+    mailbox: Option<String>,
+    draft: Option<bool>,
+    unverified_senders: Option<bool>,
+    contact_forms: Option<Vec<String>>,
+    replies_per_day: Option<u32>,
     method: Option<Verb>,
     key_env: Option<String>,
     key_header: Option<String>,
@@ -110,30 +116,60 @@ impl ToolTable {
             is_shared: self.shared,
             ..plain
         };
-        Ok(Tool { source, rules })
+        let Some(mailbox) = self.mailbox else { return Ok(Tool { source, rules }) };
+        let reply = ReplyRules {
+            mailbox,
+            is_draft: self.draft.unwrap_or(false),
+            allows_unverified: self.unverified_senders.unwrap_or(false),
+            contact_forms: reply::contact_forms(self.contact_forms.unwrap_or_default())?,
+        };
+        Ok(Tool {
+            source,
+            rules: reply::complete(rules, reply, self.replies_per_day.unwrap_or(10))?,
+        })
     }
 
     fn source(&self, own_name: &str) -> Result<ToolSource, Error> {
-        match (&self.server, &self.url) {
-            (Some(server), None) => {
-                let keys = [
-                    ("method", self.method.is_some()),
-                    ("key_env", self.key_env.is_some()),
-                    ("key_header", self.key_header.is_some()),
-                    ("headers", self.headers.is_some()),
+        let for_urls = [
+            ("method", self.method.is_some()),
+            ("key_env", self.key_env.is_some()),
+            ("key_header", self.key_header.is_some()),
+            ("headers", self.headers.is_some()),
+        ];
+        let for_servers = [("name", self.name.is_some()), ("sha256", self.sha256.is_some())];
+        let for_replies = [
+            ("draft", self.draft.is_some()),
+            ("unverified_senders", self.unverified_senders.is_some()),
+            ("contact_forms", self.contact_forms.is_some()),
+            ("replies_per_day", self.replies_per_day.is_some()),
+        ];
+        if self.mailbox.is_none() {
+            refuse_keys(for_replies, "a tool with a `mailbox`")?;
+        }
+        match (&self.server, &self.url, &self.mailbox) {
+            (None, None, Some(_)) => {
+                refuse_keys(for_urls, "a tool with a `url`")?;
+                refuse_keys(for_servers, "a tool on a `server`")?;
+                let schemas = [
+                    ("input_schema", self.input_schema.is_some()),
+                    ("output_schema", self.output_schema.is_some()),
                 ];
-                refuse_keys(keys, "a tool with a `url`")?;
+                refuse_keys(
+                    schemas,
+                    "a tool that is not a reply; a reply takes one argument, `text`",
+                )?;
+                Ok(ToolSource::Reply)
+            }
+            (Some(server), None, None) => {
+                refuse_keys(for_urls, "a tool with a `url`")?;
                 Ok(ToolSource::Mcp {
                     server: server.clone(),
                     name: self.name.as_deref().unwrap_or(own_name).to_owned(),
                     pin: self.sha256.clone(),
                 })
             }
-            (None, Some(url)) => {
-                refuse_keys(
-                    [("name", self.name.is_some()), ("sha256", self.sha256.is_some())],
-                    "a tool on a `server`",
-                )?;
+            (None, Some(url), None) => {
+                refuse_keys(for_servers, "a tool on a `server`")?;
                 if self.input_schema.is_none() {
                     return Err(Error::new("missing key `input_schema`"));
                 }
@@ -144,7 +180,9 @@ impl ToolTable {
                 )?;
                 HttpTool::new(url, self.method()?, headers).map(ToolSource::Http)
             }
-            _ => Err(Error::new("a tool has either a `server` (MCP) or a `url` (HTTP)")),
+            _ => Err(Error::new(
+                "a tool has either a `server` (MCP) or a `url` (HTTP), or a `mailbox` to reply from",
+            )),
         }
     }
 

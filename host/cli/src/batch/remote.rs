@@ -73,6 +73,7 @@ impl Remote {
             model: args.grants.model.clone(),
             narrowings: vec![narrowing],
             record: args.record,
+            mailbox: None,
         };
         link.check_size(&spec)?;
         let budget = args.total_cost.map(|limit| budget(RunId::fresh(), limit));

@@ -88,6 +88,9 @@ pub(crate) struct Runs {
     /// Only those that started before then
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub(super) until: Option<SystemTime>,
+    /// Only those whose source, sender, subject or error has these words, where the journal keeps them
+    #[arg(long, value_name = "WORDS")]
+    pub(super) search: Option<String>,
     /// The most to list and add up
     #[arg(long, value_name = "N", default_value_t = 50)]
     pub(super) limit: u32,
@@ -225,7 +228,7 @@ pub(crate) struct Erase {
     pub(super) sha256: Option<String>,
 }
 
-fn parse_time(text: &str) -> anyhow::Result<SystemTime> {
+pub(crate) fn parse_time(text: &str) -> anyhow::Result<SystemTime> {
     let text = text.trim();
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse()?);
     let ago = || {

@@ -8,14 +8,13 @@ mod resume;
 mod runs;
 mod show;
 mod upkeep;
-mod wording;
 
 use std::process::ExitCode;
 
 use lazaret::journal::Journal;
 use lazaret::{Config, Runtime};
 
-pub(crate) use self::args::Command;
+pub(crate) use self::args::{Command, parse_time};
 
 pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {

@@ -4,8 +4,8 @@ use std::fmt::{self, Display, Formatter};
 
 use serde_json::Value;
 
-use super::wording::{audited, conclusion, ending, items, name, text, time, transcript};
 use crate::output::html::{Text, begin, list};
+use lazaret_service::wording::{audited, conclusion, ending, items, name, text, time, transcript};
 
 pub(super) struct RunHistoryPage<'a>(pub(super) &'a Value);
 

@@ -11,14 +11,15 @@ use lazaret_service::Settings;
 use lazaret_service::nats::NatsClient;
 
 use super::args::{Quotas, QuotasCommand};
-use super::wording::time;
 use crate::config::ConfigArg;
 use crate::output::{columns, json_line, print};
+use lazaret_service::wording::time;
 
 pub(super) fn run(journal: &Journal, args: &Quotas) -> anyhow::Result<ExitCode> {
     let to_reset = args.command.as_ref().map(|QuotasCommand::Reset { tool }| tool);
     let tool = to_reset.or(args.tool.as_ref()).cloned();
-    let filter = QuotaFilter { tool, quota: args.quota.clone(), key: args.key.clone() };
+    let filter =
+        QuotaFilter { tool, quota: args.quota.clone(), key: args.key.clone(), most_keys: None };
     let all = match (&args.nats, to_reset) {
         (None, None) => journal.quotas(&filter)?,
         (None, Some(_)) => journal.reset_quotas(&filter)?,

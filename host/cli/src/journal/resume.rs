@@ -12,7 +12,6 @@ use serde::Deserialize;
 
 use super::args::{Answer, ResumeArgs, Settle};
 use super::show::print_result;
-use super::wording::time;
 use crate::approve;
 use crate::args::Grants;
 use crate::config::config;
@@ -20,6 +19,7 @@ use crate::diagnostics::say;
 use crate::output::{TreeNode, json_line, print, visible};
 use crate::run::execute;
 use crate::signals::{INTERRUPTED, first_stop_signal};
+use lazaret_service::wording::time;
 
 pub(super) fn approvals(journal: &Journal, is_json: bool) -> anyhow::Result<ExitCode> {
     let waiting = journal.approvals()?;

@@ -12,9 +12,11 @@ use serde_json::Value;
 
 use super::args::Show;
 use super::page::{RunHistoryPage, flattened};
-use super::wording::{audited, conclusion, ending, items, name, result, text, time, transcript};
 use crate::output::{TreeNode, brief, json_line, print, shown};
 use crate::saved_plan;
+use lazaret_service::wording::{
+    audited, conclusion, ending, items, name, result, text, time, transcript,
+};
 
 pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
     let root = journal.history(args.run)?;

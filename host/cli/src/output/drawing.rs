@@ -2,8 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use lazaret::{Count, Spend, Usd};
-use lazaret_core::text::{Escaped, counted, excerpt};
+use lazaret_core::text::{Escaped, excerpt};
 
 pub(crate) struct TreeNode {
     pub(crate) head: NodeHeading,
@@ -65,25 +64,6 @@ impl Display for TreeNode {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.draw(f, "")
     }
-}
-
-pub(crate) fn spent(spend: Spend) -> String {
-    let calls = [(spend.model_calls, "model call"), (spend.tool_calls, "tool call")].into_iter();
-    let calls = calls
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, kind)| format!(", {}", counted(count, kind)));
-    format!("{} fuel, {}{}", Count(spend.fuel), Usd(spend.cost_micros), String::from_iter(calls))
-}
-
-pub(crate) fn rights(
-    capabilities: impl IntoIterator<Item = impl Display>,
-    accounts: impl IntoIterator<Item = impl Display>,
-    classifications: impl IntoIterator<Item = impl Display>,
-) -> Option<String> {
-    let all = (capabilities.into_iter().map(|capability| capability.to_string()))
-        .chain(accounts.into_iter().map(|account| format!("account {account}")))
-        .chain(classifications.into_iter().map(|class| format!("classification {class}")));
-    Some(all.collect::<Vec<_>>().join(", ")).filter(|all| !all.is_empty())
 }
 
 pub(crate) fn brief(text: &str) -> String {

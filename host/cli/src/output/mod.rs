@@ -16,11 +16,12 @@ use std::process::ExitCode;
 use lazaret::{Report, Task};
 pub(crate) use lazaret_core::json_line;
 use lazaret_core::text::Escaped;
+pub(crate) use lazaret_service::wording::{rights, spent};
 
 pub(crate) use self::columns::columns;
 use self::csv::Columns;
 pub(crate) use self::csv::{BYTE_ORDER_MARK, escape_formulas};
-pub(crate) use self::drawing::{TreeNode, brief, rights, spent};
+pub(crate) use self::drawing::{TreeNode, brief};
 use self::table::Table;
 pub(crate) use self::totals::Totals;
 pub(crate) use self::trace::trace;
@@ -89,10 +90,15 @@ impl Format {
             {
                 Self::Csv(Columns::of(task.schema()))
             }
-            None if !args.json && io::stdout().is_terminal() => {
-                Self::Table(Table::new(console::Term::stdout().size().1.into()))
-            }
-            _ => Self::JsonLines,
+            Some(_) => Self::JsonLines,
+            None => Self::for_stdout(args.json),
+        }
+    }
+
+    pub(crate) fn for_stdout(wants_json: bool) -> Self {
+        match wants_json || !io::stdout().is_terminal() {
+            true => Self::JsonLines,
+            false => Self::Table(Table::new(console::Term::stdout().size().1.into())),
         }
     }
 

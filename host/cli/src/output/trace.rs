@@ -3,7 +3,7 @@
 use lazaret::children::{Record, Step, Verdict, Way};
 use lazaret::{Failure, Report, Spend, Status};
 
-use super::drawing::{TreeNode, brief, rights, spent};
+use super::{TreeNode, brief, rights, spent};
 
 pub(crate) fn trace(report: &Report) -> TreeNode {
     let source =

@@ -278,7 +278,8 @@ fn ways(all: &[TextRoute]) -> [Block; 2] {
                 sink.to_owned(),
                 guard(way)
                     + &described("Rules", &way.guards.rules, rule)
-                    + &described("Quotas", &way.guards.quotas, quota),
+                    + &described("Quotas", &way.guards.quotas, quota)
+                    + &way.guards.reply.as_ref().map(recipients).unwrap_or_default(),
             ],
             is_unguarded(way),
         )
@@ -302,7 +303,7 @@ fn carried(way: &TextRoute) -> &'static str {
 }
 
 fn guard(way: &TextRoute) -> String {
-    let Guards { bounds, rules, quotas } = &way.guards;
+    let Guards { bounds, rules, quotas, reply: _ } = &way.guards;
     let count =
         |list: &Option<Value>, noun| Some(counted(list.as_ref()?.as_array()?.len() as u64, noun));
     let limits = [
@@ -319,6 +320,22 @@ fn guard(way: &TextRoute) -> String {
         (false, None) if way.sink == Sink::RemoteModel => "your choice of provider".to_owned(),
         (false, None) => "no approval and no bound".to_owned(),
     }
+}
+
+fn recipients(reply: &Value) -> String {
+    let sender = match reply["unverified_senders"] == true {
+        true => "any sender, UNVERIFIED ones too",
+        false => "the verified sender",
+    };
+    let forms = reply["contact_forms"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let forms = String::from_iter(
+        forms.map(|form| format!(", and any Reply-To address in mail from {form}")),
+    );
+    let verb = if reply["draft"] == true { "drafts" } else { "sends" };
+    format!(
+        ". It {verb} a reply from the mailbox `{}` to {sender}{forms}",
+        reply["mailbox"].as_str().unwrap_or_default()
+    )
 }
 
 /// Numbers the items of a list, as denials and the audit do.

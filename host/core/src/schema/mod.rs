@@ -26,6 +26,7 @@ pub use self::class::{Class, Classes, ClosedUpTo, Field, REST, Widening, widenin
 pub use self::compile::BadSchema;
 pub use self::contract::Contract;
 pub use self::ordered::OrderedJson;
+pub use self::quotes::locate;
 pub use crate::outcome::Quote;
 
 /// The keyword that marks a field as a quotation.

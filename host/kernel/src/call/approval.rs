@@ -1,6 +1,7 @@
 //! Asks a person to approve a call. This comes after every other check, so approval adds no authority.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use lazaret_core::{Kind, Taint, Timeout};
 use lazaret_engine::run_as_task;
@@ -26,7 +27,20 @@ struct ApprovalRequest<'a> {
     record: &'a CallRecord,
     /// The tool's name, or a folder's capability.
     tool: &'a str,
-    reasons: Vec<String>,
+    proposal: &'a Proposal,
+}
+
+/// Why a call was not approved.
+struct Unapproved {
+    cause: String,
+    /// The approver's own words. The agent could pass them on to a customer, so it is not told them.
+    reason: Option<String>,
+}
+
+impl From<String> for Unapproved {
+    fn from(cause: String) -> Self {
+        Self { cause, reason: None }
+    }
 }
 
 /// Returns `Ok` if the call needs no approval or is approved. `Always` covers every tool call and
@@ -45,8 +59,8 @@ pub(super) async fn require_approval(
         return Ok(());
     }
     let tool = if *kind == Kind::Tool { name } else { &record.target };
-    let request = ApprovalRequest { record, tool, reasons: proposal.reasons() };
-    let Err(lack) = Box::pin(request.ask(proposal.arguments)).await? else {
+    let request = ApprovalRequest { record, tool, proposal: &proposal };
+    let Err(Unapproved { cause: lack, reason }) = Box::pin(request.ask()).await? else {
         return Ok(());
     };
     let (subject, remedy) = taint.map_or_else(Default::default, |taint| {
@@ -54,6 +68,7 @@ pub(super) async fn require_approval(
         let exemption = format!("exempt it with `approval = \"never\"` under [{table}.{name}]");
         (" in a tainted run", format!(". It was tainted by {taint}: {remedy}; or {exemption}"))
     });
+    let remedy = reason.map_or(remedy, |reason| format!(". The approver's reason: {reason}"));
     let mut message = format!("`{tool}` needs approval{subject}, and {lack}");
     message.extend(proposal.objections.iter().map(|it| format!("; {}", it.message)));
     let rule = proposal.objections.iter().find_map(|it| it.rule.as_deref());
@@ -63,21 +78,24 @@ pub(super) async fn require_approval(
 impl ApprovalRequest<'_> {
     /// Reuses a stored answer, asks the approver, or suspends the tree. The inner error says why
     /// the call is not approved.
-    async fn ask(&self, arguments: Value) -> Result<Result<(), String>, CallError> {
-        let run = &self.record.run;
+    async fn ask(&self) -> Result<Result<(), Unapproved>, CallError> {
+        let (run, arguments) = (&self.record.run, self.proposal.arguments.clone());
         if let Some(in_background) = run.lineage().find(|run| run.way() == Way::Background) {
             self.queue_denial(&in_background, arguments);
-            return Ok(Err("a run in the background cannot ask".to_owned()));
+            return Ok(Err("a run in the background cannot ask".to_owned().into()));
         }
         let tree = run.tree();
         let asked =
             run.history().and_then(|history| history.rows.questions.get(&self.record.id.key()));
-        let asked = asked.filter(|it| it.target == self.record.target && it.arguments == arguments);
+        let asked = asked.filter(|it| it.target == self.record.target && it.is_about(&arguments));
         match asked.map(|it| (it.is_approved, it.has_expired())) {
-            Some((Some(false), _)) => return Ok(Err("it was refused".to_owned())),
+            Some((Some(false), _)) => {
+                let reason = asked.and_then(|it| it.denied_because.clone());
+                return Ok(Err(Unapproved { cause: "it was refused".to_owned(), reason }));
+            }
             Some((_, true)) => {
                 self.audit(ApprovalAnswer::Expired);
-                return Ok(Err("the question expired".to_owned()));
+                return Ok(Err("the question expired".to_owned().into()));
             }
             Some((Some(true), _)) => return Ok(Ok(())),
             _ => {}
@@ -85,7 +103,7 @@ impl ApprovalRequest<'_> {
         let policy = tree.policy();
         let can_wait = run.recording().is_some() && run.is_repeatable();
         if policy.approver.is_none() && !can_wait {
-            return Ok(Err("there is nobody to ask".to_owned()));
+            return Ok(Err("there is nobody to ask".to_owned().into()));
         }
         if run.is_out_of_time() {
             return Err(run.deadline_failure().into());
@@ -97,14 +115,14 @@ impl ApprovalRequest<'_> {
             tool: self.tool.to_owned(),
             arguments,
             tainted_by: self.record.taint.taint().map(Taint::to_string),
-            reasons: self.reasons.clone(),
+            reasons: self.proposal.reasons(),
             expires_in: policy.approval_timeout(),
         };
         let no_more =
             || format!("{MAX_REFUSALS} were not given for this input, so no more are asked for");
         let Some(approver) = policy.approver.clone() else {
             if *tree.refusals.lock().await >= MAX_REFUSALS {
-                return Ok(Err(no_more()));
+                return Ok(Err(no_more().into()));
             }
             if asked.is_none() {
                 self.leave_for_later(question);
@@ -134,7 +152,7 @@ impl ApprovalRequest<'_> {
             *refusals += u32::from(given.is_err());
             given
         };
-        Ok(run.within(tree.clock.stopped_for(asking)).await?)
+        Ok(run.within(tree.clock.stopped_for(asking)).await?.map_err(Unapproved::from))
     }
 
     /// Reports the denied call to the background run's parent. The parent can read it but cannot approve it.
@@ -157,7 +175,8 @@ impl ApprovalRequest<'_> {
         let Question { source, agent, tool, arguments, tainted_by, reasons, .. } = question;
         let (run, (id, number)) = (&self.record.run, self.record.id.key());
         let expires_unix_ms = QuestionRow::expiry(run.policy().suspension_timeout());
-        let target = self.record.target.clone();
+        let (target, Proposal { objections, sealed_arguments, reply, .. }) =
+            (self.record.target.clone(), self.proposal);
         let question = QuestionRow {
             target,
             source,
@@ -168,14 +187,21 @@ impl ApprovalRequest<'_> {
             reasons,
             expires_unix_ms,
             is_approved: None,
+            rules: objections.iter().filter_map(|it| it.rule.clone()).collect(),
+            asked_unix_ms: Some(QuestionRow::expiry(Duration::ZERO)),
+            answered_by: None,
+            denied_because: None,
+            changed_arguments: None,
         };
-        run.append(|page| page.put_row(id, number, || question));
+        let evidence =
+            || run.evidence(sealed_arguments.clone(), reply.as_ref().map(|it| it.to.clone()));
+        run.append(|page| page.put_row(id, number, || question).put_row(id, number, evidence));
         self.audit(ApprovalAnswer::Waiting);
     }
 
     fn audit(&self, answer: ApprovalAnswer) {
         let (CallRecord { run, id, target, .. }, arguments_sha256) =
             (self.record, self.record.arguments_sha256());
-        run.audit(|| Event::Approval { call: *id, target, arguments_sha256, answer });
+        run.audit(|| Event::Approval { call: *id, target, arguments_sha256, answer, by: None });
     }
 }

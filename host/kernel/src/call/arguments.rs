@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use lazaret_core::{Code, Provenance, Rejection, Taint, excerpt, listed, schema};
+use lazaret_core::reply::ReplyHeaders;
+use lazaret_core::{Code, Provenance, Rejection, Taint, listed, schema};
 use serde_json::{Map, Value};
 
 use super::proposal::{Objection, Proposal};
@@ -18,6 +19,7 @@ pub(super) struct CheckedArguments {
     pub(super) account: Option<String>,
     /// The provenance of the sealed text that replaced handles in the arguments.
     pub(super) provenance: Provenance,
+    pub(super) reply: Option<ReplyHeaders>,
     pub(super) session: Option<ToolSession>,
     claim: BoundClaim,
 }
@@ -34,29 +36,37 @@ impl CheckedArguments {
 }
 
 impl ReadyTool {
+    /// `changed` is what an approver put in place of the arguments in `text`.
     pub(super) async fn check(
         &self,
         run: &Arc<Run>,
         text: &str,
+        changed: Option<&Map<String, Value>>,
     ) -> Result<(Proposal, CheckedArguments), CallError> {
         let (arguments, OpenedHandles { provenance, arguments: with_handles, .. }) =
-            self.open_and_validate(run, text).await?;
+            self.open_and_validate(run, text, changed).await?;
         let deny = |message| run.deny(message);
         let account = self.account(run, &arguments).map_err(deny)?;
         self.check_labels(&provenance, account.as_deref()).map_err(deny)?;
-        let (proposal, claim) =
-            self.apply_rules(run, self.propose(&arguments, &with_handles)).await?;
-        Ok((proposal, CheckedArguments { arguments, account, provenance, session: None, claim }))
+        let reply = self.rules.reply.as_ref().map(|rules| run.reply_under(rules)).transpose();
+        let reply = reply
+            .map_err(|why| deny(format!("`{}` cannot reply, since {why}", self.callee.name)))?;
+        let proposal = Proposal { reply: reply.clone(), ..self.propose(&arguments, with_handles) };
+        let (proposal, claim) = self.apply_rules(run, proposal).await?;
+        Ok((
+            proposal,
+            CheckedArguments { arguments, account, provenance, reply, session: None, claim },
+        ))
     }
 
     /// Notes where each handle's text came from, and objects to one in an argument that takes none.
     fn propose(
         &self,
         arguments: &Map<String, Value>,
-        with_handles: &[(String, Vec<Taint>)],
+        with_handles: Vec<(String, Vec<Taint>)>,
     ) -> Proposal {
         let mut proposal = Proposal::new(arguments.clone().into());
-        for (name, sources) in with_handles {
+        for (name, _) in &with_handles {
             if !self.handle_arguments.contains(name) {
                 // An open schema lets the agent choose the name, and this message reaches the audit.
                 let is_declared = self.input_schema.as_json()["properties"].get(name).is_some();
@@ -64,10 +74,8 @@ impl ReadyTool {
                 let message = format!("{argument} has sealed text, and does not take it unasked");
                 proposal.objections.push(Objection::new(message));
             }
-            let each = |source| format!("`{}` has text from {source}", excerpt(name));
-            proposal.sources.extend(sources.iter().map(each));
         }
-        proposal
+        Proposal { sealed_arguments: with_handles, ..proposal }
     }
 
     fn check_handle_in(&self, argument: &str) -> Result<(), Rejection> {
@@ -83,9 +91,10 @@ impl ReadyTool {
         &self,
         run: &Run,
         text: &str,
+        changed: Option<&Map<String, Value>>,
     ) -> Result<(Option<String>, Provenance), CallError> {
         let (arguments, OpenedHandles { provenance, .. }) =
-            self.open_and_validate(run, text).await?;
+            self.open_and_validate(run, text, changed).await?;
         Ok((self.account(run, &arguments).map_err(|message| run.deny(message))?, provenance))
     }
 
@@ -94,6 +103,7 @@ impl ReadyTool {
         &self,
         run: &Run,
         text: &str,
+        changed: Option<&Map<String, Value>>,
     ) -> Result<(Map<String, Value>, OpenedHandles), CallError> {
         let refused = |why: &str| {
             RecoverableError::new(
@@ -110,6 +120,12 @@ impl ReadyTool {
         let unfit = |rejection| RecoverableError::of_arguments(rejection, &self.callee.name);
         let (value, length, opened) =
             run.open_arguments(text, |name| self.check_handle_in(name)).map_err(unfit)?;
+        // Changed arguments keep the labels of the original ones, whose text they may still hold.
+        let (value, length) = changed.map_or((value, length), |changed| {
+            let value = Value::from(changed.clone());
+            let length = value.to_string().len();
+            (value, length)
+        });
         let schemas = [self.input_schema.clone()];
         let validating =
             checked(schema::is_quick(length, &schemas), run.deadline(), move |out_of_time| {

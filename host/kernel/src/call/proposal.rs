@@ -1,6 +1,8 @@
 //! A call that has passed its checks and is not yet approved, and the objections that a call can meet.
 
+use lazaret_core::reply::{Recipient, ReplyHeaders};
 use lazaret_core::rule::Otherwise;
+use lazaret_core::{Taint, excerpt};
 use serde_json::Value;
 
 use crate::report::CallError;
@@ -13,8 +15,10 @@ pub(super) struct Proposal {
     pub(super) arguments: Value,
     /// If there are any, a person must approve the call.
     pub(super) objections: Vec<Objection>,
-    /// Where the sealed text in the arguments came from. This names documents, so no agent sees it.
-    pub(super) sources: Vec<String>,
+    /// Each argument that had a handle, and where its text came from. This names documents, so no agent sees it.
+    pub(super) sealed_arguments: Vec<(String, Vec<Taint>)>,
+    /// The headers that the host gives it, if it is a reply to mail.
+    pub(super) reply: Option<ReplyHeaders>,
     pub(super) charges: Vec<QuotaCharge>,
 }
 
@@ -48,7 +52,18 @@ impl Proposal {
 
     /// What a person is told beside the arguments.
     pub(super) fn reasons(&self) -> Vec<String> {
-        self.objections.iter().map(|it| &it.message).chain(&self.sources).cloned().collect()
+        let sources = self.sealed_arguments.iter().flat_map(|(name, sources)| {
+            sources.iter().map(move |source| format!("`{}` has text from {source}", excerpt(name)))
+        });
+        let recipient = self.reply.iter().map(|reply| match reply.recipient {
+            Recipient::Verified => "the reply is to the verified sender",
+            Recipient::Unverified => "the reply is to a sender who is not verified",
+            Recipient::ContactForm => {
+                "the reply is to an address that was typed into a contact form"
+            }
+        });
+        let objections = self.objections.iter().map(|it| it.message.clone());
+        objections.chain(sources).chain(recipient.map(str::to_owned)).collect()
     }
 }
 

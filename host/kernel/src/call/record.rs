@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use lazaret_core::{Code, Effect, Failure, Kind, Provenance, lock};
 use lazaret_engine::Sha;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio::sync::OwnedRwLockReadGuard;
 
 use super::callee::Callee;
@@ -92,6 +92,12 @@ impl CallRecord {
             CallState::Failed(error) if is_same => Err(error.clone().into()),
             _ => Err(self.run.diverge("makes another call than it did").into()),
         }
+    }
+
+    /// What an approver put in place of the call's arguments, if anyone did.
+    pub(super) fn changed_arguments(&self) -> Option<&Map<String, Value>> {
+        let question = self.run.history()?.rows.questions.get(&self.id.key())?;
+        question.changed_arguments.as_ref().filter(|_| question.target == self.target)
     }
 
     pub(super) fn is_write(&self) -> bool {

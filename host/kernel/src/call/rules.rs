@@ -59,7 +59,8 @@ impl ReadyTool {
         if rules.bounds.is_empty() && rules.rules.is_empty() && rules.quotas.is_empty() {
             return Ok((proposal, claim));
         }
-        let GatheredFacts { facts, gaps } = run.gather_facts(&self.uses);
+        let GatheredFacts { mut facts, gaps } = run.gather_facts(&self.uses);
+        facts.recipient = proposal.reply.as_ref().map(|reply| reply.to.clone());
         let judging = Judging { name, rules, facts, proposal };
         let is_quick = judging.is_quick();
         let judged = checked(is_quick, Instant::now() + MAX_TIME, move |_| Ok(judging.judge()));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lazaret_core::{Code, Cost, Failure, Kind, Marking, Provenance, Schema, Taint, listed};
+use lazaret_core::{Caveat, Code, Cost, Failure, Kind, Marking, Provenance, Schema, Taint, listed};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tracing::Instrument;
@@ -10,7 +10,7 @@ use wasmtime::component::{ComponentType, Lower};
 
 use super::arguments::CheckedArguments;
 use super::pipeline::{CallKind, execute};
-use super::proposal::Proposal;
+use super::proposal::{Objection, Proposal};
 use super::record::CallRecord;
 use super::{BackendError, Callees, PendingCall, Permit, ReadyTool, Sent, result_too_large};
 use crate::report::{CallError, RecoverableError, Step, written_without_result};
@@ -97,11 +97,18 @@ pub(crate) fn begin(
     let (caller, effect) = (run.clone(), tool.rules.effect);
     let record = CallRecord::new(run, id, &tool.callee, Some(effect), &[text.as_bytes()]);
     let work = async move {
-        let call = CallToTool { tool, text };
+        let (call, changed) =
+            (CallToTool { tool, text }, record.changed_arguments().cloned().map(Value::from));
         let done = execute(record, &call).await;
         if let Ok(ToolResult { result, provenance, .. }) = &done {
             caller.tree().keep_result(&call.tool.callee.name, result, provenance);
         }
+        let result = done.as_ref().map(|it| &it.result).map_err(CallError::failure);
+        caller.keep_call(
+            (&call.tool.callee.name, effect.changes_things()),
+            (&call.text, changed),
+            result,
+        );
         let result = || done.as_ref().map(|it| it.result.to_string()).map_err(CallError::failure);
         caller.note(|| Step::Called { name: call.tool.callee.name.clone(), result: result() });
         done
@@ -122,14 +129,31 @@ impl CallKind for CallToTool {
         let result = stored.ok_or_else(|| lost("its result was lost"))?;
         let result = self.checked_result(&record.run, result.clone()).await;
         let result = result.map_err(|_| lost("its result does not fit its schema"))?;
-        let (account, sealed) = self.tool.labels(&record.run, &self.text).await?;
+        let (account, sealed) =
+            self.tool.labels(&record.run, &self.text, record.changed_arguments()).await?;
         Ok(self.labelled(result, account, [&record.taint, &sealed]))
     }
 
     async fn check(&self, record: &CallRecord) -> Result<(Proposal, CheckedArguments), CallError> {
         let CallRecord { run, callee, .. } = record;
         self.tool.rules.check_scope(&callee.name, &run.grant.scope).map_err(|why| run.deny(why))?;
-        self.tool.check(run, &self.text).await
+        let Some(changed) = record.changed_arguments() else {
+            return self.tool.check(run, &self.text, None).await;
+        };
+        match self.tool.check(run, &self.text, Some(changed)).await {
+            // A slip of the approver's must not end the call, so the question is asked again.
+            Err(CallError::Recoverable(refusal)) => {
+                let (mut proposal, checked) = self.tool.check(run, &self.text, None).await?;
+                let message = format!("an approver's change was refused: {}", refusal.words);
+                proposal.objections.insert(0, Objection::new(message));
+                Ok((proposal, checked))
+            }
+            checked => checked.inspect(|_| {
+                let message =
+                    format!("an approver changed the arguments of a call to `{}`", callee.name);
+                run.tree().add_caveat(Caveat::new("call_changed", message));
+            }),
+        }
     }
 
     async fn prepare(
@@ -160,6 +184,7 @@ impl CallKind for CallToTool {
     ) -> Sent<ToolResult> {
         let sending = async {
             let (session, arguments) = (checked.session.clone(), checked.arguments().clone());
+            let permit = permit.for_reply(checked.reply.clone());
             let result = self.tool.backend.send(permit, session, arguments).await?;
             let result = self.checked_result(&record.run, result).await?;
             Ok(self.labelled(result, checked.account.clone(), [&record.taint, &checked.provenance]))

@@ -171,7 +171,15 @@ impl Root {
         }
         let mut held = Vec::with_capacity(documents.len());
         for (index, document) in documents.into_iter().enumerate() {
-            held.push(Arc::new(self.hold(tree, index, document).await?));
+            let is_earlier = index > 0 && tree.job.spec.mailbox.is_some();
+            match self.hold(tree, held.len(), document, is_earlier).await {
+                Err(failure) if is_earlier && !failure.retryable => {
+                    let message =
+                        format!("an earlier mail of the thread was left out: {}", failure.message);
+                    tree.add_caveat(Caveat::new("thread_incomplete", message));
+                }
+                document => held.push(Arc::new(document?)),
+            }
         }
         let mut reservation = None;
         if self.grant.starts_children() {
@@ -196,11 +204,13 @@ impl Root {
         tree: &Arc<Tree>,
         index: usize,
         mut file: Document,
+        is_earlier: bool,
     ) -> Result<SharedDocument, Failure> {
         if file.marking == Marking::default() {
             file.marking = tree.policy().marking.clone();
         }
-        file.is_trusted |= tree.policy().trusts_documents;
+        // Anyone can write to a mailbox.
+        file.is_trusted |= tree.policy().trusts_documents && tree.job.spec.mailbox.is_none();
         tree.job.spec.narrowings.iter().try_for_each(|narrowing| narrowing.mark(&mut file))?;
         // The operator supplied this input, so treat it as shared: only an explicit label can exclude it.
         if !self.grant.scope.may_see(&Marking { shared: true, ..file.marking.clone() }) {
@@ -208,7 +218,7 @@ impl Root {
             return Err(Failure::new(Code::PermissionDenied, message));
         }
         let Some(readers) = &self.readers else {
-            return Ok(SharedDocument::new(index, file, Ok(Default::default())));
+            return Ok(SharedDocument::new(index, file, is_earlier, Ok(Default::default())));
         };
         let bytes =
             if self.needs.bytes { file.bytes.clone() } else { std::mem::take(&mut file.bytes) };
@@ -222,7 +232,7 @@ impl Root {
             {
                 Err(failure)
             }
-            text => Ok(SharedDocument::new(index, file, text)),
+            text => Ok(SharedDocument::new(index, file, is_earlier, text)),
         }
     }
 }

@@ -118,6 +118,12 @@ impl Definition {
         self.component()?.manifest()
     }
 
+    /// Whether it would fail if it were given several documents. The SDKs declare that in the manifest.
+    pub fn takes_one_document(&self) -> bool {
+        self.manifest()
+            .is_some_and(|it| it.failure_codes.iter().any(|code| code == "needs_one_document"))
+    }
+
     /// The manifest, if the operator has not pinned the component. Its text is then untrusted.
     pub fn unvouched_manifest(&self) -> Option<&Manifest> {
         self.component().filter(|agent| !agent.is_pinned())?.manifest()

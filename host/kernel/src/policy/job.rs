@@ -31,6 +31,9 @@ pub struct JobSpec {
     pub resumes: Option<Resumption>,
     /// Whether its agent was given as a component, and not by a name.
     pub is_given_by_path: bool,
+    /// The mailbox that its inputs come from. The first document of each is then the mail, and any
+    /// others are the earlier mails of its thread.
+    pub mailbox: Option<String>,
 }
 
 /// Settings for a job that resumes one tree, which an earlier process started.
@@ -64,6 +67,7 @@ impl JobSpec {
             batch: None,
             resumes: None,
             is_given_by_path: false,
+            mailbox: None,
         }
     }
 

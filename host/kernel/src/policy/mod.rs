@@ -69,6 +69,7 @@ pub struct Policy {
     pub trusts_documents: bool,
     /// The name that the operator's mail server gives itself in `Authentication-Results`.
     pub authenticated_by: Option<String>,
+    pub mailboxes: BTreeMap<String, MailboxPolicy>,
     pub ocr: OcrMode,
     pub unread: UnreadMode,
     /// How many bits a value may carry and still count as closed, rather than as free text.
@@ -80,11 +81,21 @@ pub struct Policy {
     /// Whether a run is refused while its audit cannot be written.
     pub requires_audit: bool,
     pub keeps_transcripts: bool,
+    /// Whether the journal keeps the source and the error of a run that is not recorded.
+    pub keeps_sources: bool,
     pub log_sink: Option<LogSink>,
     /// Set by `lazaret test`, which shows an agent's author what the agent prints.
     pub is_for_author: bool,
     /// The config file, for messages.
     pub origin: Option<PathBuf>,
+}
+
+/// What the kernel needs to know of one mailbox.
+#[derive(Clone)]
+pub struct MailboxPolicy {
+    pub address: String,
+    /// It applies only to mail that was fetched from this mailbox.
+    pub authenticated_by: Option<String>,
 }
 
 pub(crate) type LogSink = Arc<dyn Fn(&LogLine<'_>) + Send + Sync>;
@@ -113,6 +124,12 @@ impl Policy {
         narrowings.iter().fold((self.scope.whole(), self.limits), |(scope, limits), narrowing| {
             (narrowing.of(&scope).scope, narrowing.limits.within(limits))
         })
+    }
+
+    /// The mail server whose word counts for the mail from `mailbox`, or for mail from elsewhere.
+    pub fn authenticating_server(&self, mailbox: Option<&str>) -> Option<&str> {
+        let own = mailbox.and_then(|name| self.mailboxes.get(name)?.authenticated_by.as_deref());
+        own.or(self.authenticated_by.as_deref())
     }
 
     pub(crate) fn approval_timeout(&self) -> Duration {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use lazaret_core::bound::Bound;
 use lazaret_core::plan::Signature;
 use lazaret_core::quota::Quota;
+use lazaret_core::reply::ReplyRules;
 use lazaret_core::rule::{Expression, Otherwise, Rule, Uses};
 use lazaret_core::{Effect, Schema, Scope, Size};
 
@@ -31,6 +32,8 @@ pub struct ToolRules {
     pub max_result_size: Size,
     pub as_document: bool,
     pub is_shared: bool,
+    /// Set if the tool replies to mail.
+    pub reply: Option<ReplyRules>,
 }
 
 impl ToolRules {
@@ -53,6 +56,7 @@ impl ToolRules {
             max_result_size: Size::mib(1),
             as_document: false,
             is_shared: false,
+            reply: None,
         }
     }
 

@@ -22,6 +22,8 @@ pub(crate) struct SharedDocument {
     pub(crate) provenance: Provenance,
     /// Whether any run has been handed its text or its bytes.
     pub(crate) was_read: AtomicBool,
+    /// Whether it is an earlier mail of the input's thread. It then says nothing of who the sender is.
+    pub(crate) is_earlier: bool,
     mail: OnceLock<Option<Mail>>,
 }
 
@@ -30,13 +32,22 @@ impl SharedDocument {
     pub(crate) fn new(
         index: usize,
         file: Document,
+        is_earlier: bool,
         read: Result<(Vec<u8>, Vec<HeldPicture>), Failure>,
     ) -> Self {
         let (text, pictures) =
             read.map_or_else(|failure| (Err(failure), Vec::new()), |it| (Ok(it.0), it.1));
         let taint = (!file.is_trusted).then(|| Taint::Document(index, file.name.clone()));
         let provenance = Provenance::new(taint, Some(file.marking.clone()));
-        Self { file, text, pictures, provenance, was_read: false.into(), mail: OnceLock::new() }
+        Self {
+            file,
+            text,
+            pictures,
+            provenance,
+            was_read: false.into(),
+            is_earlier,
+            mail: OnceLock::new(),
+        }
     }
 
     /// A tool's result, in the form that the reader gives a JSON file.
@@ -56,6 +67,7 @@ impl SharedDocument {
             pictures: Vec::new(),
             provenance: labelled,
             was_read: false.into(),
+            is_earlier: false,
             mail: OnceLock::new(),
         }
     }
@@ -74,9 +86,11 @@ impl SharedDocument {
         self.json().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// What its headers say of its sender, if it is a mail.
+    /// Its headers, if it is a mail that can speak for a sender.
     pub(crate) fn mail(&self) -> Option<&Mail> {
-        self.mail.get_or_init(|| Mail::from_json(self.json()?)).as_ref()
+        self.mail
+            .get_or_init(|| Mail::from_json(self.json().filter(|_| !self.is_earlier)?))
+            .as_ref()
     }
 }
 
@@ -90,8 +104,10 @@ impl Run {
 
     /// Returns a caveat if the root answered although some input document was read by no run.
     pub(crate) fn unread_documents(&self) -> Option<Caveat> {
-        let (state, all) = (self.state(), self.documents_given);
-        let given = state.documents.iter().take(all);
+        let state = self.state();
+        let given =
+            state.documents.iter().take(self.documents_given).filter(|held| !held.is_earlier);
+        let all = given.clone().count();
         let message = match given.filter(|held| !held.was_read.load(Ordering::Relaxed)).count() {
             0 => return None,
             _ if all == 1 => "it answered, and no agent had read the document".to_owned(),

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use lazaret_core::reply::{Incoming, ReplyHeaders, ReplyRules};
 use lazaret_core::rule::{Facts, Uses};
 use lazaret_core::{Provenance, Size, json, lock};
 use serde_json::Value;
 
-use super::{Run, Tree};
+use super::{Run, SharedDocument, Tree};
 
 /// The most memory that one tree's kept results may take.
 const MAX_KEPT: Size = Size::mib(64);
@@ -80,22 +81,48 @@ impl Run {
         GatheredFacts { facts, gaps }
     }
 
+    /// The documents that the input came with.
+    pub(super) fn input_documents(self: &Arc<Self>) -> Vec<Arc<SharedDocument>> {
+        let root = self.lineage().find(|run| run.origin.is_none());
+        let given = |root: Arc<Self>| {
+            root.state().documents.iter().take(root.documents_given).cloned().collect()
+        };
+        root.map(given).unwrap_or_default()
+    }
+
     /// Only the input's own mails count, and all of them must agree.
-    fn verified_sender(self: &Arc<Self>) -> Result<String, &'static str> {
-        let server = self.policy().authenticated_by.as_deref();
-        let server = server.ok_or("`authenticated_by` is not set under [documents]")?;
-        if !self.tree().job.spec.narrowings.iter().all(|it| it.allows_verified_sender) {
+    pub(super) fn verified_sender(self: &Arc<Self>) -> Result<String, &'static str> {
+        let spec = &self.tree().job.spec;
+        let server = self.policy().authenticating_server(spec.mailbox.as_deref());
+        let server = server.ok_or(match spec.mailbox {
+            Some(_) => "`authenticated_by` is not set for its mailbox",
+            None => "`authenticated_by` is not set under [documents]",
+        })?;
+        if spec.mailbox.is_none() && !spec.narrowings.iter().all(|it| it.allows_verified_sender) {
             return Err(
                 "the mail came from a token without `verified_sender = true`, or from a config without `authenticated_by`",
             );
         }
-        let root = self.lineage().find(|run| run.origin.is_none()).ok_or("the input has ended")?;
-        let documents = root.state().documents.clone();
-        let mails = documents.iter().take(root.documents_given).filter_map(|held| held.mail());
+        let documents = self.input_documents();
+        let mails = documents.iter().filter_map(|held| held.mail());
         let mut senders = mails.map(|mail| mail.verified_sender(server));
         let first = senders.next().ok_or("the input has no mail")??;
         senders.try_fold(first, |first, other| {
             (first == other?).then_some(first).ok_or("the input has mails from several senders")
         })
+    }
+
+    /// The headers of a reply to the input's first mail, or the reason why there can be none.
+    pub(crate) fn reply_under(
+        self: &Arc<Self>,
+        rules: &ReplyRules,
+    ) -> Result<ReplyHeaders, String> {
+        let documents = self.input_documents();
+        let incoming = Incoming {
+            mail: documents.iter().find_map(|held| held.mail()).ok_or("the input has no mail")?,
+            verification: self.verified_sender().map(drop),
+            is_from_a_mailbox: self.tree().job.spec.mailbox.is_some(),
+        };
+        rules.reply_to(incoming, self.policy().mailboxes.values().map(|it| &*it.address))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lazaret_core::sender::Mail;
 use lazaret_core::{Ask, Caveat, Code, Failure, Outcome, lock};
 use lazaret_engine::Sha;
 use serde_json::json;
@@ -11,8 +12,11 @@ use super::{Checkpoint, Durability, Run, Tree};
 use crate::policy::{ChildKey, Document, Grant};
 use crate::report::{Report, unrecorded_write};
 use crate::store::{
-    Bytes, ChildRow, DocumentRow, EndRow, Event, JobRow, Page, ResultRow, StartedEvent,
+    Bytes, ChildRow, DocumentRow, EndRow, Event, JobRow, Page, ResultRow, StartedEvent, SummaryRow,
 };
+
+/// The most characters that are kept of a sender or a subject.
+const MAX_IN_SUMMARY: usize = 254;
 
 impl Tree {
     /// Writes the tree's `started` or `resumed` entry. `digests` are those of the documents.
@@ -43,9 +47,12 @@ impl Tree {
                     let noted = self.checkpoint(Checkpoint::BeforeRecording, interrupted()).await;
                     noted.map_err(|error| unrecorded(&error))?;
                 }
-                page = digests.iter().fold(page, |page, digest| page.with_document(*digest));
-                let others = self.ticket.digests.iter();
-                page = others.fold(page, |page, digest| page.with_document(Sha(*digest)));
+                let summary = self.summary(None);
+                // Erasing a document finds the runs that keep anything of it by these.
+                let own = digests.iter().copied().filter(|_| summary.is_some());
+                let others =
+                    self.ticket.digests.iter().copied().map(Sha).filter(|_| spec.is_recorded);
+                page = own.chain(others).fold(page, Page::with_document);
                 page = spec
                     .component_by_path()
                     .into_iter()
@@ -57,7 +64,8 @@ impl Tree {
                 };
                 page = page
                     .audit(self.id, &Event::Started(start))
-                    .put_row(self.id, 0, || self.job_row(grant, documents));
+                    .put_row(self.id, 0, || self.job_row(grant, documents))
+                    .with_summary(summary);
             }
         }
         // A server is about to tell its client that the run is accepted, so this must survive a power cut.
@@ -127,7 +135,24 @@ impl Tree {
                 .map_err(Failure::clone),
             seed: self.recording().map(|it| it.history.seed).unwrap_or_default(),
             note: spec.note.clone(),
+            mailbox: spec.mailbox.clone(),
         }
+    }
+
+    /// What names the tree in a list, if the journal may keep that. `end` is its result and its root.
+    fn summary(&self, end: Option<(&Report, Option<&Run>)>) -> Option<SummaryRow> {
+        (self.job.spec.is_recorded || self.policy().keeps_sources).then_some(())?;
+        let (report, root) = end.unzip();
+        let first = root.flatten().and_then(|root| root.state().documents.first().cloned());
+        let mail = first.as_ref().and_then(|held| held.mail());
+        let short = |text: &str| String::from_iter(text.chars().take(MAX_IN_SUMMARY));
+        Some(SummaryRow {
+            source: self.source.clone(),
+            sender: mail.and_then(Mail::only_sender).map(short),
+            subject: mail.and_then(|mail| mail.subject.as_deref()).map(short),
+            error: report.and_then(|it| Some(it.outcome.as_ref().err()?.message.clone())),
+            has_ended: report.is_some(),
+        })
     }
 
     /// Writes the tree's `ended` entry. A recorded tree's result is synced to disk before it is returned.
@@ -137,6 +162,7 @@ impl Tree {
             self.id,
             &Event::ended(&report.outcome, root.is_some_and(Run::is_tainted), report.spend),
         );
+        let page = page.with_summary(self.summary(Some((report, root))));
         match self.recording() {
             Some(recording) if recording.is_stored() => {
                 Box::pin(self.store_result(recording, page, report, root.is_some())).await

@@ -11,6 +11,7 @@ mod context;
 mod conversation;
 mod documents;
 mod ending;
+mod evidence;
 mod facts;
 mod findings;
 mod fuel_lease;
@@ -220,7 +221,10 @@ impl Run {
         until: Duration,
         start: RunStart,
     ) -> Self {
-        let RunStart { documents, mut handles, mut provenance, revealed, conversation } = start;
+        let RunStart { mut documents, mut handles, mut provenance, revealed, conversation } = start;
+        if documents.len() > 1 && grant.definition.takes_one_document() {
+            documents.retain(|held| !held.is_earlier);
+        }
         let inherited = revealed.provenance(&grant);
         let has_trusted_input =
             [&provenance, &grant.provenance, &inherited].iter().all(|it| it.taint().is_none());

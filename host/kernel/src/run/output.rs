@@ -66,6 +66,7 @@ pub(crate) async fn check_output(run: &Arc<Run>, output: String) -> Outcome {
     });
     let (answer, passed_on) = judged.await?.map_err(refused_output)?;
     run.pass_on(&passed_on);
+    run.keep_quotations(&answer);
     Ok(answer)
 }
 

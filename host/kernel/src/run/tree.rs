@@ -12,6 +12,7 @@ use lazaret_engine::Sha;
 
 use super::clock::Clock;
 use super::ending::StopCauses;
+use super::evidence::KeptEvidence;
 use super::facts::KeptResults;
 use super::journal::TreeJournal;
 use super::recording::Recording;
@@ -61,6 +62,7 @@ pub(crate) struct Tree {
     has_begun_writing: AtomicBool,
     pub(super) write_attempts: Mutex<WriteAttempts>,
     pub(super) results: Mutex<KeptResults>,
+    pub(super) evidence: Mutex<KeptEvidence>,
     pub(super) ending: Mutex<StopCauses>,
     pub(super) caveats: Mutex<Vec<Caveat>>,
 }
@@ -86,6 +88,7 @@ impl Tree {
             has_failed_alone,
             write_attempts: Mutex::default(),
             results: Mutex::default(),
+            evidence: Mutex::default(),
             ending: Mutex::default(),
             ledger: Mutex::new(Ledger::new((&job.limits).into())),
             job: job.clone(),

@@ -63,6 +63,8 @@ pub enum Event<'a> {
         target: &'a str,
         arguments_sha256: Sha,
         answer: ApprovalAnswer,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<&'a str>,
     },
     Unsealed {
         sha256: Sha,
@@ -74,6 +76,14 @@ pub enum Event<'a> {
     Settled {
         call: CallId,
         took_effect: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<&'a str>,
+    },
+    /// The run's input was given to a new run.
+    Retried {
+        new_run: RunId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<&'a str>,
     },
     Ended {
         status: Status,
@@ -126,6 +136,9 @@ pub struct StartedEvent<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) documents_sha256: Vec<Sha>,
     pub(crate) recorded: bool,
+    /// Whether a worker did the run. The rest of its audit is then in that worker's journal.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) on_worker: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -135,6 +148,8 @@ pub enum ApprovalAnswer {
     Approved,
     Refused,
     Expired,
+    /// The approver withdrew the call. The next entry approves the arguments that replace it.
+    Changed,
 }
 
 fn is_nothing(dropped: &&Dropped) -> bool {
@@ -158,6 +173,7 @@ impl<'a> StartedEvent<'a> {
             input_sha256,
             documents_sha256: Vec::new(),
             recorded,
+            on_worker: false,
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The serde names in this module are the journal's format, so none of them can be changed.
 
 mod event;
+mod evidence;
 mod history;
 mod page;
 mod quota;
@@ -17,13 +18,14 @@ use lazaret_core::Error;
 
 pub(crate) use self::event::StartedEvent;
 pub use self::event::{ApprovalAnswer, Event, PRUNED, UNFINISHED};
+pub use self::evidence::{CallSummary, Evidence, ShownDocument, ShownText};
 pub use self::history::{History, StoredRows};
 pub use self::page::{ListChange, Page, PageChange};
 pub use self::quota::{QuotaCharge, QuotaClaim, QuotaFilter, QuotaRow, QuotaUsage, SharedQuotas};
 pub(crate) use self::rows::{Amounts, DenialRow, EndRow, RaceRow};
 pub use self::rows::{
-    CallRow, CallState, ChargeRow, ChildRow, DocumentRow, JobRow, QuestionRow, ResultRow, Row,
-    Rows, TranscriptRow,
+    ApprovalVerdict, CallRow, CallState, ChargeRow, ChildRow, DocumentRow, JobRow, QuestionRow,
+    ResultRow, Row, Rows, SummaryRow, TranscriptRow,
 };
 pub(crate) use self::tape::GuestCall;
 pub use self::tape::{Exchange, GuestExit, TapeEnd, TapeStart};

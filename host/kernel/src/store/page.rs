@@ -7,9 +7,9 @@ use lazaret_core::json_line;
 use lazaret_engine::{Agent, Sha};
 use serde::Serialize;
 
-use super::{Event, QuotaClaim, Row, UNFINISHED};
-use crate::policy::BatchLimit;
-use crate::report::{CallId, RunId, unix_ms};
+use super::{Event, QuotaClaim, Row, StartedEvent, SummaryRow, UNFINISHED};
+use crate::policy::{BatchLimit, Grant};
+use crate::report::{CallId, Report, RunId, unix_ms};
 
 #[must_use]
 pub struct Page {
@@ -38,6 +38,7 @@ pub enum PageChange {
         call: CallId,
         gives_back: bool,
     },
+    Summary(Box<SummaryRow>),
     Document(Sha),
     Component(Agent),
     Unwritable(serde_json::Error),
@@ -45,9 +46,17 @@ pub enum PageChange {
 
 /// How an audit entry updates the tables that are derived from the audit log.
 pub enum ListChange {
-    Root { agent: String },
+    Root {
+        agent: String,
+        caller: Option<String>,
+    },
     Child(RunId),
-    Status(&'static str),
+    /// A resume has no cost of its own to state.
+    Status {
+        status: &'static str,
+        code: Option<String>,
+        cost_micros: Option<u64>,
+    },
     Nothing,
 }
 
@@ -72,9 +81,18 @@ impl Page {
         let child = run.filter(|_| run != self.tree);
         let listing = match (event, child) {
             (Event::Started(_), Some(child)) => ListChange::Child(child),
-            (Event::Started(start), None) => ListChange::Root { agent: start.agent.to_owned() },
-            (Event::Resumed { .. }, None) => ListChange::Status(UNFINISHED),
-            (Event::Ended { status, .. }, None) => ListChange::Status(status.as_str()),
+            (Event::Started(start), None) => ListChange::Root {
+                agent: start.agent.to_owned(),
+                caller: start.caller.map(str::to_owned),
+            },
+            (Event::Resumed { .. }, None) => {
+                ListChange::Status { status: UNFINISHED, code: None, cost_micros: None }
+            }
+            (Event::Ended { status, code, spend, .. }, None) => ListChange::Status {
+                status: status.as_str(),
+                code: code.map(|code| code.as_str().to_owned()),
+                cost_micros: Some(spend.cost_micros),
+            },
             _ => ListChange::Nothing,
         };
         let body = EntryBody {
@@ -114,7 +132,34 @@ impl Page {
     }
 
     pub(crate) fn with_document(self, digest: Sha) -> Self {
-        if self.keeps_content { self.with(Ok(PageChange::Document(digest))) } else { self }
+        self.with(Ok(PageChange::Document(digest)))
+    }
+
+    pub(crate) fn with_summary(self, summary: Option<SummaryRow>) -> Self {
+        summary.into_iter().fold(self, |page, it| page.with(Ok(PageChange::Summary(it.into()))))
+    }
+
+    /// Lists a result that this process did not run: a worker's, or that of a mail that could not be fetched.
+    pub fn listing(
+        grant: &Grant,
+        caller: &str,
+        report: &Report,
+        on_worker: bool,
+        keeps_source: bool,
+    ) -> Self {
+        let start = StartedEvent::of(grant, Sha::default(), false);
+        let start = StartedEvent { caller: Some(caller), on_worker, ..start };
+        let error = report.outcome.as_ref().err().map(|failure| failure.message.clone());
+        let summary = || SummaryRow {
+            source: report.source.clone(),
+            error,
+            has_ended: true,
+            ..SummaryRow::default()
+        };
+        Self::new(Some(report.run), false)
+            .audit(report.run, &Event::Started(start))
+            .audit(report.run, &Event::ended(&report.outcome, false, report.spend))
+            .with_summary(keeps_source.then(summary))
     }
 
     pub(crate) fn with_component(self, agent: &Agent) -> Self {
@@ -134,6 +179,7 @@ impl Page {
     pub fn bytes(&self) -> usize {
         let text = self.changes.iter().map(|change| match change {
             PageChange::Entry(text, _) | PageChange::Content { value: text, .. } => text.capacity(),
+            PageChange::Summary(summary) => size_of::<SummaryRow>() + summary.source.capacity(),
             _ => 0,
         });
         size_of::<Self>() + self.changes.capacity() * size_of::<PageChange>() + text.sum::<usize>()

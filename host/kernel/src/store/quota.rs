@@ -63,6 +63,8 @@ pub struct QuotaFilter {
     pub quota: Option<String>,
     /// A value of `per`. Quotas that have no `per` then do not match.
     pub key: Option<String>,
+    /// When showing the journal's counts, stop at this many keys of each quota.
+    pub most_keys: Option<u32>,
 }
 
 /// How much of a quota is used in its current period. It serialises as a line of `lazaret quotas --json`.

@@ -9,9 +9,9 @@ use lazaret_core::{Ask, Budget, Caveat, Failure, Marking, OrderedJson, Spend};
 use lazaret_engine::{Sha, TrustLevel};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{Bytes, Exchange, TapeEnd, TapeStart};
+use super::{Bytes, Evidence, Exchange, TapeEnd, TapeStart};
 use crate::policy::{BatchLimit, ChildKey, Document, Narrowing};
 use crate::report::{RecoverableError, RunId, Step, unix_ms};
 
@@ -38,6 +38,7 @@ kinds!(
     CallRow = "call",
     ChargeRow = "charge",
     QuestionRow = "question",
+    Evidence = "evidence",
     DenialRow = "denial",
     RaceRow = "race",
     TranscriptRow = "line",
@@ -70,6 +71,8 @@ pub struct JobRow {
     /// Whether its quotas are counted in NATS. It must not be resumed against this journal's counts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shares_quotas: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mailbox: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -154,6 +157,40 @@ pub struct QuestionRow {
     pub reasons: Vec<String>,
     pub expires_unix_ms: u64,
     pub is_approved: Option<bool>,
+    /// The text of each rule that asked, or the name of the bound.
+    #[serde(default)]
+    pub rules: Vec<String>,
+    #[serde(default)]
+    pub asked_unix_ms: Option<u64>,
+    #[serde(default)]
+    pub answered_by: Option<String>,
+    /// Why it was denied, in the approver's words.
+    #[serde(default)]
+    pub denied_because: Option<String>,
+    /// The arguments that the approver put in place of the agent's. Only these are approved.
+    #[serde(default)]
+    pub changed_arguments: Option<Map<String, Value>>,
+}
+
+/// A person's answer to a question.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ApprovalVerdict {
+    Approve,
+    /// With the reason, if one was given.
+    Deny(Option<String>),
+    /// Approves a call with these arguments in place of the agent's. It passes every check again.
+    Change(Map<String, Value>),
+}
+
+/// What names a run in a list. All of it is untrusted text, and is erased with the run's content.
+#[derive(Debug, Clone, Default)]
+pub struct SummaryRow {
+    pub source: String,
+    pub sender: Option<String>,
+    pub subject: Option<String>,
+    pub error: Option<String>,
+    /// A run is added to the search index only then, so that most runs are indexed once.
+    pub has_ended: bool,
 }
 
 /// A background child's denied call. Stored under the id of the parent whose queue it is in.
@@ -187,6 +224,18 @@ impl ChargeRow {
 impl QuestionRow {
     pub(crate) fn expiry(time: std::time::Duration) -> u64 {
         std::time::SystemTime::now().checked_add(time).map_or(u64::MAX, unix_ms)
+    }
+
+    /// Whether the question, or the approver's change to it, is about exactly these arguments.
+    pub(crate) fn is_about(&self, arguments: &Value) -> bool {
+        match &self.changed_arguments {
+            Some(changed) => arguments.as_object() == Some(changed),
+            None => self.arguments == *arguments,
+        }
+    }
+
+    pub fn is_about_a_tool(&self) -> bool {
+        self.target.starts_with("tool:")
     }
 
     pub fn has_expired(&self) -> bool {

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use lazaret_backends::{Folder, ModelTable, ServerTable, ToolTable};
 use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::{Labels, RootScope};
+use lazaret_core::sender::ServerName;
 use lazaret_core::text::{NAME_RULE, is_name};
 use lazaret_core::{Capability, Marking, excerpt};
-use lazaret_kernel::{BackgroundPolicy, OcrMode, Policy, Signers, UnreadMode};
+use lazaret_kernel::{BackgroundPolicy, MailboxPolicy, OcrMode, Policy, Signers, UnreadMode};
+use lazaret_mail::{Mailbox, MailboxTable};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use toml::Spanned;
@@ -37,11 +39,14 @@ struct File {
     servers: Named<ServerTable>,
     files: Named<Folder>,
     signers: Named<SignerTable>,
+    mailboxes: Named<MailboxTable>,
+    journal: JournalTable,
     // The front ends read these, through `Config::front_tables`.
     serve: Option<toml::Value>,
     tokens: Option<toml::Value>,
     mcp: Option<toml::Value>,
     nats: Option<toml::Value>,
+    console: Option<toml::Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,20 +84,10 @@ struct DocumentsTable {
     unread: UnreadMode,
 }
 
-/// The first word of the `Authentication-Results` header that a mail server writes.
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct ServerName(String);
-
-impl TryFrom<String> for ServerName {
-    type Error = &'static str;
-
-    fn try_from(name: String) -> Result<Self, Self::Error> {
-        let is_plain = |it: char| it.is_ascii_graphic() && !";:=()\"".contains(it);
-        (!name.is_empty() && name.chars().all(is_plain)).then_some(Self(name)).ok_or(
-            "`authenticated_by` is the one word that follows `Authentication-Results:`, such as mx.google.com",
-        )
-    }
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct JournalTable {
+    keep_sources: bool,
 }
 
 #[derive(Deserialize)]
@@ -121,9 +116,24 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
         unread,
     } = file.documents;
     let (security, usual) = (file.security, ClosedUpTo::default());
-    let front_tables =
-        [("serve", file.serve), ("tokens", file.tokens), ("mcp", file.mcp), ("nats", file.nats)];
+    let front_tables = [
+        ("serve", file.serve),
+        ("tokens", file.tokens),
+        ("mcp", file.mcp),
+        ("nats", file.nats),
+        ("console", file.console),
+    ];
     let front_tables = front_tables.into_iter().filter_map(|(key, it)| Some((key.to_owned(), it?)));
+    let mailboxes = source.each("mailboxes", file.mailboxes, |_, table| table.into_mailbox())?;
+    let for_the_kernel = |(name, it): (&String, &Mailbox)| {
+        (
+            name.clone(),
+            MailboxPolicy {
+                address: it.address().to_owned(),
+                authenticated_by: it.authenticated_by.clone(),
+            },
+        )
+    };
     let mut config = Config {
         limits: file.limits.replacing(Limits::default()),
         listed_in_file: allow.clone(),
@@ -138,7 +148,9 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
             background,
             marking: Marking { account, classification, shared },
             trusts_documents: trusted,
-            authenticated_by: authenticated_by.map(|name| name.0),
+            authenticated_by: authenticated_by.map(String::from),
+            mailboxes: mailboxes.iter().map(for_the_kernel).collect(),
+            keeps_sources: file.journal.keep_sources,
             ocr,
             unread,
             closed: ClosedUpTo {
@@ -158,6 +170,7 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
         lock_file: path
             .map(|path| path.with_extension("lock"))
             .filter(|lock| Some(&**lock) != path),
+        mailboxes,
         ocr_models,
         withholds_log: log == Some(false),
         front_tables: Arc::new((front_tables.collect(), text.to_owned())),

@@ -20,6 +20,7 @@ use lazaret_core::Capability;
 use lazaret_core::schema::ClosedUpTo;
 use lazaret_engine::{CompileLimits, EngineSettings, Home, SignerKey};
 use lazaret_kernel::{AgentBody, BackgroundPolicy, Definition, Policy, Signer};
+use lazaret_mail::Mailbox;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -39,6 +40,7 @@ pub struct Config {
     pub(crate) tools: BTreeMap<String, Tool>,
     pub(crate) servers: BTreeMap<String, Server>,
     pub(crate) folders: BTreeMap<String, Folder>,
+    pub(crate) mailboxes: BTreeMap<String, Mailbox>,
     /// The files as the config names them, relative to its folder.
     pub(crate) ocr_models: NamedModels,
     /// The path of the config's lock file, if any.
@@ -266,6 +268,17 @@ impl Config {
             .chain(plans.map(|file| (file.path.clone(), "a plan")))
             .chain(self.named_ocr_models().all().map(|path| (path.clone(), "an OCR model")))
             .collect()
+    }
+
+    /// The name of each mailbox, with that of its agent.
+    #[doc(hidden)]
+    pub fn mailbox_agents(&self) -> BTreeMap<String, String> {
+        self.mailboxes.iter().map(|(name, it)| (name.clone(), it.agent.clone())).collect()
+    }
+
+    /// Mail from a mailbox is never trusted, whatever `[documents]` says.
+    pub(crate) fn trusts_all_documents(&self) -> bool {
+        self.policy.trusts_documents && self.mailboxes.is_empty()
     }
 
     /// Uses the cache and the journal of `other`.

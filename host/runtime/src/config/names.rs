@@ -82,8 +82,42 @@ impl Config {
                 return Err(self.policy.error_under(Kind::Agent, name, fault));
             }
         }
+        self.check_mailboxes()?;
         self.check_rules()?;
         self.check_for_cycles()
+    }
+
+    fn check_mailboxes(&self) -> Result<(), Error> {
+        for (name, mailbox) in &self.mailboxes {
+            let earlier = self
+                .mailboxes
+                .range::<String, _>(..name)
+                .find(|(_, it)| it.folder_id() == mailbox.folder_id());
+            let twice = earlier
+                .map(|(other, _)| format!("it watches the same folder as [mailboxes.{other}]"));
+            if let Some(fault) = self.unknown(Kind::Agent, &mailbox.agent).or(twice) {
+                return Err(self.policy.error(format_args!("[mailboxes.{name}]: {fault}")));
+            }
+        }
+        for (name, reply) in
+            self.tools.iter().filter_map(|(name, tool)| Some((name, tool.reply()?)))
+        {
+            let fault = match (self.mailboxes.get(&reply.mailbox), excerpt(&reply.mailbox)) {
+                (None, named) => {
+                    let near =
+                        suggestion(&reply.mailbox, self.mailboxes.keys().map(String::as_str));
+                    format!("there is no mailbox `{named}`; define [mailboxes.{named}]{near}")
+                }
+                (Some(mailbox), named) if !reply.is_draft && !mailbox.has_smtp() => {
+                    format!(
+                        "set `smtp` under [mailboxes.{named}] to send replies, or `draft = true` here"
+                    )
+                }
+                _ => continue,
+            };
+            return Err(self.policy.error_under(Kind::Tool, name, fault));
+        }
+        Ok(())
     }
 
     /// Checks tool and agent names. A model sees both in one list, so they must be unique and suit every

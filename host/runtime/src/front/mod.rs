@@ -1,5 +1,6 @@
 //! The unstable API for the front ends that serve many callers: HTTP, MCP and NATS.
 
+mod mail;
 mod narrowing;
 mod outline;
 
@@ -9,8 +10,10 @@ use std::sync::Arc;
 use crate::{Agent, Error, Limits, Runtime};
 
 pub use lazaret_kernel::{
-    Availability, Decision, Narrowing, Observer, Outage, Progress, QuotaCharge, QuotaClaim,
-    QuotaFilter, QuotaRow, QuotaUsage, RunTicket, SharedQuotas, TreeView,
+    ApprovalVerdict, Availability, CallSummary, Decision, DocumentRow, Evidence, Narrowing,
+    Observer, Outage, Progress, QuestionRow, QuotaCharge, QuotaClaim, QuotaFilter, QuotaRow,
+    QuotaUsage, RunTicket, SharedQuotas, ShownDocument, ShownText, TreeView, input_too_large,
+    unix_ms,
 };
 
 pub use self::outline::Outline;
@@ -57,6 +60,12 @@ impl Runtime {
     #[doc(hidden)]
     pub fn outages(&self) -> Vec<Outage> {
         self.breakers().outages()
+    }
+
+    /// The names of the config's models.
+    #[doc(hidden)]
+    pub fn model_names(&self) -> impl Iterator<Item = &str> {
+        self.config().models.keys().map(String::as_str)
     }
 
     /// Whether any of the config's tools has a quota.

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use lazaret_backends::Model;
 use lazaret_core::Kind;
 use lazaret_kernel::{
-    Approval, Availability, Child, Grant, by_operator, code_for_a_parent, refusal,
+    Approval, Availability, Child, Grant, Page, by_operator, code_for_a_parent, refusal,
 };
 use serde_json::Value;
 
 use crate::grants::{agents_in, child_grant};
-use crate::{Code, Config, Error, Runtime, Schema, Size, Task};
+use crate::{Code, Config, Error, Report, Runtime, Schema, Size, Task};
 
 /// A description of a task's agent, for a front end's callers.
 #[derive(Clone)]
@@ -39,6 +39,27 @@ impl Runtime {
     #[doc(hidden)]
     pub fn availability(&self, outline: &Outline) -> Availability {
         self.breakers().availability(&outline.grant.scope)
+    }
+
+    /// Lists a result that this process did not run, unless the journal has it already. This blocks.
+    ///
+    /// Such a result is a worker's, or else that of a mail that was not fetched, which has no content.
+    #[doc(hidden)]
+    pub fn list_result(
+        &self,
+        outline: &Outline,
+        caller: &str,
+        report: &Report,
+        on_worker: bool,
+    ) -> Result<(), Error> {
+        let keeps_source = self.config().policy.keeps_sources || !on_worker;
+        self.journal()?.add_unless_known(Page::listing(
+            &outline.grant,
+            caller,
+            report,
+            on_worker,
+            keeps_source,
+        ))
     }
 
     /// The model behind each slot of a task's agent and of all that it may start, by `AGENT/SLOT`.
@@ -142,6 +163,16 @@ impl Outline {
     /// Whether the agent or a descendant may make writes.
     pub fn may_write(&self) -> bool {
         self.grant.may_write()
+    }
+
+    /// Whether it can take no more than one document.
+    pub fn takes_one_document(&self) -> bool {
+        self.grant.definition.is_reader() || self.grant.definition.takes_one_document()
+    }
+
+    /// Whether its scope has this capability.
+    pub fn is_allowed(&self, capability: &str) -> bool {
+        self.grant.scope.allows(capability)
     }
 
     /// The limit on the total size of one input's documents.

@@ -96,6 +96,13 @@ impl Input {
         Self::new(path.to_string_lossy().into_owned(), InputBody::Loaded(Err(unreadable(cause))))
     }
 
+    /// Adds caveats for its result.
+    #[doc(hidden)]
+    pub fn with_caveats(mut self, caveats: Vec<Caveat>) -> Self {
+        self.caveats.extend(caveats);
+        self
+    }
+
     /// Reads it, and gives the digest of its content, or `None` if it cannot be read. This blocks.
     #[doc(hidden)]
     pub fn content_sha256(&mut self, limit: Size) -> Option<Sha> {

@@ -22,8 +22,9 @@ const HEADING: &str = "\
 # `lazaret lock` writes this file, and `lazaret check` tests it.
 ";
 
-const SINGLE: [&str; 4] = ["scope", "limits", "security", "documents"];
-const NAMED: [&str; 7] = ["signers", "models", "servers", "tools", "files", "agents", COMPONENTS];
+const SINGLE: [&str; 5] = ["scope", "limits", "security", "documents", "journal"];
+const NAMED: [&str; 8] =
+    ["signers", "models", "servers", "mailboxes", "tools", "files", "agents", COMPONENTS];
 /// The `.wasm` files that may be run by their path.
 pub(super) const COMPONENTS: &str = "components";
 /// The key for a pinned tool's definition from its server. It is only for reviewers: the pin is what is

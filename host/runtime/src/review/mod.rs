@@ -17,3 +17,4 @@ pub use self::inspection::{Imported, Inspection, Limit, Right, Signed, Survey, s
 pub use self::lock::{Renewed, renew_lock};
 pub use self::plan::{InspectedPlan, stub};
 pub use self::reach::{Carried, Guards, Holder, Sink, TextRoute};
+pub use lazaret_backends::readable;

@@ -75,6 +75,9 @@ pub struct Guards {
     pub rules: Option<Value>,
     /// Its quotas.
     pub quotas: Option<Value>,
+    /// Who can get its mail, if it is a reply: its `mailbox`, `draft`, `unverified_senders` and `contact_forms`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Value>,
 }
 
 /// What an attacker controls at the end of a route.
@@ -127,7 +130,7 @@ pub(super) fn of(
         walk.visit(root, false, root.limits.depth.0).map(|tree| (tree, walk))
     };
     // Content flows up and down, so each source counts for the whole tree. The first walk finds them.
-    let documents = (!runtime.config().policy.trusts_documents).then(|| "the documents".to_owned());
+    let documents = (!runtime.config().trusts_all_documents()).then(|| "the documents".to_owned());
     let (_, first) = walk(documents.into_iter().collect())?;
     let (tree, Walk { mut ways, .. }) = walk(first.sources)?;
     // Several branches of one agent give duplicate routes.
@@ -235,7 +238,7 @@ impl Walk<'_> {
 
         let takes_text = grant.definition.content() != Content::Sealed;
         let cause = match () {
-            () if takes_text && !config.policy.trusts_documents => "the documents",
+            () if takes_text && !config.trusts_all_documents() => "the documents",
             () if !own.is_empty() => return own.into_iter().next(),
             () if is_inherited => "its parent",
             () if self.sources.is_empty() => return None,
@@ -279,7 +282,13 @@ impl Walk<'_> {
                 Some(super::record::pruned(reviewed[key].clone()))
                     .filter(|it| !it.is_null() && *it != json!({}))
             });
-            let guards = Guards { bounds, rules, quotas };
+            let keys = ["mailbox", "draft", "unverified_senders", "contact_forms"];
+            let reply = tool
+                .rules
+                .reply
+                .as_ref()
+                .map(|_| Value::from_iter(keys.map(|key| (key, reviewed[key].clone()))));
+            let guards = Guards { bounds, rules, quotas, reply };
             let takes_handles = !tool.rules.handle_arguments().is_empty()
                 || tool.rules.approval == Approval::Always
                 || tool.rules.has_rules_that_ask();

@@ -46,10 +46,12 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
                 "characters": config.ocr_models.characters,
             },
         },
+        "journal": {"keep_sources": config.policy.keeps_sources},
         "signers": each(&config.policy.signers.by_name, |it| json!({"key": it.key.base64, "agents": it.agents})),
         "models": each(&config.models, |model| model.reviewed()),
         "servers": each(&config.servers, |server| server.reviewed()),
         "tools": each(&config.tools, |tool| tool.reviewed()),
+        "mailboxes": each(&config.mailboxes, |mailbox| mailbox.reviewed()),
         "files": each(&config.folders, |folder| folder.reviewed()),
         "agents": agents.collect::<Result<BTreeMap<_, _>, Error>>()?,
     })))

@@ -14,32 +14,39 @@ use lazaret::Sha;
 
 use crate::Service;
 use crate::refusal::{Kind, Refusal};
+use crate::settings::Credential;
 use crate::tenant::Tenant;
 
 /// The tenant whose token came with the request.
 pub(super) struct Caller(pub(super) Arc<Tenant>);
 
 fn has_tokens(service: &Service) -> bool {
-    service.tenants.iter().all(|tenant| tenant.secret.is_some())
+    tenant_with(service, None).is_none()
+}
+
+/// Compares digests instead of tokens, so timing reveals nothing about a token.
+pub(super) fn tenant_with(service: &Service, token: Option<&str>) -> Option<Arc<Tenant>> {
+    let sent = token.map(|token| Credential::Token(Sha::of(&[token.trim().as_bytes()]).0));
+    service
+        .tenants
+        .iter()
+        .find(|it| it.credential == Credential::Unneeded || Some(it.credential) == sent)
+        .cloned()
 }
 
 impl FromRequestParts<Arc<Service>> for Caller {
     type Rejection = Refusal;
 
-    /// Compares digests instead of tokens, so timing reveals nothing about a token.
     async fn from_request_parts(
         parts: &mut Parts,
         service: &Arc<Service>,
     ) -> Result<Self, Refusal> {
         let header =
             parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let digest = token.map(|(_, token)| Sha::of(&[token.trim().as_bytes()]).0);
-        let tenant = service
-            .tenants
-            .iter()
-            .find(|tenant| tenant.secret.is_none() || tenant.secret == digest);
-        tenant.cloned().map(Self).ok_or_else(|| match token {
+        let token = header
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token);
+        tenant_with(service, token).map(Self).ok_or_else(|| match token {
             None => Kind::Unauthorized.because("send a token, as `Authorization: Bearer TOKEN`"),
             Some(_) => Kind::Unauthorized.because("the token is not one of this service's"),
         })

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use axum::extract::{FromRequestParts, Path};
+use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use lazaret::Report;
+use lazaret::{Report, RunId};
 use lazaret_core::json_line;
+use lazaret_core::text::excerpt;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
 use crate::refusal::{Kind, Refusal};
@@ -27,6 +29,28 @@ pub(super) struct Refused {
 
 /// The one variable part of a route's path.
 pub(super) struct Segment(pub(super) String);
+
+impl Segment {
+    pub(super) fn run_id(&self) -> Result<RunId, Refusal> {
+        self.0.parse().map_err(|_| {
+            Kind::NotFound.because(format_args!("`{}` is not a run's id", excerpt(&self.0)))
+        })
+    }
+}
+
+/// A request's query.
+pub(super) struct Params<T>(pub(super) T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        let query = Query::try_from_uri(&parts.uri).map(|Query(query)| Self(query));
+        query.map_err(|error| {
+            Kind::BadRequest.because(String::from_iter(error.body_text().chars().take(400)))
+        })
+    }
+}
 
 pub(super) fn json_text(value: &impl Serialize) -> String {
     let mut text = Vec::new();

@@ -1,18 +1,24 @@
 //! `lazaret serve`.
 
 mod access;
+mod agents;
+mod approvals;
 mod connection;
+mod console;
 mod errors;
 mod mcp;
+mod monitoring;
 mod openapi;
-mod operations;
 mod options;
+mod recovery;
 mod runs;
 mod sessions;
 mod upload;
+mod webhook;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use axum::routing::any;
@@ -23,6 +29,7 @@ use utoipa_axum::routes;
 use crate::refusal::Kind;
 use crate::service::Service;
 use crate::settings::{Settings, has_tokens};
+use crate::watch::{self, Intake};
 
 /// Refuses an address that others can reach, unless there are tokens.
 pub fn check_address(settings: &Settings, address: SocketAddr) -> anyhow::Result<()> {
@@ -33,48 +40,61 @@ pub fn check_address(settings: &Settings, address: SocketAddr) -> anyhow::Result
     Ok(())
 }
 
-/// Serves until the first `signal`, and then drains the runs in progress. A second signal ends the drain.
+/// Serves and watches `mailboxes` until the first `signal`, and then drains the runs in progress. A second signal ends the drain.
 pub async fn serve(
     service: Arc<Service>,
     address: SocketAddr,
+    mailboxes: Vec<Intake>,
     mut signal: impl AsyncFnMut(),
 ) -> anyhow::Result<()> {
     check_address(&service.settings, address)?;
     let listener =
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     service.sweep(true).await;
-    let (router, address) = (router(&service), listener.local_addr()?);
+    let (router, address) = (router(&service)?, listener.local_addr()?);
+    let origin = service.settings.console.origin()?.unwrap_or_else(|| format!("http://{address}"));
+    let webhook = webhook::Webhook::new(&service, origin)?;
+    let watchers = watch::spawn_all(&service, mailboxes).await?;
     let connections = connection::Connections::new(service.settings.serve.client_timeout.0);
     tracing::info!(%address, "listening on http://{address}");
     tokio::select! {
         () = connections.accept(&listener, router) => {}
         never = service.keep_sweeping() => match never {},
+        never = webhook::keep_announcing(&service, webhook) => match never {},
         () = signal() => {}
     }
     drop(listener);
     tracing::info!("draining");
     connections.stop_reusing();
     service.drain(signal()).await;
-    connections.finish().await;
+    _ = tokio::join!(
+        connections.finish(),
+        tokio::time::timeout(Duration::from_secs(2), watchers.join_all())
+    );
     tracing::info!("stopped");
     Ok(())
 }
 
-fn router(service: &Arc<Service>) -> Router {
+fn router(service: &Arc<Service>) -> anyhow::Result<Router> {
     let (router, document) = openapi::router()
-        .routes(routes!(operations::agents))
+        .routes(routes!(agents::agents))
         .routes(routes!(runs::start))
+        .routes(routes!(runs::runs))
         .routes(routes!(runs::state))
         .routes(routes!(runs::events))
         .routes(routes!(runs::tree))
         .routes(routes!(runs::cancel))
-        .routes(routes!(operations::approvals))
-        .routes(routes!(operations::answer))
-        .routes(routes!(operations::health))
-        .routes(routes!(operations::metrics))
+        .routes(routes!(recovery::settle))
+        .routes(routes!(recovery::retry))
+        .routes(routes!(approvals::approvals))
+        .routes(routes!(approvals::approval, approvals::answer))
+        .routes(routes!(monitoring::overview))
+        .routes(routes!(monitoring::health))
+        .routes(routes!(monitoring::metrics))
         .routes(routes!(openapi::document))
         .split_for_parts();
-    router
+    Ok(router
+        .merge(console::router(service)?)
         .route("/mcp", any(mcp::over_http).layer(Extension(mcp::Endpoints::new(service))))
         .layer(Extension(Arc::new(openapi::finished(document))))
         .fallback(async || {
@@ -84,5 +104,5 @@ fn router(service: &Arc<Service>) -> Router {
             Kind::MethodNotAllowed.because("the route has no such method")
         })
         .layer(middleware::from_fn_with_state(service.clone(), access::guard))
-        .with_state(service.clone())
+        .with_state(service.clone()))
 }

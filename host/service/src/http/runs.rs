@@ -4,26 +4,24 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State as With};
+use axum::extract::State as With;
 use axum::http::header::{CONTENT_TYPE, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
 use futures_util::stream;
-use lazaret::{RunId, Size};
-use lazaret_core::text::excerpt;
+use lazaret::Size;
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::access::Caller;
-use super::errors::{Json, Refused, Segment, json_text, result_response};
+use super::errors::{Json, Params, Refused, Segment, json_text, result_response};
 use super::options::{Options, idempotency_key, prefers_an_id};
 use super::upload::{Form, document_name, parse_json, read_body, too_large};
 use crate::refusal::{Kind, Refusal};
 use crate::results::RunResult;
-use crate::service::{Pending, Request, State};
+use crate::service::{Pending, Request, RunPage, RunQuery, State};
 use crate::spec::no_input;
 use crate::tenant::Capacity;
 use crate::{Service, Upload};
@@ -80,13 +78,10 @@ pub(super) async fn start(
     With(service): With<Arc<Service>>,
     Caller(tenant): Caller,
     Segment(agent): Segment,
-    options: Result<Query<Options>, QueryRejection>,
+    Params(options): Params<Options>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let Query(options) = options.map_err(|error| {
-        Kind::BadRequest.because(error.body_text().chars().take(400).collect::<String>())
-    })?;
     let (limit, narrowing) = (tenant.agent(&agent)?.input_size(), options.narrowing()?);
     let (key, wants_id) = (idempotency_key(&headers)?, prefers_an_id(&headers));
     let input = options.input.map(|input| parse_json("`input`", input.as_bytes())).transpose()?;
@@ -160,9 +155,23 @@ impl IntoResponse for State {
     }
 }
 
-fn run_id(Segment(text): Segment) -> Result<RunId, Refusal> {
-    text.parse()
-        .map_err(|_| Kind::NotFound.because(format_args!("`{}` is not a run's id", excerpt(&text))))
+/// List the runs that this token may see
+#[utoipa::path(
+    get,
+    path = "/v1/runs",
+    params(RunQuery),
+    responses(
+        (status = 200, description = "One page", body = RunPage),
+        (status = 400, description = "The query is malformed", body = Refused),
+        (status = 422, description = "A value in the query cannot be used", body = Refused),
+    ),
+)]
+pub(super) async fn runs(
+    With(service): With<Arc<Service>>,
+    Caller(viewer): Caller,
+    Params(query): Params<RunQuery>,
+) -> Result<Json<RunPage>, Refusal> {
+    service.runs(&viewer, &query).await.map(Json)
 }
 
 /// Get a run's result, or how far it has got
@@ -182,7 +191,8 @@ pub(super) async fn state(
     Caller(tenant): Caller,
     run: Segment,
 ) -> Result<State, Refusal> {
-    service.state(&tenant, run_id(run)?).await
+    let run = run.run_id()?;
+    service.state(&*service.owner_for(&tenant, run).await?, run).await
 }
 
 /// Follow a run
@@ -203,7 +213,8 @@ pub(super) async fn events(
     Caller(tenant): Caller,
     run: Segment,
 ) -> Result<Response, Refusal> {
-    let run = run_id(run)?;
+    let run = run.run_id()?;
+    let tenant = service.owner_for(&tenant, run).await?;
     let first = service.state(&tenant, run).await?;
     let events = stream::unfold(Some((Ok(first), None)), move |next| {
         let (service, tenant) = (service.clone(), tenant.clone());
@@ -243,7 +254,8 @@ pub(super) async fn tree(
     Caller(tenant): Caller,
     run: Segment,
 ) -> Result<Json<Value>, Refusal> {
-    service.tree(&tenant, run_id(run)?).await.map(Json)
+    let run = run.run_id()?;
+    service.tree(&*service.owner_for(&tenant, run).await?, run).await.map(Json)
 }
 
 /// Cancel a run
@@ -264,5 +276,6 @@ pub(super) async fn cancel(
     Caller(tenant): Caller,
     run: Segment,
 ) -> Result<State, Refusal> {
-    service.cancel(&tenant, run_id(run)?).await.map(State::Ended)
+    let run = run.run_id()?;
+    service.cancel(&service.managed_owner(&tenant, run).await?, run).await.map(State::Ended)
 }

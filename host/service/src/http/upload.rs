@@ -7,9 +7,11 @@ use futures_util::StreamExt;
 use lazaret::{Size, Timeout};
 use lazaret_core::schema::OrderedJson;
 use lazaret_core::text::excerpt;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
+use crate::Service;
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::Reservation;
 
@@ -61,6 +63,17 @@ pub(super) async fn read_body(
         reservation.iter_mut().try_for_each(|reservation| reservation.hold(length))?;
         bytes.extend_from_slice(&chunk);
     }
+}
+
+/// Reads a small JSON object. Gives `None` if it is JSON of another shape.
+pub(super) async fn json_body<T: DeserializeOwned>(
+    service: &Service,
+    body: Body,
+) -> Result<Option<T>, Refusal> {
+    let body = read_body(body, MAX_JSON, service.settings.serve.client_timeout.0, None).await?;
+    Ok(Some(parse_json("the body", &body)?.to_value())
+        .filter(Value::is_object)
+        .and_then(|it| T::deserialize(it).ok()))
 }
 
 /// Reduces an uploaded name to its last component. As on the command line, agents never see folders.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use lazaret::front::{Availability, Narrowing};
-use lazaret::{RunId, Spend, lock};
+use lazaret::{Input, Report, RunId, Spend, lock};
 use lazaret_core::schema::OrderedJson;
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ pub(crate) struct Request {
 
 /// Two digests of an `Idempotency-Key`. `alone` covers tenant and key, and `in_full` adds the request.
 #[derive(Clone, Copy)]
-struct Key {
+pub(super) struct Key {
     alone: [u8; 32],
     in_full: [u8; 32],
 }
@@ -105,8 +105,8 @@ impl Service {
         narrowing.documents.account =
             accounts.filter(|all| all.len() == 1).and_then(|all| all.first().cloned());
         narrowing.allows_verified_sender = live.tenant.narrowing.allows_verified_sender;
-        let mut narrowings = Vec::from_iter(link.map(|_| self.runtime().as_narrowing()));
-        narrowings.extend([live.tenant.narrowing.clone(), narrowing]);
+        let mut narrowings = self.narrowings_of(&live.tenant, link.is_some());
+        narrowings.push(narrowing);
         let record = live.is_stored && link.is_none();
         let spec = Spec {
             input,
@@ -115,9 +115,15 @@ impl Service {
             ..Spec::named(&agent, model.or(self.model.clone()), narrowings)
         };
         match link {
-            None => self.run_here(live, spec, upload, key).await,
+            None => self.run_once(live, spec, upload, key).await,
             Some(link) => self.send(link, live, spec, upload, key).await,
         }
+    }
+
+    /// A worker has a config of its own, so it is held to this one's scope and limits too.
+    pub(super) fn narrowings_of(&self, tenant: &Tenant, is_for_a_worker: bool) -> Vec<Narrowing> {
+        let own = is_for_a_worker.then(|| self.runtime().as_narrowing());
+        own.into_iter().chain([tenant.narrowing.clone()]).collect()
     }
 
     /// Validates the caller's input and schema on a blocking thread, since that can be slow.
@@ -136,7 +142,8 @@ impl Service {
         })
     }
 
-    async fn run_here(
+    /// Runs here, unless the key belongs to an earlier run.
+    async fn run_once(
         &self,
         live: &LiveRun,
         spec: Spec,
@@ -153,6 +160,18 @@ impl Service {
                 return repeats(earlier, with_same_request == Some(earlier));
             }
         }
+        let digests = key.iter().flat_map(|key| [key.alone, key.in_full]).collect();
+        self.run_here(live, spec, upload.into(), digests).await
+    }
+
+    /// A recorded run can later be found by each of `digests`.
+    pub(super) async fn run_here(
+        &self,
+        live: &LiveRun,
+        spec: Spec,
+        input: Input,
+        digests: Vec<[u8; 32]>,
+    ) -> Result<End, Refusal> {
         self.check_audit()?;
         let job = match self.prepared.known(&spec) {
             Some(job) => job,
@@ -166,8 +185,7 @@ impl Service {
             Availability::Probe(outage) => Some(outage),
             Availability::Down(outage) => return Err(Refusal::during(outage)),
         };
-        let digests = key.iter().flat_map(|key| [key.alone, key.in_full]).collect();
-        let run = |ticket| async move { job.run_with_ticket(upload.into(), ticket).await }.boxed();
+        let run = |ticket| async move { job.run_with_ticket(input, ticket).await }.boxed();
         let report = self.with_ticket(live, digests, probes.as_ref(), run).await;
         self.metrics.count_spend(report.bookkeeping.waived, Spend::default());
         match (&report.outcome, live.stage()) {
@@ -189,7 +207,7 @@ impl Service {
         }
     }
 
-    async fn send(
+    pub(super) async fn send(
         &self,
         link: &NatsClient,
         live: &LiveRun,
@@ -221,7 +239,28 @@ impl Service {
         }
         live.stage.send_replace(Stage::Sent);
         let report = link.result(run, &live.cancellation).await.map_err(may_be_sent)?;
-        Ok(End::Result(Arc::new(report)))
+        let report = Arc::new(report);
+        if live.is_stored {
+            self.list_result(&live.tenant, report.clone(), true).await;
+        }
+        Ok(End::Result(report))
+    }
+
+    /// Puts a result that this process did not run in the list of runs.
+    pub(super) async fn list_result(
+        &self,
+        tenant: &Arc<Tenant>,
+        report: Arc<Report>,
+        on_worker: bool,
+    ) {
+        let (runtime, tenant) = (self.runtime().clone(), tenant.clone());
+        let listing = tokio::task::spawn_blocking(move || {
+            let list = |outline| runtime.list_result(outline, &tenant.name, &report, on_worker);
+            if let Some(Err(error)) = tenant.agents.get(&report.agent).map(list) {
+                tracing::warn!(run = %report.run, cause = %error, "it is missing from the list of runs");
+            }
+        });
+        _ = listing.await;
     }
 }
 

@@ -90,7 +90,7 @@ impl LiveRun {
         .await
     }
 
-    pub(super) async fn end(&self) -> End {
+    pub(crate) async fn end(&self) -> End {
         self.reaches(|stage| if let Stage::Over(end) = stage { Some(end.clone()) } else { None })
             .await
     }

@@ -82,7 +82,11 @@ impl Service {
             .map(|record| (link, record)))
     }
 
-    async fn in_journal(&self, tenant: &Tenant, run: RunId) -> Result<TreeStatus, Refusal> {
+    pub(crate) async fn in_journal(
+        &self,
+        tenant: &Tenant,
+        run: RunId,
+    ) -> Result<TreeStatus, Refusal> {
         let tree_status = self.journal(move |journal| journal.tree_status(run)).await?;
         tree_status
             .filter(|it| it.run == run && it.caller.as_ref() == Some(&tenant.name))

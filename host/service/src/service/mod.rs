@@ -1,9 +1,15 @@
 //! The state that the HTTP and MCP servers share: tenants, the queue, and the runs in progress.
 
 mod accept;
+mod approvals;
+mod listing;
 mod live;
 mod look_up;
+mod mail;
 mod observer;
+mod origins;
+mod overview;
+mod recovery;
 mod resume;
 mod sweep;
 
@@ -19,15 +25,20 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::accept::Request;
+pub(crate) use self::approvals::{Case, Person};
+pub(crate) use self::listing::{RunPage, RunQuery};
 pub(crate) use self::live::{LiveRun, Stage};
 pub(crate) use self::look_up::{Pending, Phase, State};
+pub(crate) use self::mail::{MailRun, RunMode};
+pub(crate) use self::origins::{Origin, Origins};
+pub(crate) use self::overview::{Day, Overview};
 use self::sweep::Stuck;
 use crate::metrics::{Gauges, Metrics};
 use crate::nats::NatsClient;
 use crate::refusal::{Kind, Refusal};
-use crate::settings::{Settings, holders};
+use crate::settings::{Front, Settings, holders};
 use crate::spec::JobCache;
-use crate::tenant::{Tenant, TenantContext};
+use crate::tenant::{MailboxState, Tenant, TenantContext};
 
 /// How long runs that are cancelled at shutdown get to report their results.
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
@@ -44,8 +55,8 @@ pub struct Setup {
     pub note: Value,
     /// The queue, if workers do the work.
     pub link: Option<NatsClient>,
-    /// Whether callers send tokens. Otherwise the only caller is the user who started the process.
-    pub takes_tokens: bool,
+    /// Where its work comes from.
+    pub front: Front,
 }
 
 /// Agents, served to tenants.
@@ -69,14 +80,14 @@ pub struct Service {
 impl Service {
     /// Checks the tokens, and prepares each agent that will run in this process.
     pub async fn new(setup: Setup) -> anyhow::Result<Arc<Self>> {
-        let Setup { runtime, settings, model, note, link, takes_tokens } = setup;
+        let Setup { runtime, settings, model, note, link, front } = setup;
         for name in &settings.mcp.text {
             drop(runtime.task(name).context("`text` under [mcp]")?);
         }
         if let Some(link) = &link {
             link.share_quotas_of(&runtime).await?;
         }
-        let (prepared, holders) = (JobCache::new(runtime, note), holders(&settings, takes_tokens)?);
+        let (prepared, holders) = (JobCache::new(runtime, note), holders(&settings, &front)?);
         let tenant_context = TenantContext {
             prepared: &prepared,
             settings: &settings,
@@ -86,10 +97,13 @@ impl Service {
         };
         let mut tenants = Vec::new();
         for holder in holders {
-            let table = settings
-                .tokens
-                .contains_key(&holder.name)
-                .then(|| format!("[tokens.{}]", holder.name));
+            let table = match holder.is_mailbox {
+                true => Some(format!("[mailboxes.{}]", holder.name)),
+                false => settings
+                    .tokens
+                    .contains_key(&holder.name)
+                    .then(|| format!("[tokens.{}]", holder.name)),
+            };
             let tenant = Tenant::new(holder, &tenant_context).await;
             tenants.push(Arc::new(
                 tenant.map_err(|error| table.into_iter().fold(error, anyhow::Error::context))?,
@@ -146,6 +160,12 @@ impl Service {
             sandboxes: self.runtime().live_sandboxes(),
             is_journal_failing: self.runtime().journal_fault().is_some(),
             outages: self.runtime().outages().len(),
+            failing_mailboxes: self
+                .tenants
+                .iter()
+                .filter_map(|it| it.mailbox.as_ref())
+                .filter(|it| lock(it).state == MailboxState::Failing)
+                .count(),
         }
     }
 
@@ -169,11 +189,20 @@ impl Service {
         }
     }
 
-    fn runtime(&self) -> &Runtime {
+    pub(crate) fn tenant(&self, name: &str) -> Option<&Arc<Tenant>> {
+        self.tenants.iter().find(|tenant| tenant.name == name)
+    }
+
+    /// The config file's path, which tells this service from others that share its journal.
+    pub(crate) fn config_path(&self) -> &Value {
+        &self.prepared.note["config"]
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
         &self.prepared.runtime
     }
 
-    async fn journal<T: Send + 'static>(
+    pub(crate) async fn journal<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Journal) -> Result<T, lazaret::Error> + Send + 'static,
     ) -> Result<T, Refusal> {

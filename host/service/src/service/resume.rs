@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use lazaret::Spend;
 use lazaret::front::Outage;
-use lazaret::journal::{CallId, TreeStatus, Waiting};
+use lazaret::journal::{Decision, TreeStatus};
 
 use super::live::End;
 use super::{LiveRun, Service};
@@ -15,58 +15,14 @@ use crate::tenant::Tenant;
 pub(super) enum Resumption {
     /// Started by a sweep. Holds the outage that the run probes, if any.
     BySweep(Option<Outage>),
-    WithAnswer(CallId, bool),
+    WithAnswer(Decision),
+    AfterSettling,
     ToCancel,
 }
 
 impl Service {
     pub(super) fn owner(&self, tree_status: &TreeStatus) -> Option<&Arc<Tenant>> {
-        self.tenants.iter().find(|tenant| tree_status.caller.as_ref() == Some(&tenant.name))
-    }
-
-    /// The calls that `approver` may answer, oldest first.
-    pub(crate) async fn approvals(
-        &self,
-        approver: &Tenant,
-    ) -> Result<Vec<(Waiting, TreeStatus)>, Refusal> {
-        if approver.approves.is_empty() {
-            return Err(Kind::Forbidden
-                .because("approving is a right of its own; a token gets it with `approves`"));
-        }
-        let approves = approver.approves.clone();
-        self.journal(move |journal| {
-            let mut all = Vec::new();
-            for waiting in journal.approvals()? {
-                let tree_status = journal.tree_status(waiting.run)?;
-                let tree_status = tree_status
-                    .filter(|it| it.caller.as_ref().is_some_and(|it| approves.contains(it)));
-                all.extend(tree_status.map(|tree_status| (waiting, tree_status)));
-            }
-            Ok(all)
-        })
-        .await
-    }
-
-    /// Stores the answer, and resumes the run as the tenant that started it. Returns the run's id.
-    pub(crate) async fn answer(
-        self: &Arc<Self>,
-        approver: &Tenant,
-        call: Option<CallId>,
-        is_approved: bool,
-    ) -> Result<lazaret::RunId, Refusal> {
-        let mut all = self.approvals(approver).await?.into_iter();
-        let found = all.find(|(waiting, _)| Some(waiting.call) == call);
-        let found = found.as_ref().and_then(|(waiting, tree_status)| {
-            Some((waiting.call, tree_status, self.owner(tree_status)?))
-        });
-        let (call, tree_status, owner) =
-            found.ok_or_else(|| Kind::NotFound.because("no such call waits for an answer"))?;
-        let run = self
-            .resume(owner, tree_status, Resumption::WithAnswer(call, is_approved))?
-            .accepted()
-            .await?;
-        tracing::info!(%call, approver = approver.name, is_approved, "answered");
-        Ok(run)
+        self.tenant(tree_status.caller.as_ref()?)
     }
 
     /// Resumes a run. It was admitted to the queue when it was accepted, so it needs no reservation now.
@@ -85,7 +41,8 @@ impl Service {
         let is_by_sweep = matches!(why, Resumption::BySweep(_));
         let (answer, probes) = match why {
             Resumption::BySweep(probes) => (None, probes),
-            Resumption::WithAnswer(call, is_approved) => (Some((call, is_approved)), None),
+            Resumption::WithAnswer(decision) => (Some(decision), None),
+            Resumption::AfterSettling => (None, None),
             Resumption::ToCancel => {
                 live.cancellation.cancel();
                 (None, None)

@@ -39,10 +39,8 @@ impl Service {
 
     /// Only the first sweep logs the runs that it leaves alone.
     pub(crate) async fn sweep(self: &Arc<Self>, is_first: bool) {
-        let (config, live) = (
-            self.prepared.note["config"].clone(),
-            Vec::from_iter(lock(&self.live_runs).keys().copied()),
-        );
+        let (config, live) =
+            (self.config_path().clone(), Vec::from_iter(lock(&self.live_runs).keys().copied()));
         // A journal error is already logged, and runs that need no journal can still be served.
         let Ok(found) =
             self.journal(move |journal| unattended(journal, &config, &live, is_first)).await
@@ -56,7 +54,7 @@ impl Service {
         for tree_status in found {
             let Some(owner) = self.owner(&tree_status) else {
                 if is_first {
-                    tracing::warn!(run = %tree_status.run, "its token is gone, so it is left unfinished");
+                    tracing::warn!(run = %tree_status.run, "this process does not serve its token or mailbox, so it is left unfinished");
                 }
                 continue;
             };

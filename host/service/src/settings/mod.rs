@@ -1,9 +1,10 @@
 //! The servers' tables in `lazaret.toml`.
 
+mod console;
 mod tokens;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,9 +13,21 @@ use lazaret_core::capability::Capability;
 use lazaret_core::scope::Labels;
 use serde::Deserialize;
 
-pub(crate) use self::tokens::{TokenHolder, has_tokens, holders};
+pub(crate) use self::console::{Console, Proxy};
+pub(crate) use self::tokens::{Credential, TokenHolder, has_tokens, holders};
 
-/// `[serve]`, `[tokens]`, `[mcp]` and `[nats]`. The library reads the rest of the file.
+/// Where a service gets its work from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Front {
+    /// Callers with tokens, and every mailbox.
+    Http,
+    /// The user who started the process, and nobody else.
+    Stdio,
+    /// The mailbox with this name, and nothing else.
+    Mailbox(String),
+}
+
+/// `[serve]`, `[tokens]`, `[console]`, `[mcp]` and `[nats]`. The library reads the rest of the file.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Settings {
@@ -22,6 +35,10 @@ pub struct Settings {
     pub(crate) tokens: BTreeMap<String, Token>,
     pub(crate) mcp: Mcp,
     pub(crate) nats: Nats,
+    pub(crate) console: Console,
+    /// Each mailbox's name, with that of its agent.
+    #[serde(skip)]
+    pub(crate) mailboxes: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -49,6 +66,9 @@ pub(crate) struct Token {
     pub(crate) resets: Option<Resets>,
     pub(crate) share: Option<NonZeroU16>,
     pub(crate) approves: BTreeSet<String>,
+    pub(crate) reads: BTreeSet<String>,
+    /// The people who get its rights in the console, as a proxy names them.
+    pub(crate) people: BTreeSet<String>,
     /// Whether its uploads are mails as the operator's own server delivered them.
     pub(crate) verified_sender: bool,
     pub(crate) folders: Vec<PathBuf>,
@@ -139,7 +159,7 @@ impl Settings {
         let folders =
             tokens.values_mut().flat_map(|token| &mut token.folders).chain(&mut mcp.folders);
         folders.chain(files.into_iter().flatten()).for_each(|path| *path = folder.join(&path));
-        Ok(settings)
+        Ok(Self { mailboxes: config.mailbox_agents(), ..settings })
     }
 
     /// Adds folders that MCP tools may read.
@@ -149,10 +169,20 @@ impl Settings {
         self
     }
 
+    /// Replaces `running` under `[serve]`, if `jobs` is given.
+    #[must_use]
+    pub fn with_running(mut self, jobs: Option<NonZeroUsize>) -> Self {
+        self.serve.running =
+            jobs.map_or(self.serve.running, |jobs| jobs.try_into().unwrap_or(NonZeroU16::MAX));
+        self
+    }
+
     /// Checks that every token can be read. Returns a summary, or `None` if there are no tokens.
     pub fn check_tokens(&self) -> anyhow::Result<Option<String>> {
-        let all = holders(self, true)?;
-        Ok(has_tokens(self).then(|| format!("{} can be read", all.len())))
+        let all = holders(self, &Front::Http)?;
+        self.console.check()?;
+        let count = all.iter().filter(|it| !it.is_mailbox).count();
+        Ok(has_tokens(self).then(|| format!("{count} can be read")))
     }
 
     /// The maximum number of concurrent runs.

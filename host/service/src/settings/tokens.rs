@@ -3,9 +3,9 @@
 use anyhow::{Context, bail, ensure};
 use lazaret::Sha;
 use lazaret::http::secret_in;
-use lazaret_core::text::{NAME_RULE, excerpt, is_name};
+use lazaret_core::text::{NAME_RULE, excerpt, is_name, suggestion};
 
-use super::{Settings, Token};
+use super::{Front, Settings, Token};
 
 const VARIABLE: &str = "LAZARET_TOKEN";
 
@@ -14,8 +14,20 @@ const DEFAULT: &str = "default";
 
 pub(crate) struct TokenHolder {
     pub(crate) name: String,
-    pub(crate) secret: Option<[u8; 32]>,
+    pub(crate) credential: Credential,
     pub(crate) token: Token,
+    pub(crate) is_mailbox: bool,
+}
+
+/// What a request must have to act as a tenant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Credential {
+    /// Nothing. This is the one caller of a service that has no tokens.
+    Unneeded,
+    /// The token with this SHA-256.
+    Token([u8; 32]),
+    /// No token will do. The tenant is a mailbox, or is only for people whom a proxy signs in.
+    Unavailable,
 }
 
 impl Token {
@@ -27,20 +39,21 @@ impl Token {
         }
     }
 
-    fn secret(&self) -> anyhow::Result<[u8; 32]> {
+    fn credential(&self) -> anyhow::Result<Credential> {
         match (&self.token_env, &self.sha256) {
+            (None, None) if !self.people.is_empty() => Ok(Credential::Unavailable),
             (Some(variable), None) => digest_of_variable(variable),
             (None, Some(hex)) => {
                 let digest = Sha::as_typed(hex).context("`sha256`")?;
                 ensure!(digest != Sha::of(&[]), "`sha256` is that of an empty token");
-                Ok(digest.0)
+                Ok(Credential::Token(digest.0))
             }
             _ => bail!("give either `token_env`, the variable that holds it, or its `sha256`"),
         }
     }
 }
 
-fn digest_of_variable(variable: &str) -> anyhow::Result<[u8; 32]> {
+fn digest_of_variable(variable: &str) -> anyhow::Result<Credential> {
     let secret = secret_in(variable, "token_env")?;
     let name = excerpt(variable);
     ensure!(
@@ -52,45 +65,91 @@ fn digest_of_variable(variable: &str) -> anyhow::Result<[u8; 32]> {
             "the token in {name} is short enough to be guessed; make one with `openssl rand -hex 32`"
         );
     }
-    Ok(Sha::of(&[secret.as_bytes()]).0)
+    Ok(Credential::Token(Sha::of(&[secret.as_bytes()]).0))
 }
 
 pub(crate) fn has_tokens(settings: &Settings) -> bool {
     !settings.tokens.is_empty() || std::env::var_os(VARIABLE).is_some()
 }
 
-/// Lists the token holders. Without `takes_tokens`, the only one is the user who started the process.
-pub(crate) fn holders(settings: &Settings, takes_tokens: bool) -> anyhow::Result<Vec<TokenHolder>> {
+/// Lists the tenants. A mailbox is one, so that `approves` and `reads` can name it.
+pub(crate) fn holders(settings: &Settings, front: &Front) -> anyhow::Result<Vec<TokenHolder>> {
+    let mailbox = |(name, agent): (&String, &String)| TokenHolder {
+        name: name.clone(),
+        credential: Credential::Unavailable,
+        token: Token { agents: Some([agent.clone()].into()), ..Token::default() },
+        is_mailbox: true,
+    };
+    let mut all = match front {
+        Front::Stdio => return Ok(vec![default_holder(settings, Credential::Unneeded)]),
+        Front::Mailbox(name) => {
+            return Ok(Vec::from_iter(settings.mailboxes.get_key_value(name).map(mailbox)));
+        }
+        Front::Http => token_holders(settings)?,
+    };
+    if let Some(TokenHolder { name, .. }) =
+        all.iter().find(|it| settings.mailboxes.contains_key(&it.name))
+    {
+        bail!(
+            "[mailboxes.{name}]: a token has the same name, and the journal could not tell their runs apart"
+        );
+    }
+    all.extend(settings.mailboxes.iter().map(mailbox));
+    for TokenHolder { name, token, .. } in &all {
+        for (key, named) in [("approves", &token.approves), ("reads", &token.reads)] {
+            if let Some(other) = named.iter().find(|other| all.iter().all(|it| it.name != **other))
+            {
+                let near = suggestion(other, all.iter().map(|it| &*it.name));
+                bail!(
+                    "[tokens.{name}]: `{key}` names `{}`, and there is no such token or mailbox{near}",
+                    excerpt(other)
+                );
+            }
+        }
+    }
+    Ok(all)
+}
+
+fn token_holders(settings: &Settings) -> anyhow::Result<Vec<TokenHolder>> {
     let mut all = Vec::<TokenHolder>::new();
-    for (name, token) in settings.tokens.iter().filter(|_| takes_tokens) {
+    for (name, token) in &settings.tokens {
         let table = || format!("[tokens.{}]", excerpt(name));
         ensure!(is_name(name), "{}: {NAME_RULE}", table());
-        let secret = Some(token.secret().with_context(table)?);
-        if let Some(other) = all.iter().find(|other| other.secret == secret) {
-            bail!("{}: it has the same token as [tokens.{}]", table(), other.name);
+        let credential = token.credential().with_context(table)?;
+        let people = token.people.iter().map(|person| person.trim().to_lowercase()).collect();
+        let token = Token { people, ..token.clone() };
+        ensure!(
+            token.people.is_empty() || settings.console.has_proxy(),
+            "{}: `people` needs `proxy_secret_env` under [console]",
+            table()
+        );
+        for other in &all {
+            let is_shared = other.credential == credential && credential != Credential::Unavailable;
+            ensure!(!is_shared, "{}: it has the same token as [tokens.{}]", table(), other.name);
+            if let Some(person) = other.token.people.intersection(&token.people).next() {
+                bail!(
+                    "{}: `{}` is among the `people` of [tokens.{}] too",
+                    table(),
+                    excerpt(person),
+                    other.name
+                );
+            }
         }
-        all.push(TokenHolder { name: name.clone(), secret, token: token.clone() });
+        all.push(TokenHolder { name: name.clone(), credential, token, is_mailbox: false });
     }
 
-    let is_set = takes_tokens && std::env::var_os(VARIABLE).is_some();
-    let secret = is_set.then(|| digest_of_variable(VARIABLE)).transpose()?;
-    if all.is_empty() || is_set && all.iter().all(|it| it.secret != secret) {
+    let own = std::env::var_os(VARIABLE).map(|_| digest_of_variable(VARIABLE)).transpose()?;
+    if all.is_empty() || own.is_some_and(|own| all.iter().all(|it| it.credential != own)) {
         ensure!(
             all.iter().all(|it| it.name != DEFAULT),
             "{VARIABLE} is set, and [tokens.{DEFAULT}] has another token"
         );
-        let token = Token { folders: settings.mcp.folders.clone(), ..Token::default() };
-        all.push(TokenHolder { name: DEFAULT.to_owned(), secret, token });
-    }
-    for TokenHolder { name, token, .. } in &all {
-        if let Some(other) =
-            token.approves.iter().find(|other| all.iter().all(|it| it.name != **other))
-        {
-            bail!(
-                "[tokens.{name}]: `approves` names `{}`, and there is no such token",
-                excerpt(other)
-            );
-        }
+        all.push(default_holder(settings, own.unwrap_or(Credential::Unneeded)));
     }
     Ok(all)
+}
+
+fn default_holder(settings: &Settings, credential: Credential) -> TokenHolder {
+    let token = Token { folders: settings.mcp.folders.clone(), ..Token::default() };
+    TokenHolder { name: DEFAULT.to_owned(), credential, token, is_mailbox: false }
 }

@@ -16,6 +16,7 @@ pub(crate) struct Capacity {
     /// One permit for each run that is queued or running.
     permits: Arc<Semaphore>,
     pub(crate) run_slots: Arc<Semaphore>,
+    pub(crate) all_run_slots: usize,
     /// One permit for each KiB of request bodies in memory.
     buffer: Arc<Semaphore>,
     /// The tenant's own threads. Guests yield only every few milliseconds, so the OS scheduler is needed
@@ -59,6 +60,7 @@ impl Capacity {
         Ok(Self {
             permits: Arc::new(Semaphore::new(run_slots + part(serve.queue.into()))),
             run_slots: Arc::new(Semaphore::new(run_slots)),
+            all_run_slots: run_slots,
             buffer: Arc::new(Semaphore::new(buffer.div_ceil(KIB))),
             threads: threads.transpose()?,
         })

@@ -1,9 +1,11 @@
-//! A tenant is the holder of one token, with its agents, its budget and its share of the machine.
+//! A tenant is the holder of one token, or one mailbox, with its agents, its budget and its share of the machine.
 
 mod capacity;
 mod folders;
+mod health;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
 use lazaret::Usd;
@@ -12,19 +14,25 @@ use lazaret_core::text::excerpt;
 
 pub(crate) use self::capacity::{Capacity, Reservation};
 pub(crate) use self::folders::Folders;
+pub(crate) use self::health::{MailboxHealth, MailboxState};
 use crate::budget::{Budget, BudgetFile};
 use crate::refusal::{Kind, Refusal};
-use crate::settings::{Resets, Settings, Token, TokenHolder};
+use crate::settings::{Credential, Resets, Settings, Token, TokenHolder};
 use crate::spec::{JobCache, Spec};
 
 pub(crate) struct Tenant {
     pub(crate) name: String,
-    /// The SHA-256 of its token. `None` for the single tenant of a service that has no tokens.
-    pub(crate) secret: Option<[u8; 32]>,
+    pub(crate) credential: Credential,
+    /// In lower case.
+    pub(crate) people: BTreeSet<String>,
+    /// Set if the tenant is a mailbox.
+    pub(crate) mailbox: Option<Mutex<MailboxHealth>>,
     pub(crate) narrowing: Narrowing,
     pub(crate) agents: BTreeMap<String, Outline>,
     /// The tenants whose calls it may see and answer.
     pub(crate) approves: BTreeSet<String>,
+    /// The tenants whose runs and mail it may see.
+    pub(crate) reads: BTreeSet<String>,
     pub(crate) folders: Folders,
     pub(crate) capacity: Capacity,
     /// Where its spend is stored, if it has a budget. With workers, the spend is stored in NATS instead.
@@ -43,7 +51,7 @@ pub(crate) struct TenantContext<'a> {
 
 impl Tenant {
     pub(crate) async fn new(
-        TokenHolder { name, secret, token }: TokenHolder,
+        TokenHolder { name, credential, token, is_mailbox }: TokenHolder,
         tenant_context: &TenantContext<'_>,
     ) -> anyhow::Result<Self> {
         let runtime = &tenant_context.prepared.runtime;
@@ -68,7 +76,8 @@ impl Tenant {
         let caps = [narrowing.limits.cost_usd, token.total_cost_usd, runtime.limits().cost];
         narrowing.limits.cost_usd = caps.into_iter().flatten().min();
 
-        let agents = offered(&token, &narrowing, tenant_context).await?;
+        let agents =
+            offered(&token, &narrowing, is_mailbox.then_some(&name), tenant_context).await?;
         let runs_here = !tenant_context.has_workers || agents.values().any(|agent| agent.may_ask);
         let budget_record =
             token.total_cost_usd.filter(|_| !tenant_context.has_workers).map(|_| {
@@ -92,8 +101,11 @@ impl Tenant {
             budget_record: budget_record.transpose()?,
             total: token.total_cost_usd.map(|total| (total, token.resets)),
             approves: token.approves,
+            reads: token.reads,
+            people: token.people,
+            mailbox: is_mailbox.then(Mutex::default),
             name,
-            secret,
+            credential,
             narrowing,
             agents,
         })
@@ -107,6 +119,21 @@ impl Tenant {
                 excerpt(name)
             ))
         })
+    }
+
+    /// Whether it may see the runs of the tenant with this name, and their results.
+    pub(crate) fn sees(&self, name: &str) -> bool {
+        self.name == name || self.reads.contains(name)
+    }
+
+    /// Whether it may cancel and retry the runs of the tenant with this name.
+    pub(crate) fn manages(&self, name: &str) -> bool {
+        self.name == name || self.settles(name)
+    }
+
+    /// Settling a write as not done makes it again, so this takes an approver who can see the run.
+    pub(crate) fn settles(&self, name: &str) -> bool {
+        self.sees(name) && self.approves.contains(name)
     }
 
     /// The tenant's budget for the current period.
@@ -130,10 +157,13 @@ impl Tenant {
 async fn offered(
     token: &Token,
     narrowing: &Narrowing,
+    mailbox: Option<&String>,
     tenant_context: &TenantContext<'_>,
 ) -> anyhow::Result<BTreeMap<String, Outline>> {
-    let (runtime, served) =
-        (&tenant_context.prepared.runtime, tenant_context.settings.serve.agents.as_ref());
+    let (runtime, served) = (
+        &tenant_context.prepared.runtime,
+        tenant_context.settings.serve.agents.as_ref().filter(|_| mailbox.is_none()),
+    );
     for name in token.agents.iter().chain(served).flatten() {
         drop(runtime.task(name)?);
         ensure!(
@@ -148,7 +178,9 @@ async fn offered(
         }
         let spec =
             Spec::named(name, tenant_context.model.map(str::to_owned), vec![narrowing.clone()]);
-        let task = spec.task(runtime, None)?;
+        let task = Spec { mailbox: mailbox.cloned(), ..spec }.task(runtime, None)?;
+        // Nobody can give a mailbox's agent an input or a schema later.
+        mailbox.map(|_| runtime.check_task(&task)).transpose()?;
         let (outline, is_optional) = (runtime.outline(&task)?, is_builtin && listed.is_none());
         if is_optional && outline.is_refused {
             continue;

@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::meter::Meter;
+use super::meter::{Meter, metered};
 use super::push_key;
 use crate::outcome::Quote;
 use crate::text::{HYPHENS, NO_BREAK_SPACES};
@@ -147,6 +147,23 @@ impl<'a> Sources<'a> {
         }
         places
     }
+}
+
+/// Finds where each of some values is in `documents`, as a quotation would be found. Each value has a label,
+/// which becomes the `field` of its [`Quote`]. Values that are not found in time are left out.
+pub fn locate(
+    documents: &[Value],
+    values: &[(String, String)],
+    out_of_time: &dyn Fn() -> bool,
+) -> Vec<Quote> {
+    let (sources, meter) = (
+        Sources::new(documents, values.iter().map(|(_, words)| &**words)),
+        Meter::new(0, out_of_time),
+    );
+    let find = |(label, words): &(String, String)| {
+        metered(|| sources.find(label, words, &meter)).ok().flatten()
+    };
+    values.iter().filter_map(find).collect()
 }
 
 /// The form in which a quotation is compared, if it is a number or a date.

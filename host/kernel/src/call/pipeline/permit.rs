@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lazaret_core::reply::ReplyHeaders;
 use lazaret_core::{Caveat, Code, Failure, lock};
 
 use super::count_tool_call;
@@ -17,12 +18,22 @@ pub struct Permit {
     callee: Arc<Callee>,
     call: CallId,
     is_write: bool,
+    reply: Option<ReplyHeaders>,
 }
 
 impl Permit {
     pub(super) fn new(record: &CallRecord) -> Self {
         let (run, callee) = (record.run.clone(), record.callee.clone());
-        Self { run, callee, call: record.id, is_write: record.is_write() }
+        Self { run, callee, call: record.id, is_write: record.is_write(), reply: None }
+    }
+
+    pub(in crate::call) fn for_reply(self, reply: Option<ReplyHeaders>) -> Self {
+        Self { reply, ..self }
+    }
+
+    /// The recipient and the headers that the kernel chose, if the call is a reply to mail.
+    pub fn reply(&self) -> Option<&ReplyHeaders> {
+        self.reply.as_ref()
     }
 
     /// The call's id. It is the same after a resume, so it serves as an idempotency key.
