@@ -7,6 +7,7 @@ mod bad_setup;
 mod batches;
 mod budgets;
 mod cache;
+mod desk;
 mod formats;
 mod guests;
 mod hooks;

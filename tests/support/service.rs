@@ -53,8 +53,7 @@ impl Running {
     pub fn serving(command: &mut Command) -> (Self, Client) {
         let mut running = Self::start(command.args(["--listen", "127.0.0.1:0"]));
         let address = running.logged("listening")["address"].as_str().unwrap().to_owned();
-        let headers = format!("host: {address}\r\n");
-        (running, Client { address, headers })
+        (running, Client::of(&address))
     }
 
     pub fn log(&self) -> String {
@@ -95,6 +94,10 @@ impl Drop for Running {
 }
 
 impl Client {
+    pub fn of(address: &str) -> Self {
+        Self { address: address.to_owned(), headers: format!("host: {address}\r\n") }
+    }
+
     /// The same, with one more header, which replaces any of its name.
     pub fn with(&self, name: &str, value: &str) -> Self {
         let others = self

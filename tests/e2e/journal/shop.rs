@@ -53,6 +53,10 @@ impl Shop {
         shop
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
     pub fn stall(&self, path: Option<&'static str>) {
         self.state.0.lock().unwrap().stalled = path;
     }

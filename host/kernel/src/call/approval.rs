@@ -128,6 +128,8 @@ impl ApprovalRequest<'_> {
                 self.leave_for_later(question);
             }
             let (tool, call) = (self.tool, self.record.id);
+            // After a refused change it counts as approved, and the suspension would wait for it.
+            run.recording().inspect(|recording| recording.finish_approved_call(call));
             let message = format!(
                 "a call to `{tool}` waits for `lazaret approve {call}` or `lazaret deny {call}`"
             );
