@@ -203,7 +203,8 @@ def start_dovecot(root: Path, ports: dict[str, int]) -> subprocess.Popen[bytes]:
 
 def main() -> None:
     ports = free_ports("imap", "imaps", "submission", "submissions", "smtp", "oauth")
-    Controller(Recorder(), hostname="127.0.0.1", port=ports["smtp"], server_hostname="relay.shop.example").start()
+    for address in ("127.0.0.1", "127.0.0.2"):
+        Controller(Recorder(), hostname=address, port=ports["smtp"], server_hostname="relay.shop.example").start()
     tokens = http.server.ThreadingHTTPServer(("127.0.0.1", ports["oauth"]), Tokens)
     threading.Thread(target=tokens.serve_forever, daemon=True).start()
     with (

@@ -14,6 +14,9 @@ mod docs;
 #[path = "../e2e/guests.rs"]
 mod guests;
 mod llama;
+mod mail;
+#[path = "../e2e/desk/fixture.rs"]
+mod mail_desk;
 mod mcp;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/mock/mod.rs"]

@@ -120,6 +120,7 @@ impl AdmittedJob {
             };
             let started = tree.unless_cancelled(pin!(root.start(&tree, documents))).await?;
             let run = &underway.root.insert(started).run;
+            tree.store_summary(run);
             tree.cancellable(run, pin!(run.run_to_end(pin!(work(root, run.clone()))))).await
         };
         // These futures are large, so each is pinned where it is made and not copied into the next.

@@ -47,7 +47,7 @@ impl Tree {
                     let noted = self.checkpoint(Checkpoint::BeforeRecording, interrupted()).await;
                     noted.map_err(|error| unrecorded(&error))?;
                 }
-                let summary = self.summary(None);
+                let summary = self.summary(None, None);
                 // Erasing a document finds the runs that keep anything of it by these.
                 let own = digests.iter().copied().filter(|_| summary.is_some());
                 let others =
@@ -139,11 +139,17 @@ impl Tree {
         }
     }
 
-    /// What names the tree in a list, if the journal may keep that. `end` is its result and its root.
-    fn summary(&self, end: Option<(&Report, Option<&Run>)>) -> Option<SummaryRow> {
+    /// Stores the sender and subject as soon as they are read, so that a run which is killed keeps them.
+    pub(crate) fn store_summary(&self, root: &Run) {
+        if self.job.spec.is_recorded {
+            root.append(|page| page.with_summary(self.summary(Some(root), None)));
+        }
+    }
+
+    /// What names the tree in a list, if the journal may keep that.
+    fn summary(&self, root: Option<&Run>, report: Option<&Report>) -> Option<SummaryRow> {
         (self.job.spec.is_recorded || self.policy().keeps_sources).then_some(())?;
-        let (report, root) = end.unzip();
-        let first = root.flatten().and_then(|root| root.state().documents.first().cloned());
+        let first = root.and_then(|root| root.state().documents.first().cloned());
         let mail = first.as_ref().and_then(|held| held.mail());
         let short = |text: &str| String::from_iter(text.chars().take(MAX_IN_SUMMARY));
         Some(SummaryRow {
@@ -162,7 +168,7 @@ impl Tree {
             self.id,
             &Event::ended(&report.outcome, root.is_some_and(Run::is_tainted), report.spend),
         );
-        let page = page.with_summary(self.summary(Some((report, root))));
+        let page = page.with_summary(self.summary(root, Some(report)));
         match self.recording() {
             Some(recording) if recording.is_stored() => {
                 Box::pin(self.store_result(recording, page, report, root.is_some())).await
