@@ -16,6 +16,7 @@ from pathlib import Path
 
 import beside_peers
 import chart
+import desk
 import journal
 import languages
 import ocr
@@ -103,6 +104,9 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "service": lambda: service.throughput_and_memory(binaries, inbox, scratch),
         "tenants": lambda: service.neighbours(binaries, inbox, scratch),
         "workers": lambda: service.workers(lazaret, inbox, scratch),
+        "arrival": lambda: desk.arrival(lazaret, scratch),
+        "backlog": lambda: desk.backlog(lazaret, scratch),
+        "console": lambda: desk.console(binaries, inbox, scratch),
         "languages": lambda: languages.compare(lazaret, scratch),
         "ocr": lambda: ocr.compare(lazaret, python, versions, scratch),
     }

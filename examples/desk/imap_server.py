@@ -94,7 +94,9 @@ class Connection(socketserver.StreamRequestHandler):
             if not any(ends[0] <= uid <= ends[-1] for ends in ranges):
                 continue
             mail = content(file)
-            facts = f'* {uid} FETCH (UID {uid} RFC822.SIZE {len(mail)} INTERNALDATE "02-Mar-2026 09:00:00 +0000"'
+            facts = (
+                f'* {uid} FETCH (UID {uid} RFC822.SIZE {len(mail)} INTERNALDATE "02-Mar-2026 09:00:00 +0000"'
+            )
             if section := re.search(r"BODY.PEEK(\[.*\])", items):
                 part = b"".join(mail.partition(b"\r\n\r\n")[:2]) if "HEADER" in section[1] else mail
                 self.say(f"{facts} BODY{section[1]}<0> {{{len(part)}}}", part + b")\r\n")

@@ -43,7 +43,9 @@ def main(lazaret: str, folder: str, listen: str = "127.0.0.1:8750") -> int:
             with contextlib.suppress(ValueError):
                 entry = json.loads(line)
             if "address" in entry:
-                shutil.copytree(HERE / "inbox", scratch / "mail/INBOX", dirs_exist_ok=True)
+                for sample in sorted((HERE / "inbox").iterdir()):
+                    shutil.copy(sample, scratch / "mail/arriving")
+                    (scratch / "mail/arriving").rename(scratch / "mail/INBOX" / sample.name)
                 print(f"\nThe console is at  http://{entry['address']}/console\nSign in with       {token}\n")
                 print(f"Replies are drafted in {scratch / 'mail/Drafts'}.")
                 print(f"To send the desk a mail, put an .eml file in {scratch / 'mail/INBOX'}.")

@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
+use crate::mail::{MailServers, PASSWORD};
+use crate::mail_desk::mail;
 use crate::mock::{Act, Provider};
 use crate::publishing::Registry;
 use crate::shop::Shop;
@@ -14,18 +16,20 @@ use crate::support::service::Running;
 use crate::support::{Desk, MAIL, Ran, column, ran, repository, says};
 
 /// Each has a test below.
-const WITH_COMMANDS: [&str; 21] = [
+const WITH_COMMANDS: [&str; 23] = [
     "README.md",
     "agents.md",
     "architecture.md",
     "batches.md",
     "children.md",
     "cli.md",
+    "console.md",
     "deployment.md",
     "formats.md",
     "guests.md",
     "install.md",
     "journal.md",
+    "mailboxes.md",
     "models.md",
     "outages.md",
     "plans.md",
@@ -305,4 +309,29 @@ fn the_service() {
     ran(&mut shell(&desk, &delivery), MAIL.as_bytes()).exited(75, &[]);
     assert_eq!(provider.seen().len(), 1);
     assert_eq!(desk.read("results.jsonl").lines().count(), 1);
+}
+
+#[test]
+fn a_mailbox_and_the_console() {
+    let (desk, configs) = (desk(), blocks("mailboxes.md", &["toml"]));
+    let servers = MailServers::start(&desk);
+    let config = configs[0]
+        .replace("imaps://imap.example.com", &format!("imap://{}", servers.address("imap")));
+    desk.write("lazaret.toml", &config);
+    desk.write("desk.py", &blocks("mailboxes.md", &["python"])[0]);
+    servers.deliver(&mail("ana", "1", "", "Hello."));
+    let commands = Page::open(&desk, "mailboxes.md").next(&[]);
+    ran(shell(&desk, &commands).env("MAIL_PASSWORD", PASSWORD), b"")
+        .exited(0, &[r#""tool_calls":1"#]);
+
+    let with_filing = config.replace("[mailboxes.support]\n", &configs[1]);
+    let for_the_console =
+        blocks("console.md", &["toml"]).into_iter().map(|more| format!("{config}{more}"));
+    for config in configs.iter().skip(2).cloned().chain([with_filing]).chain(for_the_console) {
+        desk.write("lazaret.toml", config);
+        desk.lazaret("lock").exited(0, &[]);
+    }
+    // `mail::console` has the test of what this starts.
+    let demo = Page::open(&desk, "console.md").next(&[("make", "make --dry-run")]);
+    ran(shell(&desk, &demo).current_dir(repository()), b"").exited(0, &["examples/desk/start.py"]);
 }

@@ -138,7 +138,10 @@ class Recorder:
         mail = email.message_from_bytes(envelope.original_content or b"", policy=email.policy.default)
         headers = [[name.lower(), str(value)] for name, value in mail.items()]
         text = mail.get_content().replace("\r\n", "\n")
-        note("sent.jsonl", {"from": envelope.mail_from, "to": envelope.rcpt_tos, "headers": headers, "text": text})
+        note(
+            "sent.jsonl",
+            {"from": envelope.mail_from, "to": envelope.rcpt_tos, "headers": headers, "text": text},
+        )
         await hold("hold-data")
         return "250 OK"
 
@@ -177,7 +180,9 @@ class Tokens(http.server.BaseHTTPRequestHandler):
 
 def free_ports(*names: str) -> dict[str, int]:
     with contextlib.ExitStack() as sockets:
-        return {it: sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for it in names}
+        return {
+            it: sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for it in names
+        }
 
 
 def start_dovecot(root: Path, ports: dict[str, int]) -> subprocess.Popen[bytes]:
@@ -204,7 +209,9 @@ def start_dovecot(root: Path, ports: dict[str, int]) -> subprocess.Popen[bytes]:
 def main() -> None:
     ports = free_ports("imap", "imaps", "submission", "submissions", "smtp", "oauth")
     for address in ("127.0.0.1", "127.0.0.2"):
-        Controller(Recorder(), hostname=address, port=ports["smtp"], server_hostname="relay.shop.example").start()
+        Controller(
+            Recorder(), hostname=address, port=ports["smtp"], server_hostname="relay.shop.example"
+        ).start()
     tokens = http.server.ThreadingHTTPServer(("127.0.0.1", ports["oauth"]), Tokens)
     threading.Thread(target=tokens.serve_forever, daemon=True).start()
     with (

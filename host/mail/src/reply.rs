@@ -31,7 +31,7 @@ pub struct ReplyTool {
 enum Route {
     Draft(Imap, Folder),
     /// With the folder that gets a copy, unless the server keeps its own.
-    Send(Smtp, Option<Result<(Imap, Folder), MailError>>),
+    Send(Box<Smtp>, Option<Result<(Imap, Folder), MailError>>),
 }
 
 impl ReplyTool {
@@ -66,7 +66,7 @@ impl ReplyTool {
             Some(within(COPY_TIMEOUT, "the IMAP server", self.folder(Role::Sent)).await)
         };
         let (smtp, sent) = tokio::join!(self.account.smtp(), sent);
-        Ok(Route::Send(smtp?, sent))
+        Ok(Route::Send(smtp?.into(), sent))
     }
 
     /// The server's words can quote an address, so they go to the operator's log and not to the agent.

@@ -31,8 +31,17 @@ pub(super) async fn page(visitor: Visitor, Segment(call): Segment) -> Response {
 pub(super) fn why_it_waits(question: &QuestionRow) -> Vec<String> {
     let is_a_source =
         |reason: &&String| reason.starts_with('`') && reason.contains("` has text from ");
+    // The operator's own message says it best, so little stands before that.
+    let opening = format!("the call to `{}` does not meet its ", question.tool);
+    let shortened = |reason: &String| {
+        reason
+            .strip_prefix(&opening)
+            .filter(|rest| rest.contains(": "))
+            .unwrap_or(reason)
+            .to_owned()
+    };
     let mut reasons =
-        Vec::from_iter(question.reasons.iter().filter(|it| !is_a_source(it)).cloned());
+        Vec::from_iter(question.reasons.iter().filter(|it| !is_a_source(it)).map(shortened));
     let taint = question.tainted_by.as_ref();
     reasons.extend(taint.map(|it| {
         format!("the agent has read {it}, whose author may have chosen these arguments")
@@ -65,25 +74,23 @@ pub(super) async fn of_call(
             ", for " (case.tenant()) ". "
             @if tenant.sees(case.tenant()) { a href={ "/console/runs/" (case.asked.run) } { "See its run" } }
         }
-        div.columns {
-            div {
-                section.card aria-labelledby="call" {
-                    h2 #call { "The call" }
-                    (arguments(&question.arguments, known))
-                    @if let Some(recipient) = case.evidence.as_ref().and_then(|it| it.recipient.as_ref()) { p { "It goes to " (theirs(recipient)) "." } }
-                    h2 { "Why it " @if case.asked.is_open { "waits" } @else { "waited" } }
-                    ul.reasons { @for reason in why_it_waits(question) { li { (message(&sentence(&reason))) } } }
-                    @for rule in &question.rules { pre.rule { (rule) } }
-                }
-                section.card aria-labelledby="answer" {
-                    h2 #answer { @if case.asked.is_open { "Your answer" } @else { "The answer" } }
-                    @match case.outcome() {
-                        Some(outcome) => (answered(question, &outcome)),
-                        None => (forms(visitor, &case, rejected.as_ref().map(|it| it.fields))),
-                    }
+        div.case {
+            section.card.call aria-labelledby="call" {
+                h2 #call { "The call" }
+                (arguments(&question.arguments, known))
+                @if let Some(recipient) = case.evidence.as_ref().and_then(|it| it.recipient.as_ref()) { p { "It goes to " (theirs(recipient)) "." } }
+                h2 { "Why it " @if case.asked.is_open { "waits" } @else { "waited" } }
+                ul.reasons { @for reason in why_it_waits(question) { li { (message(&sentence(&reason))) } } }
+                @for rule in &question.rules { pre.rule { (rule) } }
+            }
+            section.card.answer aria-labelledby="answer" {
+                h2 #answer { @if case.asked.is_open { "Your answer" } @else { "The answer" } }
+                @match case.outcome() {
+                    Some(outcome) => (answered(question, &outcome)),
+                    None => (forms(visitor, &case, rejected.as_ref().map(|it| it.fields))),
                 }
             }
-            div {
+            div.evidence {
                 @match known {
                     Some((evidence, origins)) => (evidence::show(evidence, origins)),
                     None if tenant.reads.contains(case.tenant()) => p.card.empty { "The journal has no mail or lookups for this question." },

@@ -145,7 +145,7 @@ fn quota(
             @if per.is_none() { meter value=(used) max=(maximum) high=(0.8 * maximum) optimum="0" aria-label="Used" {} }
             p.small {
                 @if per.is_none() { (used) " of " (maximum) " is used. " }
-                @else { "Counted for " (Count(*keys)) @if *keys == u64::from(Overview::MAX_KEYS) { " or more" } " so far. " }
+                @else { "It has counts for " @if *keys == u64::from(Overview::MAX_KEYS) { "at least " } (counted(*keys, "different value")) ". " }
                 @if let Some(resets) = resets_unix_ms { "It starts again in " (span(resets.saturating_sub(now()))) "." }
             }
         }

@@ -96,7 +96,8 @@ pub(super) fn now() -> u64 {
 }
 
 pub(super) fn ago(moment: u64) -> Markup {
-    html! { span title=(wording::time(moment)) { (span(now().saturating_sub(moment))) " ago" } }
+    let age = now().saturating_sub(moment);
+    html! { span title=(wording::time(moment)) { @if age < 2_000 { "just now" } @else { (span(age)) " ago" } } }
 }
 
 pub(super) fn status(status: &str, code: Option<&str>) -> Markup {
