@@ -44,8 +44,10 @@ fuzz: TARGETS := component manifest json schema mbox tape result-file lock
 fuzz: wasm-target
 	$(SCRATCH_HOME) bash fuzz/run.sh $(TARGET) $(SECONDS) $(TARGETS)
 
+# The tests of mailboxes mostly wait. Others need the processor, and have deadlines.
 test-interop: wasm-target tools
-	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 1
+	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 4 mail::
+	LAZARET_TOOLS=$(TOOLS) cargo test --locked --workspace --test interop -- --test-threads 1 --skip mail::
 
 lint: wasm-target toolchains
 	cargo fmt --all --check

@@ -8,6 +8,7 @@ tokens.jsonl  each request for a token
 hold-rcpt     while it exists, the SMTP server does not answer RCPT; it then makes `held`
 hold-data     the same, for the end of a mail that it has stored
 reject        while it exists, the SMTP server refuses every recipient
+defer         the same, and it asks for the mail again later
 revoke        Dovecot's next token is revoked, and the file is removed
 """
 
@@ -131,6 +132,8 @@ class Recorder:
         await hold("hold-rcpt")
         if Path("reject").exists():
             return "550 5.1.1 no such user"
+        if Path("defer").exists():
+            return "451 4.7.1 try again later"
         envelope.rcpt_tos.append(to)
         return "250 OK"
 

@@ -29,7 +29,8 @@ const MACHINE_WORDS: [(&str, &[&str]); 5] = [
     ("precedence", &["auto_reply", "bulk", "junk", "list"]),
     ("return-path", &["<>", "< >", "<mailer-daemon"]),
     ("x-apple-action", &["vacation"]),
-    ("x-auto-response-suppress", &["all", "autoreply"]),
+    // Exchange adds the other values to a person's mail that passes through a distribution group.
+    ("x-auto-response-suppress", &["all"]),
 ];
 
 /// The operator's rules for one tool that replies to mail.
@@ -112,8 +113,11 @@ impl ReplyRules {
         if own.into_iter().any(|own| without_tag(own) == without_tag(to)) {
             return Err("the mail is from one of the desk's own addresses".to_owned());
         }
-        if is_from_a_machine(mail, recipient) || is_machine_address(to) {
-            return Err("the mail is from a machine or a list".to_owned());
+        if let Some(header) = machine_header(mail, recipient) {
+            return Err(format!("the mail is from a machine or a list, by its `{header}` header"));
+        }
+        if is_machine_address(to) {
+            return Err("the mail is from a machine or a list, by its address".to_owned());
         }
         let in_reply_to = mail.message_id.clone().filter(|id| is_message_id(id));
         let mut references = Vec::from_iter(
@@ -151,7 +155,9 @@ pub fn is_plain_address(address: &str) -> bool {
             })
     };
     address.len() <= 254
-        && address.split_once('@').is_some_and(|(name, domain)| is_plain(name) && is_plain(domain))
+        && address
+            .split_once('@')
+            .is_some_and(|(name, domain)| name.split('.').all(is_plain) && is_plain(domain))
 }
 
 /// `Ana+shop@example.com` is delivered to `ana@example.com`.
@@ -161,7 +167,8 @@ fn without_tag(address: &str) -> String {
         .to_lowercase()
 }
 
-fn is_from_a_machine(mail: &Mail, recipient: Recipient) -> bool {
+/// The header which shows that a machine sent the mail, if one does.
+fn machine_header(mail: &Mail, recipient: Recipient) -> Option<&'static str> {
     let header = |name: &str| mail.headers.get(name).map(|value| value.to_lowercase());
     let is_automatic =
         header("auto-submitted").is_some_and(|value| match value.split([' ', ';', '(']).next() {
@@ -170,20 +177,27 @@ fn is_from_a_machine(mail: &Mail, recipient: Recipient) -> bool {
             Some("auto-generated") => recipient != Recipient::ContactForm,
             _ => true,
         });
-    let has_word = |(name, words): &(&str, &[&str])| {
+    let has_word = |(name, words): &&(&str, &[&str])| {
         header(name).is_some_and(|value| words.iter().any(|word| value.contains(word)))
     };
     is_automatic
-        || MACHINE_HEADERS.iter().any(|name| mail.headers.contains_key(*name))
-        || MACHINE_WORDS.iter().any(has_word)
+        .then_some("auto-submitted")
+        .or_else(|| MACHINE_HEADERS.into_iter().find(|name| mail.headers.contains_key(*name)))
+        .or_else(|| MACHINE_WORDS.iter().find(has_word).map(|(name, _)| *name))
 }
 
 fn is_machine_address(address: &str) -> bool {
     let address = without_tag(address);
     let name = address.split('@').next().unwrap_or_default();
-    let letters = name.replace(['-', '_', '.'], "");
-    ["noreply", "donotreply"].iter().any(|it| letters.contains(it))
-        || ["mailerdaemon", "postmaster", "bounce", "bounces"].contains(&&*letters)
+    let words = Vec::from_iter(name.split(['-', '_', '.']));
+    // Without its dot, `bruno.reply` would have "noreply" in it.
+    let says_no_reply = |start: usize| {
+        ["noreply", "donotreply"]
+            .iter()
+            .any(|it| words[start].contains(it) || words[start..].concat().starts_with(it))
+    };
+    (0..words.len()).any(says_no_reply)
+        || ["mailerdaemon", "postmaster", "bounce", "bounces"].contains(&&*words.concat())
         || name.starts_with("owner-")
         || name.ends_with("-request")
         || name.ends_with("-bounces")
@@ -248,9 +262,14 @@ mod tests {
     fn only_a_persons_plain_address_is_answered() {
         let is_answered = |address| reply_to(address, json!({})).is_ok();
         assert!(
-            ["ana@example.com", "o'neil+x@example.com", "owner@example.com"]
-                .into_iter()
-                .all(is_answered)
+            [
+                "ana@example.com",
+                "o'neil+x@example.com",
+                "owner@example.com",
+                "bruno.reply@example.com"
+            ]
+            .into_iter()
+            .all(is_answered)
         );
         let others = [
             "a@example.com, b@example.com",
@@ -261,6 +280,9 @@ mod tests {
             "HELP+1@Shop.Example.",
             "MAILER-DAEMON@example.com",
             "do_not_reply@example.com",
+            "shop.no-reply@example.com",
+            "shopnoreply@example.com",
+            "a..b.@example.com",
             "news-bounces+ana@example.com",
         ];
         assert_eq!(others.into_iter().find(|it| is_answered(it)), None);
@@ -273,7 +295,7 @@ mod tests {
             ("auto-submitted", "auto-generated", false),
             ("precedence", "first-class", true),
             ("precedence", "Bulk", false),
-            ("x-auto-response-suppress", "DR, OOF", true),
+            ("x-auto-response-suppress", "DR, RN, NRN, OOF, AutoReply", true),
             ("x-auto-response-suppress", "All", false),
             ("content-type", "multipart/report; report-type=delivery-status", false),
         ] {

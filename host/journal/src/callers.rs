@@ -42,14 +42,17 @@ impl Journal {
         })
     }
 
-    /// Writes a page that starts a tree, unless the journal has that tree.
+    /// Writes the page `whole` if the journal does not have `tree`, and `ending` if it has that tree unfinished.
     #[doc(hidden)]
-    pub fn add_unless_known(&self, page: Page) -> Result<(), Error> {
+    pub fn add_result(&self, tree: RunId, whole: Page, ending: Option<Page>) -> Result<(), Error> {
         self.change(|database| {
-            match page.tree.map(|tree| super::find_root(database, tree)).transpose()? {
-                Some(None) => write_page(page, database),
-                _ => Ok(()),
-            }
+            let query = "SELECT status FROM trees WHERE tree = ?";
+            let status: Option<String> =
+                database.query_row(query, [tree.bytes()], |row| row.get(0)).optional()?;
+            let page = status.map_or(Some(whole), |status| {
+                ending.filter(|_| status == lazaret_kernel::UNFINISHED)
+            });
+            page.map_or(Ok(()), |page| write_page(page, database))
         })
     }
 

@@ -53,7 +53,7 @@ pub use self::{
     mails::{LedgerError, MailLedger, TakenMail},
     retry::Retry,
     totals::Total,
-    waiting::{Asked, Decision},
+    waiting::{Asked, CallOutcome, Decision},
 };
 
 const DAY_MS: u64 = 86_400_000;

@@ -30,9 +30,9 @@ pub struct Filter {
     pub until: Option<SystemTime>,
     /// At most this many, starting from the newest.
     pub limit: Option<u32>,
-    /// Only those that this token or mailbox started.
+    /// Only those that one of these tokens or mailboxes started. Unless there is a `search`, more than one is slow.
     #[doc(hidden)]
-    pub caller: Option<String>,
+    pub callers: Option<Vec<String>>,
     /// Only those that failed with this code.
     #[doc(hidden)]
     pub code: Option<String>,
@@ -80,41 +80,7 @@ struct Latest {
 impl Journal {
     /// The root runs that match `filter`, newest first.
     pub fn runs(&self, filter: &Filter) -> Result<Vec<Summary>, Error> {
-        let id = |run: RunId| Sql::Blob(run.bytes().to_vec());
-        let id_at = |time| id(RunId::first_at(unix_ms(time)));
-        let search = filter.search.as_deref().map(str::trim).filter(|it| !it.is_empty());
-        let named = search.and_then(|text| text.parse::<RunId>().ok());
-        let words = search.filter(|_| named.is_none()).map(search_query);
-        // A search reads the index of words from its end, and looks each run up from there.
-        let (tables, before, order) = match words {
-            Some(_) => (
-                "summary_words CROSS JOIN summaries ON summaries.id = summary_words.rowid CROSS JOIN trees USING (tree)",
-                "summary_words.rowid < (SELECT id FROM summaries WHERE tree = ?)",
-                "summary_words.rowid",
-            ),
-            None => ("trees LEFT JOIN summaries USING (tree)", "trees.tree < ?", "trees.tree"),
-        };
-        let conditions = [
-            ("agent = ?", filter.agent.clone().map(Sql::Text)),
-            ("status = ?", filter.status.clone().map(Sql::Text)),
-            ("caller = ?", filter.caller.clone().map(Sql::Text)),
-            ("code = ?", filter.code.clone().map(Sql::Text)),
-            ("trees.tree >= ?", filter.since.map(id_at)),
-            ("trees.tree < ?", filter.until.map(id_at)),
-            ("trees.tree = ?", named.map(id)),
-            ("summary_words MATCH ?", words.map(Sql::Text)),
-            (before, filter.before.map(id)),
-        ];
-        let (conditions, values): (Vec<_>, Vec<_>) = conditions
-            .into_iter()
-            .filter_map(|(condition, value)| Some((condition, value?)))
-            .unzip();
-        let query = format!(
-            "SELECT trees.tree, agent, status, code, caller, body, summaries.source, summaries.sender, \
-             summaries.subject, summaries.error FROM {tables} CROSS JOIN entries WHERE {} ORDER BY {order} DESC LIMIT {}",
-            [&["seq = latest"], &conditions[..]].concat().join(" AND "),
-            filter.limit.map_or(-1, i64::from),
-        );
+        let (query, values) = query_for(filter);
         self.read(|database| {
             let mut query = database.prepare(&query)?;
             let rows = query
@@ -122,6 +88,55 @@ impl Journal {
             rows?.collect()
         })
     }
+}
+
+fn query_for(filter: &Filter) -> (String, Vec<Sql>) {
+    let id = |run: RunId| Sql::Blob(run.bytes().to_vec());
+    let id_at = |time| id(RunId::first_at(unix_ms(time)));
+    let search = filter.search.as_deref().map(str::trim).filter(|it| !it.is_empty());
+    let named = search.and_then(|text| text.parse::<RunId>().ok());
+    let words = search.filter(|_| named.is_none()).map(search_query);
+    let (caller, callers) = match filter.callers.as_deref() {
+        Some([only]) => (Some(only.clone()), None),
+        several => (None, several.map(|all| serde_json::json!(all).to_string())),
+    };
+    // Left to itself, SQLite takes an index that is in another order, and sorts all of a caller's runs.
+    let is_plain = [&filter.agent, &filter.status, &filter.code].iter().all(|it| it.is_none());
+    // A search reads the index of words from its end, and looks each run up from there.
+    let (tables, before, order) = match words {
+        Some(_) => (
+            "summary_words CROSS JOIN summaries ON summaries.id = summary_words.rowid CROSS JOIN trees USING (tree)",
+            "summary_words.rowid < (SELECT id FROM summaries WHERE tree = ?)",
+            "summary_words.rowid",
+        ),
+        None if caller.is_some() && is_plain && named.is_none() => (
+            "trees INDEXED BY trees_by_caller LEFT JOIN summaries USING (tree)",
+            "trees.tree < ?",
+            "trees.tree",
+        ),
+        None => ("trees LEFT JOIN summaries USING (tree)", "trees.tree < ?", "trees.tree"),
+    };
+    let conditions = [
+        ("agent = ?", filter.agent.clone().map(Sql::Text)),
+        ("status = ?", filter.status.clone().map(Sql::Text)),
+        ("caller = ?", caller.map(Sql::Text)),
+        ("caller IN (SELECT value FROM json_each(?))", callers.map(Sql::Text)),
+        ("code = ?", filter.code.clone().map(Sql::Text)),
+        ("trees.tree >= ?", filter.since.map(id_at)),
+        ("trees.tree < ?", filter.until.map(id_at)),
+        ("trees.tree = ?", named.map(id)),
+        ("summary_words MATCH ?", words.map(Sql::Text)),
+        (before, filter.before.map(id)),
+    ];
+    let (conditions, values): (Vec<_>, Vec<_>) =
+        conditions.into_iter().filter_map(|(condition, value)| Some((condition, value?))).unzip();
+    let query = format!(
+        "SELECT trees.tree, agent, status, code, caller, body, summaries.source, summaries.sender, \
+             summaries.subject, summaries.error FROM {tables} CROSS JOIN entries WHERE {} ORDER BY {order} DESC LIMIT {}",
+        [&["seq = latest"], &conditions[..]].concat().join(" AND "),
+        filter.limit.map_or(-1, i64::from),
+    );
+    (query, values)
 }
 
 fn summary(database: &Connection, row: &Row<'_>) -> Result<Summary, JournalError> {
@@ -161,4 +176,35 @@ fn search_query(text: &str) -> String {
         words.take(MAX_WORDS).map(|word| format!("\"{}\"", word.replace('"', "\"\""))),
     );
     if quoted.is_empty() { "\"\"".to_owned() } else { quoted.join(" ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_list_of_one_callers_runs_has_to_be_sorted() {
+        let database = Connection::open_in_memory().unwrap();
+        for schema in [
+            include_str!("version_1.sql"),
+            include_str!("version_2.sql"),
+            include_str!("version_3.sql"),
+        ] {
+            database.execute_batch(schema).unwrap();
+        }
+        for chosen in 0..64 {
+            let has = |bit: u8| chosen >> bit & 1 == 1;
+            let [agent, status, code, search] =
+                [0, 1, 2, 3].map(|bit| has(bit).then(|| "word".to_owned()));
+            let (since, before) = (has(4).then(SystemTime::now), has(5).then(RunId::fresh));
+            let callers = Some(vec!["desk".to_owned()]);
+            let filter =
+                Filter { agent, status, code, search, since, before, callers, ..Filter::default() };
+            let (query, values) = query_for(&filter);
+            let mut plan = database.prepare(&format!("EXPLAIN QUERY PLAN {query}")).unwrap();
+            let steps =
+                plan.query_map(rusqlite::params_from_iter(values), |row| row.get::<_, String>(3));
+            assert!(steps.unwrap().all(|step| !step.unwrap().contains("TEMP B-TREE")), "{query}");
+        }
+    }
 }

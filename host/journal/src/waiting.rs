@@ -59,6 +59,18 @@ pub struct Asked {
     pub run: RunId,
     pub question: QuestionRow,
     pub is_open: bool,
+    pub outcome: CallOutcome,
+}
+
+/// What has become of a call that was asked about.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum CallOutcome {
+    NotMade,
+    /// It is a write that has begun, and is not confirmed.
+    Unconfirmed,
+    Made,
+    Failed(String),
 }
 
 /// A person's answer to the question about one call.
@@ -254,6 +266,12 @@ pub(crate) fn questions(database: &Connection, run: RunId) -> Result<Vec<Asked>,
         call: CallId::from_key(key),
         run,
         is_open: can_go_on && is_open(&question, calls.get(&key)),
+        outcome: match calls.get(&key).map(|call| &call.state) {
+            None | Some(CallState::Unmade) => CallOutcome::NotMade,
+            Some(CallState::Begun) => CallOutcome::Unconfirmed,
+            Some(CallState::Made | CallState::Answered(_)) => CallOutcome::Made,
+            Some(CallState::Failed(error)) => CallOutcome::Failed(error.message().to_owned()),
+        },
         question,
     };
     Ok(rows::all(database, run)?.into_iter().map(asked).collect())

@@ -1,7 +1,9 @@
 //! A mailbox together with its credentials, from which connections are made.
 
 use std::path::Path;
+use std::sync::Mutex;
 
+use lazaret_core::lock;
 use lazaret_core::text::{counted, excerpt};
 
 use crate::credentials::Credentials;
@@ -13,12 +15,22 @@ use crate::smtp::Smtp;
 pub struct Account {
     pub mailbox: Mailbox,
     pub(crate) credentials: Credentials,
+    /// Why the latest reply found no server, if it found none.
+    pub(crate) reply_fault: Mutex<Option<String>>,
 }
 
 impl Account {
     /// `home` is where Lazaret keeps its data. Nothing is read or connected yet.
     pub fn new(mailbox: Mailbox, home: Option<&Path>) -> Self {
-        Self { credentials: Credentials::new(mailbox.login.clone(), home), mailbox }
+        Self {
+            credentials: Credentials::new(mailbox.login.clone(), home),
+            reply_fault: Mutex::default(),
+            mailbox,
+        }
+    }
+
+    pub fn reply_fault(&self) -> Option<String> {
+        lock(&self.reply_fault).clone()
     }
 
     pub async fn imap(&self) -> Result<Imap, MailError> {

@@ -1,13 +1,12 @@
 //! Builds a reply. The kernel chose its headers, and the agent's text can only be its body.
 
 use lazaret_core::reply::ReplyHeaders;
-use lazaret_engine::{Sha, hex};
 use lazaret_kernel::CallId;
 use lettre::Message;
 use lettre::message::header::{ContentTransferEncoding, ContentType, HeaderName, HeaderValue};
 use lettre::message::{Body, Mailbox as Address};
 
-/// The Message-ID depends only on the call, so a reply that is sent again after a doubt can be recognised.
+/// The Message-ID begins with the call's id, so that a reply in doubt can be found in the server's log.
 pub(crate) fn compose(
     from: &Address,
     reply: &ReplyHeaders,
@@ -15,7 +14,6 @@ pub(crate) fn compose(
     call: CallId,
 ) -> Result<Message, &'static str> {
     let to = reply.to.parse().map_err(|_| "the address to answer is not a valid mail address")?;
-    let Sha(digest) = Sha::of_json(&("reply", call));
     let raw = |name, value: &str| {
         HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
     };
@@ -23,7 +21,7 @@ pub(crate) fn compose(
         .from(from.clone())
         .to(Address::new(None, to))
         .subject(&reply.subject)
-        .message_id(Some(format!("<{}@{}>", hex(&digest[..16]), from.email.domain())))
+        .message_id(Some(format!("<{call}@{}>", from.email.domain())))
         .raw_header(raw("Auto-Submitted", "auto-replied"))
         .raw_header(raw("X-Auto-Response-Suppress", "All"))
         .raw_header(raw("MIME-Version", "1.0"))

@@ -15,6 +15,9 @@ pub enum MailError {
     /// The server refused one command. The connection can still be used.
     #[error("{0}")]
     Refused(String),
+    /// The server did not take a mail, and asks for it again later.
+    #[error("{0}")]
+    Deferred(String),
 }
 
 pub(crate) fn setup(message: impl Display) -> MailError {

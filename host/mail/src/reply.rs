@@ -87,6 +87,9 @@ impl ReplyTool {
                 MailError::Refused(_) => {
                     BackendError::Failed("the mail server refused the reply".to_owned())
                 }
+                MailError::Deferred(_) => {
+                    BackendError::Deferred("the mail server cannot take the reply now".to_owned())
+                }
                 _ => BackendError::Unconfirmed(
                     "the connection to the mail server was lost".to_owned(),
                 ),
@@ -99,8 +102,11 @@ impl ToolBackend for ReplyTool {
     fn connect(&self) -> BoxFuture<'_, Result<Option<ToolSession>, String>> {
         Box::pin(async {
             let route = self.route().await.map_err(|error| error.to_string());
-            let route = route
-                .inspect_err(|cause| tracing::warn!("`{}` cannot reply: {cause}", self.name))?;
+            let fault =
+                route.as_ref().err().map(|cause| format!("`{}` cannot reply: {cause}", self.name));
+            fault.iter().for_each(|fault| tracing::warn!("{fault}"));
+            *lock(&self.account.reply_fault) = fault;
+            let route = route?;
             Ok(Some(Arc::new(Mutex::new(Some(route))) as ToolSession))
         })
     }

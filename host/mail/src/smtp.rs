@@ -48,18 +48,18 @@ impl Smtp {
         within(CONNECT_TIMEOUT, server, signing_in).await
     }
 
-    /// After [`MailError::Refused`] the mail was not sent. After any other error, it may have been.
+    /// After [`MailError::Connection`] the mail may have been sent. After any other error, it was not.
     pub(crate) async fn send(&mut self, message: &Message, bytes: &[u8]) -> Result<(), MailError> {
-        let sent = self.connection.send(message.envelope(), bytes).await;
-        sent.map(drop).map_err(|error| match error.status().is_some() || error.is_client() {
-            true => MailError::Refused(format!(
-                "{} did not take the mail: {}",
-                self.server,
-                excerpt(&error.to_string())
-            )),
-            false => connection(format_args!(
-                "the connection to {} was lost: {}",
-                self.server,
+        let Err(error) = self.connection.send(message.envelope(), bytes).await else {
+            return Ok(());
+        };
+        let server = &self.server;
+        let refusal = format!("{server} did not take the mail: {}", excerpt(&error.to_string()));
+        Err(match () {
+            () if error.is_transient() => MailError::Deferred(refusal),
+            () if error.is_permanent() || error.is_client() => MailError::Refused(refusal),
+            () => connection(format_args!(
+                "the connection to {server} was lost: {}",
                 root_cause(&error)
             )),
         })

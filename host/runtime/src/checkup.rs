@@ -78,9 +78,9 @@ impl Runtime {
             found.push(diagnosis(format_args!("agent `{name}`"), ready.map(|()| "it is ready")));
         }
         for name in config.mailboxes.keys() {
-            let checked = self
-                .check_mailbox(name)
-                .await
+            let checked = self.check_mailbox(name).await.map_err(|error| error.to_string());
+            let checked = checked
+                .and_then(|found| self.check_replies(name).map(|()| found))
                 .map_err(|error| config.policy.error(format_args!("[mailboxes.{name}]: {error}")));
             found.push(diagnosis(format_args!("mailbox `{name}`"), checked));
         }

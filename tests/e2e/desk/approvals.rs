@@ -119,12 +119,73 @@ fn a_changed_call_passes_every_check_again_and_takes_the_place_of_the_first() {
     assert_eq!(lead.submit(&path, "action=change&argument-0=240").status, 303);
     let run = runs_with(&client, "answered", 1).remove(0);
     assert_eq!(room.shop.payments(), [json!({"amount": 240, "note": "Order 55200"})]);
-    says(&client.bearing("lead").result(&run)["caveats"].to_string(), "call_changed");
+    let result = client.bearing("lead").result(&run);
+    assert_eq!(column(result["caveats"].as_array().unwrap(), "/code"), ["call_changed"]);
     says(&lead.page(&path), "lead changed and approved it");
     let (asked, made) = (room.audit("approval").remove(0), room.audit("write_began").remove(0));
     assert_ne!(asked["arguments_sha256"], made["arguments_sha256"]);
     room.lazaret(&format!("replay {}", run["run"].as_str().unwrap())).exited(0, &[]);
     room.lazaret("audit verify").exited(0, &[]);
+}
+
+#[test]
+fn an_approver_is_told_when_a_quota_refuses_the_approved_call() {
+    let room = Mailroom::open("");
+    room.desk.edit(
+        "lazaret.toml",
+        "rules = [",
+        "quotas = [{ sum = 'args.amount', maximum = 100 }]\nrules = [",
+    );
+    let (_service, client) = room.serve();
+    room.deliver(&mail("bo", "1", "", WORDS));
+    let (lead, call) = (Person::sign_in(&client, "lead"), waiting_call(&client));
+    lead.submit(&page_of_call(&call), "action=approve");
+    runs_with(&client, "answered", 1);
+    let queue = format!("/console/approvals?answered={}", call["call"].as_str().unwrap());
+    for page in [queue, page_of_call(&call)].map(|path| lead.page(&path)) {
+        for words in ["notice bad", "The call failed.", "would go over its quota"] {
+            says(&page, words);
+        }
+    }
+    assert_eq!(room.shop.payments().len(), 0);
+}
+
+#[test]
+fn a_call_that_waits_beside_others_shows_what_became_of_them() {
+    let room = Mailroom::open(
+        "[agents.clerk]\ninstructions = 'Pay.'\ncontent = 'sealed'\noutput_schema = {}\n\
+         allow = ['model:default', 'tool:pay', 'effect:write']",
+    );
+    room.desk.edit("lazaret.toml", "agent = 'desk'", "agent = 'clerk'");
+    let calls = [20, 300, 400]
+        .map(|it| format!("{{ name = 'pay', arguments = '{{\"amount\": {it}}}' }}"))
+        .join(", ");
+    room.desk.edit(
+        "lazaret.toml",
+        "replies = [",
+        &format!("replies = [{{ tool_calls = [{calls}] }},"),
+    );
+    let (_service, client) = room.serve();
+    room.deliver(&mail("bo", "1", "", "Hello."));
+    runs_with(&client, "suspended", 1);
+    let (lead, api) = (Person::sign_in(&client, "lead"), client.bearing("lead"));
+    let waiting = api.get("/v1/approvals").json(200)["approvals"].take();
+    let amounts_shown = || {
+        let case = api.get(&route_of(&waiting[1])).json(200);
+        Vec::from_iter(
+            case["evidence"]["calls"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["arguments"]["amount"].clone()),
+        )
+    };
+    says(&lead.page(&page_of_call(&waiting[1])), "It waits too.");
+    assert_eq!(amounts_shown(), [20]);
+
+    lead.submit(&page_of_call(&waiting[0]), "action=approve");
+    eventually("the payment was shown", || (amounts_shown().len() == 2).then_some(()));
+    says(&lead.page(&page_of_call(&waiting[1])), "Answered: lead approved it. The call was made.");
 }
 
 #[test]

@@ -25,6 +25,7 @@ fn a_mistake_is_named_before_any_mail_is_read() {
             "agent = 'desk'\nafter = [{ move = 'Drafts' }]",
             "neither MOVE nor UIDPLUS",
         ),
+        ("agent = 'desk'", "agent = 'extract'", "a mailbox needs an agent with an `output_schema`"),
         ("mailbox = 'support'", "mailbox = 'suport'", "`suport`"),
         ("draft = true", "", "`smtp`"),
         ("draft = true", "draft = true\nurl = 'https://shop.example'", "[tools.reply]"),
@@ -40,6 +41,14 @@ fn a_mistake_is_named_before_any_mail_is_read() {
     room.lazaret("watch suport").refused(&["no mailbox `suport`", "`support`"]);
     room.desk.edit("lazaret.toml", "reads = ['support']", "reads = ['suport']");
     room.lazaret("serve").refused(&["`reads` names `suport`"]);
+}
+
+#[test]
+fn a_reply_tool_that_could_answer_nobody_is_named() {
+    let room = Mailroom::open("");
+    room.desk.edit("lazaret.toml", "authenticated_by", "# ");
+    room.lazaret("doctor").exited(1, &["`reply` can answer nobody"]);
+    room.lazaret("watch support --once").exited(0, &["`reply` can answer nobody"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Mailroom;
 use super::fixture::{between, forged, mail};
+use crate::support::service::eventually;
 use crate::support::{column, says};
 
 fn recipients(room: &Mailroom) -> Vec<String> {
@@ -36,6 +37,8 @@ fn a_reply_goes_to_the_verified_sender_in_the_same_thread_and_opens_handles() {
         assert!(draft.lines().any(|it| it == line), "{line} is not in: {draft}");
     }
     assert!(!draft.contains("example.net"), "{draft}");
+    let call = room.audit("write_began")[1]["call"].as_str().unwrap().to_owned();
+    says(&draft, &format!("Message-ID: <{call}@shop.example>"));
     assert_eq!(column(&room.audit("write_began"), "/target"), ["tool:pay", "tool:reply"]);
 }
 
@@ -45,8 +48,11 @@ fn a_forged_sender_a_machine_and_the_desk_itself_get_no_reply() {
     let own = mail("help+x", "5", "", "Hello.").replace("example.com", "shop.example");
     let mails = [
         (forged(&mail("ana", "1", "", "Hello.")), "did not pass DMARC"),
-        (mail("ana", "2", "Auto-Submitted: auto-replied\n", "Away."), "a machine or a list"),
-        (mail("ana", "3", "List-Id: <news.example.com>\n", "News."), "a machine or a list"),
+        (
+            mail("ana", "2", "Auto-Submitted: auto-replied\n", "Away."),
+            "its `auto-submitted` header",
+        ),
+        (mail("ana", "3", "List-Id: <news.example.com>\n", "News."), "its `list-id` header"),
         (mail("ana", "4", "Return-Path: <>\n", "Not delivered."), "a machine or a list"),
         (own, "own addresses"),
         (mail("no-reply", "6", "", "Your code."), "a machine or a list"),
@@ -140,4 +146,26 @@ fn a_mail_that_the_server_withholds_or_that_fails_holds_up_no_other() {
     lines.sort_by_key(|line| line["source"].to_string());
     assert_eq!(column(&lines, "/status"), ["answered", "failed", "failed", "failed", "answered"]);
     assert_eq!(room.handle(&[]), [] as [Value; 0]);
+}
+
+#[test]
+fn a_server_that_withholds_every_mail_fails_none_of_them() {
+    let room = Mailroom::open("");
+    let names = ["mail/INBOX/1.eml", "mail/INBOX/2.eml"];
+    names.iter().for_each(|name| std::fs::create_dir(room.desk.path(name)).unwrap());
+    let ran =
+        room.lazaret("watch support --once --since 2026-01-01").exited(1, &["leaves 2 mails"]);
+    assert_eq!(ran.stdout, "");
+
+    let (service, client) = room.serve();
+    eventually("it was failing", || {
+        client.get("/healthz").body.contains("mailbox_failing").then_some(())
+    });
+    drop(service);
+    for name in names {
+        std::fs::remove_dir(room.desk.path(name)).unwrap();
+        room.desk.write(name, mail("ana", name, "", "Hello."));
+    }
+    let ran = room.lazaret("watch support --once").exited(0, &[]);
+    assert_eq!(column(&ran.lines(), "/output/result"), ["replied", "replied"]);
 }

@@ -111,6 +111,27 @@ fn a_reply_has_one_recipient_whatever_its_text_and_a_refused_one_is_not_in_doubt
 }
 
 #[test]
+fn a_reply_waits_for_a_server_that_is_down_or_defers_it_and_the_refund_is_paid_once() {
+    let live = LiveDesk::open("");
+    live.desk.write("defer", "");
+    live.servers.deliver(&mail("ana", "1", "", "Please send 20 euros."));
+    let deferred = live.lazaret("watch support --once --since 1d");
+    let line = deferred.lines().remove(0);
+    says(&deferred.ended("suspended", "suspended"), "cannot take the reply now");
+
+    // The SMTP server speaks no TLS, so this is a server that cannot be used.
+    let (working, broken) = (live.servers.address("submissions"), live.servers.address("smtp"));
+    live.desk.edit("lazaret.toml", &working, &broken);
+    let resume = format!("resume {}", line["run"].as_str().unwrap());
+    says(&live.lazaret(&resume).ended("suspended", "suspended"), "cannot be reached");
+
+    live.desk.edit("lazaret.toml", &broken, &working);
+    std::fs::remove_file(live.desk.path("defer")).unwrap();
+    live.lazaret("watch support --once").exited(0, &[]);
+    assert_eq!((live.sent(1).len(), live.shop.payments().len()), (1, 1));
+}
+
+#[test]
 fn a_draft_goes_to_the_folder_that_the_server_marks_and_needs_no_smtp() {
     let live = LiveDesk::open("");
     live.desk.edit("lazaret.toml", "smtp = ", "# ");

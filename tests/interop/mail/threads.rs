@@ -41,3 +41,17 @@ fn a_follow_up_gets_its_own_senders_thread_and_nobody_elses() {
     assert_eq!(subjects, "Order 5, Re: Order 1, Order 4, Re: Order 4");
     says(&caveats, "without 1 earlier mail");
 }
+
+#[test]
+fn a_thread_is_whole_although_each_mail_names_only_the_reply_that_it_answers() {
+    let live = LiveDesk::open("");
+    live.desk.write("plan.py", PLAN);
+    let (mut following, mut subjects) = (String::new(), Vec::new());
+    for number in 1..=4 {
+        live.servers.deliver(&mail("ana", &number.to_string(), &following, "Hello."));
+        subjects.push(live.once("--since 1d")[0]["output"]["subjects"].as_array().unwrap().len());
+        following =
+            format!("In-Reply-To: {}\n", header(&live.sent(number)[number - 1], "message-id"));
+    }
+    assert_eq!(subjects, [1, 3, 5, 7]);
+}

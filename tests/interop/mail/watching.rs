@@ -160,8 +160,8 @@ fn mail_is_flagged_and_moved_by_its_result_and_an_oversized_one_is_not_fetched()
     assert_eq!(live.servers.flags("\"Erledigt &JxM-\""), ["", "Waiting"]);
 }
 
-#[test]
-fn a_service_hands_the_runs_to_workers() {
+/// A desk whose agent never asks, with a NATS server and the flag that names it.
+fn desk_for_workers() -> (LiveDesk, Running, String) {
     let live = LiveDesk::open("");
     live.desk.edit("lazaret.toml", "otherwise = 'ask', ", "");
     live.desk.edit("lazaret.toml", "effect = 'write'", "effect = 'write'\napproval = 'never'");
@@ -177,6 +177,12 @@ fn a_service_hands_the_runs_to_workers() {
     ]));
     nats.logged("Server is ready");
     let flag = format!("--nats nats://127.0.0.1:{port}");
+    (live, nats, flag)
+}
+
+#[test]
+fn a_service_hands_the_runs_to_workers() {
+    let (live, _nats, flag) = desk_for_workers();
     let (service, client) = Running::serving(&mut live.command(&format!("serve {flag}")));
     live.servers.deliver(&hello(1));
     eventually("the job was sent", || {
@@ -198,4 +204,23 @@ fn a_service_hands_the_runs_to_workers() {
         "replied",
     );
     assert_eq!(worker.log().matches("\"ended\"").count(), 2, "{}", worker.log());
+}
+
+#[test]
+fn a_worker_that_shares_the_journal_and_dies_in_a_reply_leaves_a_write_in_doubt() {
+    let (live, _nats, flag) = desk_for_workers();
+    live.desk.edit("lazaret.toml", "[tokens]", "[nats]\nclaim_timeout = '2s'\n[tokens]");
+    let (_service, client) = Running::serving(&mut live.command(&format!("serve {flag}")));
+    let worker = || Running::start(&mut live.command(&format!("worker {flag}")));
+    let first = worker();
+    live.desk.write("hold-data", "");
+    live.servers.deliver(&hello(1));
+    live.sent(1);
+    drop(first);
+
+    let _second = worker();
+    let run = runs_with(&client, "outcome_unknown", 1).remove(0);
+    let lead = crate::mail_desk::Person::sign_in(&client, "lead");
+    says(&lead.page(&crate::mail_desk::page_of_run(&run)), "Message-ID begins with that id");
+    assert_eq!(live.sent(1).len(), 1);
 }

@@ -13,7 +13,7 @@ use super::record::CallRecord;
 use crate::policy::{Approval, BackgroundPolicy, Question, table_name};
 use crate::report::{CallError, Denial, Way};
 use crate::run::Run;
-use crate::store::{ApprovalAnswer, DenialRow, Event, QuestionRow};
+use crate::store::{ApprovalAnswer, DenialRow, Event, Page, QuestionRow};
 
 /// Caps the queue of denials, in case the parent never reads it.
 const MAX_QUEUED_DENIALS: usize = 64;
@@ -124,16 +124,22 @@ impl ApprovalRequest<'_> {
             if *tree.refusals.lock().await >= MAX_REFUSALS {
                 return Ok(Err(no_more().into()));
             }
+            let (tool, call) = (self.tool, self.record.id);
+            let calls_shown = asked.is_none().then(|| run.count_kept_calls());
             if asked.is_none() {
                 self.leave_for_later(question);
             }
-            let (tool, call) = (self.tool, self.record.id);
             // After a refused change it counts as approved, and the suspension would wait for it.
             run.recording().inspect(|recording| recording.finish_approved_call(call));
             let message = format!(
                 "a call to `{tool}` waits for `lazaret approve {call}` or `lazaret deny {call}`"
             );
-            return Err(run.within(tree.clock.stopped_for(run.suspend(message))).await?.into());
+            let suspended = run.within(tree.clock.stopped_for(run.suspend(message))).await;
+            // Calls that went on beside this one, or were approved since, must be shown too.
+            if calls_shown != Some(run.count_kept_calls()) {
+                run.append(|page| self.with_evidence(page));
+            }
+            return Err(suspended?.into());
         };
         let asking = async {
             let mut refusals = tree.refusals.lock().await;
@@ -177,8 +183,7 @@ impl ApprovalRequest<'_> {
         let Question { source, agent, tool, arguments, tainted_by, reasons, .. } = question;
         let (run, (id, number)) = (&self.record.run, self.record.id.key());
         let expires_unix_ms = QuestionRow::expiry(run.policy().suspension_timeout());
-        let (target, Proposal { objections, sealed_arguments, reply, .. }) =
-            (self.record.target.clone(), self.proposal);
+        let (target, objections) = (self.record.target.clone(), &self.proposal.objections);
         let question = QuestionRow {
             target,
             source,
@@ -195,10 +200,15 @@ impl ApprovalRequest<'_> {
             denied_because: None,
             changed_arguments: None,
         };
-        let evidence =
-            || run.evidence(sealed_arguments.clone(), reply.as_ref().map(|it| it.to.clone()));
-        run.append(|page| page.put_row(id, number, || question).put_row(id, number, evidence));
+        run.append(|page| self.with_evidence(page.put_row(id, number, || question)));
         self.audit(ApprovalAnswer::Waiting);
+    }
+
+    fn with_evidence(&self, page: Page) -> Page {
+        let (Proposal { sealed_arguments, reply, .. }, (id, number)) =
+            (self.proposal, self.record.id.key());
+        let recipient = reply.as_ref().map(|it| it.to.clone());
+        page.put_row(id, number, || self.record.run.evidence(sealed_arguments.clone(), recipient))
     }
 
     fn audit(&self, answer: ApprovalAnswer) {

@@ -6,7 +6,7 @@ use lazaret_core::reply::ReplyHeaders;
 use lazaret_core::{Code, Provenance, Rejection, Taint, listed, schema};
 use serde_json::{Map, Value};
 
-use super::proposal::{Objection, Proposal};
+use super::proposal::{Author, Objection, Proposal};
 use super::record::CallRecord;
 use super::rules::{BoundClaim, has_lookalike};
 use super::{ReadyTool, ToolSession};
@@ -45,14 +45,15 @@ impl ReadyTool {
     ) -> Result<(Proposal, CheckedArguments), CallError> {
         let (arguments, OpenedHandles { provenance, arguments: with_handles, .. }) =
             self.open_and_validate(run, text, changed).await?;
-        let deny = |message| run.deny(message);
+        let author = changed.map_or(Author::Agent, |_| Author::Approver);
+        let deny = |message| Objection::new(message).deny(run, &self.callee.name, &[], author);
         let account = self.account(run, &arguments).map_err(deny)?;
         self.check_labels(&provenance, account.as_deref()).map_err(deny)?;
         let reply = self.rules.reply.as_ref().map(|rules| run.reply_under(rules)).transpose();
         let reply = reply
             .map_err(|why| deny(format!("`{}` cannot reply, since {why}", self.callee.name)))?;
         let proposal = Proposal { reply: reply.clone(), ..self.propose(&arguments, with_handles) };
-        let (proposal, claim) = self.apply_rules(run, proposal).await?;
+        let (proposal, claim) = self.apply_rules(run, proposal, author).await?;
         Ok((
             proposal,
             CheckedArguments { arguments, account, provenance, reply, session: None, claim },

@@ -80,6 +80,8 @@ pub enum BackendError {
     NotFound(String),
     /// The service was unavailable or refused the request. The circuit breaker counts these failures.
     ServiceFault(Symptom, Retry, String),
+    /// A write was not carried out, and the server asks for it again later.
+    Deferred(String),
     /// The request may or may not have taken effect.
     Unconfirmed(String),
     /// The request took effect, but its result is unusable.

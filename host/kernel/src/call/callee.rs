@@ -74,6 +74,7 @@ impl Callee {
             BackendError::Failed(cause)
             | BackendError::Reported(cause)
             | BackendError::ServiceFault(_, _, cause)
+            | BackendError::Deferred(cause)
             | BackendError::Unconfirmed(cause)
             | BackendError::BadResult(cause) => ("", cause),
         };

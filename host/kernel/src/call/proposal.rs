@@ -32,6 +32,13 @@ pub(super) struct Objection {
     pub(super) error: Option<String>,
 }
 
+/// Who chose a call's arguments.
+#[derive(Clone, Copy)]
+pub(super) enum Author {
+    Agent,
+    Approver,
+}
+
 impl Proposal {
     pub(super) fn new(arguments: Value) -> Self {
         Self { arguments, ..Self::default() }
@@ -83,13 +90,19 @@ impl Objection {
     }
 
     /// Denies the call. `gaps` say which facts were missing, and only the operator sees them.
-    pub(super) fn deny(self, run: &Run, tool: &str, gaps: &[String]) -> CallError {
+    pub(super) fn deny(self, run: &Run, tool: &str, gaps: &[String], author: Author) -> CallError {
         let mut remedy = String::new();
         if let Some(error) = &self.error {
             run.log(tool, &format!("{}: {error}", self.message));
             remedy.push_str("; it could not be evaluated");
         }
         remedy.extend(gaps.iter().map(|gap| format!("; {gap}")));
-        run.deny_by_rule(self.message, self.rule.as_deref(), &remedy).into()
+        match author {
+            Author::Agent => run.deny_by_rule(self.message, self.rule.as_deref(), &remedy).into(),
+            // The agent's own call goes on waiting, so the result has lost nothing.
+            Author::Approver => {
+                run.audit_denial(self.message, self.rule.as_deref(), &remedy).into()
+            }
+        }
     }
 }

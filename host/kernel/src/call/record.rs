@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use tokio::sync::OwnedRwLockReadGuard;
 
 use super::callee::Callee;
-use super::proposal::Objection;
+use super::proposal::{Author, Objection};
 use crate::report::{CallError, CallId, unrecorded_write};
 use crate::run::{Durability, Run};
 use crate::store::{
@@ -164,6 +164,21 @@ impl CallRecord {
         claim.iter().try_for_each(|claim| self.deny_if_refused(claim))
     }
 
+    /// Stops the tree, so that a write which its server cannot take now is made after a resume. The agent is
+    /// not told: it could only give up, and the write would then be lost.
+    pub(super) async fn defer(&self, cause: &str) -> CallError {
+        let (run, message) = (&self.run, self.callee.failure_message(cause));
+        let Some(recording) = run.recording().filter(|_| run.is_repeatable()) else {
+            return run.postpone(Failure::new(Code::ToolFailed, message).retryable_if(true)).into();
+        };
+        // The suspension waits for each call that is under way or approved.
+        lock(&self.progress)._under_way = None;
+        recording.finish_approved_call(self.id);
+        let message = format!("{message}; go on with `lazaret resume {}`", run.tree().id);
+        let suspending = run.tree().clock.stopped_for(run.suspend(message));
+        run.within(suspending).await.unwrap_or_else(|stopped| stopped).into()
+    }
+
     /// Notes that the write was made, or may have been in part, so its quotas are not given back.
     pub(crate) fn keep_quotas(&self) {
         lock(&self.progress).keeps_quotas = true;
@@ -186,7 +201,7 @@ impl CallRecord {
         let mut progress = lock(&self.progress);
         (progress.is_live, progress.is_writing) = (false, false);
         drop(progress);
-        objection.deny(&self.run, &self.callee.name, &[])
+        objection.deny(&self.run, &self.callee.name, &[], Author::Agent)
     }
 
     /// Stores the call's result and audit entry. A write with an unknown outcome stays marked as in doubt.

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use super::ReadyTool;
-use super::proposal::{Objection, Proposal};
+use super::proposal::{Author, Objection, Proposal};
 use crate::policy::ToolRules;
 use crate::report::CallError;
 use crate::run::{GatheredFacts, Run, Tree, checked};
@@ -53,6 +53,7 @@ impl ReadyTool {
         &self,
         run: &Arc<Run>,
         proposal: Proposal,
+        author: Author,
     ) -> Result<(Proposal, BoundClaim), CallError> {
         let (name, rules) = (self.callee.name.clone(), self.rules.clone());
         let mut claim = BoundClaim { tree: run.tree().clone(), amounts: Vec::new() };
@@ -71,7 +72,7 @@ impl ReadyTool {
         let with_totals = judged.and_then(|it| self.add_to_totals(it, &mut claim));
         match with_totals {
             Ok(proposal) => Ok((proposal, claim)),
-            Err(objection) => Err(objection.deny(run, name, &gaps)),
+            Err(objection) => Err(objection.deny(run, name, &gaps, author)),
         }
     }
 

@@ -168,10 +168,17 @@ impl CallKind for CallToTool {
             RecoverableError::new(Code::InvalidInput, message)
         })?;
         if record.is_write() {
-            checked.session = run.within(backend.connect()).await?.map_err(|cause| {
-                run.log(&callee.name, &cause);
-                callee.call_error(run, BackendError::unreachable("its server"))
-            })?;
+            let connected = run.within(backend.connect()).await?;
+            checked.session = match connected.inspect_err(|cause| run.log(&callee.name, cause)) {
+                Ok(session) => session,
+                // Mail is expected to wait for a server that is down.
+                Err(_) if checked.reply.is_some() => {
+                    return Err(record.defer("its server cannot be reached").await);
+                }
+                Err(_) => {
+                    return Err(callee.call_error(run, BackendError::unreachable("its server")));
+                }
+            };
         }
         Ok(())
     }

@@ -81,7 +81,12 @@ impl JobSpec {
         let (definition, name) = (&self.definition, &self.definition.name);
         let (input, schema) = (Setting::Input, Setting::Schema);
         let cause = if self.output_schema.is_none() && definition.lacks_output_schema() {
-            format!("`{name}` has no output schema of its own; give one with {schema}")
+            match self.mailbox {
+                Some(_) => format!(
+                    "`{name}` has no output schema; a mailbox needs an agent with an `output_schema`"
+                ),
+                None => format!("`{name}` has no output schema of its own; give one with {schema}"),
+            }
         } else if !definition.is_reader() {
             return checked_input(&self.input, definition, &input.to_string());
         } else if self.input == json!({}) {

@@ -25,6 +25,11 @@ pub struct RecoverableError {
 }
 
 impl RecoverableError {
+    /// What the operator is told.
+    pub fn message(&self) -> &str {
+        &self.failure.message
+    }
+
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
         Failure::new(code, message).into()
     }

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use lazaret_core::{Answer, Failure, Taint, lock};
+use lazaret_core::{Answer, Code, Failure, Taint, lock};
 use serde_json::Value;
 
 use super::{Run, SharedDocument};
@@ -35,7 +35,8 @@ impl Run {
         (text, changed): (&str, Option<Value>),
         result: Result<&Value, Failure>,
     ) {
-        if self.recording().is_none() {
+        let still_waits = result.as_ref().is_err_and(|it| it.code == Code::Suspended);
+        if self.recording().is_none() || still_waits {
             return;
         }
         let opened = || self.open(text).map_or_else(|_| text.into(), |(arguments, ..)| arguments);
@@ -52,6 +53,11 @@ impl Run {
             kept.calls_left_out += 1;
         }
         kept.calls.push_back(call);
+    }
+
+    pub(crate) fn count_kept_calls(&self) -> u64 {
+        let kept = lock(&self.tree().evidence);
+        kept.calls.len() as u64 + kept.calls_left_out
     }
 
     pub(super) fn keep_quotations(&self, answer: &Answer) {

@@ -118,10 +118,20 @@ impl Run {
         rule: Option<&str>,
         remedy: &str,
     ) -> RecoverableError {
+        let caveat = format!("`{}` was denied a call: {message}{remedy}", self.name());
+        self.tree().add_caveat(Caveat::new("call_denied", caveat));
+        self.audit_denial(message, rule, remedy)
+    }
+
+    /// Like [`deny_by_rule`](Self::deny_by_rule), and leaves no caveat on the result.
+    pub(crate) fn audit_denial(
+        &self,
+        message: String,
+        rule: Option<&str>,
+        remedy: &str,
+    ) -> RecoverableError {
         self.audit(|| Event::Denied { reason: &message, rule });
         let in_full = format!("{message}{remedy}");
-        let caveat = format!("`{}` was denied a call: {in_full}", self.name());
-        self.tree().add_caveat(Caveat::new("call_denied", caveat));
         RecoverableError { failure: Failure::new(Code::PermissionDenied, in_full), words: message }
     }
 

@@ -149,6 +149,13 @@ impl Page {
     ) -> Self {
         let start = StartedEvent::of(grant, Sha::default(), false);
         let start = StartedEvent { caller: Some(caller), on_worker, ..start };
+        Self::new(Some(report.run), false)
+            .audit(report.run, &Event::Started(start))
+            .ending_with(report, keeps_source)
+    }
+
+    /// Ends a tree with a result that this process did not run.
+    pub fn ending_with(self, report: &Report, keeps_source: bool) -> Self {
         let error = report.outcome.as_ref().err().map(|failure| failure.message.clone());
         let summary = || SummaryRow {
             source: report.source.clone(),
@@ -156,9 +163,7 @@ impl Page {
             has_ended: true,
             ..SummaryRow::default()
         };
-        Self::new(Some(report.run), false)
-            .audit(report.run, &Event::Started(start))
-            .audit(report.run, &Event::ended(&report.outcome, false, report.spend))
+        self.audit(report.run, &Event::ended(&report.outcome, false, report.spend))
             .with_summary(keeps_source.then(summary))
     }
 

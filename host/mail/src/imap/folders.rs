@@ -161,7 +161,7 @@ impl Imap {
         Ok(())
     }
 
-    /// After [`MailError::Refused`] the mail was not stored. After any other error, it may have been.
+    /// After [`MailError::Connection`] the mail may have been stored. After any other error, it was not.
     pub(crate) async fn append(
         &mut self,
         folder: &Folder,
@@ -169,12 +169,13 @@ impl Imap {
         mail: &[u8],
     ) -> Result<(), MailError> {
         let appended = self.session.append(&folder.name, Some(flags), None, mail).await;
-        let refused = |said: &str| {
-            MailError::Refused(format!("{} did not store the mail: {}", self.server, excerpt(said)))
-        };
+        let refusal =
+            |said: &str| format!("{} did not store the mail: {}", self.server, excerpt(said));
         appended.map_err(|error| match error {
-            ImapError::No(said) | ImapError::Bad(said) => refused(servers_words(&said)),
-            ImapError::Append => refused("it would not take it"),
+            ImapError::Bad(said) => MailError::Refused(refusal(servers_words(&said))),
+            // The mail is the host's own, so the cause is the server's state, such as a full mailbox.
+            ImapError::No(said) => MailError::Deferred(refusal(servers_words(&said))),
+            ImapError::Append => MailError::Deferred(refusal("it would not take it")),
             error => self.lost(error),
         })
     }

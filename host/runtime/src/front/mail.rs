@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lazaret_core::reply::ReplyRules;
 use lazaret_core::sender::Mail;
 use lazaret_kernel::{LoadedInput, RunTicket, TreeStart};
 use lazaret_mail::MailError;
@@ -29,6 +30,29 @@ impl Runtime {
             .ok_or_else(|| MailError::Setup("it is not defined".to_owned()))?;
         let mut replies = self.config().tools.values().filter_map(|tool| tool.reply());
         account.check(replies.any(|reply| reply.mailbox == name && !reply.is_draft)).await
+    }
+
+    /// Whether a capability, such as `tool:reply`, is that of a tool that replies to mail.
+    #[doc(hidden)]
+    pub fn is_a_reply(&self, target: &str) -> bool {
+        let tool = target.strip_prefix("tool:").and_then(|name| self.config().tools.get(name));
+        tool.is_some_and(|tool| tool.reply().is_some())
+    }
+
+    /// Fails if a tool replies from this mailbox, and no mail could ever get such a reply.
+    #[doc(hidden)]
+    pub fn check_replies(&self, mailbox: &str) -> Result<(), String> {
+        let verifies = self.config().policy.authenticating_server(Some(mailbox)).is_some();
+        let needs_verification = |rules: &ReplyRules| {
+            rules.mailbox == mailbox && !rules.allows_unverified && rules.contact_forms.is_empty()
+        };
+        let mut tools = self.config().tools.iter();
+        match tools.find(|(_, tool)| !verifies && tool.reply().is_some_and(needs_verification)) {
+            Some((name, _)) => Err(format!(
+                "it has no `authenticated_by`, so no sender is verified and `{name}` can answer nobody"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The sender of a mail from `mailbox`, if that is one verified person. A contact form sends for many.

@@ -53,13 +53,12 @@ impl Runtime {
         on_worker: bool,
     ) -> Result<(), Error> {
         let keeps_source = self.config().policy.keeps_sources || !on_worker;
-        self.journal()?.add_unless_known(Page::listing(
-            &outline.grant,
-            caller,
-            report,
-            on_worker,
-            keeps_source,
-        ))
+        let whole = Page::listing(&outline.grant, caller, report, on_worker, keeps_source);
+        // A worker that shares this journal, and died in a write, has left its run unfinished there.
+        let is_in_doubt =
+            report.outcome.as_ref().is_err_and(|it| it.code == lazaret_core::Code::OutcomeUnknown);
+        let ending = || Page::new(Some(report.run), false).ending_with(report, keeps_source);
+        self.journal()?.add_result(report.run, whole, is_in_doubt.then(ending))
     }
 
     /// The model behind each slot of a task's agent and of all that it may start, by `AGENT/SLOT`.

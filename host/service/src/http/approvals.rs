@@ -156,7 +156,7 @@ pub(super) async fn approval(
         .map(|it| tokio::task::block_in_place(|| Origins::of(&question.arguments, it)));
     Ok(Json(Details {
         rules: question.rules.clone(),
-        outcome: case.outcome(),
+        outcome: crate::service::answer_to(&case.asked),
         evidence: json!(case.evidence),
         origins: json!(origins),
         question: Question::new(case.asked, tenant),

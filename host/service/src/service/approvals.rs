@@ -27,6 +27,8 @@ pub(crate) struct Person {
 /// One question, with all that its approver may see.
 pub(crate) struct Case {
     pub(crate) asked: Asked,
+    /// The other questions of the same run.
+    pub(crate) others: Vec<Asked>,
     pub(crate) tree: TreeStatus,
     /// `None` for an approver without `reads`, and for a question from version 0.1.0.
     pub(crate) evidence: Option<Evidence>,
@@ -42,20 +44,19 @@ impl Case {
     pub(crate) fn tenant(&self) -> &str {
         self.tree.caller.as_deref().unwrap_or_default()
     }
+}
 
-    /// What became of the question, if it no longer waits.
-    pub(crate) fn outcome(&self) -> Option<String> {
-        let question = &self.asked.question;
-        let verb = match (question.is_approved, &question.changed_arguments) {
-            _ if self.asked.is_open => return None,
-            (None, _) => return Some("its run went on or ended without an answer here".to_owned()),
-            (Some(true), None) => "approved",
-            (Some(true), Some(_)) => "changed and approved",
-            (Some(false), _) => "denied",
-        };
-        let by = question.answered_by.as_deref().unwrap_or("somebody at the command line");
-        Some(format!("{by} {verb} it"))
-    }
+/// How a question was answered, if it no longer waits.
+pub(crate) fn answer_to(Asked { question, is_open, .. }: &Asked) -> Option<String> {
+    let verb = match (question.is_approved, &question.changed_arguments) {
+        _ if *is_open => return None,
+        (None, _) => return Some("its run went on or ended without an answer here".to_owned()),
+        (Some(true), None) => "approved",
+        (Some(true), Some(_)) => "changed and approved",
+        (Some(false), _) => "denied",
+    };
+    let by = question.answered_by.as_deref().unwrap_or("somebody at the command line");
+    Some(format!("{by} {verb} it"))
 }
 
 fn check_is_approver(tenant: &Tenant) -> Result<(), Refusal> {
@@ -119,11 +120,12 @@ impl Service {
             else {
                 return Ok(None);
             };
-            let asked = journal.questions(tree.run)?.into_iter().find(|it| it.call == call);
+            let mut others = journal.questions(tree.run)?;
+            let asked = others.extract_if(.., |it| it.call == call).next();
             let may_read =
                 with_evidence && tree.caller.as_ref().is_some_and(|it| approver.reads.contains(it));
             let evidence = if may_read { journal.evidence(call)? } else { None };
-            Ok(asked.map(|asked| Case { asked, tree, evidence }))
+            Ok(asked.map(|asked| Case { asked, others, tree, evidence }))
         });
         found.await?.ok_or_else(|| Kind::NotFound.because("no such call waits for an answer"))
     }
@@ -148,7 +150,7 @@ impl Service {
         };
         loop {
             let case = self.case(&person.tenant, call, false).await?;
-            case.outcome().map_or(Ok(()), |outcome| Err(too_late(outcome)))?;
+            answer_to(&case.asked).map_or(Ok(()), |outcome| Err(too_late(outcome)))?;
             let owner = self.owner(&case.tree).ok_or_else(Refusal::no_run)?;
             let decision = Decision {
                 call: case.asked.call,
@@ -166,7 +168,9 @@ impl Service {
                 // Another process may have stored its answer in the meantime.
                 let now = self.case(&person.tenant, call, false).await?;
                 let is_anothers = now.asked.question.answered_by.as_ref() != Some(&person.name);
-                return Err(now.outcome().filter(|_| is_anothers).map_or(refusal, too_late));
+                return Err(answer_to(&now.asked)
+                    .filter(|_| is_anothers)
+                    .map_or(refusal, too_late));
             }
             tracing::info!(call = %case.asked.call, approver = person.name, is_approved, "answered");
             return Ok(live);

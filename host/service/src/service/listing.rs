@@ -95,8 +95,10 @@ impl Service {
             Vec::from_iter(names.filter(|name| given(&query.tenant).is_none_or(|it| it == *name)));
         self.journal(move |journal| {
             let mut runs = Vec::new();
-            for name in names {
-                filter.caller = Some(name);
+            // Each tenant has an index of its own runs, and all share the index of words.
+            let at_once = if filter.search.is_some() { usize::MAX } else { 1 };
+            for names in names.chunks(at_once) {
+                filter.callers = Some(names.to_vec());
                 runs.extend(journal.runs(&filter)?);
             }
             runs.sort_by_key(|it| Reverse(it.run));

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::accept::Request;
-pub(crate) use self::approvals::{Case, Person};
+pub(crate) use self::approvals::{Case, Person, answer_to};
 pub(crate) use self::listing::{RunPage, RunQuery};
 pub(crate) use self::live::{LiveRun, Stage};
 pub(crate) use self::look_up::{Pending, Phase, State};

@@ -76,6 +76,9 @@ impl Intake {
         };
         // A config that departs from its lock must not be able to send the password elsewhere.
         runtime.check_against_lock(&runtime.task(&account.mailbox.agent)?)?;
+        if let Err(cause) = runtime.check_replies(name) {
+            tracing::warn!("[mailboxes.{name}]: {cause}");
+        }
         let ledger = Ledger::new(runtime.journal()?, account.mailbox.folder_id());
         let (cursor, imap, backlog, checked, lock) = Default::default();
         let mut intake = Self {

@@ -20,7 +20,7 @@ use crate::tenant::Tenant;
 
 /// A mail's failed result is final after this many tries that no outage was to blame for.
 const MAX_LONE_FAILURES: u32 = 3;
-/// The same, for a mail that the server does not hand over.
+/// The same, for a mail that the server does not hand over although it hands over others.
 const MAX_FETCHES: u32 = 5;
 const LONGEST_DELAY: Duration = Duration::from_secs(600);
 
@@ -60,6 +60,9 @@ pub(super) struct Results {
     pub(super) to_file: Vec<Entry>,
     /// When each mail that failed may be tried again. `None` is not in this process.
     not_before: HashMap<Sha, Option<Instant>>,
+    /// Each mail that the server has withheld since it last handed one over, with the cause.
+    withheld: HashMap<Sha, String>,
+    has_fetched: bool,
     /// How many mails the last review left for later.
     pub(super) left_open: usize,
     pub(super) cannot_print: bool,
@@ -73,7 +76,7 @@ impl Results {
         print: Printer,
         once: bool,
     ) -> Self {
-        let (ended, unsaved, released, to_file, not_before) = Default::default();
+        let (ended, unsaved, released, to_file, not_before, withheld) = Default::default();
         let (service, tenant, account) = (service.clone(), tenant.clone(), account.clone());
         Self {
             service,
@@ -86,6 +89,8 @@ impl Results {
             released,
             to_file,
             not_before,
+            withheld,
+            has_fetched: false,
             left_open: 0,
             cannot_print: false,
         }
@@ -94,6 +99,26 @@ impl Results {
     /// The `source` of a mail's result.
     pub(super) fn source(&self, uid: u32) -> String {
         format!("{}/{}/{uid}", self.tenant.name, self.account.mailbox.folder)
+    }
+
+    pub(super) fn note_fetch(&mut self) {
+        self.withheld.clear();
+        self.has_fetched = true;
+    }
+
+    /// Why the server gave no mail, if it has withheld each one since the last that it gave.
+    pub(super) fn cause_of_withholding(&self) -> Option<&str> {
+        self.withheld.values().next().map(String::as_str)
+    }
+
+    pub(super) fn note_gone(&mut self, mail: &Sha) {
+        self.withheld.remove(mail);
+    }
+
+    /// Whether the server has handed over another mail since it last withheld this one.
+    fn is_withheld_alone(&self, Entry { sha256, progress, .. }: &Entry) -> bool {
+        let was_tried = progress.as_ref().is_some_and(|it| it.tries > 0);
+        was_tried && self.has_fetched && !self.withheld.contains_key(sha256)
     }
 
     /// Prints the results, and then stores that. Returns the digests of the mails that are no longer in flight.
@@ -112,11 +137,14 @@ impl Results {
         for Ended { entry, ending } in std::mem::take(&mut self.ended) {
             match ending {
                 RunEnding::Result(report) => {
+                    self.withheld.remove(&entry.sha256);
                     let entry = self.after_result(entry, &report, ledger);
                     self.unsaved.push(entry);
                 }
-                RunEnding::Withheld(_) => {
-                    let entry = self.for_later(entry, false, Duration::from_secs(1));
+                RunEnding::Withheld(cause) => {
+                    let is_alone = self.is_withheld_alone(&entry);
+                    self.withheld.insert(entry.sha256, cause);
+                    let entry = self.for_later(entry, is_alone, Duration::from_secs(1));
                     self.unsaved.push(entry);
                 }
                 _ => self.released.push(entry.sha256),
@@ -148,17 +176,23 @@ impl Results {
     /// Gives a result of its own to each mail that no agent will be given.
     async fn report_the_unrun(&mut self) {
         for index in 0..self.ended.len() {
-            let Some(Ended { entry: Entry { progress: Some(progress), .. }, ending }) =
+            let Some(Ended { entry: entry @ Entry { progress: Some(progress), .. }, ending }) =
                 self.ended.get(index)
             else {
                 continue;
             };
+            let is_its_fault = progress.lone_failures > 0 || self.is_withheld_alone(entry);
             let failure = match ending {
                 RunEnding::Unrun(failure) => failure.clone(),
-                RunEnding::Withheld(cause) if progress.tries + 1 >= MAX_FETCHES => Failure::new(
-                    Code::InvalidInput,
-                    format!("the mail could not be fetched in {MAX_FETCHES} tries: {cause}"),
-                ),
+                RunEnding::Withheld(cause) if is_its_fault && progress.tries + 1 >= MAX_FETCHES => {
+                    Failure::new(
+                        Code::InvalidInput,
+                        format!(
+                            "the mail could not be fetched in {} tries: {cause}",
+                            progress.tries + 1
+                        ),
+                    )
+                }
                 _ => continue,
             };
             let report = Report::new(
@@ -210,6 +244,7 @@ impl Results {
     fn for_later(&mut self, mut entry: Entry, is_alone: bool, first_delay: Duration) -> Entry {
         if let Some(progress) = &mut entry.progress {
             let when = match self.once {
+                true if (progress.tries + 1).is_multiple_of(MAX_FETCHES) => None,
                 true => (progress.stage == Stage::Unfetched).then(Instant::now),
                 false => Some(
                     Instant::now()

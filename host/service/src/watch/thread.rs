@@ -161,9 +161,18 @@ impl Threads {
                 it.only_sender().is_some_and(|from| from.eq_ignore_ascii_case(mailbox.address()))
                     && it.is_to(sender)
             };
-            members = self.search(imap, sent, true, &ids, is_ours).await?;
-            // Some mail programs name only the mail that they answer. Our reply names what came before.
-            ids = ids_in(members.iter().map(|it| &it.mail).chain([mail]));
+            // Some mail programs name only the mail that they answer. Our replies then lead back, one by one.
+            let mut new = ids.clone();
+            while !new.is_empty() && members.len() <= mailbox.thread_limit {
+                let mut found = self.search(imap, sent.clone(), true, &new, is_ours).await?;
+                found.retain(|it| {
+                    members.iter().all(|known: &Member| known.header.uid != it.header.uid)
+                });
+                new = ids_in(found.iter().map(|it| &it.mail));
+                new.retain(|id| !ids.contains(id));
+                members.extend(found);
+                ids = ids_in(members.iter().rev().map(|it| &it.mail).chain([mail]));
+            }
         }
         let named = mailbox
             .destinations()

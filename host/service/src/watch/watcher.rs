@@ -76,11 +76,19 @@ impl Watcher {
                 Threads::new(service.runtime(), &intake.name, &intake.account).await?,
             ));
         }
+        let mode = service.mode_for(&tenant, mailbox.record);
+        if service.has_workers() && mode != RunMode::OnWorkers {
+            tracing::warn!(
+                "`{}` may wait for approval, so the mail of `{}` is run here and not by workers",
+                mailbox.agent,
+                intake.name
+            );
+        }
         let now = Instant::now();
         Ok(Self {
             results: Results::new(service, &tenant, &intake.account, print, once),
             jobs: tenant.capacity.all_run_slots,
-            mode: service.mode_for(&tenant, mailbox.record),
+            mode,
             largest: agent.input_size(),
             service: service.clone(),
             runs: JoinSet::new(),
@@ -220,7 +228,11 @@ impl Watcher {
     fn note_success(&mut self) {
         if self.intake.imap.is_some() && !self.is_probing {
             self.faults = 0;
-            self.report_health(MailboxState::Watching, None);
+            let reply_fault = self.intake.account.reply_fault();
+            match self.results.cause_of_withholding().or(reply_fault.as_deref()) {
+                None => self.report_health(MailboxState::Watching, None),
+                cause => self.report_health(MailboxState::Failing, cause),
+            }
         }
     }
 
@@ -318,6 +330,7 @@ impl Watcher {
                     .as_ref()
                     .is_none_or(|it| !matches!(it.content, Content::Withheld(_))) =>
             {
+                self.results.note_gone(&entry.sha256);
                 self.enter(Vec::from_iter(arrival), Some(Entry { progress: None, ..entry }))?;
             }
             (_, None) => self.end(
@@ -392,6 +405,7 @@ impl Watcher {
             (Content::Withheld(cause), _) => return self.end(entry, RunEnding::Withheld(cause)),
             _ => return self.end(entry, RunEnding::Unrun(input_too_large(self.largest))),
         };
+        self.results.note_fetch();
         self.in_flight.insert(entry.sha256, bytes.len() as u64);
         let (service, tenant, threads, account) = (
             self.service.clone(),

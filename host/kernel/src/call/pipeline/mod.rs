@@ -161,6 +161,9 @@ async fn write<T, Sending: Future<Output = Sent<T>>>(
     if matches!(reply, Ok(_) | Err(BackendError::BadResult(_) | BackendError::Reported(_))) {
         record.keep_quotas();
     }
+    if let Err(BackendError::Deferred(cause)) = &reply {
+        return Err(record.defer(cause).await);
+    }
     reply.map_err(|error| match error {
         BackendError::Unconfirmed(cause) => {
             let remedy = match run.recording() {

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use lazaret::front::{Evidence, QuestionRow};
-use lazaret::journal::CallId;
+use lazaret::journal::{Asked, CallId, CallOutcome};
 use lazaret_core::Taint;
 use lazaret_core::text::is_name;
 use maud::{Markup, html};
@@ -12,10 +12,10 @@ use super::access::{Fields, Visitor};
 use super::decision::{field_name, field_text};
 use super::evidence::{self, document_label};
 use super::layout::{Page, Section};
-use super::text::{ago, message, name, now, plain, sentence, span, theirs};
+use super::text::{ago, members, message, name, now, plain, sentence, span, theirs};
 use crate::http::errors::Segment;
 use crate::refusal::Refusal;
-use crate::service::{Case, Origin, Origins};
+use crate::service::{Case, Origin, Origins, answer_to};
 
 /// A form that was sent and not accepted. The page shows it again with what was typed.
 pub(super) struct Rejected<'a> {
@@ -82,11 +82,15 @@ pub(super) async fn of_call(
                 h2 { "Why it " @if case.asked.is_open { "waits" } @else { "waited" } }
                 ul.reasons { @for reason in why_it_waits(question) { li { (message(&sentence(&reason))) } } }
                 @for rule in &question.rules { pre.rule { (rule) } }
+                @if !case.others.is_empty() {
+                    h2 { "This run's other questions" }
+                    ul.reasons { @for other in &case.others { li { (other_question(other)) } } }
+                }
             }
             section.card.answer aria-labelledby="answer" {
                 h2 #answer { @if case.asked.is_open { "Your answer" } @else { "The answer" } }
-                @match case.outcome() {
-                    Some(outcome) => (answered(question, &outcome)),
+                @match answer_to(&case.asked) {
+                    Some(answer) => (answered(&case.asked, &answer)),
                     None => (forms(visitor, &case, rejected.as_ref().map(|it| it.fields))),
                 }
             }
@@ -147,9 +151,43 @@ fn origin(origin: &Origin, evidence: &Evidence) -> Markup {
     }
 }
 
-fn answered(question: &QuestionRow, outcome: &str) -> Markup {
+/// What followed an approval. A quota or the tool itself can still refuse the call.
+pub(super) fn sequel(Asked { question, outcome, .. }: &Asked) -> Markup {
     html! {
-        p { "It no longer waits: " (outcome) "." }
+        @match outcome {
+            _ if question.is_approved != Some(true) => {},
+            CallOutcome::Made => "The call was made.",
+            CallOutcome::NotMade => "The call has not been made yet.",
+            CallOutcome::Unconfirmed => "The call has begun, and is not confirmed yet.",
+            CallOutcome::Failed(cause) => { strong { "The call failed. " } (message(&sentence(cause))) }
+        }
+    }
+}
+
+/// The class of the notice that has a question's [`sequel`].
+pub(super) fn tone(Asked { question, outcome, .. }: &Asked) -> &'static str {
+    match outcome {
+        _ if question.is_approved != Some(true) => "good",
+        CallOutcome::Made => "good",
+        CallOutcome::NotMade | CallOutcome::Unconfirmed => "waits",
+        CallOutcome::Failed(_) => "bad",
+    }
+}
+
+fn other_question(asked: &Asked) -> Markup {
+    let question = &asked.question;
+    let arguments =
+        question.changed_arguments.clone().map_or_else(|| question.arguments.clone(), Value::from);
+    html! {
+        a href={ "/console/approvals/" (asked.call) } { (question.tool) } " " (members(&arguments))
+        p.small { (answer_to(asked).map_or_else(|| "It waits too.".to_owned(), |it| format!("Answered: {it}."))) " " (sequel(asked)) }
+    }
+}
+
+fn answered(asked: &Asked, answer: &str) -> Markup {
+    let question = &asked.question;
+    html! {
+        p.notice.(tone(asked)) { "It no longer waits: " (answer) ". " (sequel(asked)) }
         @if let Some(reason) = &question.denied_because { p { "The reason: " q { (reason) } } }
         @if let Some(changed) = &question.changed_arguments {
             p { "These arguments took the place of the agent's:" }
@@ -177,7 +215,7 @@ fn forms(visitor: &Visitor, case: &Case, typed: Option<&Fields>) -> Markup {
             p.notice.bad { "This question has expired, so it can only be denied." }
         } @else {
             (form("approve", html! { button.primary { "Approve" } }))
-            p.hint { "The call is then made at once. The question expires in " (span(question.expires_unix_ms.saturating_sub(now()))) "." }
+            p.hint { "The call is then made at once, unless a quota is used up. The question expires in " (span(question.expires_unix_ms.saturating_sub(now()))) "." }
             @if let Some(arguments) = changeable {
                 details open[was_sent("change")] {
                     summary { "Change an argument" }
@@ -207,7 +245,7 @@ fn change_fields(arguments: &Map<String, Value>, typed: Option<&Fields>) -> Mark
             @if text.contains('\n') || text.len() > 60 { textarea.theirs id=(id) name=(id) rows="8" { "\n" (text) } }
             @else { input.theirs id=(id) name=(id) value=(text) autocomplete="off"; }
         }
-        p.hint { "The changed call takes the place of this one, and must pass every rule again. If it does not, this call goes on waiting." }
+        p.hint { "The changed call takes the place of this one, and is checked again. If a rule refuses it, this call goes on waiting. If a quota does, neither is made." }
         button.primary { "Approve the changed call" }
     }
 }

@@ -9,11 +9,12 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::access::Visitor;
-use super::call::why_it_waits;
+use super::call::{sequel, tone, why_it_waits};
 use super::layout::{Page, Section};
 use super::text::{members, message, now, sentence, span, theirs_briefly};
 use crate::http::errors::Params;
 use crate::refusal::Refusal;
+use crate::service::answer_to;
 
 const RUNS_ON_A_PAGE: usize = 20;
 const REFRESH_SECONDS: u32 = 15;
@@ -56,12 +57,12 @@ async fn queue(visitor: &Visitor, Query { after, answered, live }: Query) -> Res
             .case(tenant, Some(call), false)
             .await
             .ok()
-            .and_then(|case| Some((case.outcome()?, case)));
+            .and_then(|case| Some((answer_to(&case.asked)?, case)));
     }
     let body = html! {
         @if let Some((outcome, case)) = &notice {
-            p.notice.good role="status" {
-                "The call to " code { (case.asked.question.tool) } " is answered: " (outcome) ". "
+            p.notice.(tone(&case.asked)) role="status" {
+                "The call to " code { (case.asked.question.tool) } " is answered: " (outcome) ". " (sequel(&case.asked)) " "
                 a href={ "/console/approvals/" (case.asked.call) } { "See it" }
             }
         }

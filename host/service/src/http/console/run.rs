@@ -137,6 +137,9 @@ fn actions(
         @for write in items(&root["unconfirmed_writes"]).iter().filter(|_| !is_live) {
             section.notice.bad {
                 p { "A write to " code { (text(&write["target"])) } " began, and nobody knows whether it took effect. Look in the system that it went to. Its id there is " code { (text(&write["call"])) } "." }
+                @if visitor.service.runtime().is_a_reply(text(&write["target"])) {
+                    p { "The reply's Message-ID begins with that id. Look in Drafts, or in the mail server's log. A reply can have gone out and be missing from Sent." }
+                }
                 @if viewer.settles(owner) {
                     (form(html! {
                         input type="hidden" name="call" value=(text(&write["call"]));
