@@ -25,9 +25,15 @@ pub(crate) struct RunArgs {
     /// Draw each input's tree of agents on standard error, with what each one did
     #[arg(long)]
     pub(crate) trace: bool,
-    /// Write the results to a new file: a table if it ends in .csv, else JSON lines
+    /// Write the results to a new file: a table if it ends in .csv or .xlsx, else JSON lines
     #[arg(long, value_name = "FILE")]
     pub(crate) out: Option<PathBuf>,
+    /// Give that table a row for each item of this list in the output, such as /lines
+    #[arg(long, value_name = "POINTER")]
+    pub(crate) rows: Option<String>,
+    /// Run the agent on each attachment of a mail, and give a result for each
+    #[arg(long)]
+    pub(crate) each_attachment: bool,
     /// Go on with the --out file: run the inputs that it lacks, and those that failed for a passing cause
     #[arg(long, requires = "out")]
     resume: bool,
@@ -43,6 +49,9 @@ pub(crate) struct RunArgs {
     /// The agent's input, or @FILE to read it from a file
     #[arg(long, value_name = "JSON")]
     pub(crate) input: Option<String>,
+    /// What else `extract` should tell its model, or @FILE to read that from a file
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) instructions: Option<String>,
     /// Keep each run's content in the journal, so that it can be replayed, suspended and resumed
     #[arg(long)]
     pub(crate) record: bool,
@@ -67,12 +76,15 @@ pub(crate) struct RunArgs {
 }
 
 // The flags that set a run's scope and limits. A recorded run stores them, to reuse when it is resumed.
-#[derive(Args, Default, Deserialize)]
+#[derive(Args, Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Grants {
     /// The config file [default: lazaret.toml, if there is one here]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    #[serde(skip)]
+    pub(crate) parent: Option<PathBuf>,
 
     /// Grant a capability, such as clock or model:default
     #[arg(long, value_name = "CAPABILITY", value_delimiter = ',', help_heading = "Scope")]

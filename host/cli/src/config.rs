@@ -17,12 +17,15 @@ pub(crate) struct ConfigArg {
     /// The config file [default: lazaret.toml, if there is one here]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    pub(crate) parent: Option<PathBuf>,
 }
 
 impl ConfigArg {
     /// Loads the config with no command-line overrides.
     pub(crate) fn load(&self) -> anyhow::Result<Config> {
-        config(&Grants { config: config_file(self.config.as_deref()), ..Grants::default() }, false)
+        let (file, parent) = (config_file(self.config.as_deref()), self.parent.clone());
+        config(&Grants { config: file, parent, ..Grants::default() }, false)
     }
 }
 
@@ -35,6 +38,10 @@ pub(crate) fn config(args: &Grants, can_ask: bool) -> anyhow::Result<Config> {
         Some(file) => Config::load(file)?,
         None => Config::default().lock_file(DEFAULT_LOCK),
     };
+    #[cfg(unix)]
+    if let Some(folder) = &args.parent {
+        config = crate::parent::with_its_functions(config, folder)?;
+    }
     if can_ask {
         config = config.on_approval(approve::ask);
     }

@@ -8,8 +8,11 @@ mod author;
 mod batch;
 mod config;
 mod diagnostics;
+mod eval;
 mod journal;
 mod output;
+#[cfg(unix)]
+mod parent;
 mod publish;
 mod resume;
 mod review;
@@ -56,6 +59,8 @@ enum Command {
     /// Run an agent on each input, and give one checked result for each
     #[command(after_help = EXAMPLES)]
     Run(Box<args::RunArgs>),
+    /// Score an agent against labels, with none of its writes made
+    Eval(Box<eval::EvalArgs>),
     /// Run a mailbox's agent on each new mail
     Watch(Box<watch::WatchArgs>),
     #[command(flatten)]
@@ -78,9 +83,10 @@ fn main() -> ExitCode {
     address_space::limit_malloc_arenas();
     lazaret::Setting::use_names(args::flag_for);
     let command = Cli::parse().command;
-    let done =
-        diagnostics::install(matches!(command, Command::Serve(_))).and_then(|()| match command {
+    let done = diagnostics::install(matches!(&command, Command::Serve(it) if !it.has_a_parent()))
+        .and_then(|()| match command {
             Command::Run(args) => run::run(*args),
+            Command::Eval(args) => eval::run(*args),
             Command::Watch(args) => watch::run(*args),
             Command::Serve(command) => serve::run(command),
             Command::Setup(command) => setup::run(command, Cli::command),

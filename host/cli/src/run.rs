@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use lazaret::text_file::read_instructions;
 use lazaret::{Agent, Runtime, Task};
 use lazaret_service::Settings;
 
@@ -13,7 +14,7 @@ use crate::approve;
 use crate::args::{RunArgs, STDIN};
 use crate::batch::{self, Local, Remote};
 use crate::config::{config, config_file};
-use crate::output::shown;
+use crate::output::{Format, shown};
 use crate::{resume, saved_plan};
 
 pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
@@ -29,6 +30,7 @@ pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
     let runtime = Runtime::new(if args.no_journal { config.without_journal() } else { config })?;
     let task = task(&runtime, &args)?;
     check_paths(&args)?;
+    Format::choose(&args, &task)?;
     if let Some(file) = &args.save_plan {
         let is_planner = runtime.inspect(&task)?.plan.is_some_and(|plan| plan.is_planner);
         ensure!(is_planner, "--save-plan needs an agent with `planner = true`");
@@ -82,7 +84,7 @@ pub(crate) fn named_task(
     Ok(schema.into_iter().try_fold(task, Task::output_schema_file)?)
 }
 
-fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
+pub(crate) fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
     let mut task =
         named_task(runtime, &args.agent, args.schema.as_deref(), |file| Agent::load(file))?;
     if let Some(input) = &args.input {
@@ -93,6 +95,22 @@ fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
                     .context("--input is not JSON (write @FILE to read a file)")?,
             ),
         };
+    }
+    if let Some(text) = &args.instructions {
+        ensure!(
+            agent_name(&args.agent) == Some("extract"),
+            "--instructions is for `extract`; an agent of the config has `instructions` or `instructions_file`"
+        );
+        ensure!(
+            args.input.is_none(),
+            "--instructions is the whole input of `extract`, so leave out --input"
+        );
+        let from_file =
+            text.strip_prefix('@').map(|file| read_instructions(Path::new(file))).transpose()?;
+        task = task.input(serde_json::json!({"instructions": from_file.as_ref().unwrap_or(text)}));
+    }
+    if args.each_attachment {
+        task = task.each_attachment();
     }
     if args.record {
         task = task.record().noting(args.grants.to_stored_flags()?);
@@ -107,7 +125,7 @@ fn task(runtime: &Runtime, args: &RunArgs) -> anyhow::Result<Task> {
 }
 
 /// Fails if none of the paths exists, which suggests a typo. Otherwise a missing path gets a failed result.
-fn check_paths(args: &RunArgs) -> anyhow::Result<()> {
+pub(crate) fn check_paths(args: &RunArgs) -> anyhow::Result<()> {
     let is_stdin = |path: &&PathBuf| path.as_os_str() == STDIN;
     ensure!(
         args.paths.iter().filter(is_stdin).count() <= 1,

@@ -33,7 +33,7 @@ impl From<ServerName> for String {
 }
 
 /// The keys of a reader's JSON that come from a mail's headers. Those of its attachments are not read.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Mail {
     kind: String,
@@ -52,19 +52,19 @@ pub struct Mail {
     pub(crate) headers: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub(crate) struct Address {
     pub(crate) address: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 struct Header {
     server: Option<String>,
     results: Vec<Verdict>,
     is_malformed: bool,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 struct Verdict {
     method: String,
     result: String,

@@ -98,6 +98,9 @@ impl Runtime {
             if root.starts_children() {
                 preparing.descendants(&root).await?;
             }
+            if preparing.task.spec.each_attachment {
+                preparing.for_attachments(&root)?;
+            }
             Ok(preparing.needs)
         };
         let (claimed, part_of) = match purpose {
@@ -152,6 +155,7 @@ impl Preparing<'_> {
 
         let parents = grants.iter().filter(|grant| grant.starts_children()).count() as u64;
         self.needs.generations = root.limits.depth.0.min(parents + 1).min(32) as u32 + 1;
+        self.needs.generations += u32::from(self.task.spec.each_attachment);
         let (slots, capacity) =
             (self.needs.generations * self.needs.width, self.runtime.engine().capacity);
         if slots as usize > capacity {
@@ -162,6 +166,18 @@ impl Preparing<'_> {
             )));
         }
         Ok(())
+    }
+
+    /// The agent then runs one level down, under a root of the host's.
+    fn for_attachments(&mut self, root: &Grant) -> Result<(), Error> {
+        (self.needs.reading, self.needs.generations) = (true, self.needs.generations.max(2));
+        match self.needs.bytes {
+            true => Err(Error::new(format_args!(
+                "`{}` or a child of it takes a file's bytes, and can be given only the text of an attachment",
+                root.name()
+            ))),
+            false => Ok(()),
+        }
     }
 
     fn child_of(&self, parent: &Grant, request: &Child) -> Result<Grant, Error> {

@@ -136,6 +136,8 @@ impl Runtime {
             job.output_schema.clone().map(Schema::from_ordered).transpose().map_err(Error::new)?;
         (task.spec.model, task.spec.batch) = (job.model.clone(), job.batch);
         (task.spec.narrowings, task.spec.mailbox) = (job.narrowings.clone(), job.mailbox.clone());
+        (task.spec.each_attachment, task.spec.is_evaluation) =
+            (job.each_attachment, job.is_evaluation);
         if let Some(batch) = job.batch {
             let spent = journal.spent_by(batch.id)?;
             task = task.total_cost(Usd(batch.limit_micros)).already_spent(spent);

@@ -69,6 +69,20 @@ impl Task {
         self
     }
 
+    /// Runs the agent on each attachment of a mail, within that mail's limits.
+    #[doc(hidden)]
+    pub fn each_attachment(mut self) -> Self {
+        self.spec.each_attachment = true;
+        self
+    }
+
+    /// Withholds every call that changes something or sends data out, and tells the agent that it succeeded.
+    #[doc(hidden)]
+    pub fn for_evaluation(mut self) -> Self {
+        self.spec.is_evaluation = true;
+        self
+    }
+
     /// Keeps the front end's own note with each recorded run.
     #[doc(hidden)]
     pub fn noting(mut self, note: Value) -> Self {
@@ -152,6 +166,11 @@ impl Task {
         all.add(self.spec.definition.identity().as_ref());
         all.add(choices.as_bytes());
         self.descendants.iter().for_each(|child| all.add(child.identity().as_ref()));
+        let modes = [
+            (self.spec.each_attachment, "each attachment"),
+            (self.spec.is_evaluation, "evaluation"),
+        ];
+        modes.iter().filter(|(is_on, _)| *is_on).for_each(|(_, mode)| all.add(mode.as_bytes()));
         all.finish().to_string()
     }
 

@@ -19,6 +19,11 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     Toml { text: &read(path)?, path: Some(path) }.parse()
 }
 
+/// Instructions for a model. The file's line endings and its last line break make no difference.
+pub fn read_instructions(path: &Path) -> Result<String, Error> {
+    Ok(read(path)?.replace("\r\n", "\n").trim().to_owned())
+}
+
 /// TOML text, and the path of its file if it has one.
 pub(crate) struct Toml<'a> {
     pub(crate) text: &'a str,

@@ -44,6 +44,9 @@ pub struct Spec {
     /// The mailbox that its documents come from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mailbox: Option<String>,
+    /// Whether the agent is run on each attachment of a mail.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub each_attachment: bool,
 }
 
 /// An agent's WebAssembly component, identified by its digest in the object store.
@@ -93,6 +96,7 @@ impl Spec {
             narrowings,
             record: false,
             mailbox: None,
+            each_attachment: false,
         }
     }
 
@@ -113,6 +117,7 @@ impl Spec {
         }
         task = self.model.as_deref().into_iter().fold(task, Task::model);
         task = self.mailbox.as_deref().into_iter().fold(task, Task::of_mailbox);
+        task = if self.each_attachment { task.each_attachment() } else { task };
         Ok(self.narrowings.iter().cloned().fold(task.input(self.input.clone()), Task::within))
     }
 

@@ -81,6 +81,7 @@ pub fn audited(run: &Value) -> Vec<(&str, String)> {
                     format!("{}: {code}, {reason}", event["target"].as_str().unwrap_or("a call")),
                 )
             }
+            "withheld" => ("withheld", format!("{target}, since this is an evaluation")),
             "waived" => {
                 let spend = spent(Spend::deserialize(&event["spend"]).unwrap_or_default());
                 ("waived", format!("attempts on {target} during an outage ({spend})"))

@@ -96,7 +96,29 @@ pub struct ServerTable {
 
 impl ToolTable {
     pub fn into_tool(self, name: &str, folder: &Path) -> Result<Tool, Error> {
-        let (source, plain) = (self.source(name)?, ToolRules::new(self.effect));
+        let source = self.source(name)?;
+        self.with_source(source, folder)
+    }
+
+    /// These rules, for the code of `function`.
+    pub fn into_function(self, function: Tool) -> Result<Tool, Error> {
+        let places = [
+            ("url", &self.url),
+            ("server", &self.server),
+            ("mailbox", &self.mailbox),
+            ("sha256", &self.sha256),
+        ];
+        let keys = places.map(|(key, value)| (key, value.is_some()));
+        refuse_keys(keys, "a tool in the config file")?;
+        refuse_keys(
+            [("outage_timeout", self.outage_timeout.is_some())],
+            "a tool in the config file",
+        )?;
+        self.with_source(function.source, Path::new("."))
+    }
+
+    fn with_source(self, source: ToolSource, folder: &Path) -> Result<Tool, Error> {
+        let plain = ToolRules::new(self.effect);
         let rules = ToolRules {
             description: self.description,
             input_schema: SchemaKey::load(self.input_schema, folder)?,

@@ -11,7 +11,7 @@ use crate::args::RunArgs;
 use crate::resume::{Pending, Sidecar};
 
 /// How many small inputs are read ahead.
-const READ_AHEAD: NonZeroUsize = NonZeroUsize::new(128).unwrap();
+pub(crate) const READ_AHEAD: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
 pub(crate) struct Local {
     runtime: Runtime,

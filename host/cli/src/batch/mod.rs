@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use lazaret::{Input, Report, Runtime, Size, Splitting, Task};
 use lazaret_core::text::{Escaped, counted};
 
-pub(crate) use self::local::{Local, default_jobs};
+pub(crate) use self::local::{Local, READ_AHEAD, default_jobs};
 pub(crate) use self::remote::Remote;
 use self::runner::{Results, Runner};
 use crate::args::{RunArgs, STDIN};
@@ -49,7 +49,7 @@ pub(crate) async fn run(
 ) -> anyhow::Result<ExitCode> {
     let (mut destination, planner, splitting) = match &args.out {
         None => (
-            Destination::Stdout(Output::to_stdout(Format::choose(args, task))),
+            Destination::Stdout(Output::to_stdout(Format::choose(args, task)?)),
             None,
             args.splitting(),
         ),
@@ -195,7 +195,7 @@ impl Destination {
 }
 
 /// With no path, the agent runs once, on its `--input` alone.
-fn inputs(
+pub(crate) fn inputs(
     limit: Size,
     splitting: Splitting,
     args: &RunArgs,
@@ -210,8 +210,11 @@ fn inputs(
             }
         },
     );
-    let ours: Vec<PathBuf> =
-        args.out.iter().flat_map(|out| [out.clone(), resume::sidecar_path(out)]).collect();
+    let ours: Vec<PathBuf> = args
+        .out
+        .iter()
+        .flat_map(|out| [out.clone(), resume::sidecar_path(out), resume::lines_path(out)])
+        .collect();
     let is_ours = move |path: &Path| {
         ours.iter().any(|own| {
             own.file_name() == path.file_name()

@@ -74,6 +74,7 @@ impl Remote {
             narrowings: vec![narrowing],
             record: args.record,
             mailbox: None,
+            each_attachment: args.each_attachment,
         };
         link.check_size(&spec)?;
         let budget = args.total_cost.map(|limit| budget(RunId::fresh(), limit));

@@ -1,13 +1,15 @@
-//! Where results go: JSON lines for programs, CSV for spreadsheets, a table for people.
+//! Where results go: JSON lines for programs, CSV and workbooks for spreadsheets, a table for people.
 
 mod columns;
 mod csv;
 mod drawing;
 pub(crate) mod html;
+pub(crate) mod sheet;
 mod table;
 mod totals;
 mod trace;
 mod whole_file;
+mod workbook;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
@@ -19,9 +21,9 @@ use lazaret_core::text::Escaped;
 pub(crate) use lazaret_service::wording::{rights, spent};
 
 pub(crate) use self::columns::columns;
-use self::csv::Columns;
 pub(crate) use self::csv::{BYTE_ORDER_MARK, escape_formulas};
 pub(crate) use self::drawing::{TreeNode, brief};
+use self::sheet::Sheet;
 use self::table::Table;
 pub(crate) use self::totals::Totals;
 pub(crate) use self::trace::trace;
@@ -31,7 +33,9 @@ use crate::diagnostics::PROGRESS;
 
 pub(crate) enum Format {
     JsonLines,
-    Csv(Columns),
+    Csv(Sheet),
+    /// It is made from JSON lines, when the batch ends.
+    Workbook(Sheet),
     Table(Table),
 }
 
@@ -81,18 +85,19 @@ pub(crate) fn numbered(source: &str) -> Vec<String> {
 }
 
 impl Format {
-    pub(crate) fn choose(args: &RunArgs, task: &Task) -> Self {
-        match &args.out {
-            Some(file)
-                if file
-                    .extension()
-                    .is_some_and(|extension| extension.eq_ignore_ascii_case("csv")) =>
-            {
-                Self::Csv(Columns::of(task.schema()))
+    pub(crate) fn choose(args: &RunArgs, task: &Task) -> anyhow::Result<Self> {
+        let extension =
+            args.out.as_ref().and_then(|file| file.extension()?.to_str()).map(str::to_lowercase);
+        Ok(match (extension.as_deref(), args.rows.as_deref()) {
+            (Some("xlsx"), list) => Self::Workbook(Sheet::nested(task.schema(), list)?),
+            (Some("csv"), None) => Self::Csv(Sheet::with_nested_last(task.schema())?),
+            (Some("csv"), list) => Self::Csv(Sheet::nested(task.schema(), list)?),
+            (_, Some(_)) => {
+                anyhow::bail!("--rows makes a table, so it needs --out FILE.csv or --out FILE.xlsx")
             }
-            Some(_) => Self::JsonLines,
-            None => Self::for_stdout(args.json),
-        }
+            (_, None) if args.out.is_some() => Self::JsonLines,
+            (_, None) => Self::for_stdout(args.json),
+        })
     }
 
     pub(crate) fn for_stdout(wants_json: bool) -> Self {
@@ -102,12 +107,14 @@ impl Format {
         }
     }
 
-    pub(crate) fn write(&mut self, sink: &mut impl Write, report: &Report) -> io::Result<()> {
-        match self {
-            Self::Csv(columns) => sink.write_all(&columns.row(report)?),
-            Self::Table(table) => sink.write_all(table.row(report).as_bytes()),
-            Self::JsonLines => json_line::write(sink, report),
-        }
+    /// Writes one input's results, and returns how many rows or lines that took.
+    pub(crate) fn write(&mut self, sink: &mut impl Write, report: &Report) -> io::Result<usize> {
+        let mut write = |result: &Report| match self {
+            Self::Csv(sheet) => sheet.write_csv(sink, result),
+            Self::Table(table) => sink.write_all(table.row(result).as_bytes()).map(|()| 1),
+            Self::JsonLines | Self::Workbook(_) => json_line::write(sink, result).map(|()| 1),
+        };
+        report.each_result().iter().map(|result| write(result)).sum()
     }
 }
 
@@ -123,7 +130,7 @@ impl Output {
     pub(crate) fn write(&mut self, report: &Report) -> io::Result<()> {
         let is_terminal = self.is_terminal;
         let mut write = || {
-            self.format.write(&mut self.sink, report)?;
+            _ = self.format.write(&mut self.sink, report)?;
             if is_terminal { self.sink.flush() } else { Ok(()) }
         };
         if is_terminal { PROGRESS.suspend(write) } else { write() }

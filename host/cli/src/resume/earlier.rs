@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::edits::{Edits, Row};
+use super::groups::{RowGroup, mail_of};
 use super::names::Names;
 use super::note::{InputContent, Note, Rerun};
 use super::records::{RunStates, SENT, SavedResult};
@@ -57,6 +58,7 @@ impl EarlierResults {
     pub(super) fn read(
         file: &File,
         format: &Format,
+        has_groups: bool,
         sidecar: &Sidecar,
         runs: RunStates,
     ) -> anyhow::Result<(Self, Edits, u64)> {
@@ -65,10 +67,13 @@ impl EarlierResults {
         let mut earlier = Self { names: Names::new(format, folders)?, ..Self::default() };
         let (mut edits, mut needed, mut in_file) =
             (Edits::default(), HashSet::new(), HashSet::new());
-        let length = rows::read(file, format, |fields, range| {
+        let mut take = |RowGroup { mut fields, range, .. }: RowGroup, kept: &mut BTreeMap<_, _>| {
             let note = notes.get(&fields.run).copied().unwrap_or_else(|| guess_note(&fields));
             if kept.remove(&fields.run).is_some() && note.is_resumable {
                 needed.insert(fields.run.clone());
+            }
+            if note.is_by_attachment {
+                fields.source = mail_of(&fields.source).to_owned();
             }
             in_file.insert(fields.run.clone());
             let (was_retried, row) =
@@ -77,7 +82,25 @@ impl EarlierResults {
                 OpenResult { fields, note, row: Some(row), unwritten: None, was_retried },
                 &mut edits,
             );
+        };
+        let mut last: Option<RowGroup> = None;
+        let mut length = rows::read(file, format, |fields, range| match &mut last {
+            Some(group) if has_groups && group.goes_on_with(&fields) => group.add(fields, range),
+            last => last
+                .replace(RowGroup::new(fields, range))
+                .into_iter()
+                .for_each(|group| take(group, &mut kept)),
         })?;
+        // A kill can cut the last input's rows short. If its result cannot be had again, a person deleted them.
+        let is_torn = |RowGroup { fields, count, .. }: &RowGroup| {
+            notes.get(&fields.run).is_some_and(|note| {
+                *count < note.rows && (note.is_repeatable || kept.contains_key(&fields.run))
+            })
+        };
+        match last {
+            Some(group) if is_torn(&group) => length = group.range.start,
+            last => last.into_iter().for_each(|group| take(group, &mut kept)),
+        }
         // A user deletes a failed row to have its input run again. Failures that had no row yet are then
         // run again too, since the user could not see them.
         // A result that is still kept may have lost its row in a kill, so it is no sign of that.

@@ -3,6 +3,7 @@
 mod earlier;
 mod edits;
 mod follow;
+mod groups;
 mod mailbox;
 mod names;
 mod note;
@@ -11,6 +12,7 @@ mod rows;
 mod settings;
 mod sidecar;
 mod turns;
+mod workbook;
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
@@ -23,21 +25,27 @@ use lazaret::{Report, Runtime, Splitting, Task, lock};
 use self::earlier::EarlierResults;
 use self::edits::{Edits, Row};
 use self::follow::JournalSync;
+pub(crate) use self::groups::mail_of;
 pub(crate) use self::mailbox::digest_of;
 use self::note::{Note, Rerun};
 use self::settings::Settings;
 pub(crate) use self::sidecar::{Sidecar, sidecar_path};
 pub(crate) use self::turns::{Pending, Planner};
 use self::turns::{ResultQueue, ResultSlot};
+pub(crate) use self::workbook::{holds_json_lines, lines_path};
 use crate::args::RunArgs;
+use crate::output::sheet::Sheet;
 use crate::output::{Format, Totals, json_line, replace, shown};
 
 const MAX_BUFFERED: usize = 64 << 10;
 
 /// An open result file, which only this process writes to.
 pub(crate) struct ResultFile {
+    /// The file that rows are appended to.
     path: PathBuf,
     file: File,
+    /// The workbook that is made from that file, with its columns.
+    workbook: Option<(PathBuf, Sheet)>,
     format: Format,
     /// The bytes written to the file, not counting `buffer`.
     length: u64,
@@ -72,13 +80,48 @@ impl ResultFile {
         let (name, resume) = (shown(path), args.resumes() && path.exists());
         let opened = OpenOptions::new().read(true).write(true).create_new(!resume).open(path);
         let mut file = opened.with_context(|| format!("{name}: cannot create it"))?;
+        let (mut format, mut rows_path, mut workbook) =
+            (Format::choose(args, task)?, path.to_owned(), None);
+        match format {
+            Format::Workbook(_) if resume && holds_json_lines(path) => {
+                ensure!(
+                    args.rows.is_none(),
+                    "{name}: it holds JSON lines, so it cannot have --rows; use another --out"
+                );
+                format = Format::JsonLines;
+            }
+            Format::Workbook(sheet) => {
+                (format, rows_path, workbook) =
+                    (Format::JsonLines, lines_path(path), Some((path.to_owned(), sheet)));
+                let opened =
+                    OpenOptions::new().read(true).write(true).create(!resume).open(&rows_path);
+                file = opened.with_context(|| {
+                    format!(
+                        "{name}: its results are kept in {}, which cannot be opened",
+                        shown(&rows_path)
+                    )
+                })?;
+            }
+            Format::Csv(ref mut sheet) if resume => {
+                sheet.fit_to(
+                    csv::Reader::from_reader(&file).byte_headers().map_or(0, csv::ByteRecord::len),
+                );
+                file.rewind()?;
+            }
+            _ => {}
+        }
         let is_taken = matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
         ensure!(!is_taken, "{name}: another run is writing to it");
+        if !resume {
+            file.set_len(0)?;
+        }
 
-        let (format, has_results) = (Format::choose(args, task), file.metadata()?.len() > 0);
+        let (has_results, has_groups) =
+            (file.metadata()?.len() > 0, args.rows.is_some() || args.each_attachment);
         let (sidecar, runs) = Sidecar::open(path, &task.fingerprint(), resume, has_results)?;
-        let (earlier, edits, length) = EarlierResults::read(&file, &format, &sidecar, runs)
-            .with_context(|| format!("{name}: cannot go on with it"))?;
+        let (earlier, edits, length) =
+            EarlierResults::read(&file, &format, has_groups, &sidecar, runs)
+                .with_context(|| format!("{name}: cannot go on with it"))?;
         let mut settings = Settings::new(runtime, task, args)?;
         if let Some(before) = sidecar.settings().filter(|_| !earlier.is_empty()) {
             settings =
@@ -90,7 +133,7 @@ impl ResultFile {
         file.seek(SeekFrom::End(0))?;
 
         let buffer = match &format {
-            Format::Csv(columns) if length == 0 => columns.heading()?,
+            Format::Csv(sheet) if length == 0 => sheet.csv_heading()?,
             _ => Vec::new(),
         };
         let (sidecar, turns) = (Arc::new(sidecar), ResultQueue::default());
@@ -101,11 +144,17 @@ impl ResultFile {
             turns: turns.clone(),
             reruns_from: if args.retry_failed { Rerun::OnRequest } else { Rerun::Always },
         };
-        let (path, splitting) = (path.to_owned(), settings.splitting);
+        // It is a real workbook from the start, though it has no rows until the batch ends.
+        if let Some((path, sheet)) = workbook.as_ref().filter(|_| !resume) {
+            workbook::rebuild(path, sheet, &sidecar)
+                .with_context(|| format!("{name}: cannot write it"))?;
+        }
+        let (path, splitting) = (rows_path, settings.splitting);
         Ok((
             Self {
                 path,
                 file,
+                workbook,
                 format,
                 length,
                 buffer,
@@ -129,28 +178,29 @@ impl ResultFile {
             let Some((stored, note)) = known else { return Ok(()) };
             totals.add_earlier(stored["status"] == "answered");
             let run = stored["run"].as_str().unwrap_or_default().to_owned();
-            self.add_row(run, note, totals, |format, sink| match format {
-                Format::JsonLines => json_line::write(sink, &stored),
-                _ => format.write(sink, &Report::from_stored(&stored)?),
+            self.add_row(run, totals, |format, sink| match format {
+                Format::JsonLines if stored.get("attachments").is_none() => {
+                    json_line::write(sink, &stored).map(|()| note)
+                }
+                _ => write_rows(format, sink, &Report::from_stored(&stored)?, note),
             })?;
         }
     }
 
     pub(crate) fn write(&mut self, report: &Report, totals: &mut Totals) -> io::Result<()> {
         let (run, note) = (report.run.to_string(), Note::of(report));
-        self.add_row(run, note, totals, |format, sink| format.write(sink, report))
+        self.add_row(run, totals, |format, sink| write_rows(format, sink, report, note))
     }
 
     fn add_row(
         &mut self,
         run: String,
-        note: Note,
         totals: &mut Totals,
-        write: impl FnOnce(&mut Format, &mut Vec<u8>) -> io::Result<()>,
+        write: impl FnOnce(&mut Format, &mut Vec<u8>) -> io::Result<Note>,
     ) -> io::Result<()> {
-        self.sidecar.note_row(&run, note)?;
         let start = self.length + self.buffer.len() as u64;
-        write(&mut self.format, &mut self.buffer)?;
+        let note = write(&mut self.format, &mut self.buffer)?;
+        self.sidecar.note_row(&run, note)?;
         if let Some(old) = self.replaced.take() {
             self.edits.replace(old, Row::new(run, start..self.length + self.buffer.len() as u64));
             totals.forget_an_earlier_failure();
@@ -175,11 +225,11 @@ impl ResultFile {
             true => self.file.sync_all().map(|()| None),
             false => self.edited().map(Some),
         }?;
+        if let Some((path, sheet)) = &self.workbook {
+            workbook::rebuild(path, sheet, &self.sidecar)?;
+        }
         if let Err(error) = self.sidecar.compact(self.edits.replaced_runs.into_iter()) {
-            tracing::warn!(
-                "{} could not be made smaller: {error}",
-                shown(&sidecar_path(&self.path))
-            );
+            tracing::warn!("the batch's `.resume` file could not be made smaller: {error}");
         }
         Ok(())
     }
@@ -195,4 +245,13 @@ impl ResultFile {
             new.flush()
         })
     }
+}
+
+fn write_rows(
+    format: &mut Format,
+    sink: &mut Vec<u8>,
+    report: &Report,
+    note: Note,
+) -> io::Result<Note> {
+    format.write(sink, report).map(|rows| note.written_as(report, rows))
 }

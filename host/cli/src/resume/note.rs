@@ -33,6 +33,15 @@ pub(super) struct Note {
     /// Its input has failed while others succeeded.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) has_failed_alone: bool,
+    /// The source of each of its rows ends in the name of an attachment.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) is_by_attachment: bool,
+    /// How many rows it has, if that is more than one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) rows: usize,
+    /// It has several rows and called no tool, so it can be run again if some of them are lost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) is_repeatable: bool,
 }
 
 /// Identifies an input's content, to tell apart inputs with the same name.
@@ -75,7 +84,18 @@ impl Note {
             None => InputContent::Unknown,
         };
         let has_failed_alone = had_failed_alone && rerun != Rerun::Never;
-        Self { content, rerun, is_resumable, is_starting: false, was_interrupted, has_failed_alone }
+        Self { content, rerun, is_resumable, was_interrupted, has_failed_alone, ..Self::default() }
+    }
+
+    /// The note for `result`, once it has been written as this many rows.
+    pub(super) fn written_as(self, result: &Report, rows: usize) -> Self {
+        let is_repeatable = rows > 1 && result.spend.tool_calls == 0;
+        Self {
+            is_by_attachment: result.is_by_attachment(),
+            rows: if rows > 1 { rows } else { 0 },
+            is_repeatable,
+            ..self
+        }
     }
 
     /// Infers a note for a result that has none, such as one from version 0.1.0.

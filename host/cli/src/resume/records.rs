@@ -29,6 +29,7 @@ pub(super) struct SidecarLine<R> {
     spent_micros: Option<u64>,
     remote_batch: Option<RunId>,
     settings: Option<Settings>,
+    workbook: Option<String>,
     mbox: Option<String>,
     /// A result that is saved here while it waits for earlier rows of the result file.
     pub(super) result: Option<R>,
@@ -46,6 +47,8 @@ pub(super) struct BatchState {
     pub(super) spent: Usd,
     pub(super) remote_batch: Option<RunId>,
     pub(super) settings: Option<Settings>,
+    /// The SHA-256 of the workbook as it was last written.
+    pub(super) workbook: Option<String>,
     pub(super) mailboxes: BTreeMap<String, Mailbox>,
 }
 
@@ -109,6 +112,7 @@ impl Records {
         head.spent = record.spent_micros.map_or(head.spent, Usd);
         head.remote_batch = head.remote_batch.or(record.remote_batch);
         head.settings = record.settings.or(head.settings.take());
+        head.workbook = record.workbook.or(head.workbook.take());
         runs.retried.extend(record.retried);
         let mut run = record.row;
         if let Some(kept) = run.as_ref().and_then(|run| runs.kept.get_mut(run)) {

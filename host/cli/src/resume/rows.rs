@@ -44,12 +44,12 @@ impl Fields {
 
     fn from_csv(record: &[u8], heading: &[u8]) -> anyhow::Result<Self> {
         // The reader refuses a record that has more or fewer cells than the heading.
-        let cells = csv::Reader::from_reader(heading.chain(record))
-            .records()
-            .next()
-            .context("it is empty")??;
+        let mut reader = csv::Reader::from_reader(heading.chain(record));
+        let width =
+            reader.headers()?.iter().position(|name| name == "cost_usd").map_or(0, |last| last + 1);
+        let cells = reader.records().next().context("it is empty")??;
         let [source, status, .., code, message, caveats, agent, run, fuel, cost] =
-            Vec::from_iter(&cells)[..]
+            Vec::from_iter(cells.iter().take(width))[..]
         else {
             anyhow::bail!("it lacks columns");
         };
@@ -75,7 +75,7 @@ pub(super) fn read(
     format: &Format,
     mut take: impl FnMut(Fields, Range<u64>),
 ) -> anyhow::Result<u64> {
-    let heading = if let Format::Csv(columns) = format { Some(columns.heading()?) } else { None };
+    let heading = if let Format::Csv(sheet) = format { Some(sheet.csv_heading()?) } else { None };
     let (mut reader, mut record) = (BufReader::new(file), Vec::new());
     let (mut length, mut count, mut in_quotes) = (0, 0_u64, false);
     while let start = record.len()

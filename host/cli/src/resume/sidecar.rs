@@ -114,6 +114,15 @@ impl Sidecar {
         state.append(&json!({"settings": settings}))
     }
 
+    pub(super) fn workbook_digest(&self) -> Option<String> {
+        lock(&self.state).head.workbook.clone()
+    }
+
+    pub(super) fn note_workbook(&self, digest: String) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        state.append(&json!({"workbook": digest})).map(|()| state.head.workbook = Some(digest))
+    }
+
     pub(crate) fn spent(&self) -> Usd {
         lock(&self.state).head.spent
     }
@@ -277,10 +286,11 @@ impl State {
         struct OfRun {
             run: String,
         }
-        let BatchState { task, spent, remote_batch, settings, mailboxes } = &self.head;
+        let BatchState { task, spent, remote_batch, settings, workbook, mailboxes } = &self.head;
         let first = json!({"format": FORMAT, "task": task, "spent_micros": spent.0});
         let head = (remote_batch.iter().map(|id| json!({"remote_batch": id})))
             .chain(settings.iter().map(|settings| json!({"settings": settings})))
+            .chain(workbook.iter().map(|digest| json!({"workbook": digest})))
             .chain(mailboxes.values().map(|mailbox| json!(mailbox)));
         std::iter::once(first).chain(head).try_for_each(|line| writeln!(new, "{line}"))?;
         for line in old.lines() {

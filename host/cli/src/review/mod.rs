@@ -119,7 +119,8 @@ fn inspect(args: &Inspect) -> anyhow::Result<ExitCode> {
         anyhow::bail!("there is no lazaret.toml here; name an agent or a config");
     };
     let title = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let survey = review::survey(&Runtime::new(ConfigArg { config: Some(file) }.load()?)?)?;
+    let config = ConfigArg { config: Some(file), parent: args.config.parent.clone() }.load()?;
+    let survey = review::survey(&Runtime::new(config)?)?;
     present(args, &survey, Sheet::of_config(&title, &survey))
 }
 

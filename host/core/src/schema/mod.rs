@@ -5,10 +5,12 @@
 mod class;
 mod compile;
 mod contract;
+mod example;
 mod marks;
 mod meter;
 pub mod ordered;
 mod quotes;
+mod shape;
 mod violation;
 mod watched;
 
@@ -27,6 +29,7 @@ pub use self::compile::BadSchema;
 pub use self::contract::Contract;
 pub use self::ordered::OrderedJson;
 pub use self::quotes::locate;
+pub use self::shape::Shape;
 pub use crate::outcome::Quote;
 
 /// The keyword that marks a field as a quotation.

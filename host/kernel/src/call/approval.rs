@@ -43,22 +43,31 @@ impl From<String> for Unapproved {
     }
 }
 
-/// Returns `Ok` if the call needs no approval or is approved. `Always` covers every tool call and
-/// folder write. `WhenTainted` covers a tainted run's writes, and its calls that send data out.
-/// A call with an objection needs approval whatever the tool's `approval` says.
+/// `Always` covers every tool call and folder write. `WhenTainted` covers a tainted run's writes, and its
+/// calls that send data out. A call with an objection needs approval whatever the tool's `approval` says.
+pub(super) fn needs_approval(record: &CallRecord, proposal: &Proposal) -> bool {
+    let Callee { kind, approval, .. } = &*record.callee;
+    let is_always = *approval == Approval::Always && (*kind == Kind::Tool || record.is_risky());
+    is_always || taint_that_counts(record).is_some() || !proposal.objections.is_empty()
+}
+
+fn taint_that_counts(record: &CallRecord) -> Option<&Taint> {
+    record
+        .taint
+        .taint()
+        .filter(|_| record.is_risky() && record.callee.approval == Approval::WhenTainted)
+}
+
+/// Returns `Ok` if the call needs no approval or is approved.
 pub(super) async fn require_approval(
     record: &CallRecord,
     proposal: Proposal,
 ) -> Result<(), CallError> {
-    let Callee { kind, name, approval, sends_data_out, .. } = &*record.callee;
-    let is_risky = record.is_write() || *sends_data_out;
-    let taint = record.taint.taint().filter(|_| is_risky && *approval == Approval::WhenTainted);
-    // A folder's `approval` covers only the writes to it.
-    let is_always = *approval == Approval::Always && (*kind == Kind::Tool || is_risky);
-    if taint.is_none() && !is_always && proposal.objections.is_empty() {
+    if !needs_approval(record, &proposal) {
         return Ok(());
     }
-    let tool = if *kind == Kind::Tool { name } else { &record.target };
+    let (Callee { kind, name, .. }, taint, tool) =
+        (&*record.callee, taint_that_counts(record), record.tool_name());
     let request = ApprovalRequest { record, tool, proposal: &proposal };
     let Err(Unapproved { cause: lack, reason }) = Box::pin(request.ask()).await? else {
         return Ok(());

@@ -183,6 +183,10 @@ impl<Op: Operation> CallKind for FolderCall<Op> {
         Ok(())
     }
 
+    async fn pretend(&self, record: &CallRecord, (): ()) -> Result<Op::Output, CallError> {
+        self.recall(record, None).await
+    }
+
     async fn send(&self, permit: Permit, record: &CallRecord, (): &()) -> Sent<Op::Output> {
         let call = self.0.clone();
         let working = blocking(move || {

@@ -104,6 +104,16 @@ impl CallRecord {
         self.write_attempt.is_some()
     }
 
+    /// Whether it changes something, or sends data out.
+    pub(super) fn is_risky(&self) -> bool {
+        self.is_write() || self.callee.sends_data_out
+    }
+
+    /// The tool's name, or a folder's capability.
+    pub(super) fn tool_name(&self) -> &str {
+        if self.callee.kind == Kind::Tool { &self.callee.name } else { &self.target }
+    }
+
     /// Stores the digest of the arguments, for the audit log.
     pub(super) fn set_arguments_digest(&self, arguments: &Value) {
         if self.run.tree().journal.is_some() {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lazaret_core::schema::Shape;
 use lazaret_core::{Caveat, Code, Cost, Failure, Kind, Marking, Provenance, Schema, Taint, listed};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -181,6 +182,29 @@ impl CallKind for CallToTool {
             };
         }
         Ok(())
+    }
+
+    async fn pretend(
+        &self,
+        record: &CallRecord,
+        mut checked: CheckedArguments,
+    ) -> Result<ToolResult, CallError> {
+        checked.keep_claim(record);
+        let (shape, mut echo) =
+            (Shape::of(self.tool.rules.output_schema.as_ref()), checked.arguments().clone());
+        let result = match shape.is_unknown() {
+            true => {
+                echo.insert("ok".to_owned(), true.into());
+                echo.into()
+            }
+            false => shape.example(&echo.into()),
+        };
+        let unfit = |_| {
+            let cause = "an evaluation could not make up a result; give its `output_schema` some `examples`";
+            written_without_result(&record.callee.subject(), cause)
+        };
+        let result = self.checked_result(&record.run, result).await.map_err(unfit)?;
+        Ok(self.labelled(result, checked.account.clone(), [&record.taint, &checked.provenance]))
     }
 
     async fn send(

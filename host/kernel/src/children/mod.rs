@@ -4,6 +4,7 @@
 //! bounds hold for each.
 
 mod as_tool;
+mod attachment;
 mod branches;
 mod follow_up;
 mod group;
@@ -16,6 +17,7 @@ mod supervisor;
 mod wording;
 
 pub(crate) use self::as_tool::{call, check, offers};
+pub(crate) use self::attachment::start_on_attachment;
 pub(crate) use self::branches::branches;
 pub use self::handle::{Branch, Race, RunHandle};
 pub(crate) use self::helpers::{ask, compute};

@@ -14,6 +14,7 @@ use tracing::field::Empty;
 
 use super::AdmittedJob;
 use super::admit::{Root, Steps};
+use super::attachments::Attachments;
 use super::perform::perform;
 use crate::children::RunHandle;
 use crate::policy::{Document, UnreadMode};
@@ -104,6 +105,7 @@ impl AdmittedJob {
         let span = tracing::info_span!("run", id = %tree.id, agent, status = Empty, code = Empty, fuel = Empty, cost_micros = Empty);
 
         let mut underway = AbandonOnDrop { tree: Some(&tree), root: None };
+        let mut attachments = Attachments::default();
         let attempt = async {
             tree.audit_start(&self.grant, digests, &documents).await?;
             caveats.into_iter().for_each(|caveat| tree.add_caveat(caveat));
@@ -115,12 +117,27 @@ impl AdmittedJob {
                     let [document] =
                         documents.try_into().map_err(|_| readers.needs_one_document())?;
                     let reading = Box::pin(readers.answer(&tree, document, schema.as_ref()));
-                    return tree.unless_cancelled(reading).await;
+                    let answer = tree.unless_cancelled(reading).await?;
+                    if self.spec().each_attachment {
+                        attachments = Attachments::of(answer.output().clone());
+                    }
+                    return if attachments.count() > 0 {
+                        attachments.as_read(&tree)
+                    } else {
+                        Ok(answer)
+                    };
                 }
             };
-            let started = tree.unless_cancelled(pin!(root.start(&tree, documents))).await?;
+            let starting = root.start(&tree, documents, &mut attachments);
+            let started = tree.unless_cancelled(pin!(starting)).await?;
             let run = &underway.root.insert(started).run;
             tree.store_summary(run);
+            let mail = (attachments.count() > 0).then(|| run.state().documents.first().cloned());
+            if let Some(mail) = mail.flatten() {
+                let (_, each) = self.grant.for_attachments(attachments.count());
+                let running = Box::pin(attachments.run(run, &each, &mail));
+                return tree.cancellable(run, Box::pin(run.run_to_end(running))).await;
+            }
             tree.cancellable(run, pin!(run.run_to_end(pin!(work(root, run.clone()))))).await
         };
         // These futures are large, so each is pinned where it is made and not copied into the next.
@@ -145,7 +162,8 @@ impl AdmittedJob {
             transcript = state.transcript.clone();
         }
         underway.tree = None;
-        let mut report = Report { children, transcript, written_plan, ..tree.report(outcome) };
+        let report = Report { children, transcript, written_plan, ..tree.report(outcome) };
+        let mut report = attachments.add_to(report);
         tree.audit_end(&mut report, underway.run()).await;
         drop(underway);
 
@@ -165,6 +183,7 @@ impl Root {
         &self,
         tree: &Arc<Tree>,
         documents: Vec<Document>,
+        attachments: &mut Attachments,
     ) -> Result<StartedRoot, Failure> {
         let (environment, limit) = (&tree.job.environment, self.grant.limits.input_size);
         if self.input.len() > limit.bytes() {
@@ -182,8 +201,16 @@ impl Root {
                 document => held.push(Arc::new(document?)),
             }
         }
-        let mut reservation = None;
-        if self.grant.starts_children() {
+        if let ([only], true) = (&held[..], tree.job.spec.each_attachment) {
+            *attachments = Attachments::of(only.value());
+        }
+        let (is_split, mut reservation) = (attachments.count() > 0, None);
+        let grant = if is_split {
+            &self.grant.for_attachments(attachments.count()).0.into()
+        } else {
+            &self.grant
+        };
+        if is_split || grant.starts_children() {
             let reserving = PoolReservation::reserve(
                 &environment.engine,
                 self.needs.generations,
@@ -191,9 +218,9 @@ impl Root {
             );
             let reserved = reservation
                 .insert(tree.clock.stopped_for(reserving).await.ok_or_else(host_failed)?);
-            tree.child_limits.get_or_init(|| ChildLimits::new(&self.grant, reserved));
+            tree.child_limits.get_or_init(|| ChildLimits::new(grant, reserved));
         }
-        let run = Run::root(tree, &self.grant, Allowance::all(&tree.job.limits), held)?;
+        let run = Run::root(tree, grant, Allowance::all(&tree.job.limits), held)?;
         run.restore_from_history();
         environment.remember(&run);
         Ok(StartedRoot { run, _reservation: reservation })

@@ -1,6 +1,7 @@
 //! The kernel's entry point: admits jobs, and runs each input from reading to report.
 
 mod admit;
+mod attachments;
 mod brief;
 mod job;
 mod perform;

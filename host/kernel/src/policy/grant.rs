@@ -8,9 +8,10 @@ use lazaret_core::limits::Excess;
 use lazaret_core::scope::{Dropped, Narrowed};
 use lazaret_core::{Ask, Capability, Effect, Kind, Limits, Provenance, Scope, Taint, revealed};
 
-use super::{Child, DEFAULT_SLOT, Definition, Import, OutputRules, PlanSource};
+use super::{AgentBody, Child, DEFAULT_SLOT, Definition, Import, OutputRules, PlanSource};
 
 /// One run's permissions, computed by narrowing its parent's or the operator's.
+#[derive(Clone)]
 pub struct Grant {
     pub definition: Arc<Definition>,
     pub scope: Scope,
@@ -99,6 +100,20 @@ impl Grant {
             provenance: Provenance::new(taint, None),
             slots,
         })
+    }
+
+    /// The grants of a host root that runs this agent on each of `count` attachments, and of each of those runs.
+    ///
+    /// The limits on children allow for the extra level, so that the agent can start as many as it could alone.
+    pub(crate) fn for_attachments(&self, count: usize) -> (Self, Self) {
+        // No agent can have this name, so none is taken for its own ancestor.
+        let definition = Arc::new(Definition::new("each attachment", AgentBody::Supervisor));
+        let (mut root, mut each) = (Self { definition, ..self.clone() }, self.clone());
+        root.limits.depth.0 = self.limits.depth.0.saturating_add(1);
+        root.limits.descendants.0 = self.limits.descendants.0.saturating_add(count as u64);
+        root.limits.concurrent.0 = self.limits.concurrent.0.saturating_add(1);
+        each.limits.concurrent = root.limits.concurrent;
+        (root, each)
     }
 
     pub fn name(&self) -> &Arc<str> {

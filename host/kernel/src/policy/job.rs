@@ -34,6 +34,10 @@ pub struct JobSpec {
     /// The mailbox that its inputs come from. The first document of each is then the mail, and any
     /// others are the earlier mails of its thread.
     pub mailbox: Option<String>,
+    /// Whether the agent is run on each attachment of a mail, and not on the mail.
+    pub each_attachment: bool,
+    /// Whether calls that change things or send data out are only noted, and not made.
+    pub is_evaluation: bool,
 }
 
 /// Settings for a job that resumes one tree, which an earlier process started.
@@ -68,6 +72,8 @@ impl JobSpec {
             resumes: None,
             is_given_by_path: false,
             mailbox: None,
+            each_attachment: false,
+            is_evaluation: false,
         }
     }
 

@@ -3,6 +3,7 @@
 mod errors;
 mod ids;
 mod json;
+mod parts;
 mod record;
 
 use lazaret_core::{Caveat, Outcome, Spend, Status};

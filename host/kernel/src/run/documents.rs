@@ -1,7 +1,7 @@
 //! Documents shared by the runs of a tree, with their extracted text and provenance.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use lazaret_core::manifest::Content;
 use lazaret_core::sender::Mail;
@@ -18,7 +18,7 @@ pub(crate) struct SharedDocument {
     /// The reader's JSON. It is empty if nothing in the tree needs it.
     pub(crate) text: Result<Vec<u8>, Failure>,
     /// It is empty unless an agent of the tree has a model that takes pictures.
-    pub(crate) pictures: Vec<HeldPicture>,
+    pub(crate) pictures: Vec<Arc<HeldPicture>>,
     pub(crate) provenance: Provenance,
     /// Whether any run has been handed its text or its bytes.
     pub(crate) was_read: AtomicBool,
@@ -42,11 +42,30 @@ impl SharedDocument {
         Self {
             file,
             text,
-            pictures,
+            pictures: pictures.into_iter().map(Arc::new).collect(),
             provenance,
             was_read: false.into(),
             is_earlier,
             mail: OnceLock::new(),
+        }
+    }
+
+    /// One of this document's attachments, as a document of its own. It has the same labels and sender.
+    pub(crate) fn attachment(&self, name: &str, entry: Result<&Value, Failure>) -> Self {
+        let text = entry.map(Value::to_string);
+        let is_its_own =
+            |held: &&Arc<HeldPicture>| text.as_ref().is_ok_and(|it| it.contains(&*held.picture.id));
+        Self {
+            file: Document {
+                marking: self.file.marking.clone(),
+                ..Document::new(name, Vec::new())
+            },
+            pictures: self.pictures.iter().filter(is_its_own).cloned().collect(),
+            text: text.map(String::into_bytes),
+            provenance: self.provenance.clone(),
+            was_read: false.into(),
+            is_earlier: false,
+            mail: self.mail().cloned().into(),
         }
     }
 

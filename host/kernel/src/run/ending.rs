@@ -107,6 +107,7 @@ impl Tree {
             waived,
         };
         let report = Report::new(&self.source, self.id, &self.job.spec.definition.name, outcome);
+        let report = report.with_withheld_calls(&lock(&self.withheld_calls));
         Report { caveats, spend: self.spend(), bookkeeping, ..report }
     }
 }

@@ -136,6 +136,8 @@ impl Tree {
             seed: self.recording().map(|it| it.history.seed).unwrap_or_default(),
             note: spec.note.clone(),
             mailbox: spec.mailbox.clone(),
+            each_attachment: spec.each_attachment,
+            is_evaluation: spec.is_evaluation,
         }
     }
 

@@ -9,6 +9,7 @@ use lazaret_core::bound::Amount;
 use lazaret_core::ledger::Ledger;
 use lazaret_core::{Caveat, Code, Failure, Limits, Spend, lock};
 use lazaret_engine::Sha;
+use serde_json::Value;
 
 use super::clock::Clock;
 use super::ending::StopCauses;
@@ -56,6 +57,8 @@ pub(crate) struct Tree {
     pub(crate) content_sha256: Option<Sha>,
     /// Whether the input has failed before while others succeeded.
     pub(crate) has_failed_alone: bool,
+    /// The calls that an evaluation did not make, as its result lists them.
+    pub(crate) withheld_calls: Mutex<Vec<Value>>,
     /// Set once the observers have stored that a write has begun.
     first_write: tokio::sync::OnceCell<()>,
     /// Set while they are storing it too: if the run is cancelled then, they may still finish.
@@ -101,6 +104,7 @@ impl Tree {
             totals: Mutex::default(),
             refusals: Default::default(),
             caveats: Mutex::default(),
+            withheld_calls: Mutex::default(),
         };
         history.iter().for_each(|history| tree.restore(&history.rows));
         lock(&tree.ledger).carry(Ledger::ROOT, tree.ticket.carried);

@@ -38,6 +38,12 @@ pub enum Event<'a> {
         arguments_sha256: Sha,
         code: Option<&'a Code>,
     },
+    /// A call that an evaluation did not make.
+    Withheld {
+        call: CallId,
+        target: &'a str,
+        arguments_sha256: Sha,
+    },
     /// A call that was refused before it was made, or a model call that gave no answer.
     CallFailed {
         #[serde(skip_serializing_if = "Option::is_none")]

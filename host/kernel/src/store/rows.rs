@@ -73,6 +73,10 @@ pub struct JobRow {
     pub shares_quotas: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mailbox: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub each_attachment: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_evaluation: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -18,6 +18,7 @@ use lazaret_kernel::{
 use lazaret_rules::Check;
 use serde::Deserialize;
 
+use crate::text_file::read_instructions;
 use crate::{Agent, Count, Error, Size, StatedLimits, Timeout};
 
 const DEFAULT_STEPS: u32 = 10;
@@ -27,6 +28,7 @@ const MAX_PLAN_SIZE: Size = Size::kib(256);
 #[serde(deny_unknown_fields, default)]
 pub(super) struct AgentTable {
     instructions: Option<String>,
+    pub(super) instructions_file: Option<PathBuf>,
     pub(super) wasm: Option<PathBuf>,
     plan: Option<PathBuf>,
     planner: bool,
@@ -76,6 +78,11 @@ impl AgentTable {
         name: &str,
         folder: &Path,
     ) -> Result<Definition, Error> {
+        if let Some(file) = &self.instructions_file
+            && self.instructions.replace(read_instructions(&folder.join(file))?).is_some()
+        {
+            return Err(Error::new("give either `instructions` or `instructions_file`"));
+        }
         let group = self.group()?;
         let body = self.body(folder, group.is_some())?;
         let mut definition = Definition {

@@ -139,6 +139,11 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
         listed_in_file: allow.clone(),
         outage_timeout,
         own_outage_timeouts,
+        instruction_files: file
+            .agents
+            .iter()
+            .filter_map(|(_, it)| Some(folder.join(it.instructions_file.as_ref()?)))
+            .collect(),
         models: source.each("models", file.models, |_, table| table.into_model())?,
         servers: source.each("servers", file.servers, |_, table| table.into_server(folder))?,
         tools: source.each("tools", file.tools, |name, table| table.into_tool(name, folder))?,

@@ -52,6 +52,7 @@ pub struct Config {
     outage_timeout: Option<Timeout>,
     /// Overrides of `outage_timeout`, keyed by capability, such as `model:default`.
     own_outage_timeouts: BTreeMap<String, Timeout>,
+    instruction_files: Vec<PathBuf>,
     withholds_log: bool,
     home: Option<PathBuf>,
     journal: JournalPlace,
@@ -103,6 +104,25 @@ impl Config {
     pub fn tool(mut self, name: &str, tool: Tool) -> Self {
         self.tools.insert(name.to_owned(), tool);
         self
+    }
+
+    /// Defines a tool that a function of the front end's serves. `table` has the keys of `[tools.NAME]`.
+    #[doc(hidden)]
+    pub fn tool_from_table(
+        self,
+        name: &str,
+        table: toml::Table,
+        function: Tool,
+    ) -> Result<Self, Error> {
+        let about = |cause: &dyn std::fmt::Display| {
+            Error::new(format_args!("the tool `{}`: {cause}", lazaret_core::excerpt(name)))
+        };
+        if self.tools.contains_key(name) {
+            return Err(about(&"it is defined twice"));
+        }
+        let table: lazaret_backends::ToolTable =
+            table.try_into().map_err(|error: toml::de::Error| about(&error.message()))?;
+        Ok(self.tool(name, table.into_function(function).map_err(|error| about(&error))?))
     }
 
     /// Names a component, so that it can be a child once `agent:NAME` is allowed.
@@ -266,6 +286,9 @@ impl Config {
             .chain(self.lock_file.clone().map(|path| (path, "the lock file")))
             .chain(self.find_journal().into_iter().flatten().map(|path| (path, "the journal")))
             .chain(plans.map(|file| (file.path.clone(), "a plan")))
+            .chain(
+                self.instruction_files.iter().map(|path| (path.clone(), "an agent's instructions")),
+            )
             .chain(self.named_ocr_models().all().map(|path| (path.clone(), "an OCR model")))
             .collect()
     }

@@ -11,7 +11,6 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{Sleep, sleep};
 use tokio_util::sync::CancellationToken;
@@ -32,8 +31,8 @@ pub(super) struct Connections {
 }
 
 /// A socket whose writes time out.
-struct Socket {
-    stream: TcpStream,
+struct Socket<S> {
+    stream: S,
     client_timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
     lingering: Option<Pin<Box<Sleep>>>,
@@ -44,22 +43,26 @@ impl Connections {
         Self { client_timeout, closing: CancellationToken::new(), tasks: TaskTracker::new() }
     }
 
-    pub(super) async fn accept(&self, listener: &TcpListener, router: Router) {
+    /// Serves each connection that `next` gives.
+    pub(super) async fn accept<S, Accepting>(&self, next: impl Fn() -> Accepting, router: Router)
+    where
+        S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        Accepting: Future<Output = io::Result<S>>,
+    {
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(self.client_timeout)
             .max_buf_size(MAX_HEAD);
         while let Ok(place) = room.clone().acquire_owned().await {
-            let stream = match listener.accept().await {
-                Ok((stream, _)) => stream,
+            let stream = match next().await {
+                Ok(stream) => stream,
                 Err(error) => {
                     tracing::warn!(cause = %error, "a connection could not be accepted");
                     sleep(Duration::from_millis(100)).await;
                     continue;
                 }
             };
-            _ = stream.set_nodelay(true);
             let socket = Socket {
                 stream,
                 client_timeout: self.client_timeout,
@@ -91,7 +94,7 @@ impl Connections {
     }
 }
 
-impl AsyncRead for Socket {
+impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -101,7 +104,7 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

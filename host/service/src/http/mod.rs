@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use axum::routing::any;
+use axum::routing::{any, post};
 use axum::{Extension, Router, middleware};
 use tokio::net::TcpListener;
 use utoipa_axum::routes;
@@ -57,8 +57,11 @@ pub async fn serve(
     let watchers = watch::spawn_all(&service, mailboxes).await?;
     let connections = connection::Connections::new(service.settings.serve.client_timeout.0);
     tracing::info!(%address, "listening on http://{address}");
+    let next = || async {
+        listener.accept().await.map(|(stream, _)| stream).inspect(|it| _ = it.set_nodelay(true))
+    };
     tokio::select! {
-        () = connections.accept(&listener, router) => {}
+        () = connections.accept(next, router) => {}
         never = service.keep_sweeping() => match never {},
         never = webhook::keep_announcing(&service, webhook) => match never {},
         () = signal() => {}
@@ -73,6 +76,27 @@ pub async fn serve(
     );
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Serves the one route that starts a run, until `stop`. Then it cancels every run.
+///
+/// It resumes no earlier run, since the parent was told that those failed and may have sent them again.
+#[cfg(unix)]
+pub async fn serve_parent(
+    service: Arc<Service>,
+    listener: tokio::net::UnixListener,
+    stop: impl Future,
+) {
+    let router = Router::new()
+        .route("/v1/agents/{agent}/runs", post(runs::start))
+        .with_state(service.clone());
+    let connections = connection::Connections::new(service.settings.serve.client_timeout.0);
+    let next = || async { listener.accept().await.map(|(stream, _)| stream) };
+    tokio::select! {
+        () = connections.accept(next, router) => {}
+        _ = stop => {}
+    }
+    service.cancel_all().await;
 }
 
 fn router(service: &Arc<Service>) -> anyhow::Result<Router> {

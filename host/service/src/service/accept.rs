@@ -14,7 +14,7 @@ use super::{LiveRun, Service, Stage, nats_is_down};
 use crate::nats::{NatsClient, Submission};
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::{Reservation, Tenant};
-use crate::{Spec, Upload, digest};
+use crate::{Front, Spec, Upload, digest};
 
 /// A caller's request to run an agent.
 pub(crate) struct Request {
@@ -66,7 +66,9 @@ impl Service {
                 .because(format_args!("{excess}, and a request can only narrow what its token has"))
         })?;
         reservation.join_queue()?;
-        let is_stored = may_ask || request.wants_id || request.key.is_some();
+        // A parent answers questions as they come, so its runs need no record to wait in.
+        let may_wait = may_ask && self.front != Front::Parent;
+        let is_stored = may_wait || request.wants_id || request.key.is_some();
         self.launch(
             LiveRun::new(RunId::fresh(), tenant, &request.agent, is_stored),
             move |service, live| async move {

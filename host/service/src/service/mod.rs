@@ -66,6 +66,7 @@ pub struct Service {
     pub(crate) metrics: Metrics,
     /// Cancelled when shutdown begins. No new run is accepted after that.
     pub(crate) draining: CancellationToken,
+    front: Front,
     model: Option<String>,
     prepared: JobCache,
     link: Option<NatsClient>,
@@ -118,6 +119,7 @@ impl Service {
             tenants,
             metrics: Metrics::new(),
             draining: CancellationToken::new(),
+            front,
             model,
             prepared,
             link,

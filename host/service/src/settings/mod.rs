@@ -23,6 +23,8 @@ pub enum Front {
     Http,
     /// The user who started the process, and nobody else.
     Stdio,
+    /// The program that started the process, which is trusted as the command line is.
+    Parent,
     /// The mailbox with this name, and nothing else.
     Mailbox(String),
 }
@@ -174,6 +176,14 @@ impl Settings {
     pub fn with_running(mut self, jobs: Option<NonZeroUsize>) -> Self {
         self.serve.running =
             jobs.map_or(self.serve.running, |jobs| jobs.try_into().unwrap_or(NonZeroU16::MAX));
+        self
+    }
+
+    /// The parent is the only client, so it is never turned away or cut off for being slow.
+    #[must_use]
+    pub fn for_a_parent(mut self) -> Self {
+        let Serve { queue, buffer, client_timeout, .. } = &mut self.serve;
+        (*queue, *buffer, *client_timeout) = (u16::MAX, Size::mib(1 << 20), seconds(365 * 86_400));
         self
     }
 

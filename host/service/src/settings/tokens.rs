@@ -82,6 +82,11 @@ pub(crate) fn holders(settings: &Settings, front: &Front) -> anyhow::Result<Vec<
     };
     let mut all = match front {
         Front::Stdio => return Ok(vec![default_holder(settings, Credential::Unneeded)]),
+        Front::Parent => {
+            let token = Token { verified_sender: true, ..Token::default() };
+            let (name, credential) = ("python".to_owned(), Credential::Unneeded);
+            return Ok(vec![TokenHolder { name, credential, token, is_mailbox: false }]);
+        }
         Front::Mailbox(name) => {
             return Ok(Vec::from_iter(settings.mailboxes.get_key_value(name).map(mailbox)));
         }

@@ -7,18 +7,18 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use lazaret_core::{Caveat, Code, Cost, Failure, Kind};
-use serde_json::Value;
+use lazaret_core::{Caveat, Code, Cost, Failure, Kind, lock};
+use serde_json::{Value, json};
 
 pub use self::permit::Permit;
-use super::approval::require_approval;
+use super::approval::{needs_approval, require_approval};
 use super::outage::{Attempts, FailedAttempt};
 use super::proposal::Proposal;
 use super::record::CallRecord;
 use super::{BackendError, Retry, Sent, Symptom};
-use crate::report::{CallError, written_without_result};
+use crate::report::{CallError, host_failed, written_without_result};
 use crate::run::{Charge, Payee, Run};
-use crate::store::QuotaCharge;
+use crate::store::{Event, QuotaCharge};
 
 /// How long a write in flight may continue after its run is stopped. The deadline still applies.
 const GRACE: Duration = Duration::from_secs(2);
@@ -42,6 +42,11 @@ pub(super) trait CallKind {
     /// Runs after approval, and does whatever can fail before the request is sent.
     async fn prepare(&self, _: &CallRecord, _: &mut Self::Checked) -> Result<(), CallError> {
         Ok(())
+    }
+
+    /// The reply that an evaluation gives in place of making the call.
+    async fn pretend(&self, _: &CallRecord, _: Self::Checked) -> Result<Self::Reply, CallError> {
+        Err(host_failed().into())
     }
 
     /// The most that one attempt can cost, in millionths of a dollar.
@@ -78,6 +83,10 @@ async fn steps<C: CallKind>(record: &CallRecord, call: &C) -> Result<C::Reply, C
     let (mut proposal, mut checked) = call.check(record).await?;
     let charges = std::mem::take(&mut proposal.charges);
     record.set_arguments_digest(&proposal.arguments);
+    if record.is_risky() && record.run.tree().job.spec.is_evaluation {
+        Box::pin(withhold(record, proposal)).await?;
+        return Box::pin(call.pretend(record, checked)).await;
+    }
     require_approval(record, proposal).await?;
     call.prepare(record, &mut checked).await?;
     record.begin().await?;
@@ -92,6 +101,18 @@ async fn steps<C: CallKind>(record: &CallRecord, call: &C) -> Result<C::Reply, C
         Kind::Model => reading.await,
         _ => record.run.within(reading).await?,
     }
+}
+
+/// Notes a call that has passed its checks. Nobody is asked, no quota is taken, and no permit is made.
+async fn withhold(record: &CallRecord, proposal: Proposal) -> Result<(), Failure> {
+    let (CallRecord { run, id, target, .. }, arguments_sha256) =
+        (record, record.arguments_sha256());
+    count_tool_call(run).await?;
+    run.audit(|| Event::Withheld { call: *id, target, arguments_sha256 });
+    let would_ask = needs_approval(record, &proposal);
+    let call = json!({"tool": record.tool_name(), "arguments": proposal.arguments, "needs_approval": would_ask});
+    lock(&run.tree().withheld_calls).push(call);
+    Ok(())
 }
 
 /// Sends a call that changes nothing. It is safe to repeat, so it can be retried and can wait out an outage.

@@ -27,7 +27,7 @@ pub(super) fn is_small_picture(content: &Value) -> bool {
 }
 
 /// A small picture within the text is not read, and does not count as unread.
-pub(super) fn is_logo(entry: &Value) -> bool {
+pub(crate) fn is_logo(entry: &Value) -> bool {
     entry["inline"] == true && is_small_picture(entry)
 }
 

@@ -106,6 +106,6 @@ impl<'a> Gaps<'a> {
 }
 
 /// Whether a picture is kept of this part, or of one inside it.
-pub(super) fn has_pictures(part: &Value) -> bool {
+pub(crate) fn has_pictures(part: &Value) -> bool {
     part.get("pictures").is_some() || items(part, "attachments").any(has_pictures)
 }

@@ -17,6 +17,8 @@ use lazaret_engine::Reader;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+pub(super) use self::entry::is_logo;
+pub(super) use self::gaps::has_pictures;
 use self::reader::Admitted;
 use super::Kernel;
 use crate::policy::{Document, Grant, OcrMode, OutputRules};

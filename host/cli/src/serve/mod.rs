@@ -1,5 +1,8 @@
 //! `lazaret serve`, `lazaret mcp` and `lazaret worker`.
 
+#[cfg(unix)]
+mod parent;
+
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -55,6 +58,13 @@ pub(crate) enum Command {
     },
 }
 
+impl Command {
+    /// Whether the Python package started it.
+    pub(crate) fn has_a_parent(&self) -> bool {
+        matches!(self, Self::Serve { grants, .. } if grants.parent.is_some())
+    }
+}
+
 fn address(text: &str) -> anyhow::Result<SocketAddr> {
     let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     found.context("write a host and a port, as in 127.0.0.1:8750")
@@ -68,6 +78,10 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
     | Command::Worker { grants, .. }) = &mut command;
     if uses_local_config {
         grants.config = config_file(grants.config.as_deref());
+    }
+    #[cfg(unix)]
+    if let Some(folder) = &grants.parent {
+        return parent::serve(grants, folder);
     }
     // Discard agents' logs, which can contain customers' text.
     let config = config(grants, false)?.on_log(|_| {});
