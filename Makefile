@@ -8,7 +8,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
 
-.PHONY: build debug-build demo demo-desk test containment containment-mutations usefulness fuzz test-interop lint bench package test-install check-dependencies wasm-target tools toolchains programs
+.PHONY: build debug-build demo demo-desk test containment containment-mutations usefulness fuzz test-interop lint bench wheel package test-install check-dependencies wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
@@ -61,6 +61,7 @@ lint: wasm-target toolchains
 	$(VENV)/ruff format --no-cache --check
 	$(VENV)/mypy --cache-dir $(TOOLS)/mypy
 	$(VENV)/mypy --cache-dir $(TOOLS)/mypy tests/usefulness
+	$(VENV)/mypy --cache-dir $(TOOLS)/mypy python/lazaret examples/python bench/client_calls.py
 	NODE_PATH=$(NODE) $(NODE)/.bin/eslint --max-warnings 0
 	$(NODE)/.bin/tsc --project guest-sdk/js
 
@@ -71,10 +72,14 @@ bench: wasm-target toolchains programs
 	@command -v tesseract >/dev/null || $(SUDO) apt-get install -qq --yes tesseract-ocr || true
 	PATH="$$PATH:$(VENV):$(NODE)/.bin" python3 -B bench/run.py $(TARGET)/release $(PARTS)
 
+wheel: wasm-target
+	python3 -B package/build.py $(TARGET)/dist --only-wheel
+
 package: wasm-target
 	python3 -B package/build.py $(TARGET)/dist
 
 test-install: package
+	bash package/test_wheel.sh $(TARGET)/dist
 	bash package/test_install.sh $(TARGET)/dist $(TARGET)
 
 # Advisories need their database, and it says so if that cannot be reached.

@@ -23,6 +23,7 @@ import ocr
 import samples
 import scaling
 import service
+import teams
 import waiting
 from measure import RATIOS, report
 
@@ -107,6 +108,8 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "arrival": lambda: desk.arrival(lazaret, scratch),
         "backlog": lambda: desk.backlog(lazaret, scratch),
         "console": lambda: desk.console(binaries, inbox, scratch),
+        "python": lambda: teams.python(lazaret, inbox, out),
+        "workbook": lambda: teams.workbook(lazaret, scratch),
         "languages": lambda: languages.compare(lazaret, scratch),
         "ocr": lambda: ocr.compare(lazaret, python, versions, scratch),
     }

@@ -1,6 +1,6 @@
-"""`make package`: the release archive, and crates that build with no wasm target.
+"""`make package`: the wheel, the release archive, and crates that build with no wasm target.
 
-usage: build.py FOLDER. It is run from the root of the repository.
+usage: build.py FOLDER [--only-wheel]. It is run from the root of the repository.
 """
 
 import json
@@ -11,6 +11,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 from typing import Any
+
+import wheel_file
 
 SHELLS = {"bash": "lazaret.bash", "fish": "lazaret.fish", "zsh": "_lazaret"}
 NOTICES = ("licen", "copying", "notice", "unlicense", "copyright")
@@ -133,9 +135,11 @@ def main() -> None:
     members = [package for package in packages if not package["source"] and package["publish"] != []]
     host = output("rustc", "--print", "host-tuple").strip()
     third_party = notices(packages, host)
-    (out / "THIRD-PARTY-LICENSES").write_text(third_party)
-    archive(program, third_party, out / f"lazaret-{members[0]['version']}-{host}.tar.gz")
-    crates(members, agents, out)
+    wheel_file.write(program, members[0]["version"], third_party, out)
+    if "--only-wheel" not in sys.argv:
+        (out / "THIRD-PARTY-LICENSES").write_text(third_party)
+        archive(program, third_party, out / f"lazaret-{members[0]['version']}-{host}.tar.gz")
+        crates(members, agents, out)
     print(*sorted(out.iterdir()), sep="\n")
 
 

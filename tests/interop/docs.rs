@@ -11,12 +11,13 @@ use crate::mail::{MailServers, PASSWORD};
 use crate::mail_desk::mail;
 use crate::mock::{Act, Provider};
 use crate::publishing::Registry;
+use crate::python::python;
 use crate::shop::Shop;
 use crate::support::service::Running;
 use crate::support::{Desk, MAIL, Ran, column, ran, repository, says};
 
 /// Each has a test below.
-const WITH_COMMANDS: [&str; 23] = [
+const WITH_COMMANDS: [&str; 24] = [
     "README.md",
     "agents.md",
     "architecture.md",
@@ -25,6 +26,7 @@ const WITH_COMMANDS: [&str; 23] = [
     "cli.md",
     "console.md",
     "deployment.md",
+    "evaluation.md",
     "formats.md",
     "guests.md",
     "install.md",
@@ -132,8 +134,14 @@ fn the_first_steps() {
 fn the_opening_examples() {
     let desk = desk();
     assert_eq!(Page::open(&desk, "cli.md").run(&[]).exited(0, &[]).lines().len(), 9);
-    Page::open(&desk, "batches.md").run(&[]).exited(0, &[]);
+    let mut batches = Page::open(&desk, "batches.md");
+    batches.run(&[]).exited(0, &[]);
     assert_eq!(desk.read("results.jsonl").lines().count(), 8);
+    batches.run(&[]).exited(0, &[]);
+    // Another library than the one that wrote the workbook reads it.
+    let script = "import openpyxl\nprint(*openpyxl.load_workbook('invoices.xlsx').active.values)";
+    ran(python(&desk).args(["-c", script]), b"")
+        .exited(0, &["'HT-2057', datetime.datetime(2026, 3, 11, 0, 0)", "'Wood glue', 3, 21.5"]);
     let mut architecture = Page::open(&desk, "architecture.md");
     architecture.run(&[]).exited(0, &["admit", "time.busy"]);
     // Fuzzing needs a build of its own, so this checks only what `make` would run.
@@ -141,6 +149,33 @@ fn the_opening_examples() {
     ran(shell(&desk, &fuzz).current_dir(repository()), b"").exited(0, &["run.sh", "60 json mbox"]);
     Page::open(&desk, "security.md").run(&[]).exited(0, &["write_not_made"]);
     Page::open(&desk, "formats.md").run(&[]).exited(0, &[r#""kind":"mail""#]);
+}
+
+#[test]
+fn calling_it_from_python() {
+    let examples = repository().join("python/tests/docs_examples.py");
+    ran(python(&desk()).arg(examples), b"").exited(0, &["4 blocks"]);
+}
+
+#[test]
+fn an_evaluation() {
+    let desk = desk();
+    let mut page = Page::open(&desk, "evaluation.md");
+    page.run(&[]).exited(0, &["Wood filler  Wood glue"]);
+    // The real comparison takes minutes, so a mock that always says `refund` stands in for both models.
+    says(&page.next(&[]), "llama-server");
+    let model =
+        Provider::start("openai-chat", &[Act::Say(r#"{"wants": "refund", "order": "55107"}"#)]);
+    for size in [135, 360] {
+        let config = desk.read(&format!("examples/evaluation/{size}m.toml"));
+        desk.write(
+            &format!("{size}m.toml"),
+            config.replace(&format!("http://127.0.0.1:8{size}/v1"), &model.url),
+        );
+    }
+    let own = |name: &str| desk.path(name).display().to_string();
+    page.run(&[("360m.toml", &own("360m.toml")), ("135m.toml", &own("135m.toml"))])
+        .exited(0, &["9 of 64 values"]);
 }
 
 #[test]

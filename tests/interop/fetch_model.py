@@ -1,6 +1,6 @@
-"""Download SmolLM2-135M-Instruct and write it as a GGUF file for llama.cpp.
+"""Download a size of SmolLM2, by default the smallest, and write it as a GGUF file for llama.cpp.
 
-usage: fetch_model.py OUT.gguf
+usage: fetch_model.py OUT.gguf [NAME]
 """
 
 import json
@@ -14,7 +14,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = sys.argv[2] if len(sys.argv) > 2 else "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUANTISED = gguf.GGMLQuantizationType.Q8_0
 
 Json = dict[str, Any]

@@ -29,6 +29,7 @@ mod publishing;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/trees/puppet.rs"]
 mod puppet;
+mod python;
 #[allow(dead_code, reason = "shared with the end-to-end tests")]
 #[path = "../e2e/recovery/refunds.rs"]
 mod refunds;
