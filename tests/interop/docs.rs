@@ -110,7 +110,7 @@ fn no_other_page_has_commands() {
     for entry in std::fs::read_dir(repository().join("docs")).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
         assert_eq!(
-            !blocks(&name, &["sh", "console"]).is_empty(),
+            name.ends_with(".md") && !blocks(&name, &["sh", "console"]).is_empty(),
             WITH_COMMANDS.contains(&&*name),
             "{name}"
         );
