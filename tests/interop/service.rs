@@ -12,9 +12,9 @@ agents.spin.wasm = 'spin.wasm'
 mcp.folders = ['inbox']
 tokens.default = { token_env = 'LAZARET_TOKEN', approves = ['default'], folders = ['inbox'] }";
 
-/// Whether an input fits its agent is more than the document can say.
+/// The document cannot say whether an input fits its agent (422), or whether a run can be retried (409).
 const SCHEMATHESIS: &str =
-    "[checks.positive_data_acceptance]\nexpected-statuses = ['2xx', '403', '404', '422']";
+    "[checks.positive_data_acceptance]\nexpected-statuses = ['2xx', '403', '404', '409', '422']";
 
 fn desk() -> Desk {
     let spinner = wat("spin", &manifest(json!({})));

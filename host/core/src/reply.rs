@@ -191,12 +191,11 @@ fn is_machine_address(address: &str) -> bool {
     let name = address.split('@').next().unwrap_or_default();
     let words = Vec::from_iter(name.split(['-', '_', '.']));
     // Without its dot, `bruno.reply` would have "noreply" in it.
-    let says_no_reply = |start: usize| {
-        ["noreply", "donotreply"]
-            .iter()
-            .any(|it| words[start].contains(it) || words[start..].concat().starts_with(it))
+    let says_no_reply = |(start, word): (usize, &&str)| {
+        let rest = String::from_iter(words.iter().skip(start).copied());
+        ["noreply", "donotreply"].iter().any(|it| word.contains(it) || rest.starts_with(it))
     };
-    (0..words.len()).any(says_no_reply)
+    words.iter().enumerate().any(says_no_reply)
         || ["mailerdaemon", "postmaster", "bounce", "bounces"].contains(&&*words.concat())
         || name.starts_with("owner-")
         || name.ends_with("-request")

@@ -50,7 +50,7 @@ impl<'a> Shape<'a> {
 
     /// The shape of one member, which is unknown if the schema does not name it.
     pub fn member(self, key: &str) -> Self {
-        self.inner(&self.node["properties"][key])
+        self.inner(self.node["properties"].get(key).unwrap_or(&Value::Null))
     }
 
     /// The shape of a list's items.

@@ -141,8 +141,8 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
         own_outage_timeouts,
         instruction_files: file
             .agents
-            .iter()
-            .filter_map(|(_, it)| Some(folder.join(it.instructions_file.as_ref()?)))
+            .values()
+            .filter_map(|it| Some(folder.join(it.instructions_file.as_ref()?)))
             .collect(),
         models: source.each("models", file.models, |_, table| table.into_model())?,
         servers: source.each("servers", file.servers, |_, table| table.into_server(folder))?,
