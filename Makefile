@@ -61,6 +61,7 @@ lint: wasm-target toolchains
 	$(VENV)/ruff format --no-cache --check
 	$(VENV)/mypy --cache-dir $(TOOLS)/mypy
 	$(VENV)/mypy --cache-dir $(TOOLS)/mypy tests/usefulness
+	$(VENV)/mypy --cache-dir $(TOOLS)/mypy guest-sdk/python examples/agents/order-status/python
 	$(VENV)/mypy --cache-dir $(TOOLS)/mypy python/lazaret examples/python bench/client_calls.py
 	NODE_PATH=$(NODE) $(NODE)/.bin/eslint --max-warnings 0
 	$(NODE)/.bin/tsc --project guest-sdk/js

@@ -20,6 +20,7 @@ import desk
 import journal
 import languages
 import ocr
+import review
 import samples
 import scaling
 import service
@@ -110,6 +111,7 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "console": lambda: desk.console(binaries, inbox, scratch),
         "python": lambda: teams.python(lazaret, inbox, out),
         "workbook": lambda: teams.workbook(lazaret, scratch),
+        "policy": lambda: review.policy(lazaret, inbox / "000000.eml", scratch),
         "languages": lambda: languages.compare(lazaret, scratch),
         "ocr": lambda: ocr.compare(lazaret, python, versions, scratch),
     }

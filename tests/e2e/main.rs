@@ -25,6 +25,7 @@ mod plans;
 mod recovery;
 mod released;
 mod resume;
+mod review;
 mod rows;
 mod sdk;
 mod security;

@@ -17,7 +17,7 @@ use crate::support::service::Running;
 use crate::support::{Desk, MAIL, Ran, column, ran, repository, says};
 
 /// Each has a test below.
-const WITH_COMMANDS: [&str; 24] = [
+const WITH_COMMANDS: [&str; 25] = [
     "README.md",
     "agents.md",
     "architecture.md",
@@ -35,6 +35,7 @@ const WITH_COMMANDS: [&str; 24] = [
     "models.md",
     "outages.md",
     "plans.md",
+    "policy.md",
     "publishing.md",
     "review.md",
     "rules.md",
@@ -274,8 +275,53 @@ fn writing_publishing_and_reviewing_an_agent() {
     ran(&mut shell(&desk, &pull.replace("DIGEST", digest)), b"").exited(0, &[]);
 
     Page::open(&desk, "install.md").run(&[]).exited(0, &[]);
-    Page::open(&desk, "review.md").run(&[]).exited(1, &["model:default"]);
+    let mut review = Page::open(&desk, "review.md");
+    review.run(&[]).exited(1, &["model:default"]);
     says(&desk.read("findings.sarif"), "2.1.0");
+    let printed = review.run(&[]).exited(1, &[]).stdout;
+    says(&std::fs::read_to_string(repository().join("docs/review.md")).unwrap(), &printed);
+}
+
+#[test]
+fn a_company_policy() {
+    let desk = desk();
+    Page::open(&desk, "policy.md")
+        .run(&[])
+        .exited(1, &["All is as it was reviewed.", "A policy does not allow this."]);
+    let policies = blocks("policy.md", &["toml"]);
+    for policy in &policies {
+        desk.write("policy.toml", policy);
+        desk.lazaret("inspect triage --policy policy.toml").exited(0, &[]);
+    }
+    desk.write(
+        "policy.toml",
+        format!("forbid = ['unguarded-write']\n{}", policies[3].replace("2027", "2999")),
+    );
+    desk.lazaret("check --config examples/policy/fails.toml --policy policy.toml")
+        .exited(0, &["it is excused"]);
+}
+
+#[test]
+fn the_ci_job_comments_on_a_pull_request_and_fails_it() {
+    let desk = desk();
+    let commit = "cp examples/policy/policy.toml .; git init -q; git add policy.toml lazaret.*; git -c user.name=a -c user.email=a@a.example commit -qm a";
+    let take = |name| {
+        format!(
+            "cp examples/policy/{name}.toml lazaret.toml; cp examples/policy/{name}.lock lazaret.lock"
+        )
+    };
+    let script = format!("{}; {commit}; {}; : > policy.toml", take("passes"), take("fails"));
+    ran(&mut shell(&desk, &script), b"").exited(0, &[]);
+
+    let job = blocks("review.md", &["yaml"]).remove(0).unwrap();
+    let scripts = job.split("run: |\n").skip(1).map(|rest| rest.split("      - ").next().unwrap());
+    let codes = scripts.map(|script| {
+        ran(shell(&desk, script).env("BASE", "HEAD").env("RUNNER_TEMP", desk.path("home")), b"")
+            .code
+    });
+    assert_eq!(Vec::from_iter(codes), [0, 1]);
+    says(&desk.read("home/comment.md"), "more: [tools.refund] `approval`");
+    says(&desk.read("lazaret.sarif"), "is an unguarded write");
 }
 
 #[test]

@@ -81,6 +81,18 @@ impl Project {
         says(&provider.seen()[0].text, "[Picture: page 4 of the document]");
     }
 
+    /// `example` is its source under `examples/agents/order-status`, which the docs show in full.
+    fn calls_a_tool_as_the_docs_show(&self, example: &str) {
+        let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
+        for (from, to) in [(example, self.source), ("cases.toml", "cases.toml")] {
+            let text = read(&format!("examples/agents/order-status/{from}"));
+            says(&read("docs/calling-tools.md"), &text);
+            self.desk.write(&format!("sorter/{to}"), text);
+        }
+        let tested = self.author("test sorter").exited(0, &["2 of 2 passed"]);
+        assert!(!tested.stderr.contains("it asks for"), "{tested:?}");
+    }
+
     fn uses_every_import_and_shows_its_author_a_crash(&self) {
         self.rewrite_as("tour");
         self.desk.write(
@@ -104,6 +116,12 @@ fn rust() {
         [&project, &twin].map(|it| std::fs::read(it.desk.path("sorter.wasm")).unwrap());
     assert!(own == other, "two folders gave two files");
 
+    project.calls_a_tool_as_the_docs_show("src/lib.rs");
+    project.desk.edit("sorter/src/lib.rs", ", \"effect:read\"", "");
+    project
+        .author("build sorter --out idle.wasm")
+        .exited(0, &["warning: it asks for `tool:find_order`, and cannot use that"]);
+
     project.desk.write("sorter/src/bin/helper.rs", "fn main() {}");
     project.calls_a_model_and_draws_anew_in_each_run();
     project.desk.write("sorter/cases.toml", "[[case]]\nname = 'it'\ntext = 'crash'\noutput = []");
@@ -125,6 +143,7 @@ fn python() {
     let built = std::fs::read(project.desk.path("sorter.wasm")).unwrap();
     assert!(!String::from_utf8_lossy(&built).contains("/deploy_script.py"));
     project.calls_a_model_and_draws_anew_in_each_run();
+    project.calls_a_tool_as_the_docs_show("python/agent.py");
     project.uses_every_import_and_shows_its_author_a_crash();
 }
 
@@ -132,6 +151,7 @@ fn python() {
 fn javascript() {
     let project = Project::new("js", "agent.js");
     project.builds_tests_and_runs();
+    project.calls_a_tool_as_the_docs_show("js/agent.js");
     project.calls_a_model_and_draws_anew_in_each_run();
     project.uses_every_import_and_shows_its_author_a_crash();
 }

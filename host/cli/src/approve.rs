@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::sync::Mutex;
 
 use lazaret::{Question, Timeout, lock};
-use lazaret_core::text::Escaped;
+use lazaret_core::text::{Escaped, excerpt};
 use tokio::sync::oneshot;
 
 use crate::diagnostics::{say, without_progress};
@@ -16,6 +16,14 @@ static TERMINAL: Mutex<()> = Mutex::new(());
 
 pub(crate) fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// The person at the command line, as the audit names them. `sudo` says who called it.
+pub(crate) fn user() -> String {
+    let account = whoami::username().unwrap_or_else(|_| "unknown".to_owned());
+    let caller = std::env::var("SUDO_USER").ok().filter(|it| !it.is_empty() && *it != account);
+    let through = caller.map(|name| format!(", by sudo from {}", excerpt(&name)));
+    format!("user:{}{}", excerpt(&account), through.unwrap_or_default())
 }
 
 pub(crate) async fn ask(question: Question) -> bool {

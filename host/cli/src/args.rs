@@ -82,6 +82,9 @@ pub(crate) struct Grants {
     /// The config file [default: lazaret.toml, if there is one here]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    /// A company policy to keep to, besides /etc/lazaret/policy.toml and those in LAZARET_POLICY
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Vec<PathBuf>,
     #[arg(long, hide = true)]
     #[serde(skip)]
     pub(crate) parent: Option<PathBuf>,
@@ -120,7 +123,10 @@ impl RunArgs {
 impl Grants {
     pub(crate) fn to_stored_flags(&self) -> anyhow::Result<Value> {
         let config = self.config.as_ref().map(std::path::absolute).transpose()?;
+        let policies =
+            self.policy.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
         Ok(json!({
+            "policy": serde_json::to_value(policies).context("--record needs a policy whose path is UTF-8")?,
             "config": serde_json::to_value(config).context("--record needs a config whose path is UTF-8")?,
             "allow": self.allow, "model": self.model,
             "fuel": self.fuel.map(|fuel| fuel.0), "memory": self.memory.map(|memory| memory.0),

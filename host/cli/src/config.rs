@@ -12,11 +12,14 @@ use crate::diagnostics::say;
 pub(crate) const DEFAULT_CONFIG: &str = "lazaret.toml";
 const DEFAULT_LOCK: &str = "lazaret.lock";
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone, Default)]
 pub(crate) struct ConfigArg {
     /// The config file [default: lazaret.toml, if there is one here]
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    /// A company policy to keep to, besides /etc/lazaret/policy.toml and those in LAZARET_POLICY
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Vec<PathBuf>,
     #[arg(long, hide = true)]
     pub(crate) parent: Option<PathBuf>,
 }
@@ -25,7 +28,15 @@ impl ConfigArg {
     /// Loads the config with no command-line overrides.
     pub(crate) fn load(&self) -> anyhow::Result<Config> {
         let (file, parent) = (config_file(self.config.as_deref()), self.parent.clone());
-        config(&Grants { config: file, parent, ..Grants::default() }, false)
+        config(
+            &Grants { config: file, parent, policy: self.policy.clone(), ..Grants::default() },
+            false,
+        )
+    }
+
+    /// Loads `file` in place of the config that the flags name.
+    pub(crate) fn load_other(&self, file: &Path) -> anyhow::Result<Config> {
+        Self { config: Some(file.to_owned()), ..self.clone() }.load()
     }
 }
 
@@ -34,16 +45,17 @@ pub(crate) fn config_file(named: Option<&Path>) -> Option<PathBuf> {
 }
 
 pub(crate) fn config(args: &Grants, can_ask: bool) -> anyhow::Result<Config> {
-    let mut config = match &args.config {
+    let config = match &args.config {
         Some(file) => Config::load(file)?,
         None => Config::default().lock_file(DEFAULT_LOCK),
     };
+    let mut config = config.with_policies(&args.policy);
     #[cfg(unix)]
     if let Some(folder) = &args.parent {
         config = crate::parent::with_its_functions(config, folder)?;
     }
     if can_ask {
-        config = config.on_approval(approve::ask);
+        config = config.on_approval(approve::ask).approver_name(approve::user());
     }
     for capability in &args.allow {
         config = config.allow(capability.trim()).context("--allow")?;

@@ -64,7 +64,8 @@ pub(crate) fn with_its_functions(mut config: Config, folder: &Path) -> anyhow::R
             let asking = call_function(socket.clone(), json!({"question": question}));
             async { asking.await == Ok(Value::Bool(true)) }
         };
-    Ok(if has_approver { config.on_approval(ask) } else { config })
+    let approver = || format!("a Python program of {}", crate::approve::user());
+    Ok(if has_approver { config.on_approval(ask).approver_name(approver()) } else { config })
 }
 
 async fn call_function(socket: Arc<PathBuf>, request: Value) -> Result<Value, Fault> {

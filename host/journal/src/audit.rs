@@ -1,16 +1,17 @@
 //! Verifies and exports the audit log, which is a hash chain of entries.
 
 use std::str::FromStr;
+use std::time::SystemTime;
 use std::{fmt, io};
 
 use lazaret_core::Error;
 use lazaret_engine::Sha;
-use lazaret_kernel::{PRUNED, RunId, UNFINISHED};
+use lazaret_kernel::{PRUNED, RunId, UNFINISHED, unix_ms};
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::Journal;
 use crate::error::JournalError;
+use crate::{Involvement, Journal};
 
 /// An entry's number and hash, written `NUMBER:HASH`. The hash covers every entry up to that one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,9 +75,33 @@ impl Journal {
 
     /// Writes the audit as JSON lines. Each has `seq`, `sha256`, and last the `entry` just as it was hashed.
     pub fn export(&self, out: &mut impl io::Write) -> Result<io::Result<()>, Error> {
+        self.export_part(out, None, None, &Involvement::default())
+    }
+
+    /// Like [`export`](Self::export), for the entries of that period in the trees that `involves` finds.
+    #[doc(hidden)]
+    pub fn export_part(
+        &self,
+        out: &mut impl io::Write,
+        since: Option<SystemTime>,
+        until: Option<SystemTime>,
+        involves: &Involvement,
+    ) -> Result<io::Result<()>, Error> {
+        let (mut query, mut values) =
+            ("SELECT seq, hash, body FROM entries WHERE true".to_owned(), Vec::new());
+        for (comparison, time) in [(">=", since), ("<", until)] {
+            query.extend(
+                time.map(|it| format!(" AND body ->> 'unix_ms' {comparison} {}", unix_ms(it))),
+            );
+        }
+        for (condition, more) in involves.conditions() {
+            query += &format!(" AND tree IN (SELECT tree FROM entries AS it WHERE {condition})");
+            values.extend(more);
+        }
         self.read(|database| {
-            let mut query = database.prepare("SELECT seq, hash, body FROM entries ORDER BY seq")?;
-            for row in query.query_map([], |row| <(u64, _, String)>::try_from(row))? {
+            let mut query = database.prepare(&format!("{query} ORDER BY seq"))?;
+            let values = rusqlite::params_from_iter(values);
+            for row in query.query_map(values, |row| <(u64, _, String)>::try_from(row))? {
                 let (seq, hash, body) = row?;
                 serde_json::from_str::<serde::de::IgnoredAny>(&body)?;
                 if let Err(error) =

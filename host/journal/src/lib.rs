@@ -14,6 +14,7 @@ mod connection;
 mod database;
 mod error;
 mod history;
+mod involvement;
 mod listing;
 mod mails;
 mod quota_counts;
@@ -50,6 +51,7 @@ pub use self::state::RunState;
 #[doc(hidden)]
 pub use self::{
     about::About,
+    involvement::Involvement,
     mails::{LedgerError, MailLedger, TakenMail},
     retry::Retry,
     totals::Total,

@@ -1,5 +1,6 @@
 //! Lists and filters runs, for `lazaret runs` and the service.
 
+use std::ops::ControlFlow;
 use std::time::SystemTime;
 
 use lazaret_core::{Error, Spend, Status};
@@ -12,6 +13,7 @@ use crate::Journal;
 use crate::about::About;
 use crate::error::JournalError;
 use crate::history::{entries, spend_so_far, unconfirmed};
+use crate::involvement::{Involvement, STARTS_AGENT};
 
 /// The most words of a search that are used.
 const MAX_WORDS: usize = 16;
@@ -20,7 +22,7 @@ const MAX_WORDS: usize = 16;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Filter {
-    /// Only this agent's.
+    /// Only those whose root is this agent.
     pub agent: Option<String>,
     /// Only those with this status, as results name it, or `unfinished`.
     pub status: Option<String>,
@@ -42,6 +44,9 @@ pub struct Filter {
     /// Only those that come after this run in the list.
     #[doc(hidden)]
     pub before: Option<RunId>,
+    /// Only those in which these had a part.
+    #[doc(hidden)]
+    pub involves: Involvement,
 }
 
 /// A summary of one input's run tree. It serialises as a line of `lazaret runs --json`.
@@ -66,6 +71,10 @@ pub struct Summary {
     #[doc(hidden)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<String>,
+    /// Its descendants that are runs of the agent in `involves`.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<RunId>,
     /// What the journal keeps of its input and its error.
     #[doc(hidden)]
     #[serde(flatten)]
@@ -80,14 +89,51 @@ struct Latest {
 impl Journal {
     /// The root runs that match `filter`, newest first.
     pub fn runs(&self, filter: &Filter) -> Result<Vec<Summary>, Error> {
+        let mut all = Vec::new();
+        self.each_run(filter, |run| {
+            all.push(run);
+            ControlFlow::Continue(())
+        })?;
+        Ok(all)
+    }
+
+    /// Like [`runs`](Self::runs), and holds only one run in memory at a time.
+    #[doc(hidden)]
+    pub fn each_run(
+        &self,
+        filter: &Filter,
+        mut take: impl FnMut(Summary) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
         let (query, values) = query_for(filter);
         self.read(|database| {
             let mut query = database.prepare(&query)?;
-            let rows = query
-                .query_and_then(rusqlite::params_from_iter(values), |row| summary(database, row));
-            rows?.collect()
+            let mut rows = query.query(rusqlite::params_from_iter(values))?;
+            while let Some(row) = rows.next()? {
+                let mut run = summary(database, row)?;
+                if let Some(agent) = &filter.involves.agent {
+                    run.children = children_of(database, run.run, agent)?;
+                }
+                if take(run).is_break() {
+                    break;
+                }
+            }
+            Ok(())
         })
     }
+}
+
+fn children_of(
+    database: &Connection,
+    tree: RunId,
+    agent: &str,
+) -> Result<Vec<RunId>, JournalError> {
+    let query = format!(
+        "SELECT body ->> 'run' FROM entries AS it WHERE tree = ? AND {STARTS_AGENT} AND body ->> 'parent' NOT NULL ORDER BY seq"
+    );
+    let mut query = database.prepare_cached(&query)?;
+    let ids =
+        query.query_and_then((tree.bytes(), agent), |row| Ok(row.get::<_, String>(0)?.parse()?));
+    ids?.collect()
 }
 
 fn query_for(filter: &Filter) -> (String, Vec<Sql>) {
@@ -128,12 +174,20 @@ fn query_for(filter: &Filter) -> (String, Vec<Sql>) {
         ("summary_words MATCH ?", words.map(Sql::Text)),
         (before, filter.before.map(id)),
     ];
-    let (conditions, values): (Vec<_>, Vec<_>) =
-        conditions.into_iter().filter_map(|(condition, value)| Some((condition, value?))).unzip();
+    let (mut conditions, mut values): (Vec<_>, Vec<_>) = conditions
+        .into_iter()
+        .filter_map(|(condition, value)| Some((condition.to_owned(), value?)))
+        .unzip();
+    for (condition, more) in filter.involves.conditions() {
+        conditions.push(format!(
+            "EXISTS (SELECT 1 FROM entries AS it WHERE it.tree = trees.tree AND {condition})"
+        ));
+        values.extend(more);
+    }
     let query = format!(
         "SELECT trees.tree, agent, status, code, caller, body, summaries.source, summaries.sender, \
              summaries.subject, summaries.error FROM {tables} CROSS JOIN entries WHERE {} ORDER BY {order} DESC LIMIT {}",
-        [&["seq = latest"], &conditions[..]].concat().join(" AND "),
+        [vec!["seq = latest".to_owned()], conditions].concat().join(" AND "),
         filter.limit.map_or(-1, i64::from),
     );
     (query, values)
@@ -164,6 +218,7 @@ fn summary(database: &Connection, row: &Row<'_>) -> Result<Summary, JournalError
         spend: spend.unwrap_or_else(|| spend_so_far(&entries)),
         unconfirmed_writes: unconfirmed(&entries).into_keys().collect(),
         caller,
+        children: Vec::new(),
         about: About { source, sender, subject, error_message },
     })
 }

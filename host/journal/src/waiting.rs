@@ -3,8 +3,8 @@
 use lazaret_core::{Error, ErrorKind, Scope, Status};
 use lazaret_engine::Sha;
 use lazaret_kernel::{
-    ApprovalAnswer, ApprovalVerdict, CallId, CallRow, CallState, Event, Evidence, History, Page,
-    QuestionRow, RunId,
+    ApprovalAnswer, ApprovalVerdict, CallId, CallRow, CallState, Event, Evidence, FileDigests,
+    History, Page, QuestionRow, RunId,
 };
 use rusqlite::Connection;
 use serde::Serialize;
@@ -172,6 +172,7 @@ impl Journal {
         history: &mut History,
         Decision { call, verdict, by }: Decision,
         scope: &Scope,
+        digests: &FileDigests,
     ) -> Result<(), Error> {
         let (key, rows) = (call.key(), &mut history.rows);
         let question = rows.questions.remove(&key).filter(|it| is_open(it, rows.calls.get(&key)));
@@ -213,7 +214,7 @@ impl Journal {
         );
         let page = page.put_row(key.0, key.1, || question.clone());
         self.change(|database| {
-            write_page(page.audit(history.tree, &Event::Resumed { scope }), database)
+            write_page(page.audit(history.tree, &Event::Resumed { scope, digests }), database)
         })?;
         rows.questions.insert(key, question);
         Ok(())

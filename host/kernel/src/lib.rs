@@ -33,17 +33,17 @@ pub use self::call::{
     Availability, BackendError, Breakers, FolderBackend, FolderRules, ModelBackend, ModelRequest,
     ModelTurn, OfferedTool, Outage, Permit, Prompt, ProviderState, ReadyFolder, ReadyModel,
     ReadyTool, Retry, Sent, SharedBreaker, Symptom, ToolBackend, ToolCall, ToolSession, Turn,
-    Vision, VisionBackend, check_declared, result_too_large,
+    Vision, VisionBackend, check_declared, result_too_large, takes_undeclared_arguments,
 };
 pub use self::children::{Branch, Race, RunHandle, code_for_a_parent};
 pub use self::launch::{AdmittedJob, Kernel, LoadedInput, Needs};
 pub use self::plan::stub_for;
 pub use self::policy::{
     AgentBody, Approval, BackgroundPolicy, Child, ChildGroup, DEFAULT_SLOT, Definition, Document,
-    Grant, Import, JobSpec, LogLine, MailboxPolicy, NO_BACKGROUND_POLICY, Narrowing, OcrMode,
-    PlanFile, PlanSource, Policy, Question, Resumption, Signer, Signers, ToolRules, UnreadMode,
-    Verifier, by_operator, check_can_race, check_race, checked_input, code_for, import_named,
-    refusal, table_name, through_ancestors,
+    FileDigests, Grant, Import, JobSpec, LogLine, MailboxPolicy, NO_BACKGROUND_POLICY, Narrowing,
+    OcrMode, PlanFile, PlanSource, Policy, Question, Resumption, Signer, Signers, ToolRules,
+    UnreadMode, Verifier, by_operator, check_can_race, check_race, checked_input, code_for,
+    import_named, imports_for, refusal, table_name, through_ancestors,
 };
 pub use self::report::{
     Bookkeeping, CallId, Denial, Record, Report, RunId, Step, Verdict, Way, Winner, WrittenPlan,
@@ -56,8 +56,8 @@ pub use self::run::{
 pub use self::sandbox::{PlaybackResult, Sandbox, Tape, engine_version};
 pub use self::store::{
     ApprovalAnswer, ApprovalVerdict, Bytes, CallRow, CallState, CallSummary, ChargeRow, ChildRow,
-    Commit, DocumentRow, Event, Evidence, Exchange, GuestExit, History, JobRow, ListChange, PRUNED,
-    Page, PageChange, QuestionRow, QuotaCharge, QuotaClaim, QuotaFilter, QuotaRow, QuotaUsage,
-    ResultRow, Row, RowStore, Rows, SharedQuotas, ShownDocument, ShownText, StoredRows, SummaryRow,
-    TapeEnd, TapeStart, TranscriptRow, UNFINISHED,
+    Commit, DocumentRow, Event, Evidence, Exchange, GuestExit, History, JobRow, ListChange,
+    ModelUsage, PRUNED, Page, PageChange, QuestionRow, QuotaCharge, QuotaClaim, QuotaFilter,
+    QuotaRow, QuotaUsage, ResultRow, Row, RowStore, Rows, SharedQuotas, ShownDocument, ShownText,
+    StoredRows, SummaryRow, TapeEnd, TapeStart, TranscriptRow, UNFINISHED,
 };

@@ -93,6 +93,10 @@ impl OAuthTable {
 }
 
 impl OAuth {
+    pub(crate) fn host(&self) -> String {
+        http::host_of(&self.url)
+    }
+
     pub(crate) fn reviewed(&self) -> Value {
         let OAuthTable { token_url: _, client_id, client_secret_env, refresh_token_env, scope } =
             &self.table;

@@ -122,6 +122,18 @@ impl Mailbox {
         self.from.email.as_ref()
     }
 
+    /// Each host that it connects to, with the key that names it.
+    pub fn hosts(&self) -> Vec<(&'static str, String)> {
+        let host =
+            |server: &Server| http::parse_host(&server.host).unwrap_or_else(|| server.host.clone());
+        let mut all = vec![("imap", host(&self.imap))];
+        all.extend(self.smtp.as_ref().map(|server| ("smtp", host(server))));
+        if let Login::OAuth(oauth) = &self.login {
+            all.push(("oauth", oauth.host()));
+        }
+        all
+    }
+
     pub fn has_smtp(&self) -> bool {
         self.smtp.is_some()
     }

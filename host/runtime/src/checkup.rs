@@ -56,6 +56,14 @@ impl Runtime {
     #[doc(hidden)]
     pub async fn check_config(&self) -> Vec<Diagnosis> {
         let (config, mut found) = (self.config(), Vec::new());
+        // Nothing is connected to under a config that breaches a policy.
+        if let Err(error) = self.check_policies() {
+            let breaches = self.describe_breaches(None).unwrap_or_else(|_| vec![error.to_string()]);
+            return breaches
+                .iter()
+                .map(|breach| diagnosis("policy", Err::<&str, _>(breach)))
+                .collect();
+        }
         for (name, model) in &config.models {
             let reached = async {
                 let connection = self.open_model(name).await?;

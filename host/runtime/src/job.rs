@@ -5,15 +5,17 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::civil::Date;
 use lazaret_engine::{blocking, try_blocking};
 use lazaret_journal::{Claimed, TreeWriter};
 use lazaret_kernel::{
     AdmittedJob, Availability, LoadedInput, RowStore, RunHandle, RunTicket, TreeStart, host_failed,
 };
 
+use crate::company_policy::today;
 use crate::hooks::Hooks;
 use crate::input::{Digests, InputBody};
-use crate::{Code, Input, Report, RunId, Runtime, Size, Splitting};
+use crate::{Code, Failure, Input, Report, RunId, Runtime, Size, Splitting};
 
 /// An admitted task, ready for any number of inputs. Cloning it is cheap.
 #[derive(Clone)]
@@ -25,6 +27,8 @@ pub(crate) struct PreparedJob {
     pub(crate) hooks: Option<Hooks>,
     /// The tree that it resumes, if any.
     pub(crate) claimed: Option<Claimed>,
+    /// The last day of the first exception to end, of those that it depends on.
+    pub(crate) excused_until: Option<Date>,
 }
 
 impl Job {
@@ -121,7 +125,7 @@ impl Job {
             input = blocking(move || job.load(input)).await.unwrap_or_else(crashed);
         }
         let store = self.open_store(ticket.id).await;
-        let refusal = self.admitted().refusal().cloned();
+        let refusal = self.admitted().refusal().cloned().or_else(|| self.lapsed_exception());
         let documents = refusal.map_or_else(|| input.take_documents(self.input_size()), Err);
         let calls_out = self.admitted().needs().is_some_and(|needs| needs.model || needs.tools);
         let has_result_file = self.0.hooks.as_ref().is_some_and(|it| it.before_start.is_some());
@@ -133,6 +137,15 @@ impl Job {
         let digests = digests.filter(|_| documents.is_ok()).unwrap_or_default().documents;
         let start = TreeStart { ticket, store, source, content_sha256, has_failed_alone };
         LoadedInput { start, documents, digests, caveats }
+    }
+
+    /// A service keeps its jobs for longer than an exception may last.
+    fn lapsed_exception(&self) -> Option<Failure> {
+        let day = self.0.excused_until.filter(|day| *day < today())?;
+        Some(Failure::new(
+            Code::PermissionDenied,
+            format!("it ran under an exception to a policy, which ended on {day}"),
+        ))
     }
 
     async fn open_store(&self, tree: RunId) -> Option<Box<dyn RowStore>> {

@@ -19,8 +19,8 @@
 
 #[doc(hidden)]
 pub use lazaret_journal::{
-    About, Asked, CallOutcome, Decision, LedgerError, MailLedger, Retry, RunState, TakenMail,
-    Total, TreeStatus,
+    About, Asked, CallOutcome, Decision, Involvement, LedgerError, MailLedger, Retry, RunState,
+    TakenMail, Total, TreeStatus,
 };
 pub use lazaret_journal::{Filter, Finding, Head, Journal, Summary, Verified, Waiting};
 pub use lazaret_kernel::CallId;

@@ -24,6 +24,7 @@
 mod batch;
 mod checkup;
 pub mod children;
+mod company_policy;
 mod config;
 #[doc(hidden)]
 pub mod front;

@@ -8,13 +8,13 @@ use lazaret_core::{Kind, excerpt};
 use lazaret_engine::{blocking, try_blocking};
 use lazaret_journal::Claimed;
 use lazaret_kernel::{
-    AgentBody, Child, ChildGroup, Definition, Grant, Import, Needs, Observer, OcrMode, RunHandle,
-    Sandbox, check_can_race, checked_input, import_named, through_ancestors,
+    AgentBody, ChildGroup, Definition, Grant, Import, Needs, Observer, OcrMode, RunHandle, Sandbox,
+    import_named, through_ancestors,
 };
 use serde_json::Value;
 use tracing::Instrument;
 
-use crate::grants::{agents_in, child_grant};
+use crate::grants::{child_grant, descendant_grants};
 use crate::job::PreparedJob;
 use crate::runtime::no_journal;
 use crate::{Error, Failure, Input, Job, Report, Runtime, Setting, Task};
@@ -72,13 +72,13 @@ impl Runtime {
     pub(crate) async fn prepare_for(&self, task: Task, purpose: Purpose<'_>) -> Result<Job, Error> {
         let (runtime, is_dry_run) = (self.clone(), matches!(purpose, Purpose::DryRun));
         let checking = try_blocking(move || {
-            runtime.check_against_lock(&task)?;
+            let excused_until = runtime.check_policies_and_lock(&task)?;
             if runtime.config().policy.ocr != OcrMode::Never {
                 runtime.ocr().check_present()?;
             }
-            Ok((if is_dry_run { String::new() } else { task.spec.check()? }, task))
+            Ok((if is_dry_run { String::new() } else { task.spec.check()? }, task, excused_until))
         });
-        let ((input, task), config) = (checking.await?, self.config());
+        let ((input, task, excused_until), config) = (checking.await?, self.config());
         let (spec, (_, limits)) = (&task.spec, config.policy.narrowed(&task.spec.narrowings));
         let has_budget =
             limits.cost.or(spec.total_cost).or(spec.definition.limits.cost_usd).is_some();
@@ -112,7 +112,7 @@ impl Runtime {
         let span = tracing::info_span!("admit", agent = &*spec.definition.name);
         let admitted = admitting.instrument(span).await?;
 
-        let needs_journal = spec.is_recorded || config.policy.requires_audit && !is_dry_run;
+        let needs_journal = spec.is_recorded || config.requires_audit() && !is_dry_run;
         if self.writer().is_none() {
             let runtime = self.clone();
             blocking(move || runtime.open_writer(needs_journal)).await.map_err(Error::new)?;
@@ -126,31 +126,30 @@ impl Runtime {
             admitted,
             hooks: task.hooks,
             claimed,
+            excused_until,
         })))
     }
 }
 
 impl Preparing<'_> {
-    /// Admits and connects every agent that the tree can start. Scopes only narrow, so each is named in the
-    /// root's scope, and has its widest grant as a direct child of the root.
+    /// Admits and connects every agent that the tree can start.
     async fn descendants(&mut self, root: &Grant) -> Result<(), Error> {
-        let mut grants = Vec::new();
-        for name in agents_in(root).into_iter().filter(|_| root.delegates()) {
-            let grant = self.child_of(root, &Child::new(name))?;
-            match self.runtime.kernel().admit(&grant, through_ancestors).await? {
+        let grants = descendant_grants(self.runtime, self.task, root)?;
+        for grant in &grants {
+            let name = grant.name();
+            match self.runtime.kernel().admit(grant, through_ancestors).await? {
                 Ok(sandbox) => {
-                    self.connect(&grant, sandbox.as_deref(), &format!("`{}`", root.name())).await?
+                    self.connect(grant, sandbox.as_deref(), &format!("`{}`", root.name())).await?
                 }
                 Err(refusal) => tracing::warn!("`{name}` cannot start: {}", refusal.message),
             }
             warn_if_unvouched(&grant.definition);
-            grants.push(grant);
         }
         for parent in grants.iter().chain([root]).filter(|grant| grant.delegates()) {
-            for name in agents_in(parent) {
-                self.child_of(parent, &Child::new(name))?;
+            for request in parent.definition.group.iter().flat_map(ChildGroup::children) {
+                let child = child_grant(self.runtime, self.task, parent, request)?;
+                warn_of_dropped_labels(&child, &format!("`{}`", parent.name()));
             }
-            self.check_group(parent)?;
         }
 
         let parents = grants.iter().filter(|grant| grant.starts_children()).count() as u64;
@@ -178,32 +177,6 @@ impl Preparing<'_> {
             ))),
             false => Ok(()),
         }
-    }
-
-    fn child_of(&self, parent: &Grant, request: &Child) -> Result<Grant, Error> {
-        child_grant(self.runtime, self.task, parent, request)
-    }
-
-    fn check_group(&self, parent: &Grant) -> Result<(), Error> {
-        for request in parent.definition.group.iter().flat_map(|group| group.children()) {
-            let child = self.child_of(parent, request)?;
-            warn_of_dropped_labels(&child, &format!("`{}`", parent.name()));
-            if matches!(parent.definition.group, Some(ChildGroup::Race { .. })) {
-                check_can_race(&child).map_err(|refusal| {
-                    self.runtime.config().policy.error_under(
-                        Kind::Agent,
-                        parent.name(),
-                        refusal.message,
-                    )
-                })?;
-            }
-            if let Some(input) = &request.input {
-                checked_input(input, &child.definition, "`input`").map_err(|error| {
-                    self.runtime.config().policy.error_under(Kind::Agent, parent.name(), error)
-                })?;
-            }
-        }
-        Ok(())
     }
 
     /// Connects the models, tools and folders that an agent can reach.

@@ -3,6 +3,8 @@
 //! A sandbox learns of the others only through those replies. So the order in which children ended and the
 //! winner of a race are on its tape, and the tapes can be played one by one.
 
+use std::collections::BTreeSet;
+
 use lazaret_core::schema::{ClosedUpTo, Contract};
 use lazaret_core::{Outcome, Rejection, excerpt, json};
 use lazaret_journal::RecordedTree;
@@ -69,11 +71,18 @@ impl Difference {
 impl Runtime {
     /// Runs a [recorded](crate::Task::record) tree again from the journal alone, with no side effects.
     ///
-    /// If `build` is given, it replaces each component with the same name, or else the root's component.
+    /// If `build` is given, it replaces each component with the same name, or else the root's component. It
+    /// must pass this runtime's signers, under the name of each agent that it stands in for.
     pub async fn replay(&self, run: RunId, build: Option<Agent>) -> Result<Replay, Error> {
         let RecordedTree { tree, concluded, tapes, components } =
             self.with_journal(move |journal| journal.recorded_tree(run)).await?;
         let replaced = build.as_ref().map(|build| replaced_by(build, tree, &tapes)).transpose()?;
+        if let Some((build, replaced)) = build.as_ref().zip(replaced) {
+            let history = self.with_journal(move |journal| journal.history(tree)).await?;
+            for name in agents_with(&history, &replaced.to_string()) {
+                self.config().check_component(build, name)?.map_err(Error::new)?;
+            }
+        }
         let recorded_fuel = concluded.line["spend"]["fuel"].as_u64().unwrap_or(0);
         let (mut on_tapes, mut measured) = (0_u64, 0_u64);
         let mut replay =
@@ -116,6 +125,13 @@ fn replaced_by(build: &Agent, tree: RunId, tapes: &[(RunId, Tape)]) -> Result<Sh
             build.name()
         ))
     })
+}
+
+/// The names under which a component ran in a tree.
+fn agents_with<'a>(run: &'a Value, digest: &str) -> BTreeSet<&'a str> {
+    let own = run["agent"].as_str().filter(|_| run["component_sha256"] == digest);
+    let children = run["children"].as_array().into_iter().flatten();
+    children.flat_map(|child| agents_with(child, digest)).chain(own).collect()
 }
 
 impl Replay {

@@ -57,7 +57,8 @@ impl Runtime {
     pub async fn answer(&self, call: CallId, is_approved: bool) -> Result<Report, Error> {
         let verdict =
             if is_approved { ApprovalVerdict::Approve } else { ApprovalVerdict::Deny(None) };
-        self.resume_run(call.run(), Some(Decision { call, verdict, by: None }), None).await
+        let by = Some(self.config().policy.approver_name().to_owned());
+        self.resume_run(call.run(), Some(Decision { call, verdict, by }), None).await
     }
 
     /// Resumes the ticket's run for a front end, after recording `answer` if there is one. `narrowing` limits
@@ -88,6 +89,7 @@ impl Runtime {
         }
         let runtime = self.clone();
         let claiming = self.with_journal(move |journal| {
+            runtime.check_policies()?;
             let (job, mut history, claim) = journal.claim(run)?;
             if narrowing.is_none() && job.narrowings.iter().any(|it| it.needs_its_front) {
                 return Err(ErrorKind::Run.because(
@@ -103,7 +105,8 @@ impl Runtime {
             let resumption = Resumption { scope: job.scope.clone(), is_in_the_audit: answer.is_some() };
             task.spec.resumes = Some(resumption);
             if let Some(answer) = answer {
-                journal.answer(&mut history, answer, &runtime.root_grant(&task)?.scope)?;
+                let (scope, digests) = (runtime.root_grant(&task)?.scope, &runtime.config().policy.digests);
+                journal.answer(&mut history, answer, &scope, digests)?;
             }
             Ok((task, job, (Arc::new(history), Arc::new(claim))))
         });

@@ -9,11 +9,12 @@ use lazaret_core::Kind;
 use lazaret_engine::{Engine, try_blocking};
 use lazaret_journal::{Journal, Writer};
 use lazaret_kernel::{
-    Breakers, Grant, Kernel, OcrMode, ReadyTool, RunHandle, ToolBackend, ToolRules, Vision,
+    Breakers, Grant, Kernel, OcrMode, Policy, ReadyTool, RunHandle, ToolBackend, ToolRules, Vision,
 };
 use lazaret_mail::{Account, Mailbox, ReplyTool};
 use serde_json::Value;
 
+use crate::company_policy::{Breach, Policies};
 use crate::config::Lock;
 use crate::ocr::OcrModels;
 use crate::{Code, Config, Error, ErrorKind, Failure, RunId, Task};
@@ -32,6 +33,8 @@ struct RuntimeState {
     ocr: Arc<OcrModels>,
     /// The config's lock file, cached after the config is first checked against it.
     lock: OnceLock<Result<Option<Lock>, Error>>,
+    /// What the config breaches, cached when it is first checked against the company policies.
+    breaches: OnceLock<Result<Vec<Breach>, Error>>,
     /// The journal writer, opened when the first job is prepared.
     writer: OnceLock<Option<Result<Arc<Writer>, Error>>>,
 }
@@ -50,8 +53,11 @@ impl Runtime {
         (config.policy.limits, config.policy.tool_effects) = (config.limits, effects.collect());
         config.policy.kept_results =
             config.tools.values().flat_map(|tool| tool.rules.uses().results).collect();
-        let kernel =
-            Kernel::new(config.policy.clone(), Engine::new(config.engine, config.find_home())?);
+        // A policy that cannot be read is an error only when something is to run, so the journal stays open.
+        let policies = config.policies().into_iter().flat_map(Policies::all);
+        config.policy.digests.policies_sha256 = policies.map(|policy| policy.sha256).collect();
+        let policy = Policy { requires_audit: config.requires_audit(), ..config.policy.clone() };
+        let kernel = Kernel::new(policy, Engine::new(config.engine, config.find_home())?);
         let is_always_used = config.policy.ocr == OcrMode::Always;
         let ocr = Arc::new(OcrModels::new(
             config.named_ocr_models(),
@@ -70,6 +76,7 @@ impl Runtime {
             ocr,
             servers: Servers::new(&config.servers, &config.tools),
             lock: OnceLock::new(),
+            breaches: OnceLock::new(),
             writer: OnceLock::new(),
             config,
         })))
@@ -160,6 +167,10 @@ impl Runtime {
         &self.0.lock
     }
 
+    pub(crate) fn known_breaches(&self) -> &OnceLock<Result<Vec<Breach>, Error>> {
+        &self.0.breaches
+    }
+
     pub(crate) fn root_grant(&self, task: &Task) -> Result<Grant, Error> {
         task.spec.root_grant(&self.config().policy)
     }
@@ -219,7 +230,11 @@ impl Runtime {
 
     /// A tool's definition as its MCP server lists it, if the operator has pinned the tool.
     pub(crate) async fn pinned_words(&self, tool: &str) -> Result<Option<Value>, Error> {
-        let words = self.0.servers.pinned_words(tool, self.config().tool_named(tool)?).await;
+        let defined = self.config().tool_named(tool)?;
+        if let Some(server) = defined.pin().and(defined.server()) {
+            self.check_policies_for_server(server)?;
+        }
+        let words = self.0.servers.pinned_words(tool, defined).await;
         words.map_err(|error| self.config().policy.error(error))
     }
 }

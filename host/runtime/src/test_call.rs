@@ -37,7 +37,7 @@ impl Runtime {
         let mut found = Vec::new();
         for (name, model) in &self.config().models {
             if let Some(model) = model.for_test_call() {
-                let state = match self.check_lock() {
+                let state = match self.check_policies().and_then(|_| self.check_lock()) {
                     Ok(_) => test_call(self.config(), name, model).await,
                     Err(error) => Err(Error::new(format_args!("it was not made: {error}"))),
                 };
@@ -61,7 +61,7 @@ async fn test_call(operators: &Config, name: &str, model: Model) -> Result<Strin
     let mut config = AGENT
         .replace("steps", &format!("model = {name:?}\nsteps"))
         .parse::<Config>()?
-        .with_state_of(operators);
+        .for_a_test_of(operators);
     config.limits.timeout = operators.limits.timeout;
     let spare = model.suits_budget(false).is_err().then_some(SPARE_BUDGET);
     config.limits.cost = operators.limits.cost.or(spare);

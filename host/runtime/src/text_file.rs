@@ -44,36 +44,47 @@ impl Toml<'_> {
         self.error(error.span(), reword(error, self.text))
     }
 
+    pub(crate) fn error(&self, span: Option<Range<usize>>, message: String) -> Error {
+        let (line, column) = position(self.text, span.map_or(0, |span| span.start));
+        let file = self.path.map_or("config".into(), Path::to_string_lossy);
+        Error::new(format_args!("{}:{line}:{column}: {message}", Escaped(&file)))
+    }
+}
+
+/// Finds where keys are in TOML text, which it parses once.
+pub(crate) struct KeyPlaces<'a> {
+    root: DeValue<'a>,
+    line_ends: Vec<usize>,
+}
+
+impl<'a> KeyPlaces<'a> {
+    pub(crate) fn of(text: &'a str) -> Self {
+        let root =
+            DeValue::Table(DeTable::parse(text).map(|it| it.into_inner()).unwrap_or_default());
+        Self { root, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() }
+    }
+
     /// The line of a nested key such as `["agents", "a", "allow"]`, or of its deepest ancestor that exists.
     pub(crate) fn line_of(&self, keys: &[&str]) -> usize {
-        position(self.text, self.offsets_of(keys).pop().unwrap_or(0)).0
+        let offset = self.offsets_of(keys).pop().unwrap_or(0);
+        self.line_ends.partition_point(|end| *end < offset) + 1
     }
 
     /// Where each of a path's keys is, for as many as exist. In a list, a key is an index.
     pub(crate) fn offsets_of(&self, keys: &[&str]) -> Vec<usize> {
-        let Ok(root) = DeTable::parse(self.text) else { return Vec::new() };
-        let root = DeValue::Table(root.into_inner());
-        let steps = keys.iter().scan(&root, |value, key| {
+        let steps = keys.iter().scan(&self.root, |value, key| {
             let (span, next) = match *value {
                 DeValue::Array(items) => {
                     items.get(key.parse::<usize>().ok()?).map(|it| (it.span(), it))?
                 }
                 other => {
-                    let (name, next) =
-                        other.as_table()?.iter().find(|(name, _)| name.get_ref() == key)?;
-                    (name.span(), next)
+                    other.as_table()?.get_key_value(*key).map(|(name, next)| (name.span(), next))?
                 }
             };
             *value = next.get_ref();
             Some(span.start)
         });
         steps.collect()
-    }
-
-    pub(crate) fn error(&self, span: Option<Range<usize>>, message: String) -> Error {
-        let (line, column) = position(self.text, span.map_or(0, |span| span.start));
-        let file = self.path.map_or("config".into(), Path::to_string_lossy);
-        Error::new(format_args!("{}:{line}:{column}: {message}", Escaped(&file)))
     }
 }
 

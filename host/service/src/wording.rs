@@ -52,9 +52,24 @@ pub fn audited(run: &Value) -> Vec<(&str, String)> {
         rights(capabilities, accounts, classes)
     };
     let mut lines = vec![("run", text(&run["run"]).to_owned())];
-    lines.extend(run["component_sha256"].as_str().map(|digest| ("component", digest.to_owned())));
-    lines.extend(run["plan_sha256"].as_str().map(|digest| ("plan file", digest.to_owned())));
-    lines.extend(run["follows"].as_str().map(|earlier| ("follows", earlier.to_owned())));
+    let facts = [
+        ("version", "version"),
+        ("signer", "signer"),
+        ("component", "component_sha256"),
+        ("plan file", "plan_sha256"),
+        ("instructions", "instructions_sha256"),
+        ("follows", "follows"),
+    ];
+    lines.extend(
+        facts.into_iter().filter_map(|(label, key)| Some((label, run[key].as_str()?.to_owned()))),
+    );
+    // A child has its root's.
+    if run["parent"].is_null() {
+        lines.extend(run["config_sha256"].as_str().map(|digest| ("config", digest.to_owned())));
+        lines.extend(
+            items(&run["policies_sha256"]).iter().map(|digest| ("policy", text(digest).to_owned())),
+        );
+    }
     lines.extend(
         (run["on_worker"] == true)
             .then(|| ("worker", "the rest of its audit is in a worker's journal".to_owned())),
@@ -68,7 +83,10 @@ pub fn audited(run: &Value) -> Vec<(&str, String)> {
             "model_called" => {
                 let most = if event["cost_is_known"] == true { "" } else { "at most " };
                 let cost = Usd(event["cost_micros"].as_u64().unwrap_or(0));
-                ("called", format!("model:{}, for {most}{cost}", text(&event["model"])))
+                (
+                    "called",
+                    format!("model:{}, for {most}{cost}{}", text(&event["model"]), usage(event)),
+                )
             }
             "write_began" => ("began", format!("{target}, as {call}")),
             "called" => {
@@ -109,6 +127,17 @@ pub fn audited(run: &Value) -> Vec<(&str, String)> {
             .then(|| ("tainted", "by text that it or an ancestor read".to_owned())),
     );
     lines
+}
+
+/// The provider's name for a call's model and its token counts, as far as the audit has them.
+fn usage(call: &Value) -> String {
+    let model =
+        call["served_model"].as_str().or(call["provider_model"].as_str()).map(str::to_owned);
+    let tokens = call["input_tokens"].as_u64().zip(call["output_tokens"].as_u64());
+    let tokens = tokens
+        .map(|(input, output)| format!("{} tokens in and {} out", Count(input), Count(output)));
+    let known = Vec::from_iter(model.into_iter().chain(tokens));
+    if known.is_empty() { String::new() } else { format!(" ({})", known.join(", ")) }
 }
 
 /// The kind and the text of each line of a run's transcript.

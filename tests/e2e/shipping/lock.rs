@@ -7,20 +7,24 @@ use crate::support::{Desk, repository, says};
 
 const DEPARTS: &str = "this run departs from the lock";
 
-/// A config and its lock, as format 1 has them. Never edit those files.
 pub(super) fn locked_desk() -> Desk {
-    let desk = Desk::new().with("refunds/.keep", "");
-    for name in ["lazaret.toml", "lazaret.lock"] {
-        desk.write(name, std::fs::read(repository().join("tests/locks/1").join(name)).unwrap());
-    }
-    desk
+    locked_in_format(2)
+}
+
+/// A config and its lock, as that format has them. Never edit those files.
+fn locked_in_format(format: u8) -> Desk {
+    let read = |path: String| std::fs::read(repository().join("tests/locks").join(path)).unwrap();
+    let desk = Desk::new()
+        .with("refunds/.keep", "")
+        .with("lazaret.toml", read("1/lazaret.toml".to_owned()));
+    desk.with("lazaret.lock", read(format!("{format}/lazaret.lock")))
 }
 
 #[test]
 fn a_lock_of_format_1_still_holds() {
-    let desk = locked_desk();
+    let desk = locked_in_format(1);
     assert_eq!(desk.run("desk a.eml").output(), json!({"action": "replace"}));
-    desk.lazaret("check").exited(0, &["All is as it was reviewed."]);
+    desk.lazaret("check").exited(0, &["All that the lock covers is as it was reviewed."]);
 }
 
 #[test]
@@ -117,19 +121,19 @@ fn a_lock_that_cannot_be_read_stops_the_run() {
         ("<<<<<<< HEAD", "merge conflict"),
         ("", "it has no `lock_version`"),
         ("lock_version = 1\nextra = 1", "unknown key `extra`"),
-        ("lock_version = 2", "upgrade Lazaret"),
+        ("lock_version = 3", "upgrade Lazaret"),
     ] {
         let desk = locked_desk();
-        desk.edit("lazaret.lock", "lock_version = 1", new);
+        desk.edit("lazaret.lock", "lock_version = 2", new);
         desk.run("desk a.eml").refused(&["lazaret.lock", cause]);
     }
 }
 
 #[test]
 fn a_newer_lock_is_not_written_over() {
-    let desk = locked_desk().with("lazaret.lock", "lock_version = 2");
+    let desk = locked_desk().with("lazaret.lock", "lock_version = 3");
     desk.lazaret("lock").refused(&["upgrade Lazaret"]);
-    assert_eq!(desk.read("lazaret.lock"), "lock_version = 2");
+    assert_eq!(desk.read("lazaret.lock"), "lock_version = 3");
 }
 
 #[test]

@@ -20,21 +20,21 @@ const CLOCK: &str =
     r#"(import "lazaret:agent/clock@0.1.0" (instance (export "now" (func (result u64)))))"#;
 
 /// The agent `tiny`, which answers `{"ok":true}`.
-fn tiny(members: Value, imports: &str) -> Vec<u8> {
+pub fn tiny(members: Value, imports: &str) -> Vec<u8> {
     wat("answer", &format!("{imports}{}", manifest(members)))
 }
 
 /// Makes `NAME.key` and `NAME.pub`, and gives the public key.
-fn keygen(desk: &Desk, name: &str) -> String {
+pub fn keygen(desk: &Desk, name: &str) -> String {
     desk.lazaret(&format!("keygen {name} --no-password")).exited(0, &[]).stdout.trim().to_owned()
 }
 
-fn sign(desk: &Desk, file: &str, key: &str) {
+pub fn sign(desk: &Desk, file: &str, key: &str) {
     desk.lazaret(&format!("sign {file} --key {key}.key")).exited(0, &[]);
 }
 
 /// `tiny.wasm`, signed by `acme`, whom the config trusts with that name.
-fn signed_desk() -> Desk {
+pub fn signed_desk() -> Desk {
     let desk = Desk::new().with("tiny.wasm", tiny(serde_json::json!({}), ""));
     let key = keygen(&desk, "acme");
     sign(&desk, "tiny.wasm", "acme");

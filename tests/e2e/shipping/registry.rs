@@ -46,9 +46,12 @@ impl Registry {
     }
 
     fn pull(&self, desk: &Desk, pin: &str) -> Ran {
-        let mut command =
-            desk.command(&format!("pull {}/acme/tiny{pin} --out got/tiny.wasm", self.host));
         std::fs::create_dir_all(desk.path("got")).unwrap();
+        self.lazaret(desk, &format!("pull HOST/acme/tiny{pin} --out got/tiny.wasm"))
+    }
+
+    fn lazaret(&self, desk: &Desk, arguments: &str) -> Ran {
+        let mut command = desk.command(&arguments.replace("HOST", &self.host));
         ran(
             command
                 .env("DOCKER_CONFIG", desk.path("docker"))
@@ -204,4 +207,42 @@ fn a_registrys_words_cannot_steer_the_terminal() {
     let registry = Registry::start(move |_| response("404 Not Found", "", error.as_bytes()));
     let ran = registry.pull(&Desk::new(), ":1").exited(2, &["404", "gone"]);
     assert!(!ran.stderr.contains('\u{1b}'), "{ran:?}");
+}
+
+#[test]
+fn a_wider_or_an_older_agent_gets_a_warning_or_is_refused() {
+    let desk = signed_desk().with("policy.toml", "");
+    let publishing = |members| {
+        desk.write("tiny.wasm", tiny(members, ""));
+        sign(&desk, "tiny.wasm", "acme");
+        let (manifest, bytes) = artifact(&desk);
+        Registry::holding(&manifest, ok(bytes))
+    };
+    let installed = || std::fs::read(desk.path("got/tiny.wasm")).unwrap();
+    publishing(json!({"version": "1.9"})).pull(&desk, ":1 --no-wider").exited(0, &[]);
+    assert!(
+        !publishing(json!({"version": "1.10"}))
+            .pull(&desk, ":1 --no-wider")
+            .exited(0, &[])
+            .stderr
+            .contains("warning")
+    );
+
+    for (members, concern) in [
+        (json!({"version": "1.2"}), "older: the new one has version 1.2, against 1.10"),
+        (json!({"version": "2", "capabilities": ["clock"]}), "more: the new one asks for `clock`"),
+    ] {
+        let (registry, before) = (publishing(members), installed());
+        registry.pull(&desk, ":1 --no-wider").exited(1, &["--no-wider refuses", concern]);
+        registry.pull(&desk, ":1 --policy policy.toml").exited(1, &["a policy refuses", concern]);
+        assert_eq!(installed(), before);
+        registry.pull(&desk, ":1").exited(0, &["warning: ", concern]);
+        assert_ne!(installed(), before);
+    }
+
+    let registry = publishing(json!({"capabilities": ["clock", "random"]}));
+    registry
+        .lazaret(&desk, "diff got/tiny.wasm HOST/acme/tiny:3")
+        .exited(1, &["asks for `random`"]);
+    registry.lazaret(&desk, "diff oci://HOST/acme/tiny got/tiny.wasm").exited(0, &["less: "]);
 }

@@ -36,6 +36,11 @@ impl Folder {
         Self { path: folder.join(&self.path), written: self.path, ..self }
     }
 
+    /// Its path as the config has it.
+    pub fn written_path(&self) -> &Path {
+        &self.written
+    }
+
     /// Takes the path of `other`, and keeps its own rules.
     pub fn move_to(&mut self, other: Self) {
         self.path = other.path;

@@ -16,6 +16,20 @@ pub(crate) fn parse_url(text: &str) -> Option<Url> {
     Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
+/// A URL's host, without its port and without the dot that can end a name.
+pub fn host_of(url: &Url) -> String {
+    url.host_str().unwrap_or_default().trim_end_matches('.').to_owned()
+}
+
+/// A host as a person typed it, with or without a port, in the form that [`host_of`] gives.
+pub fn parse_host(text: &str) -> Option<String> {
+    let text =
+        Some(text.trim()).filter(|it| !it.contains(['/', '\\', '@', '?', '#', '*', ',', ' ']))?;
+    let url =
+        parse_url(&format!("http://{text}")).or_else(|| parse_url(&format!("http://[{text}]")));
+    url.as_ref().map(host_of)
+}
+
 /// Whether `url` points to this machine.
 pub fn is_loopback(url: &Url) -> bool {
     matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))

@@ -36,4 +36,6 @@ pub(super) enum NoAnswer {
 pub(super) struct Completion {
     pub(super) said: Result<ModelTurn, NoAnswer>,
     pub(super) usage: Usage,
+    /// The model that the reply says it is from.
+    pub(super) model: Option<String>,
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use lazaret_core::{Caveat, Code, Cost, Error, Failure, Size};
 use lazaret_kernel::{
-    BackendError, ModelBackend, ModelRequest, ModelTurn, Permit, Prompt, ReadyModel, Sent,
-    SharedBreaker,
+    BackendError, ModelBackend, ModelRequest, ModelTurn, ModelUsage, Permit, Prompt, ReadyModel,
+    Sent, SharedBreaker,
 };
 
 use super::api::MAX_STATE;
@@ -82,6 +82,21 @@ impl ModelConnection {
         }
     }
 
+    fn audited(&self, usage: Usage, served: Option<String>) -> ModelUsage {
+        let asked = match &self.source {
+            ModelSource::Http(client) => Some(client.endpoint.model.clone()),
+            ModelSource::Scripted(_) => None,
+        };
+        let counted = |tokens: u64| Some(tokens).filter(|it| usage.is_complete || *it > 0);
+        ModelUsage {
+            served_model: served.filter(|name| Some(name) != asked.as_ref()),
+            provider_model: asked,
+            input_tokens: counted(usage.input),
+            cached_tokens: Some(usage.cached).filter(|it| *it > 0),
+            output_tokens: counted(usage.output),
+        }
+    }
+
     fn no_answer(&self, why: NoAnswer) -> BackendError {
         BackendError::Failed(match why {
             NoAnswer::Refused => "it refused the request".to_owned(),
@@ -149,16 +164,19 @@ impl ModelRequest for EncodedPrompt {
     fn send(&self, permit: Permit) -> BoxFuture<'_, Sent<ModelTurn>> {
         Box::pin(async move {
             let Self { model, prompt, body, .. } = self;
+            // A request that is cut off is audited too.
+            permit.report_usage(model.audited(Usage::default(), None));
             let sent = match &model.source {
                 ModelSource::Http(client) => client.post(body.clone()).await,
                 ModelSource::Scripted(script) => {
                     script(prompt).play(prompt, model.max_output_tokens).await
                 }
             };
-            let Completion { mut said, usage } = match sent {
+            let Completion { mut said, usage, model: served } = match sent {
                 Ok(completion) => completion,
                 Err(RequestFailure { cause, cost, usage, retry, symptom }) => {
                     tracing::debug!(cause, "no completion");
+                    permit.report_usage(model.audited(usage, None));
                     let error = match symptom {
                         Some(symptom) => BackendError::ServiceFault(symptom, retry, cause),
                         None => BackendError::Failed(cause),
@@ -167,6 +185,7 @@ impl ModelRequest for EncodedPrompt {
                 }
             };
             tracing::debug!(?usage, "completed");
+            permit.report_usage(model.audited(usage, served));
             if let Ok(ModelTurn { state: Some(state), .. }) = &mut said {
                 state.owner.clone_from(&model.state_owner);
             }

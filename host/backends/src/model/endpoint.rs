@@ -99,6 +99,7 @@ impl Endpoint {
             "url": without_secrets(self.url.as_str()), "model": self.model,
             "key_env": key_env, "key_header": self.key_header.as_ref().map(HeaderName::as_str),
             "headers": self.headers.reviewed(), "extra": self.extra.reviewed(),
+            "max_tokens_field": (self.api == Api::OpenAiChat).then_some(self.max_tokens_field),
             "structured_output": Some(self.structured_output).filter(|it| *it != Default::default()),
         })
     }

@@ -125,7 +125,7 @@ impl Client {
         };
         match self.decode(&response, &bytes) {
             decoded if !self.endpoint.is_test_call => decoded,
-            Ok(Completion { said: Err(NoAnswer::Malformed(field)), usage }) => {
+            Ok(Completion { said: Err(NoAnswer::Malformed(field)), usage, .. }) => {
                 let request_failure = RequestFailure::unusable(malformed(field));
                 Err(RequestFailure { usage, ..request_failure }.quoting(&self.shown(&bytes)))
             }

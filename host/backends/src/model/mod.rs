@@ -114,6 +114,13 @@ impl Model {
         matches!(&self.backend, ModelSource::Http(endpoint) if !crate::http::is_loopback(&endpoint.url))
     }
 
+    /// The host that gets its prompts, or `None` for a scripted model.
+    #[doc(hidden)]
+    pub fn host(&self) -> Option<String> {
+        let ModelSource::Http(endpoint) = &self.backend else { return None };
+        Some(crate::http::host_of(&endpoint.url))
+    }
+
     /// The provider's name for the model, or `None` for a scripted model.
     #[doc(hidden)]
     pub fn providers_name(&self) -> Option<&str> {

@@ -74,6 +74,7 @@ impl Reply {
         let (written, cap) =
             (tokens(said.as_ref().map_or(0, ModelTurn::size)), u64::from(max_output_tokens));
         Ok(Completion {
+            model: None,
             said: if written > cap { Err(NoAnswer::Truncated) } else { said },
             usage: Usage {
                 input: tokens(prompt.size()),

@@ -60,6 +60,14 @@ impl HttpTool {
         blanks.chain([self.template.end.clone()]).collect()
     }
 
+    pub(super) fn placeholders(&self) -> Vec<&str> {
+        self.template.blanks.iter().map(|(_, name)| name.as_str()).collect()
+    }
+
+    pub(super) fn host(&self) -> String {
+        http::host_of(&self.template.sample)
+    }
+
     pub(super) fn connect(self) -> Result<Connected, Error> {
         let client = http::client(&self.template.sample, self.headers.with_key()?)?;
         Ok(Connected { endpoint: self, client })
@@ -80,7 +88,7 @@ impl Headers {
 
 impl Connected {
     pub(super) fn placeholders(&self) -> Vec<&str> {
-        self.endpoint.template.blanks.iter().map(|(_, name)| name.as_str()).collect()
+        self.endpoint.placeholders()
     }
 
     /// Builds the request. Arguments with no placeholder go in the query for GET and DELETE, or else in a

@@ -5,6 +5,8 @@ mod endpoint;
 mod listing;
 #[cfg_attr(not(feature = "mcp"), path = "without_mcp.rs")]
 mod mcp;
+#[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "no server is started"))]
+mod pinned_files;
 mod reply;
 mod reviewed;
 #[cfg_attr(
@@ -195,6 +197,22 @@ impl Tool {
     #[doc(hidden)]
     pub fn reply(&self) -> Option<&ReplyRules> {
         self.rules.reply.as_ref().filter(|_| matches!(self.source, ToolSource::Reply))
+    }
+
+    /// The arguments that its `url` has a place for.
+    #[doc(hidden)]
+    pub fn placeholders(&self) -> Vec<&str> {
+        if let ToolSource::Http(endpoint) = &self.source {
+            endpoint.placeholders()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// The host of its `url`, if it has one.
+    #[doc(hidden)]
+    pub fn host(&self) -> Option<String> {
+        if let ToolSource::Http(endpoint) = &self.source { Some(endpoint.host()) } else { None }
     }
 
     #[doc(hidden)]

@@ -75,10 +75,14 @@ impl Server {
                 args,
                 env,
                 pass_env,
+                files,
                 folder: _,
                 stop_timeout: _,
             }) => json!({
                 "command": command, "args": unless_empty(args), "pass_env": unless_empty(pass_env),
+                "files": Value::from_iter(files.digests().map(|(name, digest)| {
+                    (name, digest.map_or("unreadable".to_owned(), |it| it.to_string()))
+                })),
                 // Record only digests, since a value may be a secret.
                 "env": Value::from_iter(env.iter().map(|(name, value)| {
                     (name, format!("sha256:{}", Sha::of(&[value.as_bytes()])))

@@ -13,6 +13,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::endpoint::{Headers, HttpTool, KeySource};
+use super::pinned_files::PinnedFiles;
 use super::server::{Program, Transport};
 use super::{Server, Tool, ToolSource, reply};
 use crate::http;
@@ -86,6 +87,7 @@ pub struct ServerTable {
     args: Option<Vec<String>>,
     env: Option<BTreeMap<String, String>>,
     pass_env: Option<Vec<String>>,
+    files: Option<Vec<String>>,
     url: Option<String>,
     key_env: Option<String>,
     key_header: Option<String>,
@@ -241,6 +243,7 @@ impl ServerTable {
                 let (args, env) = (self.args.unwrap_or_default(), self.env.unwrap_or_default());
                 let stop_timeout = self.stop_timeout.map_or(Duration::from_secs(2), |it| it.0);
                 Transport::Program(Program {
+                    files: PinnedFiles::new(self.files, &command, &args, folder),
                     command,
                     args,
                     env,
@@ -254,6 +257,7 @@ impl ServerTable {
                     ("args", self.args.is_some()),
                     ("env", self.env.is_some()),
                     ("pass_env", self.pass_env.is_some()),
+                    ("files", self.files.is_some()),
                     ("stop_timeout", self.stop_timeout.is_some()),
                 ];
                 refuse_keys(keys, "a server with a `command`")?;

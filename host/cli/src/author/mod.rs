@@ -131,9 +131,29 @@ fn built(folder: &Path, purpose: Purpose) -> anyhow::Result<Agent> {
                 );
             }
         }
+        let asked = capabilities.iter().filter(|it| it.is_asked == Some(true));
+        warn_of_idle_capabilities(&Vec::from_iter(asked.map(|it| it.capability.as_str())));
         Ok(agent)
     };
     build().with_context(|| shown(folder))
+}
+
+/// Some capabilities work only beside another, and without it every call would be denied.
+fn warn_of_idle_capabilities(asked: &[&str]) {
+    for capability in asked {
+        let needed: &[_] = match capability.split(':').collect::<Vec<_>>()[..] {
+            ["tool", _] => &["effect:read", "effect:write", "effect:host"],
+            ["files", _, "write"] => &["effect:write"],
+            ["agent", _] => &["agent:delegate"],
+            _ => continue,
+        };
+        if !needed.iter().any(|it| asked.contains(it)) {
+            say(format_args!(
+                "warning: it asks for `{capability}`, and cannot use that without `{}`; add it to its `capabilities`",
+                needed.join("` or `")
+            ));
+        }
+    }
 }
 
 fn inspected(agent: &Agent) -> anyhow::Result<Inspection> {

@@ -54,7 +54,7 @@ impl Remote {
         settings: &Settings,
     ) -> anyhow::Result<Self> {
         runtime.check_task(task)?;
-        runtime.check_against_lock(task)?;
+        runtime.check_policies_and_lock(task)?;
         let (outline, link) = (runtime.outline(task)?, NatsClient::connect(urls, settings).await?);
         let mut component = None;
         if let Some(agent) = task.component_by_path() {

@@ -7,7 +7,7 @@ use anyhow::Context;
 use clap::{ArgGroup, Args, Subcommand};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use lazaret::RunId;
-use lazaret::journal::{CallId, Head};
+use lazaret::journal::{CallId, Head, Involvement};
 
 const STATUSES: [&str; 8] = [
     "answered",
@@ -74,11 +74,36 @@ pub(crate) enum Command {
     Erase(Erase),
 }
 
+// What must have had a part in a run.
 #[derive(Args)]
-pub(crate) struct Runs {
-    /// Only this agent's
+pub(crate) struct Parts {
+    /// Only the runs of this agent, whether it was the root or a child
     #[arg(long, value_name = "NAME")]
     pub(super) agent: Option<String>,
+    /// Only the runs that called this tool, or tried to
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// Only the runs with this digest of a component, plan, instructions, config, policy or document
+    #[arg(long, value_name = "SHA256", value_parser = parse_digest)]
+    digest: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Export {
+    #[command(flatten)]
+    pub(super) parts: Parts,
+    /// Only the entries that were made then or later
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub(super) since: Option<SystemTime>,
+    /// Only the entries that were made before then
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub(super) until: Option<SystemTime>,
+}
+
+#[derive(Args)]
+pub(crate) struct Runs {
+    #[command(flatten)]
+    pub(super) parts: Parts,
     /// Only those with this status
     #[arg(long, value_parser = STATUSES)]
     pub(super) status: Option<String>,
@@ -128,8 +153,9 @@ pub(crate) enum Audit {
         #[arg(long)]
         json: bool,
     },
-    /// Print every entry as a JSON line
-    Export,
+    /// Print each entry as a JSON line
+    #[command(after_help = format!("{TIMES}\n\nExample:\n  lazaret audit export --agent clerk --since 7d"))]
+    Export(Export),
 }
 
 #[derive(Args)]
@@ -139,6 +165,12 @@ pub(crate) struct Replay {
     /// Try this build in place of the component of the same name, or else of the root's
     #[arg(long, value_name = "NEW.wasm")]
     pub(super) with: Option<PathBuf>,
+    /// The config whose signers that build must pass [default: the one that the run had]
+    #[arg(long, value_name = "FILE", requires = "with")]
+    pub(super) config: Option<PathBuf>,
+    /// A company policy to keep to, besides /etc/lazaret/policy.toml and those in LAZARET_POLICY
+    #[arg(long, value_name = "FILE")]
+    pub(super) policy: Vec<PathBuf>,
     /// Print a JSON line even on a terminal
     #[arg(long)]
     pub(super) json: bool,
@@ -157,6 +189,9 @@ pub(crate) struct ResumeArgs {
     /// The config file [default: the one that the run had, as it is now]
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
+    /// A company policy to keep to, besides those that the run had
+    #[arg(long, value_name = "FILE")]
+    pub(super) policy: Vec<PathBuf>,
     /// The NATS server that counts the run's quotas, if a worker or `serve --nats` began it
     #[arg(long, value_name = "URL")]
     pub(super) nats: Option<String>,
@@ -226,6 +261,19 @@ pub(crate) struct Erase {
     /// The same, for a file that you have only the digest of
     #[arg(long, value_name = "DIGEST")]
     pub(super) sha256: Option<String>,
+}
+
+impl From<Parts> for Involvement {
+    fn from(Parts { agent, tool, digest }: Parts) -> Self {
+        Self { agent, tool, digest }
+    }
+}
+
+fn parse_digest(text: &str) -> anyhow::Result<String> {
+    let digits = text.trim().trim_start_matches("sha256:").to_lowercase();
+    let is_a_digest =
+        (12..=64).contains(&digits.len()) && digits.chars().all(|it| it.is_ascii_hexdigit());
+    is_a_digest.then_some(digits).context("write a SHA-256 digest, or at least its first 12 digits")
 }
 
 pub(crate) fn parse_time(text: &str) -> anyhow::Result<SystemTime> {

@@ -20,7 +20,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Runs(args) => runs::list(&open()?, args),
         Command::Show(args) => show::show(&open()?, &args),
-        Command::Audit(command) => upkeep::audit(&open()?, &command),
+        Command::Audit(command) => upkeep::audit(&open()?, command),
         Command::Replay(args) => replay::replay(&args),
         Command::Approvals { json } => resume::approvals(&open()?, json),
         Command::Approve(args) => resume::answer(&open()?, &args, true),

@@ -24,8 +24,9 @@ pub(super) fn run(journal: &Journal, args: &Quotas) -> anyhow::Result<ExitCode> 
         (None, None) => journal.quotas(&filter)?,
         (None, Some(_)) => journal.reset_quotas(&filter)?,
         (Some(urls), _) => {
-            let settings =
-                Settings::of(&ConfigArg { config: args.config.clone(), parent: None }.load()?)?;
+            let settings = Settings::of(
+                &ConfigArg { config: args.config.clone(), ..ConfigArg::default() }.load()?,
+            )?;
             let executor = tokio::runtime::Runtime::new().context("cannot start the executor")?;
             executor.block_on(async {
                 let quotas = NatsClient::connect(urls, &settings).await?.quotas().await?;

@@ -97,10 +97,12 @@ fn continue_run(
 ) -> anyhow::Result<ExitCode> {
     let mut grants = Option::<Grants>::deserialize(journal.note(run)?)?.unwrap_or_default();
     grants.config = args.config.clone().or(grants.config);
-    let config = config(&grants, approve::has_terminal())?;
+    grants.policy.extend_from_slice(&args.policy);
+    let config = config(&grants, approve::has_terminal())?.approver_name(approve::user());
     let shared =
         args.nats.as_ref().map(|urls| Settings::of(&config).map(|it| (urls, it))).transpose()?;
     let runtime = Runtime::new(config)?;
+    runtime.check_policies()?;
     let report = execute(&runtime, async {
         if let Some((urls, settings)) = shared {
             NatsClient::connect(urls, &settings).await?.share_quotas_of(&runtime).await?;
@@ -124,8 +126,8 @@ pub(super) fn settle(journal: &Journal, args: &Settle) -> anyhow::Result<ExitCod
         .map(lazaret_core::json::parse)
         .transpose()
         .context("--result is not JSON")?;
-    let resumable = journal
-        .settle(args.call, if args.done { Finding::Done(result) } else { Finding::NotDone })?;
+    let finding = if args.done { Finding::Done(result) } else { Finding::NotDone };
+    let resumable = journal.settle_as(args.call, finding, Some(&approve::user()))?;
     print(|out| match resumable {
         Some(run) => writeln!(out, "Settled. Go on with `lazaret resume {run}`."),
         None => writeln!(

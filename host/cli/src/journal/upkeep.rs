@@ -1,32 +1,34 @@
 //! `lazaret audit`, `prune` and `erase`.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::Context;
-use lazaret::journal::{Filter, Journal};
-use lazaret::{Count, Error, RunId};
+use lazaret::journal::{Filter, Head, Journal};
+use lazaret::{Count, RunId};
 use lazaret_core::text::counted;
 
-use super::args::{Audit, Erase};
+use super::args::{Audit, Erase, Export};
 use crate::diagnostics::say;
 use crate::output::{json_line, print, shown};
 use crate::resume::digest_of;
 
-pub(super) fn audit(journal: &Journal, command: &Audit) -> anyhow::Result<ExitCode> {
-    let Audit::Verify { head, json } = command else {
-        let mut fault: Option<Error> = None;
-        let code = print(|out| {
-            journal.export(out).map_err(|error| fault = Some(error)).unwrap_or(Ok(()))
-        })?;
-        return fault.map_or(Ok(code), |error| Err(error.into()));
-    };
-    let verified = journal.verify(*head)?;
+pub(super) fn audit(journal: &Journal, command: Audit) -> anyhow::Result<ExitCode> {
+    match command {
+        Audit::Verify { head, json } => verify(journal, head, json),
+        Audit::Export(Export { parts, since, until }) => print(|out| {
+            journal.export_part(out, since, until, &parts.into()).map_err(io::Error::other)?
+        }),
+    }
+}
+
+fn verify(journal: &Journal, head: Option<Head>, json: bool) -> anyhow::Result<ExitCode> {
+    let verified = journal.verify(head)?;
     print(|out| match &verified.fault {
-        _ if *json => json_line::write(out, &verified),
+        _ if json => json_line::write(out, &verified),
         Some(fault) => writeln!(out, "The audit does not verify: {fault}."),
         None => {
             let against = if head.is_some() {

@@ -4,6 +4,7 @@ mod artifact;
 mod keys;
 mod reference;
 mod session;
+mod update;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -75,6 +76,9 @@ pub(crate) struct Pull {
     /// Where to write it [default: NAME.wasm]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Keep the file that is there if the new agent is older, or can do more. Any policy implies this
+    #[arg(long)]
+    no_wider: bool,
     #[command(flatten)]
     trust: Trust,
 }
@@ -111,6 +115,7 @@ impl Trust {
                 config
             }
         };
+        let config = config.with_policies(&self.config.policy);
         if config.has_signers() && agent.signature_text().is_none() {
             let message = format!(
                 "the agent `{name}` has no .minisig file, and there is a key to hold it to"
@@ -120,8 +125,9 @@ impl Trust {
         if self.name.is_some() || names.is_empty() {
             names = vec![name.to_owned()];
         }
-        let mut signers = names.iter().map(|name| config.signer_of(agent, name));
-        Ok(signers.try_fold(None, |_, signer| Ok(signer?.map(str::to_owned))))
+        let signers = names.iter().map(|name| config.check_component(agent, name));
+        let signers = signers.collect::<Result<Vec<_>, _>>()?;
+        Ok(signers.into_iter().try_fold(None, |_, signer| Ok(signer?.map(str::to_owned))))
     }
 }
 
@@ -173,6 +179,14 @@ fn pull(args: &Pull) -> anyhow::Result<ExitCode> {
         (Ok(None), None) => "not signed".to_owned(),
     };
 
+    let has_policy =
+        !Config::default().with_policies(&args.trust.config.policy).policies()?.all().is_empty();
+    let refused_by =
+        [(args.no_wider, "--no-wider"), (has_policy, "a policy")].into_iter().find(|it| it.0);
+    if !update::may_replace(&out, &agent, refused_by.map(|it| it.1)) {
+        return Ok(ExitCode::FAILURE);
+    }
+
     // Write both to temporary files before renaming either. The signature is renamed first, so that
     // the new agent never appears without it.
     let signature_file = out.with_added_extension("minisig");
@@ -188,6 +202,16 @@ fn pull(args: &Pull) -> anyhow::Result<ExitCode> {
     }
     say(format_args!("{}: the agent `{}`, {signature_status}", shown(&out), agent.name()));
     print(|out| writeln!(out, "{pinned}"))
+}
+
+/// Downloads the agent that `text` names, if it is a reference with a tag, a digest or `oci://`.
+pub(crate) fn fetch_if_reference(text: &str) -> Option<anyhow::Result<Agent>> {
+    let has_version = text.split_once('/').is_some_and(|(_, name)| name.contains([':', '@']));
+    (has_version || text.starts_with("oci://")).then(|| {
+        let reference: Reference = text.parse().with_context(|| lazaret_core::excerpt(text))?;
+        let pulled = block_on_network(artifact::pull(&reference, reference.last_segment()));
+        Ok(pulled.with_context(|| reference.to_string())?.0)
+    })
 }
 
 fn block_on_network<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

@@ -1,19 +1,23 @@
 //! The reviewer's commands: `inspect`, `diff`, `lock` and `check`.
 
+mod diff;
 mod page;
+mod picture;
 mod sarif;
 mod sheet;
+mod surroundings;
 mod text;
+mod ways;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-use lazaret::review::{self, Change, CheckFinding, Renewed};
-use lazaret::{Agent, Runtime};
+use lazaret::review::{self, CheckFinding, CompanyPolicy, Policies, Renewed, Rule};
+use lazaret::{Agent, Config, Runtime, Task};
+use lazaret_service::Settings;
 use serde::Serialize;
-use serde_json::json;
 
 use self::sheet::Sheet;
 use crate::config::{ConfigArg, config_file};
@@ -27,13 +31,17 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  lazaret inspect vendor.wasm\n  \
         lazaret inspect extract --schema order.json\n  lazaret inspect lazaret.toml --html review.html")]
     Inspect(Inspect),
-    /// Say whether a new agent can do more than an old one
-    #[command(after_help = "Exit status: 0 it can do the same or less, 1 it can do more, 2 error.")]
-    Diff(Diff),
+    /// Say whether a new agent, config or lock allows more than an old one
+    #[command(
+        after_help = "Examples:\n  lazaret diff sorter.wasm registry.example/acme/sorter:2.0.0\n  \
+        lazaret diff old.lock lazaret.lock --markdown\n\n\
+        Exit status: 0 it can do the same or less, 1 it can do more, 2 error."
+    )]
+    Diff(diff::Diff),
     /// Record the config as reviewed. Runs then refuse whatever departs from it
     Lock(Lock),
-    /// Test the config against its lock, and warn of grants that nothing uses
-    #[command(after_help = "Exit status: 0 as reviewed, 1 not as reviewed, 2 error.")]
+    /// Test the config against its lock and the company policies, and find what cannot run
+    #[command(after_help = "Exit status: 0 it passes, 1 it does not, 2 error.")]
     Check(Check),
 }
 
@@ -53,19 +61,6 @@ pub(crate) struct Inspect {
     /// A JSON Schema that the output must fit
     #[arg(long, value_name = "FILE", requires = "agent")]
     schema: Option<PathBuf>,
-    #[command(flatten)]
-    config: ConfigArg,
-}
-
-#[derive(Args)]
-pub(crate) struct Diff {
-    /// The agent that was reviewed
-    old: PathBuf,
-    /// The one that is to take its place
-    new: PathBuf,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
     config: ConfigArg,
 }
@@ -94,16 +89,14 @@ pub(crate) struct Check {
 pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Inspect(args) => inspect(&args),
-        Command::Diff(args) => diff(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Lock(args) => lock(&args),
         Command::Check(args) => check(&args),
     }
 }
 
 fn inspect(args: &Inspect) -> anyhow::Result<ExitCode> {
-    let is_config =
-        |path: &Path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
-    if let Some(agent) = args.agent.as_deref().filter(|agent| !is_config(agent)) {
+    if let Some(agent) = args.agent.as_deref().filter(|agent| !has_extension(agent, "toml")) {
         let runtime = Runtime::new(args.config.load()?)?;
         let task = named_task(&runtime, agent, args.schema.as_deref(), Agent::load_for_review)?;
         if args.stub {
@@ -111,7 +104,7 @@ fn inspect(args: &Inspect) -> anyhow::Result<ExitCode> {
             return print(|out| out.write_all(stub.as_bytes()));
         }
         let inspection = runtime.inspect(&task)?;
-        return present(args, &inspection, Sheet::of_agent(&inspection));
+        return present(args, (&runtime, Some(&task)), &inspection, Sheet::of_agent(&inspection));
     }
     anyhow::ensure!(!args.stub, "--stub needs the name of an agent that is a plan");
     let Some(file) = args.agent.clone().or_else(|| config_file(args.config.config.as_deref()))
@@ -119,39 +112,60 @@ fn inspect(args: &Inspect) -> anyhow::Result<ExitCode> {
         anyhow::bail!("there is no lazaret.toml here; name an agent or a config");
     };
     let title = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let config = ConfigArg { config: Some(file), parent: args.config.parent.clone() }.load()?;
-    let survey = review::survey(&Runtime::new(config)?)?;
-    present(args, &survey, Sheet::of_config(&title, &survey))
+    let runtime = Runtime::new(args.config.load_other(&file)?)?;
+    let survey = review::survey(&runtime)?;
+    present(args, (&runtime, None), &survey, Sheet::of_config(&title, &survey))
 }
 
-fn present(args: &Inspect, data: &impl Serialize, sheet: Sheet) -> anyhow::Result<ExitCode> {
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
+}
+
+#[derive(Serialize)]
+struct Inspected<'a, T> {
+    #[serde(flatten)]
+    data: &'a T,
+    policies: &'a [CompanyPolicy],
+    breaches: &'a [String],
+}
+
+fn present(
+    args: &Inspect,
+    (runtime, task): (&Runtime, Option<&Task>),
+    data: &impl Serialize,
+    mut sheet: Sheet,
+) -> anyhow::Result<ExitCode> {
+    let (policies, breaches) = (runtime.policies()?, &runtime.describe_breaches(task)?);
+    sheet.add_policies(in_force(policies), breaches);
     match &args.html {
         Some(file) => write_whole(file, page::Page(&sheet).to_string()).map(|()| ExitCode::SUCCESS),
-        None if args.json => print(|out| json_line::write(out, data)),
+        None if args.json => print(|out| {
+            json_line::write(out, &Inspected { data, policies: policies.all(), breaches })
+        }),
         None => print(|out| text::write(out, &sheet)),
     }
 }
 
-fn diff(args: &Diff) -> anyhow::Result<ExitCode> {
-    let runtime = Runtime::new(args.config.load()?)?;
-    let [old, new] =
-        [&args.old, &args.new].map(|it| named_task(&runtime, it, None, |file| Agent::load(file)));
-    let changes = review::diff(&runtime, &old?, &new?)?;
-    let is_wider = changes.iter().any(|change| change.is_wider);
-    print(|out| {
-        if args.json {
-            return json_line::write(out, &json!({"is_wider": is_wider, "changes": changes}));
-        }
-        changes.iter().try_for_each(|Change { message, .. }| writeln!(out, "{message}"))?;
-        writeln!(
-            out,
-            "{} can do {} than {}.",
-            shown(&args.new),
-            if is_wider { "more" } else { "no more" },
-            shown(&args.old)
-        )
-    })?;
-    Ok(ExitCode::from(u8::from(is_wider)))
+/// Says which policies are in force.
+pub(crate) fn in_force(policies: &Policies) -> String {
+    let each =
+        policies.all().iter().map(|it| format!("{} (sha256 {})", shown(&it.file), it.sha256));
+    match Vec::from_iter(each).as_slice() {
+        [] => "none is in force".to_owned(),
+        [only] => format!("{only} is in force"),
+        all => format!("{} are in force", all.join(" and ")),
+    }
+}
+
+/// The runtime for the config, and why a service could not start with it.
+fn with_front_faults(config: Config) -> anyhow::Result<(Runtime, Vec<lazaret::Error>)> {
+    config.policies()?;
+    let (settings, runtime) = (Settings::of(&config), Runtime::new(config)?);
+    let faults = settings.map_or_else(|error| vec![error], |settings| settings.faults(&runtime));
+    Ok((
+        runtime,
+        faults.iter().map(|error| lazaret::Error::new(format_args!("{error:#}"))).collect(),
+    ))
 }
 
 fn lock(args: &Lock) -> anyhow::Result<ExitCode> {
@@ -161,13 +175,28 @@ fn lock(args: &Lock) -> anyhow::Result<ExitCode> {
     write_whole(&path, text)?;
     accepted.iter().for_each(|change| say(format_args!("accepted: {change}")));
     say(format_args!("{}: written; commit it with the config", shown(&path)));
+
+    // A lock makes none of these good, and its author should not find that out from CI.
+    let errors = errors(&args.config).unwrap_or_else(|error| vec![format!("{error:#}")]);
+    errors
+        .iter()
+        .for_each(|error| say(format_args!("warning: `lazaret check` will fail: {error}")));
     Ok(ExitCode::SUCCESS)
 }
 
+fn errors(config: &ConfigArg) -> anyhow::Result<Vec<String>> {
+    let (runtime, faults) = with_front_faults(config.load()?)?;
+    let findings = execute(&runtime, review::check(&runtime, faults, true))??;
+    Ok(findings
+        .into_iter()
+        .filter(|it| sarif::level(it.rule) == "error")
+        .map(|it| it.message)
+        .collect())
+}
+
 fn check(args: &Check) -> anyhow::Result<ExitCode> {
-    let runtime = Runtime::new(args.config.load()?)?;
-    let findings = execute(&runtime, review::check(&runtime, args.offline))??;
-    let errors = findings.iter().filter(|it| sarif::level(it.rule) == "error").count();
+    let (runtime, faults) = with_front_faults(args.config.load()?)?;
+    let findings = execute(&runtime, review::check(&runtime, faults, args.offline))??;
     let log = sarif::log(&findings);
     if args.sarif.as_deref() == Some(Path::new("-")) {
         print(|out| json_line::write(out, &log))?;
@@ -177,16 +206,21 @@ fn check(args: &Check) -> anyhow::Result<ExitCode> {
             for CheckFinding { rule, message, file, line } in &findings {
                 writeln!(out, "{}:{line}: {}: {message}", shown(file), sarif::level(*rule))?;
             }
-            writeln!(
-                out,
-                "{}",
-                if errors == 0 {
-                    "All is as it was reviewed."
-                } else {
-                    "This is not what was reviewed."
-                }
-            )
+            writeln!(out, "{}", verdict(&findings))
         })?;
     }
-    Ok(ExitCode::from(u8::from(errors > 0)))
+    Ok(ExitCode::from(u8::from(findings.iter().any(|it| sarif::level(it.rule) == "error"))))
+}
+
+/// The findings are sorted, with the gravest first.
+fn verdict(findings: &[CheckFinding]) -> &'static str {
+    match findings.first().map(|it| it.rule) {
+        Some(Rule::Breach(_)) => "A policy does not allow this.",
+        Some(Rule::CannotRun) => "This config cannot run.",
+        Some(rule) if sarif::level(rule) == "error" => "This is not what was reviewed.",
+        _ if findings.iter().any(|it| it.rule == Rule::OldLock) => {
+            "All that the lock covers is as it was reviewed."
+        }
+        _ => "All is as it was reviewed.",
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::picture::Picture;
 use super::sheet::{Block, Branch, Flagged, Sheet};
 use crate::output::html::{Text, begin, list};
 
@@ -32,6 +33,7 @@ impl Display for Page<'_> {
                     lines.iter().try_for_each(|line| writeln!(f, "{}", Text(line)))?;
                     writeln!(f, "</pre>")
                 }
+                Block::Picture(ways) => Picture(ways).fmt(f),
                 Block::Tree(root) => {
                     write!(f, "<ul class=\"tree\">")?;
                     branch(f, root)?;

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use lazaret::review::{CheckFinding, Rule};
+use lazaret::review::{CheckFinding, PolicyRule, Rule};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
-const RULES: [(Rule, &str, &str); 5] = [
+const RULES: [(Rule, &str, &str); 8] = [
+    (Rule::CannotRun, "cannot-run", "This would fail as soon as it was used."),
     (Rule::NoLock, "no-lock", "Nothing has been recorded as reviewed."),
     (
         Rule::Departure,
@@ -19,24 +20,40 @@ const RULES: [(Rule, &str, &str); 5] = [
     (Rule::UntrustedSigner, "untrusted-signer", "An agent lacks the signature that it needs."),
     (Rule::UnusedGrant, "unused-grant", "Nothing can put this grant to use."),
     (Rule::StaleLock, "stale-lock", "The lock still allows what the config no longer has."),
+    (Rule::OldLock, "old-lock", "The lock is of a version that does not cover every setting."),
+    (
+        Rule::Excused,
+        "policy-exception",
+        "This breaches a policy, and an exception allows it for now.",
+    ),
 ];
+
+fn rules() -> impl Iterator<Item = (Rule, &'static str, &'static str)> {
+    RULES
+        .into_iter()
+        .chain(PolicyRule::ALL.iter().map(|&(rule, id, words)| (Rule::Breach(rule), id, words)))
+}
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
 
 pub(super) fn level(rule: Rule) -> &'static str {
     match rule {
-        Rule::NoLock | Rule::Departure | Rule::UntrustedSigner => "error",
-        Rule::UnusedGrant | Rule::StaleLock => "warning",
+        Rule::Breach(_)
+        | Rule::CannotRun
+        | Rule::NoLock
+        | Rule::Departure
+        | Rule::UntrustedSigner => "error",
+        Rule::UnusedGrant | Rule::StaleLock | Rule::OldLock | Rule::Excused => "warning",
     }
 }
 
 pub(super) fn log(findings: &[CheckFinding]) -> Value {
-    let rules = RULES.map(|(rule, id, words)| {
+    let described = rules().map(|(rule, id, words)| {
         json!({"id": id, "shortDescription": {"text": words}, "defaultConfiguration": {"level": level(rule)}})
     });
     let result = |CheckFinding { rule, message, file, line }: &CheckFinding| {
         json!({
-            "ruleId": RULES.iter().find(|(known, ..)| known == rule).map(|(_, id, _)| id),
+            "ruleId": rules().find(|(known, ..)| known == rule).map(|(_, id, _)| id),
             "level": level(*rule),
             "message": {"text": plain(message)},
             "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line}}}],
@@ -46,7 +63,7 @@ pub(super) fn log(findings: &[CheckFinding]) -> Value {
         "$schema": SCHEMA,
         "version": "2.1.0",
         "runs": [{
-            "tool": {"driver": {"name": "Lazaret", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "tool": {"driver": {"name": "Lazaret", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(described)}},
             "results": Vec::from_iter(findings.iter().map(result)),
         }],
     })

@@ -1,13 +1,12 @@
 //! The content of an `inspect` report, as blocks that `text.rs` and `page.rs` render.
 
-use lazaret::review::{
-    Carried, Guards, Holder, InspectedPlan, Limit, Right, Signed, Sink, Survey, TextRoute,
-};
+use lazaret::review::{Holder, InspectedPlan, Limit, Right, Signed, Survey, TextRoute};
 use lazaret::{Class, Count, Field, Imported, Inspection};
 use lazaret_core::manifest::Content;
-use lazaret_core::text::{counted, excerpt};
-use serde_json::Value;
+use lazaret_core::text::excerpt;
 
+use super::surroundings;
+use super::ways::{carried, guard, is_unguarded, ways};
 use crate::output::{numbered, rights, visible};
 
 pub(super) struct Sheet {
@@ -25,6 +24,8 @@ pub(super) enum Block {
     /// A table whose cells are too long for columns in a terminal.
     WideTable(&'static [&'static str], Vec<Flagged<Vec<String>>>),
     Tree(Branch),
+    /// The ways as a picture, which only a page can show.
+    Picture(Vec<TextRoute>),
     /// Lines of code.
     Source(Vec<String>),
 }
@@ -39,7 +40,7 @@ pub(super) struct Branch {
     pub(super) below: Vec<Branch>,
 }
 
-fn note(text: impl Into<String>) -> Block {
+pub(super) fn note(text: impl Into<String>) -> Block {
     Block::Note(Flagged(text.into(), false))
 }
 
@@ -62,11 +63,24 @@ impl Sheet {
         blocks.extend(roots.map(|root| Block::Tree(branch(&root.tree, &[], &root.ways))));
         blocks.extend(survey.agents.is_empty().then(|| note("It defines no agent.")));
         blocks.extend(ways(&survey.ways));
+        blocks.extend(surroundings::blocks(survey));
         for agent in &survey.agents {
             blocks.push(Block::Agent(self::title(agent)));
             blocks.extend(about(agent));
         }
         Self { title: title.to_owned(), blocks }
+    }
+
+    /// They go last, or before the sections of a config's agents.
+    pub(super) fn add_policies(&mut self, in_force: String, breaches: &[String]) {
+        let place = self
+            .blocks
+            .iter()
+            .position(|it| matches!(it, Block::Agent(_)))
+            .unwrap_or(self.blocks.len());
+        let breaches = breaches.iter().map(|breach| Block::Note(Flagged(breach.clone(), true)));
+        let heading = [Block::Heading("Policies"), Block::Facts(vec![("policy", in_force)])];
+        self.blocks.splice(place..place, heading.into_iter().chain(breaches));
     }
 }
 
@@ -246,6 +260,11 @@ fn branch(holder: &Holder, above: &[String], ways: &[TextRoute]) -> Branch {
     remarks.extend(
         holder.tainted_by.as_ref().map(|cause| Flagged(format!("tainted by {cause}"), false)),
     );
+    remarks.extend(
+        holder.too_deep.iter().map(|child| {
+            Flagged(format!("cannot start `{child}`, since `depth` is used up"), true)
+        }),
+    );
     remarks.extend(own.map(|way| {
         Flagged(format!("{} → {}: {}", carried(way), way.capability, guard(way)), is_unguarded(way))
     }));
@@ -258,115 +277,4 @@ fn branch(holder: &Holder, above: &[String], ways: &[TextRoute]) -> Branch {
         remarks,
         below: holder.children.iter().map(|child| branch(child, &path, ways)).collect(),
     }
-}
-
-fn ways(all: &[TextRoute]) -> [Block; 2] {
-    let row = |way: &TextRoute| {
-        let sink = match way.sink {
-            Sink::Write => "a write",
-            Sink::Host => "an act on a machine",
-            Sink::DataOut => "data leaving",
-            Sink::RemoteModel => "data leaving for the model's provider",
-        };
-        let route = format!("{} → {}", way.path.join(" → "), way.capability);
-        let sources = Vec::from_iter(way.sources.iter().map(String::as_str)).join(", ");
-        Flagged(
-            vec![
-                route,
-                sources,
-                carried(way).to_owned(),
-                sink.to_owned(),
-                guard(way)
-                    + &described("Rules", &way.guards.rules, rule)
-                    + &described("Quotas", &way.guards.quotas, quota)
-                    + &way.guards.reply.as_ref().map(recipients).unwrap_or_default(),
-            ],
-            is_unguarded(way),
-        )
-    };
-    let table = match all {
-        [] => note("There is none."),
-        all => Block::WideTable(
-            &["Way", "From", "Carries", "Ends in", "Guard"],
-            all.iter().map(row).collect(),
-        ),
-    };
-    [Block::Heading("Ways from untrusted content to a write, or to data leaving"), table]
-}
-
-fn carried(way: &TextRoute) -> &'static str {
-    match way.carries {
-        Carried::Text => "untrusted text",
-        Carried::Handles => "sealed text and closed values",
-        Carried::ClosedValues => "closed values",
-    }
-}
-
-fn guard(way: &TextRoute) -> String {
-    let Guards { bounds, rules, quotas, reply: _ } = &way.guards;
-    let count =
-        |list: &Option<Value>, noun| Some(counted(list.as_ref()?.as_array()?.len() as u64, noun));
-    let limits = [
-        bounds.as_ref().map(|all| format!("the bounds {all}")),
-        count(rules, "rule"),
-        count(quotas, "quota"),
-    ];
-    let limits = Some(Vec::from_iter(limits.into_iter().flatten()).join(", and "))
-        .filter(|it| !it.is_empty());
-    match (way.needs_approval, limits) {
-        (true, Some(limits)) => format!("a person's approval, and {limits}"),
-        (true, None) => "a person's approval".to_owned(),
-        (false, Some(limits)) => format!("only {limits}"),
-        (false, None) if way.sink == Sink::RemoteModel => "your choice of provider".to_owned(),
-        (false, None) => "no approval and no bound".to_owned(),
-    }
-}
-
-fn recipients(reply: &Value) -> String {
-    let sender = match reply["unverified_senders"] == true {
-        true => "any sender, UNVERIFIED ones too",
-        false => "the verified sender",
-    };
-    let forms = reply["contact_forms"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let forms = String::from_iter(
-        forms.map(|form| format!(", and any Reply-To address in mail from {form}")),
-    );
-    let verb = if reply["draft"] == true { "drafts" } else { "sends" };
-    format!(
-        ". It {verb} a reply from the mailbox `{}` to {sender}{forms}",
-        reply["mailbox"].as_str().unwrap_or_default()
-    )
-}
-
-/// Numbers the items of a list, as denials and the audit do.
-fn described(label: &str, list: &Option<Value>, describe: fn(&Value) -> String) -> String {
-    let Some(Value::Array(items)) = list else { return String::new() };
-    let items =
-        items.iter().zip(1..).map(|(item, number)| format!("({number}) {}", describe(item)));
-    format!(". {label}: {}", Vec::from_iter(items).join("; "))
-}
-
-fn rule(rule: &Value) -> String {
-    let otherwise = if rule["otherwise"] == "ask" { ", or a person is asked" } else { "" };
-    format!("{}{otherwise}", rule["require"].as_str().unwrap_or_default())
-}
-
-fn quota(quota: &Value) -> String {
-    let limit = match quota["sum"].as_str() {
-        Some(sum) => {
-            format!("{sum} adds up to {} at most", quota["maximum"].as_f64().unwrap_or_default())
-        }
-        None => counted(quota["calls"].as_u64().unwrap_or_default(), "call"),
-    };
-    let per = quota["per"].as_str().map(|per| format!(" per {per}")).unwrap_or_default();
-    let every =
-        quota["every"].as_str().map_or("ever".to_owned(), |period| format!("each {period}"));
-    format!("{limit}{per}, {every}")
-}
-
-/// A quota alone is no guard: it limits how often, and not what.
-fn is_unguarded(way: &TextRoute) -> bool {
-    let has_limits = way.guards.bounds.is_some() || way.guards.rules.is_some();
-    let is_bounded = has_limits && way.carries == Carried::ClosedValues;
-    !way.needs_approval && !is_bounded && way.sink != Sink::RemoteModel
 }

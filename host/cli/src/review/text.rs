@@ -41,6 +41,7 @@ fn block(out: &mut impl Write, block: &Block) -> io::Result<()> {
         Block::Source(lines) => {
             lines.iter().try_for_each(|line| writeln!(out, "{}", Escaped(line)))
         }
+        Block::Picture(_) => Ok(()),
         Block::Tree(root) => write!(out, "{}", node(root)),
     }
 }

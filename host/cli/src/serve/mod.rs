@@ -18,6 +18,7 @@ use lazaret_service::{Front, Service, Settings, Setup, http, mcp};
 use crate::args::Grants;
 use crate::batch::default_jobs;
 use crate::config::{config, config_file};
+use crate::output::shown;
 use crate::run::execute;
 use crate::signals::{first_stop_signal, stop_signals};
 
@@ -71,20 +72,32 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
 }
 
 pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
+    let mcp_folders =
+        if let Command::Mcp { folder, .. } = &command { Some(folder.clone()) } else { None };
     // An AI assistant starts MCP servers in the open project, whose `lazaret.toml` may be untrusted.
-    let uses_local_config = !matches!(&command, Command::Mcp { folder, .. } if !folder.is_empty());
+    let uses_local_config = mcp_folders.as_ref().is_none_or(Vec::is_empty);
     let (Command::Serve { grants, .. }
     | Command::Mcp { grants, .. }
     | Command::Worker { grants, .. }) = &mut command;
-    if uses_local_config {
-        grants.config = config_file(grants.config.as_deref());
+    if uses_local_config && grants.config.is_none() {
+        grants.config = config_file(None);
+        for file in grants.config.iter().filter(|_| mcp_folders.is_some()) {
+            tracing::warn!(
+                "no --config was given, so this reads {}, in the folder that it was started in; \
+                 name a config with --config, or give --folder to read none",
+                shown(&std::path::absolute(file)?)
+            );
+        }
     }
     #[cfg(unix)]
     if let Some(folder) = &grants.parent {
         return parent::serve(grants, folder);
     }
     // Discard agents' logs, which can contain customers' text.
-    let config = config(grants, false)?.on_log(|_| {});
+    let config =
+        config(grants, false)?.on_log(|_| {}).with_mcp_folders(&mcp_folders.unwrap_or_default())?;
+    let config =
+        if uses_local_config || grants.config.is_some() { config } else { config.without_lock() };
     let (settings, note, model) =
         (Settings::of(&config)?, grants.to_stored_flags()?, grants.model.clone());
     let concurrency = match &command {
@@ -94,6 +107,7 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
         _ => settings.running(),
     };
     let runtime = Runtime::new(config.sandboxes(concurrency))?;
+    runtime.check_policies()?;
     raise_the_limit_on_files();
     let setup = |settings, link, front| Setup {
         runtime: runtime.clone(),
@@ -123,9 +137,8 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
                 )
                 .await
             }
-            Command::Mcp { folder, .. } => {
-                let service =
-                    Service::new(setup(settings.with_folders(&folder), None, Front::Stdio)).await?;
+            Command::Mcp { .. } => {
+                let service = Service::new(setup(settings, None, Front::Stdio)).await?;
                 mcp::over_stdio(service, first_stop_signal()?).await
             }
             Command::Worker { nats, name, .. } => {

@@ -16,6 +16,7 @@ use lazaret_service::Settings;
 
 use crate::config::{ConfigArg, config_file};
 use crate::output::{print, shown};
+use crate::review::in_force;
 use crate::run::execute;
 
 #[derive(Subcommand)]
@@ -29,7 +30,7 @@ pub(crate) enum Command {
     /// Install an optional part of Lazaret
     #[command(subcommand)]
     Setup(Optional),
-    /// Check the config, keys, models, cache and address space, and say what to change
+    /// Check the config, policies, keys, models, cache and address space, and say what to change
     #[command(
         after_help = "No model is paid without --call. Exit status: 0 all is well, 1 something is not."
     )]
@@ -97,10 +98,15 @@ fn doctor(args: &ConfigArg, calls_models: bool) -> anyhow::Result<ExitCode> {
         state: state.map_err(|error| format!("{error:#}")),
     };
     let file = config_file(args.config.as_deref()).map(|file| shown(&file));
+    let plain = Config::default().with_policies(&args.policy);
+    let policies = plain.policies().map(in_force);
     let loaded = args.load().and_then(|config| Ok((Settings::of(&config)?, Runtime::new(config)?)));
     // If the config is broken, use the default one so that the machine is still checked.
     let (runtime, mut findings) = match loaded {
-        Err(error) => (Runtime::new(Config::default())?, vec![found("config", Err(error))]),
+        Err(error) => (
+            Runtime::new(plain)?,
+            Vec::from_iter(policies.is_ok().then(|| found("config", Err(error)))),
+        ),
         Ok((settings, runtime)) => {
             let config = found(
                 "config",
@@ -110,6 +116,7 @@ fn doctor(args: &ConfigArg, calls_models: bool) -> anyhow::Result<ExitCode> {
             (runtime, [config].into_iter().chain(tokens).collect())
         }
     };
+    findings.extend(policies.ok().map(|all| found("policy", Ok(all))));
     execute(&runtime, async {
         findings.extend(runtime.check_config().await);
         if calls_models {

@@ -223,6 +223,8 @@ impl ApprovalRequest<'_> {
     fn audit(&self, answer: ApprovalAnswer) {
         let (CallRecord { run, id, target, .. }, arguments_sha256) =
             (self.record, self.record.arguments_sha256());
-        run.audit(|| Event::Approval { call: *id, target, arguments_sha256, answer, by: None });
+        let is_a_decision = matches!(answer, ApprovalAnswer::Approved | ApprovalAnswer::Refused);
+        let by = is_a_decision.then(|| run.policy().approver_name());
+        run.audit(|| Event::Approval { call: *id, target, arguments_sha256, answer, by });
     }
 }

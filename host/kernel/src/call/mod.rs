@@ -35,7 +35,7 @@ pub use self::outage::{Availability, Breakers, Outage, Retry, SharedBreaker, Sym
 pub(crate) use self::pending::PendingCall;
 pub use self::pipeline::Permit;
 pub use self::prompt::{OfferedTool, Prompt};
-pub use self::ready_tool::{ReadyTool, check_declared};
+pub use self::ready_tool::{ReadyTool, check_declared, takes_undeclared_arguments};
 pub(crate) use self::tool::{Offer, ToolResult};
 pub use self::vision::{Vision, VisionBackend};
 use crate::by_name::ByName;

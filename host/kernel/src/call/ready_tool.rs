@@ -48,25 +48,8 @@ impl ReadyTool {
         breaker: Arc<SharedBreaker>,
         closed_up_to: ClosedUpTo,
     ) -> Result<Self, Error> {
-        let stated =
-            rules.input_schema.clone().ok_or_else(|| Error::new("it has no `input_schema`"))?;
-        let input_schema = closed(stated.as_ordered()).map_or(Ok(stated), Schema::from_ordered);
-        let input_schema = input_schema.map_err(Error::new)?;
-        if rules.output_schema.iter().chain([&input_schema]).any(Schema::has_quotations) {
-            return Err(Error::new("`x-quote` is checked only in an agent's output"));
-        }
-        let uses = rules.uses();
-        let ruled = rules.account_argument.iter().chain(&rules.sealed_arguments);
-        let ruled = ruled.chain(rules.bounds.keys()).chain(&uses.arguments);
-        for argument in backend.required_arguments().into_iter().chain(ruled.map(String::as_str)) {
-            check_declared(&input_schema, argument)?;
-        }
-        if let Some((key, cause)) =
-            rules.bounds.iter().find_map(|(key, it)| Some((key, it.fault()?)))
-        {
-            let key = excerpt(key);
-            return Err(Error::new(format_args!("the bound on `{key}` is refused: {cause}")));
-        }
+        let (input_schema, uses) =
+            (Self::check_rules(&rules, &backend.required_arguments())?, rules.uses());
         let classes = Classes::new(rules.output_schema.as_slice(), closed_up_to)
             .map_err(|error| Error::new(format_args!("its output schema is refused: {error}")))?;
         let mut description = rules.description.clone().unwrap_or_default();
@@ -95,6 +78,31 @@ impl ReadyTool {
         })
     }
 
+    /// Fails if `rules` cannot be enforced, and else returns the schema that calls are held to. It must declare
+    /// each of the `required` arguments.
+    pub fn check_rules(rules: &ToolRules, required: &[&str]) -> Result<Schema, Error> {
+        let stated =
+            rules.input_schema.clone().ok_or_else(|| Error::new("it has no `input_schema`"))?;
+        let input_schema = closed(stated.as_ordered()).map_or(Ok(stated), Schema::from_ordered);
+        let input_schema = input_schema.map_err(Error::new)?;
+        if rules.output_schema.iter().chain([&input_schema]).any(Schema::has_quotations) {
+            return Err(Error::new("`x-quote` is checked only in an agent's output"));
+        }
+        let uses = rules.uses();
+        let ruled = rules.account_argument.iter().chain(&rules.sealed_arguments);
+        let ruled = ruled.chain(rules.bounds.keys()).chain(&uses.arguments);
+        for argument in required.iter().copied().chain(ruled.map(String::as_str)) {
+            check_declared(&input_schema, argument)?;
+        }
+        if let Some((key, cause)) =
+            rules.bounds.iter().find_map(|(key, it)| Some((key, it.fault()?)))
+        {
+            let key = excerpt(key);
+            return Err(Error::new(format_args!("the bound on `{key}` is refused: {cause}")));
+        }
+        Ok(input_schema)
+    }
+
     pub(crate) fn signature(&self) -> Signature {
         self.rules.signature(&self.callee.name)
     }
@@ -116,6 +124,14 @@ fn closed(schema: &OrderedJson) -> Option<OrderedJson> {
     }
     keywords.insert("additionalProperties".to_owned(), false.into());
     Some(OrderedJson(keywords.into()))
+}
+
+/// Whether a call can have arguments that a tool's input schema does not list.
+pub fn takes_undeclared_arguments(schema: &Schema) -> bool {
+    let stated = schema.as_json();
+    let is_closed =
+        stated["additionalProperties"] == false && stated["patternProperties"].is_null();
+    !is_closed && closed(schema.as_ordered()).is_none()
 }
 
 /// Fails unless a tool's input schema lists `argument`.

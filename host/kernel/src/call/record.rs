@@ -15,7 +15,7 @@ use super::proposal::{Author, Objection};
 use crate::report::{CallError, CallId, unrecorded_write};
 use crate::run::{Durability, Run};
 use crate::store::{
-    Amounts, CallRow, CallState, Event, Page, QuotaCharge, QuotaClaim, SharedQuotas,
+    Amounts, CallRow, CallState, Event, ModelUsage, Page, QuotaCharge, QuotaClaim, SharedQuotas,
 };
 
 pub(crate) struct CallRecord {
@@ -34,6 +34,8 @@ pub(crate) struct CallRecord {
     /// The digest of the arguments as they are sent, with handles replaced by their text.
     arguments_sha256: OnceLock<Sha>,
     progress: Mutex<CallProgress>,
+    /// What a model's backend has reported of the attempt that is under way.
+    pub(super) usage: Arc<Mutex<ModelUsage>>,
 }
 
 #[derive(Default)]
@@ -74,6 +76,7 @@ impl CallRecord {
             request_sha256,
             arguments_sha256: OnceLock::new(),
             progress: Mutex::default(),
+            usage: Arc::default(),
         }
     }
 

@@ -211,7 +211,10 @@ pub(super) fn start(
         let run = parent.child((id, origin), child.grant, account, until, child.handover.start);
         match child.recalled {
             None => run.audit_start(child.place, &child.handover.input.text),
-            Some(it) if it.is_narrowed => run.audit(|| Event::Resumed { scope: &run.grant.scope }),
+            Some(it) if it.is_narrowed => run.audit(|| Event::Resumed {
+                scope: &run.grant.scope,
+                digests: &run.policy().digests,
+            }),
             Some(_) => {}
         }
         run.state().is_accounted_for = matches!(way, Way::Alternative | Way::Verifier);

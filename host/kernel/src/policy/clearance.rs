@@ -29,19 +29,25 @@ pub fn code_for(grant: &Grant) -> Result<Option<Agent>, Error> {
     interpreter.importing(interpreter_imports(grant)).map(Some)
 }
 
-/// The interfaces that the guest of a prompt or a plan imports under a grant. One that it cannot do without
-/// is imported even if it is not granted, so that the agent is refused before it runs.
 pub(crate) fn interpreter_imports(grant: &Grant) -> Vec<&'static str> {
+    imports_for(grant).into_iter().map(Import::interface).collect()
+}
+
+/// The host interfaces that a grant's code imports. The guest of a prompt or a plan imports one that it
+/// cannot do without even if it is not granted, so that the agent is refused before it runs.
+pub fn imports_for(grant: &Grant) -> Vec<Import> {
     use Import::*;
-    let (needed, optional): (_, &[_]) = match grant.definition.plan() {
-        None => (Some(Model), &[Tools, Children, Files, Selection]),
-        Some(source) => (
+    let (needed, optional): (_, &[_]) = match &grant.definition.body {
+        AgentBody::Supervisor => return Vec::new(),
+        AgentBody::Component(agent) => return agent.imports().filter_map(import_named).collect(),
+        AgentBody::Prompt { .. } => (Some(Model), &[Tools, Children, Files, Selection]),
+        AgentBody::Plan { source, .. } => (
             matches!(source, PlanSource::Planner(_)).then_some(Planner),
             &[Tools, Children, Files, Selection, Sealed, Log, Clock, Ask, Compute],
         ),
     };
     let granted = optional.iter().copied().filter(|import| import.is_granted(grant));
-    needed.into_iter().chain(granted).map(Import::interface).collect()
+    needed.into_iter().chain(granted).collect()
 }
 
 /// Help text that tells the operator how to grant a missing capability to a root agent.

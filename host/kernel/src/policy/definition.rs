@@ -8,7 +8,7 @@ use lazaret_core::manifest::{Content, Manifest};
 use lazaret_core::rule::Rule;
 use lazaret_core::scope::Labels;
 use lazaret_core::{Capability, Kind, Schema, StatedLimits};
-use lazaret_engine::Agent;
+use lazaret_engine::{Agent, Sha};
 use serde_json::json;
 
 use super::{ChildGroup, PlanSource};
@@ -108,6 +108,28 @@ impl Definition {
 
     pub fn plan(&self) -> Option<&PlanSource> {
         if let AgentBody::Plan { source, .. } = &self.body { Some(source) } else { None }
+    }
+
+    /// What the operator tells its model.
+    pub fn instructions(&self) -> Option<&str> {
+        match &self.body {
+            AgentBody::Prompt { instructions, .. }
+            | AgentBody::Plan { source: PlanSource::Planner(instructions), .. } => {
+                Some(instructions)
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn instructions_sha256(&self) -> Option<Sha> {
+        self.instructions().map(|text| Sha::of(&[text.as_bytes()]))
+    }
+
+    /// The digest of its component, its plan file or its instructions. A supervisor has none.
+    pub fn digest(&self) -> Option<Sha> {
+        let component = self.component().map(|agent| Sha(agent.digest()));
+        let plan = || Some(self.plan()?.file()?.sha256);
+        component.or_else(plan).or_else(|| self.instructions_sha256())
     }
 
     pub fn is_prompt(&self) -> bool {

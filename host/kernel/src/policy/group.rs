@@ -75,6 +75,11 @@ impl Verifier {
     }
 
     #[doc(hidden)]
+    pub fn time_limit(&self) -> Duration {
+        self.timeout
+    }
+
+    #[doc(hidden)]
     pub fn child(&self) -> Option<&Child> {
         match &self.judge {
             Judge::Agent(child) => Some(child),

@@ -25,12 +25,13 @@ use std::time::Duration;
 use lazaret_core::schema::ClosedUpTo;
 use lazaret_core::scope::RootScope;
 use lazaret_core::{Effect, Error, Kind, Limits, Marking, Scope, Usd, excerpt};
-use lazaret_engine::Agent;
+use lazaret_engine::{Agent, Sha};
+use serde::Serialize;
 
 use self::approval::Approver;
 pub use self::approval::{Approval, BackgroundPolicy, NO_BACKGROUND_POLICY, Question};
 pub(crate) use self::clearance::{Cleared, clear, interpreter_imports};
-pub use self::clearance::{by_operator, code_for, refusal, through_ancestors};
+pub use self::clearance::{by_operator, code_for, imports_for, refusal, through_ancestors};
 pub use self::definition::{AgentBody, DEFAULT_SLOT, Definition};
 pub use self::document::Document;
 pub use self::grant::Grant;
@@ -75,6 +76,8 @@ pub struct Policy {
     /// How many bits a value may carry and still count as closed, rather than as free text.
     pub closed: ClosedUpTo,
     pub approver: Option<Approver>,
+    /// Who answers for `approver`, as the audit names them.
+    pub approver_name: Option<String>,
     pub approval_timeout: Option<Duration>,
     /// The price of a billion units of fuel.
     pub fuel_price: Option<Usd>,
@@ -88,6 +91,16 @@ pub struct Policy {
     pub is_for_author: bool,
     /// The config file, for messages.
     pub origin: Option<PathBuf>,
+    pub digests: FileDigests,
+}
+
+/// The digests of the config and of the company policies in force, for the audit.
+#[derive(Clone, Default, Serialize)]
+pub struct FileDigests {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_sha256: Option<Sha>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub policies_sha256: Vec<Sha>,
 }
 
 /// What the kernel needs to know of one mailbox.
@@ -130,6 +143,11 @@ impl Policy {
     pub fn authenticating_server(&self, mailbox: Option<&str>) -> Option<&str> {
         let own = mailbox.and_then(|name| self.mailboxes.get(name)?.authenticated_by.as_deref());
         own.or(self.authenticated_by.as_deref())
+    }
+
+    /// Who answers for `approver`, or through `Runtime::answer`.
+    pub fn approver_name(&self) -> &str {
+        self.approver_name.as_deref().unwrap_or("the embedding program")
     }
 
     pub(crate) fn approval_timeout(&self) -> Duration {

@@ -85,6 +85,19 @@ impl ToolRules {
         self.sealed_arguments.iter().chain(bounded).map(String::as_str).collect()
     }
 
+    /// The declared arguments that take no handle, and that no bound, rule or account restricts.
+    pub fn free_arguments(&self, scope: &Scope) -> Vec<&str> {
+        let ruled = self.rules.iter().flat_map(|rule| &rule.require.uses().arguments);
+        let account = self.account_argument.iter().filter(|_| scope.accounts().is_some());
+        let held = BTreeSet::from_iter(
+            ruled.chain(account).chain(self.bounds.keys()).chain(&self.sealed_arguments),
+        );
+        let declared =
+            self.input_schema.as_ref().and_then(|it| it.as_json()["properties"].as_object());
+        let declared = declared.into_iter().flatten().map(|(name, _)| name);
+        declared.filter(|name| !held.contains(name)).map(String::as_str).collect()
+    }
+
     /// The tool as a plan sees it.
     pub fn signature(&self, name: &str) -> Signature {
         Signature {

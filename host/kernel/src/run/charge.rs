@@ -1,12 +1,14 @@
 //! Charges model and tool requests to a run's budget, and records the charges in the journal.
 
+use std::sync::Mutex;
+
 use lazaret_core::ledger::Call;
 use lazaret_core::{Cost, Failure, Spend, lock};
 
 use super::funds::MoneyReservation;
 use super::recording::Recording;
 use super::{Durability, Run};
-use crate::store::{ChargeRow, Event};
+use crate::store::{ChargeRow, Event, ModelUsage};
 
 /// The recipient of a request.
 #[derive(Clone, Copy)]
@@ -16,6 +18,8 @@ pub(crate) enum Payee<'a> {
         worst_case: u64,
         /// An extra amount to reserve, if the run can afford it, because an earlier call cost too much.
         margin: u64,
+        /// What the backend has reported of the request, for the audit.
+        usage: &'a Mutex<ModelUsage>,
     },
     Tool,
 }
@@ -90,11 +94,12 @@ impl Drop for Charge<'_> {
             hold.settle(self.cost);
         }
         let (run, charge) = (self.run, self.to_row());
-        let Payee::Model { name: model, .. } = self.payee else { return };
+        let Payee::Model { name: model, usage, .. } = self.payee else { return };
+        let usage = std::mem::take(&mut *lock(usage));
         let (cost_micros, cost_is_known) = (charge.spend.cost_micros, charge.is_known);
         run.append(|page| {
             page.spending(run.tree().job.spec.batch, self.worst_case, cost_micros)
-                .audit(run.id, &Event::ModelCalled { model, cost_micros, cost_is_known })
+                .audit(run.id, &Event::ModelCalled { model, cost_micros, cost_is_known, usage })
                 .put_row(run.id, self.number, || charge)
         });
     }

@@ -39,7 +39,10 @@ impl Tree {
         let mut page = journal.page();
         match &spec.resumes {
             Some(resumed) if resumed.is_in_the_audit => {}
-            Some(_) => page = page.audit(self.id, &Event::Resumed { scope: &grant.scope }),
+            Some(_) => {
+                let (scope, digests) = (&grant.scope, &self.policy().digests);
+                page = page.audit(self.id, &Event::Resumed { scope, digests });
+            }
             None => {
                 // Notify the batch before writing to the journal. Otherwise, after a crash, the batch could
                 // rerun the input while `lazaret resume` continued this run.
@@ -60,7 +63,12 @@ impl Tree {
                 let start = StartedEvent {
                     documents_sha256: digests,
                     caller: self.ticket.caller.as_deref(),
-                    ..StartedEvent::of(grant, self.job.input_sha256, spec.is_recorded)
+                    ..StartedEvent::of(
+                        self.policy(),
+                        grant,
+                        self.job.input_sha256,
+                        spec.is_recorded,
+                    )
                 };
                 page = page
                     .audit(self.id, &Event::Started(start))
@@ -243,6 +251,7 @@ impl Run {
         self.append(|page| {
             let (parent, name) = (origin.parent_id, &*origin.name);
             let start = StartedEvent::of(
+                self.policy(),
                 &self.grant,
                 Sha::of(&[input.as_bytes()]),
                 self.recording().is_some(),

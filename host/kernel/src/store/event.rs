@@ -1,11 +1,11 @@
 //! The audit log's events. Documents, file names, arguments and replies appear only as digests.
 
 use lazaret_core::scope::Dropped;
-use lazaret_core::{Code, Scope, Spend, Status};
+use lazaret_core::{Code, Scope, Spend, Status, excerpt};
 use lazaret_engine::Sha;
 use serde::Serialize;
 
-use crate::policy::{Grant, PlanSource, code_for};
+use crate::policy::{FileDigests, Grant, PlanSource, Policy, code_for};
 use crate::report::{CallId, RunId, Way};
 
 /// The status of a run that has not ended, whether or not its process still lives.
@@ -20,11 +20,15 @@ pub enum Event<'a> {
     Started(StartedEvent<'a>),
     Resumed {
         scope: &'a Scope,
+        #[serde(flatten)]
+        digests: &'a FileDigests,
     },
     ModelCalled {
         model: &'a str,
         cost_micros: u64,
         cost_is_known: bool,
+        #[serde(flatten)]
+        usage: ModelUsage,
     },
     WriteBegan {
         call: CallId,
@@ -120,9 +124,34 @@ pub enum Event<'a> {
     },
 }
 
+/// What a model's provider says of one request.
+#[derive(Default, Serialize)]
+pub struct ModelUsage {
+    /// The name that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_model: Option<String>,
+    /// The name in the reply, if that is another, such as a dated version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_tokens: Option<u64>,
+    /// The part of the input that was read from the provider's cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_tokens: Option<u64>,
+}
+
 #[derive(Serialize)]
 pub struct StartedEvent<'a> {
     pub(crate) agent: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) version: Option<String>,
+    /// The config's name for the key that signed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) signer: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) signer_key_id: Option<String>,
     pub(crate) way: Way,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) name: Option<&'a str>,
@@ -135,6 +164,10 @@ pub struct StartedEvent<'a> {
     pub(crate) component_sha256: Option<Sha>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) plan_sha256: Option<Sha>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) instructions_sha256: Option<Sha>,
+    #[serde(flatten)]
+    pub(crate) digests: &'a FileDigests,
     pub(crate) scope: &'a Scope,
     #[serde(skip_serializing_if = "is_nothing")]
     pub(crate) dropped: &'a Dropped,
@@ -164,9 +197,21 @@ fn is_nothing(dropped: &&Dropped) -> bool {
 
 impl<'a> StartedEvent<'a> {
     /// Builds the event for a root run with no documents.
-    pub(crate) fn of(grant: &'a Grant, input_sha256: Sha, recorded: bool) -> Self {
+    pub(crate) fn of(
+        policy: &'a Policy,
+        grant: &'a Grant,
+        input_sha256: Sha,
+        recorded: bool,
+    ) -> Self {
+        let component = grant.definition.component();
+        let signer = component.and_then(|agent| policy.signers.of(agent, grant.name()).ok()?);
         Self {
             agent: grant.name(),
+            version: grant.definition.manifest().map(|manifest| excerpt(&manifest.version)),
+            signer,
+            signer_key_id: signer.and_then(|_| component?.signature()?.key_id()),
+            instructions_sha256: grant.definition.instructions_sha256(),
+            digests: &policy.digests,
             way: Way::Root,
             name: None,
             caller: None,

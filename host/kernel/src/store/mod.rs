@@ -17,7 +17,7 @@ use futures_util::future::BoxFuture;
 use lazaret_core::Error;
 
 pub(crate) use self::event::StartedEvent;
-pub use self::event::{ApprovalAnswer, Event, PRUNED, UNFINISHED};
+pub use self::event::{ApprovalAnswer, Event, ModelUsage, PRUNED, UNFINISHED};
 pub use self::evidence::{CallSummary, Evidence, ShownDocument, ShownText};
 pub use self::history::{History, StoredRows};
 pub use self::page::{ListChange, Page, PageChange};

@@ -8,7 +8,7 @@ use lazaret_engine::{Agent, Sha};
 use serde::Serialize;
 
 use super::{Event, QuotaClaim, Row, StartedEvent, SummaryRow, UNFINISHED};
-use crate::policy::{BatchLimit, Grant};
+use crate::policy::{BatchLimit, Grant, Policy};
 use crate::report::{CallId, Report, RunId, unix_ms};
 
 #[must_use]
@@ -141,13 +141,14 @@ impl Page {
 
     /// Lists a result that this process did not run: a worker's, or that of a mail that could not be fetched.
     pub fn listing(
+        policy: &Policy,
         grant: &Grant,
         caller: &str,
         report: &Report,
         on_worker: bool,
         keeps_source: bool,
     ) -> Self {
-        let start = StartedEvent::of(grant, Sha::default(), false);
+        let start = StartedEvent::of(policy, grant, Sha::default(), false);
         let start = StartedEvent { caller: Some(caller), on_worker, ..start };
         Self::new(Some(report.run), false)
             .audit(report.run, &Event::Started(start))

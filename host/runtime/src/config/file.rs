@@ -10,7 +10,9 @@ use lazaret_core::scope::{Labels, RootScope};
 use lazaret_core::sender::ServerName;
 use lazaret_core::text::{NAME_RULE, is_name};
 use lazaret_core::{Capability, Marking, excerpt};
-use lazaret_kernel::{BackgroundPolicy, MailboxPolicy, OcrMode, Policy, Signers, UnreadMode};
+use lazaret_kernel::{
+    BackgroundPolicy, FileDigests, MailboxPolicy, OcrMode, Policy, Signers, UnreadMode,
+};
 use lazaret_mail::{Mailbox, MailboxTable};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
@@ -21,7 +23,7 @@ use super::agent_table::AgentTable;
 use super::signer_table::SignerTable;
 use crate::ocr::NamedModels;
 use crate::text_file::Toml;
-use crate::{Config, Error, Limits, Size, StatedLimits, Timeout, Usd};
+use crate::{Config, Error, Limits, Sha, Size, StatedLimits, Timeout, Usd};
 
 type Named<Table> = BTreeMap<Spanned<String>, Table>;
 
@@ -170,6 +172,10 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
             })?,
             signers: source.signers(file.signers, &security)?,
             origin: path.map(Path::to_owned),
+            digests: FileDigests {
+                config_sha256: Some(Sha::of(&[text.as_bytes()])),
+                ..FileDigests::default()
+            },
             ..Policy::default()
         },
         lock_file: path

@@ -1,7 +1,9 @@
 //! `Config`: the operator's grants, limits, models, tools and agents, and the methods that set them.
 
 mod agent_table;
+mod destinations;
 mod file;
+mod front_tables;
 mod names;
 mod rules;
 mod signer_table;
@@ -10,7 +12,7 @@ mod stand_ins;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
@@ -21,11 +23,11 @@ use lazaret_core::schema::ClosedUpTo;
 use lazaret_engine::{CompileLimits, EngineSettings, Home, SignerKey};
 use lazaret_kernel::{AgentBody, BackgroundPolicy, Definition, Policy, Signer};
 use lazaret_mail::Mailbox;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use self::destinations::Destination;
+use crate::company_policy::{Policies, PolicyRule};
 use crate::ocr::NamedModels;
-use crate::text_file::Toml;
 use crate::{Agent, Error, Failure, Limits, LogLine, Question, Size, Timeout, text_file};
 
 /// The operator's policy. The default grants nothing.
@@ -48,7 +50,13 @@ pub struct Config {
     /// What `allow` lists under `[scope]`. Each name in it must be defined.
     pub(crate) listed_in_file: BTreeSet<Capability>,
     /// The tables that only the front ends read, and the file's text, for line numbers in their errors.
-    front_tables: Arc<(toml::Table, String)>,
+    pub(crate) front_tables: Arc<(toml::Table, String)>,
+    /// The policies that apply besides the system's and those in `LAZARET_POLICY`.
+    policy_files: Vec<PathBuf>,
+    policies: OnceLock<Result<Policies, Error>>,
+    /// Whether Lazaret made it for a test, which reaches nothing but stand-ins and what has been checked. Of
+    /// a policy's rules, only its revocations apply.
+    pub(crate) is_for_a_test: bool,
     outage_timeout: Option<Timeout>,
     /// Overrides of `outage_timeout`, keyed by capability, such as `model:default`.
     own_outage_timeouts: BTreeMap<String, Timeout>,
@@ -61,6 +69,7 @@ pub struct Config {
 /// A parsed lock file. The `review` module checks a config against it.
 pub(crate) struct Lock {
     pub(crate) path: PathBuf,
+    pub(crate) version: u64,
     pub(crate) text: String,
     pub(crate) tables: Value,
     pub(crate) limits: Limits,
@@ -175,11 +184,47 @@ impl Config {
         self
     }
 
+    /// Checks runs against no lock file.
+    #[doc(hidden)]
+    pub fn without_lock(self) -> Self {
+        Self { lock_file: None, ..self }
+    }
+
+    /// Adds company policies. The system's and those in `LAZARET_POLICY` apply in any case.
+    #[doc(hidden)]
+    pub fn with_policies(mut self, files: &[PathBuf]) -> Self {
+        self.policy_files.extend_from_slice(files);
+        Self { policies: OnceLock::new(), ..self }
+    }
+
+    /// The company policies in force. They are read once.
+    #[doc(hidden)]
+    pub fn policies(&self) -> Result<&Policies, Error> {
+        self.policies
+            .get_or_init(|| Policies::load(&self.policy_files))
+            .as_ref()
+            .map_err(Error::clone)
+    }
+
+    /// Whether a run is refused while its audit cannot be written.
+    pub(crate) fn requires_audit(&self) -> bool {
+        let mut policies = self.policies().into_iter().flat_map(Policies::all);
+        self.policy.requires_audit
+            || !self.is_for_a_test && policies.any(|it| it.rules.has(PolicyRule::Audit))
+    }
+
+    /// Names who answers through `on_approval` and `Runtime::answer`, for the audit.
+    #[doc(hidden)]
+    pub fn approver_name(mut self, name: String) -> Self {
+        self.policy.approver_name = Some(name);
+        self
+    }
+
     /// Also logs what an agent prints, and this many frames of a crash's backtrace.
     #[doc(hidden)]
     pub fn for_author(mut self, frames: usize) -> Self {
         (self.policy.is_for_author, self.engine.backtrace_frames) = (true, frames);
-        self
+        Self { is_for_a_test: true, ..self }
     }
 
     /// Lets runs start background children, and sets how their calls that need approval are handled.
@@ -266,21 +311,13 @@ impl Config {
         self
     }
 
-    /// Parses the config file's front-end tables, such as `[serve]`, and returns them with the file's folder.
-    #[doc(hidden)]
-    pub fn front_tables<T: DeserializeOwned + Default>(&self) -> Result<(T, PathBuf), Error> {
-        let Some(file) = &self.policy.origin else { return Ok(Default::default()) };
-        let (tables, text) = &*self.front_tables;
-        let read =
-            tables.clone().try_into().or_else(|_| Toml { text, path: Some(file) }.parse())?;
-        Ok((read, file.parent().unwrap_or(Path::new("")).to_owned()))
-    }
-
     /// The paths that no agent's folder may overlap, since an agent could read a key or widen its grants
     /// there.
     pub(crate) fn guarded_paths(&self) -> Vec<(PathBuf, &'static str)> {
         let home = self.find_home().into_iter().flat_map(|home| [home.data, home.cache]);
         let plans = self.policy.agents.values().filter_map(|agent| agent.plan()?.file());
+        let policies = self.policies().into_iter().flat_map(Policies::all);
+        let servers = self.servers.values().flat_map(Server::listed_paths);
         home.map(|path| (path, "Lazaret's home"))
             .chain(self.policy.origin.clone().map(|path| (path, "the config file")))
             .chain(self.lock_file.clone().map(|path| (path, "the lock file")))
@@ -289,6 +326,8 @@ impl Config {
             .chain(
                 self.instruction_files.iter().map(|path| (path.clone(), "an agent's instructions")),
             )
+            .chain(policies.map(|it| (it.file.clone(), "a policy")))
+            .chain(servers.map(|path| (path.clone(), "a server's program")))
             .chain(self.named_ocr_models().all().map(|path| (path.clone(), "an OCR model")))
             .collect()
     }
@@ -304,9 +343,11 @@ impl Config {
         self.policy.trusts_documents && self.mailboxes.is_empty()
     }
 
-    /// Uses the cache and the journal of `other`.
-    pub(crate) fn with_state_of(self, other: &Self) -> Self {
-        Self { home: other.home.clone(), journal: other.journal.clone(), ..self }
+    /// Makes this a test of a part of `other`, with its cache, its journal and its policies.
+    pub(crate) fn for_a_test_of(self, other: &Self) -> Self {
+        let (home, journal, policies) =
+            (other.home.clone(), other.journal.clone(), other.policies.clone());
+        Self { home, journal, policies, is_for_a_test: true, ..self }
     }
 
     /// How long calls wait for `target`, such as `model:default`, to recover.
@@ -336,8 +377,12 @@ impl Config {
 
     /// The model files that the config names, as paths from the current folder.
     pub(crate) fn named_ocr_models(&self) -> NamedModels {
-        let folder = self.policy.origin.as_deref().and_then(Path::parent);
-        self.ocr_models.clone().relative_to(folder.unwrap_or(Path::new("")))
+        self.ocr_models.clone().relative_to(self.folder())
+    }
+
+    /// What the paths in the file are relative to. It is empty for the current folder.
+    pub(crate) fn folder(&self) -> &Path {
+        self.policy.origin.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
     }
 
     pub(crate) fn find_home(&self) -> Option<Home> {

@@ -41,6 +41,6 @@ impl Config {
             *own = Arc::new(definition);
         }
         (self.lock_file, self.policy.signers) = Default::default();
-        self
+        Self { is_for_a_test: true, ..self }
     }
 }

@@ -53,7 +53,7 @@ impl Runtime {
     /// Whether a run is refused while the journal cannot be written.
     #[doc(hidden)]
     pub fn requires_audit(&self) -> bool {
-        self.config().policy.requires_audit
+        self.config().requires_audit()
     }
 
     /// The models and read tools that are down now.

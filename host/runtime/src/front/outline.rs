@@ -53,7 +53,14 @@ impl Runtime {
         on_worker: bool,
     ) -> Result<(), Error> {
         let keeps_source = self.config().policy.keeps_sources || !on_worker;
-        let whole = Page::listing(&outline.grant, caller, report, on_worker, keeps_source);
+        let whole = Page::listing(
+            &self.config().policy,
+            &outline.grant,
+            caller,
+            report,
+            on_worker,
+            keeps_source,
+        );
         // A worker that shares this journal, and died in a write, has left its run unfinished there.
         let is_in_doubt =
             report.outcome.as_ref().is_err_and(|it| it.code == lazaret_core::Code::OutcomeUnknown);

@@ -7,10 +7,10 @@ use lazaret_core::manifest::Content;
 use lazaret_engine::ImportedInterface;
 use lazaret_kernel::{Grant, Import, by_operator, code_for, import_named, refusal};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::wording::allows;
-use super::{Holder, InspectedPlan, TextRoute, reach};
+use super::{Holder, InspectedPlan, TextRoute, reach, record, ungranted};
 use crate::{Agent, Config, Error, Field, Runtime, Schema, Task, hex};
 
 /// What is known about an agent before it runs. It serialises as `lazaret inspect --json` prints it.
@@ -124,10 +124,17 @@ pub struct Limit {
 pub struct Survey {
     /// The agents that no other agent can start. All the rest are in their trees.
     pub roots: Vec<String>,
-    /// Every route through those trees, then any further routes that exist when a child is run on its own.
+    /// Every route through those trees, then any further routes that exist when a child or a built-in
+    /// agent is run on its own.
     pub ways: Vec<TextRoute>,
     /// Each agent, inspected as if it were run on its own.
     pub agents: Vec<Inspection>,
+    /// Each token by its name, as the lock has it, and without its digest.
+    pub tokens: Map<String, Value>,
+    /// Each mailbox, as the lock has it.
+    pub mailboxes: Map<String, Value>,
+    /// Each MCP server, as the lock has it.
+    pub servers: Map<String, Value>,
 }
 
 /// Inspects every agent of the runtime's config.
@@ -151,7 +158,19 @@ pub fn survey(runtime: &Runtime) -> Result<Survey, Error> {
     }
     let mut known: BTreeSet<_> = ways.iter().map(TextRoute::ending).collect();
     ways.extend(when_alone.into_iter().filter(|way| known.insert(way.ending())).cloned());
-    Ok(Survey { roots, ways, agents })
+    for name in Agent::builtin_names() {
+        let own = runtime.inspect(&runtime.task(name)?)?.ways.into_iter();
+        ways.extend(own.filter(|way| !way.if_granted && known.insert(way.ending())));
+    }
+
+    let record = record::of(runtime)?;
+    let [mut tokens, mailboxes, servers] = ["tokens", "mailboxes", "servers"]
+        .map(|section| record[section].as_object().cloned().unwrap_or_default());
+    tokens
+        .values_mut()
+        .filter_map(Value::as_object_mut)
+        .for_each(|token| _ = token.remove("sha256"));
+    Ok(Survey { roots, ways, agents, tokens, mailboxes, servers })
 }
 
 impl Inspection {
@@ -166,7 +185,10 @@ impl Inspection {
             let shown = |level: Option<lazaret_core::limits::Level>| level.map(|it| it.shown);
             Limit { name, asked: shown(asked), effective: shown(effective) }
         };
-        let (tree, ways) = reach::of(runtime, task, &grant)?;
+        let (tree, mut ways) = reach::of(runtime, task, &grant)?;
+        if task.spec.is_given_by_path || !config.policy.agents.contains_key(&**grant.name()) {
+            ungranted::add_ways(config, &grant, &mut ways);
+        }
         Ok(Self {
             agent: grant.name().to_string(),
             version: manifest.map(|it| it.version.clone()),

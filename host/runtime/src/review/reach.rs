@@ -7,13 +7,14 @@ use std::collections::{BTreeSet, HashMap};
 use lazaret_core::capability::{DELEGATE, UNSEAL};
 use lazaret_core::manifest::Content;
 use lazaret_core::scope::Labels;
-use lazaret_core::{Capability, Effect, Kind};
+use lazaret_core::{Capability, Kind};
 use lazaret_kernel::{
-    Approval, Child, Grant, Import, by_operator, code_for, import_named, refusal, through_ancestors,
+    Approval, Child, Grant, Import, by_operator, imports_for, refusal, through_ancestors,
 };
 use serde::Serialize;
-use serde_json::{Value, json};
 
+use super::way::Outlet;
+use super::{Carried, Sink, TextRoute};
 use crate::grants::child_grant;
 use crate::{Error, Runtime, Task};
 
@@ -38,78 +39,15 @@ pub struct Holder {
     pub is_repeated: bool,
     /// The agents that it can start.
     pub children: Vec<Holder>,
+    /// The children that it asks for and cannot start here, since `depth` is used up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub too_deep: Vec<String>,
     /// The capabilities that the agent or a descendant can actually use.
     #[serde(skip)]
     pub(super) used: BTreeSet<Capability>,
     /// Whether its output can depend on untrusted content.
     #[serde(skip)]
     depends_on_untrusted: bool,
-}
-
-/// A route from untrusted content to a write, or to data leaving the machine.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct TextRoute {
-    /// The untrusted content in the tree.
-    pub sources: BTreeSet<String>,
-    /// The agents on the route, from the root to the one that acts.
-    pub path: Vec<String>,
-    /// The form in which the content reaches the acting agent.
-    pub carries: Carried,
-    /// The capability that the route ends in.
-    pub capability: String,
-    /// The kind of effect that the capability has.
-    pub sink: Sink,
-    /// Whether a person is asked first.
-    pub needs_approval: bool,
-    /// What else the host holds a call to.
-    #[serde(flatten)]
-    pub guards: Guards,
-}
-
-/// The operator's limits on a tool's calls, each as the lock has it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Guards {
-    /// The bounds on its arguments, with their origins.
-    pub bounds: Option<Value>,
-    /// Its rules.
-    pub rules: Option<Value>,
-    /// Its quotas.
-    pub quotas: Option<Value>,
-    /// Who can get its mail, if it is a reply: its `mailbox`, `draft`, `unverified_senders` and `contact_forms`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reply: Option<Value>,
-}
-
-/// What an attacker controls at the end of a route.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Carried {
-    /// The agent has read the text, and may be following instructions in it.
-    Text,
-    /// The agent cannot read the text, but can pass it to a tool by handle, and acts on closed values.
-    Handles,
-    /// The agent acts on closed values, which the attacker chose.
-    ClosedValues,
-}
-
-/// The kind of effect that a route ends in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Sink {
-    /// Data changes, or a message is sent.
-    Write,
-    /// Something is done on a machine.
-    Host,
-    /// A tool's arguments reach someone else.
-    DataOut,
-    /// A prompt goes to a model on another machine.
-    RemoteModel,
-}
-
-impl TextRoute {
-    pub(super) fn ending(&self) -> (Option<String>, String, Carried) {
-        (self.path.last().cloned(), self.capability.clone(), self.carries)
-    }
 }
 
 impl Holder {
@@ -124,9 +62,23 @@ pub(super) fn of(
     task: &Task,
     root: &Grant,
 ) -> Result<(Holder, Vec<TextRoute>), Error> {
+    walk(runtime, task, root, true)
+}
+
+/// The ways alone. This is quick enough for the start of a run, since it builds no guest to look for refusals.
+pub(super) fn ways(runtime: &Runtime, task: &Task, root: &Grant) -> Result<Vec<TextRoute>, Error> {
+    walk(runtime, task, root, false).map(|(_, ways)| ways)
+}
+
+fn walk(
+    runtime: &Runtime,
+    task: &Task,
+    root: &Grant,
+    finds_refusals: bool,
+) -> Result<(Holder, Vec<TextRoute>), Error> {
     let walk = |sources| {
         let (seen, path, ways) = Default::default();
-        let mut walk = Walk { runtime, task, sources, seen, path, ways };
+        let mut walk = Walk { runtime, task, finds_refusals, sources, seen, path, ways };
         walk.visit(root, false, root.limits.depth.0).map(|tree| (tree, walk))
     };
     // Content flows up and down, so each source counts for the whole tree. The first walk finds them.
@@ -135,7 +87,7 @@ pub(super) fn of(
     let (tree, Walk { mut ways, .. }) = walk(first.sources)?;
     // Several branches of one agent give duplicate routes.
     let mut known = BTreeSet::new();
-    ways.retain(|way| known.insert((way.path.clone(), way.ending())));
+    ways.retain(|way| known.insert((way.path.clone(), way.ending(), way.is_unguarded_write)));
     Ok((tree, ways))
 }
 
@@ -145,6 +97,7 @@ type Visit = (String, String, bool, u64);
 struct Walk<'a> {
     runtime: &'a Runtime,
     task: &'a Task,
+    finds_refusals: bool,
     sources: BTreeSet<String>,
     seen: HashMap<Visit, (BTreeSet<Capability>, bool)>,
     path: Vec<String>,
@@ -177,9 +130,7 @@ impl<'a> Access<'a> {
 impl Walk<'_> {
     fn visit(&mut self, grant: &Grant, is_inherited: bool, depth: u64) -> Result<Holder, Error> {
         let config = self.runtime.config();
-        let code = code_for(grant)?;
-        let imports = code.iter().flat_map(|it| it.imports().filter_map(import_named)).collect();
-        let access = Access { grant, imports };
+        let access = Access { grant, imports: imports_for(grant) };
         let remedy = if self.path.is_empty() { by_operator } else { through_ancestors };
         let mut holder = Holder {
             agent: grant.name().to_string(),
@@ -187,8 +138,9 @@ impl Walk<'_> {
             accounts: grant.scope.accounts().cloned(),
             classifications: grant.scope.classifications().clone(),
             tainted_by: self.taint(&access, is_inherited),
-            refusal: refusal(&config.policy, grant, remedy)
-                .filter(|_| !grant.definition.is_reader()),
+            refusal: (self.finds_refusals && !grant.definition.is_reader())
+                .then(|| refusal(&config.policy, grant, remedy))
+                .flatten(),
             ..Holder::default()
         };
         let key = (holder.agent.clone(), format!("{:?}", grant.scope), is_inherited, depth);
@@ -203,7 +155,14 @@ impl Walk<'_> {
         }
 
         self.path.push(holder.agent.clone());
-        for request in requests(&access).iter().filter(|_| depth > 0) {
+        for request in &requests(&access) {
+            if depth == 0 {
+                // An agent that starts itself, or takes whatever the scope has, is meant to be stopped by `depth`.
+                let is_named =
+                    grant.definition.wants().is_some() && !self.path.contains(&request.agent);
+                holder.too_deep.extend(is_named.then(|| request.agent.clone()));
+                continue;
+            }
             let child = match child_grant(self.runtime, self.task, grant, request) {
                 Ok(child) => {
                     let depth = child.limits.depth.0.min(depth - 1);
@@ -269,59 +228,22 @@ impl Walk<'_> {
             is_tainted || self.path.len() > 1 && !self.sources.is_empty();
 
         let mut used = Vec::from_iter(access.can_unseal().then(|| UNSEAL.to_owned()));
-        let mut ends = Vec::new();
+        let mut outlets = Vec::new();
         for (name, tool) in tools {
             used.extend([format!("tool:{name}"), tool.rules.effect.capability().to_owned()]);
-            let sink = match tool.rules.effect {
-                Effect::Read => tool.rules.sends_data_out.then_some(Sink::DataOut),
-                Effect::Write => Some(Sink::Write),
-                _ => Some(Sink::Host),
-            };
-            let reviewed = tool.reviewed();
-            let [bounds, rules, quotas] = ["bounds", "rules", "quotas"].map(|key| {
-                Some(super::record::pruned(reviewed[key].clone()))
-                    .filter(|it| !it.is_null() && *it != json!({}))
-            });
-            let keys = ["mailbox", "draft", "unverified_senders", "contact_forms"];
-            let reply = tool
-                .rules
-                .reply
-                .as_ref()
-                .map(|_| Value::from_iter(keys.map(|key| (key, reviewed[key].clone()))));
-            let guards = Guards { bounds, rules, quotas, reply };
-            let takes_handles = !tool.rules.handle_arguments().is_empty()
-                || tool.rules.approval == Approval::Always
-                || tool.rules.has_rules_that_ask();
-            ends.extend(sink.map(|it| {
-                (format!("tool:{name}"), it, tool.rules.approval, takes_handles, guards)
-            }));
+            outlets.extend(Outlet::of_tool(config, name, scope));
         }
         used.extend(access.folders("read").iter().map(|name| format!("files:{name}:read")));
         for name in access.folders("write").into_iter().filter(|_| scope.allows("effect:write")) {
-            let capability = format!("files:{name}:write");
-            used.extend([capability.clone(), "effect:write".to_owned()]);
-            ends.extend(
-                config
-                    .folders
-                    .get(name)
-                    .map(|it| (capability, Sink::Write, it.approval, false, Guards::default())),
-            );
+            used.extend([format!("files:{name}:write"), "effect:write".to_owned()]);
+            outlets.extend(Outlet::of_folder(config, name));
         }
-        let asks = access.imports.contains(&Import::Ask);
         let through = [Import::Model, Import::Ask, Import::Planner];
         for name in
             BTreeSet::from_iter(through.into_iter().flat_map(|it| access.slots(Kind::Model, it)))
         {
             used.push(format!("model:{name}"));
-            if config.models.get(name).is_some_and(|model| model.is_remote()) {
-                ends.push((
-                    format!("model:{name}"),
-                    Sink::RemoteModel,
-                    Approval::Never,
-                    false,
-                    Guards::default(),
-                ));
-            }
+            outlets.extend(Outlet::of_model(config, name));
         }
         let plain = [Import::Log, Import::Clock, Import::Random, Import::Wasi, Import::Selection]
             .into_iter();
@@ -330,28 +252,33 @@ impl Walk<'_> {
         );
         holder.used.extend(used.iter().filter_map(|capability| capability.parse().ok()));
 
-        for (capability, sink, approval, takes_handles, guards) in ends {
-            let carries = match () {
-                () if is_tainted => Carried::Text,
-                // The child that `ask` starts reads the text, and has the plan's model.
-                () if asks && sink == Sink::RemoteModel && !self.sources.is_empty() => {
-                    Carried::Text
-                }
-                () if takes_handles && !self.sources.is_empty() => Carried::Handles,
-                () if holder.depends_on_untrusted => Carried::ClosedValues,
-                () => continue,
-            };
-            self.ways.push(TextRoute {
-                sources: self.sources.clone(),
-                path: self.path.clone(),
-                carries,
-                capability,
-                sink,
-                needs_approval: approval == Approval::Always
-                    || approval == Approval::WhenTainted && is_tainted,
-                guards,
-            });
+        outlets.into_iter().for_each(|outlet| self.add_ways(access, holder, outlet));
+    }
+
+    fn add_ways(&mut self, access: &Access<'_>, holder: &Holder, outlet: Outlet) {
+        let (grant, has_sources) = (access.grant, !self.sources.is_empty());
+        if holder.tainted_by.is_some() {
+            self.ways.push(outlet.clone().way(&self.sources, &self.path, Carried::Text, true));
+            // An agent that starts sealed can also call before it reads anything, and nobody is asked then.
+            let starts_sealed =
+                grant.definition.content() == Content::Sealed && grant.provenance.taint().is_none();
+            if !starts_sealed || outlet.approval != Approval::WhenTainted {
+                return;
+            }
         }
+        let carries = match () {
+            // The child that `ask` starts reads the text, and has the plan's model.
+            () if has_sources
+                && outlet.sink == Sink::RemoteModel
+                && access.imports.contains(&Import::Ask) =>
+            {
+                Carried::Text
+            }
+            () if has_sources && outlet.takes_handles => Carried::Handles,
+            () if holder.depends_on_untrusted => Carried::ClosedValues,
+            () => return,
+        };
+        self.ways.push(outlet.way(&self.sources, &self.path, carries, false));
     }
 }
 

@@ -1,8 +1,10 @@
 //! All that a config grants, as the data that a lock holds.
 //!
-//! What is unset or false is left out, so that a key which a later release adds changes no lock.
+//! What is unset or false is left out, so that a key which a later release adds changes no lock. Every other
+//! setting is here, unless it is in [`EXEMPT`].
 
 use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
 
 use lazaret_backends::{readable, reviewed_rules, schema_text, unless_empty};
 use lazaret_core::Marking;
@@ -13,7 +15,29 @@ use lazaret_engine::CompileLimits;
 use lazaret_kernel::{AgentBody, Child, ChildGroup, Definition, PlanSource};
 use serde_json::{Value, json};
 
-use crate::{Agent, Config, Error, Runtime, Sha, Task};
+use crate::{Agent, Config, Error, Runtime, Sha, Task, Timeout};
+
+/// The settings that the lock leaves out. They say how long to wait or how much to do at once, and grant nothing.
+/// A scripted model's replies are here too, since no check depends on what a model says.
+pub const EXEMPT: [&str; 17] = [
+    "limits.outage_timeout",
+    "models.outage_timeout",
+    "models.concurrent",
+    "models.prompt_caching",
+    "models.replies",
+    "tools.outage_timeout",
+    "servers.start_timeout",
+    "servers.stop_timeout",
+    "mailboxes.poll",
+    "serve.running",
+    "serve.queue",
+    "serve.buffer",
+    "serve.client_timeout",
+    "serve.drain_timeout",
+    "nats.replicas",
+    "nats.claim_timeout",
+    "nats.attempts",
+];
 
 pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
     let config = runtime.config();
@@ -23,13 +47,20 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
     let (compiling, usual) = (config.engine.compile_limits, CompileLimits::default());
     let agents =
         config.policy.agents.keys().map(|name| Ok((name, agent(runtime, &runtime.task(name)?)?)));
-    Ok(pruned(json!({
+    let folder = |it: &lazaret_backends::Folder| {
+        let mut table = it.reviewed();
+        table["links_to"] = json!(link_target(config, it.written_path()));
+        table
+    };
+    let mut record = json!({
         "scope": {
             "allow": capabilities, "accounts": accounts,
             "classifications": unless_empty(classifications), "background": config.policy.background,
         },
         "limits": limits(config.limits.levels()),
+        "fuel": {"usd_per_billion": config.policy.fuel_price.map(|price| price.to_string())},
         "security": {
+            "approval_timeout": config.policy.approval_timeout.map(|time| Timeout(time).to_string()),
             "string_bits": string, "value_bits": value,
             "require_signatures": config.policy.signers.are_required,
             "require_audit": config.policy.requires_audit,
@@ -52,9 +83,66 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
         "servers": each(&config.servers, |server| server.reviewed()),
         "tools": each(&config.tools, |tool| tool.reviewed()),
         "mailboxes": each(&config.mailboxes, |mailbox| mailbox.reviewed()),
-        "files": each(&config.folders, |folder| folder.reviewed()),
+        "files": each(&config.folders, folder),
         "agents": agents.collect::<Result<BTreeMap<_, _>, Error>>()?,
-    })))
+    });
+    for (section, table) in &config.front_tables.0 {
+        record[section] = match json!(table) {
+            Value::Object(all) if section == "tokens" => {
+                all.into_iter().map(|(name, it)| (name, front_table(config, section, it))).collect()
+            }
+            table => front_table(config, section, table),
+        };
+    }
+    Ok(pruned(record))
+}
+
+/// A table that only a front end understands is recorded as it is written, so a new key is locked at once.
+fn front_table(config: &Config, section: &str, table: Value) -> Value {
+    let Value::Object(mut table) = table else { return Value::Null };
+    table.retain(|key, _| !EXEMPT.contains(&&*format!("{section}.{key}")));
+    let folders = table.get("folders").and_then(Value::as_array).into_iter().flatten();
+    let links =
+        Vec::from_iter(folders.filter_map(|it| link_target(config, Path::new(it.as_str()?))));
+    table.insert("links_to".to_owned(), json!(unless_empty(&links)));
+    tidied(table.into())
+}
+
+/// Sorts lists, whose order means nothing there, and escapes hidden characters.
+fn tidied(value: Value) -> Value {
+    match value {
+        Value::String(text) => readable(&text).into(),
+        Value::Object(members) => members.into_iter().map(|(key, it)| (key, tidied(it))).collect(),
+        Value::Array(mut items) => {
+            items.sort_by_key(Value::to_string);
+            items.into_iter().map(tidied).collect()
+        }
+        other => other,
+    }
+}
+
+/// Where a path in the config really leads, if there is a link along it.
+fn link_target(config: &Config, written: &Path) -> Option<String> {
+    let base = config.folder().join(".").canonicalize().ok()?;
+    let (real, mut plain) = (base.join(written).canonicalize().ok()?, PathBuf::new());
+    for part in base.join(written).components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            part => plain.push(part),
+        }
+    }
+    // A place in the project is recorded from there, so that it is the same in every checkout.
+    (real != plain).then(|| match real.starts_with(&base) {
+        true => format!("./{}", path_from(&base, &real)),
+        false => real.to_string_lossy().into_owned(),
+    })
+}
+
+/// The path from one absolute path to another, with `/` separators on every system.
+pub(super) fn path_from(from: &Path, to: &Path) -> String {
+    let shared = from.iter().zip(to).take_while(|(own, other)| own == other).count();
+    let up = from.iter().skip(shared).map(|_| "..".into());
+    Vec::from_iter(up.chain(to.iter().skip(shared).map(|it| it.to_string_lossy()))).join("/")
 }
 
 fn unless_default<T: Default + PartialEq>(setting: T) -> Option<T> {
@@ -116,6 +204,7 @@ pub(super) fn agent(runtime: &Runtime, task: &Task) -> Result<Value, Error> {
         Some(ChildGroup::Race { alternatives, verifier }) => json!({
             "alternatives": Vec::from_iter(alternatives.iter().map(child)),
             "verifier": verifier.child().map(|judge| &judge.agent),
+            "verifier_timeout": Timeout(verifier.time_limit()).to_string(),
         }),
         None => json!({}),
     };

@@ -29,7 +29,9 @@ pub(super) struct Webhook {
 
 impl Webhook {
     pub(super) fn new(service: &Service, origin: String) -> anyhow::Result<Option<Self>> {
-        let Some(url) = service.settings.console.webhook()? else { return Ok(None) };
+        let Some(url) = service.settings.console.webhook(&service.settings.policies)? else {
+            return Ok(None);
+        };
         let cursor = Sha::of_json(&("webhook", service.config_path()));
         Ok(Some(Self { client: http::client(&url, Default::default())?, url, origin, cursor }))
     }

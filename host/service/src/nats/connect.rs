@@ -3,12 +3,13 @@
 use anyhow::{Context, bail};
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use lazaret::http::secret_in;
+use lazaret::review::Policies;
 use percent_encoding::percent_decode_str;
 
 use crate::settings::Nats;
 
 /// `urls` are separated by commas. They can hold a password, so no message repeats them.
-pub(super) async fn client(urls: &str, nats: &Nats) -> anyhow::Result<Client> {
+pub(super) async fn client(urls: &str, nats: &Nats, policies: &Policies) -> anyhow::Result<Client> {
     let servers: Result<Vec<ServerAddr>, _> =
         urls.split(',').map(|url| url.trim().parse()).collect();
     let servers = servers
@@ -16,7 +17,12 @@ pub(super) async fn client(urls: &str, nats: &Nats) -> anyhow::Result<Client> {
         .context("--nats takes a URL such as nats://127.0.0.1:4222, or several with commas")?;
     let names =
         Vec::from_iter(servers.iter().map(|it| format!("{}:{}", it.host(), it.port()))).join(", ");
+    servers.iter().try_for_each(|server| policies.check_host(server.host(), "--nats"))?;
     let mut options = options(nats).await.context("[nats]")?;
+    if policies.limit_hosts() {
+        // A server tells its clients of the others in its cluster, whose hosts have not been checked.
+        options = options.ignore_discovered_servers();
+    }
     let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     match servers.first().map(|server| (server.username(), server.password())) {
         Some((Some(user), Some(password))) => {

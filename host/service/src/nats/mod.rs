@@ -61,7 +61,7 @@ impl NatsClient {
             (1..=32).contains(&namespace.len()) && namespace.chars().all(is_plain),
             "`namespace` under [nats] is up to 32 letters, digits, `-` or `_`"
         );
-        let client = connect::client(urls, nats).await?;
+        let client = connect::client(urls, nats, &settings.policies).await?;
         let shared = Shared::set_up(client, nats).await;
         let remedy = "cannot set up JetStream; is the server started with -js, and may this user make streams?";
         Ok(Self(Arc::new(shared.map_err(|error| anyhow!("{remedy} ({error})"))?)))

@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use lazaret::journal::Journal;
 use lazaret::{RunId, Runtime, lock};
 use serde_json::Value;
@@ -36,7 +36,7 @@ use self::sweep::Stuck;
 use crate::metrics::{Gauges, Metrics};
 use crate::nats::NatsClient;
 use crate::refusal::{Kind, Refusal};
-use crate::settings::{Front, Settings, holders};
+use crate::settings::{Front, Secrets, Settings, holders};
 use crate::spec::JobCache;
 use crate::tenant::{MailboxState, Tenant, TenantContext};
 
@@ -82,13 +82,13 @@ impl Service {
     /// Checks the tokens, and prepares each agent that will run in this process.
     pub async fn new(setup: Setup) -> anyhow::Result<Arc<Self>> {
         let Setup { runtime, settings, model, note, link, front } = setup;
-        for name in &settings.mcp.text {
-            drop(runtime.task(name).context("`text` under [mcp]")?);
-        }
+        runtime.check_policies()?;
+        settings.check_mcp(&runtime)?;
         if let Some(link) = &link {
             link.share_quotas_of(&runtime).await?;
         }
-        let (prepared, holders) = (JobCache::new(runtime, note), holders(&settings, &front)?);
+        let (prepared, holders) =
+            (JobCache::new(runtime, note), holders(&settings, &front, Secrets::Read)?);
         let tenant_context = TenantContext {
             prepared: &prepared,
             settings: &settings,

@@ -1,9 +1,10 @@
 //! The `[console]` table: the console's public address, sign-in through a proxy, and the webhook.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use axum::http::HeaderName;
 use lazaret::Sha;
-use lazaret::http::{is_loopback, secret_in};
+use lazaret::http::{host_of, is_loopback, secret_in};
+use lazaret::review::Policies;
 use reqwest::Url;
 use serde::Deserialize;
 
@@ -24,8 +25,12 @@ pub(crate) struct Proxy {
 }
 
 impl Console {
-    pub(super) fn check(&self) -> anyhow::Result<()> {
-        self.origin().and(self.webhook()).and(self.proxy()).map(drop)
+    pub(super) fn check(&self, policies: &Policies) -> anyhow::Result<()> {
+        self.origin().and(self.webhook(policies)).and(self.proxy()).map(drop)
+    }
+
+    pub(super) fn check_without_secrets(&self) -> anyhow::Result<()> {
+        self.origin().and(self.user_header()).map(drop)
     }
 
     pub(super) fn has_proxy(&self) -> bool {
@@ -43,33 +48,35 @@ impl Console {
     }
 
     /// No message repeats the URL, which is a secret.
-    pub(crate) fn webhook(&self) -> anyhow::Result<Option<Url>> {
+    pub(crate) fn webhook(&self, policies: &Policies) -> anyhow::Result<Option<Url>> {
         let Some(variable) = &self.webhook_env else { return Ok(None) };
         let url = Url::parse(&secret_in(variable, "webhook_env").context("[console]")?).ok();
         let url =
             url.filter(|url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url));
-        url.map(Some).context(
+        let url = url.context(
             "[console]: the variable in `webhook_env` must hold a URL that starts with https://",
-        )
+        )?;
+        policies.check_host(&host_of(&url), "the webhook of [console]")?;
+        Ok(Some(url))
     }
 
     pub(crate) fn proxy(&self) -> anyhow::Result<Option<Proxy>> {
-        let variable = match (&self.proxy_secret_env, &self.user_header) {
-            (None, None) => return Ok(None),
-            (None, Some(_)) => bail!(
-                "[console]: `user_header` needs `proxy_secret_env`, since anyone can send a header"
-            ),
-            (Some(variable), _) => variable,
-        };
+        let user_header = self.user_header()?;
+        let Some(variable) = &self.proxy_secret_env else { return Ok(None) };
         let secret = secret_in(variable, "proxy_secret_env").context("[console]")?;
         ensure!(
             secret.len() >= 16,
             "[console]: the proxy's secret is too short; make one with `openssl rand -hex 32`"
         );
-        let user_header = self.user_header.as_deref().unwrap_or("X-Forwarded-Email").parse().ok();
-        let user_header = user_header.context(
-            "[console]: `user_header` is the name of a header, such as X-Forwarded-Email",
-        )?;
         Ok(Some(Proxy { secret: Sha::of(&[secret.as_bytes()]), user_header }))
+    }
+
+    fn user_header(&self) -> anyhow::Result<HeaderName> {
+        ensure!(
+            self.user_header.is_none() || self.has_proxy(),
+            "[console]: `user_header` needs `proxy_secret_env`, since anyone can send a header"
+        );
+        let name = self.user_header.as_deref().unwrap_or("X-Forwarded-Email").parse().ok();
+        name.context("[console]: `user_header` is the name of a header, such as X-Forwarded-Email")
     }
 }

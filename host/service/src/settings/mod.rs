@@ -8,13 +8,15 @@ use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lazaret::{Config, Size, StatedLimits, Timeout, Usd};
+use anyhow::Context;
+use lazaret::review::Policies;
+use lazaret::{Config, Runtime, Size, StatedLimits, Timeout, Usd};
 use lazaret_core::capability::Capability;
 use lazaret_core::scope::Labels;
 use serde::Deserialize;
 
 pub(crate) use self::console::{Console, Proxy};
-pub(crate) use self::tokens::{Credential, TokenHolder, has_tokens, holders};
+pub(crate) use self::tokens::{Credential, Secrets, TokenHolder, has_tokens, holders};
 
 /// Where a service gets its work from.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,6 +43,9 @@ pub struct Settings {
     /// Each mailbox's name, with that of its agent.
     #[serde(skip)]
     pub(crate) mailboxes: BTreeMap<String, String>,
+    /// For the addresses that come from a flag or a variable, and not from the config.
+    #[serde(skip)]
+    pub(crate) policies: Policies,
 }
 
 #[derive(Debug, Deserialize)]
@@ -161,14 +166,38 @@ impl Settings {
         let folders =
             tokens.values_mut().flat_map(|token| &mut token.folders).chain(&mut mcp.folders);
         folders.chain(files.into_iter().flatten()).for_each(|path| *path = folder.join(&path));
-        Ok(Self { mailboxes: config.mailbox_agents(), ..settings })
+        Ok(Self {
+            mailboxes: config.mailbox_agents(),
+            policies: config.policies()?.clone(),
+            ..settings
+        })
     }
 
-    /// Adds folders that MCP tools may read.
-    #[must_use]
-    pub fn with_folders(mut self, folders: &[PathBuf]) -> Self {
-        self.mcp.folders.extend_from_slice(folders);
-        self
+    /// Why a service could not start with these settings. No secret is read. Each fault starts with its table.
+    pub fn faults(&self, runtime: &Runtime) -> Vec<anyhow::Error> {
+        let mut checks = vec![
+            holders(self, &Front::Http, Secrets::Assumed).map(drop),
+            self.console.check_without_secrets(),
+            self.check_mcp(runtime).context("[mcp]"),
+        ];
+        let served = Token::default().check(runtime, self.served(false)).context("[serve]");
+        let tokens = self.tokens.iter().filter(|_| served.is_ok());
+        checks.extend(tokens.map(|(name, it)| {
+            it.check(runtime, self.served(false)).context(format!("[tokens.{name}]"))
+        }));
+        checks.into_iter().chain([served]).filter_map(Result::err).collect()
+    }
+
+    pub(crate) fn check_mcp(&self, runtime: &Runtime) -> anyhow::Result<()> {
+        self.mcp
+            .text
+            .iter()
+            .try_for_each(|name| runtime.task(name).map(drop).context("`text` under [mcp]"))
+    }
+
+    /// The agents that are served, if `[serve]` lists them. A mailbox has its own agent.
+    pub(crate) fn served(&self, is_mailbox: bool) -> Option<&BTreeSet<String>> {
+        self.serve.agents.as_ref().filter(|_| !is_mailbox)
     }
 
     /// Replaces `running` under `[serve]`, if `jobs` is given.
@@ -189,8 +218,8 @@ impl Settings {
 
     /// Checks that every token can be read. Returns a summary, or `None` if there are no tokens.
     pub fn check_tokens(&self) -> anyhow::Result<Option<String>> {
-        let all = holders(self, &Front::Http)?;
-        self.console.check()?;
+        let all = holders(self, &Front::Http, Secrets::Read)?;
+        self.console.check(&self.policies)?;
         let count = all.iter().filter(|it| !it.is_mailbox).count();
         Ok(has_tokens(self).then(|| format!("{count} can be read")))
     }

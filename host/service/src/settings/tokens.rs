@@ -1,8 +1,11 @@
 //! The allowed callers: the config's tokens and `LAZARET_TOKEN`, or any local process if there are none.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, bail, ensure};
-use lazaret::Sha;
+use lazaret::front::Narrowing;
 use lazaret::http::secret_in;
+use lazaret::{Runtime, Sha};
 use lazaret_core::text::{NAME_RULE, excerpt, is_name, suggestion};
 
 use super::{Front, Settings, Token};
@@ -39,16 +42,67 @@ impl Token {
         }
     }
 
-    fn credential(&self) -> anyhow::Result<Credential> {
+    pub(crate) fn narrowing(&self) -> Narrowing {
+        Narrowing {
+            allow: self.allow.clone(),
+            accounts: self.accounts.clone(),
+            classifications: self.classifications.clone(),
+            limits: self.limits,
+            needs_its_front: self.total_cost_usd.is_some(),
+            allows_verified_sender: self.verified_sender,
+            ..Narrowing::default()
+        }
+    }
+
+    /// Checks it against the rest of the config. `served` is `agents` under `[serve]`.
+    pub(crate) fn check(
+        &self,
+        runtime: &Runtime,
+        served: Option<&BTreeSet<String>>,
+    ) -> anyhow::Result<()> {
+        runtime
+            .check_within(&[], &self.narrowing())
+            .context("a token can only narrow [scope] and [limits]")?;
+        ensure!(
+            self.resets.is_none() || self.total_cost_usd.is_some(),
+            "`resets` needs `total_cost_usd`"
+        );
+        for name in self.agents.iter().chain(served).flatten() {
+            drop(runtime.task(name)?);
+            ensure!(
+                served.is_none_or(|all| all.contains(name)),
+                "`{name}` is not among the `agents` under [serve]"
+            );
+        }
+        Ok(())
+    }
+
+    fn credential(&self, secrets: Secrets) -> anyhow::Result<Credential> {
         match (&self.token_env, &self.sha256) {
             (None, None) if !self.people.is_empty() => Ok(Credential::Unavailable),
-            (Some(variable), None) => digest_of_variable(variable),
+            (Some(variable), None) => secrets.credential_in(variable),
             (None, Some(hex)) => {
                 let digest = Sha::as_typed(hex).context("`sha256`")?;
                 ensure!(digest != Sha::of(&[]), "`sha256` is that of an empty token");
                 Ok(Credential::Token(digest.0))
             }
             _ => bail!("give either `token_env`, the variable that holds it, or its `sha256`"),
+        }
+    }
+}
+
+/// Whether the tokens in environment variables are read. A reviewer's machine does not have them.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Secrets {
+    Read,
+    Assumed,
+}
+
+impl Secrets {
+    fn credential_in(self, variable: &str) -> anyhow::Result<Credential> {
+        match self {
+            Self::Read => digest_of_variable(variable),
+            Self::Assumed => Ok(Credential::Token(Sha::of(&[variable.as_bytes()]).0)),
         }
     }
 }
@@ -73,7 +127,11 @@ pub(crate) fn has_tokens(settings: &Settings) -> bool {
 }
 
 /// Lists the tenants. A mailbox is one, so that `approves` and `reads` can name it.
-pub(crate) fn holders(settings: &Settings, front: &Front) -> anyhow::Result<Vec<TokenHolder>> {
+pub(crate) fn holders(
+    settings: &Settings,
+    front: &Front,
+    secrets: Secrets,
+) -> anyhow::Result<Vec<TokenHolder>> {
     let mailbox = |(name, agent): (&String, &String)| TokenHolder {
         name: name.clone(),
         credential: Credential::Unavailable,
@@ -90,7 +148,7 @@ pub(crate) fn holders(settings: &Settings, front: &Front) -> anyhow::Result<Vec<
         Front::Mailbox(name) => {
             return Ok(Vec::from_iter(settings.mailboxes.get_key_value(name).map(mailbox)));
         }
-        Front::Http => token_holders(settings)?,
+        Front::Http => token_holders(settings, secrets)?,
     };
     if let Some(TokenHolder { name, .. }) =
         all.iter().find(|it| settings.mailboxes.contains_key(&it.name))
@@ -115,12 +173,12 @@ pub(crate) fn holders(settings: &Settings, front: &Front) -> anyhow::Result<Vec<
     Ok(all)
 }
 
-fn token_holders(settings: &Settings) -> anyhow::Result<Vec<TokenHolder>> {
+fn token_holders(settings: &Settings, secrets: Secrets) -> anyhow::Result<Vec<TokenHolder>> {
     let mut all = Vec::<TokenHolder>::new();
     for (name, token) in &settings.tokens {
         let table = || format!("[tokens.{}]", excerpt(name));
         ensure!(is_name(name), "{}: {NAME_RULE}", table());
-        let credential = token.credential().with_context(table)?;
+        let credential = token.credential(secrets).with_context(table)?;
         let people = token.people.iter().map(|person| person.trim().to_lowercase()).collect();
         let token = Token { people, ..token.clone() };
         ensure!(
@@ -143,7 +201,11 @@ fn token_holders(settings: &Settings) -> anyhow::Result<Vec<TokenHolder>> {
         all.push(TokenHolder { name: name.clone(), credential, token, is_mailbox: false });
     }
 
-    let own = std::env::var_os(VARIABLE).map(|_| digest_of_variable(VARIABLE)).transpose()?;
+    let is_set = match secrets {
+        Secrets::Read => std::env::var_os(VARIABLE).is_some(),
+        Secrets::Assumed => !settings.tokens.contains_key(DEFAULT),
+    };
+    let own = is_set.then(|| secrets.credential_in(VARIABLE)).transpose()?;
     if all.is_empty() || own.is_some_and(|own| all.iter().all(|it| it.credential != own)) {
         ensure!(
             all.iter().all(|it| it.name != DEFAULT),

@@ -7,7 +7,7 @@ mod health;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use lazaret::Usd;
 use lazaret::front::{Narrowing, Outline};
 use lazaret_core::text::excerpt;
@@ -55,22 +55,8 @@ impl Tenant {
         tenant_context: &TenantContext<'_>,
     ) -> anyhow::Result<Self> {
         let runtime = &tenant_context.prepared.runtime;
-        let mut narrowing = Narrowing {
-            allow: token.allow.clone(),
-            accounts: token.accounts.clone(),
-            classifications: token.classifications.clone(),
-            limits: token.limits,
-            needs_its_front: token.total_cost_usd.is_some(),
-            allows_verified_sender: token.verified_sender,
-            ..Narrowing::default()
-        };
-        runtime
-            .check_within(&[], &narrowing)
-            .context("a token can only narrow [scope] and [limits]")?;
-        ensure!(
-            token.resets.is_none() || token.total_cost_usd.is_some(),
-            "`resets` needs `total_cost_usd`"
-        );
+        let mut narrowing = token.narrowing();
+        token.check(runtime, tenant_context.settings.served(is_mailbox))?;
         // Cap each run at the token's total. That also gives each run the cost limit that a priced
         // model needs.
         let caps = [narrowing.limits.cost_usd, token.total_cost_usd, runtime.limits().cost];
@@ -160,17 +146,8 @@ async fn offered(
     mailbox: Option<&String>,
     tenant_context: &TenantContext<'_>,
 ) -> anyhow::Result<BTreeMap<String, Outline>> {
-    let (runtime, served) = (
-        &tenant_context.prepared.runtime,
-        tenant_context.settings.serve.agents.as_ref().filter(|_| mailbox.is_none()),
-    );
-    for name in token.agents.iter().chain(served).flatten() {
-        drop(runtime.task(name)?);
-        ensure!(
-            served.is_none_or(|all| all.contains(name)),
-            "`{name}` is not among the `agents` under [serve]"
-        );
-    }
+    let (runtime, served) =
+        (&tenant_context.prepared.runtime, tenant_context.settings.served(mailbox.is_some()));
     let (listed, mut agents) = (token.agents.as_ref().or(served), BTreeMap::new());
     for (name, is_builtin) in runtime.agent_names() {
         if listed.is_some_and(|listed| !listed.contains(name)) {
@@ -187,7 +164,7 @@ async fn offered(
         }
         let ready = match !tenant_context.has_workers || outline.may_ask {
             true => runtime.dry_run(task).await,
-            false => runtime.check_against_lock(&task),
+            false => runtime.check_policies_and_lock(&task).map(drop),
         };
         match ready {
             Err(error) if is_optional && name != "read" => {

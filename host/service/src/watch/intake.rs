@@ -75,7 +75,7 @@ impl Intake {
             bail!("there is no mailbox `{name}`; define [mailboxes.{name}] in lazaret.toml{near}");
         };
         // A config that departs from its lock must not be able to send the password elsewhere.
-        runtime.check_against_lock(&runtime.task(&account.mailbox.agent)?)?;
+        runtime.check_policies_and_lock(&runtime.task(&account.mailbox.agent)?)?;
         if let Err(cause) = runtime.check_replies(name) {
             tracing::warn!("[mailboxes.{name}]: {cause}");
         }

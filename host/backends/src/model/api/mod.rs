@@ -61,7 +61,14 @@ impl Api {
         let has_words = said.as_ref().is_ok_and(|said| said.size() > 0);
         let mut usage = usage::read(self, &body["usage"]);
         usage.is_complete &= usage.output > 0 || !has_words;
-        Completion { said, usage }
+        // The audit holds no content, so this is kept only if it looks like a name.
+        let is_a_name =
+            |name: &&str| name.len() <= 128 && name.chars().all(|it| it.is_ascii_graphic());
+        Completion {
+            said,
+            usage,
+            model: body["model"].as_str().filter(is_a_name).map(str::to_owned),
+        }
     }
 }
 

@@ -37,6 +37,7 @@ impl Process {
         program: &Program,
         stopping: &Shutdowns,
     ) -> Result<(Self, ChildStdout, ServerInput), String> {
+        program.files.check()?;
         let shown = excerpt(&program.command);
         let path = find(program).ok_or_else(|| match program.command.contains(' ') {
             true => format!("there is no program `{shown}`; its arguments go in `args`"),

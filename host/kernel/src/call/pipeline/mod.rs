@@ -117,13 +117,15 @@ async fn withhold(record: &CallRecord, proposal: Proposal) -> Result<(), Failure
 
 /// Sends a call that changes nothing. It is safe to repeat, so it can be retried and can wait out an outage.
 async fn read<T, Sending: Future<Output = Sent<T>>>(
-    CallRecord { run, callee, .. }: &CallRecord,
+    CallRecord { run, callee, usage, .. }: &CallRecord,
     worst_case: u64,
     send: impl Fn() -> Sending,
 ) -> Result<T, CallError> {
     let (name, margin) = (&*callee.name, &callee.margin);
     let payee = || match callee.kind {
-        Kind::Model => Payee::Model { name, worst_case, margin: margin.load(Ordering::Relaxed) },
+        Kind::Model => {
+            Payee::Model { name, worst_case, margin: margin.load(Ordering::Relaxed), usage }
+        }
         _ => Payee::Tool,
     };
     let Some(breaker) = &callee.breaker else {

@@ -1,6 +1,6 @@
 //! The proof that the kernel has allowed one request.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use lazaret_core::reply::ReplyHeaders;
 use lazaret_core::{Caveat, Code, Failure, lock};
@@ -11,6 +11,7 @@ use crate::call::callee::Callee;
 use crate::call::record::CallRecord;
 use crate::report::CallId;
 use crate::run::Run;
+use crate::store::ModelUsage;
 
 /// A backend needs one to send anything. Only the pipeline can make one, and it cannot be copied.
 pub struct Permit {
@@ -19,12 +20,14 @@ pub struct Permit {
     call: CallId,
     is_write: bool,
     reply: Option<ReplyHeaders>,
+    usage: Arc<Mutex<ModelUsage>>,
 }
 
 impl Permit {
     pub(super) fn new(record: &CallRecord) -> Self {
-        let (run, callee) = (record.run.clone(), record.callee.clone());
-        Self { run, callee, call: record.id, is_write: record.is_write(), reply: None }
+        let (run, callee, usage) =
+            (record.run.clone(), record.callee.clone(), record.usage.clone());
+        Self { run, callee, call: record.id, is_write: record.is_write(), reply: None, usage }
     }
 
     pub(in crate::call) fn for_reply(self, reply: Option<ReplyHeaders>) -> Self {
@@ -44,6 +47,11 @@ impl Permit {
     /// Logs the server's text under `name`. Only the operator sees the log; agents do not.
     pub fn log(&self, name: &str, text: &str) {
         self.run.log(name, text);
+    }
+
+    /// Tells the audit which model a request went to, and what it used. The last report counts.
+    pub fn report_usage(&self, usage: ModelUsage) {
+        *lock(&self.usage) = usage;
     }
 
     /// Adds a caveat to the input's result.

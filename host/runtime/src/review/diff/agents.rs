@@ -8,21 +8,14 @@ use lazaret_core::limits::Level;
 use lazaret_core::manifest::Content;
 use lazaret_core::schema::{Widening, widenings};
 use lazaret_kernel::{Definition, import_named};
-use serde::Serialize;
+use serde_json::Value;
 
+use super::Change;
+use super::words::changed_words;
 use crate::{Class, Error, Field, Inspection, Runtime, Schema, Task};
 
 /// Bits are sums of logarithms, so two equal amounts can differ by this much.
 const ROUNDING: f64 = 1e-9;
-
-/// One difference.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Change {
-    /// Whether the new agent can do more because of it.
-    pub is_wider: bool,
-    /// The description, safe to print to a terminal.
-    pub message: String,
-}
 
 struct Version<'a> {
     definition: &'a Definition,
@@ -37,11 +30,12 @@ pub fn diff(runtime: &Runtime, old: &Task, new: &Task) -> Result<Vec<Change>, Er
     let lost = beyond(&new, &old).into_iter().map(|it| (false, format!("less: the old one {it}")));
     let other =
         other_changes(&old.inspection, &new.inspection).map(|it| (false, format!("also: {it}")));
-    Ok(gained
-        .chain(lost)
-        .chain(other)
-        .map(|(is_wider, message)| Change { is_wider, message })
-        .collect())
+    let changes = gained.chain(lost).chain(other).map(|(is_wider, message)| Change {
+        is_wider,
+        message,
+        words: None,
+    });
+    Ok(changes.chain(reworded(&old, &new)).collect())
 }
 
 /// Each thing that `this` can do and `other` cannot.
@@ -258,12 +252,27 @@ fn other_changes(old: &Inspection, new: &Inspection) -> impl Iterator<Item = Str
     ];
     let shown = |value: Option<String>| value.map_or("none".to_owned(), |it| excerpt(&it));
     let facts = facts.into_iter().filter(|(_, old, new)| old != new);
-    let facts = facts.map(move |(what, old, new)| {
+    facts.map(move |(what, old, new)| {
         format!("its {what} is {}, and was {}", shown(new), shown(old))
-    });
-    let words =
-        |it: &Inspection, key: &str| it.manifest_words.as_ref().map(|words| words[key].clone());
-    let reworded = ["description", "input_schema", "output_schema"].into_iter();
-    let reworded = reworded.filter(|key| words(old, key) != words(new, key));
-    facts.chain(Vec::from_iter(reworded.map(|key| format!("its `{key}` differs"))))
+    })
+}
+
+fn reworded(old: &Version<'_>, new: &Version<'_>) -> Vec<Change> {
+    let texts = |side: &Version<'_>| {
+        let own = |key: &str| match &side.inspection.manifest_words.as_ref()?[key] {
+            Value::String(text) => Some(text.clone()),
+            Value::Null => None,
+            schema => Some(format!("{schema:#}")),
+        };
+        let instructions = side.definition.instructions().map(str::to_owned);
+        let plan = side.inspection.plan.as_ref().and_then(|plan| plan.source.clone());
+        let manifest = ["description", "input_schema", "output_schema"].map(|key| (key, own(key)));
+        manifest.into_iter().chain([("instructions", instructions), ("plan", plan)])
+    };
+    let changed = texts(old).zip(texts(new)).filter(|((_, old), (_, new))| old != new);
+    Vec::from_iter(changed.map(|((key, old), (_, new))| Change {
+        is_wider: false,
+        message: format!("also: its `{key}` differs"),
+        words: Some(changed_words(&old.unwrap_or_default(), &new.unwrap_or_default())),
+    }))
 }
