@@ -89,7 +89,10 @@ impl Runtime {
         }
         let runtime = self.clone();
         let claiming = self.with_journal(move |journal| {
-            runtime.check_policies()?;
+            // A denial is recorded under any policy. The run then stops where it is prepared.
+            if !answer.as_ref().is_some_and(|it| matches!(it.verdict, ApprovalVerdict::Deny(_))) {
+                runtime.check_policies()?;
+            }
             let (job, mut history, claim) = journal.claim(run)?;
             if narrowing.is_none() && job.narrowings.iter().any(|it| it.needs_its_front) {
                 return Err(ErrorKind::Run.because(

@@ -90,3 +90,20 @@ fn an_agent_whose_model_is_not_in_the_scope() {
     );
     fails("", &more, "[agents.clerk]", "import_denied");
 }
+
+#[test]
+fn a_model_with_no_price_under_a_budget() {
+    let model = "[models.local]\nprovider = 'openai'\nmodel = 'm'";
+    fails("'model:local', ", model, "[models.local]", "states no price");
+}
+
+#[test]
+fn a_config_that_cannot_be_loaded_still_leaves_a_sarif_file() {
+    let desk = desk(&format!("[agents.clerk]\nmodle = 'other'\n{WORKER}"));
+    desk.lazaret("check --sarif out.sarif").refused(&["did you mean `model`?"]);
+    let sarif: serde_json::Value = serde_json::from_str(&desk.read("out.sarif")).unwrap();
+    let result = &sarif["runs"][0]["results"][0];
+    let line = result["locations"][0]["physicalLocation"]["region"]["startLine"].as_u64().unwrap();
+    assert_eq!(result["ruleId"], "cannot-run");
+    assert_eq!(desk.read("lazaret.toml").lines().nth(line as usize - 1), Some("modle = 'other'"));
+}

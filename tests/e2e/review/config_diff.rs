@@ -92,3 +92,17 @@ fn no_text_leaves_the_code_block_of_a_comment() {
     says(&long, "```\n\n**The rest is too long");
     assert!(long.chars().count() < 65_536);
 }
+
+#[test]
+fn a_change_that_only_looks_harmless_is_more() {
+    for bound in ["from = ['input']", "is = 'verified_sender'"] {
+        let base = format!("documents.authenticated_by = 'mx.example'\n{DESK}");
+        let new = base.replace("approval =", &format!("bounds.order.{bound}\napproval ="));
+        diff(&base, &new, "").exited(1, &["more: ", "now takes handles"]);
+    }
+    let server = format!("{DESK}[servers.shop]\ncommand = 'shop'\n");
+    for name in ["version", "description", "maximum"] {
+        diff(&server, &format!("{server}env.{name} = 'a'"), "")
+            .exited(1, &["more: [servers.shop.env]"]);
+    }
+}

@@ -41,7 +41,7 @@ const CHANGES: [(&str, &str); 28] = [
          max_output_tokens = 9; max_input_size = '9MiB'; images = false; tokens_per_image = 1; usd_per_million_input = 0;
          usd_per_million_output = 0; usd_per_million_cached_input = 0; usd_per_million_cache_write = 0",
     ),
-    ("servers.near", "command = 'sh'; args = ['-c']; env = { A = 'a' }; pass_env = ['A']; files = []"),
+    ("servers.near", "command = 'sh'; args = ['-c']; env = { A = 'a' }; pass_env = ['A']; files = ['lazaret.toml']"),
     ("servers.far", "url = 'https://a.example'; key_env = 'A'; key_header = 'A'; headers = { a = 'a' }"),
     (
         "tools.pay",
@@ -261,7 +261,12 @@ fn an_edited_server_is_a_departure_and_its_data_is_not() {
         ));
         desk.with("shop.py", "").with("shop.db", "").with("prices.py", "")
     };
-    for (more, pinned) in [("", "shop.py"), ("files = ['prices.py']", "prices.py")] {
+    for (more, pinned) in [
+        ("", "shop.py"),
+        ("files = ['prices.py']", "prices.py"),
+        ("files = ['prices.py']", "shop.py"),
+        ("files = []", "shop.py"),
+    ] {
         let desk = locked(server(more));
         desk.write("shop.db", "rows");
         assert_eq!(errors(&desk, ""), [""; 0]);
@@ -273,4 +278,28 @@ fn an_edited_server_is_a_departure_and_its_data_is_not() {
     server("files = ['gone.py']")
         .lazaret("lock")
         .refused(&["[servers.shop]: `files`: ", "gone.py"]);
+}
+
+#[test]
+fn a_servers_code_is_pinned_however_its_command_line_names_it() {
+    for (line, code) in [
+        ("command = 'bin/shop'", "bin/shop"),
+        ("command = 'HERE/bin/shop'", "bin/shop"),
+        ("command = 'python3'\nargs = ['-m', 'shop.server']", "shop/server.py"),
+        ("command = 'python3'\nargs = ['-m', 'shop']", "shop/__main__.py"),
+    ] {
+        let desk = desk(&format!("[servers.shop]\n{line}\n# HERE")).with(code, "");
+        desk.write(
+            "lazaret.toml",
+            desk.read("lazaret.toml").replace("HERE", desk.path("").to_str().unwrap()),
+        );
+        let desk = locked(desk);
+        desk.lazaret("check").exited(0, &["All is as it was reviewed."]);
+        desk.write(code, "pay(999)");
+        desk.lazaret("check").exited(1, &["[servers.shop.files]"]);
+    }
+    let desk =
+        locked(desk("[servers.shop]\ncommand = '.venv/bin/shop'").with(".venv/bin/shop", ""));
+    desk.lazaret("check").exited(0, &["has no pinned file", "All that the lock covers"]);
+    desk.lazaret("inspect").exited(0, &["nothing"]);
 }

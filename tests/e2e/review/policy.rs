@@ -263,7 +263,7 @@ fn an_exception_is_for_one_version_one_rule_and_one_file_until_its_day() {
     let digest = lazaret::Sha::of(&[b"Refund the order that the mail asks about."]);
     let policy = |day: &str| {
         format!(
-            "{UNGUARDED}[[exceptions]]\nrule = 'unguarded-write'\nagent = 'desk'\nsha256 = '{digest}'\nreason = 'A pilot'\nlast_day = {day}\n"
+            "{UNGUARDED}[[exceptions]]\nrule = 'unguarded-write'\nagent = 'desk'\ncapability = 'tool:refund'\nsha256 = '{digest}'\nreason = 'A pilot'\nlast_day = {day}\n"
         )
     };
     assert_eq!(breaches(&desk, &policy("9999-12-30")), [""; 0]);
@@ -275,7 +275,10 @@ fn an_exception_is_for_one_version_one_rule_and_one_file_until_its_day() {
 
     assert_eq!(breaches(&desk, &policy("'2020-01-31'")).len(), 1);
     desk.lazaret("check --policy policy.toml").exited(1, &["its exception ended on 2020-01-31"]);
-    assert_eq!(breaches(&desk, &(policy("9999-12-30") + "capability = 'tool:other'")).len(), 1);
+    assert_eq!(
+        breaches(&desk, &policy("9999-12-30").replace("tool:refund", "tool:other")).len(),
+        1
+    );
     assert_eq!(
         breaches(
             &desk,
@@ -322,6 +325,13 @@ fn a_policy_that_cannot_be_used_stops_every_run_and_says_why() {
         ("hosts = 'a.example'", "expected a sequence"),
         ("revoked = ['abc']", "a public key, a key's id or a SHA-256"),
         (exception, "missing key `sha256`"),
+        (&whole.replace("signatures", "unguarded-write"), "has to name its `capability`"),
+        ("[limits]\nhosts = []", "policy.toml:2:1: `hosts` is inside [limits]; move it above"),
+        ("[classifications]\nforbid = ['unguarded-write']", "`forbid` is inside [classifications]"),
+        (
+            &format!("{whole}\nrequire = ['lock']"),
+            "policy.toml:7:1: `require` is inside [exceptions]",
+        ),
         (&whole.replace("A pilot", " "), "state its `reason`"),
         (&whole.replace("2030-01-01", "'1/2/2030'"), "`last_day` is a date"),
         (&whole.replace("signatures", "revoked"), "unknown value `revoked`"),
@@ -346,4 +356,26 @@ fn an_authors_tests_need_no_lock_or_signature() {
     desk.write("policy.toml", "require = ['lock', 'signatures', 'audit']\nlimits.cost_usd = 1");
     ran(desk.command("test --agent tiny.wasm").env("LAZARET_POLICY", "policy.toml"), b"")
         .exited(0, &["1 of 1"]);
+}
+
+#[test]
+fn a_policy_can_require_a_lock_of_the_current_version() {
+    let desk = desk("");
+    assert_eq!(breaches(&desk, "require = ['current-lock']"), [""; 0]);
+    desk.edit("lazaret.lock", "lock_version = 2", "lock_version = 1");
+    assert_eq!(rules(errors(&desk, "--policy policy.toml"))[0], "policy-current-lock");
+}
+
+#[test]
+fn a_call_can_be_denied_and_not_approved_under_a_policy_that_refuses_its_run() {
+    let desk = desk("").with("policy.toml", "");
+    let call = "{ calls = [{ name = 'refund', arguments = { order = '1', amount = 5 } }] }";
+    desk.edit("lazaret.toml", "replies = [", &format!("replies = [{call}, "));
+    let waiting = desk.run("desk a.eml --record --policy policy.toml").line();
+    let run = waiting["run"].as_str().unwrap();
+    desk.write("policy.toml", "hosts = []");
+    desk.lazaret(&format!("approve {run}")).refused(&[REFUSED]);
+    desk.lazaret("approvals").exited(0, &["would call `refund`"]);
+    desk.lazaret(&format!("deny {run}")).refused(&[REFUSED, "any answer is kept"]);
+    desk.lazaret("approvals").exited(0, &["No call waits"]);
 }

@@ -95,3 +95,18 @@ fn the_page_draws_each_way_and_lists_tokens_mailboxes_and_servers() {
         assert!(!shown.contains("abab"), "{shown}");
     }
 }
+
+#[test]
+fn a_way_that_only_a_parent_guards_is_also_shown_without_that_parent() {
+    let desk = desk("[agents.boss]\naccounts = ['acme']\nbranches = [{ agent = 'desk' }]");
+    desk.edit("lazaret.toml", "scope.allow = [", "scope.allow = ['agent:delegate', 'agent:desk', ");
+    let held = "approval = 'never'\naccount_argument = 'order'\nbounds.amount.maximum = 5";
+    desk.edit("lazaret.toml", "approval = \"when_tainted\"", held);
+    let found = desk.lazaret("inspect --json").line();
+    let ways = found["ways"].as_array().unwrap().iter();
+    assert_eq!(
+        Vec::from_iter(ways.map(|it| json!([it["path"], it["is_unguarded_write"]]))),
+        [json!([["boss", "desk"], false]), json!([["desk"], true])]
+    );
+    desk.lazaret("inspect").exited(0, &["accounts"]);
+}

@@ -17,32 +17,29 @@ const SCRIPTS: [&str; 11] =
 pub(super) struct PinnedFiles {
     /// Each file by its name in the config.
     paths: BTreeMap<String, PathBuf>,
-    is_listed: bool,
+    listed: Vec<PathBuf>,
     locked: Arc<OnceLock<BTreeMap<String, Sha>>>,
 }
 
 impl PinnedFiles {
-    /// Without `listed`, these are the scripts on the command line, and a command that starts with `./`.
-    pub(super) fn new(
-        listed: Option<Vec<String>>,
-        command: &str,
-        args: &[String],
-        folder: &Path,
-    ) -> Self {
-        let is_code = |word: &&str| {
-            let is_script =
-                SCRIPTS.iter().any(|it| Path::new(word).extension() == Some(it.as_ref()));
-            (is_script || *word == command && word.starts_with("./")) && folder.join(word).is_file()
-        };
+    /// The `listed` files, and the code that the command line names.
+    pub(super) fn new(listed: Vec<String>, command: &str, args: &[String], folder: &Path) -> Self {
+        let is_script =
+            |word: &&str| SCRIPTS.iter().any(|it| Path::new(word).extension() == Some(it.as_ref()));
         let words = [command].into_iter().chain(args.iter().map(String::as_str));
-        let is_listed = listed.is_some();
-        let names = listed.unwrap_or_else(|| words.filter(is_code).map(str::to_owned).collect());
-        let paths = names.into_iter().map(|name| (name.clone(), folder.join(name))).collect();
-        Self { paths, is_listed, locked: Arc::default() }
+        let own_command = Some(command).filter(|_| is_in_project(command, folder));
+        let named = words.filter(is_script).chain(own_command).map(str::to_owned);
+        let found = named.chain(python_module(args)).filter(|name| folder.join(name).is_file());
+        let paths = found.chain(listed.clone()).map(|name| (name.clone(), folder.join(name)));
+        Self {
+            paths: paths.collect(),
+            listed: listed.iter().map(|name| folder.join(name)).collect(),
+            locked: Arc::default(),
+        }
     }
 
     pub(super) fn listed_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.paths.values().filter(|_| self.is_listed)
+        self.listed.iter()
     }
 
     pub(super) fn digests(&self) -> impl Iterator<Item = (&String, Result<Sha, Error>)> {
@@ -64,4 +61,22 @@ impl PinnedFiles {
             None => Ok(()),
         }
     }
+}
+
+/// A hidden folder, such as `.venv`, is left out because its programs differ from one machine to the next.
+fn is_in_project(command: &str, folder: &Path) -> bool {
+    let inside = || {
+        let (file, folder) =
+            (folder.join(command).canonicalize().ok()?, folder.canonicalize().ok()?);
+        Some(!file.strip_prefix(folder).ok()?.as_os_str().as_encoded_bytes().starts_with(b"."))
+    };
+    command.contains('/') && inside() == Some(true)
+}
+
+/// The files that `-m MODULE` can start.
+fn python_module(args: &[String]) -> impl Iterator<Item = String> {
+    let module = args.iter().skip_while(|it| *it != "-m").nth(1).map(|it| it.replace('.', "/"));
+    module
+        .into_iter()
+        .flat_map(|it| [".py", "/__init__.py", "/__main__.py"].map(|end| it.clone() + end))
 }

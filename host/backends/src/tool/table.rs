@@ -243,7 +243,12 @@ impl ServerTable {
                 let (args, env) = (self.args.unwrap_or_default(), self.env.unwrap_or_default());
                 let stop_timeout = self.stop_timeout.map_or(Duration::from_secs(2), |it| it.0);
                 Transport::Program(Program {
-                    files: PinnedFiles::new(self.files, &command, &args, folder),
+                    files: PinnedFiles::new(
+                        self.files.unwrap_or_default(),
+                        &command,
+                        &args,
+                        folder,
+                    ),
                     command,
                     args,
                     env,

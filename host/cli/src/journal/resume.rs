@@ -102,9 +102,9 @@ fn continue_run(
     let shared =
         args.nats.as_ref().map(|urls| Settings::of(&config).map(|it| (urls, it))).transpose()?;
     let runtime = Runtime::new(config)?;
-    runtime.check_policies()?;
     let report = execute(&runtime, async {
         if let Some((urls, settings)) = shared {
+            runtime.check_policies()?;
             NatsClient::connect(urls, &settings).await?.share_quotas_of(&runtime).await?;
         }
         tokio::select! {

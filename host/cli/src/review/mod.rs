@@ -20,7 +20,7 @@ use lazaret_service::Settings;
 use serde::Serialize;
 
 use self::sheet::Sheet;
-use crate::config::{ConfigArg, config_file};
+use crate::config::{ConfigArg, DEFAULT_CONFIG, config_file};
 use crate::diagnostics::say;
 use crate::output::{json_line, print, shown, write_whole};
 use crate::run::{execute, named_task};
@@ -185,23 +185,33 @@ fn lock(args: &Lock) -> anyhow::Result<ExitCode> {
 }
 
 fn errors(config: &ConfigArg) -> anyhow::Result<Vec<String>> {
-    let (runtime, faults) = with_front_faults(config.load()?)?;
-    let findings = execute(&runtime, review::check(&runtime, faults, true))??;
-    Ok(findings
+    Ok(findings(config, true)?
         .into_iter()
         .filter(|it| sarif::level(it.rule) == "error")
         .map(|it| it.message)
         .collect())
 }
 
+fn findings(config: &ConfigArg, is_offline: bool) -> anyhow::Result<Vec<CheckFinding>> {
+    let (runtime, faults) = with_front_faults(config.load()?)?;
+    Ok(execute(&runtime, review::check(&runtime, faults, is_offline))??)
+}
+
 fn check(args: &Check) -> anyhow::Result<ExitCode> {
-    let (runtime, faults) = with_front_faults(args.config.load()?)?;
-    let findings = execute(&runtime, review::check(&runtime, faults, args.offline))??;
-    let log = sarif::log(&findings);
-    if args.sarif.as_deref() == Some(Path::new("-")) {
-        print(|out| json_line::write(out, &log))?;
+    let is_printed = args.sarif.as_deref() == Some(Path::new("-"));
+    let save = |findings: &[CheckFinding]| {
+        let mut file = args.sarif.iter().filter(|_| !is_printed);
+        file.try_for_each(|file| write_whole(file, format!("{:#}\n", sarif::log(findings))))
+    };
+    // A CI job uploads the file whatever the exit status is.
+    let findings = findings(&args.config, args.offline).or_else(|error| {
+        let file = args.config.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG));
+        save(&[CheckFinding::of_error(file, &format!("{error:#}"))]).and(Err(error))
+    })?;
+    save(&findings)?;
+    if is_printed {
+        print(|out| json_line::write(out, &sarif::log(&findings)))?;
     } else {
-        args.sarif.iter().try_for_each(|file| write_whole(file, format!("{log:#}\n")))?;
         print(|out| {
             for CheckFinding { rule, message, file, line } in &findings {
                 writeln!(out, "{}:{line}: {}: {message}", shown(file), sarif::level(*rule))?;
@@ -218,7 +228,7 @@ fn verdict(findings: &[CheckFinding]) -> &'static str {
         Some(Rule::Breach(_)) => "A policy does not allow this.",
         Some(Rule::CannotRun) => "This config cannot run.",
         Some(rule) if sarif::level(rule) == "error" => "This is not what was reviewed.",
-        _ if findings.iter().any(|it| it.rule == Rule::OldLock) => {
+        _ if findings.iter().any(|it| matches!(it.rule, Rule::OldLock | Rule::UnpinnedServer)) => {
             "All that the lock covers is as it was reviewed."
         }
         _ => "All is as it was reviewed.",

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
-const RULES: [(Rule, &str, &str); 8] = [
+const RULES: [(Rule, &str, &str); 9] = [
     (Rule::CannotRun, "cannot-run", "This would fail as soon as it was used."),
     (Rule::NoLock, "no-lock", "Nothing has been recorded as reviewed."),
     (
@@ -19,6 +19,7 @@ const RULES: [(Rule, &str, &str); 8] = [
     ),
     (Rule::UntrustedSigner, "untrusted-signer", "An agent lacks the signature that it needs."),
     (Rule::UnusedGrant, "unused-grant", "Nothing can put this grant to use."),
+    (Rule::UnpinnedServer, "unpinned-server", "The lock covers none of this server's code."),
     (Rule::StaleLock, "stale-lock", "The lock still allows what the config no longer has."),
     (Rule::OldLock, "old-lock", "The lock is of a version that does not cover every setting."),
     (
@@ -43,7 +44,11 @@ pub(super) fn level(rule: Rule) -> &'static str {
         | Rule::NoLock
         | Rule::Departure
         | Rule::UntrustedSigner => "error",
-        Rule::UnusedGrant | Rule::StaleLock | Rule::OldLock | Rule::Excused => "warning",
+        Rule::UnusedGrant
+        | Rule::UnpinnedServer
+        | Rule::StaleLock
+        | Rule::OldLock
+        | Rule::Excused => "warning",
     }
 }
 

@@ -63,7 +63,10 @@ fn rows(all: &Map<String, Value>, columns: Columns) -> Vec<Flagged<Vec<String>>>
     let cell = |table: &Value, keys: &[&str]| {
         let set =
             keys.iter().filter_map(|key| Some(format!("{key} = {}", shown(key, table.get(key)?))));
-        Vec::from_iter(set).join("; ")
+        match Vec::from_iter(set).join("; ") {
+            none if none.is_empty() && keys == ["files"] => "nothing".to_owned(),
+            all => all,
+        }
     };
     let row = |(name, table): (&String, &Value)| {
         Flagged(

@@ -49,11 +49,13 @@ pub(super) fn carried(way: &TextRoute) -> &'static str {
 }
 
 pub(super) fn guard(way: &TextRoute) -> String {
-    let Guards { bounds, rules, quotas, reply: _, free_arguments: _ } = &way.guards;
+    let Guards { bounds, rules, quotas, account_argument, reply: _, free_arguments: _ } =
+        &way.guards;
     let count =
         |list: &Option<Value>, noun| Some(counted(list.as_ref()?.as_array()?.len() as u64, noun));
     let limits = [
         bounds.as_ref().map(|all| format!("the bounds {all}")),
+        account_argument.as_ref().map(|name| format!("the agent's accounts in `{name}`")),
         count(rules, "rule"),
         count(quotas, "quota"),
     ];

@@ -18,6 +18,7 @@ use lazaret_service::{Front, Service, Settings, Setup, http, mcp};
 use crate::args::Grants;
 use crate::batch::default_jobs;
 use crate::config::{config, config_file};
+use crate::diagnostics::say;
 use crate::output::shown;
 use crate::run::execute;
 use crate::signals::{first_stop_signal, stop_signals};
@@ -82,11 +83,12 @@ pub(crate) fn run(mut command: Command) -> anyhow::Result<ExitCode> {
     if uses_local_config && grants.config.is_none() {
         grants.config = config_file(None);
         for file in grants.config.iter().filter(|_| mcp_folders.is_some()) {
-            tracing::warn!(
-                "no --config was given, so this reads {}, in the folder that it was started in; \
+            // This is not a log line, so that no log level can hide it.
+            say(format_args!(
+                "warning: no --config was given, so this reads {}, in the folder that it was started in; \
                  name a config with --config, or give --folder to read none",
                 shown(&std::path::absolute(file)?)
-            );
+            ));
         }
     }
     #[cfg(unix)]

@@ -18,7 +18,8 @@ pub(crate) struct Exception {
     agent: String,
     #[serde(deserialize_with = "digest")]
     sha256: Sha,
-    /// The one tool, folder or model that it is for.
+    /// The one tool, folder or model that it is for. The digest does not cover the agent's grants, so without
+    /// this an exception would excuse whatever the agent is given later.
     capability: Option<Capability>,
     #[serde(deserialize_with = "reason")]
     pub(crate) reason: String,
@@ -31,7 +32,12 @@ impl Exception {
     pub(crate) fn is_about(&self, rule: PolicyRule, agent: &str, capability: Option<&str>) -> bool {
         self.rule.rule() == rule
             && self.agent == agent
-            && self.capability.as_ref().is_none_or(|own| Some(own.as_str()) == capability)
+            && self.capability.as_ref().map(Capability::as_str) == capability
+    }
+
+    pub(super) fn lacks_capability(&self) -> bool {
+        let needs_one = [PolicyRule::UnguardedWrite, PolicyRule::Classifications];
+        needs_one.contains(&self.rule.rule()) && self.capability.is_none()
     }
 
     pub(crate) fn pins(&self, agent: &Definition) -> bool {

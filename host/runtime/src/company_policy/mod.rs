@@ -23,10 +23,14 @@ pub(crate) use self::patterns::Hosts;
 use self::patterns::{CapabilityPattern, CommandPattern, Key, Revoked};
 pub use self::rule::PolicyRule;
 use self::rule::{Forbidden, Required};
-use crate::text_file::Toml;
+use crate::text_file::{KeyPlaces, Toml};
 use crate::{Error, Sha, StatedLimits, text_file};
 
 const VARIABLE: &str = "LAZARET_POLICY";
+
+/// The keys of [`Rules`] that are lists, and so are written before any table.
+const LISTS: [&str; 8] =
+    ["hosts", "forbid", "require", "capabilities", "commands", "server_env", "signers", "revoked"];
 
 /// The policies in force. A config must meet each one by itself, so a further policy can only narrow.
 #[derive(Debug, Clone, Default)]
@@ -110,7 +114,23 @@ impl Policies {
 impl CompanyPolicy {
     fn read(file: PathBuf) -> Result<Self, Error> {
         let text = text_file::read(&file)?;
-        let rules = Toml { text: &text, path: Some(&file) }.parse()?;
+        let toml = Toml { text: &text, path: Some(&file) };
+        let fault = |keys: &[&str], message: String| {
+            let start = KeyPlaces::of(&text).offsets_of(keys).pop();
+            toml.error(start.map(|start| start..start), message)
+        };
+        if let Some([table, index, key]) = misplaced_key(&toml.parse()?) {
+            let keys =
+                Vec::from_iter([&*table, &index, &key].into_iter().filter(|it| !it.is_empty()));
+            let message =
+                format!("`{key}` is inside [{}]; move it above the first table", excerpt(&table));
+            return Err(fault(&keys, message));
+        }
+        let rules: Rules = toml.parse()?;
+        if let Some(index) = rules.exceptions.iter().position(Exception::lacks_capability) {
+            let message = "this exception has to name its `capability`, such as \"tool:refund\"";
+            return Err(fault(&["exceptions", &index.to_string()], message.to_owned()));
+        }
         Ok(Self { sha256: Sha::of(&[text.as_bytes()]), rules, file })
     }
 
@@ -142,6 +162,17 @@ impl Rules {
     pub(crate) fn revokes_key(&self, id: Option<String>) -> bool {
         id.is_some_and(|id| self.revoked.contains(&Revoked::KeyId(id)))
     }
+}
+
+/// Finds a list that was added at the end of the file. Under `[classifications]`, it would pass for a
+/// classification and forbid nothing. Returns its table, its index in a list of tables, and its key.
+fn misplaced_key(file: &toml::Table) -> Option<[String; 3]> {
+    file.iter().find_map(|(name, value)| {
+        let last = value.as_array().and_then(|tables| tables.iter().enumerate().next_back());
+        let (index, table) = last.map_or((String::new(), value), |(at, it)| (at.to_string(), it));
+        let key = LISTS.into_iter().find(|key| table.get(key).is_some())?;
+        Some([name.clone(), index, key.to_owned()])
+    })
 }
 
 fn as_text<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {

@@ -26,6 +26,7 @@ policy_rules! {
     Signers = "policy-signers": "A key is trusted that a policy does not name.",
     Revoked = "policy-revoked": "A key or a digest has been revoked.",
     Lock = "policy-lock": "A policy requires a lock.",
+    CurrentLock = "policy-current-lock": "A policy requires a lock that covers every setting.",
     Signatures = "policy-signatures": "A policy requires each component to be signed.",
     Audit = "policy-audit": "A policy requires an audit.",
     UnguardedWrite = "unguarded-write": "A stranger's text can reach a write that nothing guards.",
@@ -52,7 +53,7 @@ macro_rules! some_rules {
 }
 
 some_rules!(Forbidden: UnguardedWrite, TrustedDocuments, TrustedResults, TrustedCode, RaisedBits);
-some_rules!(Required: Lock, Signatures, Audit);
+some_rules!(Required: Lock, CurrentLock, Signatures, Audit);
 some_rules! {
     /// The rules that are about one agent.
     Excusable: UnguardedWrite, Signatures, Classifications, TrustedCode, RaisedBits

@@ -1,7 +1,7 @@
 //! `lazaret check`: finds departures from the lock, breaches of a policy and faults, each with its line.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lazaret_backends::are_pinned_by;
 use lazaret_core::{Escaped, json};
@@ -9,7 +9,7 @@ use lazaret_core::{Escaped, json};
 use super::lock::{COMPONENTS, Departure, OLD_LOCK, VERSION, WORDS, configured_tasks, departure};
 use super::{PolicyRule, faults, record};
 use crate::config::Lock;
-use crate::text_file::KeyPlaces;
+use crate::text_file::{self, KeyPlaces};
 use crate::{Agent, Config, Error, Inspection, Runtime, Task};
 
 /// One thing that `lazaret check` reports.
@@ -40,6 +40,8 @@ pub enum Rule {
     UntrustedSigner,
     /// No agent can use a granted capability.
     UnusedGrant,
+    /// The lock has the digest of none of a server's code.
+    UnpinnedServer,
     /// The lock allows what the config no longer has.
     StaleLock,
     /// The lock is of a version that does not cover everything.
@@ -67,8 +69,10 @@ pub async fn check(
         )],
     };
 
-    let (mut faults, mut used) =
-        ([front_faults, faults::of_tools(runtime)].concat(), BTreeSet::new());
+    let (mut faults, mut used) = (
+        [front_faults, faults::of_models(runtime), faults::of_tools(runtime)].concat(),
+        BTreeSet::new(),
+    );
     for task in &tasks {
         let (definition, inspection) = (&task.spec.definition, runtime.inspect(task)?);
         if let Some(Err(refusal)) =
@@ -90,6 +94,7 @@ pub async fn check(
             departure(&["scope"], Some("allow"), &format!("has `{it}`, which no agent can use")),
         )
     }));
+    found.extend(unpinned_servers(config).map(|it| (Rule::UnpinnedServer, it)));
     found.extend(breaches.into_iter().map(|breach| {
         let rule = breach.excused_until().map_or(Rule::Breach(breach.rule), |_| Rule::Excused);
         (rule, Departure { message: breach.message(), keys: breach.keys })
@@ -115,9 +120,32 @@ pub async fn check(
     };
     let mut findings = Vec::from_iter(found.into_iter().map(located));
     let faults = BTreeSet::from_iter(faults.iter().map(|fault| runtime.without_config_path(fault)));
-    findings.extend(faults.into_iter().map(|message| cannot_run(config, &in_config, message)));
+    let file = config.policy.origin.clone().unwrap_or_default();
+    findings.extend(faults.into_iter().map(|message| cannot_run(&file, &in_config, message)));
+    // A component is found twice if it is both an agent of the config and listed in the lock.
+    let mut known = BTreeSet::new();
+    findings.retain(|it| known.insert((it.line, it.message.clone())));
     findings.sort_by_key(|it| it.rule);
     Ok(findings)
+}
+
+impl CheckFinding {
+    /// The finding for an error that kept the config in `file` from being checked at all.
+    pub fn of_error(file: &Path, error: &str) -> Self {
+        let text = text_file::read(file).unwrap_or_default();
+        let prefix = format!("{}: ", Escaped(&file.to_string_lossy()));
+        let message = error.strip_prefix(&prefix).unwrap_or(error);
+        cannot_run(file, &KeyPlaces::of(&text), message.to_owned())
+    }
+}
+
+fn unpinned_servers(config: &Config) -> impl Iterator<Item = Departure> {
+    let programs = config.servers.iter().filter(|(_, server)| server.command_line().is_some());
+    programs.filter(|(_, server)| server.file_digests().next().is_none()).map(|(name, _)| {
+        let message =
+            "has no pinned file, so a change to its code is not noticed; list its code in `files`";
+        departure(&["servers", name], None, message)
+    })
 }
 
 /// Also adds the lock's components to `tasks`.
@@ -168,8 +196,8 @@ fn key_in_config(key: &str, is_in_lock: bool) -> &str {
 }
 
 /// An error in a config starts with its line, or with its table.
-fn cannot_run(config: &Config, places: &KeyPlaces<'_>, mut message: String) -> CheckFinding {
-    let file = config.policy.origin.clone().unwrap_or_default();
+fn cannot_run(file: &Path, places: &KeyPlaces<'_>, mut message: String) -> CheckFinding {
+    let file = file.to_owned();
     let table =
         message.strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(table, _)| table);
     let mut line =

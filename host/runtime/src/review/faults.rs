@@ -22,6 +22,17 @@ pub(super) fn of_tools(runtime: &Runtime) -> Vec<Error> {
     faults.collect()
 }
 
+/// A budget can still come from a flag, so only a model with no price is sure to be refused.
+pub(super) fn of_models(runtime: &Runtime) -> Vec<Error> {
+    let (config, policy) = (runtime.config(), &runtime.config().policy);
+    let in_scope = policy.scope.capabilities.iter().filter_map(|it| it.name_of(Kind::Model));
+    let faults = in_scope.filter(|_| config.limits.cost.is_some()).filter_map(|name| {
+        let fault = config.models.get(name)?.suits_budget(true).err()?;
+        Some(policy.error_under(Kind::Model, name, fault))
+    });
+    faults.collect()
+}
+
 pub(super) fn of_agent(runtime: &Runtime, task: &Task, inspection: &Inspection) -> Vec<Error> {
     let (config, definition) = (runtime.config(), &task.spec.definition);
     let under = |cause: String| config.policy.error_under(Kind::Agent, &definition.name, cause);

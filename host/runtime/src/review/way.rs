@@ -46,6 +46,9 @@ pub struct Guards {
     pub rules: Option<Value>,
     /// Its quotas.
     pub quotas: Option<Value>,
+    /// The argument that must name one of the agent's accounts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account_argument: Option<String>,
     /// Who can get its mail, if it is a reply: its `mailbox`, `draft`, `unverified_senders` and `contact_forms`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<Value>,
@@ -81,8 +84,10 @@ pub enum Sink {
 }
 
 impl TextRoute {
-    pub(super) fn ending(&self) -> (Option<String>, String, Carried) {
-        (self.path.last().cloned(), self.capability.clone(), self.carries)
+    /// Two ways with the same ending differ only in the agents above the one that acts.
+    pub(super) fn ending(&self) -> impl Ord + use<> {
+        let guards = (self.needs_approval, self.guards.free_arguments.clone());
+        (self.path.last().cloned(), self.capability.clone(), self.carries, guards)
     }
 }
 
@@ -209,6 +214,8 @@ impl Guards {
         let free = tool.rules.free_arguments(scope).into_iter().chain(others);
         let free_arguments =
             free.filter(|_| tool.rules.effect.changes_things()).map(str::to_owned).collect();
-        Self { bounds, rules, quotas, reply, free_arguments }
+        let account_argument =
+            tool.rules.account_argument.clone().filter(|_| scope.accounts().is_some());
+        Self { bounds, rules, quotas, account_argument, reply, free_arguments }
     }
 }

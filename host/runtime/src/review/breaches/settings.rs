@@ -5,6 +5,7 @@ use lazaret_core::schema::ClosedUpTo;
 
 use crate::company_policy::{Breach, CompanyPolicy, PolicyRule};
 use crate::config::Lock;
+use crate::review::lock::VERSION;
 use crate::{Config, Sha};
 
 pub(super) fn breaches(config: &Config, policy: &CompanyPolicy) -> Vec<Breach> {
@@ -142,6 +143,14 @@ fn requirements(config: &Config, policy: &CompanyPolicy) -> Vec<Breach> {
             PolicyRule::Lock,
             &[],
             "there is no lock, and `lazaret lock` writes the one that is required by",
+        ));
+    }
+    let is_current = |path| Lock::at(path).is_ok_and(|lock| lock.version == VERSION);
+    if policy.rules.has(PolicyRule::CurrentLock) && !Lock::path_of(config).is_some_and(is_current) {
+        found.push(policy.breach(
+            PolicyRule::CurrentLock,
+            &[],
+            "there is no lock that covers every setting, and `lazaret lock` writes the one that is required by",
         ));
     }
     if policy.rules.has(PolicyRule::Audit) && config.find_journal().is_none() {

@@ -146,7 +146,9 @@ impl Found {
             let is_long = [old, new].iter().any(|it| excerpt(&it.to_string()).len() > 80);
             (differs(table, key, old, new), is_long.then(|| changed_words(&text(old), &text(new))))
         };
-        self.add(direction::of(path, old, new), what.message, words);
+        let admits_handles = direction::admits_handles(path, old, new);
+        let why = if admits_handles { ", so the argument now takes handles" } else { "" };
+        self.add(direction::of(path, old, new), what.message + why, words);
     }
 }
 

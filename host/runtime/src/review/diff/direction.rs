@@ -17,13 +17,26 @@ pub(super) enum Direction {
 /// `path` is that of a value in a lock. A value that is not set is null.
 pub(super) fn of(path: &[&str], old: &Value, new: &Value) -> Direction {
     match path {
+        // The operator chooses the keys of other inner tables, such as `env`, so their names mean nothing.
+        [_, _, table, _, ..] if !["limits", "bounds", "manifest"].contains(table) => {
+            Direction::More
+        }
         [
             ..,
             "instructions" | "description" | "plan" | "plan_sha256" | "version" | "pinned_words",
         ]
         | ["agents" | "components", _, "sha256"] => Direction::Neither,
-        _ if allows_less(path, old, new) => Direction::Less,
+        _ if allows_less(path, old, new) && !admits_handles(path, old, new) => Direction::Less,
         _ => Direction::More,
+    }
+}
+
+/// Whether a new bound makes its argument take handles, which a sealed agent could not pass before.
+pub(super) fn admits_handles(path: &[&str], old: &Value, new: &Value) -> bool {
+    match path {
+        [.., "bounds", _, "from"] => old.is_null(),
+        [.., "bounds", _, "is"] => new == "verified_sender",
+        _ => false,
     }
 }
 
@@ -60,7 +73,7 @@ fn allows_less(path: &[&str], old: &Value, new: &Value) -> bool {
             | "steps" | "max_output_tokens" | "thread_limit",
         ] => numbers.is_some_and(|(old, new)| new <= old),
         [.., "minimum"] => new.as_f64().is_some_and(|new| new >= old.as_f64().unwrap_or(0.0)),
-        [.., "is"] => old.is_null() || new == "verified_sender",
+        [.., "is"] => old.is_null(),
         [.., "otherwise"] => old == "ask",
         [
             ..,

@@ -72,6 +72,7 @@ pub(in crate::review) fn differs(
     now: &Value,
 ) -> Departure {
     let shown = |value: &Value| match value {
+        Value::Null if *locked == true || *now == true => Some("false".to_owned()),
         Value::Null => Some("unset".to_owned()),
         value => Some(excerpt(&value.to_string()))
             .filter(|text| text.len() <= 80 && !text.contains("\\n")),
