@@ -7,12 +7,14 @@ export PATH := $(PATH):/usr/sbin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The demo and the tests leave nothing outside the target folder.
 SCRATCH_HOME := LAZARET_HOME=$(TARGET)/tmp/home
+PRECOMPILE := $(TARGET)/release/lazaret precompile $(TARGET)/release/lazaret
 
 .PHONY: build debug-build demo demo-desk test containment containment-mutations usefulness fuzz test-interop lint bench wheel package test-install check-dependencies wasm-target tools toolchains programs
 .DELETE_ON_ERROR:
 
 build: wasm-target
 	cargo build --locked --release --package lazaret-cli
+	$(PRECOMPILE)
 
 # Much quicker to make than a release.
 debug-build: wasm-target
@@ -69,6 +71,7 @@ lint: wasm-target toolchains
 bench: wasm-target toolchains programs
 	cargo build --locked --release --package lazaret-cli --package lazaret-bench
 	cargo build --locked --release --package lazaret-agent-read --bin native-read
+	$(PRECOMPILE)
 	@command -v bwrap >/dev/null || $(SUDO) apt-get install -qq --yes bubblewrap || true
 	@command -v tesseract >/dev/null || $(SUDO) apt-get install -qq --yes tesseract-ocr || true
 	PATH="$$PATH:$(VENV):$(NODE)/.bin" python3 -B bench/run.py $(TARGET)/release $(PARTS)

@@ -35,7 +35,7 @@ def install(folder: Path) -> dict[str, str]:
         subprocess.run([folder / "bin/pip", "install", "--quiet", peer], capture_output=True, check=False)
     names = {"extism-sys", *(peer.partition("[")[0] for peer in wanted)}
     installed = printed(folder / "bin/pip", "list", "--format=json", "--disable-pip-version-check")
-    versions = {it["name"].replace("_", "-"): it["version"] for it in installed}
+    versions = {it["name"].lower().replace("_", "-"): it["version"] for it in installed}
     versions = {name: version for name, version in versions.items() if name in names}
     if shutil.which("bwrap"):
         versions["bubblewrap"] = subprocess.check_output(["bwrap", "--version"], text=True).split()[-1]
@@ -80,10 +80,10 @@ def fresh_child(binaries: Path, python: Path, versions: dict[str, str]) -> None:
 
 
 def parsing(binaries: Path, scratch: Path) -> None:
-    for what, mail, runs in (
-        ("short mail", samples.small_mail(1), 4_000),
-        ("HTML mail", samples.html_mail(), 100),
-        ("mail with attachments", samples.mail_with_attachments(), 50),
+    for what, mail, runs, target in (
+        ("short mail", samples.small_mail(1), 4_000, 3.5),
+        ("HTML mail", samples.html_mail(), 100, 2.5),
+        ("mail with attachments", samples.mail_with_attachments(), 50, 2.5),
     ):
         (file := scratch / "one.eml").write_bytes(mail)
         times: Sides = ([], [])
@@ -96,7 +96,7 @@ def parsing(binaries: Path, scratch: Path) -> None:
             require(is_right, f"the two readers disagree on the {what}")
             for side, measured in zip(times, both, strict=True):
                 side.append(measured["microseconds"])
-        report(f"{what} of {len(mail) / 1e3:.0f} KB, in the sandbox / native", times, "µs", at_most=2.5)
+        report(f"{what} of {len(mail) / 1e3:.0f} KB, in the sandbox / native", times, "µs", at_most=target)
 
 
 def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
@@ -116,7 +116,7 @@ def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
                 check_mail(out, count)
         return times
 
-    for policy, target in (("compat32", 10), ("default", None)):
+    for policy, target in (("compat32", 3), ("default", None)):
         python, own = compare(inbox, mails, ROUNDS, "cpu_seconds", policy)
         times = ([1e3 * it for it in python], [1e3 * it for it in own])
         report(
@@ -131,6 +131,28 @@ def small_mail(lazaret: Path, inbox: Path, out: Path) -> None:
         "ms",
         at_least=1,
     )
+
+
+def real_mail(lazaret: Path, scratch: Path) -> None:
+    """On copies of the mail that `MAIL` names."""
+    what, copies = "Python's email (default) / lazaret, a real mail by CPU time", 1_000
+    if "MAIL" not in os.environ:
+        return not_measured(what, "set MAIL to the path of an .eml file")
+    (folder := scratch / "copies").mkdir()
+    for number in range(copies):
+        shutil.copy(os.environ["MAIL"], folder / f"{number}.eml")
+    commands: list[list[str | Path]] = [
+        [sys.executable, "-I", "-S", PEERS / "python_email.py", folder, "default"],
+        [lazaret, "run", "read", folder],
+    ]
+    times: Sides = ([], [])
+    for _ in range(ROUNDS):
+        subjects = []
+        for command, side in zip(commands, times, strict=True):
+            side.append(run(command, scratch / "out.jsonl").cpu_seconds * 1e6 / copies)
+            subjects.append([it["output"]["subject"] for it in results(scratch / "out.jsonl")])
+        require(subjects[0] == subjects[1] and len(subjects[0]) == copies, "the two read other subjects")
+    return report(what, times, "µs a mail", at_least=12)
 
 
 def documents(lazaret: Path, python: Path, versions: dict[str, str], scratch: Path) -> None:

@@ -67,7 +67,8 @@ def audit_cost(lazaret: Path, inbox: Path, out: Path) -> None:
         read(lazaret, inbox, out, "--record")
     recorded = (journal_file().stat().st_size - before) / mails
     size = sum(mail.stat().st_size for mail in inbox.iterdir()) / mails
-    print(f"bytes stored for a mail of {size:,.0f}\n  audited {audited:,.0f}, recorded {recorded:,.0f}")
+    print(f"an audited mail in the journal\n  {audited:,.0f} bytes")
+    report("a recorded mail in the journal / its size", ([recorded], [size]), "bytes", at_most=2)
 
 
 def growth(lazaret: Path, inbox: Path, scratch: Path) -> None:
@@ -93,6 +94,15 @@ def growth(lazaret: Path, inbox: Path, scratch: Path) -> None:
                 "`show`": looking("answered", "show", middle_runs[count]),
                 "a batch of small mail": read(lazaret, inbox, out).cpu_seconds * 1e3,
             }
+
+    def listing_all(count: int) -> float:
+        with journal_of(scratch / f"{count}.sqlite"):
+            peak = run([lazaret, "runs", "--all", "--json"], out).peak_mebibytes
+        require(len(results(out)[0]["runs"]) == count, "`runs --all` left some out")
+        return peak
+
+    peaks = [listing_all(MANY) for _ in range(3)], [listing_all(FEW) for _ in range(3)]
+    report(f"`runs --all --json`, peak memory with {MANY:,} / {FEW:,} runs", peaks, "MiB", at_most=FLAT)
 
     rounds = [(measured(MANY), measured(FEW)) for _ in range(ROUNDS)]
     for what in rounds[0][0]:

@@ -20,6 +20,7 @@ import desk
 import journal
 import languages
 import ocr
+import pdf
 import review
 import samples
 import scaling
@@ -67,22 +68,6 @@ def plans(binaries: Path, scratch: Path) -> None:
     report("selecting from a row of 10,000 / of 1,000", (many, few), "µs", at_most=1.2)
 
 
-def starts(lazaret: Path, mail: Path) -> None:
-    """This goes first, while the cache is empty."""
-
-    def compilations() -> int:
-        command: list[str | Path] = [lazaret, "run", "triage", mail]
-        log = subprocess.run(
-            command, env=os.environ | {"LAZARET_LOG": "debug"}, capture_output=True, check=True
-        )
-        return log.stderr.count(b" compiled agent=")
-
-    first, second = compilations(), compilations()
-    verdict = "met" if first > 0 and second == 0 else "MISSED"
-    print("components compiled")
-    print(f"  first start {first}, second start {second}; target none in the second: {verdict}")
-
-
 def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, Callable[[], None]]:
     lazaret, python = binaries / "lazaret", binaries.with_name("tools") / "peers/bin/python"
     inbox, out = scratch / "inbox", scratch / "out.jsonl"
@@ -91,6 +76,9 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "parsing": lambda: beside_peers.parsing(binaries, scratch),
         "mail": lambda: beside_peers.small_mail(lazaret, inbox, out),
         "documents": lambda: beside_peers.documents(lazaret, python, versions, scratch),
+        "real-mail": lambda: beside_peers.real_mail(lazaret, scratch),
+        "invoices": lambda: pdf.invoices(lazaret, python, versions, scratch),
+        "first": lambda: pdf.first_read(lazaret, scratch),
         "cores": lambda: beside_peers.cores(lazaret, inbox, out),
         "waiting": lambda: waiting.memory(lazaret, inbox, scratch),
         "chart": lambda: draw(binaries / "performance.svg"),
@@ -100,6 +88,8 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "plans": lambda: plans(binaries, scratch),
         "messages": lambda: scaling.many_messages(lazaret, scratch),
         "large": lambda: scaling.large_documents(lazaret, scratch),
+        "large-mails": lambda: scaling.large_mails(lazaret, scratch),
+        "tables": lambda: scaling.long_tables(lazaret, scratch),
         "slow": lambda: scaling.one_slow_input(lazaret, inbox, scratch),
         "audit": lambda: journal.audit_cost(lazaret, inbox, out),
         "growth": lambda: journal.growth(lazaret, inbox, scratch),
@@ -137,7 +127,6 @@ def main() -> None:
         (inbox := scratch / "inbox").mkdir()
         for number in range(MAILS):
             (inbox / f"{number:06}.eml").write_bytes(samples.small_mail(number))
-        starts(binaries / "lazaret", inbox / "000000.eml")
         for name, part in known.items():
             if name in chosen or not chosen:
                 part()

@@ -1,6 +1,8 @@
 """How memory and time grow with the job. Everything here runs with default limits."""
 
+import base64
 import json
+import random
 from pathlib import Path
 from typing import Any
 
@@ -86,3 +88,31 @@ def one_slow_input(lazaret: Path, inbox: Path, scratch: Path) -> None:
     verdict = "met" if sooner == len(mails) else "MISSED"
     print("mail that is behind a 600-page PDF, and ends before it")
     print(f"  {sooner:,} of {len(mails):,}; target all: {verdict}")
+
+
+def large_mails(lazaret: Path, scratch: Path) -> None:
+    head = b"Subject: Large\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\nHello\n--b\n"
+    head += b"Content-Type: application/octet-stream\nContent-Transfer-Encoding: base64\n\n"
+    mail, out = scratch / "large.eml", scratch / "out.jsonl"
+    mail.write_bytes(head + base64.encodebytes(random.Random(0).randbytes(51_800_000)) + b"--b--\n")
+    peaks = [run([lazaret, "run", "read", *[mail] * 8], out).peak_mebibytes for _ in range(ROUNDS)]
+    sizes = [result["output"]["attachments"][0]["size"] for result in results(out)]
+    require(sizes == [51_800_000] * 8, "a large mail was misread")
+    report("peak memory for eight mails of 70 MB / 600 MiB", (peaks, [600] * ROUNDS), "MiB", at_most=1)
+
+
+def long_tables(lazaret: Path, scratch: Path) -> None:
+    row = "<tr><td>INV-{:06}</td><td>shipped</td><td>7</td><td>12.50 EUR</td></tr>\n"
+    html = f"Subject: Orders\nContent-Type: text/html\n\n<table>{''.join(map(row.format, range(150_000)))}"
+    for what, name, content in (
+        ("a sheet of 450,000 rows", "long.xlsx", samples.xlsx(450_000)),
+        ("an HTML table of 150,000 rows", "long.eml", html.encode()),
+    ):
+        (scratch / name).write_bytes(content)
+        used = run([lazaret, "run", "triage", scratch / name], scratch / "out.jsonl")
+        [result] = results(scratch / "out.jsonl")
+        require(result["output"]["topic"] == "shipping", f"{what} was misread")
+        fuel = result["spend"]["fuel"] / 1e9
+        print(
+            f"`triage` on {what}\n  answered in {used.wall_seconds:.1f} s, with {fuel:.0f}G fuel", flush=True
+        )

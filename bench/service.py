@@ -25,6 +25,9 @@ agents.spin.wasm = "spin.wasm"
 tokens.quiet.token_env = "QUIET"
 tokens.noisy.token_env = "NOISY"
 """
+SLOW_MODEL = """scope.allow = ["model:default"]
+models.default = { api = "scripted", replies = [{ text = '{"summary": "A summary."}', delay = "500ms" }] }
+"""
 TOKENS = {"QUIET": "q" * 32, "NOISY": "n" * 32}
 
 
@@ -108,25 +111,45 @@ def neighbours(binaries: Path, inbox: Path, scratch: Path) -> None:
     report("a tenant's p99 beside 16 spinning guests of another / alone", times, "ms", at_most=3)
 
 
+@contextlib.contextmanager
+def cluster(lazaret: Path, store: Path, count: int, *flags: str | Path) -> Iterator[str]:
+    """A new NATS server with `count` workers. Gives its URL."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = str(unused.getsockname()[1])
+    server: list[str | Path] = ["nats-server", "-js", "-a", "127.0.0.1", "-p", port, "-sd", store]
+    url = f"nats://127.0.0.1:{port}"
+    with contextlib.ExitStack() as running:
+        running.enter_context(started(server, "Server is ready", store.with_suffix(".log")))
+        for number in range(count):
+            log = store.with_suffix(f".{number}.log")
+            running.enter_context(started([lazaret, "worker", "--nats", url, *flags], "ready", log))
+        yield url
+
+
 def workers(lazaret: Path, inbox: Path, scratch: Path) -> None:
     if not shutil.which("nats-server"):
         not_measured("workers", "nats-server is not installed")
         return
     mails, out = len(list(inbox.iterdir())), scratch / "out.jsonl"
     times: tuple[list[float], list[float]] = ([], [])
-    for number in range(3):
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            port = str(unused.getsockname()[1])
-        # A new store each time, so that every document has to be sent.
-        server: list[str | Path] = ["nats-server", "-js", "-a", "127.0.0.1", "-p", port]
-        url = f"nats://127.0.0.1:{port}"
-        with (
-            started([*server, "-sd", scratch / f"nats-{number}"], "Server is ready", scratch / "nats.log"),
-            started([lazaret, "worker", "--nats", url], "ready", scratch / "worker.log"),
-        ):
+    stores = [scratch / f"nats-{number}" for number in range(3)]
+    for store in stores:
+        with cluster(lazaret, store, 1) as url:
             for flags, side in zip((["--nats", url], []), times, strict=True):
-                side.append(run([lazaret, "run", "read", inbox, *flags], out).wall_seconds * 1e3 / mails)
+                side.append(run([lazaret, "run", "read", inbox, *flags], out).wall_seconds * 1e6 / mails)
                 check_mail(out, mails)
-    report("the mail through NATS and a worker, all on these cores / a local run", times, "ms a mail")
-    stored = [sum(it.stat().st_size for it in store.rglob("*.blk")) for store in scratch.glob("nats-*")]
+    report("a mail through NATS and a worker / a local run", times, "µs a mail", at_most=5)
+    stored = [sum(it.stat().st_size for it in store.rglob("*.blk")) for store in stores]
     print(f"  NATS stores {statistics.median(stored) / mails:,.0f} bytes a mail", flush=True)
+
+    (config := scratch / "slow-model.toml").write_text(SLOW_MODEL)
+    some = sorted(inbox.iterdir())[:120]
+
+    def rate(count: int, turn: int) -> float:
+        with cluster(lazaret, scratch / f"slow-{count}-{turn}", count, "--config", config) as url:
+            used = run([lazaret, "run", "summarize", *some, "--config", config, "--nats", url], out)
+        require(out.read_text().count("A summary.") == len(some), "a summary is missing")
+        return len(some) / used.wall_seconds
+
+    rates = [rate(3, turn) for turn in range(3)], [rate(1, turn) for turn in range(3)]
+    report("three workers / one, on a model that takes 500 ms", rates, "mails a second")

@@ -44,7 +44,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
 
 pub(crate) fn check(data: &[u8]) {
     std::fs::write(scratch("lazaret.lock"), data).unwrap();
-    let Ok(findings) = EXECUTOR.block_on(review::check(&RUNTIME, true)) else { return };
+    let Ok(findings) = EXECUTOR.block_on(review::check(&RUNTIME, Vec::new(), true)) else { return };
     // A lock can come from a pull request, and its words reach a terminal.
     assert!(!findings.iter().any(|it| it.message.contains(char::is_control)), "{findings:?}");
     // Only a lock that has the tool's address may let the config pass.

@@ -28,6 +28,7 @@ def build() -> tuple[Path, Path]:
     messages = [json.loads(line) for line in output(*command.split()).splitlines()]
     settings = dict(pair for message in messages for pair in message.get("env", []))
     [program] = [message["executable"] for message in messages if message.get("executable")]
+    output(program, "precompile", program)
     return Path(program), Path(settings["LAZARET_AGENTS"])
 
 

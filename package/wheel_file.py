@@ -35,7 +35,7 @@ def write(program: Path, version: str, third_party: str, folder: Path) -> Path:
     files = {f"lazaret/{it.name}": it.read_bytes() for it in sources}
     files["lazaret/bin/lazaret"] = program.read_bytes()
     for name, text in {
-        "METADATA": METADATA.format(version=version) + Path("docs/python.md").read_text(),
+        "METADATA": METADATA.format(version=version) + Path("docs/guides/python.md").read_text(),
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: lazaret\nRoot-Is-Purelib: false\nTag: {tag}\n",
         "entry_points.txt": "[console_scripts]\nlazaret = lazaret.__main__:main\n",
         "licenses/LICENSE": Path("LICENSE").read_text(),

@@ -2,10 +2,11 @@
 
 It knows only what a watcher needs. Run by itself, it prints its port and serves until its input is closed.
 
-usage: imap_server.py DIRECTORY
+usage: imap_server.py DIRECTORY [PORT]
 """
 
 import email
+import imaplib
 import re
 import socketserver
 import sys
@@ -15,9 +16,10 @@ from pathlib import Path
 
 class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
+    allow_reuse_address = True
 
-    def __init__(self, root: Path) -> None:
-        super().__init__(("127.0.0.1", 0), Connection)
+    def __init__(self, root: Path, port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), Connection)
         self.root, self.lock = root, threading.Lock()
         self.known: dict[str, list[Path]] = {}
         for folder in ("INBOX", "Drafts"):
@@ -93,10 +95,8 @@ class Connection(socketserver.StreamRequestHandler):
         for uid, file in self.server.mails(self.folder).items():
             if not any(ends[0] <= uid <= ends[-1] for ends in ranges):
                 continue
-            mail = content(file)
-            facts = (
-                f'* {uid} FETCH (UID {uid} RFC822.SIZE {len(mail)} INTERNALDATE "02-Mar-2026 09:00:00 +0000"'
-            )
+            mail, arrived = content(file), imaplib.Time2Internaldate(file.stat().st_mtime)
+            facts = f"* {uid} FETCH (UID {uid} RFC822.SIZE {len(mail)} INTERNALDATE {arrived}"
             if section := re.search(r"BODY.PEEK(\[.*\])", items):
                 part = b"".join(mail.partition(b"\r\n\r\n")[:2]) if "HEADER" in section[1] else mail
                 self.say(f"{facts} BODY{section[1]}<0> {{{len(part)}}}", part + b")\r\n")
@@ -105,5 +105,5 @@ class Connection(socketserver.StreamRequestHandler):
 
 
 if __name__ == "__main__":
-    print(Server(Path(sys.argv[1])).server_address[1], flush=True)
+    print(Server(Path(sys.argv[1]), *map(int, sys.argv[2:])).server_address[1], flush=True)
     sys.stdin.read()

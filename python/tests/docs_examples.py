@@ -1,4 +1,4 @@
-"""Runs the examples of docs/python.md in order. A comment after `print` is a line that it has to print."""
+"""Runs the examples of docs/guides/python.md in order. A comment after `print` is what it has to print."""
 
 import re
 import subprocess
@@ -10,7 +10,9 @@ REPOSITORY = Path(__file__).parents[2]
 
 with tempfile.TemporaryDirectory() as folder:
     Path(folder, "examples").symlink_to(REPOSITORY / "examples")
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (REPOSITORY / "docs/python.md").read_text(), re.M | re.S)
+    blocks = re.findall(
+        r"^```(\w+)\n(.*?)^```", (REPOSITORY / "docs/guides/python.md").read_text(), re.M | re.S
+    )
     for language, block in blocks:
         if language == "toml":
             Path(folder, "lazaret.toml").write_text(block)

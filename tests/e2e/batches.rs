@@ -177,6 +177,13 @@ fn a_terminal_gets_a_table_and_a_summary_and_nothing_that_steers_it() {
 }
 
 #[test]
+fn a_pipe_gets_a_table_if_it_asks_for_one() {
+    let printed =
+        hostile_desk().run("read in --table").exited(1, &["SOURCE", "ana@example.com"]).stdout;
+    assert!(!printed.contains(['\u{1b}', '\u{202e}']), "{printed:?}");
+}
+
+#[test]
 fn help_has_examples() {
     for command in ["--help", "run --help"] {
         says(&ran(&mut Desk::new().command(command), b"").stdout, "lazaret run triage inbox/");

@@ -255,3 +255,27 @@ fn a_large_text_is_read_in_little_more_than_twice_its_size() {
         300_000
     );
 }
+
+/// Each has a tenth of the default memory, for a tenth of the largest such file that should fit.
+#[test]
+fn a_long_table_is_triaged_in_a_few_times_its_size() {
+    let row = |at: u32| format!("<tr><td>{at}</td><td>shipped</td><td>7</td><td>12.50</td></tr>\n");
+    let html = String::from_iter((0..15_000).map(row));
+    let row = |at: u32| {
+        format!(
+            "{at}\t2\t1.25\t0.5\t7\tshipped\tc{at}@example.com\tINV-{at:06}\tRegards, customer {at}\n"
+        )
+    };
+    let desk = Desk::new()
+        .with(
+            "table.eml",
+            format!("Subject: Orders\nContent-Type: text/html\n\n<table>{html}</table>"),
+        )
+        .with("table.tsv", String::from_iter((0..45_000).map(row)));
+    for file in ["table.eml", "table.tsv"] {
+        assert_eq!(
+            desk.run(&format!("triage {file} --memory 25MiB")).output()["topic"],
+            "shipping"
+        );
+    }
+}

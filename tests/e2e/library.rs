@@ -57,6 +57,26 @@ async fn jobs_bounds_the_inputs_in_progress_those_waiting_on_a_model_included() 
 }
 
 #[tokio::test]
+async fn large_inputs_take_turns_and_small_ones_pass_them() {
+    let (called, mut calls) = mpsc::unbounded_channel();
+    let job = summarizer(Model::scripted(move |_| {
+        called.send(()).unwrap();
+        Reply::text(SUMMARY).after(Duration::from_secs(50))
+    }))
+    .await;
+    // The text is short, since a mail's epilogue is not a part of it.
+    let mut large =
+        b"Subject: Hi\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\nHi\n--b--\n".to_vec();
+    large.resize(65 << 20, b'x');
+    let inputs = [&large[..], MAIL.as_bytes(), &large].map(|bytes| Input::document("a.eml", bytes));
+    let _reports = job.run_all(inputs, NonZeroUsize::new(3).unwrap());
+    for _ in 0..2 {
+        calls.recv().await.unwrap();
+    }
+    assert!(tokio::time::timeout(Duration::from_secs(3), calls.recv()).await.is_err());
+}
+
+#[tokio::test]
 async fn small_inputs_are_read_ahead_by_their_count_and_large_ones_by_their_size() {
     for (padding, taken_at_rest) in [(0, 8), (600 << 10, 2)] {
         let (called, mut calls) = mpsc::unbounded_channel();

@@ -65,6 +65,15 @@ fn the_deadline_stops_a_guest_with_fuel_to_spare_and_what_it_burnt_is_counted() 
     }
 }
 
+/// A guest yields on fuel once in ten million units, so that alone would not have stopped this one in time.
+#[test]
+fn the_deadline_stops_work_that_takes_almost_no_fuel() {
+    let transcoding = include_str!("../guests/wat/transcode_for_ever.wat");
+    let ran = desk_with(wat("answer", transcoding)).run("guest.wasm --schema ok.json --timeout 1s");
+    says(&ran.ended("halted", "deadline"), "within 1s");
+    assert!(ran.line()["spend"]["fuel"].as_u64().unwrap() < 5_000_000, "{ran:?}");
+}
+
 #[test]
 fn a_run_that_is_out_of_fuel_has_spent_exactly_its_limit() {
     let ran =

@@ -16,6 +16,7 @@ mod imports;
 mod journal;
 mod library;
 mod limits;
+mod links;
 mod mock;
 mod model_agents;
 mod models;

@@ -49,5 +49,5 @@ fn the_example_agent_builds_and_its_types_are_its_schemas() {
 
     let source = std::fs::read_to_string(folder.join("src/lib.rs")).unwrap();
     assert!(source.lines().count() <= 30);
-    says(&std::fs::read_to_string(repository().join("docs/guests.md")).unwrap(), &source);
+    says(&std::fs::read_to_string(repository().join("docs/guides/guests.md")).unwrap(), &source);
 }

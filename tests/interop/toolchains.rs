@@ -86,7 +86,7 @@ impl Project {
         let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
         for (from, to) in [(example, self.source), ("cases.toml", "cases.toml")] {
             let text = read(&format!("examples/agents/order-status/{from}"));
-            says(&read("docs/calling-tools.md"), &text);
+            says(&read("docs/guides/calling-tools.md"), &text);
             self.desk.write(&format!("sorter/{to}"), text);
         }
         let tested = self.author("test sorter").exited(0, &["2 of 2 passed"]);

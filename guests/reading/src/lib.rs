@@ -1,6 +1,9 @@
 //! What the built-in readers share: their input, their answer, and how they hand parts back.
 
-#![allow(missing_docs, reason = "internal to the readers, whose JSON is in docs/formats.md")]
+#![allow(
+    missing_docs,
+    reason = "internal to the readers, whose JSON is in docs/reference/formats.md"
+)]
 
 mod flow;
 mod handing;

@@ -7,7 +7,8 @@ use crate::phrases::{
 /// Returns the new text and the quoted text. If `is_forward` and the sender added nothing, the first quoted
 /// mail is the new text.
 pub(crate) fn split(text: &str, is_forward: bool) -> (String, String) {
-    let (mut new, mut earlier) = (String::new(), String::new());
+    // Growing by doubling would take twice the memory for a large file, which is all new text.
+    let (mut new, mut earlier) = (String::with_capacity(text.len()), String::new());
     let (mut in_history, mut may_open_one, mut rest) = (false, is_forward, text);
     for line in text.split_inclusive('\n') {
         rest = &rest[line.len()..];

@@ -15,7 +15,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::amounts::Amount;
-use crate::keywords::Words;
 use crate::kind::Kind;
 use crate::message::Message;
 use crate::report::Report;
@@ -56,9 +55,9 @@ fn triage(rules: Rules, mail: Document) -> Result<Triage, Failure> {
     attached_texts(&mail, &mut texts);
 
     let rules = rules.or_defaults();
-    let new = Words::of(subject, &[&new_text]);
+    let new = rules.words_of(subject, &[&new_text]);
     // A bare "see below" or "any news?" takes its topic from what it forwards or answers.
-    let topic = rules.topic(&new).or_else(|| rules.topic(&Words::of("", &texts[2..])));
+    let topic = rules.topic(&new).or_else(|| rules.topic(&rules.words_of("", &texts[2..])));
     let (topic, mut keywords) = topic.unwrap_or(("other", Vec::new()));
     let (urgency, reasons) = if kind.is_from_a_person() {
         rules.urgency(&new, &mail)

@@ -102,6 +102,12 @@ impl Keywords {
 }
 
 impl InForce {
+    pub(crate) fn words_of(&self, subject: &str, texts: &[&str]) -> Words {
+        let lists =
+            self.topics.iter().map(|topic| &topic.keywords).chain([&self.urgent, &self.calm]);
+        Words::of(lists.flat_map(Keywords::iter), subject, texts)
+    }
+
     /// The best topic, with its keywords that matched.
     pub(crate) fn topic(&self, words: &Words) -> Option<(&str, Vec<&str>)> {
         let scored = self.topics.iter().map(|topic| {

@@ -22,6 +22,9 @@ pub(crate) struct RunArgs {
     /// Print JSON lines even on a terminal
     #[arg(long)]
     pub(crate) json: bool,
+    /// Print a table, even into a pipe
+    #[arg(long, conflicts_with_all = ["json", "out"])]
+    pub(crate) table: bool,
     /// Draw each input's tree of agents on standard error, with what each one did
     #[arg(long)]
     pub(crate) trace: bool,

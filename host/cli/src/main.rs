@@ -9,6 +9,7 @@ mod batch;
 mod config;
 mod diagnostics;
 mod eval;
+mod help;
 mod journal;
 mod output;
 #[cfg(unix)]
@@ -25,7 +26,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// A usage or configuration error. No work was done.
 const USAGE_ERROR: u8 = 2;
@@ -82,7 +83,8 @@ fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     address_space::limit_malloc_arenas();
     lazaret::Setting::use_names(args::flag_for);
-    let command = Cli::parse().command;
+    let matches = help::grouped(Cli::command()).get_matches();
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let done = diagnostics::install(matches!(&command, Command::Serve(it) if !it.has_a_parent()))
         .and_then(|()| match command {
             Command::Run(args) => run::run(*args),

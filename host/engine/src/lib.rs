@@ -19,7 +19,7 @@ pub use self::agent::{
 pub use self::digest::{Hashing, Sha, hex};
 pub use self::engine::{
     CompileLimits, Engine, EngineSettings, Home, LoadError, MAX_PARTS, MemoryMeter,
-    serve_as_compiler, slots_for,
+    serve_as_compiler, slots_for, write_precompiled,
 };
 pub use self::files::{
     create_private_folder, read_file_within, read_within, sync_folder_of, unless_unsyncable,

@@ -7,7 +7,7 @@ use lazaret_kernel::{ListChange, Page, PageChange, RunId, SummaryRow, UNFINISHED
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::error::JournalError;
-use crate::{DAY_MS, Head, quota_counts};
+use crate::{DAY_MS, Head, quota_counts, rows};
 
 /// The new rows of `trees` in one group commit.
 type NewTrees<'a> = BTreeMap<Option<[u8; 16]>, TreeListing<'a>>;
@@ -98,10 +98,11 @@ fn append<'a>(
                     ListChange::Nothing => Ok(()),
                 }
             }
-            PageChange::Content { kind, run, number, value } => execute(
-                "INSERT OR REPLACE INTO content VALUES (?, ?, ?, ?, ?)",
-                params![tree, kind, run.bytes(), number, value],
-            ),
+            PageChange::Content { kind, run, number, value, documents } => {
+                let tree = tree.ok_or_else(|| JournalError::refusal("a row belongs to no tree"))?;
+                rows::put(database, (tree, kind, *run, *number), value, documents)?;
+                Ok(())
+            }
             PageChange::Spent { batch, micros } => execute(
                 "INSERT INTO batches VALUES (?1, ?2) ON CONFLICT DO UPDATE SET spent_micros = spent_micros + ?2",
                 params![batch.to_string(), micros],

@@ -1,13 +1,13 @@
 //! Journal queries that the service makes for its callers: a tree's status, and lookup by digest.
 
 use lazaret_core::Error;
-use lazaret_kernel::{Page, RunId};
+use lazaret_kernel::{Page, ResultRow, RunId};
 use rusqlite::OptionalExtension;
 use serde_json::Value;
 
-use crate::Journal;
 use crate::append::write_page;
 use crate::history::{concluded, content, entries};
+use crate::{Journal, rows};
 
 /// A run tree's owner and progress.
 #[derive(Debug)]
@@ -61,11 +61,16 @@ impl Journal {
     #[doc(hidden)]
     pub fn find_by_digest(&self, digest: [u8; 32]) -> Result<Option<RunId>, Error> {
         self.read(|database| {
-            let query = "SELECT tree FROM uses WHERE sha256 = ? AND NOT EXISTS \
-                 (SELECT 1 FROM content WHERE content.tree = uses.tree AND kind = 'result' \
-                 AND value ->> '$.line.error.retryable') ORDER BY tree LIMIT 1";
-            let tree = database.query_row(query, [digest], |row| row.get(0)).optional()?;
-            Ok(tree.map(RunId::from_bytes))
+            let mut query =
+                database.prepare_cached("SELECT tree FROM uses WHERE sha256 = ? ORDER BY tree")?;
+            for tree in query.query_map([digest], |row| row.get(0).map(RunId::from_bytes))? {
+                let tree = tree?;
+                let result = rows::only::<ResultRow>(database, tree)?;
+                if result.is_none_or(|it| it.line["error"]["retryable"] != true) {
+                    return Ok(Some(tree));
+                }
+            }
+            Ok(None)
         })
     }
 }

@@ -18,8 +18,12 @@ const APPLICATION_ID: i32 = 0x4c5a_5254;
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Each script upgrades the format by one version. Never edit one that has been released.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("version_1.sql"), include_str!("version_2.sql"), include_str!("version_3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("version_1.sql"),
+    include_str!("version_2.sql"),
+    include_str!("version_3.sql"),
+    include_str!("version_4.sql"),
+];
 
 /// Opens the journal, creating or migrating it if needed.
 pub(super) fn open(path: &Path) -> Result<Connection, JournalError> {

@@ -17,6 +17,7 @@ mod history;
 mod involvement;
 mod listing;
 mod mails;
+mod packing;
 mod quota_counts;
 mod quotas;
 mod recorded;

@@ -78,6 +78,7 @@ impl Journal {
                         claims.push(Claim::on(&self.path, tree)?);
                     }
                     database.execute("DELETE FROM content WHERE tree = ?", [tree.bytes()])?;
+                    database.execute("DELETE FROM documents WHERE tree = ?", [tree.bytes()])?;
                     write_page(Page::new(Some(tree), false).audit(tree, &Event::Erased), database)?;
                     erased.push(tree);
                 }
@@ -135,6 +136,7 @@ fn cut(database: &Connection, first_kept: u64) -> Result<u64, JournalError> {
     database.execute_batch(
         "DELETE FROM children WHERE tree NOT IN (SELECT tree FROM trees);
          DELETE FROM content WHERE tree NOT IN (SELECT tree FROM trees);
+         DELETE FROM documents WHERE tree NOT IN (SELECT tree FROM trees);
          DELETE FROM summaries WHERE tree NOT IN (SELECT tree FROM trees);
          DELETE FROM totals WHERE runs = 0;",
     )?;

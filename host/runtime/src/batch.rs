@@ -19,6 +19,12 @@ const WAITING_RESULTS: usize = 4_096;
 /// The limit on the memory that those waiting results take.
 const WAITING_BYTES: usize = 64 << 20;
 
+/// The limit on the size of all inputs in progress. Reading a file takes about four times its size in memory.
+const BYTES_IN_PROGRESS: u32 = 128 << 20;
+
+/// The most that one input counts for, so that any input can start and small ones can pass it.
+const MOST_FOR_ONE_INPUT: u32 = BYTES_IN_PROGRESS / 4 * 3;
+
 /// After reading this many bytes in one go, the feeder waits until all of those inputs have started.
 const BYTES_AHEAD: usize = 512 << 10;
 
@@ -44,6 +50,7 @@ impl Job {
     /// Runs the agent on each input, with at most `at_once` of them in progress.
     ///
     /// Inputs are taken and read only as there is room, so memory does not grow with their number.
+    /// Fewer are in progress if they would come to more than 128 MiB.
     ///
     /// # Panics
     ///
@@ -128,6 +135,7 @@ impl Job {
             let in_progress = room.take().await?;
             waiting.wait_for(|bytes| *bytes < WAITING_BYTES).await.ok()?;
             let (place, input) = (started.reserve().await.ok()?, inputs.recv().await?);
+            let in_progress = (in_progress, room.take_bytes(&input).await);
             if room.signals.stopped.is_cancelled() {
                 return None;
             }
@@ -147,32 +155,45 @@ impl Job {
     }
 }
 
-/// Limits how many inputs are in progress at once.
+/// Limits how many inputs are in progress at once, and how large they are together.
 struct InputSlots {
     usual: Arc<Semaphore>,
     spare: Arc<Semaphore>,
+    bytes: Arc<Semaphore>,
     signals: Arc<BatchSignals>,
 }
 
 impl InputSlots {
     fn new(at_once: usize, signals: &Arc<BatchSignals>) -> Self {
-        let [usual, spare] = [at_once, SPARE_INPUTS].map(|count| Arc::new(Semaphore::new(count)));
-        Self { usual, spare, signals: signals.clone() }
+        let [usual, spare, bytes] = [at_once, SPARE_INPUTS, BYTES_IN_PROGRESS as usize]
+            .map(|count| Arc::new(Semaphore::new(count)));
+        Self { usual, spare, bytes, signals: signals.clone() }
+    }
+
+    /// An input that is wanted to test an outage does not wait for the ones that the outage holds up.
+    async fn take_bytes(&self, input: &Input) -> Option<OwnedSemaphorePermit> {
+        let bytes = u32::try_from(input.bytes_in_memory()).unwrap_or(u32::MAX);
+        tokio::select! {
+            biased;
+            room = self.bytes.clone().acquire_many_owned(bytes.min(MOST_FOR_ONE_INPUT)) => room.ok(),
+            spare = self.take_spare() => Some(spare),
+        }
+    }
+
+    async fn take_spare(&self) -> OwnedSemaphorePermit {
+        loop {
+            self.signals.input_wanted.notified().await;
+            if let Ok(place) = self.spare.clone().try_acquire_owned() {
+                return place;
+            }
+        }
     }
 
     async fn take(&self) -> Option<OwnedSemaphorePermit> {
-        let spare = async {
-            loop {
-                self.signals.input_wanted.notified().await;
-                if let Ok(place) = self.spare.clone().try_acquire_owned() {
-                    return place;
-                }
-            }
-        };
         tokio::select! {
             biased;
             place = self.usual.clone().acquire_owned() => place.ok(),
-            place = spare => Some(place),
+            place = self.take_spare() => Some(place),
         }
     }
 }

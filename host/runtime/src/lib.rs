@@ -67,6 +67,8 @@ pub use lazaret_core::{
 };
 #[doc(hidden)]
 pub use lazaret_core::{Setting, lock};
+#[doc(hidden)]
+pub use lazaret_engine::write_precompiled;
 pub use lazaret_engine::{Agent, serve_as_compiler};
 #[doc(hidden)]
 pub use lazaret_engine::{Hashing, Recent, Sha, hex};

@@ -5,6 +5,7 @@ mod faults;
 mod fixture;
 mod kills;
 mod looking_back;
+mod packed;
 mod replay;
 mod resume;
 mod retention;
@@ -85,16 +86,18 @@ impl Office {
         assert_eq!(verified.code, 0, "{verified:?}");
     }
 
-    /// Whether the journal's file, or its log, has these words, even in Base64.
+    /// Whether the journal's file, or its log, has these words, even in Base64 or compressed.
     fn holds(&self, words: &str) -> bool {
         use base64::prelude::{BASE64_STANDARD, Engine};
         let encoded = (0..3).map(|skip| {
             BASE64_STANDARD.encode(&words.as_bytes()[skip..][..(words.len() - 2) / 3 * 3])
         });
         let forms: Vec<_> = encoded.chain([words.to_owned()]).collect();
+        let packed = ["content", "documents"].into_iter().flat_map(|table| self.packed(table));
         ["", "-wal"]
             .iter()
             .filter_map(|end| std::fs::read(self.0.path(&format!("home/journal.sqlite{end}"))).ok())
+            .chain(packed.map(|it| it.plain))
             .any(|bytes| {
                 forms.iter().any(|form| String::from_utf8_lossy(&bytes).contains(form.as_str()))
             })

@@ -106,6 +106,7 @@ fn a_tape_that_no_longer_fits_and_another_engine_are_reported() {
     let shop = Shop::open();
     let office = Office::of(&shop, "", &paying());
     let line = office.record().line();
+    office.unpack_rows();
     office.sql("UPDATE content SET value = json_set(value, '$.engine', 'wasmtime 1.0.0') WHERE kind = 'sandbox'");
     let replayed = replay(&office, &line, "");
     assert_eq!(

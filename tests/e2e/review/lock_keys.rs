@@ -303,3 +303,17 @@ fn a_servers_code_is_pinned_however_its_command_line_names_it() {
     desk.lazaret("check").exited(0, &["has no pinned file", "All that the lock covers"]);
     desk.lazaret("inspect").exited(0, &["nothing"]);
 }
+
+#[test]
+fn the_config_reference_has_each_key() {
+    let page =
+        std::fs::read_to_string(crate::support::repository().join("docs/reference/config.md"))
+            .unwrap();
+    let changes = CHANGES.iter().flat_map(|(_, all)| all.split(';')).chain(LIMITS.split(';'));
+    let paths =
+        changes.map(|it| it.split('=').next().unwrap().trim()).chain(lazaret::review::EXEMPT);
+    let is_missing =
+        |key: &&str| !page.contains(&format!("`{key}`")) && !page.contains(&format!("`{key} ="));
+    let missing = Vec::from_iter(paths.filter_map(|it| it.rsplit('.').next()).filter(is_missing));
+    assert_eq!(missing, [""; 0]);
+}

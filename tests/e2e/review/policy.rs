@@ -127,7 +127,8 @@ fn a_server_that_is_not_allowed_is_never_started() {
 #[test]
 fn a_classification_goes_only_to_its_hosts() {
     let desk = desk(
-        "[models.far]\napi = 'openai-chat'\nmodel = 'm'\nbase_url = 'https://far.example/v1'\n",
+        "[models.far]\napi = 'openai-chat'\nmodel = 'm'\nbase_url = 'https://far.example/v1'\n\
+         usd_per_million_input = 1\nusd_per_million_output = 1\n",
     );
     desk.edit(
         "lazaret.toml",
@@ -369,7 +370,7 @@ fn a_policy_can_require_a_lock_of_the_current_version() {
 #[test]
 fn a_call_can_be_denied_and_not_approved_under_a_policy_that_refuses_its_run() {
     let desk = desk("").with("policy.toml", "");
-    let call = "{ calls = [{ name = 'refund', arguments = { order = '1', amount = 5 } }] }";
+    let call = "{ when = 'refund order', tool_calls = [{ name = 'refund', arguments = '{\"order\": \"1\", \"amount\": 5}' }] }";
     desk.edit("lazaret.toml", "replies = [", &format!("replies = [{call}, "));
     let waiting = desk.run("desk a.eml --record --policy policy.toml").line();
     let run = waiting["run"].as_str().unwrap();

@@ -1,4 +1,4 @@
-//! `docs/imports.md` is made from the WIT, and each SDK covers all of it.
+//! `docs/reference/imports.md` is made from the WIT, and each SDK covers all of it.
 
 use std::fmt::Write;
 use std::fs;
@@ -86,7 +86,7 @@ fn reference(resolve: &Resolve) -> String {
 
 #[test]
 fn the_reference_is_what_the_wit_says() {
-    let (path, made) = (repository().join("docs/imports.md"), reference(&package()));
+    let (path, made) = (repository().join("docs/reference/imports.md"), reference(&package()));
     if std::env::var_os("LAZARET_RENEW_DOCS").is_some() {
         fs::write(&path, &made).unwrap();
     }

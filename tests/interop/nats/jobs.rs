@@ -64,7 +64,7 @@ fn a_job_has_only_what_both_its_sender_and_its_worker_allow() {
 fn a_malformed_job_is_set_aside_with_its_reason_and_the_queue_moves_on() {
     let cluster = Cluster::start(Desk::new(), "");
     let worker = cluster.worker("--jobs 1");
-    for job in ["\u{1b}[2J not JSON", r#"{"format": 1, "grant\r\nX: y": 1}"#, r#"{"format": 2}"#] {
+    for job in ["\u{1b}[2J not JSON", r#"{"format": 1, "grant\r\nX: y": 1}"#, r#"{"format": 3}"#] {
         cluster.request("lazaret.jobs", job);
     }
     cluster.run("triage a.eml").exited(0, &[]);
@@ -76,8 +76,8 @@ fn a_malformed_job_is_set_aside_with_its_reason_and_the_queue_moves_on() {
     let plain = |key: &str| {
         String::from_utf8(BASE64_STANDARD.decode(last[key].as_str().unwrap()).unwrap()).unwrap()
     };
-    says(&plain("hdrs"), "Lazaret-Reason: it has format 2");
-    assert_eq!(plain("data"), r#"{"format": 2}"#);
+    says(&plain("hdrs"), "Lazaret-Reason: it has format 3");
+    assert_eq!(plain("data"), r#"{"format": 3}"#);
     assert!(!worker.log().contains("grant"));
 }
 

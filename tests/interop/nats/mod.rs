@@ -5,6 +5,7 @@ mod guests;
 mod jobs;
 mod losses;
 mod outages;
+mod queues;
 mod quotas;
 mod settings;
 

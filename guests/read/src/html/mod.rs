@@ -5,6 +5,7 @@ mod layout;
 mod look;
 mod sheet;
 
+use ego_tree::Tree;
 use ego_tree::iter::Edge;
 use html5ever::ParseOpts;
 use html5ever::tendril::TendrilSink;
@@ -24,10 +25,28 @@ const NEVER_SHOWN: [&str; 13] = [
 /// The parser's time grows with the square of the depth. Browsers stop nesting at 512.
 const MAX_DEPTH: usize = 2_048;
 
+/// About as many as fit in a sandbox's default memory. Text that only looks like tags can reserve no more.
+const MOST_RESERVED_NODES: usize = 2_200_000;
+
+/// An estimate of how many nodes a page has: its start tags, and the runs of text before its tags.
+fn expected_nodes(source: &[u8]) -> usize {
+    let nodes_at = |at: usize| {
+        usize::from(
+            source.get(at + 1).is_some_and(|next| next.is_ascii_alphabetic() || *next == b'!'),
+        ) + usize::from(!source[..at].ends_with(b">"))
+    };
+    let nodes: usize = memchr::memchr_iter(b'<', source).map(nodes_at).sum();
+    // The parser adds a few elements of its own, such as `tbody`.
+    (nodes + nodes / 16 + 16).min(MOST_RESERVED_NODES)
+}
+
 fn parse(mut source: &str, warnings: &mut Warnings) -> Html {
     let mut options = ParseOpts::default();
     options.tree_builder.scripting_enabled = false;
-    let mut parser = html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), options);
+    // A tree that grows by doubling needs three times its size in memory at the last step.
+    let tree = Tree::with_capacity(Node::Document, expected_nodes(source.as_bytes()));
+    let page = Html { tree, ..Html::new_document() };
+    let mut parser = html5ever::parse_document(HtmlTreeSink::new(page), options);
     while !source.is_empty() {
         let newest_depth = parser
             .tokenizer

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lazaret::front::Outline;
 use lazaret::{Input, Report, RunId, Runtime, Size, Task, Usd};
-use lazaret_service::nats::{NatsClient, Submission};
+use lazaret_service::nats::{Awaited, NatsClient, Submission};
 use lazaret_service::{Budget, Component, Settings, Spec, Upload};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
@@ -106,12 +106,12 @@ impl Remote {
             noted.transpose()?;
             let mut report = match documents {
                 Ok(documents) => {
-                    self.submit(run, Upload { source, documents }).await?;
-                    self.link.result(run, &self.cancellation).await?
+                    let awaited = self.submit(run, Upload { source, documents }).await?;
+                    self.link.result(awaited, &self.cancellation).await?
                 }
                 // The job was already submitted, and its file has since become unreadable.
                 Err(_) if sent.is_some() && self.link.has(run).await? => {
-                    self.link.result(run, &self.cancellation).await?
+                    self.link.result(self.link.awaiting(run).await?, &self.cancellation).await?
                 }
                 Err(failure) => Report::new(&source, run, &self.spec.agent, Err(failure)),
             };
@@ -121,7 +121,7 @@ impl Remote {
         }
     }
 
-    async fn submit(&self, run: RunId, upload: Upload) -> anyhow::Result<()> {
+    async fn submit(&self, run: RunId, upload: Upload) -> anyhow::Result<Awaited> {
         let (spec, budget) = (self.spec.clone(), self.budget.clone());
         self.link
             .submit(Submission { run, spec, caller: None, budget, keeps_tree: false }, upload)

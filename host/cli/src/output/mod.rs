@@ -31,6 +31,9 @@ pub(crate) use self::whole_file::{Staged, replace, write_whole};
 use crate::args::RunArgs;
 use crate::diagnostics::PROGRESS;
 
+/// The width of a table that is not shown on a terminal.
+const PIPED_WIDTH: usize = 100;
+
 pub(crate) enum Format {
     JsonLines,
     Csv(Sheet),
@@ -96,6 +99,7 @@ impl Format {
                 anyhow::bail!("--rows makes a table, so it needs --out FILE.csv or --out FILE.xlsx")
             }
             (_, None) if args.out.is_some() => Self::JsonLines,
+            (_, None) if args.table => Self::table(),
             (_, None) => Self::for_stdout(args.json),
         })
     }
@@ -103,8 +107,13 @@ impl Format {
     pub(crate) fn for_stdout(wants_json: bool) -> Self {
         match wants_json || !io::stdout().is_terminal() {
             true => Self::JsonLines,
-            false => Self::Table(Table::new(console::Term::stdout().size().1.into())),
+            false => Self::table(),
         }
+    }
+
+    fn table() -> Self {
+        let size = console::Term::stdout().size_checked();
+        Self::Table(Table::new(size.map_or(PIPED_WIDTH, |(_, columns)| columns.into())))
     }
 
     /// Writes one input's results, and returns how many rows or lines that took.

@@ -1,4 +1,4 @@
-//! Reads the lines of `FILE.resume` into a batch's state. `docs/batches.md` describes each kind of line.
+//! Reads the lines of `FILE.resume` into a batch's state. `docs/guides/batches.md` describes each kind of line.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;

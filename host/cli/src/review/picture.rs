@@ -13,7 +13,7 @@ const BOX_HEIGHT: usize = 40;
 const BOX_WIDTH: usize = 130;
 const COLUMN: usize = 160;
 /// The room for the words on a way's last arrow.
-const LAST_ARROW: usize = 190;
+const LAST_ARROW: usize = 220;
 const END_WIDTH: usize = 290;
 const LETTER_WIDTH: usize = 7;
 

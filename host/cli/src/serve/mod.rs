@@ -25,7 +25,7 @@ use crate::signals::{first_stop_signal, stop_signals};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Serve agents over HTTP and as MCP tools at /mcp, watch the mailboxes, and offer a console at /console
+    /// Serve agents over HTTP and at /mcp, watch the mailboxes, and offer a web console
     Serve {
         /// Anything but loopback needs LAZARET_TOKEN, or tokens in the config
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8750", value_parser = address)]

@@ -15,7 +15,7 @@ use lazaret_core::text::Escaped;
 use lazaret_service::Settings;
 
 use crate::config::{ConfigArg, config_file};
-use crate::output::{print, shown};
+use crate::output::{print, replace, shown};
 use crate::review::in_force;
 use crate::run::execute;
 
@@ -30,7 +30,7 @@ pub(crate) enum Command {
     /// Install an optional part of Lazaret
     #[command(subcommand)]
     Setup(Optional),
-    /// Check the config, policies, keys, models, cache and address space, and say what to change
+    /// Check the config, policies, keys, models and machine, and say what to change
     #[command(
         after_help = "No model is paid without --call. Exit status: 0 all is well, 1 something is not."
     )]
@@ -46,6 +46,9 @@ pub(crate) enum Command {
     /// Write the manual's pages into a folder
     #[command(hide = true)]
     Manual { folder: PathBuf },
+    /// Replace FILE with a copy of this program that has the built-in agents compiled
+    #[command(hide = true)]
+    Precompile { file: PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -70,6 +73,12 @@ pub(crate) fn run(
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut cli_definition(), "lazaret", &mut script);
             print(|out| out.write_all(&script))
+        }
+        Command::Precompile { file } => {
+            let replaced = replace(&file, lazaret::write_precompiled);
+            replaced
+                .with_context(|| format!("{}: cannot replace it", shown(&file)))
+                .map(|_| ExitCode::SUCCESS)
         }
         Command::Manual { folder } => {
             std::fs::create_dir_all(&folder)

@@ -108,6 +108,12 @@ impl Agent {
         builtin.agent()
     }
 
+    /// The built-in agents and the readers behind them. An interpreter is not among them, since it becomes a
+    /// component only once its imports are known.
+    pub(crate) fn all_builtins() -> impl Iterator<Item = Result<Self, Error>> {
+        BUILTINS.iter().chain(&SPECIALISTS).map(Builtin::agent)
+    }
+
     /// Reads a `.wasm` file, with its signature if `FILE.minisig` is beside it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();

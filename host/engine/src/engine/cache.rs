@@ -17,9 +17,9 @@ use lazaret_core::{Escaped, Size};
 use tempfile::NamedTempFile;
 use wasmtime::component::Component;
 
-use super::compiler::Compiler;
+use super::compiler::{Compiler, own_executable};
 use super::key::CacheKey;
-use super::{Home, LoadError, key};
+use super::{Home, LoadError, key, precompiled};
 use crate::{Agent, Hashing, Sha, create_private_folder, read_file_within};
 
 const TAG_LENGTH: usize = 32;
@@ -36,7 +36,7 @@ pub(super) struct Cache {
     warned: Once,
 }
 
-/// Code that this engine compiled: either just now, or earlier and verified by its HMAC tag.
+/// Code that Lazaret compiled: just now, or earlier and verified by its HMAC tag, or as a part of this executable.
 struct Artifact(Vec<u8>);
 
 /// One component's cache file, and an HMAC already fed with the component and engine digests.
@@ -54,6 +54,11 @@ impl Cache {
     }
 
     pub(super) fn load_or_compile(&self, agent: &Agent) -> Result<Component, LoadError> {
+        let program = agent.is_builtin().then(|| own_executable().and_then(File::open).ok());
+        if let Some(component) = program.flatten().and_then(|it| self.load_precompiled(it, agent)) {
+            tracing::debug!(agent = agent.name(), "loaded from the executable");
+            return Ok(component);
+        }
         let entry = self.entry(agent);
         if let Some(component) =
             entry.as_ref().and_then(CacheEntry::read).and_then(|artifact| self.load(&artifact).ok())
@@ -69,10 +74,19 @@ impl Cache {
         self.load(&compiled).map_err(|_| LoadError::TooLarge)
     }
 
+    /// Wasmtime refuses code that was compiled with other settings, or for features that this processor lacks.
+    fn load_precompiled(&self, program: File, agent: &Agent) -> Option<Component> {
+        let loaded = self.load(&Artifact(precompiled::read(program, agent.digest())?));
+        loaded
+            .inspect_err(|cause| tracing::debug!(%cause, "its precompiled code does not fit"))
+            .ok()
+    }
+
     #[expect(unsafe_code, reason = "loading compiled code")]
     fn load(&self, artifact: &Artifact) -> wasmtime::Result<Component> {
         // SAFETY: an `Artifact` is the unaltered output of `precompile_component`, in this program.
         // A cached one's tag was checked on these very bytes, in memory, so the file cannot change.
+        // A precompiled one is from this program's own file, and is as trustworthy as the rest of that.
         unsafe { Component::deserialize(&self.compiler.engine, &artifact.0) }
     }
 
@@ -172,7 +186,36 @@ fn evict(folder: &Path, limit: Size) -> io::Result<()> {
 mod tests {
     use std::time::Duration;
 
+    use super::super::{CompileLimits, Layout};
     use super::*;
+
+    #[test]
+    fn precompiled_code_is_loaded_only_for_its_own_component_settings_and_processor() {
+        let cache = |layout: Layout| {
+            let engine = wasmtime::Engine::new(&layout.settings()).unwrap();
+            Cache::new(Compiler { engine, layout, limits: CompileLimits::default() }, None)
+        };
+        let (pooled, agent) = (cache(Layout::Pooled), Agent::builtin("read").unwrap());
+        let code = pooled.compiler.engine.precompile_component(b"\0asm\x0d\0\x01\0").unwrap();
+        let program = |digest, code: &[u8]| {
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(&[7; 100]).unwrap();
+            precompiled::append(&mut file, digest, code).unwrap();
+            precompiled::append(&mut file, [1; 32], b"another agent's code").unwrap();
+            file
+        };
+        assert!(pooled.load_precompiled(program(agent.digest(), &code), &agent).is_some());
+        assert!(pooled.load_precompiled(program([2; 32], &code), &agent).is_none());
+        let other_settings = cache(Layout::OnDemand);
+        assert!(other_settings.load_precompiled(program(agent.digest(), &code), &agent).is_none());
+
+        // The code lists the processor features that it uses. This makes them ones that no processor has.
+        let mut foreign = code.clone();
+        for at in (0..code.len()).filter(|at| code[*at..].starts_with(b"has_")) {
+            foreign[at] = b'x';
+        }
+        assert!(pooled.load_precompiled(program(agent.digest(), &foreign), &agent).is_none());
+    }
 
     #[test]
     fn the_entries_that_were_used_longest_ago_are_evicted_and_no_other_file() {

@@ -54,9 +54,7 @@ struct CompileRequest {
 /// does not call it compiles within its own process, with no limit.
 pub fn serve_as_compiler() {
     let Some(request) = std::env::var_os(VARIABLE) else {
-        // `/proc/self/exe` still names the running binary after an upgrade replaces the file.
-        let own = Some(PathBuf::from("/proc/self/exe")).filter(|file| file.exists());
-        own.or_else(|| std::env::current_exe().ok()).map(|program| PROGRAM.set(program));
+        _ = own_executable().map(|program| PROGRAM.set(program));
         return;
     };
     let (status, cause) = match serve(request.as_encoded_bytes()) {
@@ -66,6 +64,12 @@ pub fn serve_as_compiler() {
     };
     _ = io::stderr().write_all(cause.as_bytes());
     std::process::exit(status);
+}
+
+/// `/proc/self/exe` still names the running binary after an upgrade replaces the file.
+pub(super) fn own_executable() -> io::Result<PathBuf> {
+    let own = Some(PathBuf::from("/proc/self/exe")).filter(|file| file.exists());
+    own.map_or_else(std::env::current_exe, Ok)
 }
 
 fn serve(request: &[u8]) -> io::Result<Result<(), String>> {
@@ -101,7 +105,7 @@ fn confine(_: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn precompile(engine: &wasmtime::Engine, component: &[u8]) -> Result<Vec<u8>, String> {
+pub(super) fn precompile(engine: &wasmtime::Engine, component: &[u8]) -> Result<Vec<u8>, String> {
     engine.precompile_component(component).map_err(|error| error.root_cause().to_string())
 }
 

@@ -5,6 +5,7 @@ mod compiler;
 mod key;
 mod loader;
 mod memory;
+mod precompiled;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ use self::compiler::Compiler;
 pub use self::compiler::{CompileLimits, serve_as_compiler};
 use self::loader::Loader;
 pub use self::memory::MemoryMeter;
+pub use self::precompiled::write_precompiled;
 use crate::Agent;
 use crate::agent::FEATURES;
 
@@ -148,7 +150,8 @@ impl Layout {
 fn common() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.wasm_features(WasmFeatures::all(), false).wasm_features(FEATURES, true);
-    // Fuel measures work. Epochs enforce the deadline even for work that fuel does not count.
+    // Fuel measures work, and epochs enforce the deadline. Yielding on fuel alone would make guests about 8%
+    // faster, but transcoding a string between two components takes time and no fuel.
     config.consume_fuel(true).epoch_interruption(true);
     config.cranelift_nan_canonicalization(true);
     config.generate_address_map(false);

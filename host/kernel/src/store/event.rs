@@ -16,6 +16,7 @@ pub const PRUNED: &str = r#""event":"pruned""#;
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "an event is serialised at once, and never stored")]
 pub enum Event<'a> {
     Started(StartedEvent<'a>),
     Resumed {

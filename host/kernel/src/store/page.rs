@@ -25,7 +25,9 @@ pub enum PageChange {
         kind: &'static str,
         run: RunId,
         number: u64,
+        /// The row as JSON, with its documents left empty.
         value: String,
+        documents: Vec<Vec<u8>>,
     },
     Spent {
         batch: RunId,
@@ -111,8 +113,10 @@ impl Page {
         if !self.keeps_content {
             return self;
         }
-        let value = serde_json::to_string(&value());
-        self.with(value.map(|value| PageChange::Content { kind: T::KIND, run, number, value }))
+        let (kind, mut row) = (T::KIND, value());
+        let documents = row.documents().into_iter().map(|it| std::mem::take(&mut it.0)).collect();
+        let value = serde_json::to_string(&row);
+        self.with(value.map(|value| PageChange::Content { kind, run, number, value, documents }))
     }
 
     /// Adjusts the batch's total spend by `now - before`.
@@ -184,7 +188,10 @@ impl Page {
     /// The page's approximate size in memory.
     pub fn bytes(&self) -> usize {
         let text = self.changes.iter().map(|change| match change {
-            PageChange::Entry(text, _) | PageChange::Content { value: text, .. } => text.capacity(),
+            PageChange::Entry(text, _) => text.capacity(),
+            PageChange::Content { value, documents, .. } => {
+                value.capacity() + documents.iter().map(Vec::capacity).sum::<usize>()
+            }
             PageChange::Summary(summary) => size_of::<SummaryRow>() + summary.source.capacity(),
             _ => 0,
         });

@@ -17,6 +17,27 @@ use crate::report::{RecoverableError, RunId, Step, unix_ms};
 
 pub trait Row: Serialize + DeserializeOwned {
     const KIND: &str;
+
+    /// The row's documents. Several rows hold the same ones, so the journal stores them apart, once each.
+    fn documents(&mut self) -> Vec<&mut Bytes> {
+        Vec::new()
+    }
+}
+
+impl Row for JobRow {
+    const KIND: &str = "job";
+
+    fn documents(&mut self) -> Vec<&mut Bytes> {
+        self.documents.iter_mut().flatten().map(|document| &mut document.bytes).collect()
+    }
+}
+
+impl Row for TapeStart {
+    const KIND: &str = "sandbox";
+
+    fn documents(&mut self) -> Vec<&mut Bytes> {
+        self.documents.iter_mut().map(|(_, bytes)| bytes).collect()
+    }
 }
 
 /// Rows of one kind, keyed by run and row number.
@@ -30,7 +51,6 @@ macro_rules! kinds {
     )*};
 }
 kinds!(
-    JobRow = "job",
     ResultRow = "result",
     Caveat = "caveat",
     ChildRow = "run",
@@ -42,7 +62,6 @@ kinds!(
     DenialRow = "denial",
     RaceRow = "race",
     TranscriptRow = "line",
-    TapeStart = "sandbox",
     Exchange = "exchange",
     TapeEnd = "exit"
 );

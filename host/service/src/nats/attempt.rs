@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::job::Job;
 use super::prepare::{AttemptError, BEFORE_NEXT_ATTEMPT};
 use super::record::{Claim, ClaimRequest, EarlierAttempts, Outcome, Stored};
+use super::store::Entry;
 use super::{NatsClient, Record, Worker};
 use crate::Upload;
 use crate::budget::{self, Budget};
@@ -32,6 +33,8 @@ struct Attempt {
     run: RunId,
     id: RunId,
     budget: Option<Budget>,
+    /// The job's record as the claim left it. It stays so unless the run makes a call or is cancelled.
+    claimed: Entry,
 }
 
 struct AttemptResult {
@@ -57,24 +60,20 @@ impl Worker {
         let _alone = if is_suspect { Some(self.crash_retry_lock.lock().await) } else { None };
         let mut cancellations =
             link.0.client.subscribe(link.subject(&format!("cancelled.{run}"))).await?;
-        let attempt = Arc::new(Attempt {
-            link: link.clone(),
-            run,
-            id: RunId::fresh(),
-            budget: job.budget.clone(),
-        });
         let claim_request = ClaimRequest {
-            attempt: attempt.id,
+            attempt: RunId::fresh(),
             worker: &self.name,
             sequence,
             most_attempts: self.most_attempts,
             expired: link.has_outlived_its_record(run).then_some(was_delivered),
         };
-        let claim = link
-            .edit_record(run, |record| {
+        let (claim, claimed) = link
+            .edit_record_from(run, None, |record| {
                 record.get_or_insert_with(|| Record::of(&job)).claim(&claim_request)
             })
             .await?;
+        let (id, budget) = (claim_request.attempt, job.budget.clone());
+        let attempt = Arc::new(Attempt { link: link.clone(), run, id, budget, claimed });
         if let Some(budget) = job.budget.as_ref().filter(|_| was_delivered && claim != Claim::Copy)
         {
             link.write_off(budget, run).await;
@@ -174,7 +173,7 @@ impl Worker {
             (prepared.input_size(), Upload { source: job.source.clone(), documents: Vec::new() });
         let mut left = limit;
         for document in &job.documents {
-            let bytes = self.fetch("a document", &document.sha256, left, limit).await?;
+            let bytes = self.document(document, left, limit).await?;
             left.0 -= bytes.len() as u64;
             upload.documents.push((document.name.clone(), bytes));
         }
@@ -222,12 +221,12 @@ impl Attempt {
             true => Stored::Here(Box::new(outcome.clone())),
             false => Stored::Object(self.link.put(&bytes).await?),
         };
-        let is_ours = self.link.edit_record(self.run, |record| {
+        let is_ours = self.link.edit_record_from(self.run, Some(self.claimed.clone()), |record| {
             record
                 .as_mut()
                 .is_some_and(|record| record.conclude(self.id, outcome.report.spend, &stored))
         });
-        anyhow::ensure!(is_ours.await?, "the claim on the job {} was lost", self.run);
+        anyhow::ensure!(is_ours.await?.0, "the claim on the job {} was lost", self.run);
         self.link.notify("ended", self.run).await;
         Ok(())
     }

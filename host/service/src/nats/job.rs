@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Budget, Spec};
 
-const FORMAT: u64 = 1;
+/// Format 2 adds documents that are in the job itself. A job with none is written as format 1.
+const FORMAT: u64 = 2;
 
 /// A job to submit, without its documents.
 #[derive(Debug, Clone)]
@@ -46,6 +47,9 @@ pub(super) struct Job {
 pub(super) struct StoredDocument {
     pub(super) name: String,
     pub(super) sha256: String,
+    /// The document in Base64, if it is not in the object store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) base64: Option<String>,
 }
 
 /// The part of a malformed job that is needed to give its sender a result.
@@ -65,13 +69,17 @@ impl Job {
         documents: Vec<StoredDocument>,
     ) -> Self {
         let Submission { run, spec, caller, budget, keeps_tree } = submission;
-        Self { format: FORMAT, run, source, documents, spec, caller, budget, keeps_tree }
+        let format = if documents.iter().any(|it| it.base64.is_some()) { FORMAT } else { 1 };
+        Self { format, run, source, documents, spec, caller, budget, keeps_tree }
     }
 
     pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
         let value: serde_json::Value = serde_json::from_slice(bytes).context("it is not JSON")?;
         let format = value["format"].as_u64().context("it has no `format`")?;
-        ensure!(format == FORMAT, "it has format {format}, and this worker reads {FORMAT}");
+        ensure!(
+            (1..=FORMAT).contains(&format),
+            "it has format {format}, and this worker reads up to {FORMAT}"
+        );
         let job = serde_json::from_slice::<Self>(bytes)
             .map_err(|error| anyhow::anyhow!(excerpt(&error.to_string())))?;
         let component = job.spec.component.iter().map(|it| &it.sha256);

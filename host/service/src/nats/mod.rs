@@ -6,8 +6,10 @@ mod durability;
 mod job;
 mod objects;
 mod prepare;
+mod queues;
 mod quotas;
 mod record;
+mod slots;
 mod store;
 mod submit;
 mod worker;
@@ -17,7 +19,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use async_nats::connection::State;
-use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::stream::{DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{self, kv, object_store, stream};
 use tokio::time::{Instant, sleep, timeout};
@@ -25,6 +27,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::job::Submission;
 pub use self::quotas::NatsQuotas;
 pub(crate) use self::record::Record;
+pub use self::submit::Awaited;
 pub use self::worker::Worker;
 use crate::settings::{Nats, Settings};
 
@@ -40,7 +43,11 @@ struct Shared {
     client: async_nats::Client,
     jetstream: jetstream::Context,
     namespace: String,
+    jobs: stream::Stream,
+    /// The queue of the jobs that belong to no tenant.
     queue: PullConsumer,
+    /// The tenants' queues that this process knows to exist.
+    known_queues: std::sync::Mutex<std::collections::HashSet<String>>,
     /// Each job's record, and idempotency keys.
     runs: kv::Store,
     /// Budget records. These never expire.
@@ -111,17 +118,13 @@ impl Shared {
         let jobs = jetstream
             .get_or_create_stream(stream::Config {
                 retention: RetentionPolicy::WorkQueue,
+                subjects: vec![format!("{namespace}.jobs"), format!("{namespace}.jobs.*")],
                 ..stream("jobs")
             })
             .await?;
         jetstream.get_or_create_stream(stream::Config { max_age, ..stream("set_aside") }).await?;
-        // Attempts are counted in a job's record, so that the last one can leave a result.
-        let workers = pull::Config {
-            durable_name: Some("workers".to_owned()),
-            ack_wait: nats.claim_timeout.0,
-            max_ack_pending: 100_000,
-            ..Default::default()
-        };
+        let workers =
+            queues::consumer("workers", format!("{namespace}.jobs"), nats.claim_timeout.0);
         let runs = bucket(&jetstream, &format!("{namespace}_runs"), max_age, num_replicas).await?;
         let budgets =
             bucket(&jetstream, &format!("{namespace}_purses"), Duration::ZERO, num_replicas)
@@ -142,6 +145,8 @@ impl Shared {
         };
         Ok(Self {
             queue: jobs.get_or_create_consumer("workers", workers).await?,
+            jobs,
+            known_queues: Default::default(),
             client,
             jetstream,
             namespace,

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use lazaret::front::Availability;
-use lazaret::{Agent, Code, Failure, Size};
+use lazaret::{Agent, Code, Failure, Sha, Size};
 
 use super::Worker;
-use super::job::Job;
+use super::job::{Job, StoredDocument};
 use super::objects::FetchError;
 
 /// How long a requeued job waits. During an outage it waits until the next probe instead.
@@ -49,9 +50,7 @@ impl Worker {
             return Ok(prepared);
         }
         let code = match &spec.component {
-            Some(it) => Some(
-                self.fetch("its component", &it.sha256, Agent::MAX_SIZE, Agent::MAX_SIZE).await?,
-            ),
+            Some(it) => Some(self.component(&it.sha256).await?),
             None => None,
         };
         let refused = |code, cause: String| {
@@ -73,27 +72,39 @@ impl Worker {
             .map_err(|error| refused(Code::PermissionDenied, error.to_string()))
     }
 
-    pub(super) async fn fetch(
+    /// One of a job's documents, which may be `left` bytes long at most.
+    pub(super) async fn document(
         &self,
-        what: &str,
-        sha256: &str,
+        StoredDocument { sha256, base64, .. }: &StoredDocument,
         left: Size,
         limit: Size,
     ) -> Result<Vec<u8>, AttemptError> {
-        self.link.get(sha256, left).await.map_err(AttemptError::Outage)?.map_err(|fetch_error| {
-            let (code, cause) = match fetch_error {
-                FetchError::Missing => {
-                    (Code::InvalidInput, "is not in the object store, or has expired".to_owned())
-                }
-                FetchError::Changed => (
-                    Code::InvalidInput,
-                    "does not have the digest that it is stored under".to_owned(),
-                ),
-                FetchError::TooLarge => {
-                    (Code::LimitExceeded, format!("is larger than the worker's limit of {limit}"))
-                }
-            };
-            AttemptError::Failed(Failure::new(code, format!("{what} {cause}")))
-        })
+        let found = match base64.as_ref().map(|text| BASE64_STANDARD.decode(text)) {
+            None => self.link.get(sha256, left).await.map_err(AttemptError::Outage)?,
+            Some(Ok(bytes)) if bytes.len() > left.bytes() => Err(FetchError::TooLarge),
+            Some(Ok(bytes)) if Sha::of(&[&bytes]).to_string() == *sha256 => Ok(bytes),
+            Some(_) => Err(FetchError::Changed),
+        };
+        found.map_err(|error| unusable("a document", error, limit))
     }
+
+    async fn component(&self, sha256: &str) -> Result<Vec<u8>, AttemptError> {
+        let found = self.link.get(sha256, Agent::MAX_SIZE).await.map_err(AttemptError::Outage)?;
+        found.map_err(|error| unusable("its component", error, Agent::MAX_SIZE))
+    }
+}
+
+fn unusable(what: &str, error: FetchError, limit: Size) -> AttemptError {
+    let (code, cause) = match error {
+        FetchError::Missing => {
+            (Code::InvalidInput, "is not in the object store, or has expired".to_owned())
+        }
+        FetchError::Changed => {
+            (Code::InvalidInput, "does not have the digest that it is stored under".to_owned())
+        }
+        FetchError::TooLarge => {
+            (Code::LimitExceeded, format!("is larger than the worker's limit of {limit}"))
+        }
+    };
+    AttemptError::Failed(Failure::new(code, format!("{what} {cause}")))
 }

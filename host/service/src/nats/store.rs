@@ -5,6 +5,7 @@ use async_nats::jetstream::kv::{Operation, Store};
 use bytes::Bytes;
 use lazaret::RunId;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::{NatsClient, REQUEST_TIMEOUT, Record, with_retries};
 use crate::budget::{Budget, BudgetRecord, BudgetStore};
@@ -22,8 +23,10 @@ struct Binding {
     request_sha256: String,
 }
 
-/// Returns the key's value, and the revision that an update must name.
-pub(super) async fn latest(store: &Store, key: &str) -> anyhow::Result<(Option<Bytes>, u64)> {
+/// A key's value, and the revision that an update must name. The default is a key that does not exist.
+pub(super) type Entry = (Option<Bytes>, u64);
+
+pub(super) async fn latest(store: &Store, key: &str) -> anyhow::Result<Entry> {
     let entry = store.entry(key).await?;
     let revision = entry.as_ref().map_or(0, |entry| entry.revision);
     Ok((entry.filter(|entry| entry.operation == Operation::Put).map(|entry| entry.value), revision))
@@ -35,16 +38,36 @@ pub(super) async fn change<T>(
     key: &str,
     change: impl Fn(Option<&[u8]>) -> anyhow::Result<(Option<Vec<u8>>, T)>,
 ) -> anyhow::Result<T> {
+    Ok(change_from(store, key, None, change).await?.0)
+}
+
+/// Like `change`, but also returns the new entry. If `expected` is right, the key need not be read first.
+async fn change_from<T>(
+    store: &Store,
+    key: &str,
+    expected: Option<Entry>,
+    change: impl Fn(Option<&[u8]>) -> anyhow::Result<(Option<Vec<u8>>, T)>,
+) -> anyhow::Result<(T, Entry)> {
+    let changed = |old: &Option<Bytes>| {
+        let (new, answer) = change(old.as_deref())?;
+        anyhow::Ok((new.map(Bytes::from).filter(|new| Some(new) != old.as_ref()), answer))
+    };
+    // Only an update shows that `expected` was right, so an answer that changes nothing is not trusted.
+    if let Some((old, revision)) = expected
+        && let Ok((Some(new), answer)) = changed(&old)
+        && let Ok(Ok(revision)) =
+            timeout(REQUEST_TIMEOUT, store.update(key, new.clone(), revision)).await
+    {
+        return Ok((answer, (Some(new), revision)));
+    }
     with_retries(REQUEST_TIMEOUT, || async {
         let (old, revision) = latest(store, key).await?;
-        let (new, answer) = match change(old.as_deref()) {
-            Ok(changed) => changed,
-            Err(error) => return Ok(Err(error)),
-        };
-        if let Some(new) = new.filter(|new| Some(&new[..]) != old.as_deref()) {
-            store.update(key, new.into(), revision).await?;
-        }
-        Ok(Ok(answer))
+        Ok(match changed(&old) {
+            Ok((Some(new), answer)) => {
+                Ok((answer, (Some(new.clone()), store.update(key, new, revision).await?)))
+            }
+            unchanged => unchanged.map(|(_, answer)| (answer, (old, revision))),
+        })
     })
     .await?
 }
@@ -62,7 +85,17 @@ impl NatsClient {
         run: RunId,
         edit: impl Fn(&mut Option<Record>) -> T,
     ) -> anyhow::Result<T> {
-        change(&self.0.runs, &run.to_string(), |old| {
+        Ok(self.edit_record_from(run, None, edit).await?.0)
+    }
+
+    /// Like `edit_record`, for a caller that can guess the entry or needs it afterwards.
+    pub(super) async fn edit_record_from<T>(
+        &self,
+        run: RunId,
+        expected: Option<Entry>,
+        edit: impl Fn(&mut Option<Record>) -> T,
+    ) -> anyhow::Result<(T, Entry)> {
+        change_from(&self.0.runs, &run.to_string(), expected, |old| {
             let mut record = old.map(Record::parse).transpose()?;
             let answer = edit(&mut record);
             Ok((record.as_ref().map(serde_json::to_vec).transpose()?, answer))

@@ -4,17 +4,19 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use async_nats::HeaderMap;
 use async_nats::header::NATS_MESSAGE_ID;
+use async_nats::{HeaderMap, Subscriber};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use lazaret::{Code, Failure, Report, RunId, Size};
+use lazaret::{Code, Failure, Report, RunId, Sha, Size};
 use lazaret_core::text::Escaped;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::job::{Job, StoredDocument};
 use super::record::{Outcome, Stored, expired_failure};
+use super::store::Entry;
 use super::{NatsClient, REQUEST_TIMEOUT, Record, Submission, with_retries};
 use crate::{Spec, Upload};
 
@@ -23,6 +25,17 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The bytes of a message that are reserved for the job's source and its documents' names and digests.
 const ROOM_FOR_NAMES: usize = 128 << 10;
+
+/// Documents that come to more bytes than this go through the object store.
+const MOST_IN_A_JOB: usize = 64 << 10;
+
+/// A job whose result this process waits for.
+pub struct Awaited {
+    run: RunId,
+    notices: Subscriber,
+    /// Whether the job had no result when `notices` began, so that its record need not be read at once.
+    was_waiting: bool,
+}
 
 impl NatsClient {
     /// Refuses a job whose input and schema do not fit in a message.
@@ -39,12 +52,10 @@ impl NatsClient {
     }
 
     /// Queues a job, unless a worker already holds it or it has a result.
-    pub async fn submit(&self, submission: Submission, upload: Upload) -> anyhow::Result<()> {
-        let mut documents = Vec::new();
-        for (name, bytes) in upload.documents {
-            documents.push(StoredDocument { name, sha256: self.put(&bytes).await? });
-        }
-        let job = Job::new(submission, upload.source, documents);
+    pub async fn submit(&self, submission: Submission, upload: Upload) -> anyhow::Result<Awaited> {
+        let job = self.job_with_documents(submission, upload).await?;
+        let (subject, awaited) =
+            (self.queue_of(job.caller.as_deref()).await?, self.awaiting(job.run).await?);
         let new = || {
             let mut record = Record::of(&job);
             if self.has_outlived_its_record(job.run) {
@@ -52,20 +63,53 @@ impl NatsClient {
             }
             record
         };
-        if !self.edit_record(job.run, |record| record.get_or_insert_with(new).is_waiting()).await? {
-            return Ok(());
+        let create = |record: &mut Option<Record>| record.get_or_insert_with(new).is_waiting();
+        if !self.edit_record_from(job.run, Some(Entry::default()), create).await?.0 {
+            return Ok(awaited);
         }
         let (mut headers, payload) = (HeaderMap::new(), Bytes::from(serde_json::to_vec(&job)?));
         headers.insert(NATS_MESSAGE_ID, job.run.to_string());
         with_retries(REQUEST_TIMEOUT, || async {
             self.0
                 .jetstream
-                .publish_with_headers(self.subject("jobs"), headers.clone(), payload.clone())
+                .publish_with_headers(subject.clone(), headers.clone(), payload.clone())
                 .await?
                 .await?;
             Ok(())
         })
-        .await
+        .await?;
+        Ok(Awaited { was_waiting: true, ..awaited })
+    }
+
+    /// Small documents go in the job itself, since the object store takes several requests for each.
+    async fn job_with_documents(
+        &self,
+        submission: Submission,
+        upload: Upload,
+    ) -> anyhow::Result<Job> {
+        let size: usize = upload.documents.iter().map(|(_, bytes)| bytes.len()).sum();
+        if size <= MOST_IN_A_JOB && !self.may_have_old_workers() {
+            let documents = upload.documents.iter().map(|(name, bytes)| StoredDocument {
+                name: name.clone(),
+                sha256: Sha::of(&[bytes]).to_string(),
+                base64: Some(BASE64_STANDARD.encode(bytes)),
+            });
+            let job = Job::new(submission.clone(), upload.source.clone(), documents.collect());
+            if serde_json::to_vec(&job)?.len() <= self.room_in_a_message() {
+                return Ok(job);
+            }
+        }
+        let mut documents = Vec::new();
+        for (name, bytes) in upload.documents {
+            documents.push(StoredDocument { name, sha256: self.put(&bytes).await?, base64: None });
+        }
+        Ok(Job::new(submission, upload.source, documents))
+    }
+
+    /// Starts to listen for the end of a job.
+    pub async fn awaiting(&self, run: RunId) -> anyhow::Result<Awaited> {
+        let notices = self.0.client.subscribe(self.subject(&format!("ended.{run}"))).await?;
+        Ok(Awaited { run, notices, was_waiting: false })
     }
 
     /// Whether a job was submitted and its record has not expired.
@@ -76,12 +120,17 @@ impl NatsClient {
     /// Waits for a job's result, through any outage. On `cancellation` it cancels the job first.
     pub async fn result(
         &self,
-        run: RunId,
+        Awaited { run, mut notices, mut was_waiting }: Awaited,
         cancellation: &CancellationToken,
     ) -> anyhow::Result<Report> {
-        let mut notices = self.0.client.subscribe(self.subject(&format!("ended.{run}"))).await?;
         let (started, mut has_cancelled) = (Instant::now(), false);
         loop {
+            if std::mem::replace(&mut was_waiting, true) {
+                tokio::select! {
+                    _ = timeout(POLL_INTERVAL, notices.next()) => {}
+                    () = cancellation.cancelled(), if !has_cancelled => {}
+                }
+            }
             if cancellation.is_cancelled() && !has_cancelled {
                 self.cancel(run).await?;
                 has_cancelled = true;
@@ -102,10 +151,6 @@ impl NatsClient {
                 },
                 Err(error) if self.is_connected() => return Err(error),
                 Err(_) => {}
-            }
-            tokio::select! {
-                _ = timeout(POLL_INTERVAL, notices.next()) => {}
-                () = cancellation.cancelled(), if !has_cancelled => {}
             }
         }
     }
@@ -141,11 +186,12 @@ impl NatsClient {
 
     /// Tells subscribers that a record has changed. They also poll, so the message may safely be lost.
     pub(super) async fn notify(&self, what: &str, run: RunId) {
-        _ = timeout(
-            REQUEST_TIMEOUT,
-            self.0.client.publish(self.subject(&format!("{what}.{run}")), Bytes::new()),
-        )
-        .await;
+        self.publish_notice(&format!("{what}.{run}")).await;
+    }
+
+    pub(super) async fn publish_notice(&self, subject: &str) {
+        _ = timeout(REQUEST_TIMEOUT, self.0.client.publish(self.subject(subject), Bytes::new()))
+            .await;
     }
 
     fn warn_of_a_hand_back(&self, cause: &str) {

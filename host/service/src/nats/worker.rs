@@ -1,4 +1,4 @@
-//! `lazaret worker`: takes jobs from the queue while it has room, and keeps its claims alive.
+//! `lazaret worker`: takes jobs from the queues while it has room, and keeps its claims alive.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -6,23 +6,30 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_nats::HeaderMap;
+use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::{AckKind, Message};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use lazaret::{Code, Failure, RunId, Runtime, Usd, lock};
 use lazaret_core::text::Escaped;
 use serde_json::Value;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::attempt::Handled;
 use super::job::{Job, JobId};
+use super::queues::NEW_QUEUE;
+use super::slots::Slots;
 use super::{NatsClient, REQUEST_TIMEOUT, Record, with_retries};
 use crate::Settings;
 use crate::spec::JobCache;
 
 /// How long one request for jobs waits. It bounds how soon a worker notices that it should stop.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How often the tenants' queues are listed, in case the notice of a new one is lost.
+const BETWEEN_LISTINGS: Duration = Duration::from_secs(5);
 
 /// A process that runs jobs.
 pub struct Worker {
@@ -77,42 +84,58 @@ impl Worker {
 
     /// Takes jobs until the first `signal`, and then drains them. A second signal ends the drain.
     pub async fn work(self: Arc<Self>, at_once: usize, mut signal: impl AsyncFnMut()) {
-        let (room, tasks) = (Arc::new(Semaphore::new(at_once)), TaskTracker::new());
+        let (slots, tasks) = (Slots::new(at_once), TaskTracker::new());
         tracing::info!(worker = self.name, "ready");
-        let fetching = tasks.spawn({
-            let (worker, room, tasks) = (self.clone(), room.clone(), tasks.clone());
-            async move { worker.take_jobs(&room, &tasks).await }
-        });
-        signal().await;
+        let (queue, abandon) = (self.link.0.queue.clone(), CancellationToken::new());
+        let take_from = |queue, slots| {
+            let taking = self.clone().take_jobs(queue, slots, tasks.clone());
+            tasks.spawn(abandon.clone().run_until_cancelled_owned(taking));
+        };
+        take_from(queue, slots.clone());
+        tokio::select! {
+            () = signal() => {}
+            () = self.find_queues(|queue| take_from(queue, slots.for_another_queue())) => {}
+        }
         tracing::info!("draining");
-        room.close();
+        slots.close();
         tasks.close();
         tokio::select! {
             () = tasks.wait() => {}
             () = sleep(self.drain_timeout) => {}
             () = signal() => {}
         }
-        fetching.abort();
+        abandon.cancel();
         tracing::info!(abandoned = lock(&self.in_progress).len(), "stopped");
     }
 
-    /// Fetches only as many jobs as can start now, since no other worker can take a delivered job.
-    async fn take_jobs(self: Arc<Self>, room: &Arc<Semaphore>, tasks: &TaskTracker) {
-        while let Ok(mut permits) = room.clone().acquire_owned().await {
-            if let Ok(more) = room.clone().try_acquire_many_owned(room.available_permits() as u32) {
-                permits.merge(more);
+    /// Calls `found` once for each tenant's queue, now or when it is made. Never returns.
+    async fn find_queues(&self, found: impl Fn(PullConsumer)) {
+        let notices = self.link.0.client.subscribe(self.link.subject(NEW_QUEUE)).await.ok();
+        let mut notices = stream::iter(notices).flatten().chain(stream::pending());
+        loop {
+            match timeout(REQUEST_TIMEOUT, self.link.new_queues()).await {
+                Ok(Ok(queues)) => queues.into_iter().for_each(&found),
+                Ok(Err(error)) => tracing::warn!(cause = %error, "the queues cannot be listed"),
+                Err(_) => {}
             }
+            _ = timeout(BETWEEN_LISTINGS, notices.next()).await;
+        }
+    }
+
+    /// Fetches only as many jobs as can start now, since no other worker can take a delivered job.
+    ///
+    /// It holds no slot while it waits for jobs, so that an idle queue takes none from a busy one.
+    async fn take_jobs(self: Arc<Self>, queue: PullConsumer, slots: Slots, tasks: TaskTracker) {
+        while slots.take().await.is_some() {
             let fetch = async {
-                let batch = self
-                    .link
-                    .0
-                    .queue
-                    .batch()
-                    .max_messages(permits.num_permits())
-                    .expires(FETCH_TIMEOUT);
+                let batch = queue.batch().max_messages(slots.free().max(1)).expires(FETCH_TIMEOUT);
                 let mut messages = batch.messages().await?;
                 while let Some(message) = messages.next().await {
-                    tasks.spawn(self.clone().handle(message?, permits.split(1)));
+                    tasks.spawn(self.clone().handle_in_slot(
+                        message?,
+                        slots.try_take(),
+                        slots.clone(),
+                    ));
                 }
                 Ok::<_, async_nats::Error>(())
             };
@@ -123,7 +146,26 @@ impl Worker {
         }
     }
 
-    async fn handle(self: Arc<Self>, message: Message, _place: Option<OwnedSemaphorePermit>) {
+    /// `slot` is `None` if another queue has taken the slot for which the job was fetched.
+    async fn handle_in_slot(
+        self: Arc<Self>,
+        message: Message,
+        mut slot: Option<OwnedSemaphorePermit>,
+        slots: Slots,
+    ) {
+        if slot.is_none() {
+            tokio::select! {
+                taken = slots.take() => slot = taken,
+                () = self.keep_alive(&message) => {}
+            }
+        }
+        match slot {
+            Some(_slot) => self.handle(message).await,
+            None => _ = timeout(REQUEST_TIMEOUT, message.ack_with(AckKind::Nak(None))).await,
+        }
+    }
+
+    async fn handle(&self, message: Message) {
         let Ok((sequence, delivered)) =
             message.info().map(|info| (info.stream_sequence, info.delivered))
         else {

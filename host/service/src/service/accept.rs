@@ -235,12 +235,12 @@ impl Service {
             Some(_) => nats_is_down(error),
             None => nats_is_down(error).unsafe_to_repeat(),
         };
-        link.submit(submission, upload).await.map_err(may_be_sent)?;
+        let awaited = link.submit(submission, upload).await.map_err(may_be_sent)?;
         if run != live.id {
             return repeats(run, true);
         }
         live.stage.send_replace(Stage::Sent);
-        let report = link.result(run, &live.cancellation).await.map_err(may_be_sent)?;
+        let report = link.result(awaited, &live.cancellation).await.map_err(may_be_sent)?;
         let report = Arc::new(report);
         if live.is_stored {
             self.list_result(&live.tenant, report.clone(), true).await;
