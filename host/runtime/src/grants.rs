@@ -42,7 +42,7 @@ pub(crate) fn descendant_grants(
 ) -> Result<Vec<Grant>, Error> {
     let child_of = |parent, name| child_grant(runtime, task, parent, &Child::new(name));
     let names = agents_in(root).into_iter().filter(|_| root.delegates());
-    let grants = names.map(|name| child_grant(runtime, task, root, &Child::new(name)));
+    let grants = names.map(|name| child_of(root, name));
     let grants = grants.collect::<Result<Vec<_>, _>>()?;
     for parent in grants.iter().chain([root]).filter(|grant| grant.delegates()) {
         agents_in(parent).into_iter().try_for_each(|name| child_of(parent, name).map(drop))?;

@@ -46,7 +46,7 @@ struct Shared {
     jobs: stream::Stream,
     /// The queue of the jobs that belong to no tenant.
     queue: PullConsumer,
-    /// The tenants' queues that this process knows to exist.
+    /// The tenants' queues that this process has sent to, and so knows to exist.
     known_queues: std::sync::Mutex<std::collections::HashSet<String>>,
     /// Each job's record, and idempotency keys.
     runs: kv::Store,

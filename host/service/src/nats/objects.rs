@@ -22,7 +22,7 @@ pub(super) enum FetchError {
     Changed,
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub(super) fn sha256(bytes: &[u8]) -> String {
     Sha::of(&[bytes]).to_string()
 }
 

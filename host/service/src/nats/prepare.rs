@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lazaret::front::Availability;
-use lazaret::{Agent, Code, Failure, Sha, Size};
+use lazaret::{Agent, Code, Failure, Size};
 
 use super::Worker;
 use super::job::{Job, StoredDocument};
-use super::objects::FetchError;
+use super::objects::{self, FetchError};
 
 /// How long a requeued job waits. During an outage it waits until the next probe instead.
 pub(super) const BEFORE_NEXT_ATTEMPT: Duration = Duration::from_secs(5);
@@ -82,7 +82,7 @@ impl Worker {
         let found = match base64.as_ref().map(|text| BASE64_STANDARD.decode(text)) {
             None => self.link.get(sha256, left).await.map_err(AttemptError::Outage)?,
             Some(Ok(bytes)) if bytes.len() > left.bytes() => Err(FetchError::TooLarge),
-            Some(Ok(bytes)) if Sha::of(&[&bytes]).to_string() == *sha256 => Ok(bytes),
+            Some(Ok(bytes)) if objects::sha256(&bytes) == *sha256 => Ok(bytes),
             Some(_) => Err(FetchError::Changed),
         };
         found.map_err(|error| unusable("a document", error, limit))

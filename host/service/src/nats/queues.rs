@@ -2,6 +2,7 @@
 //!
 //! Each queue is a subject of the stream of jobs, with a consumer of its own.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{PullConsumer, pull};
@@ -53,15 +54,18 @@ impl NatsClient {
         Ok(subject)
     }
 
-    /// The tenants' queues that this process did not know of yet.
-    pub(super) async fn new_queues(&self) -> Result<Vec<PullConsumer>, async_nats::Error> {
+    /// The tenants' queues that are not in `seen`, which gains their names.
+    pub(super) async fn new_queues(
+        &self,
+        seen: &mut HashSet<String>,
+    ) -> Result<Vec<PullConsumer>, async_nats::Error> {
         let mut names: Vec<_> = self.0.jobs.consumer_names().try_collect().await?;
-        names.retain(|name| name.starts_with(PREFIX) && !lock(&self.0.known_queues).contains(name));
+        names.retain(|name| name.starts_with(PREFIX) && !seen.contains(name));
         let mut queues = Vec::new();
         for name in &names {
             queues.push(self.0.jobs.get_consumer(name).await?);
         }
-        lock(&self.0.known_queues).extend(names);
+        seen.extend(names);
         Ok(queues)
     }
 }

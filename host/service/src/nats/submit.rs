@@ -9,12 +9,13 @@ use async_nats::{HeaderMap, Subscriber};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use lazaret::{Code, Failure, Report, RunId, Sha, Size};
+use lazaret::{Code, Failure, Report, RunId, Size};
 use lazaret_core::text::Escaped;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::job::{Job, StoredDocument};
+use super::objects::sha256;
 use super::record::{Outcome, Stored, expired_failure};
 use super::store::Entry;
 use super::{NatsClient, REQUEST_TIMEOUT, Record, Submission, with_retries};
@@ -91,7 +92,7 @@ impl NatsClient {
         if size <= MOST_IN_A_JOB && !self.may_have_old_workers() {
             let documents = upload.documents.iter().map(|(name, bytes)| StoredDocument {
                 name: name.clone(),
-                sha256: Sha::of(&[bytes]).to_string(),
+                sha256: sha256(bytes),
                 base64: Some(BASE64_STANDARD.encode(bytes)),
             });
             let job = Job::new(submission.clone(), upload.source.clone(), documents.collect());

@@ -1,7 +1,7 @@
 //! `lazaret worker`: takes jobs from the queues while it has room, and keeps its claims alive.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -112,8 +112,9 @@ impl Worker {
     async fn find_queues(&self, found: impl Fn(PullConsumer)) {
         let notices = self.link.0.client.subscribe(self.link.subject(NEW_QUEUE)).await.ok();
         let mut notices = stream::iter(notices).flatten().chain(stream::pending());
+        let mut seen = HashSet::new();
         loop {
-            match timeout(REQUEST_TIMEOUT, self.link.new_queues()).await {
+            match timeout(REQUEST_TIMEOUT, self.link.new_queues(&mut seen)).await {
                 Ok(Ok(queues)) => queues.into_iter().for_each(&found),
                 Ok(Err(error)) => tracing::warn!(cause = %error, "the queues cannot be listed"),
                 Err(_) => {}

@@ -1,6 +1,5 @@
 //! Compares two configs, or their locks.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use lazaret_core::{excerpt, listed};
@@ -11,7 +10,7 @@ use super::direction::{self, Direction};
 use super::words::changed_words;
 use crate::config::Lock;
 use crate::review::lock::{
-    COMPONENTS, NAMED, SINGLE, VERSION, WORDS, as_version_1, departure, differs, members,
+    COMPONENTS, NAMED, SINGLE, VERSION, WORDS, as_version_1, departure, differs, keys,
     missing_from, opens_the_service,
 };
 use crate::review::record;
@@ -150,10 +149,6 @@ impl Found {
         let why = if admits_handles { ", so the argument now takes handles" } else { "" };
         self.add(direction::of(path, old, new), what.message + why, words);
     }
-}
-
-fn keys<'a>(old: &'a Value, new: &'a Value) -> BTreeSet<&'a str> {
-    members(old).chain(members(new)).map(|(key, _)| key.as_str()).collect()
 }
 
 fn text(value: &Value) -> String {

@@ -31,8 +31,13 @@ pub(in crate::review) fn opens_the_service(token: &str, old: &Value, new: &Value
     new["tokens"].get(token).is_none() && (is_the_usual || new["tokens"].is_null())
 }
 
-pub(in crate::review) fn members(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(super) fn members(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
     table.as_object().into_iter().flatten()
+}
+
+/// The keys that either table has.
+pub(in crate::review) fn keys<'a>(old: &'a Value, new: &'a Value) -> BTreeSet<&'a str> {
+    members(old).chain(members(new)).map(|(key, _)| key.as_str()).collect()
 }
 
 /// The strings of `other` that are not in `list`.
@@ -44,10 +49,9 @@ pub(in crate::review) fn missing_from<'a>(list: &'a Value, other: &'a Value) -> 
 }
 
 pub(super) fn compare(table: &[&str], locked: &Value, now: &Value) -> Vec<Departure> {
-    let keys: BTreeSet<_> =
-        members(locked).chain(members(now)).map(|(key, _)| key.as_str()).collect();
-    let differing =
-        keys.into_iter().filter(|key| *key != WORDS && !is_same(&locked[key], &now[key]));
+    let differing = keys(locked, now)
+        .into_iter()
+        .filter(|key| *key != WORDS && !is_same(&locked[key], &now[key]));
     let each = |key: &str| match (&locked[key], &now[key]) {
         (locked @ (Value::Object(_) | Value::Null), now @ Value::Object(_))
         | (locked @ Value::Object(_), now @ Value::Null) => {

@@ -11,10 +11,10 @@ use lazaret_core::{Kind, excerpt, listed};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use self::compare::compare;
 pub(super) use self::compare::{
-    Departure, departure, differs, members, missing_from, opens_the_service,
+    Departure, departure, differs, keys, missing_from, opens_the_service,
 };
+use self::compare::{compare, members};
 pub use self::renew::{Renewed, renew_lock};
 pub(super) use self::version_1::{OLD_LOCK, as_version_1};
 use super::record;
