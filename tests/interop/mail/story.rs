@@ -10,8 +10,12 @@ use crate::support::service::{Client, eventually};
 fn settle(client: &Client, action: &str) {
     let (run, lead) =
         (runs_with(client, "outcome_unknown", 1).remove(0), Person::sign_in(client, "lead"));
-    let page = lead.page(&page_of_run(&run));
-    let call = crate::mail_desk::between(&page, r#"name="call" value=""#, "\"");
+    // A service that has just started resumes the run, and shows no form until that has ended.
+    let field = r#"name="call" value=""#;
+    let page = eventually("the write could be settled", || {
+        Some(lead.page(&page_of_run(&run))).filter(|page| page.contains(field))
+    });
+    let call = crate::mail_desk::between(&page, field, "\"");
     assert_eq!(
         lead.submit(&page_of_run(&run), &format!("action={action}&call={call}")).status,
         303
