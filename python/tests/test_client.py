@@ -218,6 +218,14 @@ def test_a_tool_falls_under_the_lock():
         desk("{}", wider)
 
 
+def test_a_tool_falls_under_the_policy(monkeypatch):
+    Path("policy.toml").write_text('forbid = ["trusted-results"]')
+    monkeypatch.setenv("LAZARET_POLICY", "policy.toml")
+    desk("{}", act).close()
+    with pytest.raises(lazaret.ConfigError, match="a policy does not allow this"):
+        desk("{}", lazaret.tool(effect="read", trusted=True)(act.function))
+
+
 def test_an_async_tool_runs_on_the_callers_loop_and_cancelling_a_call_stops_its_run():
     loops, started = [], threading.Event()
 
