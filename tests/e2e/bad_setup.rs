@@ -2,10 +2,14 @@
 
 use serde_json::json;
 
-use crate::support::{Desk, repository};
+use crate::support::{Desk, closed_address, repository};
 
-const MODEL: &str =
-    "[models.default]\napi = 'anthropic'\nbase_url = 'http://127.0.0.1:1'\nmodel = 'm'\n";
+fn model() -> String {
+    format!(
+        "[models.default]\napi = 'anthropic'\nbase_url = 'http://{}'\nmodel = 'm'\n",
+        closed_address()
+    )
+}
 
 #[test]
 fn a_bad_config_is_named_with_its_place_and_remedy() {
@@ -21,10 +25,10 @@ fn a_bad_config_is_named_with_its_place_and_remedy() {
         ("[scope]\nallow = [“log”]", "2:10", "curly quotes"),
         ("[models.default]\napi = 'openai'", "2:7", "did you mean `openai-chat`?"),
         ("[models.default]\napi = 'anthropic'", "1:9", "missing key `base_url`"),
-        (&MODEL.replace("http://", ""), "1:9", "write one like http://"),
-        (&format!("{MODEL}usd_per_million_input = 1"), "1:9", "needs both"),
-        (&format!("{MODEL}key_env = 'sk-SECRET'"), "1:9", "never the key"),
-        (&format!("{MODEL}key = 'sk-SECRET'"), "5:1", "did you mean `key_env`?"),
+        (&model().replace("http://", ""), "1:9", "write one like http://"),
+        (&(model() + "usd_per_million_input = 1"), "1:9", "needs both"),
+        (&(model() + "key_env = 'sk-SECRET'"), "1:9", "never the key"),
+        (&(model() + "key = 'sk-SECRET'"), "5:1", "did you mean `key_env`?"),
     ] {
         let ran = Desk::new().with("lazaret.toml", config).run("triage a.eml");
         ran.refused(&[&format!("lazaret.toml:{place}"), remedy]);
@@ -34,13 +38,13 @@ fn a_bad_config_is_named_with_its_place_and_remedy() {
 
 #[test]
 fn a_missing_key_matters_only_to_an_agent_that_needs_it() {
-    let desk = Desk::new().with("lazaret.toml", format!("{MODEL}key_env = 'LAZARET_TEST_UNSET'"));
+    let desk = Desk::new().with("lazaret.toml", model() + "key_env = 'LAZARET_TEST_UNSET'");
     desk.run("summarize a.eml --model default")
         .refused(&["lazaret.toml", "LAZARET_TEST_UNSET is not set"]);
     desk.run("triage a.eml --model default").output();
 
     let pasted = desk
-        .with("lazaret.toml", format!("{MODEL}key_env = 'gsk_SECRET'"))
+        .with("lazaret.toml", model() + "key_env = 'gsk_SECRET'")
         .run("summarize a.eml --model default");
     pasted.refused(&["the environment variable in `key_env` is not set"]);
 }
@@ -64,7 +68,7 @@ fn a_bad_schema_is_named_with_its_place_and_remedy() {
 
 #[test]
 fn a_bad_flag_is_named_with_its_remedy() {
-    let desk = Desk::new().with("taken.jsonl", "earlier results").with("lazaret.toml", MODEL);
+    let desk = Desk::new().with("taken.jsonl", "earlier results").with("lazaret.toml", model());
     for (arguments, remedy) in [
         ("triag a.eml", "did you mean `triage`?"),
         ("missing.wasm a.eml", "missing.wasm: cannot read it"),

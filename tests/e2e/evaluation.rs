@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::journal::shop::Shop;
-use crate::support::{Desk, column, says};
+use crate::support::{Desk, closed_address, column, says};
 
 const EVAL: &str = "eval extract inbox --schema schema.json";
 
@@ -140,7 +140,7 @@ fn what_is_left_out_is_named_and_a_label_that_cannot_be_read_is_refused() {
         desk.write("bad.csv", labels);
         desk.lazaret(&format!("{EVAL} --expected bad.csv")).refused(&[cause]);
     }
-    desk.lazaret(&format!("{EVAL} --expected labels.csv --nats nats://127.0.0.1:1"))
+    desk.lazaret(&format!("{EVAL} --expected labels.csv --nats nats://{}", closed_address()))
         .refused(&["--nats"]);
 }
 

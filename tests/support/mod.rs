@@ -182,3 +182,13 @@ pub fn column(lines: &[Value], pointer: &str) -> Vec<String> {
         .map(|line| line.pointer(pointer).and_then(Value::as_str).unwrap_or("-").to_owned())
         .collect()
 }
+
+/// A loopback address that refuses connections. Its port stays bound, so no other program can answer there.
+pub fn closed_address() -> std::net::SocketAddr {
+    static SOCKET: std::sync::LazyLock<tokio::net::TcpSocket> = std::sync::LazyLock::new(|| {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        socket
+    });
+    SOCKET.local_addr().unwrap()
+}

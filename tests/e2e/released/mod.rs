@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::guests::{manifest, wat};
-use crate::support::{Desk, repository};
+use crate::support::{Desk, closed_address, repository};
 
 fn released(name: &str) -> std::path::PathBuf {
     repository().join("tests/released").join(name)
@@ -64,11 +64,11 @@ fn guests_of_version_0_1_still_link_and_run() {
     desk.write("any.json", "true");
     let all = "scope.allow = ['model:m', 'tool:t', 'agent:delegate', 'agent:a', 'files:f:read', 'text:unseal', 'clock', 'random']
         models.m = { api = 'scripted', replies = [{ text = '' }] }
-        tools.t = { effect = 'read', url = 'http://127.0.0.1:1', input_schema = {} }
+        tools.t = { effect = 'read', url = 'http://CLOSED', input_schema = {} }
         agents.a.wasm = 'tiny.wasm'
         files.f.path = 'shelf'";
     let desk = desk
-        .with("all.toml", all)
+        .with("all.toml", all.replace("CLOSED", &closed_address().to_string()))
         .with("shelf/.keep", "")
         .with("tiny.wasm", wat("answer", &manifest(json!({}))));
     desk.run("all.wasm --config all.toml --schema any.json").ended("failed", "trap");

@@ -6,22 +6,25 @@ use super::{desk, locked};
 use crate::journal::shop::Shop;
 use crate::shipping::{keygen, sign, signed_desk, tiny};
 use crate::support::service::Running;
-use crate::support::{Desk, ran, says};
+use crate::support::{Desk, closed_address, ran, says};
 
 #[test]
 fn every_front_refuses_a_breach_before_it_connects_to_anything() {
-    let mailbox = "[mailboxes.support]\nimap = 'imap://127.0.0.1:9'\npassword_env = 'P'\naddress = 'a@shop.example'\nagent = 'desk'";
-    let desk = desk(mailbox)
+    let closed = closed_address();
+    let mailbox = format!(
+        "[mailboxes.support]\nimap = 'imap://{closed}'\npassword_env = 'P'\naddress = 'a@shop.example'\nagent = 'desk'"
+    );
+    let desk = desk(&mailbox)
         .with("policy.toml", "limits.cost_usd = 0.01")
         .with("labels.csv", "source,topic\na.eml,refund");
     for command in [
         "run desk a.eml",
-        "run desk a.eml --nats nats://127.0.0.1:9",
+        &format!("run desk a.eml --nats nats://{closed}"),
         "eval triage a.eml --expected labels.csv",
         "serve --listen 127.0.0.1:0",
-        "serve --listen 127.0.0.1:0 --nats nats://127.0.0.1:9",
+        &format!("serve --listen 127.0.0.1:0 --nats nats://{closed}"),
         "mcp",
-        "worker --nats nats://127.0.0.1:9",
+        &format!("worker --nats nats://{closed}"),
         "watch support --once",
     ] {
         desk.lazaret(&format!("{command} --policy policy.toml")).refused(&["can be $0.01 at most"]);
@@ -35,12 +38,13 @@ fn an_address_from_a_flag_or_a_variable_is_held_to_the_hosts() {
     let desk = Desk::new()
         .with("policy.toml", "hosts = ['a.example']")
         .with("lazaret.toml", "console.webhook_env = 'HOOK'");
+    let closed = closed_address();
     for command in ["worker", "serve", "run triage a.eml"] {
-        desk.lazaret(&format!("{command} --nats nats://127.0.0.1:9 --policy policy.toml"))
+        desk.lazaret(&format!("{command} --nats nats://{closed} --policy policy.toml"))
             .refused(&["--nats sends data to `127.0.0.1`"]);
     }
     let mut serve = desk.command("serve --listen 127.0.0.1:0 --policy policy.toml");
-    let ran = ran(serve.env("HOOK", "http://127.0.0.1:9/SECRET"), b"");
+    let ran = ran(serve.env("HOOK", format!("http://{closed}/SECRET")), b"");
     ran.refused(&["the webhook of [console] sends data to `127.0.0.1`"]);
     assert!(!ran.stderr.contains("SECRET"));
 }

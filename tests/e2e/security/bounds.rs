@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::mock::{Act, Provider};
-use crate::support::{Desk, says};
+use crate::support::{Desk, closed_address, says};
 
 fn shop() -> Provider {
     Provider::start("openai-chat", &[Act::Raw(200, String::new(), "{}".to_owned())])
@@ -79,7 +79,7 @@ fn a_rule_that_would_hold_nothing_is_an_error() {
         let config = format!(
             "[scope]\n{rights}{}{}{model}",
             agent("boss", &rights),
-            table("http://127.0.0.1:1/", line)
+            table(&format!("http://{}/", closed_address()), line)
         );
         Desk::new().with("lazaret.toml", config).run("boss").refused(&[cause]);
     }

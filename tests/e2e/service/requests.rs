@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{SPIN, SPINNER, Shop, TRIAGE, desk, paying, serve, shop_desk};
 use crate::support::service::{path_of, runs_of, without_ids};
-use crate::support::{Desk, MAIL, column, says};
+use crate::support::{Desk, MAIL, closed_address, column, says};
 
 #[test]
 fn with_no_config_it_serves_what_needs_no_model_and_answers_as_the_command_does() {
@@ -110,8 +110,10 @@ fn a_lower_limit_is_no_fault_where_an_agent_states_a_higher_one() {
 
 #[test]
 fn a_request_that_can_never_run_is_not_told_to_retry() {
-    let model =
-        "models.default = { api = 'openai-chat', base_url = 'http://127.0.0.1:1/v1', model = 'm' }";
+    let model = format!(
+        "models.default = {{ api = 'openai-chat', base_url = 'http://{}/v1', model = 'm' }}",
+        closed_address()
+    );
     let desk = desk(&format!("scope.allow = ['model:default']\n{model}"));
     let (_service, client) = serve(&desk);
     let refused = client.post("/v1/agents/summarize/runs?max_cost_micros=5", MAIL);
