@@ -160,8 +160,7 @@ impl Config {
     }
 
     /// The name of the trusted signer of `agent` under `name`, or `None` if it needs no signature.
-    #[doc(hidden)]
-    pub fn signer_of(&self, agent: &Agent, name: &str) -> Result<Option<&str>, Failure> {
+    pub(crate) fn signer_of(&self, agent: &Agent, name: &str) -> Result<Option<&str>, Failure> {
         self.policy.signers.of(agent, name)
     }
 
