@@ -25,6 +25,16 @@ pub fn read_instructions(path: &Path) -> Result<String, Error> {
     Ok(read(path)?.replace("\r\n", "\n").trim().to_owned())
 }
 
+/// The folder that holds a file, which is `.` for a bare name.
+pub(crate) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// Only "not found" counts, so that a broken link or another error cannot turn a lock or a policy off.
+pub(crate) fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+}
+
 /// TOML text, and the path of its file if it has one.
 pub(crate) struct Toml<'a> {
     pub(crate) text: &'a str,
@@ -33,8 +43,7 @@ pub(crate) struct Toml<'a> {
 
 impl Toml<'_> {
     pub(crate) fn folder(&self) -> &Path {
-        let folder = self.path.and_then(Path::parent).filter(|folder| *folder != Path::new(""));
-        folder.unwrap_or(Path::new("."))
+        self.path.map_or(Path::new("."), folder_of)
     }
 
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {

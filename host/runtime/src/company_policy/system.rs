@@ -1,9 +1,9 @@
 //! Finds the machine's own policy, and checks that only root can change it.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
+use crate::text_file::is_absent;
 
 /// No flag or variable moves this.
 const PATH: &str = "/etc/lazaret/policy.toml";
@@ -15,9 +15,7 @@ pub(super) fn find() -> Result<Option<PathBuf>, Error> {
 /// `owner` must own the file and each folder above it, as far up as `top`.
 fn find_at(file: &Path, top: &Path, owner: u32) -> Result<Option<PathBuf>, Error> {
     let unreadable = |error| Error::in_file(file, format_args!("cannot read it: {error}"));
-    // Only "not found" means that there is no policy. A link that leads nowhere does not.
-    let is_absent =
-        |path: &Path| path.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+    // If the folder is a link that leads nowhere, the policy is unreadable and not absent.
     if is_absent(file) && file.parent().is_none_or(|folder| is_absent(folder) || folder.exists()) {
         return Ok(None);
     }

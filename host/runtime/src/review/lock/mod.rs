@@ -51,11 +51,7 @@ const UPGRADE: &str = "upgrade Lazaret";
 impl Lock {
     /// Where the config's lock is, if it has one.
     pub(super) fn path_of(config: &Config) -> Option<&Path> {
-        // Only "not found" means that there is no lock. Any other error must not turn the check off.
-        let is_absent = |path: &&Path| {
-            path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
-        };
-        config.lock_file.as_deref().filter(|path| !is_absent(path))
+        config.lock_file.as_deref().filter(|path| !text_file::is_absent(path))
     }
 
     /// The config's lock, if it has one.

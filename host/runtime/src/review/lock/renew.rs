@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{COMPONENTS, NAMED, SINGLE, UPGRADE, VERSION, WORDS, configured_tasks};
 use crate::config::Lock;
 use crate::review::record;
+use crate::text_file::folder_of;
 use crate::{Agent, Error, Runtime, Task};
 
 const HEADING: &str = "\
@@ -81,10 +82,8 @@ pub async fn renew_lock(runtime: &Runtime, files: &[PathBuf]) -> Result<Renewed,
 
 /// The path of `file` relative to the lock's folder.
 fn relative_to(lock: &Path, file: &Path) -> Result<String, Error> {
-    let folder = |path: &Path| {
-        let parent = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        parent.canonicalize().map_err(|error| Error::in_file(path, error))
-    };
+    let folder =
+        |path: &Path| folder_of(path).canonicalize().map_err(|error| Error::in_file(path, error));
     let (from, to) = (folder(lock)?, folder(file)?.join(file.file_name().unwrap_or_default()));
     to.to_str().ok_or_else(|| Error::in_file(file, "its path is not UTF-8"))?;
     Ok(record::path_from(&from, &to))
