@@ -184,7 +184,8 @@ pub(super) fn parse(text: &str, path: Option<&Path>) -> Result<Config, Error> {
         mailboxes,
         ocr_models,
         withholds_log: log == Some(false),
-        front_tables: Arc::new((front_tables.collect(), text.to_owned())),
+        front_tables: front_tables.collect(),
+        text: text.to_owned(),
         ..Config::default()
     };
     let compiling = &mut config.engine.compile_limits;

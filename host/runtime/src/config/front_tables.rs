@@ -1,22 +1,19 @@
 //! The tables that only the front ends read: `[serve]`, `[tokens]`, `[console]`, `[mcp]` and `[nats]`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use crate::text_file::Toml;
 use crate::{Config, Error};
 
 impl Config {
     /// Parses those tables, and returns them with the folder that their paths are relative to.
     #[doc(hidden)]
     pub fn front_tables<T: DeserializeOwned>(&self) -> Result<(T, PathBuf), Error> {
-        let (tables, text) = &*self.front_tables;
         // Parsing the text again gives the error its line.
-        let source = Toml { text, path: self.policy.origin.as_deref() };
-        Ok((tables.clone().try_into().or_else(|_| source.parse())?, self.folder().to_owned()))
+        let tables: T = self.front_tables.clone().try_into().or_else(|_| self.source().parse())?;
+        Ok((tables, self.folder().to_owned()))
     }
 
     /// Adds to `folders` under `[mcp]`, where the lock applies to them.
@@ -24,8 +21,7 @@ impl Config {
     pub fn with_mcp_folders(mut self, folders: &[PathBuf]) -> Result<Self, Error> {
         let base = self.folder().to_owned();
         for folder in folders {
-            let mcp =
-                Arc::make_mut(&mut self.front_tables).0.entry("mcp").or_insert(Table::new().into());
+            let mcp = self.front_tables.entry("mcp").or_insert(Table::new().into());
             let listed = mcp
                 .as_table_mut()
                 .map(|it| it.entry("folders").or_insert(Value::Array(Vec::new())));

@@ -28,6 +28,7 @@ use serde_json::Value;
 pub(crate) use self::destinations::Destination;
 use crate::company_policy::{Policies, PolicyRule};
 use crate::ocr::NamedModels;
+use crate::text_file::Toml;
 use crate::{Agent, Error, Failure, Limits, LogLine, Question, Size, Timeout, text_file};
 
 /// The operator's policy. The default grants nothing.
@@ -49,8 +50,10 @@ pub struct Config {
     pub(crate) lock_file: Option<PathBuf>,
     /// What `allow` lists under `[scope]`. Each name in it must be defined.
     pub(crate) listed_in_file: BTreeSet<Capability>,
-    /// The tables that only the front ends read, and the file's text, for line numbers in their errors.
-    pub(crate) front_tables: Arc<(toml::Table, String)>,
+    /// The tables that only the front ends read.
+    pub(crate) front_tables: toml::Table,
+    /// The file's text, for line numbers in errors.
+    pub(crate) text: String,
     /// The policies that apply besides the system's and those in `LAZARET_POLICY`.
     policy_files: Vec<PathBuf>,
     policies: OnceLock<Result<Policies, Error>>,
@@ -377,6 +380,10 @@ impl Config {
     /// The model files that the config names, as paths from the current folder.
     pub(crate) fn named_ocr_models(&self) -> NamedModels {
         self.ocr_models.clone().relative_to(self.folder())
+    }
+
+    fn source(&self) -> Toml<'_> {
+        Toml { text: &self.text, path: self.policy.origin.as_deref() }
     }
 
     /// What the paths in the file are relative to. It is empty for the current folder.

@@ -7,7 +7,7 @@ use lazaret_core::Kind;
 use lazaret_core::rule::Uses;
 use lazaret_kernel::{QuotaRow, ToolRules, check_declared};
 
-use crate::text_file::{KeyPlaces, Toml};
+use crate::text_file::KeyPlaces;
 use crate::{Config, Error};
 
 impl Config {
@@ -59,7 +59,7 @@ impl Config {
 
     /// An error under a tool, with the line of the entry if it is in the config's text.
     fn error_at(&self, tool: &str, [key, entry]: [&str; 2], message: impl Display) -> Error {
-        let source = Toml { text: &self.front_tables.1, path: self.policy.origin.as_deref() };
+        let source = self.source();
         match KeyPlaces::of(source.text).offsets_of(&["tools", tool, key, entry]).get(3) {
             Some(at) => source.error(Some(*at..*at), format!("[tools.{tool}]: {message}")),
             None => self.policy.error_under(Kind::Tool, tool, message),

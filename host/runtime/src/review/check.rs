@@ -100,7 +100,7 @@ pub async fn check(
         (rule, Departure { message: breach.message(), keys: breach.keys })
     }));
 
-    let in_config = KeyPlaces::of(&config.front_tables.1);
+    let in_config = KeyPlaces::of(&config.text);
     let in_lock = lock.as_ref().map(|lock| (&lock.path, KeyPlaces::of(&lock.text)));
     let located = |(rule, Departure { keys, message }): (Rule, Departure)| {
         let is_in_lock = matches!(rule, Rule::StaleLock | Rule::OldLock)

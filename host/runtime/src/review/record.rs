@@ -86,7 +86,7 @@ pub(super) fn of(runtime: &Runtime) -> Result<Value, Error> {
         "files": each(&config.folders, folder),
         "agents": agents.collect::<Result<BTreeMap<_, _>, Error>>()?,
     });
-    for (section, table) in &config.front_tables.0 {
+    for (section, table) in &config.front_tables {
         record[section] = match json!(table) {
             Value::Object(all) if section == "tokens" => {
                 all.into_iter().map(|(name, it)| (name, front_table(config, section, it))).collect()
