@@ -10,7 +10,7 @@ use super::direction::{self, Direction};
 use super::words::changed_words;
 use crate::config::Lock;
 use crate::review::lock::{
-    COMPONENTS, NAMED, SINGLE, VERSION, WORDS, as_version_1, departure, differs, keys,
+    COMPONENTS, NAMED, SINGLE, VERSION, WORDS, as_version_1, departure, differs, is_same, keys,
     missing_from, opens_the_service,
 };
 use crate::review::record;
@@ -120,10 +120,7 @@ impl Found {
 
     fn values(&mut self, path: &[&str], old: &Value, new: &Value) {
         let Some((&key, table)) = path.split_last() else { return };
-        if old == new
-            || old.is_number() && old.as_f64() == new.as_f64()
-            || key == WORDS && !self.has_two_locks
-        {
+        if is_same(old, new) || key == WORDS && !self.has_two_locks {
             return;
         }
         if old.is_object() || new.is_object() {

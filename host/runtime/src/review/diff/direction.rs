@@ -43,6 +43,7 @@ pub(super) fn admits_handles(path: &[&str], old: &Value, new: &Value) -> bool {
 fn allows_less(path: &[&str], old: &Value, new: &Value) -> bool {
     let is_within =
         |inner: &Value, outer: &Value| items(inner).iter().all(|it| items(outer).contains(it));
+    // The values differ, so equal floats are two large numbers whose order is not known.
     let numbers = old.as_f64().zip(new.as_f64());
     match path {
         [.., "limits", key] => limit(key, old)
@@ -71,8 +72,10 @@ fn allows_less(path: &[&str], old: &Value, new: &Value) -> bool {
             ..,
             "maximum" | "total" | "total_cost_usd" | "string_bits" | "value_bits" | "revealed_bits"
             | "steps" | "max_output_tokens" | "thread_limit",
-        ] => numbers.is_some_and(|(old, new)| new <= old),
-        [.., "minimum"] => new.as_f64().is_some_and(|new| new >= old.as_f64().unwrap_or(0.0)),
+        ] => numbers.is_some_and(|(old, new)| new < old),
+        [.., "minimum"] => {
+            new.as_f64().is_some_and(|new| old.as_f64().map_or(new >= 0.0, |old| new > old))
+        }
         [.., "is"] => old.is_null(),
         [.., "otherwise"] => old == "ask",
         [

@@ -20,7 +20,7 @@ fn may_shrink(key: &str, now: &Value) -> bool {
 }
 
 /// TOML tells 50 from 50.0, and no setting does.
-fn is_same(locked: &Value, now: &Value) -> bool {
+pub(in crate::review) fn is_same(locked: &Value, now: &Value) -> bool {
     locked == now || locked.is_number() && json::canonical(locked) == json::canonical(now)
 }
 

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 pub(super) use self::compare::{
-    Departure, departure, differs, keys, missing_from, opens_the_service,
+    Departure, departure, differs, is_same, keys, missing_from, opens_the_service,
 };
 use self::compare::{compare, members};
 pub use self::renew::{Renewed, renew_lock};
