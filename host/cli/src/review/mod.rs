@@ -157,34 +157,24 @@ pub(crate) fn in_force(policies: &Policies) -> String {
     }
 }
 
-/// The runtime for the config, and why a service could not start with it.
-fn with_front_faults(config: Config) -> anyhow::Result<(Runtime, Vec<lazaret::Error>)> {
-    config.policies()?;
-    let (settings, runtime) = (Settings::of(&config), Runtime::new(config)?);
-    let faults = settings.map_or_else(|error| vec![error], |settings| settings.faults(&runtime));
-    Ok((
-        runtime,
-        faults.iter().map(|error| lazaret::Error::new(format_args!("{error:#}"))).collect(),
-    ))
-}
-
 fn lock(args: &Lock) -> anyhow::Result<ExitCode> {
-    let runtime = Runtime::new(args.config.load()?)?;
+    let config = args.config.load()?;
+    let runtime = Runtime::new(config.clone())?;
     let Renewed { path, text, accepted } =
         execute(&runtime, review::renew_lock(&runtime, &args.files))??;
     write_whole(&path, text)?;
     accepted.iter().for_each(|change| say(format_args!("accepted: {change}")));
     say(format_args!("{}: written; commit it with the config", shown(&path)));
 
-    // A lock makes none of these good, and its author should not find that out from CI.
-    let errors = errors(&args.config).unwrap_or_else(|error| vec![format!("{error:#}")]);
+    // A new lock does not cure these errors, so report them before CI does.
+    let errors = errors(config).unwrap_or_else(|error| vec![format!("{error:#}")]);
     errors
         .iter()
         .for_each(|error| say(format_args!("warning: `lazaret check` will fail: {error}")));
     Ok(ExitCode::SUCCESS)
 }
 
-fn errors(config: &ConfigArg) -> anyhow::Result<Vec<String>> {
+fn errors(config: Config) -> anyhow::Result<Vec<String>> {
     Ok(findings(config, true)?
         .into_iter()
         .filter(|it| sarif::level(it.rule) == "error")
@@ -192,8 +182,13 @@ fn errors(config: &ConfigArg) -> anyhow::Result<Vec<String>> {
         .collect())
 }
 
-fn findings(config: &ConfigArg, is_offline: bool) -> anyhow::Result<Vec<CheckFinding>> {
-    let (runtime, faults) = with_front_faults(config.load()?)?;
+fn findings(config: Config, is_offline: bool) -> anyhow::Result<Vec<CheckFinding>> {
+    config.policies()?;
+    let (settings, runtime) = (Settings::of(&config), Runtime::new(config)?);
+    // Why a service could not start with this config.
+    let faults = settings.map_or_else(|error| vec![error], |settings| settings.faults(&runtime));
+    let faults =
+        Vec::from_iter(faults.iter().map(|error| lazaret::Error::new(format_args!("{error:#}"))));
     Ok(execute(&runtime, review::check(&runtime, faults, is_offline))??)
 }
 
@@ -203,8 +198,9 @@ fn check(args: &Check) -> anyhow::Result<ExitCode> {
         let mut file = args.sarif.iter().filter(|_| !is_printed);
         file.try_for_each(|file| write_whole(file, format!("{:#}\n", sarif::log(findings))))
     };
+    let checked = args.config.load().and_then(|config| findings(config, args.offline));
     // A CI job uploads the file whatever the exit status is.
-    let findings = findings(&args.config, args.offline).or_else(|error| {
+    let findings = checked.or_else(|error| {
         let file = args.config.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG));
         save(&[CheckFinding::of_error(file, &format!("{error:#}"))]).and(Err(error))
     })?;

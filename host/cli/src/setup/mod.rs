@@ -107,15 +107,14 @@ fn doctor(args: &ConfigArg, calls_models: bool) -> anyhow::Result<ExitCode> {
         state: state.map_err(|error| format!("{error:#}")),
     };
     let file = config_file(args.config.as_deref()).map(|file| shown(&file));
-    let plain = Config::default().with_policies(&args.policy);
-    let policies = plain.policies().map(in_force);
     let loaded = args.load().and_then(|config| Ok((Settings::of(&config)?, Runtime::new(config)?)));
     // If the config is broken, use the default one so that the machine is still checked.
     let (runtime, mut findings) = match loaded {
-        Err(error) => (
-            Runtime::new(plain)?,
-            Vec::from_iter(policies.is_ok().then(|| found("config", Err(error)))),
-        ),
+        Err(error) => {
+            let runtime = Runtime::new(Config::default().with_policies(&args.policy))?;
+            let config = runtime.policies().is_ok().then(|| found("config", Err(error)));
+            (runtime, Vec::from_iter(config))
+        }
         Ok((settings, runtime)) => {
             let config = found(
                 "config",
@@ -125,7 +124,7 @@ fn doctor(args: &ConfigArg, calls_models: bool) -> anyhow::Result<ExitCode> {
             (runtime, [config].into_iter().chain(tokens).collect())
         }
     };
-    findings.extend(policies.ok().map(|all| found("policy", Ok(all))));
+    findings.extend(runtime.policies().ok().map(|all| found("policy", Ok(in_force(all)))));
     execute(&runtime, async {
         findings.extend(runtime.check_config().await);
         if calls_models {
