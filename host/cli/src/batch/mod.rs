@@ -215,11 +215,11 @@ pub(crate) fn inputs(
         .iter()
         .flat_map(|out| [out.clone(), resume::sidecar_path(out), resume::lines_path(out)])
         .collect();
-    let is_ours = move |path: &Path| {
-        ours.iter().any(|own| {
-            own.file_name() == path.file_name()
-                && own.canonicalize().ok() == path.canonicalize().ok()
-        })
-    };
+    let is_ours = move |path: &Path| ours.iter().any(|own| is_same_file(own, path));
     alone.into_iter().chain(named.filter(move |input| !input.path().is_some_and(&is_ours)))
+}
+
+/// Names are compared first, which spares most inputs a call to the file system.
+pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
+    one.file_name() == other.file_name() && one.canonicalize().ok() == other.canonicalize().ok()
 }

@@ -30,7 +30,7 @@ use self::comparison::Comparison;
 use self::labels::Labels;
 use self::score::Score;
 use crate::args::{Grants, RunArgs, STDIN};
-use crate::batch::{READ_AHEAD, default_jobs, inputs};
+use crate::batch::{READ_AHEAD, default_jobs, inputs, is_same_file};
 use crate::config::{config, config_file};
 use crate::diagnostics::{self, PROGRESS, say};
 use crate::output::{Format, Totals, json_line, print, shown, trace, write_whole};
@@ -192,10 +192,6 @@ fn check_page(file: &Path, out: Option<&Path>) -> anyhow::Result<()> {
         "that file exists, and is not a page"
     );
     Ok(())
-}
-
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    one.file_name() == other.file_name() && one.canonicalize().ok() == other.canonicalize().ok()
 }
 
 impl Side {

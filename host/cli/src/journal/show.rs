@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::args::Show;
 use super::page::{RunHistoryPage, flattened};
-use crate::output::{TreeNode, brief, json_line, print, shown};
+use crate::output::{TreeNode, brief, json_line, print, unwritable};
 use crate::saved_plan;
 use lazaret_service::wording::{
     audited, conclusion, ending, items, name, result, text, time, transcript,
@@ -30,7 +30,7 @@ pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         (options.write(true).create(true).truncate(true).open(path))
             .and_then(|mut file| file.write_all(RunHistoryPage(&root).to_string().as_bytes()))
-            .with_context(|| format!("{}: cannot write it", shown(path)))?;
+            .with_context(|| unwritable(path))?;
         return Ok(ExitCode::SUCCESS);
     }
     print(

@@ -27,7 +27,7 @@ use self::sheet::Sheet;
 use self::table::Table;
 pub(crate) use self::totals::Totals;
 pub(crate) use self::trace::trace;
-pub(crate) use self::whole_file::{Staged, replace, write_whole};
+pub(crate) use self::whole_file::{Staged, replace, unwritable, write_whole};
 use crate::args::RunArgs;
 use crate::diagnostics::PROGRESS;
 

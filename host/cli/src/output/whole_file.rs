@@ -64,6 +64,7 @@ fn beside(
     file.as_file().sync_all().map(|()| file)
 }
 
-fn unwritable(path: &Path) -> String {
+/// The context for an error in writing a file.
+pub(crate) fn unwritable(path: &Path) -> String {
     format!("{}: cannot write it", shown(path))
 }

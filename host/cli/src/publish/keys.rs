@@ -13,7 +13,7 @@ use minisign::{KeyPair, PublicKey, SecretKey, SignatureBox};
 
 use super::artifact::digest;
 use crate::diagnostics::say;
-use crate::output::{print, shown, write_whole};
+use crate::output::{print, shown, unwritable, write_whole};
 
 const PASSWORD: &str = "LAZARET_KEY_PASSWORD";
 
@@ -55,9 +55,7 @@ pub(super) fn keygen(args: &Keygen) -> anyhow::Result<ExitCode> {
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let written = options.write(true).create_new(true).open(&secret);
     let text = sk.to_box(Some("minisign secret key"))?.to_bytes();
-    written
-        .and_then(|mut file| file.write_all(&text))
-        .with_context(|| format!("{}: cannot write it", shown(&secret)))?;
+    written.and_then(|mut file| file.write_all(&text)).with_context(|| unwritable(&secret))?;
     write_whole(&public, pk.to_box()?.to_bytes())?;
     say(format_args!(
         "{}: keep it secret. Operators list this key, which is also in {}:",

@@ -35,7 +35,7 @@ use self::turns::{ResultQueue, ResultSlot};
 pub(crate) use self::workbook::{holds_json_lines, lines_path};
 use crate::args::RunArgs;
 use crate::output::sheet::Sheet;
-use crate::output::{Format, Totals, json_line, replace, shown};
+use crate::output::{Format, Totals, json_line, replace, shown, unwritable};
 
 const MAX_BUFFERED: usize = 64 << 10;
 
@@ -128,7 +128,7 @@ impl ResultFile {
                 settings.after(&before, earlier.has_lasting_results()).context(name.clone())?;
         }
         let noted = sidecar.note_settings(&settings);
-        noted.with_context(|| format!("{}: cannot write it", shown(&sidecar_path(path))))?;
+        noted.with_context(|| unwritable(&sidecar_path(path)))?;
         file.set_len(length)?;
         file.seek(SeekFrom::End(0))?;
 
@@ -146,8 +146,7 @@ impl ResultFile {
         };
         // It is a real workbook from the start, though it has no rows until the batch ends.
         if let Some((path, sheet)) = workbook.as_ref().filter(|_| !resume) {
-            workbook::rebuild(path, sheet, &sidecar)
-                .with_context(|| format!("{name}: cannot write it"))?;
+            workbook::rebuild(path, sheet, &sidecar).with_context(|| unwritable(path))?;
         }
         let (path, splitting) = (rows_path, settings.splitting);
         Ok((

@@ -19,7 +19,7 @@ use super::mailbox::Mailbox;
 use super::note::{InputContent, Note};
 use super::records::{BatchState, FORMAT, Records, RunStates, SENT, SidecarLine};
 use super::settings::Settings;
-use crate::output::{replace, shown};
+use crate::output::{replace, shown, unwritable};
 
 pub(crate) struct Sidecar {
     path: PathBuf,
@@ -90,7 +90,7 @@ impl Sidecar {
         };
         if length == 0 {
             let first = state.append(&json!({"format": FORMAT, "task": task}));
-            first.with_context(|| format!("{}: cannot write it", shown(&path)))?;
+            first.with_context(|| unwritable(&path))?;
         }
         Ok((Self { path, state: Mutex::new(state) }, runs))
     }

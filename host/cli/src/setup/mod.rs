@@ -14,8 +14,8 @@ use lazaret::{Config, Diagnosis, Runtime};
 use lazaret_core::text::Escaped;
 use lazaret_service::Settings;
 
-use crate::config::{ConfigArg, config_file};
-use crate::output::{print, replace, shown};
+use crate::config::{ConfigArg, DEFAULT_CONFIG, config_file};
+use crate::output::{print, replace, shown, unwritable};
 use crate::review::in_force;
 use crate::run::execute;
 
@@ -24,7 +24,7 @@ pub(crate) enum Command {
     /// Write a commented config to start from
     Init {
         /// Where to write it
-        #[arg(default_value = "lazaret.toml")]
+        #[arg(default_value = DEFAULT_CONFIG)]
         file: PathBuf,
     },
     /// Install an optional part of Lazaret
@@ -90,13 +90,13 @@ pub(crate) fn run(
 }
 
 fn init(file: &Path) -> anyhow::Result<ExitCode> {
-    let file = if file.is_dir() { file.join("lazaret.toml") } else { file.to_owned() };
+    let file = if file.is_dir() { file.join(DEFAULT_CONFIG) } else { file.to_owned() };
     match File::create_new(&file).and_then(|mut new| new.write_all(include_bytes!("starter.toml")))
     {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             bail!("{}: it exists, and is left as it is", shown(&file))
         }
-        written => written.with_context(|| format!("{}: cannot write it", shown(&file)))?,
+        written => written.with_context(|| unwritable(&file))?,
     }
     print(|out| writeln!(out, "Wrote {}. Edit it, and then run `lazaret doctor`.", shown(&file)))
 }
