@@ -175,7 +175,7 @@ fn check_flags(args: &RunArgs) -> anyhow::Result<()> {
     check_paths(args)
 }
 
-/// This comes first, so that a slip costs neither the labels nor the money for the runs.
+/// Checks `--html` before any run, so that a wrong path neither overwrites the labels nor wastes money.
 fn check_page(file: &Path, out: Option<&Path>) -> anyhow::Result<()> {
     let whole = std::path::absolute(file)?;
     ensure!(

@@ -36,7 +36,7 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Table> {
 }
 
 fn text(path: &Path) -> anyhow::Result<String> {
-    // The caller names the file.
+    // Strip the path from the error, since the caller adds it.
     text_file::read(path).map_err(|error| {
         anyhow::anyhow!("{}", error.to_string().replacen(&format!("{}: ", path.display()), "", 1))
     })

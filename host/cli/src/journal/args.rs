@@ -74,7 +74,7 @@ pub(crate) enum Command {
     Erase(Erase),
 }
 
-// What must have had a part in a run.
+// The filters that `runs` and `audit export` share.
 #[derive(Args)]
 pub(crate) struct Parts {
     /// Only the runs of this agent, whether it was the root or a child

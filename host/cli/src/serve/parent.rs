@@ -48,7 +48,7 @@ pub(super) fn serve(grants: &Grants, folder: &Path) -> anyhow::Result<ExitCode> 
         http::serve_parent(service, listener, has_gone.cancelled()).await;
         anyhow::Ok(())
     })??;
-    // A parent that was killed cannot do this.
+    // Remove the shared folder here, since a parent that was killed cannot.
     let is_ours = |file: &PathBuf| {
         file.extension().is_some_and(|it| it == "sock")
             || file.to_string_lossy().ends_with(FUNCTIONS)

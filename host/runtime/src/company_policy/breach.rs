@@ -17,7 +17,7 @@ pub(crate) struct Breach {
 }
 
 impl CompanyPolicy {
-    /// `message` ends where the policy's name is to follow.
+    /// The policy's name is appended to `message`, so end that with a word such as "by".
     pub(crate) fn breach(&self, rule: PolicyRule, keys: &[&str], message: &str) -> Breach {
         let message = format!("{} {}", Escaped(message), self.name());
         Breach {

@@ -1,4 +1,4 @@
-//! An exception: leave for one version of one agent to breach one rule, until a stated day.
+//! An exception: permission for one version of one agent to breach one rule, until a stated day.
 
 use jiff::civil::Date;
 use jiff::tz::Offset;

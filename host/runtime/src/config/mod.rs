@@ -57,8 +57,8 @@ pub struct Config {
     /// The policies that apply besides the system's and those in `LAZARET_POLICY`.
     policy_files: Vec<PathBuf>,
     policies: OnceLock<Result<Policies, Error>>,
-    /// Whether Lazaret made it for a test, which reaches nothing but stand-ins and what has been checked. Of
-    /// a policy's rules, only its revocations apply.
+    /// Whether it is for `lazaret test` or `doctor --call`. Those reach only stand-ins, or a model that has
+    /// passed the policies, so only a policy's revocations apply.
     pub(crate) is_for_a_test: bool,
     outage_timeout: Option<Timeout>,
     /// Overrides of `outage_timeout`, keyed by capability, such as `model:default`.
@@ -345,7 +345,7 @@ impl Config {
         self.policy.trusts_documents && self.mailboxes.is_empty()
     }
 
-    /// Makes this a test of a part of `other`, with its cache, its journal and its policies.
+    /// Marks this config as one for a test, and gives it the home, journal and policies of `other`.
     pub(crate) fn for_a_test_of(self, other: &Self) -> Self {
         let (home, journal, policies) =
             (other.home.clone(), other.journal.clone(), other.policies.clone());

@@ -11,7 +11,6 @@ use serde::Deserialize;
 
 use crate::{Error, text_file};
 
-/// A `[signers.NAME]` table of the config file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SignerTable {

@@ -28,7 +28,7 @@ impl Config {
             else {
                 continue;
             };
-            // A child's text is untrusted as a rule, so a scripted child's is sealed too.
+            // A real child's text is usually untrusted, so a scripted child's is sealed too.
             let code = code.clone().with_trust_level(lazaret_engine::TrustLevel::Pinned);
             let definition = Definition {
                 description: Some(own.description().to_owned()),

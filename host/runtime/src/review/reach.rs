@@ -65,7 +65,8 @@ pub(super) fn of(
     walk(runtime, task, root, true)
 }
 
-/// The ways alone. This is quick enough for the start of a run, since it builds no guest to look for refusals.
+/// The routes without the tree. This is quick enough for the start of a run, since it builds no guest to look
+/// for refusals.
 pub(super) fn ways(runtime: &Runtime, task: &Task, root: &Grant) -> Result<Vec<TextRoute>, Error> {
     walk(runtime, task, root, false).map(|(_, ways)| ways)
 }

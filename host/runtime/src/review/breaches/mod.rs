@@ -63,7 +63,7 @@ impl Runtime {
         Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    /// Returns the first day on which one of their exceptions ends.
+    /// Fails unless every breach is excused. Returns the last day on which all of them still are.
     fn refuse<'a>(
         &self,
         breaches: impl IntoIterator<Item = &'a Breach>,

@@ -163,7 +163,7 @@ fn requirements(config: &Config, policy: &CompanyPolicy) -> Vec<Breach> {
     found
 }
 
-/// The settings that declare a stranger's text harmless, and so take a way out of `unguarded-write`.
+/// The settings that declare a stranger's text harmless, and so can hide an `unguarded-write`.
 fn trust(config: &Config, policy: &CompanyPolicy) -> Vec<Breach> {
     let (closed, usual, mut set) = (config.policy.closed, ClosedUpTo::default(), Vec::new());
     set.extend(
