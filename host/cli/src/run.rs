@@ -52,7 +52,7 @@ pub(crate) fn run(mut args: RunArgs) -> anyhow::Result<ExitCode> {
 
 /// Runs `work` on a new executor, and then stops the tool servers and flushes the journal.
 pub(crate) fn execute<T>(runtime: &Runtime, work: impl Future<Output = T>) -> anyhow::Result<T> {
-    let executor = lazaret_service::executor().build().context("cannot start the executor")?;
+    let executor = tokio::runtime::Runtime::new().context("cannot start the executor")?;
     let done = executor.block_on(work);
     runtime.stop_tool_servers();
     // After an interruption, abandoned runs get only a moment to record their end in the audit.

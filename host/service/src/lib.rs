@@ -4,7 +4,6 @@
 //! This crate exists for the `lazaret` command. Its API is not stable.
 
 mod budget;
-mod executor;
 pub mod http;
 pub mod mcp;
 mod metrics;
@@ -21,7 +20,6 @@ pub mod wording;
 use lazaret::Hashing;
 
 pub use self::budget::Budget;
-pub use self::executor::executor;
 pub use self::service::{Service, Setup};
 pub use self::settings::{Front, Settings};
 pub use self::spec::{Component, Spec, Upload};

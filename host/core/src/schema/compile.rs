@@ -3,7 +3,7 @@
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, ReferencingError, ValidationError, Validator};
 use referencing::{Draft, Registry, Resolver};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::marks::Marks;
 use super::watched::Metered;
@@ -26,7 +26,7 @@ const MAX_REFERENCES: usize = 1_000;
 const MAX_UNEVALUATED_TIMES_OBJECTS: usize = 100_000;
 
 /// Stack needed to follow one reference in an unoptimised build. A chain of references can pass
-/// through every object in the schema.
+/// through every object of the schema that is not a leaf.
 const STACK_PER_OBJECT: usize = 4 << 10;
 const STACK_BASE: usize = 128 << 10;
 
@@ -63,6 +63,8 @@ pub(super) struct Compiled {
 pub(super) struct Counts {
     values: usize,
     pub(super) objects: usize,
+    /// The objects that are not leaves.
+    inner_objects: usize,
     pub(super) patterns: usize,
     unevaluated: usize,
     references: usize,
@@ -86,7 +88,7 @@ pub(super) fn compile(ordered: OrderedJson, author: Author) -> Result<Compiled, 
     let source = ordered.to_value();
     let counts = count(&source, author)?;
     let stack_for_one_value =
-        counts.objects.saturating_mul(STACK_PER_OBJECT).saturating_add(STACK_BASE);
+        counts.inner_objects.saturating_mul(STACK_PER_OBJECT).saturating_add(STACK_BASE);
     let options = jsonschema::options_for::<Metered>()
         .offline()
         .should_validate_formats(true)
@@ -147,7 +149,8 @@ fn count(schema: &Value, author: Author) -> Result<Counts, BadSchema> {
     let mut counts = Counts::default();
     let mut pending = vec![(schema, 0_usize)];
     while let Some((value, depth)) = pending.pop() {
-        let Counts { values, objects, patterns, unevaluated, references } = &mut counts;
+        let Counts { values, objects, inner_objects, patterns, unevaluated, references } =
+            &mut counts;
         *values = values.saturating_add(1);
         let below = |child| (child, depth.saturating_add(1));
         match value {
@@ -165,6 +168,7 @@ fn count(schema: &Value, author: Author) -> Result<Counts, BadSchema> {
                 let refers = ["$ref", "$dynamicRef"].iter().any(|key| members.contains_key(*key));
                 *references = references.saturating_add(refers.into());
                 *objects = objects.saturating_add(1);
+                *inner_objects = inner_objects.saturating_add((!is_leaf(members)).into());
                 pending.extend(members.values().map(below));
             }
             _ => {}
@@ -189,6 +193,17 @@ fn count(schema: &Value, author: Author) -> Result<Counts, BadSchema> {
         }
     }
     Ok(counts)
+}
+
+/// Whether validation cannot go on from this object to another. Every kind of reference starts with `$`.
+fn is_leaf(members: &Map<String, Value>) -> bool {
+    let is_scalar = |value: &Value| !value.is_object() && !value.is_array();
+    members.iter().all(|(key, value)| {
+        !key.starts_with('$')
+            && value
+                .as_array()
+                .map_or_else(|| is_scalar(value), |items| items.iter().all(is_scalar))
+    })
 }
 
 /// Warns of a misspelt `format`. JSON Schema ignores unknown formats, so it would silently check nothing.
@@ -240,5 +255,25 @@ fn explain(error: &ValidationError, author: Author) -> BadSchema {
     match error.instance_path().as_str() {
         "" => BadSchema(cause),
         place => BadSchema(format!("at {}: {cause}", excerpt(place))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_objects_that_lead_to_others_reserve_stack() {
+        let reserved = |field: Value| {
+            let fields = Map::from_iter((0..500).map(|it| (it.to_string(), field.clone())));
+            let schema = OrderedJson(json!({"properties": fields, "$defs": {"any": true}}));
+            compile(schema, Author::Operator).unwrap().stack_for_one_value - STACK_BASE
+        };
+        assert_eq!(reserved(json!({"enum": ["a", 1]})), 2 * STACK_PER_OBJECT);
+        for field in [json!({"$ref": "#/$defs/any"}), json!({"not": {}}), json!({"anyOf": [{}]})] {
+            assert_eq!(reserved(field), 502 * STACK_PER_OBJECT);
+        }
     }
 }

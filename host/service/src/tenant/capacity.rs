@@ -4,11 +4,10 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use lazaret::Size;
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::TenantContext;
-use crate::executor;
 use crate::refusal::{Kind, Refusal};
 
 const KIB: usize = 1_024;
@@ -51,8 +50,13 @@ impl Capacity {
         let buffer =
             part(serve.buffer.bytes()).max(largest.bytes().saturating_add(Self::FORM_ALLOWANCE));
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let threads = (runs_here && (1..tenant_context.all_shares).contains(&weight))
-            .then(|| executor().worker_threads(part(cores).max(1)).thread_name(name).build());
+        let threads = (runs_here && (1..tenant_context.all_shares).contains(&weight)).then(|| {
+            Builder::new_multi_thread()
+                .worker_threads(part(cores).max(1))
+                .thread_name(name)
+                .enable_all()
+                .build()
+        });
         Ok(Self {
             permits: Arc::new(Semaphore::new(run_slots + part(serve.queue.into()))),
             run_slots: Arc::new(Semaphore::new(run_slots)),
