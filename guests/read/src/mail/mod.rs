@@ -45,7 +45,17 @@ pub(crate) fn read(bytes: &[u8], request: &Request, parts: &mut dyn Parts) -> Re
     let text = headers::typed_lines(&bytes) + &body.text;
     let mut part = Part::new(Kind::Mail, text, warnings).with_links(body.links);
     part.envelope = Some(tidied(envelope, &mut part.warnings));
+    #[cfg(not(target_family = "wasm"))]
+    free(outer);
     Ok(part)
+}
+
+/// Outside a sandbox the leak would cost page faults, and so flatter the sandbox in `make bench`.
+#[cfg(not(target_family = "wasm"))]
+fn free(message: ManuallyDrop<Message<'_>>) {
+    if !message.parts.iter().any(|part| part.is_message()) {
+        drop(ManuallyDrop::into_inner(message));
+    }
 }
 
 /// The envelope in a block of headers.
