@@ -57,7 +57,7 @@ def fresh_child(binaries: Path, python: Path, versions: dict[str, str]) -> None:
     own: dict[str, list[float]] = {"bare": [], "governed": [], "audited": []}
     extism, bubblewrap = [], []
     for _ in range(3 * ROUNDS):
-        for side, microseconds in printed(binaries / "child-cost").items():
+        for side, microseconds in printed(binaries / "library", "child-cost").items():
             own[side].append(microseconds)
         if "extism" in versions:
             peer = printed(python, PEERS / "fresh_extism.py", 300)
@@ -88,7 +88,10 @@ def parsing(binaries: Path, scratch: Path) -> None:
         (file := scratch / "one.eml").write_bytes(mail)
         times: Sides = ([], [])
         for _ in range(2 * ROUNDS):
-            both = [printed(binaries / program, file, runs) for program in ("sandboxed-read", "native-read")]
+            both = [
+                printed(binaries / "library", "sandboxed-read", file, runs),
+                printed(binaries / "native-read", file, runs),
+            ]
             whole, (own, *parts) = both[0]["output"], both[1]["outputs"]
             attached = [part["text"] for part in whole["attachments"]]
             is_right = whole | {"attachments": []} == own and attached == [part["text"] for part in parts]

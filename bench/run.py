@@ -44,12 +44,12 @@ def trees(binaries: Path) -> None:
 
 
 def sealing(binaries: Path) -> None:
-    times = json.loads(subprocess.check_output([binaries / "sealing"]))
+    times = json.loads(subprocess.check_output([binaries / "library", "sealing"]))
     report("a child that returns 1 KB, sealed / not", (times["sealed"], times["plain"]), "µs", at_most=1.1)
 
 
 def rules(binaries: Path) -> None:
-    times = json.loads(subprocess.check_output([binaries / "rules"]))
+    times = json.loads(subprocess.check_output([binaries / "library", "rules"]))
     what = "a write with two rules and a quota of a million keys / with none"
     report(what, (times["ruled"], times["plain"]), "µs", at_most=1.2)
 
@@ -59,7 +59,7 @@ def plans(binaries: Path, scratch: Path) -> None:
     subprocess.run([lazaret, "new", project, "--lang", "python"], check=True, capture_output=True)
     shutil.copy(Path(__file__).with_name("ten_lines_compiled.py"), project / "agent.py")
     subprocess.run([lazaret, "build", project, "--out", guest], check=True, capture_output=True)
-    times = json.loads(subprocess.check_output([binaries / "plans", guest]))
+    times = json.loads(subprocess.check_output([binaries / "library", "plans", guest]))
     report("a ten-line plan / a compiled Python guest", (times["plan"], times["compiled"]), "µs", at_most=0.5)
     one_run = statistics.median(times["plan"])
     verdict = "met" if one_run <= 1_000 else "MISSED"

@@ -75,11 +75,11 @@ fn microseconds_a_run(started: Instant) -> f64 {
 }
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    lazaret::serve_as_compiler();
-    let frame = include_str!("../tests/guests/wat/frame.wat");
-    let guest =
-        wat::parse_str(frame.replace("(;guest;)", include_str!("../tests/guests/wat/answer.wat")))?;
+pub(crate) async fn measure() -> Result<()> {
+    let frame = include_str!("../../tests/guests/wat/frame.wat");
+    let guest = wat::parse_str(
+        frame.replace("(;guest;)", include_str!("../../tests/guests/wat/answer.wat")),
+    )?;
     let bare = Bare::new(&guest)?;
     let task = Task::new(Agent::from_bytes("answer", guest)?).output_schema(SCHEMA.parse()?);
     let job = Runtime::new(Config::default().without_journal())?.prepare(task.clone()).await?;

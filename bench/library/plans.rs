@@ -37,9 +37,8 @@ async fn round(job: &Job, rows: usize, runs: u32) -> Result<f64> {
 }
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    lazaret::serve_as_compiler();
-    let guest = std::env::args().nth(1).context("give the path of the compiled guest")?;
+pub(crate) async fn measure() -> Result<()> {
+    let guest = std::env::args().nth(2).context("give the path of the compiled guest")?;
     let plan = format!("plan = {:?}", Path::new(env!("CARGO_MANIFEST_DIR")).join("ten_lines.py"));
     let compiled = format!("wasm = {guest:?}\ntrusted = true");
     let mut sides = Vec::new();

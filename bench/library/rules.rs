@@ -74,11 +74,10 @@ fn median(mut times: Vec<f64>) -> f64 {
 }
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    lazaret::serve_as_compiler();
+pub(crate) async fn measure() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
-    std::fs::write(folder.join("refunder.wasm"), wat::parse_str(include_str!("refunder.wat"))?)?;
+    std::fs::write(folder.join("refunder.wasm"), wat::parse_str(include_str!("../refunder.wat"))?)?;
     let ruled = Desk::new(folder, &folder.join("ruled.sqlite"), true)?;
     let plain = Desk::new(folder, &folder.join("plain.sqlite"), false)?;
     ruled.refund(0).await?;

@@ -1,6 +1,6 @@
 //! The `read` agent on one file, from bytes in memory to checked output, on one thread.
 //!
-//! usage: `sandboxed-read FILE RUNS`. It prints the microseconds that a run took, and its answer.
+//! usage: `library sandboxed-read FILE RUNS`. It prints the microseconds that a run took, and its answer.
 
 use std::time::Instant;
 
@@ -9,8 +9,8 @@ use lazaret::{Agent, Config, Input, Runtime, Task};
 use serde_json::json;
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let mut arguments = std::env::args().skip(1);
+pub(crate) async fn measure() -> Result<()> {
+    let mut arguments = std::env::args().skip(2);
     let (path, runs) = arguments.next().zip(arguments.next()).context("give a file and a count")?;
     let (bytes, runs): (_, u32) = (std::fs::read(&path)?, runs.parse()?);
     let job = Runtime::new(Config::default())?.prepare(Task::new(Agent::builtin("read")?)).await?;

@@ -46,18 +46,20 @@ async fn round(job: &Job, is_sealed: bool) -> Result<f64> {
 
 /// On one thread, so that waking another does not hide the difference.
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    lazaret::serve_as_compiler();
+pub(crate) async fn measure() -> Result<()> {
     let output = json!({"ok": true, "note": "word ".repeat(200)}).to_string();
     let child = format!(
         "(data (i32.const 64) {output:?})
          (func $run (param i32) (result i32) (call $return (i32.const 0) (i32.const 64) (i32.const {})))",
         output.len()
     );
-    let child = include_str!("../tests/guests/wat/frame.wat").replace("(;guest;)", &child);
+    let child = include_str!("../../tests/guests/wat/frame.wat").replace("(;guest;)", &child);
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("child.wasm"), wat::parse_str(child)?)?;
-    std::fs::write(folder.path().join("parent.wasm"), wat::parse_str(include_str!("parent.wat"))?)?;
+    std::fs::write(
+        folder.path().join("parent.wasm"),
+        wat::parse_str(include_str!("../parent.wat"))?,
+    )?;
 
     let (sealing, plain) = (job(folder.path(), false).await?, job(folder.path(), true).await?);
     let (mut sealed_times, mut plain_times) = (Vec::new(), Vec::new());

@@ -11,10 +11,8 @@ use crate::{Error, Purpose};
 
 const TARGET: &str = "wasm32-wasip1";
 
-/// SIMD nearly halves the fuel and time that parsers take.
-///
-/// Guests are not pre-initialised, since a reader has almost no set-up. Their data segments are mapped and not
-/// copied, so shrinking those saves nothing either.
+/// SIMD nearly halves the fuel and time that parsers take. Guests are not pre-initialised, since a reader has almost
+/// no set-up.
 const GUEST_FLAGS: &str = "-Ctarget-feature=+simd128";
 
 /// One `cargo build` whose modules are then sealed.
