@@ -9,10 +9,7 @@ use super::outage::Slots;
 use super::{BackendError, SharedBreaker};
 use crate::policy::Approval;
 use crate::report::{CallError, RecoverableError};
-use crate::run::Run;
-
-/// Prefixes the message that the agent sees. The code stays `tool_failed`, which released guests test for.
-const NOT_FOUND: &str = "not_found: ";
+use crate::run::{NOT_FOUND, Run};
 
 pub(crate) struct Callee {
     pub(super) kind: Kind,

@@ -187,7 +187,7 @@ impl CallRecord {
         // The suspension waits for each call that is under way or approved.
         lock(&self.progress)._under_way = None;
         recording.finish_approved_call(self.id);
-        let message = format!("{message}; go on with `lazaret resume {}`", run.tree().id);
+        let message = format!("{message}; {}", run.tree().id.how_to_resume());
         let suspending = run.tree().clock.stopped_for(run.suspend(message));
         run.within(suspending).await.unwrap_or_else(|stopped| stopped).into()
     }

@@ -91,6 +91,10 @@ pub(crate) fn tool_failed(message: String) -> CallError {
     CallError::Recoverable(RecoverableError::new(Code::ToolFailed, message))
 }
 
+pub(crate) fn cancelled() -> Failure {
+    Failure::new(Code::Cancelled, "it was cancelled")
+}
+
 pub fn host_failed() -> Failure {
     Failure::new(Code::HostFailed, "Lazaret itself failed on this input; please report it")
 }

@@ -37,6 +37,10 @@ impl RunId {
         (self.0.as_u128() >> 80) as u64
     }
 
+    pub(crate) fn how_to_resume(self) -> String {
+        format!("go on with `lazaret resume {self}`")
+    }
+
     /// Derives a distinct id from this one and a non-zero `number`, deterministically.
     pub(crate) fn variant(self, number: u64) -> Self {
         Self(Uuid::from_u128(self.0.as_u128() ^ u128::from(number)))

@@ -10,7 +10,7 @@ use lazaret_core::{Caveat, Outcome, Spend, Status};
 use lazaret_engine::Sha;
 
 pub(crate) use self::errors::{
-    CallError, RecoverableError, tool_failed, unrecorded_write, written_without_result,
+    CallError, RecoverableError, cancelled, tool_failed, unrecorded_write, written_without_result,
 };
 pub use self::errors::{declared_failure, host_failed, input_too_large, refused_output};
 pub use self::ids::{CallId, RunId, unix_ms};

@@ -70,7 +70,7 @@ impl Tree {
         }
         let mut failure = match interruption.or(postponement) {
             Some(Failure { message, .. }) if self.must_be_resumed() => {
-                let message = format!("{message}; go on with `lazaret resume {}`", self.id);
+                let message = format!("{message}; {}", self.id.how_to_resume());
                 return Failure::new(Code::Suspended, message);
             }
             other => other.unwrap_or(failure),

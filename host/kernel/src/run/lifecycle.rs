@@ -29,7 +29,7 @@ impl Tree {
         let Some(journal) = &self.journal else { return Ok(()) };
         let spec = &self.job.spec;
         let interrupted = || {
-            let message = format!("it was interrupted; go on with `lazaret resume {}`", self.id);
+            let message = format!("it was interrupted; {}", self.id.how_to_resume());
             Failure::new(Code::Suspended, message)
         };
         let unrecorded = |error: &dyn std::fmt::Display| {

@@ -73,7 +73,7 @@ pub(crate) use self::tree::{Allowance, Tree};
 pub(crate) use self::work::WorkGuard;
 pub(crate) use self::writes::SOME_FOLDER;
 use crate::policy::{Grant, LogLine, Policy};
-use crate::report::{CallId, Denial, RunId, Step, Verdict, Way};
+use crate::report::{CallId, Denial, RunId, Step, Verdict, Way, cancelled};
 
 pub(crate) struct Run {
     pub(crate) id: RunId,
@@ -343,7 +343,7 @@ impl Run {
 
     pub(crate) fn cancel(&self) {
         if self.recorded_end().is_none() {
-            self.stop(Failure::new(Code::Cancelled, "it was cancelled"));
+            self.stop(cancelled());
         }
     }
 

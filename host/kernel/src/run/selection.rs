@@ -17,7 +17,8 @@ use super::{HANDLE_PREFIX, Run, checked};
 use crate::policy::Import;
 use crate::report::RecoverableError;
 
-/// Starts the message for something that is not there, as it does for a tool.
+/// Starts the message that an agent sees for a missing part, file or tool result. It is a prefix and not a
+/// code, because released guests test for `tool_failed`.
 pub(crate) const NOT_FOUND: &str = "not_found: ";
 
 /// Larger text is parsed on a thread of its own.

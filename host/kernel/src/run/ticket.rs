@@ -9,7 +9,7 @@ use lazaret_core::{Code, Failure, Spend, lock};
 use tokio_util::sync::CancellationToken;
 
 use super::{Observer, Run, Tree};
-use crate::report::{Record, RunId};
+use crate::report::{Record, RunId, cancelled};
 
 /// The caller's side of a run, used to identify, watch and cancel it. It exists before the run starts.
 pub struct RunTicket {
@@ -90,7 +90,7 @@ impl Tree {
     ) -> Result<T, Failure> {
         tokio::select! {
             biased;
-            () = self.ticket.cancellation.cancelled() => Err(Failure::new(Code::Cancelled, "it was cancelled")),
+            () = self.ticket.cancellation.cancelled() => Err(cancelled()),
             done = work => done,
         }
     }

@@ -159,7 +159,7 @@ impl Tree {
     pub(crate) async fn begin_write(&self) -> Result<(), Failure> {
         let first = || async {
             let remedy = match self.recording() {
-                Some(_) => format!("go on with `lazaret resume {}`", self.id),
+                Some(_) => self.id.how_to_resume(),
                 None => "find out what took effect before running this again".to_owned(),
             };
             let message = format!("it was interrupted after it had begun a write; {remedy}");
