@@ -59,6 +59,11 @@ pub(crate) fn normalize_numbers(value: &Value) -> Value {
     }
 }
 
+/// The keys and indexes in a JSON pointer, unescaped.
+pub fn pointer_steps(pointer: &str) -> Vec<String> {
+    pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+}
+
 /// A `deserialize_with` helper that reads an explicit `null` as `Some(Value::Null)` instead of `None`.
 pub fn even_if_null<'de, D: de::Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
     de::Deserialize::deserialize(field).map(Some)

@@ -31,8 +31,7 @@ pub(crate) fn all_come_from(items: &[&Value], origins: &[Origin], facts: &Facts)
     let mut missing: HashSet<_> = items.iter().map(|item| json::canonical(item)).collect();
     for origin in origins {
         let Origin::Tool { name, pointer } = origin else { continue };
-        let steps = pointer.split('/').skip(1);
-        let steps = Vec::from_iter(steps.map(|step| step.replace("~1", "/").replace("~0", "~")));
+        let steps = json::pointer_steps(pointer);
         for result in facts.results.get(name).into_iter().flatten() {
             visit(result, &steps, &mut |value| _ = missing.remove(&json::canonical(value)));
         }

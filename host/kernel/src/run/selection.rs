@@ -95,8 +95,7 @@ impl Run {
             failure: Failure::new(Code::InvalidInput, "`select` found no such part"),
             words: format!("{NOT_FOUND}there is nothing at {}", excerpt(pointer)),
         };
-        let steps = pointer.split('/').skip(1).map(|it| it.replace("~1", "/").replace("~0", "~"));
-        let mut steps = Vec::from_iter(steps).into_iter().peekable();
+        let mut steps = json::pointer_steps(pointer).into_iter().peekable();
         let mut value = parse(value, "select")?;
         loop {
             let Some(step) = steps.peek() else { return Ok(Ok(value)) };
