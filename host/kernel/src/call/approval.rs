@@ -1,7 +1,7 @@
 //! Asks a person to approve a call. This comes after every other check, so approval adds no authority.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
 use lazaret_core::{Kind, Taint, Timeout};
 use lazaret_engine::run_as_task;
@@ -11,7 +11,7 @@ use super::callee::Callee;
 use super::proposal::Proposal;
 use super::record::CallRecord;
 use crate::policy::{Approval, BackgroundPolicy, Question, table_name};
-use crate::report::{CallError, Denial, Way};
+use crate::report::{CallError, Denial, Way, unix_ms};
 use crate::run::Run;
 use crate::store::{ApprovalAnswer, DenialRow, Event, Page, QuestionRow};
 
@@ -204,7 +204,7 @@ impl ApprovalRequest<'_> {
             expires_unix_ms,
             is_approved: None,
             rules: objections.iter().filter_map(|it| it.rule.clone()).collect(),
-            asked_unix_ms: Some(QuestionRow::expiry(Duration::ZERO)),
+            asked_unix_ms: Some(unix_ms(SystemTime::now())),
             answered_by: None,
             denied_because: None,
             changed_arguments: None,

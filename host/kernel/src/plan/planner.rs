@@ -9,7 +9,7 @@ use lazaret_engine::Sha;
 use super::fault::closed_code;
 use super::stub_for;
 use crate::call::{Callees, Prompt, Turn};
-use crate::policy::{DEFAULT_SLOT, PlanSource};
+use crate::policy::PlanSource;
 use crate::report::{CallError, Step, host_failed};
 use crate::run::Run;
 use crate::store::Event;
@@ -79,7 +79,7 @@ impl Planner {
         callees: &Callees,
         request: String,
     ) -> Result<String, CallError> {
-        let name = run.grant.bound_name(&format!("model:{DEFAULT_SLOT}"));
+        let name = run.grant.default_model();
         let model = name.and_then(|name| callees.models.get(name)).ok_or_else(host_failed)?;
         self.requests += 1;
         run.note(|| Step::Asked(request.clone()));

@@ -169,6 +169,11 @@ impl Grant {
         Some(self.slots.get(slot)?.subject()?.1)
     }
 
+    /// The model in the slot `default`, if there is one.
+    pub(crate) fn default_model(&self) -> Option<&str> {
+        self.bound_name(&format!("model:{DEFAULT_SLOT}"))
+    }
+
     /// Whether the agent requested a capability, granted or not.
     pub(crate) fn asked_for(&self, capability: &str) -> bool {
         self.scope.allows(capability) || self.dropped.capabilities.contains(capability)

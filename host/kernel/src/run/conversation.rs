@@ -3,7 +3,6 @@
 use lazaret_core::lock;
 use serde::{Deserialize, Serialize};
 
-use super::handles::HandleTable;
 use super::{Picture, Run, RunStart};
 
 #[derive(Debug, Clone)]
@@ -81,6 +80,6 @@ impl Run {
     /// Frees its handles and its conversation.
     pub(super) fn forget_text(&self) {
         self.state().conversation = None;
-        *lock(&self.handles) = HandleTable::default();
+        self.drop_handles();
     }
 }

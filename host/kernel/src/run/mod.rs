@@ -291,6 +291,10 @@ impl Run {
         self.tree().clock.instant(self.until)
     }
 
+    pub(crate) fn time_left(&self) -> Duration {
+        self.until.saturating_sub(self.tree().clock.now())
+    }
+
     pub(crate) fn is_out_of_time(&self) -> bool {
         self.tree().clock.now() >= self.until
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lazaret_core::rule::Facts;
-use lazaret_core::{Answer, Code, Failure, Outcome, Provenance, Rejection, json, lock, schema};
+use lazaret_core::{Answer, Code, Failure, Outcome, Provenance, Rejection, json, schema};
 use serde_json::Value;
 
 use super::{HANDLE_PREFIX, OpenedHandles, Run, checked};
@@ -17,10 +17,9 @@ impl Run {
         out_of_time: &dyn Fn() -> bool,
     ) -> Result<(Answer, Provenance), Rejection> {
         // With no handles, skip handle expansion: a reader must be able to output text that looks like one.
-        let holds_none = lock(&self.handles).is_empty();
-        let (output, length, opened) = match holds_none {
-            true => (json::parse(text)?, text.len(), OpenedHandles::default()),
-            false => self.open(text)?,
+        let (output, length, opened) = match self.has_handles() {
+            true => self.open(text)?,
+            false => (json::parse(text)?, text.len(), OpenedHandles::default()),
         };
         let documents = || {
             let documents = self.state().documents.clone();
@@ -60,7 +59,7 @@ pub(crate) async fn check_output(run: &Arc<Run>, output: String) -> Outcome {
     let is_quick = schema::is_quick(output.len(), contract.schemas())
         && !contract.has_quotations()
         && run.grant.definition.checks.is_empty()
-        && (lock(&run.handles).is_empty() || !output.contains(HANDLE_PREFIX));
+        && (!run.has_handles() || !output.contains(HANDLE_PREFIX));
     let judged = checked(is_quick, run.deadline(), move |out_of_time| {
         checked_run.validate_output(&output, out_of_time)
     });

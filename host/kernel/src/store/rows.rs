@@ -262,7 +262,7 @@ impl QuestionRow {
     }
 
     pub fn has_expired(&self) -> bool {
-        Self::expiry(std::time::Duration::ZERO) >= self.expires_unix_ms
+        unix_ms(std::time::SystemTime::now()) >= self.expires_unix_ms
     }
 }
 

@@ -258,7 +258,7 @@ impl<'a> Attempts<'a> {
         sending: impl Future<Output = Attempted<T>>,
         more: Duration,
     ) -> Attempted<T> {
-        let left = self.run.until.saturating_sub(self.run.tree().clock.now());
+        let left = self.run.time_left();
         let sent = timeout(left.saturating_add(more), sending).await;
         sent.unwrap_or_else(|_| (Err(self.timeout_failure()), Cost::Unknown))
     }
@@ -285,7 +285,7 @@ impl<'a> Attempts<'a> {
                 (FIRST_BACK_OFF * (1 << (tries - 1))).mul_f64(1.0 - fastrand::f64() / 4.0)
             }
         };
-        match wait < self.run.until.saturating_sub(self.run.tree().clock.now()) {
+        match wait < self.run.time_left() {
             true => Ok(wait),
             false => Err(format!("{message}; waiting {wait:.1?} to retry would pass the deadline")),
         }
