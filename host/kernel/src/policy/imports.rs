@@ -1,7 +1,5 @@
 //! The interfaces that a guest can import, and the capability that each one needs.
 
-use std::hash::Hash;
-
 use lazaret_core::capability::{DELEGATE, INERT_WASI, SELECT, UNSEAL};
 use lazaret_core::{Capability, Kind};
 use lazaret_engine::{package_interface, without_patch};

@@ -18,7 +18,7 @@ impl OutputRules {
         callers: Option<&Schema>,
         limits: ClosedUpTo,
     ) -> Result<Self, Error> {
-        let output_too_large = |error| {
+        let refused = |error| {
             Error::new(format_args!(
                 "the output schema of `{}` is refused: {error}",
                 definition.name
@@ -29,8 +29,8 @@ impl OutputRules {
             Vec::from_iter(callers.into_iter().chain(&definition.output_schema).cloned());
         let by_operator = definition.unvouched_manifest().map(|_| Classes::new(&operators, limits));
         Ok(Self {
-            contract: Contract::new(all, limits).map_err(output_too_large)?,
-            by_operator: by_operator.transpose().map_err(output_too_large)?,
+            contract: Contract::new(all, limits).map_err(refused)?,
+            by_operator: by_operator.transpose().map_err(refused)?,
         })
     }
 

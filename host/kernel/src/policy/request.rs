@@ -1,7 +1,6 @@
 //! A parent's request for one child.
 
 use std::collections::BTreeSet;
-use std::hash::Hash;
 use std::num::NonZeroU32;
 use std::time::Duration;
 

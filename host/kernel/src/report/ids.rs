@@ -1,7 +1,6 @@
 //! The ids of runs and of calls.
 
 use std::fmt;
-use std::hash::Hash;
 use std::str::FromStr;
 use std::time::SystemTime;
 

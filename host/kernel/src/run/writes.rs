@@ -25,11 +25,11 @@ impl Tree {
         attempts.count
     }
 
-    /// Records the result of a write attempt. `stop` is the call's error, if it had one.
-    pub(crate) fn end_write_attempt(&self, attempt: u64, target: &str, stop: Option<&CallError>) {
-        let was_made = match stop {
+    /// Records the result of a write attempt. `error` is `None` if the call succeeded.
+    pub(crate) fn end_write_attempt(&self, attempt: u64, target: &str, error: Option<&CallError>) {
+        let was_made = match error {
             Some(CallError::Fatal(failure)) if failure.code == Code::OutcomeUnknown => return,
-            Some(stop) => stop.took_effect(),
+            Some(error) => error.took_effect(),
             None => true,
         };
         let mut attempts = lock(&self.write_attempts);
