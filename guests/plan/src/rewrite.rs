@@ -9,7 +9,7 @@ use crate::fault::Fault;
 use crate::syntax::{Outline, Syntax, callee};
 use crate::{Functions, concurrency, prelude};
 
-/// Goes before `LINE_NAME`, for the form of a function that only registers its call.
+/// `f` on line 7 becomes `_plan_deferred_7_f`, which registers the call and does not yet make it.
 pub(crate) const DEFERRED: &str = "_plan_deferred_";
 
 #[derive(Default)]

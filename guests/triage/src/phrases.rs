@@ -60,7 +60,7 @@ pub(crate) const AUTOMATIC_SUBJECTS: &[&str] = &[
     "自動応答", "自动回复", "自动答复",
 ];
 
-/// These can follow such words in a subject that has no colon.
+/// The words that can follow one of `AUTOMATIC_SUBJECTS` in a subject that has no colon.
 #[rustfmt::skip]
 pub(crate) const ABSENT_UNTIL: &[&str] = &[
     "until", "till", "from", "on", "today", "reply", "autoreply", "notice", "notification", "message", "bis", "vom", "von",

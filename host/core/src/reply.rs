@@ -23,7 +23,7 @@ const MACHINE_HEADERS: [&str; 6] = [
     "x-failed-recipients",
 ];
 
-/// So was one in which the header has one of the words.
+/// A mail is also from a machine if one of these headers has one of its words.
 const MACHINE_WORDS: [(&str, &[&str]); 5] = [
     ("content-type", &["multipart/report"]),
     ("precedence", &["auto_reply", "bulk", "junk", "list"]),

@@ -52,7 +52,7 @@ struct Reader {
     /// The addresses of the current story's hyperlinks, by id.
     hyperlinks: BTreeMap<String, String>,
     in_instruction_text: bool,
-    /// The shading of each open table, row, cell and text box, from the outermost.
+    /// The shading of each open table, cell and text box, from the outermost.
     containers: Vec<Style>,
     in_container_properties: bool,
     /// The page's own colour. It is unknown once a shape or a picture floats on the page.

@@ -138,13 +138,14 @@ impl ApprovalRequest<'_> {
             if asked.is_none() {
                 self.leave_for_later(question);
             }
-            // After a refused change it counts as approved, and the suspension would wait for it.
+            // If the approver's change to this call was refused, it is still listed as approved. Take it off
+            // that list, or the suspension would wait for it.
             run.recording().inspect(|recording| recording.finish_approved_call(call));
             let message = format!(
                 "a call to `{tool}` waits for `lazaret approve {call}` or `lazaret deny {call}`"
             );
             let suspended = run.within(tree.clock.stopped_for(run.suspend(message))).await;
-            // Calls that went on beside this one, or were approved since, must be shown too.
+            // Store the evidence again if other calls have ended since, so that the approver sees them.
             if calls_shown != Some(run.count_kept_calls()) {
                 run.append(|page| self.with_evidence(page));
             }

@@ -99,7 +99,7 @@ impl Objection {
         remedy.extend(gaps.iter().map(|gap| format!("; {gap}")));
         match author {
             Author::Agent => run.deny_by_rule(self.message, self.rule.as_deref(), &remedy).into(),
-            // The agent's own call goes on waiting, so the result has lost nothing.
+            // No caveat: only the change is denied, and the agent's own call still waits for approval.
             Author::Approver => {
                 run.audit_denial(self.message, self.rule.as_deref(), &remedy).into()
             }

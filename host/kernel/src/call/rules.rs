@@ -22,7 +22,7 @@ use crate::store::{Amounts, QuotaCharge, QuotaRow};
 /// For all of one call's bounds, rules and quotas. Each expression has a limit of its own too.
 const MAX_TIME: Duration = Duration::from_secs(5);
 
-/// With no more bytes of data than this, even a loop in a loop is over quickly.
+/// Up to this many bytes of data, even nested loops are quick, so the check needs no thread.
 const QUICK_SIZE: usize = 16 << 10;
 
 /// The amounts that a call added to the tree's totals for bounded arguments. Dropping it subtracts them.

@@ -142,7 +142,7 @@ impl CallKind for CallToTool {
             return self.tool.check(run, &self.text, None).await;
         };
         match self.tool.check(run, &self.text, Some(changed)).await {
-            // A slip of the approver's must not end the call, so the question is asked again.
+            // An approver's invalid change must not end the call, so the question is asked again.
             Err(CallError::Recoverable(refusal)) => {
                 let (mut proposal, checked) = self.tool.check(run, &self.text, None).await?;
                 let message = format!("an approver's change was refused: {}", refusal.words);
@@ -172,7 +172,7 @@ impl CallKind for CallToTool {
             let connected = run.within(backend.connect()).await?;
             checked.session = match connected.inspect_err(|cause| run.log(&callee.name, cause)) {
                 Ok(session) => session,
-                // Mail is expected to wait for a server that is down.
+                // A reply to mail is put off until its server is back, and does not fail.
                 Err(_) if checked.reply.is_some() => {
                     return Err(record.defer("its server cannot be reached").await);
                 }

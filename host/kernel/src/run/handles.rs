@@ -66,7 +66,7 @@ pub(crate) struct HandleOpener<'a> {
 /// What becomes of text that looks like a handle and is not one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lookalikes {
-    /// A tainted run may be quoting it.
+    /// It is left as it is, since a tainted run may be quoting it.
     Kept,
     /// It is refused if it has enough digits to be a handle that was copied wrongly.
     RefusedIfLong,

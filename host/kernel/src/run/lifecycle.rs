@@ -51,7 +51,7 @@ impl Tree {
                     noted.map_err(|error| unrecorded(&error))?;
                 }
                 let summary = self.summary(None, None);
-                // Erasing a document finds the runs that keep anything of it by these.
+                // Erasing a document uses these digests to find the runs that keep anything of it.
                 let own = digests.iter().copied().filter(|_| summary.is_some());
                 let others =
                     self.ticket.digests.iter().copied().map(Sha).filter(|_| spec.is_recorded);
@@ -156,7 +156,7 @@ impl Tree {
         }
     }
 
-    /// What names the tree in a list, if the journal may keep that.
+    /// The tree's source, sender, subject and error for lists of runs, if the journal may keep them.
     fn summary(&self, root: Option<&Run>, report: Option<&Report>) -> Option<SummaryRow> {
         (self.job.spec.is_recorded || self.policy().keeps_sources).then_some(())?;
         let first = root.and_then(|root| root.state().documents.first().cloned());

@@ -61,7 +61,7 @@ pub(crate) struct Tree {
     pub(crate) withheld_calls: Mutex<Vec<Value>>,
     /// Set once the observers have stored that a write has begun.
     first_write: tokio::sync::OnceCell<()>,
-    /// Set while they are storing it too: if the run is cancelled then, they may still finish.
+    /// Set before the observers store that, since they may finish even if the run is cancelled meanwhile.
     has_begun_writing: AtomicBool,
     pub(super) write_attempts: Mutex<WriteAttempts>,
     pub(super) results: Mutex<KeptResults>,

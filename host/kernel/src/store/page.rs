@@ -53,7 +53,7 @@ pub enum ListChange {
         caller: Option<String>,
     },
     Child(RunId),
-    /// A resume has no cost of its own to state.
+    /// The root's new status. `cost_micros` is `None` for a resume.
     Status {
         status: &'static str,
         code: Option<String>,

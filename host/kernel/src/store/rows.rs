@@ -205,14 +205,14 @@ pub enum ApprovalVerdict {
     Change(Map<String, Value>),
 }
 
-/// What names a run in a list. All of it is untrusted text, and is erased with the run's content.
+/// What a list shows of a run. All of it is untrusted text, and is erased with the run's content.
 #[derive(Debug, Clone, Default)]
 pub struct SummaryRow {
     pub source: String,
     pub sender: Option<String>,
     pub subject: Option<String>,
     pub error: Option<String>,
-    /// A run is added to the search index only then, so that most runs are indexed once.
+    /// A run is added to the search index only once it has ended, so that most runs are indexed once.
     pub has_ended: bool,
 }
 
