@@ -41,7 +41,7 @@ pub struct Awaited {
 impl NatsClient {
     /// Refuses a job whose input and schema do not fit in a message.
     pub fn check_size(&self, spec: &Spec) -> anyhow::Result<()> {
-        let most = self.0.client.server_info().max_payload;
+        let most = self.0.client.max_payload();
         let most = most - ROOM_FOR_NAMES.min(most / 2);
         let size = serde_json::to_vec(spec)?.len();
         ensure!(
@@ -54,7 +54,7 @@ impl NatsClient {
 
     /// Queues a job, unless a worker already holds it or it has a result.
     pub async fn submit(&self, submission: Submission, upload: Upload) -> anyhow::Result<Awaited> {
-        let job = self.job_with_documents(submission, upload).await?;
+        let (job, payload) = self.job_with_documents(submission, upload).await?;
         let (subject, awaited) =
             (self.queue_of(job.caller.as_deref()).await?, self.awaiting(job.run).await?);
         let new = || {
@@ -68,8 +68,19 @@ impl NatsClient {
         if !self.edit_record_from(job.run, Some(Entry::default()), create).await?.0 {
             return Ok(awaited);
         }
-        let (mut headers, payload) = (HeaderMap::new(), Bytes::from(serde_json::to_vec(&job)?));
+        let mut headers = HeaderMap::new();
         headers.insert(NATS_MESSAGE_ID, job.run.to_string());
+        self.publish_to_stream(subject, headers, payload).await?;
+        Ok(Awaited { was_waiting: true, ..awaited })
+    }
+
+    /// Publishes a message, and waits until its stream has stored it.
+    pub(super) async fn publish_to_stream(
+        &self,
+        subject: String,
+        headers: HeaderMap,
+        payload: Bytes,
+    ) -> anyhow::Result<()> {
         with_retries(REQUEST_TIMEOUT, || async {
             self.0
                 .jetstream
@@ -78,16 +89,17 @@ impl NatsClient {
                 .await?;
             Ok(())
         })
-        .await?;
-        Ok(Awaited { was_waiting: true, ..awaited })
+        .await
     }
 
+    /// Returns the job, and its JSON.
+    ///
     /// Small documents go in the job itself, since the object store takes several requests for each.
     async fn job_with_documents(
         &self,
         submission: Submission,
         upload: Upload,
-    ) -> anyhow::Result<Job> {
+    ) -> anyhow::Result<(Job, Bytes)> {
         let size: usize = upload.documents.iter().map(|(_, bytes)| bytes.len()).sum();
         if size <= MOST_IN_A_JOB && !self.may_have_old_workers() {
             let documents = upload.documents.iter().map(|(name, bytes)| StoredDocument {
@@ -96,15 +108,18 @@ impl NatsClient {
                 base64: Some(BASE64_STANDARD.encode(bytes)),
             });
             let job = Job::new(submission.clone(), upload.source.clone(), documents.collect());
-            if serde_json::to_vec(&job)?.len() <= self.room_in_a_message() {
-                return Ok(job);
+            let payload = Bytes::from(serde_json::to_vec(&job)?);
+            if payload.len() <= self.room_in_a_message() {
+                return Ok((job, payload));
             }
         }
         let mut documents = Vec::new();
         for (name, bytes) in upload.documents {
             documents.push(StoredDocument { name, sha256: self.put(&bytes).await?, base64: None });
         }
-        Ok(Job::new(submission, upload.source, documents))
+        let job = Job::new(submission, upload.source, documents);
+        let payload = Bytes::from(serde_json::to_vec(&job)?);
+        Ok((job, payload))
     }
 
     /// Starts to listen for the end of a job.

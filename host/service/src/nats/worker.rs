@@ -21,7 +21,7 @@ use super::attempt::Handled;
 use super::job::{Job, JobId};
 use super::queues::NEW_QUEUE;
 use super::slots::Slots;
-use super::{NatsClient, REQUEST_TIMEOUT, Record, with_retries};
+use super::{NatsClient, REQUEST_TIMEOUT, Record};
 use crate::Settings;
 use crate::spec::JobCache;
 
@@ -238,19 +238,7 @@ impl Worker {
         headers.insert("Lazaret-Reason", Escaped(reason).to_string().replace(['\r', '\n'], " "));
         let most = self.link.room_in_a_message();
         let payload = message.payload.slice(..message.payload.len().min(most));
-        let stream = &self.link.0.jetstream;
-        with_retries(REQUEST_TIMEOUT, || async {
-            stream
-                .publish_with_headers(
-                    self.link.subject("set_aside"),
-                    headers.clone(),
-                    payload.clone(),
-                )
-                .await?
-                .await?;
-            Ok(())
-        })
-        .await?;
+        self.link.publish_to_stream(self.link.subject("set_aside"), headers, payload).await?;
         tracing::warn!(
             sequence,
             stream = format!("{}_set_aside", self.link.0.namespace),
