@@ -105,6 +105,10 @@ impl Worker {
             () = signal() => {}
         }
         abandon.cancel();
+        // The last acks may still be in the client's buffer.
+        if self.link.is_connected() {
+            _ = timeout(REQUEST_TIMEOUT, self.link.0.client.flush()).await;
+        }
         tracing::info!(abandoned = lock(&self.in_progress).len(), "stopped");
     }
 
@@ -197,7 +201,7 @@ impl Worker {
         };
         match handled {
             // If the ack is lost, the job is redelivered and found to have its result.
-            Ok(Handled::Done) => _ = timeout(REQUEST_TIMEOUT, message.double_ack()).await,
+            Ok(Handled::Done) => _ = timeout(REQUEST_TIMEOUT, message.ack()).await,
             // If the nak is lost, the job is redelivered after `claim_timeout`.
             Ok(Handled::HandedBack(wait)) => {
                 _ = timeout(REQUEST_TIMEOUT, message.ack_with(AckKind::Nak(Some(wait)))).await
