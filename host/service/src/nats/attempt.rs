@@ -1,11 +1,12 @@
 //! One worker's attempt at one job. Each cost and write is stored in the job's record before it happens.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, StreamExt};
 use lazaret::front::{Decision, Observer, RunTicket, TreeView};
-use lazaret::{Caveat, Code, Failure, Input, Report, RunId, Status};
+use lazaret::{Caveat, Code, Failure, Input, Report, RunId, Status, lock};
 use tokio::time::timeout;
 
 use super::job::Job;
@@ -33,8 +34,10 @@ struct Attempt {
     run: RunId,
     id: RunId,
     budget: Option<Budget>,
-    /// The job's record as the claim left it. It stays so unless the run makes a call or is cancelled.
-    claimed: Entry,
+    /// Whether the budget's record may have an entry for this attempt.
+    has_drawn: AtomicBool,
+    /// The job's record as this attempt last saw it, which saves reading it before each update.
+    last_seen: Mutex<Entry>,
 }
 
 struct AttemptResult {
@@ -73,7 +76,14 @@ impl Worker {
             })
             .await?;
         let (id, budget) = (claim_request.attempt, job.budget.clone());
-        let attempt = Arc::new(Attempt { link: link.clone(), run, id, budget, claimed });
+        let attempt = Arc::new(Attempt {
+            link: link.clone(),
+            run,
+            id,
+            budget,
+            has_drawn: AtomicBool::new(false),
+            last_seen: Mutex::new(claimed),
+        });
         if let Some(budget) = job.budget.as_ref().filter(|_| was_delivered && claim != Claim::Copy)
         {
             link.write_off(budget, run).await;
@@ -107,7 +117,9 @@ impl Worker {
         };
         let concluded = self.conclude(&job, &attempt, ran, before).await;
         // Release the budget after storing the result, so it never shows less spend than the job's record.
-        if let Some(budget) = &job.budget {
+        if let Some(budget) = &job.budget
+            && attempt.has_drawn.load(Ordering::SeqCst)
+        {
             budget::close(&link.budget_record(budget), &attempt.budget_key(), &ticket).await;
         }
         let Some(report) = concluded? else { return Ok(Handled::HandedBack(BEFORE_NEXT_ATTEMPT)) };
@@ -203,11 +215,19 @@ impl Attempt {
         record.is_cancelled || !record.is_held_by(self.id)
     }
 
+    /// Edits the job's record. If another process has changed it, the update fails and the record is read.
+    async fn edit_record<T>(&self, edit: impl Fn(&mut Option<Record>) -> T) -> anyhow::Result<T> {
+        // An update that is sent during an outage would be buffered, and could land after this has failed.
+        let expected = self.link.is_connected().then(|| lock(&self.last_seen).clone());
+        let (answer, entry) = self.link.edit_record_from(self.run, expected, edit).await?;
+        *lock(&self.last_seen) = entry;
+        Ok(answer)
+    }
+
     /// Changes the record, unless the job was cancelled or another attempt has claimed it.
     async fn commit(&self, edit: impl Fn(&mut Record) + Sync) -> Result<(), Failure> {
-        let edited = self.link.edit_record(self.run, |record| {
-            record.as_mut().filter(|it| !self.must_stop(it)).map(&edit)
-        });
+        let edited =
+            self.edit_record(|record| record.as_mut().filter(|it| !self.must_stop(it)).map(&edit));
         edited
             .await
             .map_err(budget::storage_failure)?
@@ -221,12 +241,12 @@ impl Attempt {
             true => Stored::Here(Box::new(outcome.clone())),
             false => Stored::Object(self.link.put(&bytes).await?),
         };
-        let is_ours = self.link.edit_record_from(self.run, Some(self.claimed.clone()), |record| {
+        let is_ours = self.edit_record(|record| {
             record
                 .as_mut()
                 .is_some_and(|record| record.conclude(self.id, outcome.report.spend, &stored))
         });
-        anyhow::ensure!(is_ours.await?.0, "the claim on the job {} was lost", self.run);
+        anyhow::ensure!(is_ours.await?, "the claim on the job {} was lost", self.run);
         self.link.notify("ended", self.run).await;
         Ok(())
     }
@@ -237,6 +257,7 @@ impl Observer for Attempt {
         let ticket = tree.ticket();
         async move {
             if let Some(budget) = &self.budget {
+                self.has_drawn.fetch_or(worst_case > 0, Ordering::SeqCst);
                 // The draw below settles earlier calls at less than their worst case. Lower the job's
                 // record first, so the shared budget never shows less spend than the record.
                 if ticket.spend_limit().committed() > worst_case {
