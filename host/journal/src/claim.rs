@@ -24,16 +24,22 @@ pub(crate) fn lock_file(journal: &Path, name: &str) -> io::Result<File> {
     File::options().create(true).append(true).open(locks_of(journal).join(name))
 }
 
+/// Opens a lock file and locks it. Returns `None` if it is already locked.
+pub(crate) fn try_lock_file(journal: &Path, name: &str) -> io::Result<Option<File>> {
+    let file = lock_file(journal, name)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
 impl Claim {
     /// Takes the lock, or returns `None` if it is already held.
     pub(super) fn try_lock(journal: &Path, tree: RunId) -> io::Result<Option<Self>> {
-        let (file, path) =
-            (lock_file(journal, &tree.to_string())?, locks_of(journal).join(tree.to_string()));
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self { file, path })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        let name = tree.to_string();
+        let path = locks_of(journal).join(&name);
+        Ok(try_lock_file(journal, &name)?.map(|file| Self { file, path }))
     }
 
     pub(super) fn on(journal: &Path, tree: RunId) -> Result<Self, JournalError> {

@@ -1,6 +1,6 @@
 //! Remembers which mails a watcher has taken, and how far it has got with each.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 
 use lazaret_core::{Error, Status};
 use lazaret_engine::Sha;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Journal;
-use crate::claim::lock_file;
+use crate::claim::try_lock_file;
 use crate::error::JournalError;
 
 /// One watched folder's rows, within a transaction.
@@ -51,13 +51,8 @@ impl Journal {
     /// Makes this process the only watcher of `folder`, until the file is dropped. `None` if another is.
     #[doc(hidden)]
     pub fn lock_folder(&self, folder: Sha) -> Result<Option<File>, Error> {
-        let failed = |error| JournalError::Io(error).about(&self.path);
-        let file = lock_file(&self.path, &format!("mail-{folder}")).map_err(failed)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(failed(error)),
-        }
+        try_lock_file(&self.path, &format!("mail-{folder}"))
+            .map_err(|error| JournalError::Io(error).about(&self.path))
     }
 
     /// Reads a folder's rows.
