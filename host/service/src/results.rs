@@ -1,7 +1,7 @@
 //! A result's OpenAPI schema, its log line, and its history without content.
 
 use lazaret::{Report, Spend};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
@@ -50,7 +50,7 @@ pub(crate) struct Cause {
 }
 
 /// What a run has used.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 #[schema(as = Spend)]
 pub(crate) struct Used {
     fuel: u64,

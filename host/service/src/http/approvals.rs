@@ -16,7 +16,6 @@ use super::errors::{Json, Params, Refused, Segment};
 use super::upload::json_body;
 use crate::Service;
 use crate::refusal::{Kind, Refusal};
-use crate::service::Origins;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -150,10 +149,7 @@ pub(super) async fn approval(
 ) -> Result<Json<Details>, Refusal> {
     let case = service.case(&approver, call.parse().ok(), true).await?;
     let (question, tenant) = (&case.asked.question, case.tenant().to_owned());
-    let origins = case
-        .evidence
-        .as_ref()
-        .map(|it| tokio::task::block_in_place(|| Origins::of(&question.arguments, it)));
+    let origins = case.origins();
     Ok(Json(Details {
         rules: question.rules.clone(),
         outcome: crate::service::answer_to(&case.asked),

@@ -8,7 +8,7 @@ use lazaret::journal::{Asked, CallId, Decision, TreeStatus};
 use lazaret::{RunId, Status};
 
 use super::resume::Resumption;
-use super::{LiveRun, Service};
+use super::{LiveRun, Origins, Service};
 use crate::refusal::{Kind, Refusal};
 use crate::tenant::Tenant;
 
@@ -43,6 +43,12 @@ impl From<Arc<Tenant>> for Person {
 impl Case {
     pub(crate) fn tenant(&self) -> &str {
         self.tree.caller.as_deref().unwrap_or_default()
+    }
+
+    /// Where each argument came from, if there is evidence to look in.
+    pub(crate) fn origins(&self) -> Option<Origins> {
+        let (arguments, evidence) = (&self.asked.question.arguments, self.evidence.as_ref()?);
+        Some(tokio::task::block_in_place(|| Origins::of(arguments, evidence)))
     }
 }
 

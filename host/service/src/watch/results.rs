@@ -41,6 +41,12 @@ pub(super) enum RunEnding {
     Elsewhere,
 }
 
+impl RunEnding {
+    pub(super) fn mail_is_gone() -> Self {
+        Self::Unrun(Failure::new(Code::InvalidInput, "the mail left its folder before it was read"))
+    }
+}
+
 pub(super) enum Todo {
     Restart(Entry),
     File(Entry),
@@ -328,10 +334,7 @@ impl Results {
                         "its run was erased or pruned before its result was given",
                     ))
                 }
-                (_, RunState::NeverStarted) if is_renumbered => RunEnding::Unrun(Failure::new(
-                    Code::InvalidInput,
-                    "the mail left its folder before it was read",
-                )),
+                (_, RunState::NeverStarted) if is_renumbered => RunEnding::mail_is_gone(),
                 (stage, RunState::NeverStarted) if self.is_due(&entry, &stage) => {
                     todo.push(Todo::Restart(entry));
                     continue;

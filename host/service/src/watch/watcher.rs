@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use lazaret::front::{input_too_large, unix_ms};
-use lazaret::{Code, Failure, RunId, Sha, Size, lock};
+use lazaret::{RunId, Sha, Size, lock};
 use lazaret_mail::MailError;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -333,13 +333,7 @@ impl Watcher {
                 self.results.note_gone(&entry.sha256);
                 self.enter(Vec::from_iter(arrival), Some(Entry { progress: None, ..entry }))?;
             }
-            (_, None) => self.end(
-                entry,
-                RunEnding::Unrun(Failure::new(
-                    Code::InvalidInput,
-                    "the mail left its folder before it was read",
-                )),
-            ),
+            (_, None) => self.end(entry, RunEnding::mail_is_gone()),
             (stage, Some(Arrival { content, .. })) => {
                 // Only a recorded run or a worker's job is known by its id, and can be started under it again.
                 if stage == Stage::Running(RunMode::Unrecorded) {

@@ -59,10 +59,7 @@ pub(super) async fn of_call(
 ) -> Result<Page, Refusal> {
     let case = visitor.service.case(&visitor.person.tenant, call, true).await?;
     let (question, tenant) = (&case.asked.question, &visitor.person.tenant);
-    let origins = case
-        .evidence
-        .as_ref()
-        .map(|it| tokio::task::block_in_place(|| Origins::of(&question.arguments, it)));
+    let origins = case.origins();
     let known = case.evidence.as_ref().zip(origins.as_ref());
     let body = html! {
         p.back { a href="/console/approvals" { "← All approvals" } }

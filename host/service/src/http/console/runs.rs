@@ -9,21 +9,10 @@ use maud::{Markup, html};
 
 use super::access::Visitor;
 use super::layout::{Page, Section};
-use super::text::{ago, message, query, sentence, status, theirs_briefly};
+use super::text::{STATUSES, ago, message, query, sentence, status, theirs_briefly};
 use crate::http::errors::Params;
 use crate::refusal::Refusal;
 use crate::service::{RunPage, RunQuery};
-
-const STATUSES: [(&str, &str); 8] = [
-    ("answered", "Answered"),
-    ("suspended", "Waiting"),
-    ("outcome_unknown", "Write in doubt"),
-    ("failed", "Failed"),
-    ("halted", "Halted"),
-    ("blocked", "Blocked"),
-    ("cancelled", "Cancelled"),
-    ("unfinished", "Under way"),
-];
 
 pub(super) async fn page(visitor: Visitor, query: Result<Params<RunQuery>, Refusal>) -> Response {
     visitor.show(async { list(&visitor, &query?.0).await }.await).await
@@ -55,7 +44,7 @@ async fn list(visitor: &Visitor, asked: &RunQuery) -> Result<Page, Refusal> {
                 label for="search" { "Search" }
                 input #search type="search" name="search" value=[search] placeholder="Sender, subject, error or run id" accesskey="4";
             }
-            (choice("status", "Status", status, STATUSES))
+            (choice("status", "Status", status, STATUSES.map(|(value, _, words)| (value, words))))
             button { "Show" }
             details open[filters.iter().skip(2).any(|(_, value)| value.is_some())] {
                 summary { "More filters" }

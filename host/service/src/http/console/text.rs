@@ -10,6 +10,18 @@ use serde_json::Value;
 
 use crate::wording;
 
+/// Each status, with the class and the words of its badge.
+pub(super) const STATUSES: [(&str, &str, &str); 8] = [
+    ("answered", "good", "Answered"),
+    ("suspended", "waits", "Waiting"),
+    ("outcome_unknown", "bad", "Write in doubt"),
+    ("failed", "bad", "Failed"),
+    ("halted", "bad", "Halted"),
+    ("blocked", "bad", "Blocked"),
+    ("cancelled", "quiet", "Cancelled"),
+    ("unfinished", "quiet", "Under way"),
+];
+
 /// Text that a customer, a tool or an agent wrote. Invisible characters are spelt out, and the text cannot
 /// change the direction of ours around it.
 pub(super) fn theirs(text: &str) -> Markup {
@@ -101,16 +113,8 @@ pub(super) fn ago(moment: u64) -> Markup {
 }
 
 pub(super) fn status(status: &str, code: Option<&str>) -> Markup {
-    let (tone, words) = match status {
-        "answered" => ("good", "Answered"),
-        "suspended" => ("waits", "Waiting"),
-        "outcome_unknown" => ("bad", "Write in doubt"),
-        "unfinished" => ("quiet", "Under way"),
-        "cancelled" => ("quiet", "Cancelled"),
-        "halted" => ("bad", "Halted"),
-        "blocked" => ("bad", "Blocked"),
-        _ => ("bad", "Failed"),
-    };
+    let known = STATUSES.into_iter().find(|it| it.0 == status);
+    let (tone, words) = known.map_or(("bad", "Failed"), |(_, tone, words)| (tone, words));
     html! {
         span.badge.(tone) { (words) }
         @if let Some(code) = code.filter(|code| *code != status) { " " (name(code)) }
