@@ -44,7 +44,7 @@ impl Journal {
     #[doc(hidden)]
     pub fn resumable(&self) -> Result<Vec<RunId>, Error> {
         self.read(|database| {
-            // The last condition passes over the many runs that plainly wait for an approver.
+            // The last condition skips runs with an unanswered question, since there can be many and `state` is slow.
             let mut query = database.prepare(
                 "SELECT tree FROM trees WHERE status IN (?, ?, ?) AND EXISTS \
                  (SELECT 1 FROM content WHERE content.tree = trees.tree AND kind = 'job') AND NOT \

@@ -69,7 +69,8 @@ impl ReplyTool {
         Ok(Route::Send(smtp?.into(), sent))
     }
 
-    /// The server's words can quote an address, so they go to the operator's log and not to the agent.
+    /// Runs `write` within the tool's timeout. The server's error can quote an address, so it goes to the
+    /// operator's log and not to the agent.
     async fn in_time(
         &self,
         permit: &Permit,

@@ -98,8 +98,8 @@ impl Metrics {
         self.refusals.get_or_create(&[("code", code.to_owned())]).inc();
     }
 
-    /// `desk` has the gauges that are read anew for each request.
-    pub(crate) fn text(&self, levels: Gauges, desk: &Registry) -> String {
+    /// `overview` has the gauges that are read anew for each request.
+    pub(crate) fn text(&self, levels: Gauges, overview: &Registry) -> String {
         let Gauges { running, queued, sandboxes, is_journal_failing, outages, .. } = levels;
         let levels = [running, queued, sandboxes, is_journal_failing.into(), outages];
         for (gauge, level) in self.levels.iter().zip(levels) {
@@ -107,7 +107,7 @@ impl Metrics {
         }
         let mut text = String::new();
         // Writing to a string cannot fail.
-        _ = encode_registry(&mut text, &self.registry).and_then(|()| encode(&mut text, desk));
+        _ = encode_registry(&mut text, &self.registry).and_then(|()| encode(&mut text, overview));
         text
     }
 }

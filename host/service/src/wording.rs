@@ -63,7 +63,7 @@ pub fn audited(run: &Value) -> Vec<(&str, String)> {
     lines.extend(
         facts.into_iter().filter_map(|(label, key)| Some((label, run[key].as_str()?.to_owned()))),
     );
-    // A child has its root's.
+    // A child has the same config and policies as its root.
     if run["parent"].is_null() {
         lines.extend(run["config_sha256"].as_str().map(|digest| ("config", digest.to_owned())));
         lines.extend(

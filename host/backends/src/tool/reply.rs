@@ -1,4 +1,4 @@
-//! What a `mailbox` makes of a tool: its one argument, its result and its daily cap.
+//! The fixed parts of a tool that replies to mail: its one argument, its result and its daily cap.
 
 use std::collections::BTreeSet;
 

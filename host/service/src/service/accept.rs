@@ -66,7 +66,7 @@ impl Service {
                 .because(format_args!("{excess}, and a request can only narrow what its token has"))
         })?;
         reservation.join_queue()?;
-        // A parent answers questions as they come, so its runs need no record to wait in.
+        // A parent process answers approvals while the run goes on, so that run need not be stored.
         let may_wait = may_ask && self.front != Front::Parent;
         let is_stored = may_wait || request.wants_id || request.key.is_some();
         self.launch(

@@ -1,4 +1,4 @@
-//! The state of the desk at a glance: volume, spend, failures, quotas, mailboxes and models.
+//! The service's overview: volume, spend, failures, quotas, mailboxes and models.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ pub(crate) struct Day {
 }
 
 impl Overview {
-    /// Counting more keys than this would make the overview slower as the desk gets older.
+    /// Counting more keys than this would make the overview slower as the journal grows.
     pub(crate) const MAX_KEYS: u32 = 1_000;
 
     fn add(&mut self, Total { day_unix_ms, status, code, runs, cost_micros }: Total) {

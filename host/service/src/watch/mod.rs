@@ -1,6 +1,6 @@
 //! Watches a mailbox, and runs its agent once on each new mail.
 //!
-//! `intake` fetches mail, and `watcher` starts its runs, and `results` acts on how they end. A mail is entered in the
+//! `intake` fetches mail, `watcher` starts its runs, and `results` acts on how they end. A mail is entered in the
 //! `ledger`, by the digest of its bytes, before its run starts. After a crash, the ledger and the journal
 //! together say what is left to do.
 

@@ -20,7 +20,7 @@ use crate::tenant::Tenant;
 
 /// A mail's failed result is final after this many tries that no outage was to blame for.
 const MAX_LONE_FAILURES: u32 = 3;
-/// The same, for a mail that the server does not hand over although it hands over others.
+/// A mail fails after this many tries to fetch it, if the server hands over other mail meanwhile.
 const MAX_FETCHES: u32 = 5;
 const LONGEST_DELAY: Duration = Duration::from_secs(600);
 
@@ -58,13 +58,13 @@ pub(super) struct Results {
     account: Arc<Account>,
     print: Printer,
     once: bool,
-    /// What has ended, and is not yet settled.
+    /// The runs that have ended, until `settle` prints and stores their results.
     pub(super) ended: Vec<Ended>,
     /// Entries whose results have been given, until the ledger has taken them.
     unsaved: Vec<Entry>,
     released: Vec<Sha>,
     pub(super) to_file: Vec<Entry>,
-    /// When each mail that failed may be tried again. `None` is not in this process.
+    /// When each mail that failed may be tried again. With `None`, it waits for the next start.
     not_before: HashMap<Sha, Option<Instant>>,
     /// Each mail that the server has withheld since it last handed one over, with the cause.
     withheld: HashMap<Sha, String>,

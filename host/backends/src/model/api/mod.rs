@@ -80,8 +80,8 @@ fn data_url(picture: &Picture) -> String {
     format!("data:image/jpeg;base64,{}", base64(picture))
 }
 
-/// The turns of each message. Pictures share one with the user's words beside them, since some servers
-/// refuse two user's messages in a row.
+/// Groups the turns into messages. A picture shares a message with the user's text beside it, since some
+/// servers refuse two user messages in a row.
 fn messages(prompt: &Prompt) -> impl Iterator<Item = &[Turn]> {
     prompt.turns.chunk_by(|a, b| {
         matches!(

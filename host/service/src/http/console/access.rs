@@ -32,7 +32,7 @@ pub(super) struct Door {
     /// The `url` under `[console]`.
     pub(super) origin: Option<String>,
     proxy: Option<Proxy>,
-    /// The key that the guards in forms are made with.
+    /// The secret from which each visitor's `guard` is derived.
     key: [u8; 32],
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Visitor {
     pub(super) person: Person,
     /// The session's cookie, if the visitor signed in with a token.
     pub(super) cookie: Option<String>,
-    /// Each form must send this back. No other site can know it.
+    /// The CSRF token, which each form must send back. No other site can know it.
     pub(super) guard: String,
 }
 

@@ -31,7 +31,7 @@ pub(super) async fn page(visitor: Visitor, Segment(call): Segment) -> Response {
 pub(super) fn why_it_waits(question: &QuestionRow) -> Vec<String> {
     let is_a_source =
         |reason: &&String| reason.starts_with('`') && reason.contains("` has text from ");
-    // The operator's own message says it best, so little stands before that.
+    // If a rule has a message from the operator, drop the standard words that lead up to it.
     let opening = format!("the call to `{}` does not meet its ", question.tool);
     let shortened = |reason: &String| {
         reason
