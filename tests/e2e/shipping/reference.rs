@@ -7,12 +7,35 @@ use wit_parser::{Docs, Function, FunctionKind, Handle, Interface, Resolve, Type,
 
 use crate::support::repository;
 
-const HEADING: &str = "\
-# Imports
+const HEADING: &str = r#"# Imports
 
 <!-- Made from wit/. To renew it: LAZARET_RENEW_DOCS=1 cargo test --workspace shipping::reference -->
 
-";
+This page lists the functions that an agent can import from Lazaret. An agent usually calls them through an SDK. For
+example, this Rust agent asks for the capability `model:default`, and uses [the `model` interface](#model) to find out
+whether a mail asks for a refund:
+
+```rust
+use lazaret_guest::{Document, Failure, agent, model::Request};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Verdict {
+    wants_refund: bool,
+}
+
+/// Decides whether a mail asks for a refund.
+#[agent(capabilities = ["model:default"])]
+fn check_mail(mail: Document) -> Result<Verdict, Failure> {
+    Request::new("default").instruct("Does this mail ask for a refund?").user(&mail).answer()
+}
+```
+
+[Writing an agent](../guides/guests.md) shows how to build and run an agent in Rust, Python or JavaScript. The rest of
+this page gives the interfaces as they are declared in WIT, the interface language of WebAssembly components.
+
+"#;
 
 fn package() -> Resolve {
     let mut resolve = Resolve::new();
