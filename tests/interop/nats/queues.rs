@@ -67,3 +67,22 @@ fn a_stream_of_the_first_release_gets_only_jobs_that_its_workers_can_read() {
     let _worker = cluster.worker("");
     assert_eq!(client.bearing("a").result(&waiting)["status"], "answered");
 }
+
+#[test]
+fn a_second_message_for_a_job_in_progress_is_kept_until_the_job_has_ended() {
+    let shop = Shop::open();
+    let cluster = Cluster::of(&shop, "approval = 'never'");
+    let _worker = cluster.worker("");
+    shop.stall(Some("/v1/chat/completions"));
+    let mut sender = Running::start(&mut cluster.command("run desk a.eml --input @paying.json"));
+    shop.wait_for(1, "/v1");
+    cluster.request("lazaret.jobs", &first_job(&cluster).to_string());
+    eventually("the second message was delivered again", || {
+        let queue = cluster.request("$JS.API.CONSUMER.INFO.lazaret_jobs.workers", "");
+        (queue["delivered"]["consumer_seq"].as_u64() >= Some(3)).then_some(())
+    });
+    shop.stall(None);
+    assert_eq!(sender.exit_code(), Some(0));
+    eventually("both were acked", || (cluster.messages_in("jobs") == 0).then_some(()));
+    assert_eq!(shop.payments().len(), 1);
+}

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use lazaret::front::{Decision, Observer, RunTicket, TreeView};
 use lazaret::{Caveat, Code, Failure, Input, Report, RunId, Status, lock};
@@ -52,6 +53,7 @@ impl Worker {
         job: Job,
         sequence: u64,
         was_delivered: bool,
+        new_record: Option<u64>,
     ) -> anyhow::Result<Handled> {
         let (link, run, started) = (&self.link, job.run, Instant::now());
         let is_probe = match self.can_start(&job).await {
@@ -70,8 +72,12 @@ impl Worker {
             most_attempts: self.most_attempts,
             expired: link.has_outlived_its_record(run).then_some(was_delivered),
         };
+        let as_submitted = Bytes::from(serde_json::to_vec(&Record::of(&job))?);
+        let expected = new_record
+            .filter(|_| !was_delivered && link.is_connected())
+            .map(|revision| (Some(as_submitted), revision));
         let (claim, claimed) = link
-            .edit_record_from(run, None, |record| {
+            .edit_record_from(run, expected, |record| {
                 record.get_or_insert_with(|| Record::of(&job)).claim(&claim_request)
             })
             .await?;
@@ -237,9 +243,11 @@ impl Attempt {
     /// Stores the job's final result. Fails if another attempt has claimed the job.
     async fn store(&self, outcome: &Outcome) -> anyhow::Result<()> {
         let bytes = serde_json::to_vec(outcome)?;
-        let stored = match bytes.len() <= MAX_IN_RECORD.min(self.link.room_in_a_message() / 2) {
-            true => Stored::Here(Box::new(outcome.clone())),
-            false => Stored::Object(self.link.put(&bytes).await?),
+        let is_small = bytes.len() <= MAX_IN_RECORD.min(self.link.room_in_a_message() / 2);
+        // A small result is also in the notice, so that whoever waits need not read the record.
+        let (stored, notice) = match is_small {
+            true => (Stored::Here(Box::new(outcome.clone())), bytes.into()),
+            false => (Stored::Object(self.link.put(&bytes).await?), Bytes::new()),
         };
         let is_ours = self.edit_record(|record| {
             record
@@ -247,7 +255,7 @@ impl Attempt {
                 .is_some_and(|record| record.conclude(self.id, outcome.report.spend, &stored))
         });
         anyhow::ensure!(is_ours.await?, "the claim on the job {} was lost", self.run);
-        self.link.notify("ended", self.run).await;
+        self.link.publish_notice(&format!("ended.{}", self.run), notice).await;
         Ok(())
     }
 }

@@ -48,7 +48,7 @@ impl NatsClient {
                 Ok(self.0.jobs.get_or_create_consumer(&name, config).await?)
             })
             .await?;
-            self.publish_notice(NEW_QUEUE).await;
+            self.publish_notice(NEW_QUEUE, Default::default()).await;
             lock(&self.0.known_queues).insert(name);
         }
         Ok(subject)

@@ -13,6 +13,10 @@ use super::job::Job;
 
 const FORMAT: u64 = 1;
 
+/// A job's message has this header if its record, at that revision, is just as `Record::of` makes it.
+/// The worker can then claim the job without reading the record first.
+pub(super) const NEW_RECORD_HEADER: &str = "Lazaret-New-Record";
+
 /// The stored format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {

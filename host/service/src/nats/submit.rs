@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::job::{Job, StoredDocument};
 use super::objects::sha256;
-use super::record::{Outcome, Stored, expired_failure};
+use super::record::{NEW_RECORD_HEADER, Outcome, Stored, expired_failure};
 use super::store::Entry;
 use super::{NatsClient, REQUEST_TIMEOUT, Record, Submission, with_retries};
 use crate::{Spec, Upload};
@@ -65,10 +65,15 @@ impl NatsClient {
             record
         };
         let create = |record: &mut Option<Record>| record.get_or_insert_with(new).is_waiting();
-        if !self.edit_record_from(job.run, Some(Entry::default()), create).await?.0 {
+        let (is_waiting, (stored, revision)) =
+            self.edit_record_from(job.run, Some(Entry::default()), create).await?;
+        if !is_waiting {
             return Ok(awaited);
         }
         let mut headers = HeaderMap::new();
+        if stored == Some(serde_json::to_vec(&Record::of(&job))?.into()) {
+            headers.insert(NEW_RECORD_HEADER, revision.to_string());
+        }
         headers.insert(NATS_MESSAGE_ID, job.run.to_string());
         self.publish_to_stream(subject, headers, payload).await?;
         Ok(Awaited { was_waiting: true, ..awaited })
@@ -143,7 +148,13 @@ impl NatsClient {
         loop {
             if std::mem::replace(&mut was_waiting, true) {
                 tokio::select! {
-                    _ = timeout(POLL_INTERVAL, notices.next()) => {}
+                    notice = timeout(POLL_INTERVAL, notices.next()) => {
+                        if let Ok(Some(notice)) = notice
+                            && let Ok(Outcome { report, .. }) = serde_json::from_slice(&notice.payload)
+                        {
+                            return Ok(report);
+                        }
+                    }
                     () = cancellation.cancelled(), if !has_cancelled => {}
                 }
             }
@@ -202,12 +213,11 @@ impl NatsClient {
 
     /// Tells subscribers that a record has changed. They also poll, so the message may safely be lost.
     pub(super) async fn notify(&self, what: &str, run: RunId) {
-        self.publish_notice(&format!("{what}.{run}")).await;
+        self.publish_notice(&format!("{what}.{run}"), Bytes::new()).await;
     }
 
-    pub(super) async fn publish_notice(&self, subject: &str) {
-        _ = timeout(REQUEST_TIMEOUT, self.0.client.publish(self.subject(subject), Bytes::new()))
-            .await;
+    pub(super) async fn publish_notice(&self, subject: &str, payload: Bytes) {
+        _ = timeout(REQUEST_TIMEOUT, self.0.client.publish(self.subject(subject), payload)).await;
     }
 
     fn warn_of_a_hand_back(&self, cause: &str) {

@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,7 +20,9 @@ use tokio_util::task::TaskTracker;
 
 use super::attempt::Handled;
 use super::job::{Job, JobId};
+use super::prepare::BEFORE_NEXT_ATTEMPT;
 use super::queues::NEW_QUEUE;
+use super::record::NEW_RECORD_HEADER;
 use super::slots::Slots;
 use super::{NatsClient, REQUEST_TIMEOUT, Record};
 use crate::Settings;
@@ -161,7 +164,7 @@ impl Worker {
         if slot.is_none() {
             tokio::select! {
                 taken = slots.take() => slot = taken,
-                () = self.keep_alive(&message) => {}
+                never = self.keep_alive(&message) => match never {},
             }
         }
         match slot {
@@ -183,20 +186,24 @@ impl Worker {
                 .map(|()| Handled::Done),
             Ok(mut job) => {
                 job.spec.model = job.spec.model.take().or(self.model.clone());
-                let (run, earlier) = (job.run, self.mark_in_progress(job.run, sequence));
-                // After an outage, a job can be redelivered to the worker that is still running it.
-                if earlier == Some(sequence) {
-                    return;
-                }
-                let mut handled = Ok(Handled::Done);
-                if earlier.is_none() {
-                    tokio::select! {
-                        done = self.process_job(job, sequence, delivered > 1) => handled = done,
-                        () = self.keep_alive(&message) => {}
+                let run = job.run;
+                match self.mark_in_progress(run, sequence) {
+                    // After an outage, a job can be redelivered to the worker that is still running it.
+                    Some(earlier) if earlier == sequence => return,
+                    // Only the record says which of the two is the duplicate, so this one must not be acked.
+                    Some(_) => Ok(Handled::HandedBack(BEFORE_NEXT_ATTEMPT)),
+                    None => {
+                        let header =
+                            message.headers.as_ref().and_then(|it| it.get(NEW_RECORD_HEADER));
+                        let new_record = header.and_then(|revision| revision.as_str().parse().ok());
+                        let handled = tokio::select! {
+                            done = self.process_job(job, sequence, delivered > 1, new_record) => done,
+                            never = self.keep_alive(&message) => match never {},
+                        };
+                        lock(&self.in_progress).remove(&run);
+                        handled
                     }
-                    lock(&self.in_progress).remove(&run);
                 }
-                handled
             }
         };
         match handled {
@@ -224,7 +231,7 @@ impl Worker {
         }
     }
 
-    async fn keep_alive(&self, message: &Message) {
+    async fn keep_alive(&self, message: &Message) -> Infallible {
         loop {
             sleep(self.link.claim_timeout() / 4).await;
             _ = message.ack_with(AckKind::Progress).await;
