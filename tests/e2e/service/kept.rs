@@ -156,6 +156,25 @@ fn a_run_that_cannot_go_on_after_a_restart_says_why() {
 }
 
 #[test]
+fn a_damaged_run_keeps_no_other_from_going_on_after_a_restart() {
+    let shop = Shop::open();
+    let desk = shop_desk(&shop, "approval = 'never'");
+    let (service, client) = serve(&desk);
+    shop.stall(Some("/v1/chat/completions"));
+    let [damaged, sound] =
+        [(); 2].map(|()| client.for_an_id().post(&runs_of("desk", &paying()), MAIL).json(202));
+    shop.wait_for(2, "/v1");
+    drop(service);
+    shop.stall(None);
+    let journal = rusqlite::Connection::open(desk.path("home/journal.sqlite")).unwrap();
+    let damage = "UPDATE content SET value = '{' WHERE kind = 'job' AND tree = unhex(?, '-')";
+    assert_eq!(journal.execute(damage, [damaged["run"].as_str()]).unwrap(), 1);
+    let (mut service, client) = serve(&desk);
+    assert_eq!(client.result(&sound)["status"], "answered");
+    service.logged("it cannot be read");
+}
+
+#[test]
 fn the_command_line_cannot_approve_its_way_round_a_tokens_budget() {
     let shop = Shop::open();
     let desk =

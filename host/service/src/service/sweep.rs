@@ -114,11 +114,23 @@ fn unattended(
     let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
     let mut found = Vec::new();
     for run in journal.resumable()?.into_iter().filter(|run| !live.contains(run)) {
-        let Some(tree_status) = journal.tree_status(run)?.filter(|it| it.caller.is_some()) else {
-            continue;
+        let read = || {
+            let tree_status = journal.tree_status(run)?.filter(|it| it.caller.is_some());
+            tree_status.map(|it| Ok::<_, lazaret::Error>((it, journal.note(run)?))).transpose()
+        };
+        let (tree_status, note) = match read() {
+            Ok(Some(both)) => both,
+            Ok(None) => continue,
+            // One damaged run must not keep the others from being resumed.
+            Err(error) => {
+                if is_first {
+                    tracing::warn!(%run, cause = %error, "it cannot be read, so it is left unfinished");
+                }
+                continue;
+            }
         };
         // Other services can share the journal, and their runs must be left alone.
-        let theirs = &journal.note(run)?["config"];
+        let theirs = &note["config"];
         if theirs == config || real(theirs).is_some_and(|it| Some(it) == real(config)) {
             found.extend((!journal.is_under_way(run)).then_some(tree_status));
         } else if is_first {
