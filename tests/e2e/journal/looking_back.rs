@@ -1,5 +1,7 @@
 //! `lazaret runs` and `lazaret show`.
 
+use std::os::unix::fs::PermissionsExt;
+
 use lazaret::{Agent, Runtime, Task};
 use serde_json::json;
 
@@ -65,6 +67,16 @@ fn show_draws_the_tree_and_a_recorded_runs_transcripts() {
         (&shown["content"], &shown["children"][0]["transcript"]),
         (&json!("none"), &json!([]))
     );
+}
+
+#[test]
+fn a_runs_page_is_private_even_if_its_file_was_not() {
+    let office = Office::new(Desk::new().with("run.html", ""));
+    let page = office.0.path("run.html");
+    std::fs::set_permissions(&page, PermissionsExt::from_mode(0o644)).unwrap();
+    let line = office.ask("run triage a.eml --record").line();
+    office.ask(&format!("show {} --html run.html", id(&line))).exited(0, &[]);
+    assert_eq!(page.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
 #[test]

@@ -24,18 +24,26 @@ pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
         return save_plan(&root, args.run, file).map(|()| ExitCode::SUCCESS);
     }
     if let Some(path) = &args.html {
-        // The page can hold customers' text, so only its owner may read it.
-        let mut options = std::fs::File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        (options.write(true).create(true).truncate(true).open(path))
-            .and_then(|mut file| file.write_all(RunHistoryPage(&root).to_string().as_bytes()))
+        write_private(path, &RunHistoryPage(&root).to_string())
             .with_context(|| unwritable(path))?;
         return Ok(ExitCode::SUCCESS);
     }
     print(
         |out| if args.json { json_line::write(out, &root) } else { write!(out, "{}", tree(&root)) },
     )
+}
+
+/// A page can hold customers' text, so only its owner may read it, even if the file was there before.
+fn write_private(path: &Path, page: &str) -> io::Result<()> {
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut file = options.write(true).create(true).truncate(true).open(path)?;
+    #[cfg(unix)]
+    if file.metadata()?.is_file() {
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    }
+    file.write_all(page.as_bytes())
 }
 
 fn save_plan(root: &Value, id: RunId, file: &Path) -> anyhow::Result<()> {
