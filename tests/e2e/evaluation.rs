@@ -170,6 +170,21 @@ fn two_configs_are_compared_case_by_case_and_the_page_keeps_text_as_text() {
 }
 
 #[test]
+fn two_configs_share_the_total_cost() {
+    let desk = desk();
+    desk.write("old.toml", desk.read("lazaret.toml"));
+    let over_budget = |flags: &str| {
+        let score = scored(&desk, &format!("--expected labels.csv --jobs 1 {flags}"));
+        let codes = column(score["errors"].as_array().unwrap(), "/code");
+        codes.iter().filter(|code| *code == "budget_exceeded").count()
+    };
+    // The least of these that is enough for one config is under twice what it needs.
+    let mut limits = (0..20).map(|doublings| f64::from(100 << doublings) / 1e6);
+    let enough = limits.find(|usd| over_budget(&format!("--total-cost {usd}")) == 0).unwrap();
+    assert!(over_budget(&format!("--total-cost {enough} --against old.toml")) > 0);
+}
+
+#[test]
 fn no_write_is_made_no_quota_is_taken_and_labels_can_check_the_calls() {
     let shop = Shop::open();
     let (url, allow) = (

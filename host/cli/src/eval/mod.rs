@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
-use lazaret::{Input, Job, Runtime, Task};
+use lazaret::{Input, Job, Runtime, Task, Usd};
 use lazaret_core::schema::Shape;
 use lazaret_core::text::Escaped;
 use serde::Serialize;
@@ -87,12 +87,16 @@ fn share(text: &str) -> anyhow::Result<f64> {
 }
 
 pub(crate) fn run(
-    EvalArgs { expected, min, against, html, run: args }: EvalArgs,
+    EvalArgs { expected, min, against, html, run: mut args }: EvalArgs,
 ) -> anyhow::Result<ExitCode> {
     check_flags(&args)?;
     html.iter().try_for_each(|file| {
         check_page(file, args.out.as_deref()).with_context(|| format!("--html {}", shown(file)))
     })?;
+    if against.is_some() {
+        // The limit is for the whole command, and neither config may use up the other's part.
+        args.total_cost = args.total_cost.map(|total| Usd(total.0 / 2));
+    }
     let own = Side::new(config_file(args.grants.config.as_deref()), &args)?;
     let other = against.map(|file| Side::new(Some(file), &args)).transpose()?;
     Format::choose(&args, &own.task)?;
