@@ -11,7 +11,7 @@ mod sealing;
 fn main() -> anyhow::Result<()> {
     lazaret::serve_as_compiler();
     match std::env::args().nth(1).as_deref() {
-        Some("child-cost") => Ok(child_cost::measure()?),
+        Some("child-cost") => child_cost::measure().map_err(anyhow::Error::msg),
         Some("plans") => plans::measure(),
         Some("rules") => rules::measure(),
         Some("sandboxed-read") => sandboxed_read::measure(),

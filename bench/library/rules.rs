@@ -8,11 +8,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use anyhow::{Result, ensure};
 use lazaret::front::QuotaFilter;
 use lazaret::tool::{Effect, Quota, Rule, Tool};
 use lazaret::{Config, Input, Runtime, lock};
 use serde_json::json;
-use wasmtime::{Result, ensure};
 
 const ROUNDS: usize = 21;
 const CALLS: usize = 100;

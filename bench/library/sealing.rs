@@ -6,9 +6,9 @@
 use std::path::Path;
 use std::time::Instant;
 
+use anyhow::{Result, ensure};
 use lazaret::{Input, Job, Runtime};
 use serde_json::json;
-use wasmtime::{Result, ensure};
 
 const ROUNDS: usize = 201;
 
