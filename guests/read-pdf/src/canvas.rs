@@ -7,13 +7,12 @@ use hayro_interpret::kurbo::{BezPath, Point, Rect, Shape};
 use hayro_interpret::{
     BlendMode, ClipPath, Device, DrawMode, DrawProps, Image, ImageDrawProps, Paint, SoftMask,
 };
-use lazaret_reading::MAX_PIXELS;
+use lazaret_reading::{MAX_PIXELS, looks_the_same};
 
 use crate::lines::Mark;
 
 const SMALLEST_LEGIBLE: f64 = 1.5;
 const FAINTEST_LEGIBLE: u8 = 15;
-const LEAST_CONTRAST: u8 = 10;
 
 /// Comparing shapes with runs of text is quadratic. Past this, text is taken to be visible.
 const COMPARISONS: usize = 1_000_000;
@@ -179,9 +178,7 @@ impl Canvas {
             .iter()
             .rfind(|(bounds, _)| bounds.contains(at))
             .and_then(|(_, color)| *color);
-        ground.is_some_and(|ground| {
-            (0..3).all(|channel| ground[channel].abs_diff(ink[channel]) < LEAST_CONTRAST)
-        })
+        ground.is_some_and(|ground| looks_the_same(&ink[..], &ground[..]))
     }
 
     fn fill(&mut self, bounds: Rect, flat_color: Option<Rgba>) {

@@ -1,6 +1,6 @@
 //! An iCalendar file, as an invitation shows it.
 
-use crate::text;
+use crate::text::{self, split_outside_quotes};
 
 const SHOWN: [(&str, &str); 13] = [
     ("METHOD", "Type"),
@@ -76,15 +76,6 @@ fn unfolded(bytes: &[u8]) -> Vec<u8> {
         _ => [b"\n", line],
     });
     pieces.flatten().copied().collect()
-}
-
-fn split_outside_quotes(text: &str, at: char, most: usize) -> Vec<&str> {
-    let mut in_quotes = false;
-    let is_split = |character| {
-        in_quotes ^= character == '"';
-        character == at && !in_quotes
-    };
-    text.splitn(most, is_split).collect()
 }
 
 fn iso_8601(stamp: &str) -> Option<String> {

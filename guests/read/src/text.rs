@@ -115,3 +115,12 @@ pub(crate) fn cannot_decode(bytes: &[u8], charset: &str) -> bool {
         }
     }
 }
+
+pub(crate) fn split_outside_quotes(text: &str, at: char, most: usize) -> Vec<&str> {
+    let mut in_quotes = false;
+    let is_split = |character| {
+        in_quotes ^= character == '"';
+        character == at && !in_quotes
+    };
+    text.splitn(most, is_split).collect()
+}

@@ -5,6 +5,7 @@
     reason = "internal to the readers, whose JSON is in docs/reference/formats.md"
 )]
 
+mod contrast;
 mod flow;
 mod handing;
 mod links;
@@ -15,6 +16,7 @@ mod strike;
 mod symbols;
 mod tidy;
 
+pub use contrast::looks_the_same;
 pub use flow::{Flow, RunStyle, fuses, hyperlink_in};
 pub use handing::{Host, Label, Parts};
 pub use links::Links;

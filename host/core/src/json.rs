@@ -43,9 +43,11 @@ pub fn canonical(value: &Value) -> String {
     value.to_string()
 }
 
+/// Above this, an `f64` cannot represent every integer.
+pub(crate) const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
+
 /// A copy in which whole numbers have no fraction.
 pub(crate) fn normalize_numbers(value: &Value) -> Value {
-    const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
     match value {
         Value::Number(number) if number.is_f64() => number
             .as_f64()

@@ -1,6 +1,5 @@
 //! SHA-256 digests: computing, parsing and printing them.
 
-use std::hash::Hash;
 use std::str::FromStr;
 use std::{fmt, io};
 

@@ -1,9 +1,8 @@
 //! Whether text has the colour of what is behind it.
 
-use crate::xml::Attributes;
+use lazaret_reading::looks_the_same;
 
-/// Colours that differ by less than this in every channel look the same.
-const LEAST_CONTRAST: u8 = 10;
+use crate::xml::Attributes;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Color([u8; 3]);
@@ -37,6 +36,6 @@ impl Ground {
     }
 
     pub(super) fn hides(self, Color(ink): Color) -> bool {
-        matches!(self, Self::Flat(Color(ground)) if (0..3).all(|it| ground[it].abs_diff(ink[it]) < LEAST_CONTRAST))
+        matches!(self, Self::Flat(Color(ground)) if looks_the_same(&ink[..], &ground[..]))
     }
 }

@@ -1,6 +1,6 @@
 //! Whether the text in an element can be seen.
 
-use lazaret_reading::SymbolFont;
+use lazaret_reading::{SymbolFont, looks_the_same};
 use scraper::node::Element;
 
 use super::css::{self, Color, Declaration, Property, Value};
@@ -15,8 +15,6 @@ const BLOCKS: [&str; 36] = [
 
 const SMALLEST_LEGIBLE: f32 = 2.5;
 const FAINTEST_LEGIBLE: f32 = 0.06;
-/// Colours that differ by less than this in every channel look the same.
-const LEAST_CONTRAST: u8 = 10;
 const OFF_THE_PAGE: f32 = -500.0;
 
 /// What an element's style comes to, with what it inherits.
@@ -60,9 +58,10 @@ impl Look {
     }
 
     pub(super) fn shows_text(&self) -> bool {
-        let blends_in = self.color.zip(self.background).is_some_and(|((ink, _), paper)| {
-            ink.iter().zip(paper).all(|(ink, paper)| ink.abs_diff(paper) < LEAST_CONTRAST)
-        });
+        let blends_in = self
+            .color
+            .zip(self.background)
+            .is_some_and(|((ink, _), paper)| looks_the_same(&ink, &paper));
         let opacity = self.opacity * self.color.map_or(1.0, |(_, opacity)| opacity);
         !self.removed
             && !self.invisible

@@ -79,11 +79,7 @@ pub(super) fn file_name(message: &Message<'_>, part: &MessagePart<'_>) -> Option
 
 /// RFC 2231: the value of `key*0*=utf-8''...; key*1*=...`, if the header has it in that form.
 fn continued(header: &str, key: &str) -> Option<String> {
-    let mut in_quotes = false;
-    let parameters = header.split(|character| {
-        in_quotes ^= character == '"';
-        character == ';' && !in_quotes
-    });
+    let parameters = text::split_outside_quotes(header, ';', usize::MAX).into_iter();
     let pieces: BTreeMap<u32, (bool, &str)> = parameters
         .filter_map(|parameter| {
             let (name, value) = parameter.split_once('=')?;

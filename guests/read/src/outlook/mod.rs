@@ -129,7 +129,7 @@ fn address(properties: &Properties, names: &[u16], addresses: &[u16]) -> Option<
     (name.is_some() || address.is_some()).then_some(Address { name, address })
 }
 
-/// That crate trusts the sizes in the header, and gives each byte as a character.
+/// `compressed_rtf` trusts the sizes in the header, and gives each byte as a character.
 fn decompressed(packed: &[u8]) -> Option<Vec<u8>> {
     let size = |at: usize| Some(u32::from_le_bytes(*packed.get(at..)?.first_chunk()?) as usize);
     let (packed, unpacked_size) = (packed.get(..size(0)?.checked_add(4)?)?, size(4)?);

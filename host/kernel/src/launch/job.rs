@@ -18,7 +18,7 @@ use super::attachments::Attachments;
 use super::perform::perform;
 use crate::children::RunHandle;
 use crate::policy::{Document, UnreadMode};
-use crate::report::{Report, WrittenPlan, host_failed, input_too_large};
+use crate::report::{Report, WrittenPlan, cancelled, host_failed, input_too_large};
 use crate::run::{
     Allowance, ChildLimits, PoolReservation, Run, SharedDocument, Tree, TreeStart, check_output,
 };
@@ -51,7 +51,7 @@ impl Drop for StartedRoot {
     fn drop(&mut self) {
         if Arc::strong_count(&self.run) > 1 || self.run.grant.delegates() {
             self.run.cancel();
-            self.run.publish(Err(Failure::new(Code::Cancelled, "it was cancelled")));
+            self.run.publish(Err(cancelled()));
         }
     }
 }

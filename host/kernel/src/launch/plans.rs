@@ -35,7 +35,10 @@ impl Kernel {
                         return Err(fault.into_error(file, grant, policy));
                     }
                     _ => {
-                        let cause = format!("{}: it is nested too deeply to be read", file.name);
+                        let cause = format!(
+                            "{}: it is too long or nested too deeply to be read",
+                            file.name
+                        );
                         return Err(policy.error_under(Kind::Agent, grant.name(), cause));
                     }
                 };

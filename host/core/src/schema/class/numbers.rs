@@ -1,9 +1,7 @@
 //! How many numbers a schema allows.
 
 use super::bits::Bits;
-
-/// Above this, an `f64` cannot represent every integer.
-const EXACT_UP_TO: f64 = (1_u64 << 53) as f64;
+use crate::json::EXACT_UP_TO;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Numbers {

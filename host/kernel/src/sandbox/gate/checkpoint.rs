@@ -19,7 +19,7 @@ use crate::call::Callees;
 use crate::plan::{PlanFault, Planner};
 use crate::policy::Import;
 use crate::report::{RecoverableError, host_failed};
-use crate::run::{ClosedSchema, FuelLease, NOT_FOUND, Run};
+use crate::run::{ClosedSchema, FuelLease, NOT_FOUND, Run, output_too_large};
 use crate::sandbox::tape::Recorder;
 use crate::store::{Wire, as_record};
 
@@ -183,6 +183,20 @@ pub(super) fn leave<R: Wire>(store: &mut Store<'_>, function: &str, reply: R) ->
 /// The reply that this call got before the tree was resumed.
 pub(super) fn recalled<R: Wire>(store: &Store<'_>) -> Option<R> {
     R::from_json(store.data().recorder.as_ref()?.recalled_reply()?)
+}
+
+/// Like `pass`, for arguments that the host parses. Their size is capped at `output_size`.
+pub(super) fn pass_to_parse(
+    store: &mut Store<'_>,
+    import: Import,
+    bytes: usize,
+    if_too_large: &str,
+) -> Result<Arc<Run>> {
+    let run = pass(store, import, bytes)?.run.clone();
+    if bytes > run.grant.limits.output_size.bytes() {
+        return Err(output_too_large(&run, if_too_large).into());
+    }
+    Ok(run)
 }
 
 /// Lets one call through: checks the scope, counts `bytes` against the quota and debits fuel.

@@ -9,14 +9,15 @@ use wasmtime::Result;
 use wasmtime::component::{ComponentType, Lower, Resource, ResourceType};
 
 use super::checkpoint::{
-    GuestFailure, Store, debit, pass, recalled, release, return_to_guest, wait, wait_off_fiber,
+    GuestFailure, Store, debit, pass, pass_to_parse, recalled, release, return_to_guest, wait,
+    wait_off_fiber,
 };
 use super::interface::Interface;
 use crate::children;
 use crate::children::seen_by;
 use crate::policy::{Child, Import, Verifier};
 use crate::report::Way;
-use crate::run::{Run, output_too_large};
+use crate::run::Run;
 use crate::store::as_record;
 
 struct ChildResource {
@@ -100,17 +101,12 @@ fn denials(mut store: Store<'_>, (): ()) -> Result<(Vec<GuestDenial>,)> {
     Ok((denials.map(|it| GuestDenial { run: it.run.to_string(), tool: it.tool }).collect(),))
 }
 
-/// Calls `pass` for these arguments. The host parses them, so their total size is capped at `output_size`.
 fn enter<'a>(
     store: &mut Store<'_>,
     texts: impl IntoIterator<Item = &'a String>,
 ) -> Result<Arc<Run>> {
     let bytes = texts.into_iter().map(|text| size_of::<String>() + text.len()).sum();
-    let parent = pass(store, Import::Children, bytes)?.run.clone();
-    if bytes > parent.grant.limits.output_size.bytes() {
-        return Err(output_too_large(&parent, "the agent handed its children more at once").into());
-    }
-    Ok(parent)
+    pass_to_parse(store, Import::Children, bytes, "the agent handed its children more at once")
 }
 
 /// Parses a child request. The parser's error is discarded because it could quote guest text.

@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 use wasmtime::Result;
 use wasmtime::component::{ComponentType, Lift};
 
-use super::checkpoint::{GuestFailure, Store, pass, return_to_guest, wait, wait_off_fiber};
+use super::checkpoint::{
+    GuestFailure, Store, pass, pass_to_parse, return_to_guest, wait, wait_off_fiber,
+};
 use super::interface::Interface;
 use super::model::weight_of_schema;
 use crate::children;
 use crate::policy::Import;
 use crate::report::{CallError, RecoverableError};
-use crate::run::{Run, checked, output_too_large};
+use crate::run::{Run, checked};
 use crate::store::as_record;
 
 #[derive(ComponentType, Lift, Serialize, Deserialize)]
@@ -49,14 +51,9 @@ pub(super) fn link_planner(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap_async("accepts", |store, (output,)| Box::new(accepts(store, output)))
 }
 
-/// Calls `pass` for these arguments. The host parses them, so their total size is capped at `output_size`.
 fn enter(store: &mut Store<'_>, import: Import, texts: &[String]) -> Result<Arc<Run>> {
     let bytes = texts.iter().map(|text| size_of::<String>() + text.len()).sum();
-    let run = pass(store, import, bytes)?.run.clone();
-    if bytes > run.grant.limits.output_size.bytes() {
-        return Err(output_too_large(&run, "the plan handed its children more at once").into());
-    }
-    Ok(run)
+    pass_to_parse(store, import, bytes, "the plan handed its children more at once")
 }
 
 fn replies(store: &mut Store<'_>, all: Vec<Result<String, RecoverableError>>) -> Result<Replies> {

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 use wasmtime::Result;
 
-use super::checkpoint::{GuestFailure, Store, pass, return_to_guest, wait_off_fiber};
+use super::checkpoint::{
+    GuestFailure, Store, pass, pass_to_parse, return_to_guest, wait_off_fiber,
+};
 use super::interface::Interface;
 use super::model::weight_of_schema;
 use crate::policy::Import;
 use crate::report::RecoverableError;
-use crate::run::{ClosedSchema, Run, output_too_large};
+use crate::run::{ClosedSchema, Run};
 
 /// How many compiled schemas one sandbox keeps. A loop over rows uses the same few again and again.
 const KEPT_SCHEMAS: usize = 64;
@@ -23,13 +25,8 @@ pub(super) fn link(interface: &mut Interface<'_>) -> Result<()> {
     interface.func_wrap_async("reveal", |store, arguments| Box::new(reveal(store, arguments)))
 }
 
-/// Calls `pass` for arguments of this size. The host parses them, so they are capped at `output_size`.
 fn enter(store: &mut Store<'_>, bytes: usize) -> Result<Arc<Run>> {
-    let run = pass(store, Import::Selection, bytes)?.run.clone();
-    if bytes > run.grant.limits.output_size.bytes() {
-        return Err(output_too_large(&run, "the agent selected from a value that is larger").into());
-    }
-    Ok(run)
+    pass_to_parse(store, Import::Selection, bytes, "the agent selected from a value that is larger")
 }
 
 fn reply(store: &mut Store<'_>, result: Result<Value, RecoverableError>) -> Result<Reply> {
