@@ -58,6 +58,18 @@ fn a_plan_waits_for_each_approval_and_replays() {
 }
 
 #[test]
+fn a_waiting_run_keeps_its_plan_and_quotes_that_after_the_file_is_edited() {
+    let shop = Shop::open();
+    let desk = desk(&shop, "approval = 'always'", FILE);
+    assert_eq!(desk.run("main a.eml --record").line()["status"], "suspended");
+    desk.write("plan.py", format!("{}{PAYING}", "edited = True\n".repeat(4)));
+    let call = desk.lazaret("approvals --json").line()["call"].take();
+    let line = desk.lazaret(&format!("deny {}", call.as_str().unwrap())).line();
+    says(&line["error"].to_string(), "line 4 of plan.py, `pay(amount=amount, note=subject)`");
+    assert!(!about(&desk, "show", &line).stdout.contains("edited"));
+}
+
+#[test]
 fn a_plan_that_is_killed_goes_on_and_repeats_no_write() {
     let shop = Shop::open();
     let desk = desk(&shop, "", FILE);

@@ -1,11 +1,13 @@
 //! The input of the built-in guests that run prompts and plans.
 
+use std::sync::Arc;
+
 use lazaret_core::Kind;
 use lazaret_engine::package_interface;
 use serde_json::{Value, json};
 
 use crate::plan::functions_granted;
-use crate::policy::{PlanSource, interpreter_imports};
+use crate::policy::{PlanFile, PlanSource, interpreter_imports};
 use crate::report::Step;
 use crate::run::Run;
 use crate::store::TapeStart;
@@ -43,14 +45,23 @@ fn follow_ups(run: &Run) -> Vec<&str> {
     slots(Kind::Agent).filter(takes_one).collect()
 }
 
-pub(super) fn for_plan(run: &Run, source: &PlanSource, is_sealed: bool, input: Value) -> Value {
+pub(super) fn for_plan(
+    run: &Run,
+    source: &PlanSource,
+    is_sealed: bool,
+    input: Value,
+    recalled: Option<&TapeStart>,
+) -> Value {
     let source = match source {
         PlanSource::Piece(piece, _) => {
             return json!({"do": "compute", "source": piece, "values": input});
         }
         PlanSource::File(file) => {
+            let file =
+                recalled.and_then(|start| recalled_plan(file, start)).unwrap_or(file.clone());
             run.note(|| Step::Planned(file.source.clone()));
-            Some(&file.source)
+            run.state().plan_file = Some(file.clone());
+            Some(file.source.clone())
         }
         PlanSource::Planner(_) => {
             run.state().trusted_input = run.has_trusted_input.then(|| input.to_string());
@@ -62,6 +73,12 @@ pub(super) fn for_plan(run: &Run, source: &PlanSource, is_sealed: bool, input: V
         "concurrent": run.grant.limits.concurrent.0.min(u32::MAX.into()),
     });
     json!({"do": "run", "source": source, "input": input, "sealed": is_sealed, "host": host})
+}
+
+/// `file`, with the text that a resumed plan was started with.
+fn recalled_plan(file: &PlanFile, start: &TapeStart) -> Option<Arc<PlanFile>> {
+    let brief: Value = serde_json::from_str(&start.input).ok()?;
+    Some(Arc::new(PlanFile::new(file.path.clone(), brief["source"].as_str()?)))
 }
 
 /// The brief that a resumed prompt agent was started with. Version 1 of the journal has no `imports` in it.

@@ -31,7 +31,8 @@ pub(crate) async fn perform(run: &Arc<Run>, sandbox: Option<&Sandbox>, input: &s
             outcome.map_err(|failure| with_steps_named(failure, &definition.name, *steps))
         }
         (Some(sandbox), AgentBody::Plan { source, is_sealed }) => {
-            let brief = brief::for_plan(run, source, *is_sealed, parsed()?);
+            let recalled = Recorder::recalled_start(run, sandbox)?;
+            let brief = brief::for_plan(run, source, *is_sealed, parsed()?, recalled);
             run_guest(run, sandbox, &brief.to_string()).await
         }
         (Some(sandbox), _) => run_guest(run, sandbox, input).await,

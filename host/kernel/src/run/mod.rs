@@ -72,7 +72,7 @@ pub use self::tree::TreeStart;
 pub(crate) use self::tree::{Allowance, Tree};
 pub(crate) use self::work::WorkGuard;
 pub(crate) use self::writes::SOME_FOLDER;
-use crate::policy::{Grant, LogLine, Policy};
+use crate::policy::{Grant, LogLine, PlanFile, Policy};
 use crate::report::{CallId, Denial, RunId, Step, Verdict, Way, cancelled};
 
 pub(crate) struct Run {
@@ -125,6 +125,8 @@ pub(crate) struct LiveState {
     pub(crate) conversation: Option<Arc<[Turn]>>,
     /// A planner's input, if its model may see it.
     pub(crate) trusted_input: Option<String>,
+    /// The plan file that it runs. After a resume this is the recorded one, which may have been edited since.
+    pub(crate) plan_file: Option<Arc<PlanFile>>,
     /// The latest plan that its model wrote.
     pub(crate) written_plan: Option<String>,
     pub(crate) has_sent_a_write: bool,
