@@ -21,7 +21,10 @@ debug-build: wasm-target
 	cargo build --locked --package lazaret-cli
 
 demo: debug-build
-	@$(SCRATCH_HOME) sh examples/demo.sh $(TARGET)
+	@for agent in curious runaway; do \
+		$(SCRATCH_HOME) CARGO_TARGET_DIR=$(TARGET)/guests $(TARGET)/debug/lazaret build examples/agents/$$agent \
+			--out $(TARGET)/$$agent.wasm >$(TARGET)/demo.log 2>&1 || { cat $(TARGET)/demo.log >&2; exit 1; }; done
+	@$(SCRATCH_HOME) sh examples/demo.sh $(TARGET)/debug $(TARGET)
 
 demo-desk: debug-build
 	@python3 -B examples/desk/start.py $(TARGET)/debug/lazaret $(TARGET)/tmp/demo-desk $(LISTEN)

@@ -4,6 +4,7 @@ usage: build.py FOLDER [--only-wheel]. It is run from the root of the repository
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,12 @@ def archive(program: Path, third_party: str, file: Path) -> None:
             shutil.copy(source, root)
         shutil.copytree("docs", root / "docs")
         shutil.copytree("examples", root / "examples")
+        # With these the demo runs from the archive, with no build.
+        environment = os.environ | {"CARGO_TARGET_DIR": str(program.parent.with_name("guests"))}
+        for agent in ("examples/agents/curious", "examples/agents/runaway"):
+            subprocess.run(
+                [program, "build", agent, "--out", root / f"{agent}.wasm"], env=environment, check=True
+            )
         (root / "THIRD-PARTY-LICENSES").write_text(third_party)
         for shell, name in SHELLS.items():
             (root / "completions" / name).write_text(output(program, "completions", shell))

@@ -33,6 +33,8 @@ tar --extract --file "$packages"/lazaret-*.tar.gz --directory archive --strip-co
 runs_the_main_job archive "$scratch/archive/lazaret"
 (cd archive && env -i HOME="$PWD/home" ./lazaret run desk examples/inbox/01-refund.eml --config examples/trees/desk.toml > tree.json)
 expect '"action":"refund"' archive/tree.json
+(cd archive && env -i PATH=/usr/bin:/bin HOME="$PWD/home" sh examples/demo.sh > demo.txt)
+expect out_of_fuel archive/demo.txt
 expect 'lazaret\-run' archive/man/lazaret.1
 expect wasmtime archive/THIRD-PARTY-LICENSES
 bash -c 'source archive/completions/lazaret.bash && complete -p lazaret' > /dev/null
