@@ -1,10 +1,11 @@
 """A pretend IMAP server on loopback. Each folder is a directory of `.eml` files, and any password will do.
 
-It knows only what a watcher needs. Run by itself, it prints its port and serves until its input is closed.
+It knows only what a watcher needs. Run by itself, it prints its port and serves until it is stopped.
 
 usage: imap_server.py DIRECTORY [PORT]
 """
 
+import contextlib
 import email
 import imaplib
 import re
@@ -106,4 +107,5 @@ class Connection(socketserver.StreamRequestHandler):
 
 if __name__ == "__main__":
     print(Server(Path(sys.argv[1]), *map(int, sys.argv[2:])).server_address[1], flush=True)
-    sys.stdin.read()
+    with contextlib.suppress(KeyboardInterrupt):
+        threading.Event().wait()

@@ -47,9 +47,13 @@ Examples:
 
 Exit status: 0 all inputs answered, 1 some did not, 2 usage or configuration error.";
 
+const START_HERE: &str = "\
+New here? Start with docs/tutorials, in the checkout or the release archive.
+docs/architecture.md has a glossary.";
+
 /// Runs agents on untrusted content, each in a fresh, metered WebAssembly sandbox.
 #[derive(Parser)]
-#[command(name = "lazaret", version, after_help = EXAMPLES)]
+#[command(name = "lazaret", version, after_help = format!("{EXAMPLES}\n\n{START_HERE}"))]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -22,6 +22,7 @@ fn no_lock_is_an_error() {
     assert_eq!(results(&desk, 0), [] as [Value; 0]);
     std::fs::remove_file(desk.path("lazaret.lock")).unwrap();
     assert_eq!(column(&results(&desk, 1), "/ruleId"), ["no-lock"]);
+    desk.lazaret("check").exited(1, &["Nothing has been reviewed yet."]);
 }
 
 #[test]

@@ -54,7 +54,8 @@ pub(super) fn run(journal: &Journal, args: &Quotas) -> anyhow::Result<ExitCode> 
             })
         }
         all => {
-            let heading = ["QUOTA", "TOOL", "COUNTS", "PER", "MAXIMUM", "USED", "KEYS", "RESETS"];
+            let heading =
+                ["QUOTA", "TOOL", "COUNTS", "PER", "MAXIMUM EACH", "USED IN ALL", "KEYS", "RESETS"];
             columns(out, heading, all.iter().map(row))
         }
     })

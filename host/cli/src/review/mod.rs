@@ -223,6 +223,7 @@ fn verdict(findings: &[CheckFinding]) -> &'static str {
     match findings.first().map(|it| it.rule) {
         Some(Rule::Breach(_)) => "A policy does not allow this.",
         Some(Rule::CannotRun) => "This config cannot run.",
+        Some(Rule::NoLock) => "Nothing has been reviewed yet.",
         Some(rule) if sarif::level(rule) == "error" => "This is not what was reviewed.",
         _ if findings.iter().any(|it| matches!(it.rule, Rule::OldLock | Rule::UnpinnedServer)) => {
             "All that the lock covers is as it was reviewed."
