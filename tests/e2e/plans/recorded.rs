@@ -70,6 +70,20 @@ fn a_waiting_run_keeps_its_plan_and_quotes_that_after_the_file_is_edited() {
 }
 
 #[test]
+fn the_audit_of_a_resumed_plans_piece_names_the_recorded_plan() {
+    let shop = Shop::open();
+    let plan = "pay(amount=1, note='')\ncompute(lambda mail: mail['subject'], documents[0])\n{}";
+    let desk = desk(&shop, "approval = 'always'", FILE).with("plan.py", plan);
+    assert_eq!(desk.run("main a.eml --record").line()["status"], "suspended");
+    desk.write("plan.py", format!("# Edited.\n{plan}"));
+    let call = desk.lazaret("approvals --json").line()["call"].take();
+    desk.lazaret(&format!("approve {}", call.as_str().unwrap())).output();
+    let entries = desk.lazaret("audit export").lines();
+    let digests = Vec::from_iter(entries.iter().filter_map(|it| it.get("plan_sha256")));
+    assert!(digests.len() >= 2 && digests.iter().all(|it| *it == digests[0]), "{digests:?}");
+}
+
+#[test]
 fn a_plan_that_is_killed_goes_on_and_repeats_no_write() {
     let shop = Shop::open();
     let desk = desk(&shop, "", FILE);

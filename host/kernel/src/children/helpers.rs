@@ -41,7 +41,8 @@ pub(crate) async fn compute(
     pieces: Vec<[String; 2]>,
 ) -> Result<Vec<Reply>, Failure> {
     let prepare = |[source, values]: [String; 2]| {
-        let grant = Helper::Compute(source).grant(&parent.grant, parent.policy());
+        let file = parent.state().plan_file.clone();
+        let grant = Helper::Compute(source, file).grant(&parent.grant, parent.policy());
         Ok((grant.map_err(|_| host_failed())?, request(parse(&values, "compute")?, Vec::new())))
     };
     let receive = |child: &Run, answer: &Answer| {

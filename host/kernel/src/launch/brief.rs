@@ -53,7 +53,8 @@ pub(super) fn for_plan(
     recalled: Option<&TapeStart>,
 ) -> Value {
     let source = match source {
-        PlanSource::Piece(piece, _) => {
+        PlanSource::Piece(piece, file) => {
+            run.state().plan_file = file.clone();
             return json!({"do": "compute", "source": piece, "values": input});
         }
         PlanSource::File(file) => {

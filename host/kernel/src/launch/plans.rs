@@ -46,7 +46,7 @@ impl Kernel {
         }
         let helpers = [
             (Import::Ask, Builtin::Ask, Helper::Ask(None)),
-            (Import::Compute, Builtin::Compute, Helper::Compute(String::new())),
+            (Import::Compute, Builtin::Compute, Helper::Compute(String::new(), None)),
         ];
         let may_call = |builtin| grant.definition.plan().is_some_and(|it| it.may_call(builtin));
         for (.., helper) in

@@ -3,14 +3,12 @@
 //! The guest is not trusted. A failure's message has only an exception's name from a fixed list, and lines
 //! of the operator's own file. The exception's text goes to the operator's log.
 
-use std::sync::Arc;
-
 use lazaret_core::plan::{Builtin, python_name};
 use lazaret_core::{Code, Error, Failure, Kind, excerpt, suggestion};
 use serde::Deserialize;
 
 use super::{functions_granted, functions_wanted};
-use crate::policy::{Grant, PlanFile, PlanSource, Policy};
+use crate::policy::{Grant, PlanFile, Policy};
 use crate::run::Run;
 
 /// The exceptions and the host's codes that a message or a planner can be told of.
@@ -47,7 +45,7 @@ impl PlanFault {
 
     /// Logs the traceback, and returns the run's failure. `uncaught` is the host's failure that `code` names.
     pub(crate) fn into_failure(self, run: &Run, uncaught: Option<Failure>) -> Failure {
-        let (file, kind) = (file_run_by(run), self.kind());
+        let (file, kind) = (run.state().plan_file.clone(), self.kind());
         let place = |line: u32| match file.as_ref().map(|file| (&file.name, file.line(line))) {
             Some((name, Some(text))) => format!("line {line} of {name}, `{}`", excerpt(text)),
             _ => format!("line {line} of the plan"),
@@ -99,14 +97,6 @@ impl PlanFault {
 
     fn kind(&self) -> &'static str {
         closed_code(&self.kind)
-    }
-}
-
-/// The file that a run's line numbers refer to. Those of a piece refer to its parent's.
-fn file_run_by(run: &Run) -> Option<Arc<PlanFile>> {
-    match run.grant.definition.plan()? {
-        PlanSource::Piece(..) => run.origin.as_ref()?.parent.upgrade()?.state().plan_file.clone(),
-        _ => run.state().plan_file.clone(),
     }
 }
 

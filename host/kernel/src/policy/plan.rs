@@ -41,8 +41,8 @@ pub struct PlanFile {
 pub(crate) enum Helper {
     /// A model with no tools, and the schema of its answer.
     Ask(Option<Schema>),
-    /// Python with no imports.
-    Compute(String),
+    /// Python with no imports, and the plan file that it is from.
+    Compute(String, Option<Arc<PlanFile>>),
 }
 
 impl PlanFile {
@@ -88,8 +88,7 @@ impl Helper {
                 let model = parent.default_model().map(str::to_owned);
                 Definition { model, output_schema, ..Definition::new(Builtin::Ask.name(), body) }
             }
-            Self::Compute(piece) => {
-                let file = parent.definition.plan().and_then(PlanSource::file).cloned();
+            Self::Compute(piece, file) => {
                 let body =
                     AgentBody::Plan { source: PlanSource::Piece(piece, file), is_sealed: false };
                 Definition::new(Builtin::Compute.name(), body)
