@@ -13,7 +13,7 @@ mod recovery;
 mod resume;
 mod sweep;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -74,6 +74,8 @@ pub struct Service {
     tasks: TaskTracker,
     /// The recorded runs that a sweep failed to advance.
     stuck: Mutex<HashMap<RunId, Stuck>>,
+    /// The damaged runs that the log has told of.
+    unreadable: Mutex<HashSet<RunId>>,
     /// Requests with the same key are accepted one at a time.
     keys: Mutex<HashMap<[u8; 32], Arc<tokio::sync::Mutex<()>>>>,
 }
@@ -126,6 +128,7 @@ impl Service {
             live_runs: Mutex::default(),
             tasks: TaskTracker::new(),
             stuck: Mutex::default(),
+            unreadable: Mutex::default(),
             keys: Mutex::default(),
         }))
     }

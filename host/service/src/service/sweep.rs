@@ -42,11 +42,16 @@ impl Service {
         let (config, live) =
             (self.config_path().clone(), Vec::from_iter(lock(&self.live_runs).keys().copied()));
         // A journal error is already logged, and runs that need no journal can still be served.
-        let Ok(found) =
+        let Ok(Unattended { found, unreadable }) =
             self.journal(move |journal| unattended(journal, &config, &live, is_first)).await
         else {
             return;
         };
+        for (run, error) in unreadable {
+            if lock(&self.unreadable).insert(run) {
+                tracing::warn!(%run, cause = %error, "it cannot be read, so it is left unfinished");
+            }
+        }
         let still_open = HashSet::<_>::from_iter(
             found.iter().map(|it| it.run).chain(lock(&self.live_runs).keys().copied()),
         );
@@ -104,15 +109,20 @@ impl Service {
     }
 }
 
+struct Unattended {
+    found: Vec<TreeStatus>,
+    unreadable: Vec<(RunId, lazaret::Error)>,
+}
+
 /// The resumable runs that were started under this config and that no process is running.
 fn unattended(
     journal: &Journal,
     config: &Value,
     live: &[RunId],
     is_first: bool,
-) -> Result<Vec<TreeStatus>, lazaret::Error> {
+) -> Result<Unattended, lazaret::Error> {
     let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
-    let mut found = Vec::new();
+    let (mut found, mut unreadable) = (Vec::new(), Vec::new());
     for run in journal.resumable()?.into_iter().filter(|run| !live.contains(run)) {
         let read = || {
             let tree_status = journal.tree_status(run)?.filter(|it| it.caller.is_some());
@@ -123,9 +133,7 @@ fn unattended(
             Ok(None) => continue,
             // One damaged run must not keep the others from being resumed.
             Err(error) => {
-                if is_first {
-                    tracing::warn!(%run, cause = %error, "it cannot be read, so it is left unfinished");
-                }
+                unreadable.push((run, error));
                 continue;
             }
         };
@@ -137,5 +145,5 @@ fn unattended(
             tracing::warn!(%run, "it was begun under another config file, so it is left unfinished");
         }
     }
-    Ok(found)
+    Ok(Unattended { found, unreadable })
 }
