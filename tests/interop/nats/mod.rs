@@ -78,9 +78,21 @@ impl Cluster {
 
     /// A request in NATS's own protocol.
     fn request(&self, subject: &str, body: &str) -> Value {
+        self.request_with("", subject, body)
+    }
+
+    /// Each line of `headers` has its line break.
+    fn request_with(&self, headers: &str, subject: &str, body: &str) -> Value {
         let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        let length = body.len();
-        write!(stream, "CONNECT {{\"verbose\":false}}\r\nSUB reply 1\r\nPUB {subject} reply {length}\r\n{body}\r\n").unwrap();
+        let head = format!("NATS/1.0\r\n{headers}\r\n");
+        let command = match headers {
+            "" => format!("PUB {subject} reply {}\r\n", body.len()),
+            _ => {
+                format!("HPUB {subject} reply {} {}\r\n{head}", head.len(), head.len() + body.len())
+            }
+        };
+        let connect = r#"CONNECT {"verbose":false,"headers":true}"#;
+        write!(stream, "{connect}\r\nSUB reply 1\r\n{command}{body}\r\n").unwrap();
         let mut lines = BufReader::new(stream).lines().map(Result::unwrap);
         lines.find(|line| line.starts_with("MSG reply")).unwrap();
         serde_json::from_str(&lines.next().unwrap()).unwrap()

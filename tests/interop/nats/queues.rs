@@ -86,3 +86,23 @@ fn a_second_message_for_a_job_in_progress_is_kept_until_the_job_has_ended() {
     eventually("both were acked", || (cluster.messages_in("jobs") == 0).then_some(()));
     assert_eq!(shop.payments().len(), 1);
 }
+
+#[test]
+fn a_message_that_calls_its_record_new_does_not_run_a_finished_job_again() {
+    let shop = Shop::open();
+    let cluster = Cluster::of(&shop, "approval = 'never'");
+    let mut sender = Running::start(&mut cluster.command("run desk a.eml --input @paying.json"));
+    eventually("the stream was made", || {
+        cluster.request("$JS.API.STREAM.INFO.lazaret_jobs", "").get("state").cloned()
+    });
+    let (job, header) = (first_job(&cluster), "Lazaret-New-Record: 1\r\n");
+    let queued = cluster.request("$JS.API.STREAM.MSG.GET.lazaret_jobs", r#"{"seq": 1}"#);
+    let headers = BASE64_STANDARD.decode(queued["message"]["hdrs"].as_str().unwrap()).unwrap();
+    says(&String::from_utf8(headers).unwrap(), header);
+    let _worker = cluster.worker("");
+    assert_eq!(sender.exit_code(), Some(0));
+
+    assert_eq!(cluster.request_with(header, "lazaret.jobs", &job.to_string())["seq"], 2);
+    eventually("it was acked", || (cluster.messages_in("jobs") == 0).then_some(()));
+    assert_eq!((shop.payments().len(), shop.seen("/v1").len()), (1, 2));
+}

@@ -151,6 +151,7 @@ impl NatsClient {
                     notice = timeout(POLL_INTERVAL, notices.next()) => {
                         if let Ok(Some(notice)) = notice
                             && let Ok(Outcome { report, .. }) = serde_json::from_slice(&notice.payload)
+                            && report.run == run
                         {
                             return Ok(report);
                         }
