@@ -31,6 +31,8 @@ runs_the_main_job() (
 mkdir archive
 tar --extract --file "$packages"/lazaret-*.tar.gz --directory archive --strip-components 1
 runs_the_main_job archive "$scratch/archive/lazaret"
+compiled_any() { find "$1/home" -name '*.cwasm' | grep --quiet .; }
+if compiled_any archive; then echo "test-install: the archive did not use its precompiled agents" >&2; exit 1; fi
 (cd archive && env -i HOME="$PWD/home" ./lazaret run desk examples/inbox/01-refund.eml --config examples/trees/desk.toml > tree.json)
 expect '"action":"refund"' archive/tree.json
 (cd archive && env -i PATH=/usr/bin:/bin HOME="$PWD/home" sh examples/demo.sh > demo.txt)
@@ -57,6 +59,7 @@ done
     cd crates/lazaret-guest-[0-9]* && cargo check --quiet "${patches[@]}"
 )
 runs_the_main_job crates "$scratch/crates/bin/lazaret"
+compiled_any crates || { echo "test-install: a program with no precompiled agents cached none" >&2; exit 1; }
 
 LAZARET_GUEST_TARGET_DIR=$CARGO_TARGET_DIR/guests cargo install --quiet --locked --git "file://$repository" --root git lazaret-cli
 runs_the_main_job git "$scratch/git/bin/lazaret"
