@@ -26,7 +26,7 @@ def printed(*command: str | Path | int) -> Any:
 
 
 def install(folder: Path) -> dict[str, str]:
-    """Gives the version of each peer that could be installed."""
+    """Gives the version of each peer that could be installed and imported."""
     if not (folder / "bin/pip").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     lines = (PEERS / "requirements.txt").read_text().splitlines()
@@ -37,6 +37,10 @@ def install(folder: Path) -> dict[str, str]:
     installed = printed(folder / "bin/pip", "list", "--format=json", "--disable-pip-version-check")
     versions = {it["name"].lower().replace("_", "-"): it["version"] for it in installed}
     versions = {name: version for name, version in versions.items() if name in names}
+    for name in versions.keys() - {"extism-sys"}:
+        module = name.removeprefix("python-")
+        if subprocess.run([folder / "bin/python", "-c", f"import {module}"], capture_output=True).returncode:
+            del versions[name]
     if shutil.which("bwrap"):
         versions["bubblewrap"] = subprocess.check_output(["bwrap", "--version"], text=True).split()[-1]
     return versions

@@ -37,7 +37,7 @@ class Ratio:
 RATIOS: list[Ratio] = []
 
 
-def run(command: Sequence[str | Path], out: Path) -> Used:
+def run(command: Sequence[str | Path], out: Path, *, may_fail: bool = False) -> Used:
     """Runs to the end with standard output in `out`. CPU time is user plus system, on all threads."""
     with out.open("wb") as sink:
         started = time.perf_counter()
@@ -49,7 +49,7 @@ def run(command: Sequence[str | Path], out: Path) -> Used:
         wall_seconds = time.perf_counter() - started
     watcher.join()
     process.returncode = os.waitstatus_to_exitcode(status)
-    require(process.returncode == 0, f"{command[0]} exited with {process.returncode}")
+    require(process.returncode in (0, int(may_fail)), f"{command[0]} exited with {process.returncode}")
     return Used(usage.ru_utime + usage.ru_stime, wall_seconds, peaks[-1])
 
 

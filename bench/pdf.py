@@ -55,4 +55,6 @@ def first_read(lazaret: Path, scratch: Path) -> None:
         ]
         for side in times:
             side.append(run(command, scratch / "out.jsonl").wall_seconds * 1e3)
+            [result] = results(scratch / "out.jsonl")
+            require(samples.closing(1) in result["output"]["text"], "the PDF was misread")
     report("the first read of a PDF in an empty home / the second", times, "ms", at_most=3)

@@ -109,8 +109,11 @@ def long_tables(lazaret: Path, scratch: Path) -> None:
         ("an HTML table of 150,000 rows", "long.eml", html.encode()),
     ):
         (scratch / name).write_bytes(content)
-        used = run([lazaret, "run", "triage", scratch / name], scratch / "out.jsonl")
+        used = run([lazaret, "run", "triage", scratch / name], scratch / "out.jsonl", may_fail=True)
         [result] = results(scratch / "out.jsonl")
+        if "error" in result:
+            print(f"`triage` on {what}\n  {result['error']['code']}; target answered: MISSED", flush=True)
+            continue
         require(result["output"]["topic"] == "shipping", f"{what} was misread")
         fuel = result["spend"]["fuel"] / 1e9
         print(
