@@ -1,6 +1,7 @@
 """A pretend IMAP server on loopback. Each folder is a directory of `.eml` files, and any password will do.
 
 It knows only what a watcher needs. Run by itself, it prints its port and serves until it is stopped.
+If its input is a pipe it also stops when that closes, so that it does not outlive a program that started it.
 
 usage: imap_server.py DIRECTORY [PORT]
 """
@@ -8,8 +9,10 @@ usage: imap_server.py DIRECTORY [PORT]
 import contextlib
 import email
 import imaplib
+import os
 import re
 import socketserver
+import stat
 import sys
 import threading
 from pathlib import Path
@@ -108,4 +111,7 @@ class Connection(socketserver.StreamRequestHandler):
 if __name__ == "__main__":
     print(Server(Path(sys.argv[1]), *map(int, sys.argv[2:])).server_address[1], flush=True)
     with contextlib.suppress(KeyboardInterrupt):
-        threading.Event().wait()
+        if stat.S_ISFIFO(os.fstat(0).st_mode):
+            sys.stdin.read()
+        else:
+            threading.Event().wait()
