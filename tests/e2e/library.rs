@@ -57,6 +57,25 @@ async fn jobs_bounds_the_inputs_in_progress_those_waiting_on_a_model_included() 
 }
 
 #[tokio::test]
+async fn a_batch_does_not_run_far_ahead_of_a_caller_that_is_slow_to_take_its_results() {
+    let runtime = Runtime::new(Config::default().home(shared_home())).unwrap();
+    let job = runtime.prepare(Task::new(Agent::builtin("read").unwrap())).await.unwrap();
+    let taken = Arc::new(AtomicUsize::new(0));
+    let counter = taken.clone();
+    let inputs = (0..40).map(move |_| {
+        counter.fetch_add(1, Ordering::SeqCst);
+        Input::document("a.txt", "word ".repeat(60_000))
+    });
+    let mut reports = job.run_all(inputs, NonZeroUsize::MIN);
+    reports.next().await.unwrap();
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert!(taken.load(Ordering::SeqCst) <= 10);
+    for _ in 1..40 {
+        assert!(reports.next().await.unwrap().outcome.is_ok());
+    }
+}
+
+#[tokio::test]
 async fn large_inputs_take_turns_and_small_ones_pass_them() {
     let (called, mut calls) = mpsc::unbounded_channel();
     let job = summarizer(Model::scripted(move |_| {

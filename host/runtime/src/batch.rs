@@ -19,6 +19,9 @@ const WAITING_RESULTS: usize = 4_096;
 /// The limit on the memory that those waiting results take.
 const WAITING_BYTES: usize = 64 << 20;
 
+/// The limit while they wait only for the caller to take them. Running further ahead would gain nothing.
+const UNTAKEN_BYTES: usize = 1 << 20;
+
 /// The limit on the size of all inputs in progress. Reading a file takes about four times its size in memory.
 const BYTES_IN_PROGRESS: u32 = 128 << 20;
 
@@ -39,8 +42,22 @@ pub struct Reports {
     current: Option<RunningInput>,
     feeder: Option<std::thread::JoinHandle<()>>,
     _starter: AbortOnDropHandle<Option<Infallible>>,
-    waiting_bytes: watch::Sender<usize>,
+    waiting: watch::Sender<Waiting>,
     signals: Arc<BatchSignals>,
+}
+
+/// The results that the caller has not taken yet.
+#[derive(Debug, Default)]
+struct Waiting {
+    bytes: usize,
+    /// Whether the caller has taken a result, and has not had to wait for one since.
+    is_caller_busy: bool,
+}
+
+impl Waiting {
+    fn has_room(&self) -> bool {
+        self.bytes < if self.is_caller_busy { UNTAKEN_BYTES } else { WAITING_BYTES }
+    }
 }
 
 /// A task that returns an input's result, and that result's size in memory.
@@ -87,16 +104,16 @@ impl Job {
         let at_once = at_once.get().min(u16::MAX.into());
         let (to_start, loaded) = mpsc::channel(ahead.get());
         let (to_report, started) = mpsc::channel(at_once + WAITING_RESULTS);
-        let (job, executor, waiting_bytes) =
-            (self.clone(), Handle::current(), watch::Sender::new(0));
+        let (job, executor, waiting) =
+            (self.clone(), Handle::current(), watch::Sender::new(Waiting::default()));
         // Listing and reading files blocks, as may the caller's iterator. This thread is not the
         // executor's, so that one stuck on standard input cannot keep the executor from stopping.
         let feeder = std::thread::spawn(move || _ = job.feed(inputs, &to_start, &executor));
         let room = InputSlots::new(at_once, &signals);
-        let starting = self.clone().start_each(loaded, room, to_report, waiting_bytes.clone());
+        let starting = self.clone().start_each(loaded, room, to_report, waiting.clone());
         let starting = signals.stopped.clone().run_until_cancelled_owned(starting);
         let _starter = spawn_owned(async { starting.await? });
-        Reports { started, current: None, feeder: Some(feeder), _starter, waiting_bytes, signals }
+        Reports { started, current: None, feeder: Some(feeder), _starter, waiting, signals }
     }
 
     /// Reads inputs into `queue`, half of its capacity at a time. Returns when the inputs or the batch end.
@@ -128,18 +145,18 @@ impl Job {
         mut inputs: mpsc::Receiver<Input>,
         room: InputSlots,
         started: mpsc::Sender<RunningInput>,
-        waiting_bytes: watch::Sender<usize>,
+        waiting: watch::Sender<Waiting>,
     ) -> Option<Infallible> {
-        let mut waiting = waiting_bytes.subscribe();
+        let mut watched = waiting.subscribe();
         loop {
             let in_progress = room.take().await?;
-            waiting.wait_for(|bytes| *bytes < WAITING_BYTES).await.ok()?;
+            watched.wait_for(Waiting::has_room).await.ok()?;
             let (place, input) = (started.reserve().await.ok()?, inputs.recv().await?);
             let in_progress = (in_progress, room.take_bytes(&input).await);
             if room.signals.stopped.is_cancelled() {
                 return None;
             }
-            let (job, waiting_bytes) = (self.clone(), waiting_bytes.clone());
+            let (job, waiting) = (self.clone(), waiting.clone());
             place.send(spawn_owned(async move {
                 let report = match input.resumes {
                     Some(run) => Box::pin(job.resume(run, input)).await,
@@ -147,7 +164,7 @@ impl Job {
                 };
                 let bytes =
                     report.outcome.as_ref().map_or(0, |answer| json::footprint(answer.output()));
-                waiting_bytes.send_modify(|waiting| *waiting += bytes);
+                waiting.send_modify(|waiting| waiting.bytes += bytes);
                 drop(in_progress);
                 (report, bytes)
             }));
@@ -222,12 +239,17 @@ impl Reports {
             }
             return None;
         };
+        if !running.is_finished() {
+            self.waiting.send_modify(|waiting| waiting.is_caller_busy = false);
+        }
         let finished = join(running).await;
         self.current = None;
         // A run catches its own panics, so this one is from `on_report`.
         let (report, bytes) =
             finished.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
-        self.waiting_bytes.send_modify(|waiting| *waiting -= bytes);
+        self.waiting.send_modify(|waiting| {
+            *waiting = Waiting { bytes: waiting.bytes - bytes, is_caller_busy: true }
+        });
         Some(report)
     }
 }
