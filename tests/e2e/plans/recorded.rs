@@ -79,7 +79,7 @@ fn the_audit_of_a_resumed_plans_piece_names_the_recorded_plan() {
     let call = desk.lazaret("approvals --json").line()["call"].take();
     desk.lazaret(&format!("approve {}", call.as_str().unwrap())).output();
     let entries = desk.lazaret("audit export").lines();
-    let digests = Vec::from_iter(entries.iter().filter_map(|it| it.get("plan_sha256")));
+    let digests = Vec::from_iter(entries.iter().filter_map(|it| it["entry"].get("plan_sha256")));
     assert!(digests.len() >= 2 && digests.iter().all(|it| *it == digests[0]), "{digests:?}");
 }
 
