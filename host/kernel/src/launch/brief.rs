@@ -45,35 +45,37 @@ fn follow_ups(run: &Run) -> Vec<&str> {
     slots(Kind::Agent).filter(takes_one).collect()
 }
 
-pub(super) fn for_plan(
-    run: &Run,
-    source: &PlanSource,
-    is_sealed: bool,
-    input: Value,
-    recalled: Option<&TapeStart>,
-) -> Value {
-    let source = match source {
-        PlanSource::Piece(piece, file) => {
-            run.state().plan_file = file.clone();
-            return json!({"do": "compute", "source": piece, "values": input});
-        }
-        PlanSource::File(file) => {
-            let file =
-                recalled.and_then(|start| recalled_plan(file, start)).unwrap_or(file.clone());
-            run.note(|| Step::Planned(file.source.clone()));
-            run.state().plan_file = Some(file.clone());
-            Some(file.source.clone())
-        }
-        PlanSource::Planner(_) => {
-            run.state().trusted_input = run.has_trusted_input.then(|| input.to_string());
-            None
-        }
-    };
+pub(super) fn for_plan(run: &Run, source: &PlanSource, is_sealed: bool, input: Value) -> Value {
+    if let PlanSource::Piece(piece, _) = source {
+        return json!({"do": "compute", "source": piece, "values": input});
+    }
+    let source = source.file().map(|file| &file.source);
     let host = json!({
         "functions": functions_granted(&run.grant), "imports": interpreter_imports(&run.grant),
         "concurrent": run.grant.limits.concurrent.0.min(u32::MAX.into()),
     });
     json!({"do": "run", "source": source, "input": input, "sealed": is_sealed, "host": host})
+}
+
+/// Keeps what the host needs while a plan runs: the file to quote in errors, or the input for a planner's model.
+pub(super) fn note_plan(
+    run: &Run,
+    source: &PlanSource,
+    input: &Value,
+    recalled: Option<&TapeStart>,
+) {
+    match source {
+        PlanSource::Piece(_, file) => run.state().plan_file = file.clone(),
+        PlanSource::File(file) => {
+            let file =
+                recalled.and_then(|start| recalled_plan(file, start)).unwrap_or(file.clone());
+            run.note(|| Step::Planned(file.source.clone()));
+            run.state().plan_file = Some(file);
+        }
+        PlanSource::Planner(_) => {
+            run.state().trusted_input = run.has_trusted_input.then(|| input.to_string());
+        }
+    }
 }
 
 /// `file`, with the text that a resumed plan was started with.

@@ -12,6 +12,7 @@ use crate::policy::AgentBody;
 use crate::report::host_failed;
 use crate::run::{Run, SharedDocument};
 use crate::sandbox::{GuestDocument, PartCollector, Recorder, Sandbox};
+use crate::store::TapeStart;
 
 /// Runs the definition's group, and then its body. `input` has been checked.
 pub(crate) async fn perform(run: &Arc<Run>, sandbox: Option<&Sandbox>, input: &str) -> Outcome {
@@ -21,33 +22,48 @@ pub(crate) async fn perform(run: &Arc<Run>, sandbox: Option<&Sandbox>, input: &s
         Some(group) => Some(run.within(Box::pin(group.execute(run, parsed()?))).await??),
         None => None,
     };
-    match (sandbox, &definition.body) {
-        (None, _) => findings.ok_or_else(host_failed)?.into_output_of(run).await,
-        (Some(sandbox), AgentBody::Prompt { instructions, steps, is_sealed }) => {
+    let Some(sandbox) = sandbox else {
+        return findings.ok_or_else(host_failed)?.into_output_of(run).await;
+    };
+    // A resumed guest must repeat its calls, so it gets the input that it had before.
+    let recalled = Recorder::recalled_start(run, sandbox)?;
+    match &definition.body {
+        AgentBody::Prompt { instructions, steps, is_sealed } => {
             let findings = findings.map(|findings| findings.seen_by(run)).transpose()?;
-            let brief =
-                brief::for_prompt(run, (instructions, *steps, *is_sealed), parsed()?, findings);
-            let outcome = run_guest(run, sandbox, &brief.to_string()).await;
+            let prompt = (instructions.as_str(), *steps, *is_sealed);
+            let brief = match recalled {
+                Some(start) => brief::recalled_for_prompt(start),
+                None => brief::for_prompt(run, prompt, parsed()?, findings).to_string(),
+            };
+            let outcome = run_guest(run, sandbox, &brief, recalled).await;
             outcome.map_err(|failure| with_steps_named(failure, &definition.name, *steps))
         }
-        (Some(sandbox), AgentBody::Plan { source, is_sealed }) => {
-            let recalled = Recorder::recalled_start(run, sandbox)?;
-            let brief = brief::for_plan(run, source, *is_sealed, parsed()?, recalled);
-            run_guest(run, sandbox, &brief.to_string()).await
+        AgentBody::Plan { source, is_sealed } => {
+            let input = parsed()?;
+            brief::note_plan(run, source, &input, recalled);
+            let brief = match recalled {
+                Some(start) => Cow::from(&start.input),
+                None => brief::for_plan(run, source, *is_sealed, input).to_string().into(),
+            };
+            run_guest(run, sandbox, &brief, recalled).await
         }
-        (Some(sandbox), _) => run_guest(run, sandbox, input).await,
+        _ => run_guest(run, sandbox, recalled.map_or(input, |start| &start.input), recalled).await,
     }
 }
 
-async fn run_guest(run: &Arc<Run>, sandbox: &Sandbox, input: &str) -> Outcome {
+async fn run_guest(
+    run: &Arc<Run>,
+    sandbox: &Sandbox,
+    input: &str,
+    recalled: Option<&TapeStart>,
+) -> Outcome {
     let (documents, content) = (run.state().documents.clone(), run.grant.definition.content());
     let forms = documents.iter().enumerate().map(|(index, held)| form(run, index, held, content));
     let forms = forms.collect::<Result<Vec<_>, _>>()?;
     run.mark_documents_read();
     let mut handed: Vec<_> =
         forms.iter().map(|(name, bytes)| GuestDocument { name, bytes }).collect();
-    let recalled = Recorder::recalled_start(run, sandbox)?;
-    // A resumed guest must repeat its calls, and OCR or a newer reader may not give the same text twice.
+    // OCR or a newer reader may not give the same text twice.
     if let Some(start) = recalled.filter(|_| content == Content::Text) {
         handed = start
             .documents
@@ -55,12 +71,7 @@ async fn run_guest(run: &Arc<Run>, sandbox: &Sandbox, input: &str) -> Outcome {
             .map(|(name, bytes)| GuestDocument { name, bytes: &bytes.0 })
             .collect();
     }
-    let input = match recalled {
-        Some(start) if run.grant.definition.is_prompt() => brief::recalled_for_prompt(start).into(),
-        Some(start) => Cow::from(&start.input),
-        None => input.into(),
-    };
-    sandbox.run(run, &input, &handed, &mut PartCollector::default()).await
+    sandbox.run(run, input, &handed, &mut PartCollector::default()).await
 }
 
 /// A document's name and bytes in the form that the agent takes: text, raw bytes or a sealed handle.
