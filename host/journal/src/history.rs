@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use lazaret_core::{Error, Setting, Spend};
 use lazaret_engine::Sha;
-use lazaret_kernel::{CallId, JobRow, ResultRow, Row, Rows, RunId, TranscriptRow, UNFINISHED};
-use rusqlite::{Connection, OptionalExtension};
+use lazaret_kernel::{CallId, ResultRow, Rows, RunId, TranscriptRow, UNFINISHED};
+use rusqlite::Connection;
 use serde_json::{Map, Value, json};
 
 use crate::about::about;
@@ -53,14 +53,7 @@ impl Journal {
     #[doc(hidden)]
     pub fn note(&self, run: RunId) -> Result<Value, Error> {
         self.read(|database| {
-            let tree = recorded_root_of(database, run)?;
-            // A job's row is never compressed. Reading it through `rows` would inflate its documents too.
-            let query = "SELECT value FROM content WHERE tree = ? AND kind = ?";
-            let json: Option<String> = database
-                .query_row(query, (tree.bytes(), JobRow::KIND), |row| row.get(0))
-                .optional()?;
-            let job = json.as_deref().map(serde_json::from_str::<JobRow>).transpose()?;
-            Ok(job.map(|job| job.note).unwrap_or_default())
+            Ok(rows::note(database, recorded_root_of(database, run)?)?.unwrap_or_default())
         })
     }
 }

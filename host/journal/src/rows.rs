@@ -3,6 +3,7 @@
 use lazaret_engine::Sha;
 use lazaret_kernel::{JobRow, QuestionRow, Row, Rows, RunId};
 use rusqlite::Connection;
+use serde_json::Value;
 
 use crate::error::JournalError;
 use crate::packing::{self, Packed};
@@ -36,6 +37,14 @@ pub(crate) fn put(
 }
 
 pub(crate) fn all<T: Row>(database: &Connection, tree: RunId) -> Result<Rows<T>, JournalError> {
+    read(database, tree, |id| packing::document(database, id))
+}
+
+fn read<T: Row>(
+    database: &Connection,
+    tree: RunId,
+    document: impl Fn(i64) -> Result<Vec<u8>, JournalError>,
+) -> Result<Rows<T>, JournalError> {
     let mut query = database.prepare_cached(
         "SELECT run, number, value, packed, dictionary, coalesce(documents, '[]') FROM content \
          WHERE tree = ? AND kind = ?",
@@ -51,7 +60,7 @@ pub(crate) fn all<T: Row>(database: &Connection, tree: RunId) -> Result<Rows<T>,
         let (mut row, ids): (T, Vec<i64>) =
             (serde_json::from_slice(&json)?, serde_json::from_str(&ids)?);
         for (place, id) in row.documents().into_iter().zip(ids) {
-            place.0 = packing::document(database, id)?;
+            place.0 = document(id)?;
         }
         Ok(((RunId::from_bytes(run), number), row))
     });
@@ -61,6 +70,12 @@ pub(crate) fn all<T: Row>(database: &Connection, tree: RunId) -> Result<Rows<T>,
 /// Reads a row of a kind that each tree has at most one of.
 pub(crate) fn only<T: Row>(database: &Connection, tree: RunId) -> Result<Option<T>, JournalError> {
     Ok(all(database, tree)?.into_values().next())
+}
+
+/// A tree's note. The job's documents can be large, so they are not loaded.
+pub(crate) fn note(database: &Connection, tree: RunId) -> Result<Option<Value>, JournalError> {
+    let jobs = read::<JobRow>(database, tree, |_| Ok(Vec::new()))?;
+    Ok(jobs.into_values().next().map(|job| job.note))
 }
 
 pub(crate) fn component(database: &Connection, digest: Sha) -> Result<Vec<u8>, JournalError> {
