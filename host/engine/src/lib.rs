@@ -22,7 +22,8 @@ pub use self::engine::{
     serve_as_compiler, slots_for, write_precompiled,
 };
 pub use self::files::{
-    create_private_folder, read_file_within, read_within, sync_folder_of, unless_unsyncable,
+    create_private_folder, private_file, read_file_within, read_within, sync_folder_of,
+    unless_unsyncable,
 };
 pub use self::recent::Recent;
 pub use self::tasks::{blocking, join, run_as_task, spawn_owned, try_blocking};

@@ -1,10 +1,10 @@
 //! Opens, creates and migrates the journal's SQLite file.
 
-use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
+use lazaret_engine::private_file;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
@@ -67,10 +67,7 @@ fn set_up(path: &Path) -> Result<Connection, JournalError> {
     let turn = lock_file(path, "setup")?;
     turn.lock()?;
     // An existing file is not opened here: closing it would drop SQLite's locks in this process.
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    match options.write(true).create_new(true).open(path) {
+    match private_file().create_new(true).open(path) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
         made => drop(made),
     }

@@ -13,7 +13,7 @@ use crate::Error;
 pub use lazaret_backends::as_json as toml_as_json;
 pub use lazaret_engine::text_file::{read, read_bytes};
 pub(crate) use lazaret_engine::text_file::{read_json, read_schema, read_text_within};
-pub use lazaret_engine::{create_private_folder, sync_folder_of};
+pub use lazaret_engine::{create_private_folder, private_file, sync_folder_of};
 
 /// A TOML file. An error has its line, and suggests the nearest key.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use lazaret::journal::Journal;
-use lazaret::{RunId, Sha};
+use lazaret::{RunId, Sha, text_file};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -35,10 +35,7 @@ pub(super) fn show(journal: &Journal, args: &Show) -> anyhow::Result<ExitCode> {
 
 /// A page can hold customers' text, so only its owner may read it, even if the file was there before.
 fn write_private(path: &Path, page: &str) -> io::Result<()> {
-    let mut options = std::fs::File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.write(true).create(true).truncate(true).open(path)?;
+    let mut file = text_file::private_file().create(true).truncate(true).open(path)?;
     #[cfg(unix)]
     if file.metadata()?.is_file() {
         file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;

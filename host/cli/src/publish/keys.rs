@@ -1,6 +1,5 @@
 //! Making keys and signatures, in the formats of the `minisign` program.
 
-use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -50,10 +49,7 @@ pub(super) fn keygen(args: &Keygen) -> anyhow::Result<ExitCode> {
         true => KeyPair::generate_unencrypted_keypair()?,
         false => KeyPair::generate_encrypted_keypair(Some(password(true)?))?,
     };
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let written = options.write(true).create_new(true).open(&secret);
+    let written = text_file::private_file().create_new(true).open(&secret);
     let text = sk.to_box(Some("minisign secret key"))?.to_bytes();
     written.and_then(|mut file| file.write_all(&text)).with_context(|| unwritable(&secret))?;
     write_whole(&public, pk.to_box()?.to_bytes())?;
