@@ -72,10 +72,10 @@ impl Worker {
             most_attempts: self.most_attempts,
             expired: link.has_outlived_its_record(run).then_some(was_delivered),
         };
-        let as_submitted = Bytes::from(serde_json::to_vec(&Record::of(&job))?);
-        let expected = new_record
-            .filter(|_| !was_delivered && link.is_connected())
-            .map(|revision| (Some(as_submitted), revision));
+        let expected = match new_record.filter(|_| !was_delivered && link.is_connected()) {
+            Some(revision) => Some((Some(serde_json::to_vec(&Record::of(&job))?.into()), revision)),
+            None => None,
+        };
         let (claim, claimed) = link
             .edit_record_from(run, expected, |record| {
                 record.get_or_insert_with(|| Record::of(&job)).claim(&claim_request)
@@ -96,7 +96,7 @@ impl Worker {
         }
         let Claim::Granted(before) = claim else {
             tracing::info!(%run, "not run, since it has ended or is a copy");
-            link.notify("ended", run).await;
+            link.notify_ended(run, Bytes::new()).await;
             return Ok(Handled::Done);
         };
 
@@ -255,7 +255,7 @@ impl Attempt {
                 .is_some_and(|record| record.conclude(self.id, outcome.report.spend, &stored))
         });
         anyhow::ensure!(is_ours.await?, "the claim on the job {} was lost", self.run);
-        self.link.publish_notice(&format!("ended.{}", self.run), notice).await;
+        self.link.notify_ended(self.run, notice).await;
         Ok(())
     }
 }

@@ -208,13 +208,13 @@ impl NatsClient {
             }
         })
         .await?;
-        self.notify("cancelled", run).await;
+        self.publish_notice(&format!("cancelled.{run}"), Bytes::new()).await;
         Ok(())
     }
 
-    /// Tells subscribers that a record has changed. They also poll, so the message may safely be lost.
-    pub(super) async fn notify(&self, what: &str, run: RunId) {
-        self.publish_notice(&format!("{what}.{run}"), Bytes::new()).await;
+    /// Tells subscribers that a job has ended. They also poll, so the message may safely be lost.
+    pub(super) async fn notify_ended(&self, run: RunId, small_result: Bytes) {
+        self.publish_notice(&format!("ended.{run}"), small_result).await;
     }
 
     pub(super) async fn publish_notice(&self, subject: &str, payload: Bytes) {

@@ -265,7 +265,7 @@ impl Worker {
                 }
             };
             self.link.edit_record(run, fail).await?;
-            self.link.notify("ended", run).await;
+            self.link.notify_ended(run, Default::default()).await;
         }
         Ok(())
     }

@@ -114,6 +114,17 @@ struct Unattended {
     unreadable: Vec<(RunId, lazaret::Error)>,
 }
 
+/// A run's status and note, if a service's caller started it.
+fn served_run(
+    journal: &Journal,
+    run: RunId,
+) -> Result<Option<(TreeStatus, Value)>, lazaret::Error> {
+    match journal.tree_status(run)? {
+        Some(status) if status.caller.is_some() => Ok(Some((status, journal.note(run)?))),
+        _ => Ok(None),
+    }
+}
+
 /// The resumable runs that were started under this config and that no process is running.
 fn unattended(
     journal: &Journal,
@@ -124,11 +135,7 @@ fn unattended(
     let real = |path: &Value| std::fs::canonicalize(path.as_str()?).ok();
     let (mut found, mut unreadable) = (Vec::new(), Vec::new());
     for run in journal.resumable()?.into_iter().filter(|run| !live.contains(run)) {
-        let read = || {
-            let tree_status = journal.tree_status(run)?.filter(|it| it.caller.is_some());
-            tree_status.map(|it| Ok::<_, lazaret::Error>((it, journal.note(run)?))).transpose()
-        };
-        let (tree_status, note) = match read() {
+        let (tree_status, note) = match served_run(journal, run) {
             Ok(Some(both)) => both,
             Ok(None) => continue,
             // One damaged run must not keep the others from being resumed.
