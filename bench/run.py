@@ -3,6 +3,7 @@
 usage: run.py FOLDER_WITH_THE_RELEASE_BINARIES [PART]...
 """
 
+import functools
 import json
 import os
 import platform
@@ -68,16 +69,25 @@ def plans(binaries: Path, scratch: Path) -> None:
     report("selecting from a row of 10,000 / of 1,000", (many, few), "µs", at_most=1.2)
 
 
-def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, Callable[[], None]]:
-    lazaret, python = binaries / "lazaret", binaries.with_name("tools") / "peers/bin/python"
+def parts(binaries: Path, scratch: Path) -> dict[str, Callable[[], None]]:
+    peers = binaries.with_name("tools") / "peers"
+    lazaret, python = binaries / "lazaret", peers / "bin/python"
     inbox, out = scratch / "inbox", scratch / "out.jsonl"
+
+    @functools.cache
+    def versions() -> dict[str, str]:
+        """Installs the peers when the first part needs them."""
+        found = beside_peers.install(peers)
+        print("Peers:", ", ".join(f"{name} {version}" for name, version in sorted(found.items())) or "none")
+        return found
+
     return {
-        "child": lambda: beside_peers.fresh_child(binaries, python, versions),
+        "child": lambda: beside_peers.fresh_child(binaries, python, versions()),
         "parsing": lambda: beside_peers.parsing(binaries, scratch),
         "mail": lambda: beside_peers.small_mail(lazaret, inbox, out),
-        "documents": lambda: beside_peers.documents(lazaret, python, versions, scratch),
+        "documents": lambda: beside_peers.documents(lazaret, python, versions(), scratch),
         "real-mail": lambda: beside_peers.real_mail(lazaret, scratch),
-        "invoices": lambda: pdf.invoices(lazaret, python, versions, scratch),
+        "invoices": lambda: pdf.invoices(lazaret, python, versions(), scratch),
         "first": lambda: pdf.first_read(lazaret, scratch),
         "cores": lambda: beside_peers.cores(lazaret, inbox, out),
         "waiting": lambda: waiting.memory(lazaret, inbox, scratch),
@@ -103,7 +113,7 @@ def parts(binaries: Path, scratch: Path, versions: dict[str, str]) -> dict[str, 
         "workbook": lambda: teams.workbook(lazaret, scratch),
         "policy": lambda: review.policy(lazaret, inbox / "000000.eml", scratch),
         "languages": lambda: languages.compare(lazaret, scratch),
-        "ocr": lambda: ocr.compare(lazaret, python, versions, scratch),
+        "ocr": lambda: ocr.compare(lazaret, python, versions(), scratch),
     }
 
 
@@ -114,14 +124,12 @@ def draw(file: Path) -> None:
 
 def main() -> None:
     binaries, chosen = Path(sys.argv[1]), sys.argv[2:]
-    versions = beside_peers.install(binaries.with_name("tools") / "peers")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        known = parts(binaries, scratch, versions)
+        known = parts(binaries, scratch)
         if unknown := [name for name in chosen if name not in known]:
             raise SystemExit(f"`{unknown[0]}` is not one of the parts: {' '.join(known)}")
         print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-        print(", ".join(f"{name} {version}" for name, version in sorted(versions.items())))
         print("Medians, with the range of the ratio over the rounds.\n")
         os.environ["LAZARET_HOME"] = str(scratch / "home")
         (inbox := scratch / "inbox").mkdir()
