@@ -3,8 +3,10 @@
 use std::fmt::Write;
 use std::fs;
 
+use serde_json::json;
 use wit_parser::{Docs, Function, FunctionKind, Handle, Interface, Resolve, Type, TypeDefKind};
 
+use crate::guests::{desk_with, rust};
 use crate::support::repository;
 
 const HEADING: &str = r#"# Imports
@@ -16,21 +18,7 @@ example, this Rust agent asks for the capability `model:default`, and uses [the 
 whether a mail asks for a refund:
 
 ```rust
-use lazaret_guest::{Document, Failure, agent, model::Request};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct Verdict {
-    wants_refund: bool,
-}
-
-/// Decides whether a mail asks for a refund.
-#[agent(capabilities = ["model:default"])]
-fn check_mail(mail: Document) -> Result<Verdict, Failure> {
-    Request::new("default").instruct("Does this mail ask for a refund?").user(&mail).answer()
-}
-```
+EXAMPLE```
 
 [Writing an agent](../guides/guests.md) shows how to build and run an agent in Rust, Python or JavaScript. The rest of
 this page gives the interfaces as they are declared in WIT, the interface language of WebAssembly components.
@@ -80,7 +68,8 @@ fn signature(resolve: &Resolve, function: &Function) -> String {
 
 fn reference(resolve: &Resolve) -> String {
     let (_, package) = resolve.packages.iter().next().unwrap();
-    let mut page = format!("{HEADING}{}\n", prose(&package.docs));
+    let heading = HEADING.replace("EXAMPLE", include_str!("../../guests/examples/check_mail.rs"));
+    let mut page = format!("{heading}{}\n", prose(&package.docs));
     for (name, interface) in named(resolve) {
         let id = package.name.interface_id(name);
         write!(page, "\n## {name}\n\n`{id}`. {}\n", prose(&interface.docs)).unwrap();
@@ -144,4 +133,15 @@ fn the_python_and_js_sdks_call_every_function_that_rusts_does() {
             assert!(js.contains(&format!("{}(", camel(item))), "JavaScript lacks {name}.{item}");
         }
     }
+}
+
+#[test]
+fn the_example_of_the_reference_gives_its_models_verdict() {
+    let config =
+        r#"models.default = { api = "scripted", replies = [{ text = '{"wants_refund": true}' }] }"#;
+    let desk = desk_with(rust("check_mail")).with("lazaret.toml", config);
+    assert_eq!(
+        desk.run("guest.wasm a.eml --model default").output(),
+        json!({"wants_refund": true})
+    );
 }
