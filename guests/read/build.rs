@@ -1,6 +1,7 @@
 //! Gives the reader a heap that is large enough for most mail.
 
-/// Growing a guest's memory is a system call that interrupts the host's other threads.
+/// Growing a guest's memory is a system call that interrupts the host's other threads. That is also why
+/// the default allocator stays: talc grows the memory in every run, and takes 2% more fuel.
 const INITIAL_HEAP: usize = 256 << 10;
 
 fn main() {
