@@ -212,11 +212,11 @@ impl NatsClient {
         Ok(())
     }
 
-    /// Tells subscribers that a job has ended. They also poll, so the message may safely be lost.
     pub(super) async fn notify_ended(&self, run: RunId, small_result: Bytes) {
         self.publish_notice(&format!("ended.{run}"), small_result).await;
     }
 
+    /// Subscribers also poll, so a notice may safely be lost.
     pub(super) async fn publish_notice(&self, subject: &str, payload: Bytes) {
         _ = timeout(REQUEST_TIMEOUT, self.0.client.publish(self.subject(subject), payload)).await;
     }
